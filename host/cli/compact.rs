@@ -1,0 +1,106 @@
+//! `recap compact`.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{anyhow, bail};
+
+use super::Options;
+use super::terminal::{self, Spinner};
+use crate::text::{count, thousands};
+use crate::{CompactOptions, Event, Mode, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An OpenClaw or pi transcript that no agent has open
+    file: PathBuf,
+    /// The provider to use instead of the configured one; `builtin` is the LLM summarizer
+    #[arg(long, value_name = "ID")]
+    provider: Option<String>,
+    /// What the summary should favour
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    focus: Option<String>,
+    /// Show the summary and write nothing
+    #[arg(long, conflicts_with = "output")]
+    dry_run: bool,
+    /// Write a compacted copy to this new file instead
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+    let recap = options.recap()?;
+    let config = recap.setup().config.clone();
+    if args.provider.is_none() && config.compaction.provider.is_none() && config.summary_models().is_empty() {
+        terminal::note("No provider or model is configured, so the bundled extractive provider summarizes.");
+    }
+    let stored = Arc::new(OnceLock::new());
+    recap.subscribe({
+        let stored = stored.clone();
+        move |event| {
+            if let Event::AfterCompaction(report) = event {
+                let _ = stored.set(Report::clone(report));
+            }
+        }
+    });
+    Spinner::follow(&recap);
+
+    let request =
+        CompactOptions { provider: args.provider, focus: args.focus, dry_run: args.dry_run, output: args.output };
+    let spinner = Spinner::start("compacting");
+    let report = tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => match stored.get() {
+            // Only the hooks were still running.
+            Some(report) => report.clone(),
+            None => bail!("cancelled; the transcript is unchanged"),
+        },
+        report = recap.compact(&args.file, &request) => report.map_err(|error| match error.kind() {
+            crate::ErrorKind::Model | crate::ErrorKind::Timeout => anyhow!("{error}\nThe transcript is unchanged."),
+            _ => error.into(),
+        })?,
+    };
+    drop(spinner);
+    if options.json { terminal::print_json(&report) } else { Ok(print(&report)?) }
+}
+
+pub fn print(report: &Report) -> std::io::Result<()> {
+    let Some(summary) = &report.summary else {
+        let (reason, tokens) = (report.reason.as_deref().unwrap_or_default(), thousands(report.tokens_before));
+        return terminal::print(&format!("Nothing to gain: {reason}. The context stays at {tokens} tokens."));
+    };
+    terminal::print(&format!("{summary}\n\n{}", "─".repeat(60)))?;
+    let mode = if report.mode == Mode::Safeguard { "safeguard" } else { "default" };
+    let mut fields = vec![
+        ("Tokens", tokens(report)),
+        (
+            "Messages",
+            format!("{} summarized, {} kept", thousands(report.messages_summarized), thousands(report.messages_kept)),
+        ),
+        ("Summarizer", format!("{}, in {mode} mode", report.summarizer.as_deref().unwrap_or_default())),
+    ];
+    fields.extend(
+        report
+            .fallback
+            .as_ref()
+            .map(|fallback| ("Fallback", format!("from {} ({})", fallback.provider, fallback.kind))),
+    );
+    if let Some(model) = &report.usage.model {
+        let (input, output) = (thousands(report.usage.input_tokens), thousands(report.usage.output_tokens));
+        fields.push((
+            "Model",
+            format!("{model}: {}, {input} tokens in, {output} out", count(report.usage.calls, "call")),
+        ));
+    }
+    fields.push(("Time", format!("{:.2} s", report.elapsed_ms as f64 / 1000.0)));
+    fields.push(match &report.transcript {
+        Some(path) if !report.dry_run => ("Written to", path.display().to_string()),
+        _ => ("Dry run", "nothing was written".into()),
+    });
+    terminal::print_fields(&fields)
+}
+
+pub fn tokens(report: &Report) -> String {
+    let saved = 100 * report.tokens_before.saturating_sub(report.tokens_after) / report.tokens_before.max(1);
+    format!("{} → {} ({saved}% less)", thousands(report.tokens_before), thousands(report.tokens_after))
+}

@@ -1,0 +1,108 @@
+//! The command line. Results go to stdout; progress, warnings and errors to stderr.
+
+mod compact;
+mod context;
+mod plugin;
+mod status;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::{ConfigSource, Recap};
+
+/// Compacts the conversations of LLM agents through sandboxed WebAssembly providers.
+#[derive(Parser)]
+#[command(name = "recap", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+struct Options {
+    /// Read this config instead of openclaw.json and ~/.recap/recap.json [env: RECAP_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Search this folder for plugins instead of recap.pluginDirs (repeatable)
+    #[arg(long, global = true, value_name = "DIR")]
+    plugins: Vec<PathBuf>,
+    /// The conversation's model, as provider/model-id or an alias
+    #[arg(long, global = true)]
+    model: Option<String>,
+    /// Use this agent's model
+    #[arg(long, global = true, value_name = "ID")]
+    agent: Option<String>,
+    /// The conversation's window
+    #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(256..))]
+    window: Option<u32>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Also show retries, reloads and plugins' logs
+    #[arg(long, short, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Replace the older part of a transcript with a summary
+    Compact(compact::Args),
+    /// Show what the model sees next
+    Context(context::Args),
+    /// Show a transcript's size against the window, and where a cut would fall
+    Status(status::Args),
+    /// List, write and test plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+}
+
+impl Options {
+    fn source(&self) -> ConfigSource {
+        ConfigSource {
+            file: self.config.clone(),
+            plugin_dirs: self.plugins.clone(),
+            model: self.model.clone(),
+            agent: self.agent.clone(),
+            window: self.window.map(|tokens| tokens as usize),
+        }
+    }
+
+    fn recap(&self) -> crate::Result<Recap> {
+        Recap::new(self.source())
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    terminal::start_logging(options.verbose);
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(command, &options));
+        // A compile that was cancelled cannot be interrupted, and must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if terminal::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::error(&format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+    match command {
+        Command::Compact(args) => compact::run(args, options).await,
+        Command::Context(args) => context::run(args, options).await,
+        Command::Status(args) => status::run(args, options).await,
+        Command::Plugin(command) => plugin::run(command, options).await,
+    }
+}

@@ -1,0 +1,161 @@
+//! `recap status`.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::{Options, terminal};
+use crate::compaction::budget::Budget;
+use crate::compaction::cut::split_turn;
+use crate::llm::Window;
+use crate::pipeline::planned_cut;
+use crate::text::{count, one_line, thousands};
+use crate::{Transcript, Trigger};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An OpenClaw or pi transcript
+    file: PathBuf,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    transcript: String,
+    version: u32,
+    bytes: u64,
+    messages: usize,
+    compactions: usize,
+    tokens: usize,
+    window: usize,
+    window_source: &'static str,
+    threshold: usize,
+    model: Option<String>,
+    provider: Option<String>,
+    summary_model: Option<SummaryModel>,
+    cut: Cut,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SummaryModel {
+    name: String,
+    window: usize,
+    window_source: &'static str,
+}
+
+/// What `recap compact` would do.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Cut {
+    messages_summarized: usize,
+    messages_kept: usize,
+    tokens_kept: usize,
+    first_kept_entry_id: Option<String>,
+    splits_turn: bool,
+}
+
+pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+    let setup = options.recap()?.setup();
+    let config = &setup.config;
+    let transcript = Transcript::open(&args.file)?;
+    let context = transcript.context()?;
+    let Window { tokens: window, source: window_source } = setup.models.conversation_window().await;
+    let budget = Budget::new(&config.compaction, window);
+    let cut = planned_cut(&context, &config.compaction, budget, Trigger::Manual);
+    let items: Vec<_> = context.conversation().collect();
+    let shapes: Vec<_> = items.iter().map(|item| &item.shape).collect();
+    let mut summary_model = None;
+    if let Some(name) = config.summary_models().first() {
+        let model = setup.models.get(name).await;
+        summary_model = Some(SummaryModel {
+            name: model.name.clone(),
+            window: model.window.tokens,
+            window_source: model.window.source,
+        });
+    }
+    let status = Status {
+        transcript: transcript.path().display().to_string(),
+        version: transcript.version(),
+        bytes: transcript.bytes(),
+        messages: context.message_count(),
+        compactions: transcript.compactions(&context),
+        tokens: context.tokens(),
+        window,
+        window_source,
+        threshold: budget.threshold(),
+        model: config.models.conversation.first().cloned(),
+        provider: config.provider(None).map(String::from),
+        summary_model,
+        cut: Cut {
+            messages_summarized: cut,
+            messages_kept: items.len() - cut,
+            tokens_kept: shapes[cut..].iter().map(|shape| shape.tokens as usize).sum(),
+            first_kept_entry_id: items.get(cut).map(|item| transcript.id(item.entry)).transpose()?,
+            splits_turn: split_turn(&shapes, cut).is_some(),
+        },
+        warnings: transcript.warnings_in(&context),
+    };
+    status.warnings.iter().for_each(|warning| terminal::warning(warning));
+    if options.json {
+        return terminal::print_json(&status);
+    }
+    let first_kept = items.get(cut).map(|item| transcript.message(item)).transpose()?;
+    let first_kept =
+        first_kept.map(|message| format!("{}: {}", message.label(), one_line(&super::context::body(&message), 60)));
+    Ok(print(&status, first_kept)?)
+}
+
+fn print(status: &Status, first_kept: Option<String>) -> std::io::Result<()> {
+    let Status { cut, window, tokens, .. } = status;
+    let model = status.model.as_deref().unwrap_or("no model is configured");
+    let mut fields = vec![
+        (
+            "Transcript",
+            format!("{} (version {}, {})", status.transcript, status.version, indicatif::HumanBytes(status.bytes)),
+        ),
+        (
+            "Context",
+            format!(
+                "{} of {} tokens ({}%) in {}",
+                thousands(*tokens),
+                thousands(*window),
+                100 * tokens / window,
+                count(status.messages, "message")
+            ),
+        ),
+        ("Window", format!("{} tokens (source: {}; {model})", thousands(*window), status.window_source)),
+        ("Compactions", status.compactions.to_string()),
+        ("Summarizer", status.provider.clone().unwrap_or_else(|| crate::registry::BUILTIN.into())),
+    ];
+    fields.extend(status.summary_model.as_ref().map(|model| {
+        (
+            "Summary model",
+            format!(
+                "{}, with a window of {} tokens (source: {})",
+                model.name,
+                thousands(model.window),
+                model.window_source
+            ),
+        )
+    }));
+    let summarized = count(cut.messages_summarized, "message");
+    fields.push((
+        "Cut",
+        match (cut.messages_summarized, &first_kept) {
+            (0, _) => "nothing to summarize".into(),
+            (_, None) => format!("summarizes {summarized} and keeps none (keepRecentTokens sets a tail)"),
+            (_, Some(_)) => {
+                let place = if cut.splits_turn { ", inside a turn" } else { "" };
+                format!(
+                    "summarizes {summarized} and keeps {} ({} tokens){place}",
+                    thousands(cut.messages_kept),
+                    thousands(cut.tokens_kept)
+                )
+            }
+        },
+    ));
+    fields.extend(first_kept.filter(|_| cut.messages_summarized > 0).map(|message| ("First kept", message)));
+    terminal::print_fields(&fields)
+}

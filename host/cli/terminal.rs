@@ -1,0 +1,136 @@
+//! Writing to the terminal. Text from transcripts, plugins and servers is never let through as control codes.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use tracing::field::Field;
+use tracing::{Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::text::printable;
+use crate::{Event, Recap, Unpoisoned};
+
+/// Without a terminal, progress is a line at most this often.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+
+static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+pub fn print(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(text))
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// Rows of a label and a value, with the values aligned.
+pub fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
+    let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+    fields.iter().try_for_each(|(label, value)| print(&format!("{label:width$}  {value}")))
+}
+
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max()
+    };
+    let line = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| console::pad_str(cell, width(column).unwrap_or(0), console::Alignment::Left, None));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn note(text: &str) {
+    to_stderr(&printable(text));
+}
+
+pub fn warning(text: &str) {
+    to_stderr(&format!("{} {}", style("warning:").for_stderr().yellow().bold(), printable(text)));
+}
+
+pub fn error(text: &str) {
+    to_stderr(&format!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
+}
+
+fn to_stderr(line: &str) {
+    let write = || _ = writeln!(io::stderr(), "{line}");
+    match SPINNER.unpoisoned().clone() {
+        Some(spinner) => spinner.suspend(write),
+        None => write(),
+    }
+}
+
+/// `recap context FILE | head` is no failure.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// Shows that work is going on, until it is dropped.
+pub struct Spinner;
+
+impl Spinner {
+    pub fn start(message: &str) -> Self {
+        let spinner = ProgressBar::new_spinner().with_message(printable(message));
+        if !spinner.is_hidden() {
+            spinner.set_style(
+                ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}").expect("the template is valid"),
+            );
+            spinner.enable_steady_tick(Duration::from_millis(120));
+        }
+        *SPINNER.unpoisoned() = Some(spinner);
+        Self
+    }
+
+    pub fn say(message: &str) {
+        static LAST_LINE: Mutex<Option<Instant>> = Mutex::new(None);
+        let Some(spinner) = SPINNER.unpoisoned().clone() else { return };
+        spinner.set_message(printable(message));
+        let mut last_line = LAST_LINE.unpoisoned();
+        if spinner.is_hidden() && last_line.map_or(spinner.elapsed(), |at| at.elapsed()) >= PROGRESS_INTERVAL {
+            *last_line = Some(Instant::now());
+            note(message);
+        }
+    }
+
+    /// Lets any spinner show what `recap` is busy with.
+    pub fn follow(recap: &Recap) {
+        recap.subscribe(|event| {
+            if let Event::Progress(step) = event {
+                Self::say(step);
+            }
+        });
+    }
+}
+
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        if let Some(spinner) = SPINNER.unpoisoned().take() {
+            spinner.finish_and_clear();
+        }
+    }
+}
+
+/// Shows recap's log as warnings and notes. Other crates' logs could hold headers, and stay off.
+pub fn start_logging(verbose: bool) {
+    let shown = Targets::new().with_target("recap", if verbose { Level::INFO } else { Level::WARN });
+    tracing_subscriber::registry().with(ForPeople.with_filter(shown)).init();
+}
+
+struct ForPeople;
+
+impl<S: Subscriber> Layer<S> for ForPeople {
+    fn on_event(&self, event: &tracing::Event, _: Context<S>) {
+        let mut text = String::new();
+        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| _ = write!(text, "{value:?}"));
+        if *event.metadata().level() <= Level::WARN { warning(&text) } else { note(&text) }
+    }
+}

@@ -1,0 +1,55 @@
+//! Where the summarized part ends and the kept tail begins.
+
+use std::collections::HashMap;
+
+use crate::message::{Role, Shape};
+
+/// For each position up to and including the end, whether the tail may start there.
+///
+/// A call that never got its result binds nothing, so it blocks no cut.
+pub fn legal_cuts(shapes: &[&Shape]) -> Vec<bool> {
+    let mut latest_call = HashMap::new();
+    let mut bound_to = Vec::with_capacity(shapes.len());
+    for (position, shape) in shapes.iter().enumerate() {
+        bound_to.push(shape.answers.and_then(|id| latest_call.get(&id).copied()).unwrap_or(position));
+        latest_call.extend(shape.calls.iter().map(|&id| (id, position)));
+    }
+    let mut legal = vec![true; shapes.len() + 1];
+    let mut earliest_bound = shapes.len();
+    for position in (0..shapes.len()).rev() {
+        earliest_bound = earliest_bound.min(bound_to[position]);
+        legal[position] = position == 0 || earliest_bound == position && shapes[position].role != Role::Tool;
+    }
+    legal
+}
+
+/// The start of a tail of about `target` tokens and at most `max`. Zero means that all of it fits.
+pub fn keeping(shapes: &[&Shape], target: usize, max: usize) -> usize {
+    let mut tail_tokens = vec![0; shapes.len() + 1];
+    for position in (0..shapes.len()).rev() {
+        tail_tokens[position] = tail_tokens[position + 1] + shapes[position].tokens as usize;
+    }
+    if tail_tokens[0] <= target {
+        return 0;
+    }
+    let legal = legal_cuts(shapes);
+    let usable = |&position: &usize| legal[position] && tail_tokens[position] <= max;
+    let reaches_target = tail_tokens.iter().rposition(|&tokens| tokens >= target).unwrap_or(0).max(1);
+    let at_or_after = (reaches_target..shapes.len()).find(usable);
+    at_or_after.or_else(|| (1..reaches_target).rfind(usable)).unwrap_or(shapes.len())
+}
+
+/// Moves `cut` back until no result in the tail has its call before it.
+pub fn back_to_legal(shapes: &[&Shape], cut: usize) -> usize {
+    legal_cuts(shapes)[..=cut].iter().rposition(|&legal| legal).unwrap_or(0)
+}
+
+/// Where the turn starts that `cut` falls inside, if it does.
+pub fn split_turn(shapes: &[&Shape], cut: usize) -> Option<usize> {
+    let continues = match shapes.get(cut) {
+        Some(next) => !next.role.starts_turn(),
+        None => shapes.last().is_some_and(|last| last.role == Role::Tool || !last.calls.is_empty()),
+    };
+    let last = |wanted: fn(Role) -> bool| shapes[..cut].iter().rposition(|shape| wanted(shape.role));
+    continues.then(|| last(|role| role == Role::User).or_else(|| last(Role::starts_turn)).unwrap_or(0))
+}

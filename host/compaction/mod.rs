@@ -1,0 +1,56 @@
+//! The rules of a compaction: where to cut, how much room there is, and what
+//! the host adds to a summary. Nothing here does I/O.
+
+pub mod budget;
+pub mod cut;
+pub mod files;
+mod identifiers;
+mod names;
+mod ranking;
+pub mod safeguard;
+mod turns;
+
+use crate::message::Message;
+use files::FileLists;
+
+/// What a summary replaces.
+#[derive(Default, Clone)]
+pub struct Span {
+    pub messages: Vec<Message>,
+    pub previous_summary: Option<String>,
+    /// Where the turn starts that the cut falls inside, if it does.
+    pub split_turn: Option<usize>,
+    /// The files of earlier compactions.
+    pub files: FileLists,
+}
+
+impl Span {
+    pub fn tokens(&self) -> usize {
+        let previous = self.previous_summary.as_deref().map_or(0, summary_tokens);
+        previous + self.messages.iter().map(Message::tokens).sum::<usize>()
+    }
+
+    pub fn has_content(&self) -> bool {
+        let says_something = |message: &Message| {
+            !crate::text::is_blank(&message.text) || !message.tool_calls.is_empty() || !message.images.is_empty()
+        };
+        self.messages.iter().any(|message| !message.hidden && says_something(message))
+    }
+}
+
+/// What a summary costs as a message of the context.
+pub fn summary_tokens(summary: &str) -> usize {
+    crate::tokens::PER_MESSAGE + crate::estimate_tokens(summary)
+}
+
+/// Whether a "summary" is an error report that a proxy or a provider passed off as text.
+pub fn is_error_text(text: &str) -> bool {
+    let text = text.trim();
+    let start = crate::text::head(text, 40).to_lowercase();
+    let is_labelled = ["error:", "[error]", "api error", "ollama error:", "internal server error"]
+        .iter()
+        .any(|label| start.starts_with(label));
+    let is_error_body = || serde_json::from_str::<serde_json::Value>(text).is_ok_and(|json| !json["error"].is_null());
+    text.len() < 2000
+        && (is_labelled && text.lines().count() <= 3 || is_error_body() || start.starts_with("traceback (most recent"))
+}

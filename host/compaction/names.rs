@@ -1,0 +1,190 @@
+//! Finding exact names in text: paths, symbols, URLs, hashes, addresses and tickets.
+//!
+//! The bundled providers compile this file too, so it uses only the standard library.
+
+/// Longer runs are encoded data.
+const MAX_NAME_BYTES: usize = 200;
+const MAX_SYMBOL_BYTES: usize = 64;
+
+/// Endings that tell `config.go` from `config.get`. After a slash, any ending will do.
+const FILE_ENDINGS: &str = "bash c cc cfg cjs conf cpp cs css csv dart db docx env ex exs go gradle gz h hpp hs html ini ipynb \
+    java jpg js json json5 jsonl jsx kt lock lua md mdx mjs mod pdf php pl png proto py rb rs scala scss sh sql sqlite sum \
+    svelte svg swift tf toml ts tsv tsx txt vue wasm wit xlsx xml yaml yml zig zip";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Path,
+    Symbol,
+    Url,
+    Address,
+    Hash,
+    Reference,
+}
+
+/// How a backslash is to be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Text {
+    Plain,
+    Json,
+}
+
+/// Calls `found` for each name, in order.
+pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)) {
+    let bytes = text.as_bytes();
+    let mut previous_run = "";
+    let mut at = 0;
+    while at < bytes.len() {
+        if !joins(bytes[at]) {
+            at += if bytes[at] == b'\\' && form == Text::Json { 2 } else { 1 };
+            continue;
+        }
+        let start = at;
+        let rest = &text[start..];
+        let is_url = rest.starts_with("http://") || rest.starts_with("https://");
+        let is_windows_path = bytes[at].is_ascii_uppercase() && rest[1..].starts_with(":\\") && form == Text::Plain;
+        let belongs = |byte: u8| joins(byte) || is_url && b"?=&%+".contains(&byte) || is_windows_path && byte == b'\\';
+        at += rest.bytes().position(|byte| !belongs(byte)).unwrap_or(rest.len());
+        // Letters of alphabets, unlike those of unspaced scripts, are part of the path that they touch.
+        while !is_url && text[start..at].contains('/') && bytes.get(at).is_some_and(|byte| (0xc3..=0xd5).contains(byte))
+        {
+            at += 2;
+            at += bytes[at..].iter().position(|&byte| !joins(byte)).unwrap_or(bytes.len() - at);
+        }
+        let run = text[start..at].trim_end_matches(['.', ':', '-', '?', '#']);
+        if form == Text::Json && text[at..].starts_with("\":") {
+            continue;
+        }
+        match run.len() {
+            0..3 => {}
+            ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
+                found(run, Kind::Url)
+            }
+            ..=MAX_NAME_BYTES if is_windows_path => found(run, Kind::Path),
+            ..=5 if previous_run.eq_ignore_ascii_case("port") && is_number(run) && text[..start].ends_with(' ') => {
+                let label = text[..start].trim_end();
+                found(
+                    if label.ends_with(previous_run) { &text[label.len() - 4..start + run.len()] } else { run },
+                    Kind::Address,
+                );
+            }
+            ..=MAX_NAME_BYTES => classify(run, found),
+            _ => {}
+        }
+        previous_run = run;
+    }
+}
+
+fn joins(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':' | b'@' | b'~' | b'#')
+}
+
+fn classify<'a>(run: &'a str, found: &mut impl FnMut(&'a str, Kind)) {
+    // Most runs are plain words.
+    if run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) {
+        return;
+    }
+    if is_address(run) {
+        return found(run, Kind::Address);
+    }
+    if is_reference(run) {
+        return found(run, Kind::Reference);
+    }
+    // Compilers and grep write `path:line:text`.
+    for part in run.split([':', '#']).map(|part| part.trim_start_matches(['-', '@']).trim_end_matches('.')) {
+        if is_path(part) {
+            found(part, Kind::Path);
+        } else if is_hash(part) {
+            found(part, Kind::Hash);
+        } else {
+            part.split(['.', '/', '-', '@', '~'])
+                .filter(|word| is_symbol(word))
+                .for_each(|word| found(word, Kind::Symbol));
+        }
+    }
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_address(run: &str) -> bool {
+    let is_ip = |host: &str| host.parse::<std::net::Ipv4Addr>().is_ok();
+    let is_host = |host: &str| {
+        let ending = host.rsplit_once('.').map_or("", |(_, ending)| ending);
+        let is_domain =
+            ending.len() >= 2 && ending.bytes().all(|byte| byte.is_ascii_lowercase()) && !is_file_ending(ending);
+        is_domain && !host.contains(['/', ':', '@'])
+    };
+    match (run.split_once('@'), run.split_once(':')) {
+        (Some((user, host)), _) => !user.is_empty() && !user.contains(['/', ':']) && (is_host(host) || is_ip(host)),
+        (_, Some((host, port))) => {
+            is_number(port) && (2..=5).contains(&port.len()) && (host == "localhost" || is_ip(host) || is_host(host))
+        }
+        _ => {
+            is_ip(run)
+                || [".com", ".org", ".net", ".io", ".internal"].iter().any(|end| run.ends_with(end)) && is_host(run)
+        }
+    }
+}
+
+/// `#412`, `PAY-1187`, `CVE-2026-1234`, a booking code or a long number.
+fn is_reference(run: &str) -> bool {
+    let is_code = run.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'-');
+    let letters = run.bytes().filter(u8::is_ascii_uppercase).count();
+    let digits = run.bytes().filter(u8::is_ascii_digit).count();
+    match run.strip_prefix('#') {
+        Some(number) => is_number(number) && number.len() <= 5,
+        None if is_number(run) => (6..=12).contains(&run.len()) && !run.ends_with("000"),
+        None => is_code && (5..=24).contains(&run.len()) && letters >= 2 && digits >= 2,
+    }
+}
+
+fn is_file_ending(ending: &str) -> bool {
+    ending.len() <= 6 && FILE_ENDINGS.split(' ').any(|known| known == ending)
+}
+
+fn is_path(part: &str) -> bool {
+    let (stem, ending) = base_name(part).rsplit_once('.').unwrap_or_default();
+    let has_word = part.bytes().filter(u8::is_ascii_alphabetic).count() >= 3;
+    if !has_word || part.starts_with("//") {
+        return false;
+    }
+    if !part.contains('/') {
+        return stem.len() >= 2 && is_file_ending(ending);
+    }
+    let has_ending =
+        ending.starts_with(|c: char| c.is_ascii_lowercase()) && ending.len() <= 5 || is_file_ending(ending);
+    let is_rooted = part.starts_with(['/', '~', '.']) && part.trim_end_matches('/').matches('/').count() >= 2;
+    has_ending || is_rooted && !looks_random(part)
+}
+
+fn is_hash(part: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| part.as_bytes().iter().any(test);
+    let is_hex = part.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-' && part.len() == 36);
+    is_hex && (7..=64).contains(&part.len()) && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
+}
+
+/// camelCase, PascalCase of two words or more, or snake_case.
+fn is_symbol(word: &str) -> bool {
+    let has_joint = word.as_bytes().windows(3).any(|three| match three {
+        [a, b, _] if a.is_ascii_lowercase() && b.is_ascii_uppercase() => true,
+        [_, b, c] if b.is_ascii_lowercase() && c.is_ascii_uppercase() => true,
+        [a, b'_', c] => a.is_ascii_alphanumeric() && c.is_ascii_alphanumeric(),
+        _ => false,
+    });
+    has_joint
+        && (5..=MAX_SYMBOL_BYTES).contains(&word.len())
+        && !word.starts_with(|c: char| c.is_ascii_digit())
+        && !looks_random(word)
+}
+
+/// People's names for things are made of words. Keys and base64 change case or digit every other character.
+fn looks_random(word: &str) -> bool {
+    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let changes = word.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
+    word.len() >= 16 && changes * 2 >= word.len()
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or(path)
+}

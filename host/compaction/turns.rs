@@ -1,0 +1,85 @@
+//! The newest turns of a span, quoted after its summary.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::Span;
+use crate::message::{Message, Role};
+use crate::text::{chars, one_line, trim_middle};
+
+const RECENT_HEADING: &str = "## Recent turns preserved verbatim";
+const SPLIT_HEADING: &str = "**Turn Context (split turn):**\n";
+const BULLET_CHARS: usize = 600;
+const TOOL_BULLET_CHARS: usize = 240;
+const MIN_BULLET_CHARS: usize = 60;
+const GAP: &str = "- (...)";
+
+/// The split turn and the `recent_turns` before it, within `max_chars` together.
+pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> Vec<String> {
+    let messages = &span.messages;
+    let split = span.split_turn.unwrap_or(messages.len())..messages.len();
+    let users = messages[..split.start].iter().enumerate().rev().filter(|(_, message)| message.role == Role::User);
+    let recent = match users.take(recent_turns).last() {
+        Some((first_user, _)) => first_user..split.start,
+        None => split.start.saturating_sub(2 * recent_turns)..split.start,
+    };
+
+    // What the user said matters most, then how each turn ended, then the newest of the rest.
+    let importance = |position: usize| match messages[position].role {
+        Role::User => 2,
+        Role::Assistant if messages.get(position + 1).is_none_or(|next| next.role.starts_turn()) => 1,
+        _ => 0,
+    };
+    let mut candidates: Vec<_> = (recent.start..split.end).collect();
+    candidates.sort_by_key(|&position| Reverse((importance(position), position)));
+
+    let heading_chars =
+        |heading: &str, range: &Range<usize>| if range.is_empty() { 0 } else { heading.len() + GAP.len() + 1 };
+    let mut room =
+        max_chars.saturating_sub(heading_chars(SPLIT_HEADING, &split) + heading_chars(RECENT_HEADING, &recent));
+    let mut bullets = Vec::new();
+    for position in candidates {
+        let available = room.saturating_sub(GAP.len() + 2);
+        if available < MIN_BULLET_CHARS {
+            break;
+        }
+        let message = &messages[position];
+        let wanted = match message.role {
+            Role::User if bullets.is_empty() => BULLET_CHARS.max(room / 2),
+            Role::Tool => TOOL_BULLET_CHARS,
+            _ => BULLET_CHARS,
+        };
+        let bullet = bullet(message, wanted.min(available));
+        room -= chars(&bullet) + GAP.len() + 2;
+        bullets.push((position, bullet));
+    }
+    bullets.sort();
+    vec![section(SPLIT_HEADING, split, &bullets), section(RECENT_HEADING, recent, &bullets)]
+}
+
+fn section(heading: &str, range: Range<usize>, bullets: &[(usize, String)]) -> String {
+    let mut lines = vec![heading];
+    let mut expected = range.start;
+    for (position, bullet) in bullets.iter().filter(|(position, _)| range.contains(position)) {
+        lines.extend((*position > expected).then_some(GAP));
+        lines.push(bullet);
+        expected = position + 1;
+    }
+    if lines.len() == 1 {
+        return String::new();
+    }
+    lines.extend((expected < range.end).then_some(GAP));
+    lines.join("\n")
+}
+
+/// One line, so that no quoted text can pose as a section of the summary.
+fn bullet(message: &Message, max_chars: usize) -> String {
+    // A request often ends in its condition.
+    let kept = if message.role == Role::User { max_chars.saturating_sub(50).max(30) } else { usize::MAX };
+    let mut line = format!("- {}: {}", message.label(), trim_middle(&message.text, kept));
+    line += &" [image]".repeat(message.images.len());
+    for call in &message.tool_calls {
+        line += &format!(" [{} {}]", call.name, one_line(&call.arguments, 120));
+    }
+    one_line(&line, max_chars)
+}

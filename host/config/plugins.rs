@@ -1,0 +1,94 @@
+//! Where plugins are, and what each may do.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::section::{POSITIVE, Section};
+use crate::Result;
+
+#[derive(Debug, Clone)]
+pub struct PluginsConfig {
+    pub dirs: Vec<PathBuf>,
+    /// The plugins, besides the selected provider, whose hooks are called.
+    pub hooks: Vec<String>,
+    pub by_id: BTreeMap<String, PluginConfig>,
+    unlisted: PluginConfig,
+}
+
+#[derive(Debug, Clone)]
+pub struct PluginConfig {
+    /// JSON text. An unset variable in it fails this plugin alone.
+    pub settings: Result<String>,
+    pub limits: Limits,
+    pub sha256: Option<String>,
+    pub allow_llm: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    pub memory_bytes: usize,
+    pub llm_calls: usize,
+    pub llm_tokens: usize,
+}
+
+impl PluginsConfig {
+    /// `base` is the folder that `pluginDirs` is relative to.
+    pub fn read(recap: &Section, base: &Path) -> Result<Self> {
+        let defaults =
+            Limits { time: Duration::from_secs(30), memory_bytes: 256 << 20, llm_calls: 32, llm_tokens: 1_000_000 };
+        let limits = defaults.overridden_by(recap.section("limits")?)?;
+        let dirs = match recap.texts("pluginDirs")? {
+            Some(dirs) => dirs.iter().map(|dir| base.join(super::expand_home(dir))).collect(),
+            None => super::recap_home().map(|home| home.join("plugins")).into_iter().collect(),
+        };
+        let plugins = recap.section("plugins")?;
+        let read = |id| Ok((String::from(id), PluginConfig::read(plugins.section(id)?, limits)?));
+        Ok(Self {
+            dirs,
+            hooks: recap.texts("hooks")?.unwrap_or_default(),
+            by_id: plugins.keys().map(read).collect::<Result<_>>()?,
+            unlisted: PluginConfig { settings: Ok("{}".into()), limits, sha256: None, allow_llm: false },
+        })
+    }
+
+    pub fn get(&self, id: &str) -> &PluginConfig {
+        self.by_id.get(id).unwrap_or(&self.unlisted)
+    }
+}
+
+impl PluginConfig {
+    fn read(section: Section, limits: Limits) -> Result<Self> {
+        let sha256 = section.text("sha256")?.map(|pin| pin.to_lowercase());
+        if sha256.as_ref().is_some_and(|pin| pin.len() != 64 || hex::decode(pin).is_err()) {
+            return Err(section.invalid("sha256", "64 hex digits, as `recap plugin list --json` shows them"));
+        }
+        let allow = section.section("allow")?;
+        let config = Self {
+            settings: section.json("settings").map(|json| json.map_or("{}".into(), |json| json.to_string())),
+            limits: limits.overridden_by(section.section("limits")?)?,
+            sha256,
+            allow_llm: allow.flag("llm")?.unwrap_or(false),
+        };
+        allow.finish(&[]);
+        section.finish(&[]);
+        Ok(config)
+    }
+}
+
+impl Limits {
+    fn overridden_by(self, section: Section) -> Result<Self> {
+        let limits = Self {
+            time: section.seconds("timeoutSeconds")?.unwrap_or(self.time),
+            memory_bytes: section.size("memory")?.map_or(self.memory_bytes, |bytes| bytes as usize),
+            llm_calls: section.integer("llmCalls", POSITIVE)?.unwrap_or(self.llm_calls),
+            llm_tokens: section.integer("llmTokens", POSITIVE)?.unwrap_or(self.llm_tokens),
+        };
+        if limits.memory_bytes < 1 << 20 {
+            return Err(section.invalid("memory", r#"at least "1mb"; a bare number counts bytes"#));
+        }
+        section.finish(&[]);
+        Ok(limits)
+    }
+}

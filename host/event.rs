@@ -1,0 +1,45 @@
+//! What a [`Recap`](crate::Recap) tells its subscribers.
+
+use crate::{Fallback, Report, Trigger};
+
+/// Something that happened. Plugins' hooks see the first two.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// Summarizing is about to start. Dry runs do not send this.
+    #[non_exhaustive]
+    BeforeCompaction {
+        /// Why it is running.
+        trigger: Trigger,
+        /// The messages that will be summarized.
+        messages: usize,
+        /// The estimated size of the context.
+        tokens: usize,
+    },
+    /// A compaction was stored. Dry runs do not send this.
+    AfterCompaction(Box<Report>),
+    /// A provider failed.
+    ProviderFailed(Fallback),
+    /// What a compaction is busy with, in words for people.
+    Progress(String),
+    /// A new version of a plugin is serving.
+    #[non_exhaustive]
+    PluginReloaded {
+        /// The plugin's id.
+        id: String,
+    },
+    /// A plugin's file is gone.
+    #[non_exhaustive]
+    PluginRemoved {
+        /// The plugin's id.
+        id: String,
+    },
+    /// A changed config is in force.
+    ConfigReloaded,
+    /// A changed plugin or config is broken, and did not replace the one before it.
+    #[non_exhaustive]
+    ReloadFailed {
+        /// Which it is, and why.
+        message: String,
+    },
+}

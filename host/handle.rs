@@ -1,0 +1,158 @@
+//! [`Recap`]: a configuration and its plugins, optionally kept up to date.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::config::Config;
+use crate::llm::Models;
+use crate::registry::watch::{Changes, Watched};
+use crate::registry::{Registry, is_reserved};
+use crate::sandbox::Plugin;
+use crate::{ConfigSource, Error, ErrorKind, Event, Result, Unpoisoned};
+
+/// Compacts conversations with one configuration and its plugins. Clones share everything.
+///
+/// It needs a tokio runtime with timers and I/O. To cancel any of its futures,
+/// drop it: the provider or model stops and no fallback runs.
+#[derive(Clone)]
+pub struct Recap {
+    shared: Arc<Shared>,
+    _watcher: Option<Arc<AbortOnDropHandle<()>>>,
+}
+
+type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
+
+struct Shared {
+    source: ConfigSource,
+    setup: Mutex<Arc<Setup>>,
+    config_files: Mutex<Vec<PathBuf>>,
+    registry: Registry,
+    subscribers: Mutex<Vec<Subscriber>>,
+}
+
+/// One version of the configuration. A compaction keeps the one it started with.
+pub(crate) struct Setup {
+    pub config: Arc<Config>,
+    pub models: Models,
+}
+
+impl Setup {
+    pub fn new(config: Config) -> Arc<Self> {
+        let config = Arc::new(config);
+        Arc::new(Self { models: Models::new(config.clone()), config })
+    }
+}
+
+impl Recap {
+    /// Reads the configuration once. Each plugin is loaded when it is first needed.
+    pub fn new(source: ConfigSource) -> Result<Self> {
+        let mut files = Vec::new();
+        let config = Config::load(&source, &mut files)?;
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let shared = Shared {
+            source,
+            setup: Setup::new(config).into(),
+            config_files: files.into(),
+            registry: Registry::default(),
+            subscribers: Mutex::default(),
+        };
+        Ok(Self { shared: Arc::new(shared), _watcher: None })
+    }
+
+    /// Like [`Self::new`], and applies changes to plugins and the config from then on.
+    ///
+    /// Calls in flight finish on the version they started with, and a broken file leaves the last
+    /// good one in force. Must be called inside a tokio runtime.
+    pub fn watching(source: ConfigSource) -> Result<Self> {
+        let shared = Self::new(source)?.shared;
+        let mut changes = Changes::new(&shared.watched());
+        let watcher = tokio::spawn({
+            let shared = shared.clone();
+            async move {
+                // Reloading in a task of its own lets a quick edit overtake another plugin's long compile.
+                let mut reloads = tokio::task::JoinSet::new();
+                loop {
+                    changes.next(|| shared.watched()).await;
+                    shared.reload_config();
+                    while reloads.try_join_next().is_some() {}
+                    let shared = shared.clone();
+                    reloads.spawn(async move {
+                        let setup = shared.setup.unpoisoned().clone();
+                        shared.registry.refresh(&setup.config.plugins, &|event| shared.emit(event)).await;
+                    });
+                }
+            }
+        });
+        Ok(Self { shared, _watcher: Some(Arc::new(AbortOnDropHandle::new(watcher))) })
+    }
+
+    /// Serves a component under `id`, in place of any earlier one or any file with that id.
+    pub async fn register(&self, id: &str, component: Vec<u8>) -> Result<()> {
+        let refuse =
+            |cause: &dyn std::fmt::Display| Error::new(ErrorKind::Plugin, format!("cannot register {id}: {cause}"));
+        if is_reserved(id) {
+            return Err(refuse(&"the id is reserved. Choose another"));
+        }
+        let limits = self.setup().config.plugins.get(id).limits;
+        self.registry().register(Plugin::load(id, component, limits).await.map_err(|failure| refuse(&failure))?);
+        Ok(())
+    }
+
+    /// Calls `subscriber` with every later event, on the task that causes it. It must not block.
+    pub fn subscribe(&self, subscriber: impl Fn(&Event) + Send + Sync + 'static) {
+        self.shared.subscribers.unpoisoned().push(Arc::new(subscriber));
+    }
+
+    pub(crate) fn setup(&self) -> Arc<Setup> {
+        self.shared.setup.unpoisoned().clone()
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.shared.registry
+    }
+
+    pub(crate) fn emit(&self, event: Event) {
+        self.shared.emit(event);
+    }
+}
+
+impl Shared {
+    fn watched(&self) -> Watched {
+        let setup = self.setup.unpoisoned().clone();
+        Watched::plugins(&setup.config.plugins.dirs, &self.config_files.unpoisoned())
+    }
+
+    fn reload_config(&self) {
+        let mut files = Vec::new();
+        let loaded = Config::load(&self.source, &mut files);
+        *self.config_files.unpoisoned() = files;
+        let current = self.setup.unpoisoned().clone();
+        match loaded {
+            Ok(config) if config.json == current.config.json => {}
+            Ok(config) => {
+                config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                *self.setup.unpoisoned() = Setup::new(config);
+                self.emit(Event::ConfigReloaded);
+            }
+            Err(error) => {
+                self.emit(Event::ReloadFailed { message: format!("{error}; the last good config stays in force") })
+            }
+        }
+    }
+
+    fn emit(&self, event: Event) {
+        match &event {
+            Event::Progress(step) => tracing::debug!("{step}"),
+            Event::PluginReloaded { id } => tracing::info!("reloaded {id}"),
+            Event::PluginRemoved { id } => tracing::info!("{id} was removed"),
+            Event::ConfigReloaded => tracing::info!("reloaded the config"),
+            Event::ReloadFailed { message } => tracing::warn!("{message}"),
+            Event::ProviderFailed(fallback) => tracing::warn!("{fallback}"),
+            Event::BeforeCompaction { .. } | Event::AfterCompaction(_) => {}
+        }
+        let subscribers = self.subscribers.unpoisoned().clone();
+        subscribers.iter().for_each(|subscriber| subscriber(&event));
+    }
+}

@@ -1,0 +1,87 @@
+//! Anthropic's messages API.
+
+use serde_json::{Value, json};
+
+use super::model::Endpoint;
+use super::{Class, LlmError, Reply, Request, Stop, Tool, arguments_object, count, list, string};
+use crate::message::{Message, Role, ToolCall};
+
+pub fn body(endpoint: &Endpoint, request: Request) -> Value {
+    // The results of parallel calls must share one message.
+    let from_assistant = |message: &Message| message.role == Role::Assistant;
+    let turns = request.messages.chunk_by(|a, b| from_assistant(a) == from_assistant(b)).map(|turn| {
+        let role = if from_assistant(&turn[0]) { "assistant" } else { "user" };
+        json!({ "role": role, "content": turn.iter().flat_map(blocks).collect::<Value>() })
+    });
+    let mut body = json!({
+        "model": endpoint.model_id,
+        "max_tokens": request.max_tokens,
+        "stream": true,
+        "messages": turns.collect::<Value>(),
+    });
+    if !request.system.is_empty() {
+        body["system"] = request.system.into();
+    }
+    if !request.tools.is_empty() {
+        let tool = |tool: &Tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters });
+        body["tools"] = request.tools.iter().map(tool).collect();
+    }
+    endpoint.copy_params(&["temperature", "top_p", "stop_sequences"], &mut body);
+    body
+}
+
+fn blocks(message: &Message) -> Vec<Value> {
+    if let Some(result) = &message.tool_result {
+        let id = tool_use_id(&result.call_id);
+        return vec![
+            json!({ "type": "tool_result", "tool_use_id": id, "content": message.text, "is_error": result.is_error }),
+        ];
+    }
+    let text = (!message.text.trim().is_empty()).then(|| json!({ "type": "text", "text": message.text }));
+    let call = |call: &ToolCall| json!({ "type": "tool_use", "id": tool_use_id(&call.id), "name": call.name, "input": arguments_object(call) });
+    text.into_iter().chain(message.tool_calls.iter().map(call)).collect()
+}
+
+/// Ids that other models made, such as `read:0`, have characters that Anthropic refuses.
+fn tool_use_id(id: &str) -> String {
+    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
+    let usage = event.get("usage").unwrap_or(&event["message"]["usage"]);
+    let input =
+        ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|field| count(&usage[field]));
+    reply.input_tokens = input.into_iter().flatten().reduce(|sum, tokens| sum + tokens).max(reply.input_tokens);
+    reply.output_tokens = count(&usage["output_tokens"]).or(reply.output_tokens);
+
+    let delta = &event["delta"];
+    for block in list(&event["content"]).chain([&event["content_block"], delta]) {
+        match string(&block["type"]) {
+            "text" | "text_delta" => reply.text += string(&block["text"]),
+            "tool_use" => {
+                let input = block.get("input").filter(|input| input.as_object().is_some_and(|it| !it.is_empty()));
+                reply.tool_calls.push(ToolCall {
+                    id: string(&block["id"]).into(),
+                    name: string(&block["name"]).into(),
+                    arguments: input.map(Value::to_string).unwrap_or_default(),
+                });
+            }
+            "input_json_delta" => {
+                if let Some(call) = reply.tool_calls.last_mut() {
+                    call.arguments += string(&block["partial_json"]);
+                }
+            }
+            _ => {}
+        }
+    }
+    reply.stop = match string(event.get("stop_reason").unwrap_or(&delta["stop_reason"])) {
+        "" => reply.stop,
+        "max_tokens" | "pause_turn" => Some(Stop::Length),
+        "refusal" => Some(Stop::Refused),
+        "model_context_window_exceeded" => {
+            return Err(LlmError::new(Class::Overflow, "the reply ran into the end of the window"));
+        }
+        _ => Some(Stop::Finished),
+    };
+    Ok(())
+}

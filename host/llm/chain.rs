@@ -1,0 +1,174 @@
+//! Retries, and the walk from a model to its fallbacks.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::OnceCell;
+
+use super::{Class, LlmError, Model, Models, Reply, Request, Stop};
+use crate::message::{Message, Role};
+use crate::{Unpoisoned, estimate_tokens};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+/// Limits are per minute. A longer wait means a daily quota, which another model serves better.
+const LONGEST_WAIT: Duration = Duration::from_secs(90);
+
+/// What a compaction asked of models.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ModelUsage {
+    /// The model that answered last, as `provider/model-id`.
+    pub model: Option<String>,
+    /// Requests sent, failed ones included.
+    pub calls: usize,
+    /// As the server reported them, or estimated where it did not.
+    pub input_tokens: usize,
+    /// As the server reported them, or estimated where it did not.
+    pub output_tokens: usize,
+}
+
+/// The models for one attempt. A model that fails is passed over for the rest of it, and no longer.
+pub struct Chain<'a> {
+    models: &'a Models,
+    links: Vec<(&'a str, OnceCell<Arc<Model>>)>,
+    failures: Mutex<BTreeMap<usize, String>>,
+    usage: Mutex<ModelUsage>,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(models: &'a Models, names: &'a [String]) -> Self {
+        let links = names.iter().map(|name| (name.as_str(), OnceCell::new())).collect();
+        Self { models, links, failures: Mutex::default(), usage: Mutex::default() }
+    }
+
+    pub fn usage(&self) -> ModelUsage {
+        self.usage.unpoisoned().clone()
+    }
+
+    /// Gives the models that failed another chance.
+    pub fn forgive(&self) {
+        self.failures.unpoisoned().clear();
+    }
+
+    pub async fn model(&self) -> Result<&Model, LlmError> {
+        Ok(self.current().await?.1)
+    }
+
+    async fn current(&self) -> Result<(usize, &Model), LlmError> {
+        if self.links.is_empty() {
+            return Err(LlmError::permanent(
+                "no model is configured. Set agents.defaults.compaction.model, or pass --model",
+            ));
+        }
+        for (position, (name, model)) in self.links.iter().enumerate() {
+            if self.failures.unpoisoned().contains_key(&position) {
+                continue;
+            }
+            let model = model.get_or_init(|| self.models.get(name)).await;
+            match model.unusable_because() {
+                None => return Ok((position, model)),
+                Some(error) => self.give_up(position, model, error),
+            }
+        }
+        Err(LlmError::permanent(self.failures.unpoisoned().values().cloned().collect::<Vec<_>>().join("; ")))
+    }
+
+    fn give_up(&self, position: usize, model: &Model, error: &LlmError) {
+        let is_news = self.failures.unpoisoned().insert(position, format!("{}: {error}", model.name)).is_none();
+        if let Some((next, _)) = self.links.get(position + 1).filter(|_| is_news) {
+            tracing::warn!("{}: {error}; trying {next}", model.name);
+        }
+    }
+
+    /// A whole, non-empty answer to one question.
+    pub async fn complete(&self, system: &str, user: &str, max_tokens: usize) -> Result<String, LlmError> {
+        let messages = [Message::new(Role::User, user)];
+        let request = Request { system, messages: &messages, tools: &[], max_tokens };
+        self.ask(request, &mut |_| false, whole_text).await
+    }
+
+    /// Sends `request` until `accept` takes a reply. `show` gets the text as it arrives and says
+    /// whether someone saw it, after which trying again would repeat it.
+    pub async fn ask<T>(
+        &self,
+        request: Request<'_>,
+        show: &mut (dyn FnMut(&str) -> bool + Send),
+        accept: impl Fn(Reply) -> Result<T, LlmError>,
+    ) -> Result<T, LlmError> {
+        let prompt_tokens =
+            estimate_tokens(request.system) + request.messages.iter().map(Message::tokens).sum::<usize>();
+        loop {
+            let (position, model) = self.current().await?;
+            let named = |error: LlmError| LlmError { message: format!("{}: {error}", model.name), ..error };
+            let max_tokens = request.max_tokens.min(model.max_output_tokens).min(model.window.tokens / 4).max(1);
+            if prompt_tokens + max_tokens > model.window.tokens {
+                let window = model.window.tokens;
+                return Err(named(LlmError::new(
+                    Class::Overflow,
+                    format!("{prompt_tokens} tokens and a reply do not fit its window of {window}"),
+                )));
+            }
+            for attempt in 1.. {
+                let mut shown = false;
+                self.usage.unpoisoned().calls += 1;
+                let reply = model.send(Request { max_tokens, ..request }, &mut |text| shown |= show(text)).await;
+                let error = match reply.inspect(|reply| self.tally(model, reply, prompt_tokens)).and_then(&accept) {
+                    Ok(accepted) => return Ok(accepted),
+                    Err(error) if shown || matches!(error.class, Class::Overflow | Class::CutShort) => {
+                        return Err(named(error));
+                    }
+                    Err(error) => error,
+                };
+                let has_fallback = position + 1 < self.links.len();
+                let Some(wait) = backoff(&error, attempt, has_fallback) else {
+                    self.give_up(position, model, &error);
+                    break;
+                };
+                tracing::info!("{}: {error}; trying again in {wait:.1?}", model.name);
+                tokio::time::sleep(wait).await;
+            }
+        }
+    }
+
+    fn tally(&self, model: &Model, reply: &Reply, prompt_tokens: usize) {
+        let mut usage = self.usage.unpoisoned();
+        usage.model = Some(model.name.clone());
+        usage.input_tokens += reply.input_tokens.unwrap_or(prompt_tokens);
+        usage.output_tokens += reply.output_tokens.unwrap_or_else(|| estimate_tokens(&reply.text));
+    }
+}
+
+/// How long to wait before the next attempt, if there is to be one.
+fn backoff(error: &LlmError, attempts_made: u32, has_fallback: bool) -> Option<Duration> {
+    let attempts = match error.class {
+        Class::RateLimited if !has_fallback => 6,
+        Class::RateLimited | Class::Transient => 3,
+        _ => 1,
+    };
+    let exponential = (FIRST_BACKOFF * 2u32.pow(attempts_made - 1)).mul_f64(0.8 + 0.4 * fastrand::f64());
+    let wait = error.retry_after.unwrap_or(exponential);
+    (attempts_made < attempts && wait <= LONGEST_WAIT).then_some(wait)
+}
+
+fn whole_text(reply: Reply) -> Result<String, LlmError> {
+    // Some servers leave a reasoning model's thoughts in the text.
+    let text = match reply.text.trim().strip_prefix("<think>") {
+        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim()),
+        None => reply.text.trim(),
+    };
+    match reply.stop {
+        Some(Stop::Length) => Err(LlmError::new(
+            Class::CutShort,
+            "the answer was cut short by the token limit. Raise the model's maxTokens, or use a larger model",
+        )),
+        Some(Stop::Refused) => Err(LlmError::permanent("the model refused to answer")),
+        _ if crate::text::is_blank(text) => Err(LlmError::transient("the model's answer was empty")),
+        _ if crate::compaction::is_error_text(text) => Err(LlmError::transient(format!(
+            "the model's answer is an error message ({})",
+            crate::text::printable(&crate::text::one_line(text, 200))
+        ))),
+        _ => Ok(text.into()),
+    }
+}

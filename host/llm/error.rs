@@ -1,0 +1,81 @@
+//! Classes of model errors, by what can be done about them.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::is_context_overflow;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// A shorter request can succeed.
+    Overflow,
+    /// The answer hit its token limit.
+    CutShort,
+    RateLimited,
+    /// The same request can succeed later.
+    Transient,
+    /// Only another model, or the operator, can help.
+    Permanent,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct LlmError {
+    pub class: Class,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl LlmError {
+    pub fn new(class: Class, message: impl std::fmt::Display) -> Self {
+        Self { class, message: message.to_string(), retry_after: None }
+    }
+
+    pub fn permanent(message: impl std::fmt::Display) -> Self {
+        Self::new(Class::Permanent, message)
+    }
+
+    pub fn transient(message: impl std::fmt::Display) -> Self {
+        Self::new(Class::Transient, message)
+    }
+
+    /// An error response, or with no `status` an error event inside a stream. `body` must hold no key.
+    pub(super) fn from_server(status: Option<u16>, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        // Google wraps its error in a list.
+        let json = json.get(0).unwrap_or(&json);
+        let error = &json["error"];
+        let status = status.or_else(|| error["code"].as_u64().and_then(|code| code.try_into().ok()));
+        let is = |name: &str| error["type"] == name || error["code"] == name;
+        let (class, hint) = match status {
+            _ if is_context_overflow(status, body) => (Class::Overflow, ""),
+            _ if is("insufficient_quota") => (Class::Permanent, " Check the account's billing."),
+            Some(401 | 403) => (Class::Permanent, " Check the API key."),
+            Some(404) => (Class::Permanent, " Check the model's name and the baseUrl."),
+            Some(300..=399) => (Class::Permanent, " Redirects are not followed: set baseUrl to the new address."),
+            Some(429) => (Class::RateLimited, ""),
+            None if is("rate_limit_error") => (Class::RateLimited, ""),
+            None | Some(408 | 409 | 499 | 500 | 502..) => (Class::Transient, ""),
+            Some(_) => (Class::Permanent, ""),
+        };
+        let said = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str).unwrap_or(body);
+        let mut said = said.to_owned();
+        crate::secrets::mask(&mut said);
+        let said = crate::text::printable(&crate::text::one_line(&said, 500));
+        let status = status.map_or("an error".into(), |status| format!("status {status}"));
+        Self::new(class, format!("the server answered with {status} ({said}).{hint}").trim_end_matches('.'))
+    }
+}
+
+impl From<crate::Error> for LlmError {
+    fn from(error: crate::Error) -> Self {
+        Self::permanent(error)
+    }
+}
+
+impl From<LlmError> for crate::Error {
+    fn from(error: LlmError) -> Self {
+        Self::new(crate::ErrorKind::Model, error)
+    }
+}

@@ -1,0 +1,87 @@
+//! Talking to model servers. A key leaves this module only in a request's headers.
+
+mod anthropic;
+mod catalog;
+mod chain;
+mod error;
+mod model;
+mod ollama;
+mod openai;
+mod overflow;
+mod probe;
+mod transport;
+
+use serde_json::Value;
+
+pub(crate) use chain::Chain;
+pub use chain::ModelUsage;
+pub(crate) use error::{Class, LlmError};
+pub(crate) use model::{Model, Models, Window};
+pub use overflow::is_context_overflow;
+
+use crate::message::{Message, ToolCall};
+
+/// A tool that the model may call.
+#[derive(Debug, Clone)]
+pub struct Tool {
+    name: String,
+    description: String,
+    parameters: Value,
+}
+
+impl Tool {
+    /// `parameters` is the JSON Schema of the tool's arguments.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self { name: name.into(), description: description.into(), parameters }
+    }
+}
+
+/// Messages of any role but assistant and tool are sent as the user's.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub system: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [Tool],
+    pub max_tokens: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Reply {
+    pub text: String,
+    pub tool_calls: Vec<ToolCall>,
+    /// `None` until the server says that the reply is complete.
+    pub stop: Option<Stop>,
+    pub input_tokens: Option<usize>,
+    pub output_tokens: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Finished,
+    Length,
+    Refused,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    OpenAi,
+    Anthropic,
+    Ollama,
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn count(value: &Value) -> Option<usize> {
+    value.as_u64().map(|count| count.min(u32::MAX.into()) as usize)
+}
+
+/// Servers that take arguments as an object refuse anything else.
+fn arguments_object(call: &ToolCall) -> Value {
+    serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}))
+}

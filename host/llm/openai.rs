@@ -1,0 +1,82 @@
+//! OpenAI's chat completions, which most other servers also speak.
+
+use serde_json::{Value, json};
+
+use super::model::Endpoint;
+use super::{LlmError, Reply, Request, Stop, Tool, count, list, string};
+use crate::message::{Message, Role, ToolCall};
+
+pub fn body(endpoint: &Endpoint, request: Request) -> Value {
+    let mut body = json!({
+        "model": endpoint.model_id,
+        "messages": messages(request, message),
+        "stream": true,
+        "stream_options": { "include_usage": true },
+        &endpoint.max_tokens_field: request.max_tokens,
+    });
+    if !request.tools.is_empty() {
+        body["tools"] = request.tools.iter().map(tool).collect();
+    }
+    endpoint.copy_params(&["temperature", "top_p", "seed", "stop", "reasoning_effort", "provider"], &mut body);
+    body
+}
+
+pub fn messages(request: Request, convert: fn(&Message) -> Value) -> Value {
+    let system = (!request.system.is_empty()).then(|| json!({ "role": "system", "content": request.system }));
+    system.into_iter().chain(request.messages.iter().map(convert)).collect()
+}
+
+pub fn tool(tool: &Tool) -> Value {
+    json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters } })
+}
+
+fn message(message: &Message) -> Value {
+    let call = |call: &ToolCall| json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.arguments } });
+    match (message.role, &message.tool_result) {
+        (_, Some(result)) => json!({ "role": "tool", "tool_call_id": result.call_id, "content": message.text }),
+        (Role::Assistant, _) if message.tool_calls.is_empty() => {
+            json!({ "role": "assistant", "content": message.text })
+        }
+        (Role::Assistant, _) => json!({
+            "role": "assistant",
+            "content": Some(&message.text).filter(|text| !text.is_empty()),
+            "tool_calls": message.tool_calls.iter().map(call).collect::<Value>(),
+        }),
+        _ => json!({ "role": "user", "content": message.text }),
+    }
+}
+
+pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
+    // Google repeats running totals in every chunk, so the last figure counts.
+    reply.input_tokens = count(&event["usage"]["prompt_tokens"]).or(reply.input_tokens);
+    reply.output_tokens = count(&event["usage"]["completion_tokens"]).or(reply.output_tokens);
+    let choice = &event["choices"][0];
+    let delta = choice.get("delta").unwrap_or(&choice["message"]);
+    reply.text += string(&delta["content"]);
+    for piece in list(&delta["tool_calls"]) {
+        let id = string(&piece["id"]);
+        let by_id = reply.tool_calls.iter().position(|call| call.id == id);
+        let known =
+            if id.is_empty() { count(&piece["index"]).filter(|&at| at < reply.tool_calls.len()) } else { by_id };
+        let position = known.unwrap_or_else(|| {
+            reply.tool_calls.push(ToolCall {
+                id: id.into(),
+                name: string(&piece["function"]["name"]).into(),
+                arguments: String::new(),
+            });
+            reply.tool_calls.len() - 1
+        });
+        reply.tool_calls[position].arguments += string(&piece["function"]["arguments"]);
+    }
+    reply.stop = match string(&choice["finish_reason"]) {
+        _ if !string(&delta["refusal"]).is_empty() || reply.stop == Some(Stop::Refused) => Some(Stop::Refused),
+        "" => reply.stop,
+        "length" | "model_length" => Some(Stop::Length),
+        "content_filter" => Some(Stop::Refused),
+        "error" | "abort" | "insufficient_system_resource" => {
+            return Err(LlmError::transient("the model failed in mid-reply"));
+        }
+        _ => Some(Stop::Finished),
+    };
+    Ok(())
+}

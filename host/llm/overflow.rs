@@ -1,0 +1,54 @@
+//! Telling a request that was too large from the errors that only sound like one.
+
+use std::sync::LazyLock;
+
+use regex::{Regex, RegexBuilder};
+
+fn any_of(kinds: &[&str]) -> Regex {
+    RegexBuilder::new(&kinds.join("|")).case_insensitive(true).build().expect("the patterns are valid")
+}
+
+static TOO_LARGE: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        // An error code.
+        r"request_too_large|exceed_context|context[ _]overflow",
+        // Something is more than the context.
+        r"(exceed|greater than|longer than|larger than|too (long|large) for|not fit).{0,60}context[ _](length|window|size|limit)",
+        r"context[ _](length|window|size|limit).{0,30}(exceed|overflow|is full|is only)",
+        // The limit is stated, then what was sent.
+        r"max(imum)? (context|prompt|input) (length|size)",
+        // The input is called too big.
+        r"\b(prompt|input|request|messages?|conversation)\b.{0,40}too (long|large)|too many (input|prompt) tokens",
+        // The input is over a maximum.
+        r"\b(prompt|input|request|total)\b.{0,60}exceed.{0,40}(max|limit).{0,30}(tokens|size|length|context)",
+        r"\b(prompt|input|total)[ _](tokens?|length)\b.{0,60}exceed.{0,40}(max|limit)|exceed.{0,20}model.{0,12}token limit",
+        "上下文(过长|超出|长度超)|超出最大上下文|请压缩上下文",
+    ])
+});
+
+static NOT_ABOUT_THE_WINDOW: LazyLock<Regex> = LazyLock::new(|| {
+    any_of(&[
+        r"rate[ _-]?limit|tokens per (second|min|hour|day)|\bTP[MD]\b|quota|throttl|too many requests|please wait",
+        r"credits|can only afford|billing",
+        r"(took|taking|waited) too long|timed out|image.{0,40}(too large|exceeds)",
+    ])
+});
+
+/// Whether a model's error means that the request was too large for its window,
+/// so that a shorter one can succeed. `status` is the HTTP status, if there was one.
+///
+/// A request over a limit in bytes counts, since sending less cures it. Rate
+/// limits do not, nor does an output limit that fills the window by itself.
+pub fn is_context_overflow(status: Option<u16>, text: &str) -> bool {
+    !matches!(status, Some(401 | 402 | 429))
+        && (status == Some(413) || TOO_LARGE.is_match(text))
+        && !NOT_ABOUT_THE_WINDOW.is_match(text)
+        && !output_fills_window(text)
+}
+
+fn output_fills_window(text: &str) -> bool {
+    static FIGURES: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[r"context length is ([0-9]+).*?\b([0-9]+) (?:in the (?:output|completion)|output tokens)"])
+    });
+    FIGURES.captures(text).is_some_and(|figures| figures[2].parse::<u64>().ok() >= figures[1].parse().ok())
+}

@@ -1,0 +1,73 @@
+//! Asking a server what it is, and how large a model's window is.
+
+use std::time::Duration;
+
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::model::Endpoint;
+use super::transport::read_capped;
+use super::{Dialect, count, list, string};
+
+const PATIENCE: Duration = Duration::from_secs(3);
+/// OpenRouter's list of models is the largest answer, at a few megabytes.
+const MAX_BYTES: usize = 16 << 20;
+
+pub enum Served {
+    /// What the server will run with.
+    InUse(usize),
+    /// The most that the model could take.
+    Trained(usize),
+}
+
+/// Fails only if the server did not answer.
+///
+/// An Ollama behind one of its compatible endpoints is switched to its own
+/// dialect, because the others silently drop what does not fit.
+pub async fn inspect(endpoint: &mut Endpoint, wants_window: bool) -> reqwest::Result<Option<Served>> {
+    let root = endpoint.root().to_owned();
+    if endpoint.dialect != Dialect::Ollama {
+        let version = ask(endpoint, endpoint.http.get(format!("{root}/api/version"))).await?;
+        // Other programs have this route too; only Ollama has both.
+        if version["version"].is_string()
+            && ask(endpoint, endpoint.http.get(format!("{root}/api/ps"))).await?["models"].is_array()
+        {
+            endpoint.dialect = Dialect::Ollama;
+        }
+    }
+    if !wants_window {
+        return Ok(None);
+    }
+    if endpoint.dialect == Dialect::Ollama {
+        let request = endpoint.http.post(format!("{root}/api/show")).json(&json!({ "model": endpoint.model_id }));
+        return Ok(ollama_window(&ask(endpoint, request).await?));
+    }
+    let llama_server = ask(endpoint, endpoint.http.get(format!("{root}/props"))).await?;
+    if let Some(tokens) = positive(&llama_server["default_generation_settings"]["n_ctx"]) {
+        return Ok(Some(Served::InUse(tokens)));
+    }
+    let models = ask(endpoint, endpoint.http.get(format!("{}/models", endpoint.base_url))).await?;
+    let model = list(&models["data"]).find(|model| model["id"] == *endpoint.model_id);
+    // vLLM, OpenRouter and Groq, in that order.
+    let fields = ["max_model_len", "context_length", "context_window"];
+    Ok(model.and_then(|model| fields.iter().find_map(|field| positive(&model[field]))).map(Served::InUse))
+}
+
+fn ollama_window(shown: &Value) -> Option<Served> {
+    let set = string(&shown["parameters"]).lines().find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
+    let trained =
+        &shown["model_info"][format!("{}.context_length", string(&shown["model_info"]["general.architecture"]))];
+    set.map(Served::InUse).or(positive(trained).map(Served::Trained))
+}
+
+fn positive(value: &Value) -> Option<usize> {
+    count(value).filter(|&tokens| tokens > 0)
+}
+
+async fn ask(endpoint: &Endpoint, request: RequestBuilder) -> reqwest::Result<Value> {
+    let response = request.headers(endpoint.headers.clone()).timeout(PATIENCE).send().await?;
+    if !response.status().is_success() {
+        return Ok(Value::Null);
+    }
+    Ok(serde_json::from_str(&read_capped(response, MAX_BYTES).await).unwrap_or_default())
+}

@@ -1,0 +1,171 @@
+//! One streamed request to a model.
+
+use std::time::{Duration, SystemTime};
+
+use eventsource_stream::Eventsource;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use reqwest::Response;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use super::model::{Endpoint, Model};
+use super::{Dialect, LlmError, Reply, Request, anthropic, ollama, openai};
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// Event framing takes about 250 bytes a token, so this is twice the longest answer of any model.
+const MAX_STREAM_BYTES: usize = 64 << 20;
+
+impl Model {
+    /// Sends `request` once, and passes the reply's text to `on_text` as it arrives.
+    pub async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let endpoint = self.endpoint.as_ref().map_err(Clone::clone)?;
+        let (url, body) = match endpoint.dialect {
+            Dialect::OpenAi => (format!("{}/chat/completions", endpoint.base_url), openai::body(endpoint, request)),
+            Dialect::Anthropic => (format!("{}/v1/messages", endpoint.root()), anthropic::body(endpoint, request)),
+            Dialect::Ollama => {
+                (format!("{}/api/chat", endpoint.root()), ollama::body(endpoint, request, self.window.tokens))
+            }
+        };
+        let sent = endpoint.http.post(url).headers(endpoint.headers.clone()).json(&body).send();
+        let response = timeout(endpoint.stall_timeout, sent).await.map_err(|_| endpoint.stalled())?;
+        let response = response.map_err(|cause| endpoint.unreachable(cause))?;
+        if !response.status().is_success() {
+            let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
+            let body =
+                timeout(endpoint.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
+            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &endpoint.scrub(&body)) });
+        }
+        let mut reply = endpoint.read_reply(response, on_text).await?;
+        reply.text = endpoint.scrub(&reply.text);
+        Ok(reply)
+    }
+}
+
+impl Endpoint {
+    /// The address without its version, which people write either way.
+    pub(super) fn root(&self) -> &str {
+        self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)
+    }
+
+    /// Copies those of the config's `params` that this dialect has.
+    pub(super) fn copy_params(&self, names: &[&str], target: &mut Value) {
+        for (name, value) in self.params.iter().filter(|(name, _)| names.contains(&name.as_str())) {
+            target[name] = value.clone();
+        }
+    }
+
+    async fn read_reply(&self, response: Response, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let mut events = events(response, self.dialect);
+        let mut reply = Reply::default();
+        let mut deadline = Instant::now() + self.stall_timeout;
+        loop {
+            let event = match timeout_at(deadline, events.next()).await {
+                Ok(Some(Ok(event))) if event.trim() != "[DONE]" => event,
+                // Only the usage figures can be missing now.
+                _ if reply.stop.is_some() => break,
+                Ok(Some(Err(cause))) => return Err(LlmError::transient(format!("the reply broke off ({cause})"))),
+                Ok(_) => return Err(LlmError::transient("the reply ended before the model had finished")),
+                Err(_) => return Err(self.stalled()),
+            };
+            if event.trim().is_empty() {
+                continue;
+            }
+            let json = crate::transcript::parse_value(event.as_bytes()).map_err(|_| {
+                LlmError::permanent(
+                    "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
+                )
+            })?;
+            if !json["error"].is_null() {
+                return Err(LlmError::from_server(None, &self.scrub(&json.to_string())));
+            }
+            // A keep-alive shows that the connection lives, not that the model does.
+            if json["type"] != "ping" {
+                deadline = Instant::now() + self.stall_timeout;
+            }
+            let shown = reply.text.len();
+            match self.dialect {
+                Dialect::OpenAi => openai::absorb(&json, &mut reply),
+                Dialect::Anthropic => anthropic::absorb(&json, &mut reply),
+                Dialect::Ollama => ollama::absorb(&json, &mut reply),
+            }?;
+            if reply.text.len() > shown {
+                on_text(&reply.text[shown..]);
+            }
+        }
+        for call in &mut reply.tool_calls {
+            if call.id.is_empty() {
+                call.id = format!("call_{}", uuid::Uuid::new_v4().simple());
+            }
+            if call.arguments.is_empty() {
+                call.arguments = "{}".into();
+            }
+        }
+        Ok(reply)
+    }
+
+    fn scrub(&self, text: &str) -> String {
+        self.secrets
+            .iter()
+            .fold(text.into(), |text, secret| crate::secrets::mask_exact(&text, secret.expose_secret()).into_owned())
+    }
+
+    fn stalled(&self) -> LlmError {
+        LlmError::transient(format!(
+            "the model stalled: nothing came for {:?} (models.providers.*.timeoutSeconds)",
+            self.stall_timeout
+        ))
+    }
+
+    fn unreachable(&self, cause: reqwest::Error) -> LlmError {
+        let server = cause.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
+        let cause = anyhow::Error::from(cause.without_url());
+        LlmError::transient(format!("cannot reach {server} ({}). Check that it is running", cause.root_cause()))
+    }
+}
+
+/// The JSON texts of a reply. A server that ignores `stream` sends one.
+fn events(response: Response, dialect: Dialect) -> BoxStream<'static, Result<String, String>> {
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    if dialect != Dialect::Ollama && content_type.is_some_and(|it| it.starts_with("application/json")) {
+        return futures_util::stream::once(async { Ok(read_capped(response, MAX_STREAM_BYTES).await) }).boxed();
+    }
+    let mut received = 0;
+    let bytes = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|cause| std::io::Error::other(cause.without_url()))?;
+        received += chunk.len();
+        if received > MAX_STREAM_BYTES { Err(std::io::Error::other("it does not end")) } else { Ok(chunk) }
+    });
+    match dialect {
+        Dialect::Ollama => {
+            FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|cause| cause.to_string()).boxed()
+        }
+        _ => bytes
+            .eventsource()
+            .map_ok(|event| event.data)
+            .map_err(|cause| crate::text::one_line(&cause.to_string(), 80))
+            .boxed(),
+    }
+}
+
+/// As much of the body as arrives, up to about `max_bytes`.
+pub(super) async fn read_capped(mut response: Response, max_bytes: usize) -> String {
+    let mut body = Vec::new();
+    while body.len() < max_bytes
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend(chunk);
+    }
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}

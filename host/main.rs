@@ -1,0 +1,5 @@
+//! The `recap` command.
+
+fn main() -> std::process::ExitCode {
+    recap::__main()
+}

@@ -1,0 +1,133 @@
+//! Getting a summary from a provider, in as many calls as the span needs.
+
+use std::borrow::Cow;
+
+use tokio::time::{Instant, timeout};
+
+use super::{Job, LlmGrant};
+use crate::Event;
+use crate::compaction::cut::legal_cuts;
+use crate::compaction::{is_error_text, summary_tokens};
+use crate::llm::Chain;
+use crate::message::Message;
+use crate::sandbox::{Failure, FallbackKind, SummaryRequest};
+use crate::text::{count, one_line, thousands, trim_middle, whole_lines};
+
+/// A JavaScript or Python guest holds its input several times over.
+const MEMORY_PER_INPUT_BYTE: usize = 64;
+const MAX_PART_BYTES: usize = 4 << 20;
+/// What a message costs a guest besides its text.
+const MESSAGE_OVERHEAD_BYTES: usize = 128;
+/// Headings alone can outweigh a span smaller than this, which is no fault of the provider.
+const MIN_TOKENS_TO_SHRINK: usize = 500;
+
+impl Job<'_> {
+    pub(super) async fn ask_provider(
+        &self,
+        id: &str,
+        request: SummaryRequest<'_>,
+        replaced_tokens: usize,
+        chain: &Chain<'_>,
+    ) -> Result<String, Failure> {
+        let folding = self.fold(id, request, chain);
+        let body = if self.may_fall_back && !self.setup.config.summary_models().is_empty() {
+            let share = self.deadline().saturating_duration_since(Instant::now()) / 2;
+            let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
+            timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
+        } else {
+            folding.await?
+        };
+        let tokens = summary_tokens(&body);
+        if tokens >= replaced_tokens && replaced_tokens >= MIN_TOKENS_TO_SHRINK {
+            let (tokens, replaced) = (thousands(tokens), thousands(replaced_tokens));
+            return Err(Failure::new(
+                FallbackKind::OutputTooLarge,
+                format!("its summary of {tokens} tokens does not shrink the {replaced} that it replaces"),
+            ));
+        }
+        Ok(body)
+    }
+
+    async fn fold(&self, id: &str, request: SummaryRequest<'_>, chain: &Chain<'_>) -> Result<String, Failure> {
+        let config = self.setup.config.plugins.get(id);
+        self.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
+        let plugin = self.recap.registry().get(id, &self.setup.config.plugins).await?;
+        let settings = config.settings.clone().map_err(Failure::load)?;
+        let llm = LlmGrant::new(id, config, chain);
+
+        let part_bytes = MAX_PART_BYTES.min(config.limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
+        let parts = parts(request.messages, part_bytes);
+        let mut summary = String::new();
+        for (done, messages) in parts.iter().enumerate() {
+            self.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(parts.len(), "part"))));
+            let request = SummaryRequest {
+                messages: &trimmed(messages, part_bytes / 4),
+                previous_summary: if done == 0 {
+                    request.previous_summary
+                } else {
+                    Some(whole_lines(&summary, request.max_chars))
+                },
+                part: (done + 1, parts.len()),
+                ..request
+            };
+            let text = plugin.summarize(request, settings.clone(), config.limits, &llm).await.outcome?;
+            if is_error_text(&text) {
+                return Err(Failure::new(
+                    FallbackKind::Error,
+                    format!("it returned an error as its summary: {}", one_line(&text, 300)),
+                ));
+            }
+            summary = text;
+        }
+        Ok(summary)
+    }
+}
+
+/// Runs of about `max_bytes` that keep calls with their results. There is always at least one.
+fn parts(messages: &[Message], max_bytes: usize) -> Vec<&[Message]> {
+    let size = |message: &Message| message.bytes().min(max_bytes / 4) + MESSAGE_OVERHEAD_BYTES;
+    if messages.iter().map(size).sum::<usize>() <= max_bytes {
+        return vec![messages];
+    }
+    let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
+    let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
+    let mut parts = Vec::new();
+    let (mut start, mut used) = (0, 0);
+    for (position, message) in messages.iter().enumerate() {
+        // A call with more results than a guest can hold has to be parted from some.
+        if used + size(message) > max_bytes && (legal[position] || used > 2 * max_bytes) && position > start {
+            parts.push(&messages[start..position]);
+            (start, used) = (position, 0);
+        }
+        used += size(message);
+    }
+    parts.push(&messages[start..]);
+    parts
+}
+
+/// The messages, with the middle taken out of any that is over `max_bytes`.
+fn trimmed(messages: &[Message], max_bytes: usize) -> Cow<'_, [Message]> {
+    if messages.iter().all(|message| message.bytes() <= max_bytes) {
+        return messages.into();
+    }
+    let trim = |message: &Message| {
+        if message.bytes() <= max_bytes {
+            return message.clone();
+        }
+        // A character takes up to three bytes.
+        let max_chars = max_bytes / 3 / (2 + message.tool_calls.len());
+        let mut tool_calls = message.tool_calls.clone();
+        for call in tool_calls.iter_mut().filter(|call| call.arguments.len() > max_chars) {
+            call.arguments = serde_json::json!({ "trimmed": trim_middle(&call.arguments, max_chars) }).to_string();
+        }
+        Message {
+            text: trim_middle(&message.text, max_chars).into(),
+            thinking: trim_middle(&message.thinking, max_chars).into(),
+            tool_calls,
+            tool_result: message.tool_result.clone(),
+            images: message.images.clone(),
+            ..*message
+        }
+    };
+    messages.iter().map(trim).collect()
+}

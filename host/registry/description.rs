@@ -1,0 +1,42 @@
+//! A plugin as `plugin list` and the server describe it.
+
+use std::path::Path;
+
+use crate::config::Config;
+use crate::sandbox::Plugin;
+
+#[derive(serde::Serialize)]
+pub struct Description {
+    pub id: String,
+    pub label: Option<String>,
+    pub version: Option<String>,
+    /// `None` for a bundled plugin.
+    pub file: Option<String>,
+    pub sha256: Option<String>,
+    pub provider: bool,
+    pub hooks: bool,
+    pub selected: bool,
+    pub needs: Vec<&'static str>,
+    pub granted: Vec<&'static str>,
+    /// Why the file does not load. An earlier version may still be serving.
+    pub error: Option<String>,
+}
+
+impl Description {
+    pub fn new(id: &str, file: Option<&Path>, plugin: Option<&Plugin>, error: Option<String>, config: &Config) -> Self {
+        let (label, version) = plugin.and_then(|plugin| plugin.info.clone()).unzip();
+        Self {
+            id: id.into(),
+            label,
+            version,
+            file: file.map(|file| file.display().to_string()),
+            sha256: plugin.map(|plugin| plugin.sha256.clone()),
+            provider: plugin.is_some_and(Plugin::is_provider),
+            hooks: plugin.is_some_and(Plugin::has_hooks),
+            selected: config.provider(None) == Some(id),
+            needs: Vec::from_iter(plugin.is_some_and(Plugin::needs_llm).then_some("llm")),
+            granted: Vec::from_iter(config.plugins.get(id).allow_llm.then_some("llm")),
+            error,
+        }
+    }
+}

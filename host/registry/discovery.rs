@@ -1,0 +1,63 @@
+//! Which files the plugin folders hold. Nothing here opens one.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::nearest;
+use crate::sandbox::{Failure, FallbackKind};
+
+/// Every file in the folders that is not hidden, a folder at a time and then by name.
+pub fn files(dirs: &[PathBuf]) -> Vec<PathBuf> {
+    let mut visited = HashSet::new();
+    let mut files = Vec::new();
+    for dir in dirs.iter().filter(|dir| visited.insert(fs::canonicalize(dir).ok())) {
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let start = files.len();
+        files.extend(visible.map(|entry| entry.path()).filter(|path| !path.is_dir()));
+        files[start..].sort();
+    }
+    files
+}
+
+pub fn id_of(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()?.strip_suffix(".wasm")
+}
+
+/// The one file for `id`. `other_ids` are those that need no file.
+pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBuf, Failure> {
+    let files = files(dirs);
+    match files.iter().filter(|file| id_of(file) == Some(id)).collect::<Vec<_>>().as_slice() {
+        [file] => Ok(file.to_path_buf()),
+        [first, second, ..] => Err(Failure::load(format!(
+            "both {} and {} have this id. Remove or rename one",
+            first.display(),
+            second.display()
+        ))),
+        [] => {
+            let ids: Vec<_> =
+                other_ids.iter().map(String::as_str).chain(files.iter().filter_map(|file| id_of(file))).collect();
+            let folders: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
+            let folders = if folders.is_empty() { "any plugin folder".into() } else { folders.join(", ") };
+            let hint = nearest(id, ids.iter().copied()).map_or(String::new(), |id| format!(" (did you mean {id}?)"));
+            let message = format!("there is no {id}.wasm in {folders}. Ids found: {}{hint}", ids.join(", "));
+            Err(Failure::new(FallbackKind::UnknownProvider, message))
+        }
+    }
+}
+
+/// Changes whenever the content behind a path may have, through any link.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stamp {
+    pub path: PathBuf,
+    state: Option<(u64, u64, i64, i64)>,
+}
+
+impl Stamp {
+    pub fn of(path: PathBuf) -> Self {
+        let state = fs::metadata(&path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        Self { path, state }
+    }
+}

@@ -1,0 +1,80 @@
+//! The process's one compiler, and the threads that guests run on.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use wasmtime::component::{HasSelf, Linker};
+use wasmtime::{Cache, CacheConfig, Config, Engine};
+
+use super::Failure;
+use super::bindings::ObservingLlmProvider;
+use super::guest::Guest;
+
+/// How long a guest runs before it must let others have its thread.
+const TIME_SLICE: Duration = Duration::from_millis(5);
+
+pub struct Sandbox {
+    pub engine: Engine,
+    pub linker: Linker<Guest>,
+    /// Guests have threads of their own, so that no number of spinning ones delays the caller's tasks.
+    pub runtime: Runtime,
+    ticker: Thread,
+    running: Arc<AtomicUsize>,
+}
+
+/// Keeps time slices ticking while it lives.
+pub struct Ticking(&'static Sandbox);
+
+impl Sandbox {
+    pub fn get() -> Result<&'static Self, Failure> {
+        static SANDBOX: LazyLock<wasmtime::Result<Sandbox>> = LazyLock::new(Sandbox::start);
+        SANDBOX.as_ref().map_err(|cause| Failure::load(format!("the WebAssembly runtime did not start: {cause:#}")))
+    }
+
+    fn start() -> wasmtime::Result<Self> {
+        let mut config = Config::new();
+        config.epoch_interruption(true).cache(compile_cache());
+        let engine = Engine::new(&config)?;
+
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        ObservingLlmProvider::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+
+        let running = Arc::new(AtomicUsize::new(0));
+        let tick = {
+            let (engine, running) = (engine.clone(), running.clone());
+            move || loop {
+                thread::sleep(TIME_SLICE);
+                engine.increment_epoch();
+                if running.load(Ordering::SeqCst) == 0 {
+                    thread::park();
+                }
+            }
+        };
+        let ticker = thread::Builder::new().name("recap-epoch".into()).spawn(tick)?.thread().clone();
+        let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("recap-guest").enable_all().build()?;
+        Ok(Self { engine, linker, runtime, ticker, running })
+    }
+
+    pub fn tick(&'static self) -> Ticking {
+        self.running.fetch_add(1, Ordering::SeqCst);
+        self.ticker.unpark();
+        Ticking(self)
+    }
+}
+
+impl Drop for Ticking {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+/// Without a writable cache folder, plugins still run and only start slower.
+fn compile_cache() -> Option<Cache> {
+    let mut config = CacheConfig::new();
+    config.with_directory(dirs::cache_dir()?.join("recap/compiled"));
+    Cache::new(config).inspect_err(|cause| tracing::info!("compiled plugins will not be cached: {cause:#}")).ok()
+}

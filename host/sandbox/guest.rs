@@ -1,0 +1,148 @@
+//! One instance's state: what it may use, and the host functions it may call.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::{mpsc, oneshot};
+use wasmtime::component::ResourceTable;
+use wasmtime::{Engine, ResourceLimiter, Store, UpdateDeadline};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::bindings::{host, llm, types};
+use super::log::GuestLog;
+use super::{LlmRefusal, Prompt};
+
+/// What one call may copy out of the guest: a prompt for a window of a million tokens.
+const MAX_COPIED_BYTES: usize = 8 << 20;
+/// Python and JavaScript runtimes hold a few dozen streams and timers.
+const MAX_HANDLES: usize = 1024;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+/// A Python component links about forty core modules.
+const MAX_INSTANCES: usize = 256;
+/// Each memory reserves 4 GiB of address space, however small it is.
+const MAX_MEMORIES: usize = 8;
+
+/// A guest's question for the model, answered on the caller's side, where the key is.
+pub enum LlmCall {
+    MaxPromptTokens(oneshot::Sender<Result<usize, LlmRefusal>>),
+    Complete(Prompt, oneshot::Sender<Result<String, LlmRefusal>>),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("out of memory")]
+pub struct OutOfMemory;
+
+pub struct Guest {
+    wasi: WasiCtx,
+    handles: ResourceTable,
+    memory: MemoryBudget,
+    log: GuestLog,
+    llm: mpsc::Sender<LlmCall>,
+}
+
+/// Counts all memories and tables together. wasmtime's `StoreLimits` caps each on its own.
+pub struct MemoryBudget {
+    pub limit: usize,
+    /// Memories never shrink, so this is also the peak.
+    pub used: Arc<AtomicUsize>,
+}
+
+impl Guest {
+    pub fn store(engine: &Engine, memory: MemoryBudget, log: GuestLog, llm: mpsc::Sender<LlmCall>) -> Store<Self> {
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        let mut handles = ResourceTable::new();
+        handles.set_max_capacity(MAX_HANDLES);
+
+        let mut store = Store::new(engine, Self { wasi: wasi.build(), handles, memory, log, llm });
+        store.limiter(|guest| &mut guest.memory);
+        store.set_hostcall_fuel(MAX_COPIED_BYTES);
+        store.set_epoch_deadline(1);
+        // Unlike a plain wake-up, tokio's yield lets timers and newly arrived guests go first.
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store
+    }
+
+    async fn ask<T>(
+        &mut self,
+        call: impl FnOnce(oneshot::Sender<Result<T, LlmRefusal>>) -> LlmCall,
+    ) -> Result<T, llm::LlmError> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.llm.send(call(reply)).await;
+        let answer = answer.await.unwrap_or_else(|_| Err(LlmRefusal::Other("the compaction has ended".into())));
+        answer.map_err(|refusal| match refusal {
+            LlmRefusal::Denied(text) => llm::LlmError::Denied(text),
+            LlmRefusal::LimitReached(text) => llm::LlmError::LimitReached(text),
+            LlmRefusal::TooLarge(text) => llm::LlmError::TooLarge(text),
+            LlmRefusal::Other(text) => llm::LlmError::Other(text),
+        })
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
+    }
+}
+
+impl types::Host for Guest {}
+
+impl host::Host for Guest {
+    fn log(&mut self, level: host::Level, text: String) {
+        self.log.log(level, &text);
+    }
+
+    fn estimate_tokens(&mut self, text: String) -> u32 {
+        crate::estimate_tokens(&text) as u32
+    }
+}
+
+impl llm::Host for Guest {
+    async fn max_prompt_tokens(&mut self) -> Result<u32, llm::LlmError> {
+        self.ask(LlmCall::MaxPromptTokens).await.map(|tokens| tokens as u32)
+    }
+
+    async fn complete(&mut self, prompt: llm::Prompt) -> Result<String, llm::LlmError> {
+        let prompt = Prompt { system: prompt.system, user: prompt.user, max_tokens: prompt.max_tokens as usize };
+        self.ask(|reply| LlmCall::Complete(prompt, reply)).await
+    }
+}
+
+impl MemoryBudget {
+    /// Traps rather than refusing, so that the cause is known whatever the guest's allocator would do.
+    fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: usize) -> wasmtime::Result<bool> {
+        if maximum.is_some_and(|maximum| desired > maximum) {
+            return Ok(false);
+        }
+        let growth = desired.saturating_sub(current).saturating_mul(unit);
+        let total = self.used.load(Ordering::Relaxed).saturating_add(growth);
+        if total > self.limit {
+            return Err(OutOfMemory.into());
+        }
+        self.used.store(total, Ordering::Relaxed);
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for MemoryBudget {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(current, desired, maximum, 1)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(current, desired, maximum, size_of::<usize>())
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}

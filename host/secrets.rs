@@ -1,0 +1,79 @@
+//! Keeps credentials out of prompts, summaries and errors.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+const MASK: &str = "[redacted]";
+
+/// Credentials that announce themselves by their prefix.
+static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
+    let kinds = [
+        r"(?:sk-|[sr]k_live_|[sr]k_test_|whsec_|xai-|gsk_|glpat-|github_pat_|gh[opsur]_|xox[abprs]-|AIza|ya29\.)[A-Za-z0-9_-]{16,}",
+        r"(?:hf_|npm_)[A-Za-z0-9]{30,}",
+        r"(?:AKIA|ASIA)[A-Z0-9]{16}",
+        r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\r\n]|\\[nr])*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
+    ];
+    Regex::new(&kinds.join("|")).expect("the pattern is valid")
+});
+
+/// Values that are credentials because of the name before them, also inside escaped JSON.
+static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+    let name = "(?i:key|token|secret|passw(?:or)?d|passphrase|credentials?)";
+    let assigned = format!(r#"{name}(?:\\*["'])?(?: ?[:=] ?| is )(?:\\*["'`])?"#);
+    let value = "[A-Za-z0-9_+/=~!@#%^*.-]{8,}";
+    Regex::new(&format!(r"(?-u)(?:{assigned}|--(?:api-key|token|password) |Bearer |Basic )({value})"))
+        .expect("the pattern is valid")
+});
+
+static URL_PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"://[A-Za-z0-9_.%-]*:([A-Za-z0-9_.%!*+=~-]+)@").expect("the pattern is valid"));
+
+/// Masks whatever looks like a credential. JSON stays valid JSON.
+pub fn mask(text: &mut String) {
+    replace(text, &PREFIXED, |text, found| {
+        // `task-runner-for-the-nightly-build` is no key. `\n` is a break inside JSON text.
+        let before = &text[..found.get_match().start()];
+        let inside_word = before.ends_with(|c: char| c.is_ascii_alphanumeric()) && !before.ends_with("\\n");
+        let is_prose = !found[0].contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
+        (!inside_word && !is_prose).then(|| found.get_match().range())
+    });
+    replace(text, &NAMED, |text, found| {
+        let value = found.get(1)?;
+        let label = text[found.get_match().start()..value.start()].to_ascii_lowercase();
+        let is_code = text[value.end()..].starts_with(['(', '[', '<']);
+        let is_json_number = label.trim_end().ends_with("\":") && value.as_str().parse::<f64>().is_ok();
+        let secret = value.as_str().trim_end_matches('.');
+        let is_password = label.contains("pass");
+        let has_digit = secret.contains(|c: char| c.is_ascii_digit());
+        let likely = match is_password {
+            true => has_digit || label.ends_with(['"', '\'']),
+            false => has_digit && secret.len() >= 12,
+        };
+        (likely && !is_code && !is_json_number).then(|| value.start()..value.start() + secret.len())
+    });
+    replace(text, &URL_PASSWORD, |_, found| Some(found.get(1)?.range()));
+}
+
+fn replace(text: &mut String, pattern: &Regex, secret: impl Fn(&str, &Captures) -> Option<std::ops::Range<usize>>) {
+    let secrets: Vec<_> = pattern.captures_iter(text).filter_map(|found| secret(text, &found)).collect();
+    if secrets.is_empty() {
+        return;
+    }
+    let mut masked = String::with_capacity(text.len());
+    let mut copied = 0;
+    for range in secrets {
+        masked.push_str(&text[copied..range.start]);
+        masked.push_str(MASK);
+        copied = range.end;
+    }
+    masked.push_str(&text[copied..]);
+    *text = masked;
+}
+
+/// Masks one known secret. Placeholders such as `none` or `ollama` would garble ordinary words.
+pub fn mask_exact<'a>(text: &'a str, secret: &str) -> Cow<'a, str> {
+    if secret.len() >= 8 && text.contains(secret) { text.replace(secret, MASK).into() } else { text.into() }
+}

@@ -1,0 +1,100 @@
+//! Measuring and shortening text. "Chars" are UTF-16 code units, as in OpenClaw's limits.
+
+use std::borrow::Cow;
+
+pub fn chars(text: &str) -> usize {
+    text.chars().map(char::len_utf16).sum()
+}
+
+/// The longest start of `text` within `max_chars`.
+pub fn head(text: &str, max_chars: usize) -> &str {
+    let mut used = 0;
+    let end = text.char_indices().find(|(_, c)| {
+        used += c.len_utf16();
+        used > max_chars
+    });
+    end.map_or(text, |(at, _)| &text[..at])
+}
+
+/// The longest end of `text` within `max_chars`.
+pub fn tail(text: &str, max_chars: usize) -> &str {
+    let mut used = 0;
+    let start = text.char_indices().rfind(|(_, c)| {
+        used += c.len_utf16();
+        used > max_chars
+    });
+    start.map_or(text, |(at, c)| &text[at + c.len_utf8()..])
+}
+
+/// `text` with its whitespace collapsed, ending in `...` if it was longer than `max_chars`.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let mut line = String::new();
+    let mut used = 0;
+    for word in text.split_whitespace() {
+        if used > 0 {
+            line.push(' ');
+            used += 1;
+        }
+        let word = head(word, max_chars.saturating_add(2));
+        line.push_str(word);
+        used += chars(word);
+        if used > max_chars {
+            return format!("{}...", head(&line, max_chars.saturating_sub(3)).trim_end());
+        }
+    }
+    line
+}
+
+/// Keeps about `max_chars` from both ends, where requests and verdicts tend to be.
+pub fn trim_middle(text: &str, max_chars: usize) -> Cow<'_, str> {
+    if text.len() <= max_chars || head(text, max_chars).len() == text.len() {
+        return text.into();
+    }
+    let (start, end) = (head(text, max_chars * 2 / 3), tail(text, max_chars / 3));
+    let omitted = text.len() - start.len() - end.len();
+    format!("{start}\n[... {omitted} bytes omitted ...]\n{end}").into()
+}
+
+/// The whole lines of `text` that fit, unless that would waste over half of the room.
+pub fn whole_lines(text: &str, max_chars: usize) -> &str {
+    let start = head(text, max_chars);
+    match start.rfind('\n') {
+        Some(end) if start.len() < text.len() && end >= start.len() / 2 => &start[..end],
+        _ => start,
+    }
+}
+
+/// Makes text safe for a terminal by dropping control characters other than newline and tab.
+pub fn printable(text: &str) -> String {
+    let visible = |c: &char| !c.is_control() || matches!(c, '\n' | '\t');
+    console::strip_ansi_codes(text).chars().filter(visible).collect()
+}
+
+/// `1234567` as `1,234,567`.
+pub fn thousands(number: usize) -> String {
+    indicatif::HumanCount(number as u64).to_string()
+}
+
+/// `1 message`, `2 messages`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
+}
+
+/// Wraps untrusted text in a tag that the text itself cannot close.
+pub fn tagged(tag: &str, text: &str) -> String {
+    let closing = format!("</{tag}");
+    let mut escaped = String::with_capacity(text.len());
+    let mut copied = 0;
+    for (at, _) in text.to_ascii_lowercase().match_indices(&closing) {
+        escaped.push_str(&text[copied..at]);
+        escaped.push_str("&lt;");
+        copied = at + 1;
+    }
+    format!("<{tag}>\n{escaped}{}\n</{tag}>", &text[copied..])
+}
+
+/// Whether a reader would see nothing.
+pub fn is_blank(text: &str) -> bool {
+    text.chars()
+        .all(|c| c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'))
+}

@@ -1,0 +1,235 @@
+//! What the model sees next: the newest summary, the tail it kept, and all that followed.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::index::{Kind, Warnings};
+use super::record::{Record, StoredMessage};
+use super::{Transcript, system};
+use crate::message::{Message, Role, Shape};
+use crate::tokens::{PER_MESSAGE, estimate_tokens};
+use crate::{Error, Result};
+
+pub struct Context {
+    /// The compaction entry that leads the context.
+    pub compaction: Option<Value>,
+    pub items: Vec<Item>,
+    /// The entry that this context ends in.
+    pub leaf: Option<usize>,
+    /// The position of the compaction or reset that this context starts from.
+    pub boundary: Option<usize>,
+    pub warnings: Warnings,
+    system_tokens: usize,
+}
+
+/// A message of the context. Its text stays in the file until it is asked for.
+#[derive(Clone)]
+pub struct Item {
+    pub entry: usize,
+    pub shape: Shape,
+    /// The `context_edit` entry that replaces its content.
+    edit: Option<usize>,
+}
+
+impl Context {
+    pub fn summary(&self) -> Option<&str> {
+        self.compaction.as_ref()?["summary"].as_str()
+    }
+
+    /// The summary and the system prompt that the compaction entry carries.
+    pub fn leading_messages(&self) -> Vec<Value> {
+        let Some(entry) = &self.compaction else { return Vec::new() };
+        let summary = synthesize("compactionSummary", entry, &["summary", "tokensBefore"]);
+        let system = entry.get("systemMessage").filter(|system| system.is_object());
+        system.cloned().into_iter().chain([summary]).collect()
+    }
+
+    pub fn message_count(&self) -> usize {
+        self.leading_messages().len() + self.items.len()
+    }
+
+    pub fn summary_tokens(&self) -> usize {
+        self.summary().map_or(0, |summary| PER_MESSAGE + estimate_tokens(summary))
+    }
+
+    pub fn tokens(&self) -> usize {
+        let messages: usize = self.conversation().map(|item| item.shape.tokens as usize).sum();
+        self.system_tokens + self.summary_tokens() + messages
+    }
+
+    /// The items that a compaction may summarize. System messages are carried over instead.
+    pub fn conversation(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| item.shape.role != Role::System)
+    }
+}
+
+impl Transcript {
+    pub(crate) fn context(&self) -> Result<Context> {
+        self.context_at(self.index.leaf)
+    }
+
+    pub(crate) fn context_at(&self, leaf: Option<usize>) -> Result<Context> {
+        let entries = &self.index.entries;
+        let mut warnings = Warnings::default();
+        let mut walk = self.index.ancestors(leaf);
+        let mut path = Vec::new();
+        let mut boundary = None;
+        for position in walk.by_ref() {
+            if let Kind::Compaction { first_kept } | Kind::Reset { first_kept } = entries[position].kind {
+                boundary = Some((position, first_kept));
+                break;
+            }
+            path.push(position);
+        }
+        let after_boundary = path.len();
+        match boundary {
+            Some((position, Some(first_kept))) if entries[position].id != Some(first_kept) => {
+                let found = walk.any(|earlier| {
+                    path.push(earlier);
+                    entries[earlier].id == Some(first_kept)
+                });
+                if !found {
+                    path.truncate(after_boundary);
+                    warnings.add(
+                        entries[position].line,
+                        "the first entry that it keeps is not on its branch, so it keeps none",
+                    );
+                }
+            }
+            Some(_) => {}
+            None => {
+                if let Some(root) = path.last().map(|&root| &entries[root])
+                    && let Some(parent) = root.parent
+                {
+                    let problem = if self.index.find(parent).is_some() { "closes a cycle" } else { "is missing" };
+                    warnings.add(root.line, format_args!("its parent {problem}, so the context starts here"));
+                }
+            }
+        }
+
+        let mut edits = HashMap::new();
+        let mut items = Vec::new();
+        for (age, &position) in path.iter().enumerate() {
+            match &entries[position].kind {
+                Kind::Edit { target } => _ = edits.entry(*target).or_insert(position),
+                Kind::Message(shape) if shape.role != Role::System || age < after_boundary => {
+                    items.push(Item { entry: position, shape: shape.clone(), edit: None });
+                }
+                _ => {}
+            }
+        }
+        items.reverse();
+        if !edits.is_empty() {
+            let edit_of = |item: &Item| edits.get(&entries[item.entry].id?).copied();
+            items = items
+                .into_iter()
+                .filter_map(|item| self.edited(edit_of(&item), item).transpose())
+                .collect::<Result<_>>()?;
+        }
+
+        let boundary = boundary.map(|(position, _)| position);
+        let compaction = boundary.filter(|&position| matches!(entries[position].kind, Kind::Compaction { .. }));
+        let compaction = compaction.map(|position| self.entry(position)).transpose()?;
+        let mut context = Context { compaction, items, leaf, boundary, warnings, system_tokens: 0 };
+        context.system_tokens = self.system_message(&context)?.map_or(0, |message| system::tokens(&message));
+        Ok(context)
+    }
+
+    fn edited(&self, edit: Option<usize>, mut item: Item) -> Result<Option<Item>> {
+        let Some(edit) = edit else { return Ok(Some(item)) };
+        if self.entry(edit)?["replacement"].is_null() {
+            return Ok(None);
+        }
+        if matches!(item.shape.role, Role::User | Role::Assistant | Role::Tool | Role::Custom) {
+            item.edit = Some(edit);
+            item.shape = self.message(&item)?.shape();
+        }
+        Ok(Some(item))
+    }
+
+    /// The system prompt and tools in force at the end of `context`.
+    pub(crate) fn system_message(&self, context: &Context) -> Result<Option<Value>> {
+        let carried = context.compaction.as_ref().and_then(|entry| entry.get("systemMessage").cloned());
+        let patches = context.items.iter().filter(|item| item.shape.role == Role::System);
+        let patches: Vec<_> = patches.map(|item| self.message_json(item)).collect::<Result<_>>()?;
+        Ok(system::replay(carried.iter().filter(|carried| carried.is_object()).chain(&patches)))
+    }
+
+    pub(crate) fn messages(&self, items: &[&Item]) -> Result<Vec<Message>> {
+        items.par_iter().with_min_len(64).map(|item| self.message(item)).collect()
+    }
+
+    pub(crate) fn message(&self, item: &Item) -> Result<Message> {
+        if item.edit.is_some() {
+            return decode_message(&self.message_json(item)?);
+        }
+        self.stored_message(item.entry)
+    }
+
+    /// The message of the entry at `position`, whatever later edits made of it.
+    pub(crate) fn stored_message(&self, position: usize) -> Result<Message> {
+        let message = Record::with(&self.line(position)?, |record| record.into_message());
+        message.ok().flatten().ok_or_else(|| self.changed())
+    }
+
+    /// The message as pi's `buildSessionContext()` gives it.
+    pub(crate) fn message_json(&self, item: &Item) -> Result<Value> {
+        let mut entry = self.entry(item.entry)?;
+        let mut message = match entry["type"].as_str() {
+            Some("custom_message") => synthesize("custom", &entry, &["customType", "content", "display", "details"]),
+            Some("branch_summary") => synthesize("branchSummary", &entry, &["summary", "fromId"]),
+            _ => entry.get_mut("message").filter(|it| it.is_object()).ok_or_else(|| self.changed())?.take(),
+        };
+        if self.index.version < 3 && message["role"] == "hookMessage" {
+            message["role"] = "custom".into();
+        }
+        let role = item.shape.role;
+        if message["content"].is_null() {
+            if role == Role::System {
+                message["content"] = "".into();
+            } else if matches!(role, Role::User | Role::Assistant | Role::Tool) || entry["type"] == "custom_message" {
+                message["content"] = json!([]);
+            }
+        }
+        if let Some(edit) = item.edit {
+            message["content"] = match self.entry(edit)?["replacement"]["content"].clone() {
+                Value::String(text) if matches!(role, Role::Assistant | Role::Tool) => {
+                    json!([{"type": "text", "text": text}])
+                }
+                content => content,
+            };
+        }
+        Ok(message)
+    }
+}
+
+/// Reads a message in the form that transcripts store.
+pub fn decode_message(message: &Value) -> Result<Message> {
+    let json = message.to_string();
+    let stored = StoredMessage::deserialize(&mut serde_json::Deserializer::from_str(&json));
+    let stored = stored.ok().filter(|_| message["role"].is_string());
+    stored.map(Message::from).ok_or_else(|| Error::input("a message must be an object with a `role`"))
+}
+
+/// The message that stands for an entry which is not itself a message.
+fn synthesize(role: &str, entry: &Value, fields: &[&str]) -> Value {
+    let mut message = json!({ "role": role });
+    for &field in fields {
+        if let Some(value) = entry.get(field) {
+            message[field] = value.clone();
+        }
+    }
+    message["timestamp"] = milliseconds(&entry["timestamp"]);
+    message
+}
+
+/// An entry's time in the form that messages have theirs.
+pub fn milliseconds(timestamp: &Value) -> Value {
+    match timestamp {
+        Value::String(time) => time.parse::<jiff::Timestamp>().ok().map(|time| time.as_millisecond()).into(),
+        other => other.as_i64().into(),
+    }
+}

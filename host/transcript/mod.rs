@@ -1,0 +1,227 @@
+//! OpenClaw's and pi's session files, versions 1 to 4.
+//!
+//! A transcript only grows: nothing here changes a byte that was already written.
+
+mod append;
+mod context;
+mod index;
+mod lock;
+mod loose;
+mod record;
+mod source;
+mod system;
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub(crate) use append::refuse_existing;
+pub(crate) use context::{Context, Item, milliseconds};
+use index::{Index, Kind};
+pub(crate) use loose::parse_value;
+use record::Record;
+use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
+pub(crate) use system::prompt as system_prompt;
+
+use crate::error::IoContext;
+use crate::{Error, ErrorKind, Result};
+
+/// How much of each end of the file is compared to tell a rewrite from an append.
+const WITNESS_BYTES: u64 = 4096;
+
+/// A conversation on disk.
+pub struct Transcript {
+    path: PathBuf,
+    source: Source,
+    index: Index,
+    /// The first and last bytes that were read.
+    witness: Vec<u8>,
+}
+
+impl Transcript {
+    /// Opens a session file for reading. Damaged lines are skipped and listed by [`Self::warnings`].
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::read(path, Source::File(open_file(path, false)?))
+    }
+
+    /// The messages that the model sees next, shaped like pi's `buildSessionContext().messages`.
+    pub fn context_messages(&self) -> Result<Vec<Value>> {
+        let context = self.context()?;
+        let rest = context.items.iter().map(|item| self.message_json(item));
+        context.leading_messages().into_iter().map(Ok).chain(rest).collect()
+    }
+
+    /// What is wrong with the file, by line.
+    pub fn warnings(&self) -> Vec<String> {
+        self.context().map_or_else(|error| vec![error.to_string()], |context| self.warnings_in(&context))
+    }
+
+    /// Opens a session file for appending, once no other process holds it.
+    pub(crate) async fn lock(path: &Path, patience: Duration) -> Result<Self> {
+        let file = open_file(path, true)?;
+        lock::exclude_recap(&file, path, patience).await?;
+        lock::wait_for_openclaw(path, patience).await?;
+        let path = path.to_owned();
+        crate::blocking(move || Self::read(&path, Source::File(file))).await
+    }
+
+    pub(crate) async fn wait_for_openclaw(&self, patience: Duration) -> Result<()> {
+        match self.source {
+            Source::File(_) => lock::wait_for_openclaw(&self.path, patience).await,
+            Source::Memory(_) => Ok(()),
+        }
+    }
+
+    fn read(path: &Path, source: Source) -> Result<Self> {
+        let mut transcript = Self { path: path.to_owned(), source, index: Index::default(), witness: Vec::new() };
+        transcript.read_on()?;
+        if transcript.index.version == 0 {
+            return Err(transcript.unusable("it is empty. Pass an OpenClaw or pi session file"));
+        }
+        Ok(transcript)
+    }
+
+    /// Reads what other processes appended. Fails if they did anything else to the file.
+    pub(crate) fn refresh(&mut self) -> Result<()> {
+        if let Source::File(file) = &self.source {
+            let identity = |file: fs::Metadata| (file.dev(), file.ino());
+            let replaced = file.metadata().map(identity).ok() != fs::metadata(&self.path).map(identity).ok();
+            if replaced || self.read_witness().ok().as_ref() != Some(&self.witness) {
+                return Err(self.changed());
+            }
+        }
+        let grew = self.source.len().cannot("read", &self.path)? > self.index.end;
+        if grew && self.ends_mid_line() {
+            // The unfinished line may have been completed since.
+            self.index = Index::default();
+        }
+        self.read_on()
+    }
+
+    fn read_on(&mut self) -> Result<()> {
+        let end = self.source.len().cannot("read", &self.path)?;
+        if end > MAX_FILE_BYTES {
+            return Err(self.unusable(format!("it is over the limit of {} GiB", MAX_FILE_BYTES >> 30)));
+        }
+        let mut block = Vec::new();
+        while self.index.end < end {
+            if !self.source.read_lines(self.index.end, end, &mut block).cannot("read", &self.path)? {
+                let (line, limit) = (self.index.lines + 1, MAX_LINE_BYTES >> 20);
+                return Err(self.unusable(format!("line {line} is over the limit of {limit} MiB a line")));
+            }
+            self.index.extend(&block).map_err(|cause| self.unusable(cause))?;
+        }
+        self.witness = self.read_witness().cannot("read", &self.path)?;
+        Ok(())
+    }
+
+    fn read_witness(&self) -> std::io::Result<Vec<u8>> {
+        let len = WITNESS_BYTES.min(self.index.end);
+        Ok([self.source.read(0, len as usize)?, self.source.read(self.index.end - len, len as usize)?].concat())
+    }
+
+    fn ends_mid_line(&self) -> bool {
+        self.witness.last() != Some(&b'\n')
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn version(&self) -> u32 {
+        self.index.version
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.index.end
+    }
+
+    pub(crate) fn leaf(&self) -> Option<usize> {
+        self.index.leaf
+    }
+
+    /// The positions of the active branch, newest first.
+    pub(crate) fn branch(&self) -> impl Iterator<Item = usize> {
+        self.index.ancestors(self.index.leaf)
+    }
+
+    pub(crate) fn is_compaction(&self, position: usize) -> bool {
+        matches!(self.index.entries[position].kind, Kind::Compaction { .. })
+    }
+
+    /// The newest entry that starts before `offset`.
+    pub(crate) fn entry_before(&self, offset: u64) -> usize {
+        self.index.entries.partition_point(|entry| entry.offset < offset).saturating_sub(1)
+    }
+
+    /// How often the conversation was compacted, in this file and the ones it succeeds.
+    pub(crate) fn compactions(&self, context: &Context) -> usize {
+        let mut uncounted = 0;
+        for position in self.index.ancestors(context.boundary).filter(|&position| self.is_compaction(position)) {
+            match self.entry(position).ok().and_then(|entry| entry["details"]["recap"]["count"].as_u64()) {
+                Some(count) => return uncounted + count.min(u32::MAX.into()) as usize,
+                None => uncounted += 1,
+            }
+        }
+        uncounted
+    }
+
+    pub(crate) fn warnings_in(&self, context: &Context) -> Vec<String> {
+        let stray = self.index.newest_compaction.filter(|&newest| !self.branch().any(|position| position == newest));
+        let stray = stray.map(|position| {
+            format!(
+                "line {}: the newest compaction is off the active branch, so it has no effect. \
+                 An agent that has the file open causes this: stop it and compact again, or use a bridge",
+                self.index.entries[position].line
+            )
+        });
+        self.index.warnings.list().chain(context.warnings.list()).chain(stray).collect()
+    }
+
+    fn line(&self, position: usize) -> Result<Vec<u8>> {
+        let entry = &self.index.entries[position];
+        self.source.read(entry.offset, entry.len as usize).cannot("read", &self.path)
+    }
+
+    pub(crate) fn entry(&self, position: usize) -> Result<Value> {
+        let line = self.index.entries[position].line;
+        match parse_value(&self.line(position)?) {
+            Ok(entry) if entry.is_object() => Ok(entry),
+            Ok(_) => Err(self.changed()),
+            Err(cause) => Err(self.unusable(format!("line {line} cannot be loaded, or nests over 128 deep ({cause})"))),
+        }
+    }
+
+    /// An entry's id. Version 1 has none, so its entries go by position.
+    pub(crate) fn id(&self, position: usize) -> Result<String> {
+        if self.index.version == 1 {
+            return Ok(position.to_string());
+        }
+        Record::with(&self.line(position)?, |record| record.id.into_text()).map_err(|_| self.changed())
+    }
+
+    fn unusable(&self, cause: impl std::fmt::Display) -> Error {
+        Error::input(format!("cannot use {} as a transcript: {cause}", self.path.display()))
+    }
+
+    pub(crate) fn changed(&self) -> Error {
+        let path = self.path.display();
+        Error::new(
+            ErrorKind::Busy,
+            format!("another process rewrote or compacted {path} meanwhile. Run the command again"),
+        )
+    }
+}
+
+fn open_file(path: &Path, for_appending: bool) -> Result<File> {
+    // Checked first, because opening a pipe would block.
+    if !fs::metadata(path).cannot("open", path)?.is_file() {
+        return Err(Error::input(format!("{} is not a file. Pass an OpenClaw or pi session file", path.display())));
+    }
+    let action = if for_appending { "open for writing" } else { "open" };
+    File::options().read(true).append(for_appending).open(path).cannot(action, path)
+}

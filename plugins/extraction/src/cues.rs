@@ -1,0 +1,102 @@
+//! Turns of phrase that mark a sentence as a rule, a correction, a decision or open work.
+//!
+//! They only rank. In a language that is not listed, the user's messages are still quoted.
+//! A leading `^` ties a cue to the start of its sentence.
+
+use crate::prose::is_unspaced;
+
+const STANDING_RULE: &str = "always|never|from now on|going forward|at all times|under no circumstances|whenever|every time|\
+    ^rule|^important|^remember|keep in mind|house rule|standing rule|allergic|allergy|\
+    immer|niemals|nie|ab jetzt|auf keinen fall|toujours|jamais|désormais|siempre|nunca|jamás|a partir de ahora|sempre|\
+    altijd|nooit|zawsze|nigdy|asla|her zaman|всегда|никогда|впредь|завжди|ніколи|\
+    总是|始终|永远|一律|绝不|绝对不|记住|从现在|以后都|务必|禁止|过敏|必ず|絶対|常に|今後|いつも|항상|절대|반드시|앞으로";
+
+const RULE: &str = "don't|dont|do not|must|mustn't|should not|shouldn't|make sure|avoid|prefer|only use|use only|^only|^no need|\
+    ^keep|^stop|without touching|without changing|without modifying|not allowed|at most|no more than|call me|budget|deadline|\
+    bitte nicht|bitte keine|darf nicht|dürfen nicht|muss|müssen|nur|ne pas|ne touche|n'utilise|il faut|doit|uniquement|évite|\
+    no uses|no toques|debe|deben|evita|solo|não use|não|deve|non usare|niet|нельзя|должен|должны|только|не используй|не трогай|\
+    不要|不能|不得|必须|只用|只能|别用|别动|请勿|避免|预算|ないで|ないこと|だけ|予算|지 마|지 말|말고|해야|예산";
+
+const NOT_A_RULE: &str = "don't know|dont know|do not know|don't think|dont think|don't see|dont see|don't understand|\
+    dont understand|don't get|don't have|don't remember|don't work|dont work|don't worry|never mind|must be something|\
+    i never|i've never|i have never|it never|it always|as always";
+
+const CORRECTION: &str = "^actually|^wait|^sorry|^correction|^update|^no,|^oh,|instead|no longer|scratch that|changed my mind|\
+    change of plan|i meant|on second thought|rather than|forget what|forget the|make that|make it|has changed|moved to|\
+    ^korrektur|^eigentlich|stattdessen|statt|doch nicht|doch lieber|^en fait|^finalement|plutôt|au lieu|\
+    ^en realidad|^corrección|^mejor|en lugar de|en vez de|na verdade|em vez de|invece|anzi|вместо|поправка|передумал|передумала|\
+    其实|改成|改为|改用|更正|不对|换成|やっぱり|ではなく|訂正|変更して|대신|아니라|정정|바꿔";
+
+const DECISION: &str = "decided|decision|we'll use|we will use|i'll use|i will use|let's use|let's go with|go with|going with|\
+    chose|settled on|agreed|i recommend|the fix is|the solution is|root cause|the cause is|the problem is|the issue is|the bug is|\
+    entschieden|wir nehmen|ursache|décidé|on prend|on part sur|decidido|decidimos|vamos con|решили|решено|причина|\
+    决定|采用|原因是|就选|決定|にします|にしましょう|결정|원인은|로 하겠";
+
+const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^remaining|remains to|^next step|^next steps|^next,|\
+    haven't yet|follow-up|blocked on|waiting for|left to do|noch offen|noch nicht|reste à|pas encore|pendiente|falta|todavía no|\
+    осталось|ещё не|还需要|尚未|待办|下一步|还没|未完了|次は|아직|남은";
+
+const ASSENT: &str = "^yes|^yeah|^yep|^ok|^okay|^sure|^go|^continue|^proceed|^do it|^please do|^thanks|^thank you|^great|^good|\
+    ^nice|^cool|^perfect|^hi|^hello|^hey|^ja|^danke|^weiter|^hallo|^oui|^merci|^bonjour|^sí|^gracias|^hola|^да|^спасибо|^привет|\
+    ^好|^继续|^谢谢|^你好|^はい|^ありがとう|^こんにちは|^네|^고마|^감사|^안녕";
+
+const FILLER: &str = "the and for are but not you all can our out has have had was were with this that these those from they \
+    them then than will would should could into about there their what when which who how why its it's use using please \
+    also just now always never don dont actually instead rather wait sorry correction make let lets want need one any some \
+    der die das und ist nicht bitte les des une est pas pour que los las con por una del";
+
+/// A sentence, ready to be searched for cues.
+pub struct Cues(String);
+
+impl Cues {
+    pub fn of(sentence: &str) -> Self {
+        Self(sentence.trim_start_matches(['*', '_', '"']).to_lowercase().replace('’', "'"))
+    }
+
+    fn has(&self, cues: &str) -> bool {
+        let text = self.0.as_str();
+        let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric() || is_unspaced(c));
+        let stands_at = |at: usize, cue: &str| {
+            cue.ends_with(is_unspaced)
+                || is_edge(text[..at].chars().next_back()) && is_edge(text[at + cue.len()..].chars().next())
+        };
+        cues.split('|').any(|cue| match cue.strip_prefix('^') {
+            Some(cue) => text.starts_with(cue) && stands_at(0, cue),
+            None => text.contains(cue) && text.match_indices(cue).any(|(at, _)| stands_at(at, cue)),
+        })
+    }
+
+    pub fn is_question(&self) -> bool {
+        self.0.ends_with(['?', '？']) && !self.has("^can you|^could you|^would you|^please")
+    }
+
+    /// How firmly the sentence binds later work. Zero if it does not.
+    pub fn rule_weight(&self) -> f32 {
+        match () {
+            () if self.is_question() || self.has(NOT_A_RULE) => 0.0,
+            () if self.has(STANDING_RULE) => 3.0,
+            () if self.has(RULE) => 1.0,
+            () => 0.0,
+        }
+    }
+
+    pub fn is_correction(&self) -> bool {
+        !self.is_question() && self.has(CORRECTION)
+    }
+
+    pub fn is_decision(&self) -> bool {
+        !self.is_question() && self.has(DECISION)
+    }
+
+    pub fn is_open_work(&self) -> bool {
+        self.has(OPEN_WORK)
+    }
+
+    pub fn is_assent(&self) -> bool {
+        self.has(ASSENT)
+    }
+}
+
+pub fn is_filler(word: &str) -> bool {
+    FILLER.split(' ').any(|filler| filler == word)
+}

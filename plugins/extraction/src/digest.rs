@@ -1,0 +1,141 @@
+//! All that is worth keeping of a conversation, before any of it is cut to fit.
+
+use std::collections::BTreeSet;
+
+use crate::contract::{IdentifierPolicy, Request, Role};
+use crate::prose::{self, clip, topics};
+use crate::ranking::{Ranked, Ranking, Source};
+use crate::tools::Action;
+use crate::{previous, turn};
+
+/// More than any budget can show. It bounds the work on a long span.
+const MAX_LINES: usize = 200;
+
+#[derive(Clone)]
+pub struct Line {
+    pub text: String,
+    pub weight: f32,
+}
+
+/// Oldest first.
+#[derive(Default, Clone)]
+pub struct Lines(pub Vec<Line>);
+
+/// The newest thing that the user asked for.
+#[derive(Default)]
+pub struct Latest {
+    pub request: String,
+    /// What the agent said and did for it.
+    pub progress: Lines,
+    pub changed: Vec<String>,
+    /// The reply that ended the turn. Without one, the request is open.
+    pub answer: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Digest<'a> {
+    pub(crate) goal: String,
+    pub(crate) latest: Latest,
+    pub(crate) rules: Lines,
+    pub(crate) decisions: Lines,
+    pub(crate) history: Lines,
+    pub(crate) open_work: Lines,
+    pub(crate) failures: Lines,
+    /// Each with how often it was changed, least recently changed first.
+    pub(crate) files: Vec<(String, usize)>,
+    pub(crate) commands: Vec<(String, usize)>,
+    /// What another summarizer wrote that fits no section here.
+    pub(crate) background: Lines,
+    pub(crate) on_focus: Lines,
+    pub(crate) focus: BTreeSet<String>,
+    pub(crate) identifiers: Option<Ranked<'a>>,
+}
+
+impl<'a> Digest<'a> {
+    pub fn of(request: &'a Request) -> Self {
+        let mut digest = Self { focus: request.focus.as_deref().map(topics).unwrap_or_default(), ..Self::default() };
+        previous::read(request.previous_summary.as_deref().unwrap_or_default(), &mut digest);
+        for turn in request.messages.chunk_by(|_, next| next.role != Role::User) {
+            turn::read(turn, &mut digest);
+        }
+        if !digest.focus.is_empty() {
+            digest.collect_focus(request);
+        }
+        if matches!(request.identifier_policy, IdentifierPolicy::Strict) {
+            digest.identifiers = Some(rank_names(request));
+        }
+        digest
+    }
+
+    /// The share of the focus that `text` is about.
+    pub(crate) fn relevance(&self, text: &str) -> f32 {
+        if self.focus.is_empty() {
+            return 0.0;
+        }
+        let text = text.to_lowercase();
+        self.focus.iter().filter(|topic| text.contains(*topic)).count() as f32 / self.focus.len() as f32
+    }
+
+    fn collect_focus(&mut self, request: &Request) {
+        for message in &request.messages {
+            let (speaker, weight, most) = match message.role {
+                Role::User => ("User", 1.5, 6),
+                Role::Assistant => ("Agent", 1.0, 4),
+                _ => ("Output", 0.4, 2),
+            };
+            let scored = prose::sentences(&message.text).map(|sentence| (self.relevance(sentence), sentence));
+            let found: Vec<_> =
+                scored.filter(|&(relevance, text)| relevance > 0.0 && prose::substance(text) > 20).take(most).collect();
+            for (relevance, sentence) in found {
+                self.on_focus.add(format!("{speaker}: {}", clip(sentence, 300)), weight * relevance * relevance);
+            }
+        }
+    }
+}
+
+fn rank_names(request: &Request) -> Ranked<'_> {
+    let mut ranking = Ranking::default();
+    ranking.carry(request.previous_summary.as_deref().unwrap_or_default());
+    // What merely scrolled by in an earlier part would fade before the last one ends.
+    let reads_output = request.part.number == request.part.total;
+    for message in &request.messages {
+        match (message.role, &message.tool_result) {
+            (Role::User, _) => ranking.text(Source::User, &message.text),
+            (Role::Assistant | Role::BranchSummary, _) => ranking.text(Source::Assistant, &message.text),
+            _ if !reads_output => {}
+            (_, Some(result)) => ranking.result(&result.call_id, &message.text),
+            _ => ranking.text(Source::Output, &message.text),
+        }
+        for call in &message.tool_calls {
+            ranking.call(&call.id, Action::of(call).path().map(String::from), &call.arguments);
+        }
+    }
+    ranking.finish()
+}
+
+impl Lines {
+    /// A line that is said again moves to the end.
+    pub fn add(&mut self, text: String, weight: f32) {
+        if text.is_empty() {
+            return;
+        }
+        self.0.retain(|line| !line.text.eq_ignore_ascii_case(&text));
+        self.0.push(Line { text, weight });
+        if self.0.len() > MAX_LINES {
+            // The first lines of a conversation set its terms, so they are the last to go.
+            let candidates = self.0.iter().enumerate().take(MAX_LINES / 2).skip(8);
+            let weakest =
+                candidates.min_by(|a, b| a.1.weight.total_cmp(&b.1.weight)).map_or(0, |(position, _)| position);
+            self.0.remove(weakest);
+        }
+    }
+}
+
+/// Adds `times` to the count of `name`, and makes it the most recent.
+pub fn tally(counts: &mut Vec<(String, usize)>, name: String, times: usize) {
+    let before = counts.iter().position(|(known, _)| *known == name).map_or(0, |position| counts.remove(position).1);
+    counts.push((name, before.saturating_add(times)));
+    if counts.len() > MAX_LINES {
+        counts.remove(0);
+    }
+}

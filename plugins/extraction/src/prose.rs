@@ -1,0 +1,131 @@
+//! Sentences and words, in scripts with and without spaces. "Chars" are UTF-16 units.
+
+use std::collections::BTreeSet;
+
+use crate::cues;
+
+/// No sentence worth quoting is further into a message than this.
+const MAX_SCANNED_CHARS: usize = 12_000;
+
+pub fn chars(text: &str) -> usize {
+    text.chars().map(char::len_utf16).sum()
+}
+
+pub fn head(text: &str, max_chars: usize) -> &str {
+    let mut used = 0;
+    let over = |&(_, c): &(usize, char)| {
+        used += c.len_utf16();
+        used > max_chars
+    };
+    text.char_indices().find(over).map_or(text, |(end, _)| &text[..end])
+}
+
+pub fn tail(text: &str, max_chars: usize) -> &str {
+    let mut used = 0;
+    let over = |&(_, c): &(usize, char)| {
+        used += c.len_utf16();
+        used > max_chars
+    };
+    text.char_indices().rfind(over).map_or(text, |(at, c)| &text[at + c.len_utf8()..])
+}
+
+/// Collapses whitespace, so that quoted text cannot pose as a heading.
+pub fn flat(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// One line within `max_chars`, cut between words so that no name is left half written.
+pub fn clip(text: &str, max_chars: usize) -> String {
+    let line = flat(head(text.trim_start(), max_chars.saturating_mul(4)));
+    if chars(&line) <= max_chars {
+        return line;
+    }
+    let start = head(&line, max_chars.saturating_sub(1));
+    format!("{}…", start.rfind(' ').filter(|&space| space > start.len() / 2).map_or(start, |space| &start[..space]))
+}
+
+/// Like `clip`, but keeps the end too, where a request has its conditions.
+pub fn quote(text: &str, max_chars: usize) -> String {
+    let whole = flat(head(text, max_chars.saturating_mul(4)));
+    if chars(&whole) <= max_chars && head(text, max_chars.saturating_mul(4)).len() == text.len() {
+        return whole;
+    }
+    let end = flat(tail(text, max_chars / 3));
+    let end = end.split_once(' ').filter(|(cut, _)| cut.len() < 40).map_or(end.as_str(), |(_, rest)| rest);
+    format!("{} {end}", clip(text, (max_chars - max_chars / 3).saturating_sub(1)))
+}
+
+/// The lines that a person wrote as prose: no code blocks, tables or rules.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let start = head(text, MAX_SCANNED_CHARS);
+    let end = tail(&text[start.len()..], MAX_SCANNED_CHARS / 4);
+    let mut in_code = false;
+    start.lines().chain(end.lines()).map(str::trim).filter(move |line| {
+        let is_fence = line.starts_with("```");
+        in_code ^= is_fence && line.matches("```").count() == 1;
+        let is_code = line.ends_with(['{', '}']) || line.ends_with(");") || line.starts_with(['|', '│', '$']);
+        !is_fence && !in_code && !is_code && line.chars().any(char::is_alphabetic)
+    })
+}
+
+/// A line without its Markdown bullet, number or heading marks.
+pub fn unmarked(line: &str) -> &str {
+    let line = line.trim();
+    let marked = line.split_once(' ').filter(|(mark, _)| {
+        let is_number = mark.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok());
+        is_number || mark.chars().all(|c| "#-*>•".contains(c))
+    });
+    marked.map_or(line, |(_, rest)| rest.trim_start())
+}
+
+pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    lines(text).filter(|line| !line.starts_with("# ") && !line.starts_with("##")).flat_map(|line| split(unmarked(line)))
+}
+
+/// The sentences of one line.
+pub fn split(mut line: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let rest = line;
+        let ends = |&(at, c): &(usize, char)| match c {
+            '。' | '！' | '？' | '।' => true,
+            '.' | '!' | '?' => {
+                let word = rest[..at].rsplit(' ').next().unwrap_or_default();
+                let is_abbreviation = c == '.'
+                    && (word.chars().count() <= 2 && word.chars().all(|c| c.is_ascii_digit() || c.is_uppercase())
+                        || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word));
+                rest[at + 1..].starts_with(' ') && !is_abbreviation
+            }
+            _ => false,
+        };
+        let end = rest.char_indices().find(ends).map_or(rest.len(), |(at, c)| at + c.len_utf8());
+        line = rest[end..].trim_start();
+        Some(&rest[..end]).filter(|sentence| !sentence.is_empty())
+    })
+}
+
+/// Thai, Chinese, Japanese and Korean, where a word's edges cannot be told from spaces.
+pub fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{0e00}'..='\u{0eff}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
+}
+
+/// Length as a reader feels it: a Chinese character says as much as three letters.
+pub fn substance(text: &str) -> usize {
+    head(text, 400).chars().map(|c| if is_unspaced(c) { 3 } else { 1 }).sum()
+}
+
+/// What a text is about: word stems, and pairs of characters where there are no spaces.
+pub fn topics(text: &str) -> BTreeSet<String> {
+    let letters: Vec<char> = text.to_lowercase().chars().collect();
+    let runs =
+        letters.chunk_by(|&a, &b| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(a) == is_unspaced(b));
+    let mut topics = BTreeSet::new();
+    for run in runs {
+        if is_unspaced(run[0]) {
+            topics.extend(run.windows(2).map(String::from_iter));
+        } else if run.len() >= 3 && !cues::is_filler(&String::from_iter(run)) {
+            let singular = run.strip_suffix(&['s']).filter(|_| run.len() > 3).unwrap_or(run);
+            topics.insert(singular.iter().take(6).collect());
+        }
+    }
+    topics
+}

@@ -1,0 +1,214 @@
+//! Taking in one turn: a user's message and all that followed it.
+
+use std::collections::HashMap;
+
+use crate::contract::{Message, Role};
+use crate::corrections;
+use crate::cues::Cues;
+use crate::digest::{Digest, Latest, tally};
+use crate::names::{self, Text};
+use crate::prose::{self, clip, quote, sentences, substance};
+use crate::tools::{Action, cause, only_looks, short_path};
+
+const REQUEST_CHARS: usize = 2400;
+const GOAL_CHARS: usize = 900;
+const SENTENCE_CHARS: usize = 280;
+/// Between a request and its outcome in the history.
+pub const ARROW: &str = "\" → ";
+pub const UNFINISHED: &str = "(no final reply)";
+const THEN: &str = " / then: ";
+
+/// `turn` lacks its user's message if it continues the previous summary's request.
+pub fn read(turn: &[Message], digest: &mut Digest) {
+    if turn[0].role == Role::User {
+        hear(&turn[0].text, digest);
+    }
+    let mut calls = HashMap::new();
+    for message in turn {
+        match message.role {
+            Role::Assistant => {
+                calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
+                read_reply(message, digest);
+            }
+            Role::Tool => {
+                if let Some((result, call)) =
+                    message.tool_result.as_ref().and_then(|result| Some((result, calls.get(&result.call_id)?)))
+                {
+                    let action = Action::of(call);
+                    read_outcome(&action, action.describe(call), result.is_error.then_some(&message.text), digest);
+                }
+            }
+            Role::Shell => digest.latest.progress.add(format!("The user ran {}", clip(&message.text, 160)), 0.5),
+            Role::BranchSummary => {
+                digest.background.add(format!("On a branch that was left: {}", clip(&message.text, 500)), 1.5)
+            }
+            Role::Custom | Role::Other => digest.background.add(clip(&message.text, 240), 0.5),
+            Role::User => {}
+        }
+    }
+}
+
+/// Takes in what the user said.
+pub fn hear(text: &str, digest: &mut Digest) {
+    let text = without_envelope(text);
+    if text.is_empty() {
+        return;
+    }
+    for sentence in sentences(text).filter(|sentence| substance(sentence) >= 10) {
+        let cues = Cues::of(sentence);
+        let replaced_weight = if cues.is_correction() { corrections::retract(sentence, digest) } else { 0.0 };
+        let weight = cues.rule_weight().max(replaced_weight);
+        if weight > 0.0 {
+            digest.rules.add(quote(sentence, SENTENCE_CHARS), weight);
+        } else if cues.is_decision() {
+            digest.decisions.add(format!("User: {}", clip(sentence, SENTENCE_CHARS)), 2.0);
+        }
+    }
+
+    // "Go on" and "yes" mean nothing without the request that they follow.
+    let latest = &mut digest.latest;
+    if is_nudge(text) && !latest.request.is_empty() {
+        let request = latest.request.split(THEN).next().unwrap_or_default();
+        latest.request = format!("{request}{THEN}{}", prose::flat(text));
+        if let Some(answer) = latest.answer.take() {
+            latest.progress.add(clip(&answer, 600), 3.0);
+        }
+        return;
+    }
+    let earlier = std::mem::replace(latest, Latest { request: quote(text, REQUEST_CHARS), ..Latest::default() });
+    file_away(earlier, digest);
+    if digest.goal.is_empty() && !is_nudge(text) {
+        digest.goal = quote(text, GOAL_CHARS);
+    }
+}
+
+/// OpenClaw's gateway puts the time in brackets before what the user wrote.
+fn without_envelope(text: &str) -> &str {
+    let text = text.trim();
+    let envelope = text.strip_prefix('[').and_then(|rest| rest.split_once("] "));
+    envelope
+        .filter(|(label, _)| label.len() < 100 && label.contains(':') && label.contains("20"))
+        .map_or(text, |(_, rest)| rest)
+}
+
+fn is_nudge(text: &str) -> bool {
+    let is_slash_command = text.starts_with('/') && text[1..].chars().all(char::is_alphabetic);
+    is_slash_command || substance(text) <= 3 || substance(text) <= 16 && Cues::of(text).is_assent()
+}
+
+/// Turns a request that a newer one has followed into a line of history.
+fn file_away(earlier: Latest, digest: &mut Digest) {
+    if is_nudge(&earlier.request) && earlier.changed.is_empty() {
+        return;
+    }
+    let mut outcome = match (&earlier.answer, earlier.progress.0.last()) {
+        (Some(answer), _) => clip(answer, 240),
+        (None, Some(step)) => format!("{UNFINISHED} {}", clip(&step.text, 120)),
+        (None, None) => UNFINISHED.into(),
+    };
+    if !earlier.changed.is_empty() {
+        outcome += &format!(" [changed {}]", clip(&earlier.changed.join(", "), 100));
+    }
+    let line = format!("\"{}{ARROW}{outcome}", quote(&earlier.request, 300));
+    let weight = history_weight(&line);
+    digest.history.add(line, weight);
+}
+
+/// Figures, names and changed files are what a later turn comes back for.
+pub fn history_weight(line: &str) -> f32 {
+    let (request, outcome) = line.split_once(ARROW).unwrap_or((line, ""));
+    let mut has_name = false;
+    names::scan(request, Text::Plain, &mut |_, _| has_name = true);
+    let signs = [
+        has_name,
+        request.contains(|c: char| c.is_ascii_digit()),
+        outcome.contains("[changed "),
+        substance(request) > 60,
+    ];
+    let base = if outcome.starts_with(UNFINISHED) { 0.6 } else { 1.0 };
+    base + 0.4 * signs.iter().filter(|&&sign| sign).count() as f32
+}
+
+fn read_reply(message: &Message, digest: &mut Digest) {
+    let ends_turn = message.tool_calls.is_empty();
+    if !ends_turn && let Some(answer) = digest.latest.answer.take() {
+        digest.latest.progress.add(clip(&answer, SENTENCE_CHARS), 1.5);
+    }
+    let text = message.text.trim();
+    if text.is_empty() || text == "NO_REPLY" || text == "HEARTBEAT_OK" {
+        return;
+    }
+    if ends_turn {
+        // What was open a few replies ago has been done or dropped.
+        digest.open_work.0.iter_mut().for_each(|line| line.weight -= 1.0);
+        digest.open_work.0.retain(|line| line.weight > 0.0);
+    }
+    for sentence in sentences(text).filter(|sentence| substance(sentence) >= 16 && !sentence.ends_with(':')) {
+        let cues = Cues::of(sentence);
+        if let Some(done) = sentence.strip_prefix("[x]") {
+            digest.open_work.0.retain(|line| !line.text.ends_with(done));
+        } else if cues.is_decision() {
+            digest.decisions.add(clip(sentence, SENTENCE_CHARS), if ends_turn { 1.2 } else { 0.6 });
+        } else if cues.is_open_work() && (ends_turn || sentence.starts_with('[')) {
+            digest.open_work.add(clip(sentence, SENTENCE_CHARS), 3.0);
+        }
+    }
+    let gist = gist(text);
+    if ends_turn {
+        digest.latest.answer = Some(gist);
+    } else {
+        // A line that ends in a colon only announces the call after it.
+        digest.latest.progress.add(clip(&gist, SENTENCE_CHARS), if gist.ends_with(':') { 0.7 } else { 1.2 });
+    }
+}
+
+/// A reply's prose on one line, without its opening pleasantry.
+fn gist(reply: &str) -> String {
+    let mut parts: Vec<_> = prose::lines(reply)
+        .map(|line| {
+            if line.starts_with('#') {
+                format!("{}:", prose::unmarked(line).trim_end_matches(':'))
+            } else {
+                line.into()
+            }
+        })
+        .collect();
+    if parts.is_empty() {
+        parts.push(reply.into());
+    }
+    let text = parts.join(" ").replace("**", "");
+    let opening = prose::split(&text)
+        .next()
+        .filter(|first| first.ends_with(['!', '！']) && substance(first) < 30 && first.len() < text.len());
+    quote(text[opening.map_or(0, str::len)..].trim_start(), 1600)
+}
+
+fn read_outcome(action: &Action, attempt: String, failure: Option<&String>, digest: &mut Digest) {
+    if matches!(action, Action::Run(command) if only_looks(command)) {
+        return;
+    }
+    let label = format!("{attempt} failed: ");
+    digest.failures.0.retain(|line| !line.text.starts_with(&label));
+    if let Some(output) = failure {
+        digest
+            .failures
+            .add(format!("{label}{}", cause(output)), if matches!(action, Action::Read(_)) { 0.5 } else { 1.0 });
+        digest.latest.progress.add(format!("{attempt} failed"), 0.8);
+        return;
+    }
+    match action {
+        Action::Change(path) => {
+            tally(&mut digest.files, clip(short_path(path), 120), 1);
+            let name = clip(names::base_name(path), 80);
+            if !digest.latest.changed.contains(&name) && digest.latest.changed.len() < 20 {
+                digest.latest.changed.push(name);
+            }
+        }
+        Action::Run(_) => {
+            digest.latest.progress.add(format!("Ran {attempt}"), 0.8);
+            tally(&mut digest.commands, attempt, 1);
+        }
+        Action::Other => digest.latest.progress.add(format!("Called {attempt}"), 0.8),
+        Action::Read(_) => {}
+    }
+}
