@@ -76,7 +76,7 @@ const fn cost(before: Class, class: Class) -> u8 {
         (_, Abugida) => 45,
         (_, Symbol) => 80,
         (_, Kana) => 72,
-        (_, Han) => 92,
+        (_, Han) => 87,
         (_, Hangul) => 78,
         (_, Emoji) => 180,
     }

@@ -67,7 +67,7 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
                     Kind::Address,
                 );
             }
-            ..=MAX_NAME_BYTES => classify(run, found),
+            3..=MAX_NAME_BYTES => classify(run, found),
             _ => {}
         }
         previous_run = run;

@@ -37,7 +37,7 @@ impl Model {
             let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
             let body =
                 timeout(endpoint.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &endpoint.scrub(&body)) });
+            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &endpoint.scrub_body(&body)) });
         }
         let mut reply = endpoint.read_reply(response, on_text).await?;
         reply.text = endpoint.scrub(&reply.text);
@@ -105,6 +105,11 @@ impl Endpoint {
             }
         }
         Ok(reply)
+    }
+
+    /// JSON is written anew first, since a server may have escaped characters of the key.
+    fn scrub_body(&self, body: &str) -> String {
+        self.scrub(&serde_json::from_str::<Value>(body).map_or_else(|_| body.into(), |json| json.to_string()))
     }
 
     fn scrub(&self, text: &str) -> String {
