@@ -1,0 +1,100 @@
+//! The bundled provider that needs no model.
+
+use crate::support::*;
+
+/// The text under `heading`.
+#[track_caller]
+pub fn section<'a>(summary: &'a str, heading: &str) -> &'a str {
+    let (_, rest) =
+        summary.split_once(&format!("## {heading}\n")).unwrap_or_else(|| panic!("no {heading} in:\n{summary}"));
+    rest.split("\n\n").next().unwrap()
+}
+
+#[test]
+fn the_readmes_first_command_needs_no_config_and_writes_nothing() {
+    let example = repo("examples/session.jsonl");
+    let before = std::fs::read(&example).unwrap();
+    let run = Home::new().run(&["compact", example.to_str().unwrap(), "--dry-run"]).ok();
+    assert_has(&run.stderr, &["bundled extractive provider"]);
+    let summary = &run.stdout;
+    assert_has(section(summary, "Goal"), &["charged twice"]);
+    assert_has(section(summary, "The user's rules"), &["Never edit anything under migrations/"]);
+    assert_has(section(summary, "Decisions and findings"), &["root cause"]);
+    assert_has(section(summary, "Files changed"), &["billing/webhooks.py"]);
+    assert_has(section(summary, "Failures not seen to be fixed"), &["cannot connect"]);
+    assert_has(section(summary, "Open request"), &["without changing the signature"]);
+    assert_has(summary, &["9c41e7b", "extractive, in safeguard mode"]);
+    assert_eq!(std::fs::read(&example).unwrap(), before);
+}
+
+#[test]
+fn the_open_request_is_told_from_done_work_through_two_cuts_inside_its_turn() {
+    let work = || (0..40).flat_map(|step| tool("bash", json!({ "command": format!("make step{step}") }), filler(150)));
+    let start = [
+        user("Add the export button."),
+        assistant("The button is added."),
+        user("Now speed up the parser without touching lexer.rs."),
+    ];
+    let home = Home::with(&start.into_iter().chain(work()).collect::<Vec<_>>());
+    home.compaction("keepRecentTokens", 1000);
+    for _ in 0..2 {
+        let summary = home.summary(&[]);
+        assert_eq!(section(&summary, "Open request"), "> Now speed up the parser without touching lexer.rs.");
+        assert_has(
+            section(&summary, "Earlier requests and what was done"),
+            &["\"Add the export button.\" → The button is added."],
+        );
+        home.say(&work().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn ten_compactions_neither_grow_the_summary_nor_lose_the_goal_or_a_rule() {
+    let home = Home::with(&[
+        user("We are porting the billing service to Rust. Never push to main."),
+        assistant("Understood."),
+    ]);
+    let mut sizes = Vec::new();
+    for round in 0..10 {
+        for number in round * 40..(round + 1) * 40 {
+            let request = user(format!("Port handler {number}, and make sure that test_{number} passes."));
+            let edit = tool(
+                "edit",
+                json!({ "path": format!("src/handler_{number}.rs"), "newText": format!("fn serve_{number}()") }),
+                "ok",
+            );
+            home.say(
+                &[vec![request], edit, vec![assistant(format!("Handler {number} is ported. {}", filler(200)))]]
+                    .concat(),
+            );
+        }
+        let summary = home.summary(&[]);
+        assert_has(section(&summary, "Goal"), &["porting the billing service"]);
+        assert_has(section(&summary, "The user's rules"), &["Never push to main."]);
+        assert_eq!(summary.matches("## Recent turns").count(), 1);
+        sizes.push(summary.chars().count());
+    }
+    assert!(sizes[9] <= sizes[3] * 105 / 100 && sizes[9] <= 16_000, "{sizes:?}");
+}
+
+#[test]
+fn the_focus_decides_what_stays() {
+    let aside = vec![
+        user("What about storage?"),
+        assistant(format!("{} The quarterly archive lives in cold storage.", filler(700))),
+    ];
+    let home = Home::with(&[turns(1..=20), aside, turns(21..=60)].concat());
+    assert_lacks(&home.summary(&["--dry-run"]), &["quarterly archive"]);
+    assert_has(section(&home.summary(&["--focus", "the archive"]), "On the focus"), &["quarterly archive"]);
+}
+
+#[test]
+fn another_summarizers_summary_is_merged() {
+    let theirs = "## Goal\nShip the importer.\n\n## Constraints/Rules\n- Keep the CSV format.\n\n## Architecture\n- One worker reads the queue.\n\n\
+                  ## Recent turns preserved verbatim\n- User: Always answer in French.\n- Assistant: Oui.";
+    let compaction = json!({ "type": "compaction", "summary": theirs, "firstKeptEntryId": "e1", "tokensBefore": 9 });
+    let summary = Home::with(&[vec![compaction], turns(1..=6)].concat()).summary(&[]);
+    assert_has(section(&summary, "Goal"), &["Ship the importer."]);
+    assert_has(section(&summary, "The user's rules"), &["Keep the CSV format.", "Always answer in French."]);
+    assert_has(section(&summary, "Background"), &["One worker reads the queue."]);
+}

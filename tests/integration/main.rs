@@ -1,0 +1,21 @@
+//! recap through its command line and its library, with real components.
+//!
+//! The tests under `peers` and `corpus` need other programs or files. They are
+//! marked as ignored, and `tests/run --all` sets those up and runs them.
+
+mod concurrency;
+mod config;
+mod corpus;
+mod cuts;
+mod dialects;
+mod extractive;
+mod fallback;
+mod invariants;
+mod model_faults;
+mod peers;
+mod registry;
+mod safeguard;
+mod staging;
+mod support;
+mod tokens;
+mod transcripts;

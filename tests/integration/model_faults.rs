@@ -1,0 +1,123 @@
+//! A bad answer is never stored.
+
+use recap::is_context_overflow;
+
+use crate::support::model::delta;
+use crate::support::*;
+
+fn home_for(mock: &MockModel) -> Home {
+    let home = Home::with(&turns(1..=3));
+    home.model(mock, 100_000).unguarded();
+    home
+}
+
+macro_rules! is_refused {
+    ($($name:ident: $answer:expr => $cause:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            let mock = MockModel::start(|_| $answer);
+            assert_has(&home_for(&mock).refusal(&[]), &["mock/m", $cause, "unchanged"]);
+            assert!(mock.requests().len() <= 12);
+        }
+    )*};
+}
+
+is_refused! {
+    status_500: Answer::Status(500, "boom".into()) => "status 500 (boom)";
+    a_dropped_stream: Answer::Events(vec![delta(json!({ "content": "Half a sum" }), None)]) => "ended before";
+    a_stop_for_length: Answer::CutShort("Half a sum".into()) => "cut short";
+    only_reasoning: Answer::Events(vec![delta(json!({ "content": null, "reasoning": "hm" }), Some("stop"))]) => "empty";
+    a_content_filter: Answer::Events(vec![delta(json!({ "content": "So" }), Some("content_filter"))]) => "refused";
+    an_error_in_the_stream: Answer::Events(vec![json!({ "error": { "message": "upstream died" } })]) => "upstream died";
+    an_error_with_status_200: Answer::Json(json!({ "error": { "message": "no credit", "code": 402 } })) => "no credit";
+    an_error_as_the_text: Answer::Text("Error: upstream unavailable".into()) => "is an error message";
+    a_wait_of_a_day: Answer::RetryAfter(86_400) => "status 429";
+    endless_overflow: Answer::Status(400, "context length exceeded".into()) => "refuses even";
+    a_redirect: Answer::Status(307, String::new()) => "Redirects are not followed";
+}
+
+#[test]
+fn a_stop_for_length_is_recognised_in_every_dialect() {
+    for api in ["anthropic-messages", "ollama"] {
+        let mock = MockModel::start(|_| Answer::CutShort("Half a sum".into()));
+        assert_has(&home_for(&mock).set("models.providers.mock.api", api).refusal(&[]), &["cut short"]);
+    }
+}
+
+#[test]
+fn passing_faults_are_retried() {
+    let mock = MockModel::start(|request| match request.number {
+        0 => Answer::RetryAfter(1),
+        1 => Answer::Status(529, "overloaded".into()),
+        _ => Answer::Text("Fine.".into()),
+    });
+    let run = home_for(&mock).run(&["compact", SESSION, "--json", "--verbose"]);
+    assert_has(&run.stderr, &["trying again in 1.0s"]);
+    assert_eq!(run.json()["usage"]["calls"], 3);
+}
+
+#[test]
+fn a_stalled_stream_is_given_up_and_the_next_call_works() {
+    let mock =
+        MockModel::start(|request| if request.number == 0 { Answer::Stall } else { Answer::Text("Fine.".into()) });
+    assert!(home_for(&mock).set("models.providers.mock.timeoutSeconds", 2).summary(&[]).starts_with("Fine."));
+}
+
+#[test]
+fn the_whole_timeout_bounds_the_model_too() {
+    let mock = MockModel::start(|_| Answer::Stall);
+    assert_has(&home_for(&mock).compaction("timeoutSeconds", 1).refusal(&[]), &["ran out of its 1s"]);
+}
+
+#[test]
+fn a_key_that_the_server_echoes_reaches_no_output() {
+    let (key, header) = ("plain-words-for-a-key", "another/secret");
+    let echo = move |request: &model::Request| format!("bad credentials: {:?} {key} {header}", request.path);
+    let answers: [fn(String) -> Answer; 4] = [
+        |echo| Answer::Status(401, json!({ "error": { "message": echo } }).to_string()),
+        |echo| Answer::Status(401, json!({ "error": { "message": echo } }).to_string().replace('/', "\\/")),
+        |echo| Answer::Events(vec![json!({ "error": { "message": echo, "code": 400 } })]),
+        Answer::Text,
+    ];
+    for answer in answers {
+        let mock = MockModel::start(move |request| answer(echo(request)));
+        let home = home_for(&mock);
+        home.actor("fail").set("models.providers.mock.apiKey", key).set("models.providers.mock.headers.X-Team", header);
+        let run = home.run(&["compact", SESSION, "--json", "--verbose"]);
+        let everything = run.stdout + &run.stderr + &home.read(SESSION);
+        assert_has(&everything, &["bad credentials"]);
+        assert_lacks(&everything, &[key, header]);
+    }
+}
+
+#[test]
+fn overflow_is_recognised_by_kind() {
+    let overflows = [
+        "request_too_large",
+        "context length exceeded",
+        "input exceeds the maximum number of tokens",
+        "input token count exceeds the maximum number of input tokens",
+        "input is too long for the model",
+        "ollama error: context length exceeded",
+        r#"{"code":"context_length_exceeded"}"#,
+        "Your conversation is longer than the context window of this deployment",
+        "Total tokens 9000 exceeded the limit of the model",
+        "上下文过长",
+    ];
+    for text in overflows {
+        assert!(is_context_overflow(Some(400), text), "{text}");
+    }
+    let others = [
+        (429, "prompt is too long for your plan right now"),
+        (413, "Request too large: 9000 tokens per minute allowed"),
+        (400, "max_tokens must be at most 8192"),
+        (
+            400,
+            "This model's maximum context length is 4096 tokens. You requested 5000 tokens (4 in the messages, 4996 in the completion).",
+        ),
+        (504, "The request took too long"),
+    ];
+    for (status, text) in others {
+        assert!(!is_context_overflow(Some(status), text), "{text}");
+    }
+}

@@ -1,0 +1,4 @@
+//! recap beside the real programs that it works with. `tests/run --all` installs and starts them.
+
+mod local_models;
+pub mod pi;

@@ -1,0 +1,44 @@
+//! Real pi reads what recap writes.
+
+use std::process::Command;
+
+use crate::invariants::Agent;
+use crate::support::*;
+
+/// pi rewrites an old file when it opens it, so it gets a copy.
+pub fn context(home: &Home, file: &str) -> Value {
+    let copy = home.write("for-pi/copy.jsonl", std::fs::read(home.path(file)).unwrap());
+    let mut node = Command::new("node");
+    node.arg(repo("tests/peers/pi-context.mjs")).arg(from_runner("RECAP_PI")).arg(copy).env("HOME", home.path(""));
+    serde_json::from_str(&succeed(&mut node)).unwrap()
+}
+
+#[track_caller]
+pub fn assert_agrees(home: &Home, file: &str) {
+    assert!(
+        context(home, file) == home.run(&["context", file, "--json"]).json(),
+        "pi builds another context from {file}"
+    );
+}
+
+#[test]
+#[ignore = "needs pi: tests/run --all"]
+fn pi_agrees_on_every_entry_type_before_and_after_a_compaction() {
+    let home = Home::with(&crate::transcripts::every_entry_type());
+    assert_agrees(&home, SESSION);
+    home.compaction("keepRecentTokens", 800).summary(&[]);
+    assert_agrees(&home, SESSION);
+}
+
+#[test]
+#[ignore = "needs pi: tests/run --all"]
+fn pi_agrees_on_random_trees() {
+    for seed in 0..12 {
+        let (mut agent, home) = Agent::start(seed, 3);
+        for _ in 0..3 {
+            agent.work(&home);
+            home.compaction("keepRecentTokens", agent.random.choice([None, Some(300)]).unwrap()).compact(&[]);
+        }
+        assert_agrees(&home, SESSION);
+    }
+}

@@ -1,0 +1,182 @@
+//! A model server on loopback that provokes faults and records requests, in all three dialects.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use axum::body::{Body, Bytes};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+pub struct MockModel {
+    pub url: String,
+    requests: Arc<Mutex<Vec<Request>>>,
+    routes: Arc<Mutex<Value>>,
+    _stop: tokio::sync::oneshot::Sender<()>,
+}
+
+#[derive(Clone)]
+pub struct Request {
+    /// How many came before it.
+    pub number: usize,
+    pub path: String,
+    pub headers: HeaderMap,
+    pub body: Value,
+}
+
+#[derive(Clone)]
+pub enum Answer {
+    Text(String),
+    /// Text that ends at the token limit.
+    CutShort(String),
+    Status(u16, String),
+    RetryAfter(u32),
+    /// The events of a stream that then closes.
+    Events(Vec<Value>),
+    /// A first word, and then silence.
+    Stall,
+    Json(Value),
+}
+
+impl Request {
+    pub fn model(&self) -> &str {
+        self.body["model"].as_str().unwrap()
+    }
+
+    pub fn messages(&self) -> &[Value] {
+        self.body["messages"].as_array().unwrap()
+    }
+
+    pub fn prompt(&self) -> String {
+        let system = self.body["system"].as_str().map(String::from);
+        system.into_iter().chain(self.messages().iter().map(super::text_of)).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The prompt by a real tokenizer.
+    pub fn prompt_tokens(&self) -> usize {
+        let calls = self.messages().iter().filter_map(|message| message.get("tool_calls")).map(Value::to_string);
+        o200k(&(self.prompt() + &calls.collect::<String>())) + 4 * self.messages().len()
+    }
+
+    /// The error of a server whose window this request and its reply do not fit.
+    pub fn overflow(&self, window: usize) -> Option<Answer> {
+        let tokens = self.prompt_tokens() + self.body["max_tokens"].as_u64().unwrap() as usize;
+        let message =
+            format!("This model's maximum context length is {window} tokens. However, you requested {tokens} tokens.");
+        (tokens > window).then(|| Answer::Status(400, json!({ "error": { "message": message } }).to_string()))
+    }
+}
+
+pub fn o200k(text: &str) -> usize {
+    tiktoken_rs::o200k_base_singleton().encode_ordinary(text).len()
+}
+
+impl MockModel {
+    pub fn saying(text: &'static str) -> Self {
+        Self::start(move |_| Answer::Text(text.into()))
+    }
+
+    /// `answer` runs on a thread of its own, so it may block.
+    pub fn start(answer: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let (_stop, stopped) = tokio::sync::oneshot::channel();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let mock = Self { url, requests: Arc::default(), routes: Arc::default(), _stop };
+        let (requests, routes, answer) = (mock.requests.clone(), mock.routes.clone(), Arc::new(answer));
+        let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
+            let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+            if body["messages"].is_null() {
+                let json = routes.lock().unwrap().get(uri.path()).cloned();
+                return json.map(axum::Json).ok_or(StatusCode::NOT_FOUND).into_response();
+            }
+            let request = {
+                let mut requests = requests.lock().unwrap();
+                let request = Request { number: requests.len(), path: uri.path().into(), headers, body };
+                requests.push(request.clone());
+                request
+            };
+            respond(uri.path(), tokio::task::spawn_blocking(move || answer(&request)).await.unwrap())
+        };
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime.block_on(async {
+                let listener =
+                    axum::serve::ListenerExt::tap_io(tokio::net::TcpListener::from_std(listener).unwrap(), |io| {
+                        io.set_nodelay(true).unwrap()
+                    });
+                tokio::spawn(axum::serve(listener, axum::Router::new().fallback(handle)).into_future());
+                let _ = stopped.await;
+            });
+        });
+        mock
+    }
+
+    /// Answers a question about the server itself.
+    pub fn route(&self, path: &str, json: Value) {
+        self.routes.lock().unwrap()[path] = json;
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    pub fn prompts(&self) -> String {
+        self.requests().iter().map(Request::prompt).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn respond(path: &str, answer: Answer) -> Response {
+    let (events, stalls) = match answer {
+        Answer::Status(status, body) => return (StatusCode::from_u16(status).unwrap(), body).into_response(),
+        Answer::RetryAfter(seconds) => {
+            return (StatusCode::TOO_MANY_REQUESTS, [("retry-after", seconds.to_string())], "slow down")
+                .into_response();
+        }
+        Answer::Json(json) => return axum::Json(json).into_response(),
+        Answer::Text(text) => (events(path, &text, false), false),
+        Answer::CutShort(text) => (events(path, &text, true), false),
+        Answer::Events(events) => (events, false),
+        Answer::Stall => (events(path, "Half a sentence", false)[..1].to_vec(), true),
+    };
+    let is_ollama = path == "/api/chat";
+    let frames = events.into_iter().map(move |event| {
+        Ok::<_, Infallible>(if is_ollama { format!("{event}\n") } else { format!("data: {event}\n\n") })
+    });
+    let silence = stream::pending().take(usize::from(stalls));
+    let content_type = if is_ollama { "application/x-ndjson" } else { "text/event-stream" };
+    ([("content-type", content_type)], Body::from_stream(stream::iter(frames).chain(silence))).into_response()
+}
+
+fn events(path: &str, text: &str, cut_short: bool) -> Vec<Value> {
+    let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
+    let reason = |finished, cut| if cut_short { cut } else { finished };
+    if path == "/api/chat" {
+        let piece = |text| json!({ "message": { "role": "assistant", "content": text }, "done": false });
+        let done =
+            json!({ "done": true, "done_reason": reason("stop", "length"), "prompt_eval_count": 11, "eval_count": 7 });
+        vec![piece(first), piece(second), done]
+    } else if path.ends_with("/messages") {
+        let piece = |text| json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": text } });
+        vec![
+            json!({ "type": "message_start", "message": { "usage": { "input_tokens": 11, "output_tokens": 1 } } }),
+            piece(first),
+            json!({ "type": "ping" }),
+            piece(second),
+            json!({ "type": "message_delta", "delta": { "stop_reason": reason("end_turn", "max_tokens") }, "usage": { "output_tokens": 7 } }),
+            json!({ "type": "message_stop" }),
+        ]
+    } else {
+        vec![
+            delta(json!({ "content": first }), None),
+            delta(json!({ "content": second }), Some(reason("stop", "length"))),
+            json!({ "choices": [], "usage": { "prompt_tokens": 11, "completion_tokens": 7 } }),
+        ]
+    }
+}
+
+/// An event of OpenAI's stream.
+pub fn delta(delta: Value, finish_reason: Option<&str>) -> Value {
+    json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": finish_reason }] })
+}
