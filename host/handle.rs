@@ -40,6 +40,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub fn new(config: Config) -> Arc<Self> {
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let config = Arc::new(config);
         Arc::new(Self { models: Models::new(config.clone()), config })
     }
@@ -50,15 +51,22 @@ impl Recap {
     pub fn new(source: ConfigSource) -> Result<Self> {
         let mut files = Vec::new();
         let config = Config::load(&source, &mut files)?;
-        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(Self::from_parts(source, config, files))
+    }
+
+    pub(crate) fn with_config(config: Config) -> Self {
+        Self::from_parts(ConfigSource::default(), config, Vec::new())
+    }
+
+    fn from_parts(source: ConfigSource, config: Config, config_files: Vec<PathBuf>) -> Self {
         let shared = Shared {
             source,
             setup: Setup::new(config).into(),
-            config_files: files.into(),
+            config_files: config_files.into(),
             registry: Registry::default(),
             subscribers: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), _watcher: None })
+        Self { shared: Arc::new(shared), _watcher: None }
     }
 
     /// Like [`Self::new`], and applies changes to plugins and the config from then on.
@@ -132,7 +140,6 @@ impl Shared {
         match loaded {
             Ok(config) if config.json == current.config.json => {}
             Ok(config) => {
-                config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
                 *self.setup.unpoisoned() = Setup::new(config);
                 self.emit(Event::ConfigReloaded);
             }

@@ -19,9 +19,11 @@
 //!
 //! Warnings and plugins' logs go to [`tracing`].
 
+mod authoring;
 mod cli;
 mod compaction;
 mod config;
+mod durable;
 mod error;
 mod event;
 mod handle;

@@ -2,6 +2,7 @@
 
 mod compact;
 mod context;
+mod logging;
 mod plugin;
 mod status;
 mod terminal;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::{ConfigSource, Recap};
+use logging::Shown;
 
 /// Compacts the conversations of LLM agents through sandboxed WebAssembly providers.
 #[derive(Parser)]
@@ -47,6 +49,9 @@ struct Options {
     /// Also show retries, reloads and plugins' logs
     #[arg(long, short, global = true)]
     verbose: bool,
+    /// Append the log to this file, or write it to stderr with `-`
+    #[arg(long, global = true, value_name = "FILE")]
+    log: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -81,7 +86,6 @@ impl Options {
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    terminal::start_logging(options.verbose);
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command, &options));
         // A compile that was cancelled cannot be interrupted, and must not hold up the exit.
@@ -99,6 +103,12 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+    let shown = match command {
+        _ if options.verbose => Shown::Everything,
+        Command::Plugin(plugin::Command::Dev(_)) => Shown::Plugins,
+        _ => Shown::Warnings,
+    };
+    logging::start(shown, options.log.as_deref())?;
     match command {
         Command::Compact(args) => compact::run(args, options).await,
         Command::Context(args) => context::run(args, options).await,

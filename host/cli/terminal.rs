@@ -1,17 +1,11 @@
 //! Writing to the terminal. Text from transcripts, plugins and servers is never let through as control codes.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use tracing::field::Field;
-use tracing::{Level, Subscriber};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
-use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::text::printable;
 use crate::{Event, Recap, Unpoisoned};
@@ -23,6 +17,10 @@ static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(text))
+}
+
+pub fn print_styled(text: &str, style: &console::Style) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", style.apply_to(printable(text)))
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
@@ -101,6 +99,14 @@ impl Spinner {
         }
     }
 
+    /// Names a step that may be silent for long, so that it is shown without a terminal too.
+    pub fn step(message: &str) {
+        match SPINNER.unpoisoned().clone().filter(|spinner| !spinner.is_hidden()) {
+            Some(spinner) => spinner.set_message(printable(message)),
+            None => _ = writeln!(io::stderr(), "{}", printable(message)),
+        }
+    }
+
     /// Lets any spinner show what `recap` is busy with.
     pub fn follow(recap: &Recap) {
         recap.subscribe(|event| {
@@ -119,18 +125,11 @@ impl Drop for Spinner {
     }
 }
 
-/// Shows recap's log as warnings and notes. Other crates' logs could hold headers, and stay off.
-pub fn start_logging(verbose: bool) {
-    let shown = Targets::new().with_target("recap", if verbose { Level::INFO } else { Level::WARN });
-    tracing_subscriber::registry().with(ForPeople.with_filter(shown)).init();
-}
-
-struct ForPeople;
-
-impl<S: Subscriber> Layer<S> for ForPeople {
-    fn on_event(&self, event: &tracing::Event, _: Context<S>) {
-        let mut text = String::new();
-        event.record(&mut |_: &Field, value: &dyn std::fmt::Debug| _ = write!(text, "{value:?}"));
-        if *event.metadata().level() <= Level::WARN { warning(&text) } else { note(&text) }
+/// Runs a command that goes on until Ctrl-C.
+pub async fn until_interrupted(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::select! {
+        biased;
+        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+        outcome = command => outcome,
     }
 }

@@ -11,7 +11,7 @@ use crate::compaction::{Span, cut, summary_tokens};
 use crate::config::CompactionConfig;
 use crate::message::Shape;
 use crate::text::{chars, thousands};
-use crate::transcript::{Context, Item, refuse_existing};
+use crate::transcript::{Context, Item};
 use crate::{CompactOptions, Error, ErrorKind, Event, Mode, Recap, Report, Result, Transcript, Trigger};
 
 /// How often the entry is written again because another process's line got in just before it.
@@ -34,8 +34,7 @@ impl Recap {
         };
         let mut transcript = job.in_time(opening).await?;
         transcript.warnings().iter().for_each(|warning| tracing::warn!("{}: {warning}", transcript.path().display()));
-        let window = job.in_time(async { Ok(job.setup.models.conversation_window().await) }).await?;
-        let budget = Budget::new(&job.setup.config.compaction, window.tokens);
+        let budget = job.budget().await?;
         job.compact(&mut transcript, budget, options.output.as_deref()).await
     }
 }
@@ -59,7 +58,7 @@ impl Job<'_> {
         output: Option<&Path>,
     ) -> Result<Report> {
         let output = output.filter(|_| !self.report.dry_run);
-        output.map(refuse_existing).transpose()?;
+        output.map(crate::durable::refuse_existing).transpose()?;
         let context = transcript.context()?;
         let cut = planned_cut(&context, &self.setup.config.compaction, budget, self.report.trigger);
         let items: Vec<&Item> = context.conversation().collect();

@@ -21,6 +21,7 @@ pub(crate) use file::planned_cut;
 pub(crate) use grant::LlmGrant;
 pub use report::{CompactOptions, Fallback, Report, Trigger};
 
+use crate::compaction::budget::Budget;
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::{Safeguard, Suffix};
 use crate::compaction::{Span, summary_tokens};
@@ -103,6 +104,11 @@ impl<'a> Job<'a> {
                 format!("the compaction ran out of its {limit:?} (agents.defaults.compaction.timeoutSeconds)"),
             ))
         })
+    }
+
+    pub async fn budget(&self) -> Result<Budget> {
+        let window = self.in_time(async { Ok(self.setup.models.conversation_window().await) }).await?;
+        Ok(Budget::new(&self.setup.config.compaction, window.tokens))
     }
 
     /// Summarizes `span` within `max_chars`. `None` means that there is nothing to gain, and the report says why.

@@ -70,7 +70,14 @@ impl Job<'_> {
                 part: (done + 1, parts.len()),
                 ..request
             };
-            let text = plugin.summarize(request, settings.clone(), config.limits, &llm).await.outcome?;
+            let text = plugin.summarize(request, settings.clone(), config.limits, &llm).await.outcome.inspect_err(
+                |failure| {
+                    failure
+                        .backtrace
+                        .iter()
+                        .for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
+                },
+            )?;
             if is_error_text(&text) {
                 return Err(Failure::new(
                     FallbackKind::Error,

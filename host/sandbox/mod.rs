@@ -69,6 +69,8 @@ pub(crate) struct Failure {
     pub message: String,
     /// The guest's stack when it trapped, innermost first.
     pub backtrace: Vec<String>,
+    /// The provider said that the conversation is not of a kind that it handles.
+    pub declined: bool,
 }
 
 impl Failure {
@@ -76,7 +78,7 @@ impl Failure {
     pub fn new(kind: FallbackKind, message: impl fmt::Display) -> Self {
         let mut message = crate::text::printable(&crate::text::trim_middle(&message.to_string(), 3000));
         crate::secrets::mask(&mut message);
-        Self { kind, message, backtrace: Vec::new() }
+        Self { kind, message, backtrace: Vec::new(), declined: false }
     }
 
     pub fn load(message: impl fmt::Display) -> Self {

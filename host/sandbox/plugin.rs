@@ -208,6 +208,7 @@ fn check_contract(imports: &[String], exports: &[String]) -> Result<(), Failure>
 
 fn accept(returned: Result<String, provider::ProviderError>) -> Result<String, Failure> {
     use provider::ProviderError::{InvalidSettings, Other, Unsupported};
+    let declined = matches!(returned, Err(Unsupported(_)));
     let (kind, message) = match returned {
         Ok(summary) if summary.len() > MAX_SUMMARY_BYTES => {
             (FallbackKind::OutputTooLarge, format!("it returned {} bytes; a summary may take 1 MiB", summary.len()))
@@ -218,5 +219,5 @@ fn accept(returned: Result<String, provider::ProviderError>) -> Result<String, F
         Err(Unsupported(text)) => (FallbackKind::Error, format!("it does not support this conversation: {text}")),
         Err(Other(text)) => (FallbackKind::Error, format!("it returned an error: {text}")),
     };
-    Err(Failure::new(kind, message))
+    Err(Failure { declined, ..Failure::new(kind, message) })
 }

@@ -1,6 +1,6 @@
 //! Adding entries, durably and without disturbing another writer.
 
-use std::fs::{self, File, Permissions};
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -11,7 +11,7 @@ use super::Transcript;
 use super::source::{MAX_LINE_BYTES, Source};
 use crate::error::IoContext;
 use crate::message::Key;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Transcript {
     /// An entry in this file's version that follows `parent` and has `fields`.
@@ -106,7 +106,7 @@ impl Transcript {
             Source::File(file) => file.metadata().cannot("inspect", &self.path)?.permissions().mode() & 0o666 | 0o600,
             Source::Memory(_) => 0o600,
         };
-        create_whole(path, mode, write)
+        crate::durable::create(path, mode, write)
     }
 }
 
@@ -125,43 +125,4 @@ fn append_whole(file: &mut File, bytes: &[u8]) -> io::Result<u64> {
         file.set_len(start)?;
     }
     outcome.map(|()| start)
-}
-
-/// Creates `path` with all of its content or not at all. An existing file is never replaced.
-pub fn create_whole(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    refuse_existing(path)?;
-    stage(path, mode, write)
-        .and_then(|staged| Ok(staged.persist_noclobber(path)?))
-        .and_then(|_| File::open(folder(path))?.sync_all())
-        .cannot("write", path)
-}
-
-pub fn refuse_existing(path: &Path) -> Result<()> {
-    match fs::symlink_metadata(path) {
-        Ok(_) => Err(Error::new(
-            ErrorKind::Io,
-            format!("{} already exists. Remove it or choose another name", path.display()),
-        )),
-        Err(_) => Ok(()),
-    }
-}
-
-/// A synced temporary file beside `path`, ready to be renamed to it.
-pub(super) fn stage(
-    path: &Path,
-    mode: u32,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<tempfile::NamedTempFile> {
-    let staged = tempfile::Builder::new()
-        .prefix(".recap-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder(path))?;
-    let mut writer = io::BufWriter::new(staged.as_file());
-    write(&mut writer)?;
-    writer.into_inner()?.sync_all()?;
-    Ok(staged)
-}
-
-pub(super) fn folder(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

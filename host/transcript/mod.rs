@@ -18,7 +18,6 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use append::refuse_existing;
 pub(crate) use context::{Context, Item, milliseconds};
 use index::{Index, Kind};
 pub(crate) use loose::parse_value;
@@ -58,6 +57,11 @@ impl Transcript {
     /// What is wrong with the file, by line.
     pub fn warnings(&self) -> Vec<String> {
         self.context().map_or_else(|error| vec![error.to_string()], |context| self.warnings_in(&context))
+    }
+
+    /// A conversation that is no file. `name` is what messages call it.
+    pub(crate) fn in_memory(name: &Path, jsonl: Vec<u8>) -> Result<Self> {
+        Self::read(name, Source::Memory(jsonl))
     }
 
     /// Opens a session file for appending, once no other process holds it.

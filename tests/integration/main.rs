@@ -3,6 +3,8 @@
 //! The tests under `peers` and `corpus` need other programs or files. They are
 //! marked as ignored, and `tests/run --all` sets those up and runs them.
 
+mod authoring;
+mod capabilities;
 mod concurrency;
 mod config;
 mod corpus;
@@ -14,6 +16,7 @@ mod invariants;
 mod model_faults;
 mod peers;
 mod registry;
+mod reload;
 mod safeguard;
 mod staging;
 mod support;

@@ -3,6 +3,7 @@
 mod conversation;
 mod home;
 pub mod model;
+mod running;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 pub use conversation::*;
 pub use home::*;
 pub use model::{Answer, MockModel};
+pub use running::Running;
 pub use serde_json::{Value, json};
 
 pub fn repo(path: &str) -> PathBuf {

@@ -1,0 +1,58 @@
+//! The awkward requests that every provider meets sooner or later.
+
+use crate::ToolCall;
+use crate::message::{Message, Role, ToolResult};
+
+const USUAL_BUDGET: usize = 8000;
+
+pub struct Case {
+    pub name: &'static str,
+    pub messages: Vec<Message>,
+    pub previous_summary: Option<&'static str>,
+    pub focus: Option<&'static str>,
+    pub max_chars: usize,
+}
+
+pub fn all() -> Vec<Case> {
+    let case = |name, messages| Case { name, messages, previous_summary: None, focus: None, max_chars: USUAL_BUDGET };
+    let cjk = [
+        (Role::User, "请把配置里的端口改成 8443，不要动数据库。"),
+        (Role::Assistant, "ポートを 8443 に変更しました。🎉"),
+        (Role::User, "고마워요. 이제 테스트를 실행해 주세요."),
+    ];
+    let previous = "## Goal\nMove the importer to the new queue.\n\n## Constraints/Rules\n- Never edit migrations/.";
+    vec![
+        case("an ordinary chat", turns(3)),
+        case("no messages", Vec::new()),
+        case("tool calls only", (0..6).flat_map(tool_use).collect()),
+        case("CJK and emoji", cjk.map(|(role, text)| Message::new(role, text.repeat(40))).into()),
+        case("a large span", turns(1000)),
+        Case { previous_summary: Some(previous), focus: Some("the queue"), ..case("a previous summary", turns(2)) },
+        Case { max_chars: 200, ..case("a tiny budget", turns(20)) },
+    ]
+}
+
+fn turns(count: usize) -> Vec<Message> {
+    let turn = |number| {
+        let request = format!("Move importer step {number} to the new queue, and keep its tests passing.");
+        let reply = format!("Step {number} now runs from the queue, in src/import/step_{number}.rs.");
+        [&[Message::new(Role::User, request)], &tool_use(number)[..], &[Message::new(Role::Assistant, reply)]].concat()
+    };
+    (0..count).flat_map(turn).collect()
+}
+
+/// A call and its result. Every fifth fails.
+fn tool_use(number: usize) -> [Message; 2] {
+    let (id, is_error) = (format!("call_{number}"), number % 5 == 4);
+    let arguments = format!(r#"{{"path":"src/import/step_{number}.rs"}}"#);
+    let call = ToolCall { id: id.clone(), name: "read".into(), arguments };
+    let output = match is_error {
+        true => "error: no such file".into(),
+        false => format!("pub fn run_step_{number}(queue: &Queue) {{ queue.push(Job::Import); }}\n").repeat(24),
+    };
+    let result = ToolResult { call_id: id, tool_name: "read".into(), is_error, status: None };
+    [
+        Message { tool_calls: vec![call], ..Message::new(Role::Assistant, "") },
+        Message { tool_result: Some(result), ..Message::new(Role::Tool, output) },
+    ]
+}

@@ -1,0 +1,146 @@
+//! The author's loop: `plugin new`, `build`, `check` and `dev`.
+
+use std::process::Command;
+
+use crate::support::*;
+
+/// Gives a command of `home` the toolchains and registries of whoever runs the tests.
+pub fn with_tools(home: &Home, program: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(repo("scripts/with-wasm-target"));
+    command.arg("env").arg(format!("RECAP_CONFIG={}", home.source().file.unwrap().display()));
+    if program == "recap" {
+        command.arg(format!("XDG_CACHE_HOME={}", scratch("cache").display())).arg(env!("CARGO_BIN_EXE_recap"));
+    } else {
+        command.arg(program);
+    }
+    command.args(args).current_dir(home.path("")).env("CARGO_TARGET_DIR", scratch("scaffolds"));
+    command
+}
+
+/// The five minutes that every language promises. `checks` are run in the plugin's folder.
+pub fn scaffold_to_summary(language: &str, checks: &[&[&str]]) {
+    let (home, id) = (Home::with(&turns(1..=6)), format!("my-{language}"));
+    assert_has(&home.run(&["plugin", "new", &id, "--lang", language]).ok().stdout, &["recap plugin dev"]);
+    let built = succeed(&mut with_tools(&home, "recap", &["plugin", "build", &id, "--install", "--out", "out.wasm"]));
+    assert_has(&built, &[&format!("provider: \"{id}\"")]);
+    for check in checks {
+        succeed(with_tools(&home, check[0], &check[1..]).current_dir(home.path(&id)));
+    }
+    let checked = home.run(&["plugin", "check", "out.wasm", "--json"]).json();
+    assert!(checked["cases"].as_array().unwrap().iter().all(|case| case["overBudgetChars"] == 0), "{checked}");
+    home.compaction("provider", id.as_str()).summary(&[]);
+    home.say(&turns(7..=12));
+    let summary = home.summary(&[]);
+    assert_has(crate::extractive::section(&summary, "What the user asked for"), &["- @u1 ", "- @u12 "]);
+}
+
+/// Copies an example out of the checkout, then builds, installs and selects it.
+pub fn install_example(home: &Home, id: &str) {
+    succeed(Command::new("cp").arg("-RL").arg(repo("examples/providers").join(id)).arg(home.path("")));
+    succeed(&mut with_tools(home, "recap", &["plugin", "build", id, "--install"]));
+    home.run(&["plugin", "check", &format!(".recap/plugins/{id}.wasm")]).ok();
+    home.compaction("provider", id);
+}
+
+#[test]
+fn a_rust_scaffold_builds_checks_and_compacts() {
+    scaffold_to_summary(
+        "rust",
+        &[&["cargo", "test", "--quiet"], &["cargo", "clippy", "--all-targets", "--", "-Dwarnings"]],
+    );
+}
+
+#[test]
+fn the_rust_example_follows_its_settings_and_has_hooks() {
+    let home = Home::with(&turns(1..=6));
+    install_example(&home, "timeline");
+    let run = home.set("recap.plugins.timeline.settings.lineChars", 8).run(&["compact", SESSION, "--verbose"]).ok();
+    assert_has(&run.stdout, &["- User: @u1 Tell\n- Agent: @a1 the"]);
+    assert_has(&run.stderr, &["12 messages are about to be summarized", "timeline left"]);
+}
+
+#[test]
+fn a_scaffold_overwrites_nothing_and_needs_a_usable_id() {
+    let home = Home::new();
+    home.write("taken/notes.txt", "mine");
+    for (dir, cause) in [("taken", "not empty"), ("extractive", "reserved"), ("my provider", "only letters")] {
+        assert_has(&home.run(&["plugin", "new", dir]).failed(), &[cause]);
+    }
+    assert_has(&home.run(&["plugin", "build", "taken"]).failed(), &["recap plugin new"]);
+}
+
+#[test]
+fn a_missing_tool_gets_the_command_that_installs_it() {
+    for (language, fix) in [("rust", "rustup"), ("js", "install node"), ("python", "python3-venv")] {
+        let home = Home::new();
+        home.run(&["plugin", "new", "mine", "--lang", language]).ok();
+        let said = home.command(&["plugin", "build", "mine"]).env("PATH", home.path("")).finish().failed();
+        assert_has(&said, &["is not installed", fix]);
+    }
+}
+
+#[test]
+fn check_shows_a_panic_with_its_message_and_a_named_backtrace() {
+    let said = Home::new().actor("panic").run(&["plugin", "check", ".recap/plugins/actor.wasm"]).failed();
+    assert_has(
+        &said,
+        &["FAILED: no messages", "the plot was lost", "at actor::lose_the_plot", "peak memory", "needs llm"],
+    );
+}
+
+#[test]
+fn check_reports_output_logs_and_budgets_and_lends_a_stand_in_model() {
+    let home = Home::new();
+    let check = |script| home.actor(script).run(&["plugin", "check", ".recap/plugins/actor.wasm"]).ok().stdout;
+    assert_has(
+        &check("show"),
+        &["ok: a large span", "characters: shown in", "log: Request", "recap:compaction/llm@1.0.0"],
+    );
+    assert_has(&check("lines 100"), &["over max-chars"]);
+    assert_has(&check("ask 1"), &["answer would be here"]);
+    home.write("observer.wasm", guest("observer"));
+    assert_has(&home.run(&["plugin", "check", "observer.wasm"]).ok().stdout, &["ok: after-compaction"]);
+}
+
+#[test]
+fn check_explains_a_wrong_file_with_its_fix() {
+    let other_version =
+        r#"(component (instance $i) (export "recap:compaction/compaction-provider@2.0.0" (instance $i)))"#;
+    let no_functions = other_version.replace("2.0.0", "1.0.0");
+    let files = [
+        ("(module)", "wasm32-wasip2"),
+        (other_version, "version 1.0.0 of the WIT"),
+        ("(component)", "exports nothing"),
+        (&no_functions, "recap plugin new"),
+    ];
+    let home = Home::new();
+    for (source, fix) in files {
+        home.write("wrong.wasm", wat::parse_str(source).unwrap());
+        assert_has(&home.run(&["plugin", "check", "wrong.wasm"]).failed(), &[fix]);
+    }
+}
+
+#[test]
+fn dev_reruns_on_each_save_and_on_nothing_else() {
+    let home = Home::with(&turns(1..=6));
+    home.run(&["plugin", "new", "looped"]).ok();
+    // A build step that writes among the sources must not start the next build.
+    home.write("looped/build.rs", r#"fn main() { std::fs::write("src/stamp.txt", "built").unwrap(); }"#);
+    home.write("looped/src/stamp.txt", "built");
+    let (source, transcript) = (home.read("looped/src/lib.rs"), home.read(SESSION));
+    let mut dev =
+        Running::start(&mut with_tools(&home, "recap", &["plugin", "dev", "looped", "--transcript", SESSION]));
+    dev.wait_for(&["## What the user asked for\n- @u1", "Watching"]);
+
+    home.write("looped/src/lib.rs", source.replace("Role::User", "Role::Nobody"));
+    dev.wait_for(&["no variant", "the build failed", "Watching"]);
+    let edited = source
+        .replace("What the user asked for", "Asked")
+        .replace("let previous =", "println!(\"a log line\"); let previous =");
+    home.write("looped/src/lib.rs", edited);
+    dev.wait_for(&["-## What the user asked for\n+## Asked", "[looped] a log line", "Watching"]);
+
+    let ended = dev.signal(rustix::process::Signal::INT).end().ok();
+    assert_eq!(ended.stderr.matches("cargo build --release").count(), 4, "three builds, and one named in an error");
+    assert_eq!(home.read(SESSION), transcript);
+}

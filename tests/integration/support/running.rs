@@ -1,0 +1,92 @@
+//! A command that goes on running while a test talks to it.
+
+use std::io::{Read, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use rustix::process::Signal;
+
+use super::{Finished, interrupt, wait_until};
+
+pub struct Running {
+    child: Child,
+    /// Standard output, standard error, and both as they arrived.
+    said: Arc<Mutex<[Vec<u8>; 3]>>,
+    readers: Vec<JoinHandle<()>>,
+    seen: usize,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let said = Arc::<Mutex<[Vec<u8>; 3]>>::default();
+        let streams: [Box<dyn Read + Send>; 2] =
+            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        let read = |(index, mut stream): (usize, Box<dyn Read + Send>)| {
+            let said = said.clone();
+            std::thread::spawn(move || {
+                let mut buffer = [0; 8192];
+                while let Ok(len @ 1..) = stream.read(&mut buffer) {
+                    let mut said = said.lock().unwrap();
+                    said[index].extend(&buffer[..len]);
+                    said[2].extend(&buffer[..len]);
+                }
+            })
+        };
+        let readers = streams.into_iter().enumerate().map(read).collect();
+        Self { child, said, readers, seen: 0 }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn said(&self) -> String {
+        String::from_utf8_lossy(&self.said.lock().unwrap()[2]).into_owned()
+    }
+
+    /// Waits until each of `parts` has been said since the last wait. Returns all that was.
+    #[track_caller]
+    pub fn wait_for(&mut self, parts: &[&str]) -> String {
+        let mut new = String::new();
+        wait_until(&format!("it says {parts:?}"), || {
+            let has_ended = self.readers.iter().all(JoinHandle::is_finished);
+            new = String::from_utf8_lossy(&self.said.lock().unwrap()[2][self.seen..]).into_owned();
+            let found = parts.iter().all(|part| new.contains(part));
+            assert!(found || !has_ended, "it ended without saying {parts:?}:\n{}", self.said());
+            found
+        });
+        self.seen += new.len();
+        new
+    }
+
+    pub fn send(&mut self, line: &str) -> &mut Self {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        self
+    }
+
+    pub fn signal(&mut self, signal: Signal) -> &mut Self {
+        interrupt(&self.child, signal);
+        self
+    }
+
+    /// Closes its input and waits for it to end.
+    pub fn end(&mut self) -> Finished {
+        let code = self.child.wait().unwrap().code();
+        self.readers.drain(..).for_each(|reader| reader.join().unwrap());
+        let [stdout, stderr, _] =
+            self.said.lock().unwrap().clone().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Finished { code, stdout, stderr }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("The running command had said:\n{}", self.said());
+        }
+    }
+}
