@@ -1,7 +1,7 @@
-//! Writing a file so that it is there whole or not at all, whenever the process dies.
+//! Writing so that the result is there whole or not at all, whenever the process dies.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -21,6 +21,20 @@ pub fn create(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> io::
 pub fn replace(path: &Path, mode: u32, content: &[u8]) -> Result<()> {
     let staged = fs::create_dir_all(folder(path)).and_then(|()| stage(path, mode, |file| file.write_all(content)));
     staged.and_then(|staged| Ok(staged.persist(path)?)).and_then(|_| sync_folder(path)).cannot("write", path)
+}
+
+/// Appends all of `bytes` or none, and returns where they start.
+pub fn append(file: &mut File, bytes: &[u8]) -> io::Result<u64> {
+    // One `write`, unlike `write_all`, cannot let another process's line into the middle of ours.
+    let written = file.write(bytes)?;
+    let end = file.stream_position()?;
+    let start = end - written as u64;
+    let outcome = if written == bytes.len() { file.sync_data() } else { Err(io::ErrorKind::StorageFull.into()) };
+    if outcome.is_err() && file.metadata()?.len() == end {
+        // A torn line would swallow the next entry that the agent appends.
+        file.set_len(start)?;
+    }
+    outcome.map(|()| start)
 }
 
 pub fn refuse_existing(path: &Path) -> Result<()> {

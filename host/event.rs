@@ -18,6 +18,20 @@ pub enum Event {
     },
     /// A compaction was stored. Dry runs do not send this.
     AfterCompaction(Box<Report>),
+    /// A live conversation is about to save its notes and compact itself.
+    #[non_exhaustive]
+    AutoCompactionStarted {
+        /// Why.
+        trigger: Trigger,
+    },
+    /// That has ended.
+    #[non_exhaustive]
+    AutoCompactionEnded {
+        /// Whether a summary was stored.
+        completed: bool,
+        /// How often the conversation has been compacted.
+        compactions: usize,
+    },
     /// A provider failed.
     ProviderFailed(Fallback),
     /// What a compaction is busy with, in words for people.

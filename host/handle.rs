@@ -157,7 +157,7 @@ impl Shared {
             Event::ConfigReloaded => tracing::info!("reloaded the config"),
             Event::ReloadFailed { message } => tracing::warn!("{message}"),
             Event::ProviderFailed(fallback) => tracing::warn!("{fallback}"),
-            Event::BeforeCompaction { .. } | Event::AfterCompaction(_) => {}
+            _ => {}
         }
         let subscribers = self.subscribers.unpoisoned().clone();
         subscribers.iter().for_each(|subscriber| subscriber(&event));

@@ -17,6 +17,7 @@
 //! # }
 //! ```
 //!
+//! [`Recap::session`] runs a live conversation that compacts itself.
 //! Warnings and plugins' logs go to [`tracing`].
 
 mod authoring;
@@ -33,6 +34,7 @@ mod pipeline;
 mod registry;
 mod sandbox;
 mod secrets;
+mod session;
 mod summarizer;
 mod text;
 mod tokens;
@@ -51,6 +53,7 @@ pub use llm::{ModelUsage, Tool, is_context_overflow};
 pub use message::ToolCall;
 pub use pipeline::{CompactOptions, Fallback, Report, Trigger};
 pub use sandbox::FallbackKind;
+pub use session::{Reply, Session, SessionStatus};
 pub use tokens::estimate_tokens;
 pub use transcript::Transcript;
 

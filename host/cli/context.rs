@@ -1,18 +1,23 @@
 //! `recap context`.
 
+use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use super::{Options, terminal};
 use crate::Transcript;
-use crate::message::Message;
-use crate::text::printable;
-use crate::transcript::system_prompt;
+use crate::compaction::pruning::prune;
+use crate::message::{Message, Role};
+use crate::text::{count, printable, thousands};
+use crate::transcript::{Context, system_prompt};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// An OpenClaw or pi transcript
     file: PathBuf,
+    /// Trim old tool results as contextPruning would
+    #[arg(long)]
+    pruned: bool,
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
@@ -20,10 +25,18 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let context = transcript.context()?;
     transcript.warnings_in(&context).iter().for_each(|warning| terminal::warning(warning));
 
+    let pruned = if args.pruned { pruned_texts(&transcript, &context, options).await? } else { HashMap::new() };
+
     // A message at a time, so that a context of any size takes little memory.
     let mut out = BufWriter::new(io::stdout().lock());
     if options.json {
-        let rest = context.items.iter().map(|item| transcript.message_json(item));
+        let rest = context.items.iter().map(|item| {
+            let mut message = transcript.message_json(item)?;
+            if let Some(text) = pruned.get(&item.entry) {
+                message["content"] = serde_json::json!([{ "type": "text", "text": text }]);
+            }
+            crate::Result::<_>::Ok(message)
+        });
         write!(out, "[")?;
         for (position, message) in context.leading_messages().into_iter().map(Ok).chain(rest).enumerate() {
             write!(out, "{}\n{}", if position == 0 { "" } else { "," }, message?)?;
@@ -39,11 +52,40 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         for item in context.conversation() {
             let message = transcript.message(item)?;
             if !message.hidden {
-                write_block(&mut out, &message.label(), &body(&message))?;
+                write_block(
+                    &mut out,
+                    &message.label(),
+                    &pruned.get(&item.entry).cloned().unwrap_or_else(|| body(&message)),
+                )?;
             }
         }
     }
     Ok(out.flush()?)
+}
+
+/// The new text of each entry that pruning changes.
+async fn pruned_texts(
+    transcript: &Transcript,
+    context: &Context,
+    options: &Options,
+) -> anyhow::Result<HashMap<usize, String>> {
+    let setup = options.recap()?.setup();
+    let (config, window) = (&setup.config.live.pruning, setup.models.conversation_window().await.tokens);
+    let items: Vec<_> = context.conversation().collect();
+    let summary = context.summary().map(|summary| Message::new(Role::User, summary));
+    let first = usize::from(summary.is_some());
+    let mut messages: Vec<_> = summary.into_iter().chain(transcript.messages(&items)?).collect();
+    let tokens = |messages: &[Message]| messages.iter().map(Message::tokens).sum::<usize>();
+    let other_tokens = context.tokens().saturating_sub(tokens(&messages));
+    let changed = prune(&mut messages, other_tokens, window, config);
+    let (before, after) = (thousands(context.tokens()), thousands(other_tokens + tokens(&messages)));
+    let state =
+        if config.enabled { "" } else { " It is off until agents.defaults.contextPruning.mode is \"cache-ttl\"." };
+    terminal::note(&format!(
+        "Pruning trims {}: {before} → {after} tokens.{state}",
+        count(changed.len(), "tool result")
+    ));
+    Ok(changed.into_iter().map(|position| (items[position - first].entry, messages[position].text.clone())).collect())
 }
 
 fn write_block(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {

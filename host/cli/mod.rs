@@ -1,5 +1,7 @@
 //! The command line. Results go to stdout; progress, warnings and errors to stderr.
 
+mod chat;
+mod checkpoint;
 mod compact;
 mod context;
 mod logging;
@@ -62,6 +64,11 @@ enum Command {
     Context(context::Args),
     /// Show a transcript's size against the window, and where a cut would fall
     Status(status::Args),
+    /// Talk to a model in a conversation that compacts itself
+    Chat(chat::Args),
+    /// List or restore the states before compactions
+    #[command(subcommand)]
+    Checkpoint(checkpoint::Command),
     /// List, write and test plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -104,6 +111,7 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
     let shown = match command {
+        Command::Chat(_) => Shown::Warnings,
         _ if options.verbose => Shown::Everything,
         Command::Plugin(plugin::Command::Dev(_)) => Shown::Plugins,
         _ => Shown::Warnings,
@@ -113,6 +121,8 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Compact(args) => compact::run(args, options).await,
         Command::Context(args) => context::run(args, options).await,
         Command::Status(args) => status::run(args, options).await,
+        Command::Chat(args) => chat::run(args, options).await,
+        Command::Checkpoint(command) => checkpoint::run(command, options),
         Command::Plugin(command) => plugin::run(command, options).await,
     }
 }

@@ -16,7 +16,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
 pub fn print(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", printable(text))
+    beside_spinner(|| writeln!(io::stdout(), "{}", printable(text)))
 }
 
 pub fn print_styled(text: &str, style: &console::Style) -> io::Result<()> {
@@ -60,7 +60,10 @@ pub fn error(text: &str) {
 }
 
 fn to_stderr(line: &str) {
-    let write = || _ = writeln!(io::stderr(), "{line}");
+    let _ = beside_spinner(|| writeln!(io::stderr(), "{line}"));
+}
+
+fn beside_spinner(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     match SPINNER.unpoisoned().clone() {
         Some(spinner) => spinner.suspend(write),
         None => write(),

@@ -37,6 +37,17 @@ impl Budget {
         self.window - self.reserve
     }
 
+    /// With less room than this for its reply, a request does not fit.
+    pub fn min_reply(&self) -> usize {
+        (self.window / 16).min(1024)
+    }
+
+    /// The room for the reply to a request of `tokens`, allowing for an estimate that is a little low.
+    pub fn reply_tokens(&self, tokens: usize) -> Option<usize> {
+        let left = self.window.checked_sub(tokens).filter(|&left| left >= self.min_reply())?;
+        Some(left.saturating_sub(tokens / 20).min(self.reserve.max(4 * self.min_reply())).max(self.min_reply()))
+    }
+
     /// An eighth of the window, in characters of the language that `span` is in.
     pub fn summary_chars(&self, setting: usize, span: &Span) -> usize {
         let samples = || span.messages.iter().rev().take(200).map(|message| head(&message.text, 500));

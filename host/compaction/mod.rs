@@ -6,6 +6,7 @@ pub mod cut;
 pub mod files;
 mod identifiers;
 mod names;
+pub mod pruning;
 mod ranking;
 pub mod safeguard;
 mod turns;
@@ -41,6 +42,14 @@ impl Span {
 /// What a summary costs as a message of the context.
 pub fn summary_tokens(summary: &str) -> usize {
     crate::tokens::PER_MESSAGE + crate::estimate_tokens(summary)
+}
+
+/// A summary as the user's message that leads a request.
+pub fn summary_message(summary: &str) -> String {
+    format!(
+        "This summary stands for the earlier part of our conversation:\n{}",
+        crate::text::tagged("summary", summary)
+    )
 }
 
 /// Whether a "summary" is an error report that a proxy or a provider passed off as text.

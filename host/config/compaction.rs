@@ -38,10 +38,12 @@ pub struct CompactionConfig {
     /// How many corrective retries a failed audit gets. `None` switches the audit off.
     pub audit_retries: Option<usize>,
     pub timeout: Duration,
+    /// Whether a compaction is followed by a successor transcript.
+    pub rotates: bool,
 }
 
 impl CompactionConfig {
-    pub fn read(section: Section) -> Result<Self> {
+    pub fn read(section: &Section) -> Result<Self> {
         let guard = section.section("qualityGuard")?;
         let retries = guard.integer("maxRetries", NOT_NEGATIVE)?.unwrap_or(1).min(3);
         let audit_retries = guard.flag("enabled")?.unwrap_or(true).then_some(retries);
@@ -55,7 +57,7 @@ impl CompactionConfig {
         };
 
         let modes = [("default", Mode::Default), ("safeguard", Mode::Safeguard)];
-        let config = Self {
+        Ok(Self {
             mode: section.choice("mode", &modes)?.unwrap_or(Mode::Safeguard),
             provider: section.text("provider")?,
             model: section.text("model")?,
@@ -68,18 +70,7 @@ impl CompactionConfig {
             recent_turns: section.integer("recentTurnsPreserve", 0..=12)?.unwrap_or(3),
             audit_retries,
             timeout: section.seconds("timeoutSeconds")?.unwrap_or(Duration::from_secs(900)),
-        };
-        section.finish(&[
-            "postIndexSync",
-            "thinkingLevel",
-            "enabled",
-            "midTurnPrecheck",
-            "postCompactionSections",
-            "memoryFlush",
-            "truncateAfterCompaction",
-            "maxActiveTranscriptBytes",
-            "notifyUser",
-        ]);
-        Ok(config)
+            rotates: section.flag("truncateAfterCompaction")?.unwrap_or(false),
+        })
     }
 }

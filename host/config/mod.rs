@@ -2,6 +2,7 @@
 
 mod compaction;
 mod file;
+mod live;
 mod models;
 mod plugins;
 mod section;
@@ -14,6 +15,7 @@ use serde_json::json;
 
 pub use compaction::Mode;
 pub(crate) use compaction::{CompactionConfig, IdentifierPolicy};
+pub(crate) use live::{LiveConfig, PruningConfig};
 pub(crate) use models::{ModelConfig, ModelsConfig, ServiceConfig};
 pub(crate) use plugins::{Limits, PluginConfig, PluginsConfig};
 pub(crate) use section::nearest;
@@ -64,6 +66,7 @@ pub(crate) struct Config {
     /// What was read, to tell whether reading again changed anything.
     pub json: serde_json::Value,
     pub compaction: CompactionConfig,
+    pub live: LiveConfig,
     pub models: ModelsConfig,
     pub plugins: PluginsConfig,
     pub window: Option<usize>,
@@ -99,8 +102,11 @@ impl Config {
         let defaults = root.section("agents")?.section("defaults")?;
         let recap = root.section("recap")?;
         let lock_patience = root.section("session")?.section("writeLock")?.integer("acquireTimeoutMs", NOT_NEGATIVE)?;
+        let section = defaults.section("compaction")?;
+        let compaction = CompactionConfig::read(&section)?;
         let mut config = Self {
-            compaction: CompactionConfig::read(defaults.section("compaction")?)?,
+            live: LiveConfig::read(&defaults, &section, &recap, compaction.rotates)?,
+            compaction,
             models: ModelsConfig::read(root, source.agent.as_deref())?,
             plugins: PluginsConfig::read(&recap, plugin_base)?,
             window: source.window,
@@ -110,6 +116,7 @@ impl Config {
             warnings: Vec::new(),
             json: serde_json::Value::Null,
         };
+        section.finish(&["postIndexSync", "thinkingLevel"]);
         recap.finish(&[]);
         if let Some(model) = &source.model {
             config.models.conversation = vec![model.clone()];

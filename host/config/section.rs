@@ -121,6 +121,22 @@ impl<'a> Section<'a> {
         Ok(self.number(key, 0.001..=1e7)?.map(Duration::from_secs_f64))
     }
 
+    /// A bare number counts minutes.
+    pub fn minutes(&self, key: &'a str) -> Result<Option<Duration>> {
+        self.parsed(key, r#"a number of minutes or a time such as "30s", "5m" or "1h""#, |text| {
+            match text.parse::<f64>() {
+                Ok(minutes) => Duration::try_from_secs_f64(minutes * 60.0).ok(),
+                Err(_) => text
+                    .parse::<jiff::Span>()
+                    .ok()?
+                    .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                    .ok()?
+                    .try_into()
+                    .ok(),
+            }
+        })
+    }
+
     /// A kilobyte is 1,024 bytes, as in OpenClaw.
     pub fn size(&self, key: &'a str) -> Result<Option<u64>> {
         let parse = |text: &str| parse_size::Config::new().with_binary().parse_size(text).ok();

@@ -53,6 +53,7 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
         ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|field| count(&usage[field]));
     reply.input_tokens = input.into_iter().flatten().reduce(|sum, tokens| sum + tokens).max(reply.input_tokens);
     reply.output_tokens = count(&usage["output_tokens"]).or(reply.output_tokens);
+    reply.cached_tokens = count(&usage["cache_read_input_tokens"]).unwrap_or(reply.cached_tokens);
 
     let delta = &event["delta"];
     for block in list(&event["content"]).chain([&event["content_block"], delta]) {

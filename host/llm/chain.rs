@@ -116,9 +116,8 @@ impl<'a> Chain<'a> {
                 let reply = model.send(Request { max_tokens, ..request }, &mut |text| shown |= show(text)).await;
                 let error = match reply.inspect(|reply| self.tally(model, reply, prompt_tokens)).and_then(&accept) {
                     Ok(accepted) => return Ok(accepted),
-                    Err(error) if shown || matches!(error.class, Class::Overflow | Class::CutShort) => {
-                        return Err(named(error));
-                    }
+                    Err(error) if shown => return Err(named(LlmError::permanent(error))),
+                    Err(error) if matches!(error.class, Class::Overflow | Class::CutShort) => return Err(named(error)),
                     Err(error) => error,
                 };
                 let has_fallback = position + 1 < self.links.len();

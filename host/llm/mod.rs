@@ -34,6 +34,10 @@ impl Tool {
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         Self { name: name.into(), description: description.into(), parameters }
     }
+
+    pub(crate) fn tokens(&self) -> usize {
+        crate::estimate_tokens(&openai::tool(self).to_string())
+    }
 }
 
 /// Messages of any role but assistant and tool are sent as the user's.
@@ -53,6 +57,8 @@ pub(crate) struct Reply {
     pub stop: Option<Stop>,
     pub input_tokens: Option<usize>,
     pub output_tokens: Option<usize>,
+    /// The part of the input that came from the prompt cache.
+    pub cached_tokens: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +88,6 @@ fn count(value: &Value) -> Option<usize> {
 }
 
 /// Servers that take arguments as an object refuse anything else.
-fn arguments_object(call: &ToolCall) -> Value {
+pub(crate) fn arguments_object(call: &ToolCall) -> Value {
     serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}))
 }

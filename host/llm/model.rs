@@ -64,6 +64,15 @@ impl Model {
         self.endpoint.as_ref().err()
     }
 
+    /// The dialect by OpenClaw's name for it.
+    pub fn api(&self) -> &'static str {
+        match self.endpoint.as_ref().map(|endpoint| endpoint.dialect) {
+            Ok(Dialect::Anthropic) => "anthropic-messages",
+            Ok(Dialect::Ollama) => "ollama",
+            _ => "openai-completions",
+        }
+    }
+
     /// A local server works on one request at a time, and a queued one would look stalled.
     pub fn default_concurrency(&self) -> usize {
         if self.endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_local) { 1 } else { 4 }

@@ -50,6 +50,8 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
     // Google repeats running totals in every chunk, so the last figure counts.
     reply.input_tokens = count(&event["usage"]["prompt_tokens"]).or(reply.input_tokens);
     reply.output_tokens = count(&event["usage"]["completion_tokens"]).or(reply.output_tokens);
+    reply.cached_tokens =
+        count(&event["usage"]["prompt_tokens_details"]["cached_tokens"]).unwrap_or(reply.cached_tokens);
     let choice = &event["choices"][0];
     let delta = choice.get("delta").unwrap_or(&choice["message"]);
     reply.text += string(&delta["content"]);

@@ -20,7 +20,7 @@ const MAX_APPENDS: usize = 20;
 impl Recap {
     /// Compacts the transcript at `path`, which no agent may have open.
     ///
-    /// The file gains one compaction entry. After an error, or if there is
+    /// The file gains one compaction entry, and with `truncateAfterCompaction` a successor. After an error, or if there is
     /// nothing to gain, it is unchanged.
     pub async fn compact(&self, path: impl AsRef<Path>, options: &CompactOptions) -> Result<Report> {
         let path = path.as_ref().to_owned();
@@ -42,8 +42,12 @@ impl Recap {
 /// How many of the conversation's messages a compaction would summarize.
 pub(crate) fn planned_cut(context: &Context, config: &CompactionConfig, budget: Budget, trigger: Trigger) -> usize {
     let shapes = shapes(context);
-    let is_hard_checkpoint = trigger == Trigger::Manual && config.keep_recent_tokens.is_none();
-    if is_hard_checkpoint { shapes.len() } else { cut::keeping(&shapes, budget.tail, budget.max_tail) }
+    let kept_tail = || cut::keeping(&shapes, budget.tail, budget.max_tail);
+    match trigger {
+        Trigger::Manual if config.keep_recent_tokens.is_none() => shapes.len(),
+        Trigger::Manual => kept_tail(),
+        _ => kept_tail().min(cut::unanswered(&shapes)),
+    }
 }
 
 fn shapes(context: &Context) -> Vec<&Shape> {
@@ -103,7 +107,15 @@ impl Job<'_> {
             Some(summary) => self.append(transcript, &plan, summary).await?,
         };
         if let Some(output) = output {
-            transcript.write_copy(output, transcript.bytes(), entry.as_slice())?;
+            transcript.write_copy(output, entry.as_slice())?;
+        }
+        if entry.is_some() && output.is_none() && !self.report.dry_run && self.setup.config.compaction.rotates {
+            match transcript.rotate() {
+                Ok(()) => self.report.transcript = Some(transcript.path().into()),
+                Err(error) => {
+                    tracing::warn!("the compaction is stored, but the conversation stays in its file: {error}")
+                }
+            }
         }
         Ok(self.finish(entry.and(summary).map(|summary| summary.text)).await)
     }

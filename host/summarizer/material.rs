@@ -115,6 +115,12 @@ pub fn chunks(blocks: Vec<Block>, max_tokens: usize) -> Vec<Vec<Block>> {
     chunks
 }
 
+/// The blocks that fit. The oldest are about to leave the context, so the newest give way.
+pub fn within(blocks: Vec<Block>, max_tokens: usize) -> Vec<Block> {
+    let pieces = blocks.into_iter().flat_map(|block| block.split(max_tokens / 4)).collect();
+    chunks(pieces, max_tokens).into_iter().next().unwrap_or_default()
+}
+
 pub fn present(blocks: &[Block]) -> String {
     let sections = blocks.chunk_by(|a, b| a.kind == b.kind).map(|run| {
         let tag = match run[0].kind {

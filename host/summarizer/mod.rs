@@ -4,7 +4,7 @@
 //! and the notes take its place, until one request can write the summary.
 
 mod audit;
-mod material;
+pub mod material;
 pub mod prompts;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -1,17 +1,19 @@
 //! Adding entries, durably and without disturbing another writer.
 
-use std::fs::File;
-use std::io::{self, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::Transcript;
+use super::index::Kind;
 use super::source::{MAX_LINE_BYTES, Source};
 use crate::error::IoContext;
 use crate::message::Key;
-use crate::{Error, Result};
+use crate::{Error, Result, durable};
+
+/// The `customType` of the entry that records a memory flush.
+pub const FLUSH_MARK: &str = "recap.memory-flush";
 
 impl Transcript {
     /// An entry in this file's version that follows `parent` and has `fields`.
@@ -56,6 +58,9 @@ impl Transcript {
     /// Appends `entries` in one write. Returns the offset at which they landed,
     /// which is past the known end if another process wrote first.
     pub(crate) fn append(&mut self, entries: &[Value]) -> Result<u64> {
+        if entries.is_empty() {
+            return Ok(self.bytes());
+        }
         let mut bytes = if self.ends_mid_line() { vec![b'\n'] } else { Vec::new() };
         for entry in entries {
             let line = entry.to_string();
@@ -69,7 +74,7 @@ impl Transcript {
             bytes.push(b'\n');
         }
         let offset = match &mut self.source {
-            Source::File(file) => append_whole(file, &bytes).cannot("append to", &self.path)?,
+            Source::File(file) => durable::append(file, &bytes).cannot("append to", &self.path)?,
             Source::Memory(stored) => {
                 stored.extend(bytes);
                 self.index.end
@@ -79,50 +84,55 @@ impl Transcript {
         Ok(offset)
     }
 
-    /// Writes what has been read of this transcript, then `entries`, to a new file.
-    pub(crate) fn write_copy(&self, path: &Path, end: u64, entries: &[Value]) -> Result<()> {
-        self.create_beside(path, |file| {
-            const CHUNK: u64 = 1 << 20;
-            let mut last = None;
-            for offset in (0..end).step_by(CHUNK as usize) {
-                let chunk = self.source.read(offset, CHUNK.min(end - offset) as usize)?;
-                last = chunk.last().copied();
-                file.write_all(&chunk)?;
+    /// Appends messages to the active branch in one write, so that a crash keeps all of them or none.
+    pub(crate) fn append_messages(&mut self, messages: Vec<Value>) -> Result<()> {
+        let mut entries: Vec<Value> = Vec::new();
+        for message in messages {
+            let mut entry = self.new_entry("message", self.leaf(), json!({ "message": message }))?;
+            if let Some(parent) = entries.last().and_then(|before| before.get("id")) {
+                entry["parentId"] = parent.clone();
             }
-            if last != Some(b'\n') {
+            entries.push(entry);
+        }
+        self.append(&entries).map(drop)
+    }
+
+    pub(crate) fn append_flush_mark(&mut self) -> Result<()> {
+        let entry = self.new_entry("custom", self.leaf(), json!({ "customType": FLUSH_MARK }))?;
+        self.append(&[entry]).map(drop)
+    }
+
+    /// Whether memory was flushed since the last compaction.
+    pub(crate) fn has_flush_mark(&self) -> Result<bool> {
+        let cycle = self.branch().take_while(|&position| !self.is_compaction(position));
+        for position in cycle.filter(|&position| matches!(self.index.entries[position].kind, Kind::Other)) {
+            if self.entry(position)?["customType"] == FLUSH_MARK {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Writes what has been read of this transcript, then `entries`, to a new file.
+    pub(crate) fn write_copy(&self, path: &Path, entries: &[Value]) -> Result<()> {
+        durable::create(path, self.mode()?, |file| {
+            self.source.copy(0..self.bytes(), file)?;
+            if self.ends_mid_line() {
                 writeln!(file)?;
             }
             entries.iter().try_for_each(|entry| writeln!(file, "{entry}"))
         })
     }
 
-    /// Creates a file that is no more readable than this transcript.
-    pub(super) fn create_beside(
-        &self,
-        path: &Path,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<()> {
-        let mode = match &self.source {
+    /// The permissions for a new file that is no more readable than this transcript.
+    pub(super) fn mode(&self) -> Result<u32> {
+        Ok(match &self.source {
             Source::File(file) => file.metadata().cannot("inspect", &self.path)?.permissions().mode() & 0o666 | 0o600,
             Source::Memory(_) => 0o600,
-        };
-        crate::durable::create(path, mode, write)
+        })
     }
 }
 
 pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
-}
-
-fn append_whole(file: &mut File, bytes: &[u8]) -> io::Result<u64> {
-    // One `write`, unlike `write_all`, cannot let another process's line into the middle of ours.
-    let written = file.write(bytes)?;
-    let end = file.stream_position()?;
-    let start = end - written as u64;
-    let outcome = if written == bytes.len() { file.sync_data() } else { Err(io::ErrorKind::StorageFull.into()) };
-    if outcome.is_err() && file.metadata()?.len() == end {
-        // A torn line would swallow the next entry that the agent appends.
-        file.set_len(start)?;
-    }
-    outcome.map(|()| start)
 }

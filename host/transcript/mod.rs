@@ -5,10 +5,13 @@
 mod append;
 mod context;
 mod index;
+mod lineage;
 mod lock;
 mod loose;
 mod record;
 mod source;
+mod store;
+mod successor;
 mod system;
 
 use std::fs::{self, File};
@@ -20,9 +23,11 @@ use serde_json::Value;
 
 pub(crate) use context::{Context, Item, milliseconds};
 use index::{Index, Kind};
+pub(crate) use lineage::Checkpoint;
 pub(crate) use loose::parse_value;
 use record::Record;
 use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
+pub(crate) use successor::{new_header, new_path};
 pub(crate) use system::prompt as system_prompt;
 
 use crate::error::IoContext;
@@ -70,7 +75,9 @@ impl Transcript {
         lock::exclude_recap(&file, path, patience).await?;
         lock::wait_for_openclaw(path, patience).await?;
         let path = path.to_owned();
-        crate::blocking(move || Self::read(&path, Source::File(file))).await
+        let transcript = crate::blocking(move || Self::read(&path, Source::File(file))).await?;
+        transcript.refuse_archive()?;
+        Ok(transcript)
     }
 
     pub(crate) async fn wait_for_openclaw(&self, patience: Duration) -> Result<()> {
@@ -144,6 +151,16 @@ impl Transcript {
         self.index.end
     }
 
+    /// The file's size just after the compaction that the context starts from.
+    pub(crate) fn bytes_at_last_compaction(&self) -> u64 {
+        let compaction = self.branch().find(|&position| self.is_compaction(position));
+        compaction.map(|position| &self.index.entries[position]).map_or(0, |entry| entry.offset + u64::from(entry.len))
+    }
+
+    fn is_file(&self) -> bool {
+        matches!(self.source, Source::File(_))
+    }
+
     pub(crate) fn leaf(&self) -> Option<usize> {
         self.index.leaf
     }
@@ -183,7 +200,7 @@ impl Transcript {
                 self.index.entries[position].line
             )
         });
-        self.index.warnings.list().chain(context.warnings.list()).chain(stray).collect()
+        self.index.warnings.list().chain(context.warnings.list()).chain(stray).chain(self.archive_notice()).collect()
     }
 
     fn line(&self, position: usize) -> Result<Vec<u8>> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 /// Lines with base64 images reach several megabytes.
@@ -26,6 +27,13 @@ impl Source {
         let mut bytes = vec![0; len];
         self.fill(offset, &mut bytes)?;
         Ok(bytes)
+    }
+
+    pub fn copy(&self, range: Range<u64>, target: &mut dyn io::Write) -> io::Result<()> {
+        let mut offsets = range.clone().step_by(BLOCK_BYTES);
+        offsets.try_for_each(|offset| {
+            target.write_all(&self.read(offset, BLOCK_BYTES.min((range.end - offset) as usize))?)
+        })
     }
 
     fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {

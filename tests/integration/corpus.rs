@@ -114,3 +114,37 @@ fn every_error_text_is_classified_rightly() {
         assert_eq!(recap::is_context_overflow(None, text), expected, "without its status: {row}");
     }
 }
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn a_successor_has_the_ids_and_parents_of_openclaws() {
+    let (home, old) = (Home::new(), "af85dd4d-09da-4054-9e8a-c474f97ad747.jsonl");
+    for name in [old, "sessions.json"] {
+        home.write(name, std::fs::read(path("openclaw/successor/1-before").join(name)).unwrap());
+    }
+    let cuts_there = |keep: &usize| {
+        let status = home.compaction("keepRecentTokens", *keep).run(&["status", old, "--json"]).json();
+        status["cut"]["firstKeptEntryId"] == "3b3df3b3"
+    };
+    (200..900).step_by(25).find(cuts_there).unwrap();
+    let report = home.compaction("truncateAfterCompaction", true).run(&["compact", old, "--json"]).json();
+    let links = |file: &str| {
+        let entries =
+            crate::rotation::entries(&home, file).into_iter().skip(1).take_while(|it| it["type"] != "compaction");
+        entries.map(|entry| format!("{} {}", entry["id"], entry["parentId"])).collect::<Vec<_>>()
+    };
+    let theirs = path("openclaw/successor/2-after/2026-12-25T17-11-08-928Z_c3434666-a2b2-4243-9b11-c807dd2b6e35.jsonl");
+    assert_eq!(links(text(&report["transcript"])), links(theirs.to_str().unwrap()));
+    assert_has(&home.read("sessions.json"), &[text(&report["transcript"])]);
+}
+
+#[test]
+#[ignore = "needs the corpus and pi: tests/run --all"]
+fn pi_builds_the_same_context_from_each_successor() {
+    for (name, _) in &TRANSCRIPTS[..4] {
+        let home = home(name);
+        let report = home.compaction("truncateAfterCompaction", true).compaction("keepRecentTokens", 5000).compact(&[]);
+        assert_ne!(report["transcript"], SESSION);
+        crate::peers::pi::assert_agrees(&home, text(&report["transcript"]));
+    }
+}

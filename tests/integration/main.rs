@@ -5,6 +5,7 @@
 
 mod authoring;
 mod capabilities;
+mod chat;
 mod concurrency;
 mod config;
 mod corpus;
@@ -13,11 +14,15 @@ mod dialects;
 mod extractive;
 mod fallback;
 mod invariants;
+mod memory;
 mod model_faults;
 mod peers;
+mod pruning;
 mod registry;
 mod reload;
+mod rotation;
 mod safeguard;
+mod session;
 mod staging;
 mod support;
 mod tokens;

@@ -65,3 +65,15 @@ fn the_guard_refuses_what_the_tiny_model_writes() {
     serve_from(&home, "LOCAL_OLLAMA_URL", "ollama", None);
     assert_has(&home.refusal(&[]), &["failed the quality guard", "lacks the headings"]);
 }
+
+#[test]
+#[ignore = "needs local models: tests/run --all"]
+fn chat_recovers_from_a_real_overflow() {
+    let home = Home::with(&story(24));
+    serve_from(&home, "LOCAL_LLAMA_URL", "openai-completions", Some(8192));
+    home.compaction("provider", "extractive").compaction("memoryFlush.enabled", false);
+    let run = crate::chat::chat(&home, &["--verbose"], &["Where did we sleep?"]).ok();
+    assert_has(&run.stdout, &["🧹 Auto-compaction complete"]);
+    assert_eq!(crate::session::triggers(&home)[0], "overflow");
+    assert_eq!(home.last_entry()["message"]["role"], "assistant");
+}

@@ -42,3 +42,15 @@ fn pi_agrees_on_random_trees() {
         assert_agrees(&home, SESSION);
     }
 }
+
+#[tokio::test]
+#[ignore = "needs pi: tests/run --all"]
+async fn pi_opens_the_transcripts_and_successors_of_a_live_conversation() {
+    let (home, _mock) = crate::session::served(4096, 4096);
+    home.compaction("truncateAfterCompaction", true);
+    crate::session::turn(&mut crate::session::open(&home).await, "Please look up this.", "found").await;
+    crate::chat::chat(&home, &[], &["Go on."; 40]).ok();
+    let files = crate::session::transcripts(&home);
+    assert!(files.len() > 2);
+    files.iter().for_each(|file| assert_agrees(&home, file));
+}

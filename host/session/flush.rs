@@ -1,0 +1,78 @@
+//! The memory flush: a silent turn that saves durable notes before a compaction.
+
+use std::time::Duration;
+
+use super::{Session, workspace};
+use crate::compaction::budget::Budget;
+use crate::llm::{Chain, Class};
+use crate::summarizer::material::{self, Block, Kind};
+use crate::summarizer::prompts::paragraphs;
+use crate::text::tagged;
+use crate::{Error, ErrorKind, Event, Result, secrets};
+
+const SYSTEM: &str = include_str!("prompts/flush-system.md").trim_ascii();
+const TASK: &str = include_str!("prompts/flush.md").trim_ascii();
+const NOTHING: &str = "NO_REPLY";
+const USUAL_SOFT_THRESHOLD: usize = 4000;
+const MAX_NOTES_TOKENS: usize = 4096;
+/// A user is waiting, and the compaction is still to come.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+impl Session {
+    pub(super) fn is_flush_due(&self, tokens: usize, budget: Budget) -> bool {
+        let config = self.recap.setup().config.clone();
+        let flush = &config.live.flush;
+        let soft = flush.soft_threshold_tokens.unwrap_or(USUAL_SOFT_THRESHOLD.min(budget.window / 16));
+        let grown = self.transcript.bytes() - self.transcript.bytes_at_last_compaction();
+        tokens + soft >= budget.threshold() || flush.force_at_bytes.is_some_and(|limit| grown >= limit)
+    }
+
+    /// Runs at most once between two compactions, and cannot fail.
+    pub(super) async fn flush(&mut self) {
+        let config = self.recap.setup().config.clone();
+        if !config.live.flush.enabled || self.transcript.has_flush_mark().unwrap_or(true) {
+            return;
+        }
+        self.recap.emit(Event::Progress("saving notes".into()));
+        let patience = PATIENCE.min(config.compaction.timeout);
+        let late = |_| Err(Error::new(ErrorKind::Timeout, format!("the model took over {patience:?}")));
+        let saved = tokio::time::timeout(patience, self.save_notes()).await.unwrap_or_else(late);
+        if let Err(error) = saved.and(self.transcript.refresh().and_then(|()| self.transcript.append_flush_mark())) {
+            tracing::warn!("the memory flush failed, and the conversation goes on without it: {error}");
+        }
+    }
+
+    async fn save_notes(&self) -> Result<()> {
+        let setup = self.recap.setup();
+        let (live, flush) = (&setup.config.live, &setup.config.live.flush);
+        let names = flush.model.as_ref().map_or(&setup.config.models.conversation[..], std::slice::from_ref);
+        let chain = Chain::new(&setup.models, names);
+        let context = self.transcript.context()?;
+        let mut messages = self.transcript.messages(&context.conversation().collect::<Vec<_>>())?;
+        messages.retain(|message| !message.hidden);
+        let system = flush.system_prompt.as_deref().unwrap_or(SYSTEM);
+
+        let mut window = chain.model().await?.window.tokens;
+        let answer = loop {
+            let summary = context.summary().map(|summary| Block::new(Kind::PreviousSummary, summary.into()));
+            let blocks = summary.into_iter().chain(material::conversation(&messages, window / 8)).collect();
+            let known = tagged("saved-notes", &workspace::recent_notes(live, window));
+            let mut material = paragraphs(&[&known, &material::present(&material::within(blocks, window * 5 / 8))]);
+            secrets::mask(&mut material);
+            let user = paragraphs(&[&material, flush.prompt.as_deref().unwrap_or(TASK)]);
+            match chain.complete(system, &user, MAX_NOTES_TOKENS.min(window / 8)).await {
+                Err(error) if error.class == Class::Overflow && window > 512 => {
+                    window = window.min(2 * crate::estimate_tokens(&user)) / 2
+                }
+                answer => break answer?,
+            }
+        };
+        let is_silence = |line: &&str| line.trim_matches(|c: char| !c.is_alphanumeric()) == NOTHING;
+        let mut notes = answer.lines().filter(|line| !is_silence(line)).collect::<Vec<_>>().join("\n");
+        secrets::mask(&mut notes);
+        match notes.trim() {
+            "" => Ok(()),
+            notes => workspace::append_notes(live, notes),
+        }
+    }
+}

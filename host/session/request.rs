@@ -1,0 +1,124 @@
+//! The next request: the context as a server will accept it, and its size.
+
+use serde_json::Value;
+
+use super::{Session, entries, workspace};
+use crate::compaction::budget::Budget;
+use crate::compaction::pruning::prune;
+use crate::compaction::summary_message;
+use crate::message::{Message, Role, ToolResult};
+use crate::summarizer::prompts::paragraphs;
+use crate::text::{chars, trim_middle};
+use crate::transcript::{Context, system_prompt};
+use crate::{Result, Tool, estimate_tokens};
+
+pub struct Prepared {
+    pub system: String,
+    pub messages: Vec<Message>,
+    pub tokens: usize,
+}
+
+impl Session {
+    /// What every request carries, however short the conversation is.
+    pub(super) fn fixed_tokens(&self) -> usize {
+        estimate_tokens(&self.system_prompt) + self.tools.iter().map(Tool::tokens).sum::<usize>()
+    }
+
+    pub(super) fn prepare(&mut self, budget: Budget) -> Result<Prepared> {
+        let config = self.recap.setup().config.clone();
+        let context = self.transcript.context()?;
+        let stored = self.transcript.system_message(&context)?.as_ref().map(system_prompt).unwrap_or_default();
+        let added = paragraphs(&[&stored, &workspace::reminders(&config.live, budget.window)]);
+        let other_tokens = self.fixed_tokens() + estimate_tokens(&added);
+
+        let summary = context.summary().map(|summary| Message::new(Role::User, summary_message(summary)));
+        let stored = self.transcript.messages(&context.conversation().collect::<Vec<_>>())?;
+        let mut messages = sendable(summary.into_iter().chain(stored), budget.window);
+
+        let last_reply = self.last_reply(&context)?;
+        if config.live.pruning.enabled {
+            if !is_cache_warm(&last_reply, config.live.pruning.ttl) {
+                self.pruned_messages = messages.len();
+            }
+            let end = self.pruned_messages.min(messages.len());
+            prune(&mut messages[..end], other_tokens, budget.window, &config.live.pruning);
+        }
+
+        let estimate = other_tokens + messages.iter().map(Message::tokens).sum::<usize>();
+        let since_reply = messages.iter().rev().take_while(|message| message.role != Role::Assistant);
+        let reported = reported_tokens(&last_reply) + since_reply.map(Message::tokens).sum::<usize>();
+        // Some servers leave the cached part of a prompt out of their count.
+        let tokens = if reported_tokens(&last_reply) > 0 && reported >= estimate / 2 { reported } else { estimate };
+        Ok(Prepared { system: paragraphs(&[&self.system_prompt, &added]), messages, tokens })
+    }
+
+    /// The model's last message, unless a compaction has since made its figures stale.
+    fn last_reply(&self, context: &Context) -> Result<Value> {
+        let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
+        let current = reply.filter(|item| Some(item.entry) > context.boundary);
+        current.map_or(Ok(Value::Null), |item| self.transcript.message_json(item))
+    }
+}
+
+fn reported_tokens(reply: &Value) -> usize {
+    let count = |field: &str| reply["usage"][field].as_u64().map_or(0, |tokens| tokens.min(u32::MAX.into()) as usize);
+    let is_whole = reply["stopReason"] != "aborted" && reply["stopReason"] != "error";
+    let total = count("totalTokens").max(["input", "output", "cacheRead", "cacheWrite"].into_iter().map(count).sum());
+    if is_whole { total } else { 0 }
+}
+
+/// Pruning changes the start of a prompt, which throws a warm cache away.
+fn is_cache_warm(reply: &Value, ttl: std::time::Duration) -> bool {
+    let uses_cache = ["cacheRead", "cacheWrite"].iter().any(|field| reply["usage"][field].as_u64() > Some(0));
+    let age = reply["timestamp"].as_i64().map(|then| entries::now().saturating_sub(then));
+    uses_cache && age.is_some_and(|age| age < ttl.as_millis() as i64)
+}
+
+/// Servers refuse an empty message, a call with no result and a result with no call.
+fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Message> {
+    let mut messages = messages.filter(|message| !message.hidden).map(text_only).peekable();
+    let mut sent = Vec::new();
+    while let Some(mut message) = messages.next() {
+        if message.role == Role::Tool {
+            message =
+                Message::new(Role::Custom, format!("[{}] {}", message.label(), capped(&message.text, window / 4)));
+        }
+        let calls = message.tool_calls.clone();
+        if !message.text.trim().is_empty() || !calls.is_empty() {
+            sent.push(message);
+        }
+        let mut unanswered: Vec<_> = calls.iter().collect();
+        let answers = |unanswered: &[&crate::ToolCall], next: &Message| {
+            unanswered.iter().position(|call| next.tool_result.as_ref().is_some_and(|result| result.call_id == call.id))
+        };
+        while let Some(position) = messages.peek().and_then(|next| answers(&unanswered, next)) {
+            unanswered.remove(position);
+            // No output may crowd out the rest, or the turn could never fit.
+            sent.extend(
+                messages
+                    .next()
+                    .map(|result| Message { text: capped(&result.text, window * 3 / 10 / calls.len()), ..result }),
+            );
+        }
+        sent.extend(unanswered.into_iter().map(|call| Message {
+            tool_result: Some(ToolResult {
+                call_id: call.id.clone(),
+                tool_name: call.name.clone(),
+                is_error: true,
+                status: None,
+            }),
+            ..Message::new(Role::Tool, "The tool was interrupted, and gave no result.")
+        }));
+    }
+    sent
+}
+
+fn text_only(mut message: Message) -> Message {
+    message.text += &"\n[An image is not shown.]".repeat(message.images.len());
+    Message { images: Vec::new(), thinking: String::new(), ..message }
+}
+
+fn capped(text: &str, max_tokens: usize) -> String {
+    let fitting = crate::tokens::head(text, max_tokens);
+    if fitting.len() == text.len() { text.into() } else { trim_middle(text, chars(fitting)).into() }
+}
