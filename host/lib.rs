@@ -21,6 +21,7 @@
 //! Warnings and plugins' logs go to [`tracing`].
 
 mod authoring;
+mod bridges;
 mod cli;
 mod compaction;
 mod config;
@@ -34,6 +35,7 @@ mod pipeline;
 mod registry;
 mod sandbox;
 mod secrets;
+mod server;
 mod session;
 mod summarizer;
 mod text;

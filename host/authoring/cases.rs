@@ -1,7 +1,7 @@
 //! The awkward requests that every provider meets sooner or later.
 
-use crate::ToolCall;
 use crate::message::{Message, Role, ToolResult};
+use crate::{ToolCall, Transcript};
 
 const USUAL_BUDGET: usize = 8000;
 
@@ -11,6 +11,11 @@ pub struct Case {
     pub previous_summary: Option<&'static str>,
     pub focus: Option<&'static str>,
     pub max_chars: usize,
+}
+
+/// A short coding run.
+pub fn sample() -> crate::Result<Transcript> {
+    Transcript::in_memory("the sample conversation".as_ref(), include_bytes!("../../examples/session.jsonl").to_vec())
 }
 
 pub fn all() -> Vec<Case> {

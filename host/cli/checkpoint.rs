@@ -6,8 +6,8 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::{Options, terminal};
+use crate::durable;
 use crate::transcript::{Checkpoint, new_path};
-use crate::{Transcript, durable};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -30,7 +30,7 @@ pub enum Command {
 
 pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
     let (Command::List { file } | Command::Restore { file, .. }) = &command;
-    let transcript = Transcript::open(file)?;
+    let transcript = options.open(file)?;
     transcript.archive_notice().iter().for_each(|notice| terminal::warning(notice));
     let checkpoints = transcript.checkpoints()?;
     let Command::Restore { checkpoint: wanted, output, .. } = &command else {

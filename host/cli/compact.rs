@@ -1,18 +1,23 @@
 //! `recap compact`.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{anyhow, bail};
+use anyhow::{anyhow, bail, ensure};
+use serde_json::Value;
 
 use super::Options;
 use super::terminal::{self, Spinner};
+use crate::pipeline::remote::{self, ArrayRequest, Choices};
 use crate::text::{count, thousands};
-use crate::{CompactOptions, Event, Mode, Report};
+use crate::{CompactOptions, Event, Mode, Recap, Report};
+
+const MAX_ARRAY_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An OpenClaw or pi transcript that no agent has open
+    /// An OpenClaw or pi transcript that no agent has open, or `-` for an OpenAI or Anthropic message array on stdin
     file: PathBuf,
     /// The provider to use instead of the configured one; `builtin` is the LLM summarizer
     #[arg(long, value_name = "ID")]
@@ -34,6 +39,9 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     if args.provider.is_none() && config.compaction.provider.is_none() && config.summary_models().is_empty() {
         terminal::note("No provider or model is configured, so the bundled extractive provider summarizes.");
     }
+    if args.file.as_os_str() == "-" {
+        return compact_array(&recap, args, options).await;
+    }
     let stored = Arc::new(OnceLock::new());
     recap.subscribe({
         let stored = stored.clone();
@@ -45,8 +53,13 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     });
     Spinner::follow(&recap);
 
-    let request =
-        CompactOptions { provider: args.provider, focus: args.focus, dry_run: args.dry_run, output: args.output };
+    let request = CompactOptions {
+        provider: args.provider,
+        focus: args.focus,
+        dry_run: args.dry_run,
+        output: args.output,
+        session: options.session.clone(),
+    };
     let spinner = Spinner::start("compacting");
     let report = tokio::select! {
         biased;
@@ -62,6 +75,33 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     };
     drop(spinner);
     if options.json { terminal::print_json(&report) } else { Ok(print(&report)?) }
+}
+
+/// Prints what it read, a bare array or a whole request, with its messages compacted.
+async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::Result<()> {
+    ensure!(args.output.is_none(), "a message array goes to standard output. Redirect that instead of using --output");
+    let mut input = Vec::new();
+    std::io::stdin().take(MAX_ARRAY_BYTES + 1).read_to_end(&mut input)?;
+    ensure!(input.len() as u64 <= MAX_ARRAY_BYTES, "the input is over the limit of {} MiB", MAX_ARRAY_BYTES >> 20);
+    let mut json = remote::parse(&input)
+        .map_err(|error| anyhow!("{error}. Pass one message array, or a transcript by its path"))?;
+    let place = if json.is_array() { Some(&mut json) } else { json.get_mut("messages") };
+    let Some(Value::Array(messages)) = place else {
+        bail!("the input is neither a message array nor an object with `messages`")
+    };
+
+    let choices = Choices { provider: args.provider, focus: args.focus, ..Choices::default() };
+    let compacted =
+        recap.compact_array((std::mem::take(messages), choices, ArrayRequest::default()), args.dry_run).await?;
+    if options.json {
+        return terminal::print_json(&compacted);
+    }
+    terminal::note(&match &compacted.report.reason {
+        Some(reason) => format!("Nothing to gain: {reason}."),
+        None => format!("Tokens {}", tokens(&compacted.report)),
+    });
+    *messages = compacted.messages;
+    terminal::print_json(&json)
 }
 
 pub fn print(report: &Report) -> std::io::Result<()> {

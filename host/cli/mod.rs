@@ -1,20 +1,23 @@
 //! The command line. Results go to stdout; progress, warnings and errors to stderr.
 
+mod bridge;
 mod chat;
 mod checkpoint;
 mod compact;
 mod context;
+mod doctor;
 mod logging;
 mod plugin;
+mod serve;
 mod status;
 mod terminal;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::{ConfigSource, Recap};
+use crate::{ConfigSource, Recap, Transcript};
 use logging::Shown;
 
 /// Compacts the conversations of LLM agents through sandboxed WebAssembly providers.
@@ -45,6 +48,9 @@ struct Options {
     /// The conversation's window
     #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(256..))]
     window: Option<u32>,
+    /// The session to read when the file is OpenClaw's SQLite database
+    #[arg(long, global = true, value_name = "KEY")]
+    session: Option<String>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -69,6 +75,12 @@ enum Command {
     /// List or restore the states before compactions
     #[command(subcommand)]
     Checkpoint(checkpoint::Command),
+    /// Serve providers to other agents over HTTP
+    Serve(serve::Args),
+    /// Write the plugin that connects OpenClaw or pi to the server
+    Bridge(bridge::Args),
+    /// Check the config, the plugins, the model and the server
+    Doctor(doctor::Args),
     /// List, write and test plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -83,6 +95,10 @@ impl Options {
             agent: self.agent.clone(),
             window: self.window.map(|tokens| tokens as usize),
         }
+    }
+
+    fn open(&self, file: &Path) -> crate::Result<Transcript> {
+        Transcript::open_any(file, self.session.as_deref())
     }
 
     fn recap(&self) -> crate::Result<Recap> {
@@ -116,13 +132,17 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Plugin(plugin::Command::Dev(_)) => Shown::Plugins,
         _ => Shown::Warnings,
     };
-    logging::start(shown, options.log.as_deref())?;
+    let usual_log = matches!(command, Command::Serve(_)).then_some(Path::new("-"));
+    logging::start(shown, options.log.as_deref().or(usual_log))?;
     match command {
         Command::Compact(args) => compact::run(args, options).await,
         Command::Context(args) => context::run(args, options).await,
         Command::Status(args) => status::run(args, options).await,
         Command::Chat(args) => chat::run(args, options).await,
         Command::Checkpoint(command) => checkpoint::run(command, options),
+        Command::Serve(args) => serve::run(args, options).await,
+        Command::Bridge(args) => bridge::run(args, options),
+        Command::Doctor(args) => doctor::run(args, options).await,
         Command::Plugin(command) => plugin::run(command, options).await,
     }
 }

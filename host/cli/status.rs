@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Options, terminal};
+use crate::Trigger;
 use crate::compaction::budget::Budget;
 use crate::compaction::cut::split_turn;
 use crate::llm::Window;
 use crate::pipeline::planned_cut;
 use crate::text::{count, one_line, thousands};
-use crate::{Transcript, Trigger};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +59,7 @@ struct Cut {
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let setup = options.recap()?.setup();
     let config = &setup.config;
-    let transcript = Transcript::open(&args.file)?;
+    let transcript = options.open(&args.file)?;
     let context = transcript.context()?;
     let Window { tokens: window, source: window_source } = setup.models.conversation_window().await;
     let budget = Budget::new(&config.compaction, window);

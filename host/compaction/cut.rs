@@ -54,10 +54,10 @@ pub fn split_turn(shapes: &[&Shape], cut: usize) -> Option<usize> {
     continues.then(|| last(|role| role == Role::User).or_else(|| last(Role::starts_turn)).unwrap_or(0))
 }
 
-/// Where the part starts that the model has yet to answer: a request, or calls with their results.
+/// Where the part starts that is still under way: a request, or calls with any results.
 pub fn unanswered(shapes: &[&Shape]) -> usize {
     match shapes.last() {
-        Some(last) if last.role != Role::Assistant => back_to_legal(shapes, shapes.len() - 1),
+        Some(last) if last.role != Role::Assistant || !last.calls.is_empty() => back_to_legal(shapes, shapes.len() - 1),
         _ => shapes.len(),
     }
 }

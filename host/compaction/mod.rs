@@ -44,12 +44,16 @@ pub fn summary_tokens(summary: &str) -> usize {
     crate::tokens::PER_MESSAGE + crate::estimate_tokens(summary)
 }
 
+const SUMMARY_LEAD: &str = "This summary stands for the earlier part of our conversation:";
+
 /// A summary as the user's message that leads a request.
 pub fn summary_message(summary: &str) -> String {
-    format!(
-        "This summary stands for the earlier part of our conversation:\n{}",
-        crate::text::tagged("summary", summary)
-    )
+    format!("{SUMMARY_LEAD}\n{}", crate::text::tagged("summary", summary))
+}
+
+/// The summary in such a message, and what follows it. An array has no other place to mark one.
+pub fn summary_in(message: &str) -> Option<(&str, &str)> {
+    message.strip_prefix(SUMMARY_LEAD)?.strip_prefix("\n<summary>\n")?.split_once("\n</summary>")
 }
 
 /// Whether a "summary" is an error report that a proxy or a provider passed off as text.

@@ -38,12 +38,14 @@ pub struct CompactionConfig {
     /// How many corrective retries a failed audit gets. `None` switches the audit off.
     pub audit_retries: Option<usize>,
     pub timeout: Duration,
+    /// How many requests the built-in summarizer has under way at once.
+    pub concurrency: Option<usize>,
     /// Whether a compaction is followed by a successor transcript.
     pub rotates: bool,
 }
 
 impl CompactionConfig {
-    pub fn read(section: &Section) -> Result<Self> {
+    pub fn read(section: &Section, recap: &Section) -> Result<Self> {
         let guard = section.section("qualityGuard")?;
         let retries = guard.integer("maxRetries", NOT_NEGATIVE)?.unwrap_or(1).min(3);
         let audit_retries = guard.flag("enabled")?.unwrap_or(true).then_some(retries);
@@ -70,6 +72,7 @@ impl CompactionConfig {
             recent_turns: section.integer("recentTurnsPreserve", 0..=12)?.unwrap_or(3),
             audit_retries,
             timeout: section.seconds("timeoutSeconds")?.unwrap_or(Duration::from_secs(900)),
+            concurrency: recap.integer("summarizerConcurrency", 1..=64)?,
             rotates: section.flag("truncateAfterCompaction")?.unwrap_or(false),
         })
     }

@@ -9,6 +9,17 @@ use wildmatch::WildMatch;
 use super::section::{NOT_NEGATIVE, Section};
 use crate::Result;
 
+/// Under `agents.defaults`.
+pub const KEYS: [&str; 7] = [
+    "compaction.enabled",
+    "compaction.midTurnPrecheck",
+    "compaction.maxActiveTranscriptBytes",
+    "compaction.notifyUser",
+    "compaction.postCompactionSections",
+    "compaction.memoryFlush",
+    "contextPruning",
+];
+
 #[derive(Debug, Clone)]
 pub struct LiveConfig {
     pub auto_compacts: bool,

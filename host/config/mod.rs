@@ -18,8 +18,8 @@ pub(crate) use compaction::{CompactionConfig, IdentifierPolicy};
 pub(crate) use live::{LiveConfig, PruningConfig};
 pub(crate) use models::{ModelConfig, ModelsConfig, ServiceConfig};
 pub(crate) use plugins::{Limits, PluginConfig, PluginsConfig};
-pub(crate) use section::nearest;
 use section::{NOT_NEGATIVE, Section};
+pub(crate) use section::{nearest, parse_size};
 
 use crate::Result;
 
@@ -71,8 +71,6 @@ pub(crate) struct Config {
     pub plugins: PluginsConfig,
     pub window: Option<usize>,
     pub max_summary_chars: usize,
-    /// How many requests the built-in summarizer has under way at once.
-    pub concurrency: Option<usize>,
     pub lock_patience: Duration,
     pub warnings: Vec<String>,
 }
@@ -103,7 +101,7 @@ impl Config {
         let recap = root.section("recap")?;
         let lock_patience = root.section("session")?.section("writeLock")?.integer("acquireTimeoutMs", NOT_NEGATIVE)?;
         let section = defaults.section("compaction")?;
-        let compaction = CompactionConfig::read(&section)?;
+        let compaction = CompactionConfig::read(&section, &recap)?;
         let mut config = Self {
             live: LiveConfig::read(&defaults, &section, &recap, compaction.rotates)?,
             compaction,
@@ -111,7 +109,7 @@ impl Config {
             plugins: PluginsConfig::read(&recap, plugin_base)?,
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
-            concurrency: recap.integer("summarizerConcurrency", 1..=64)?,
+
             lock_patience: Duration::from_millis(lock_patience.unwrap_or(60_000) as u64),
             warnings: Vec::new(),
             json: serde_json::Value::Null,
@@ -131,6 +129,13 @@ impl Config {
     pub fn provider<'a>(&'a self, chosen: Option<&'a str>) -> Option<&'a str> {
         let default = self.summary_models().is_empty().then_some(crate::registry::EXTRACTIVE);
         chosen.or(self.compaction.provider.as_deref()).or(default)
+    }
+
+    /// The keys that are set and that only a live conversation reads.
+    pub fn live_only_keys(&self) -> Vec<String> {
+        let is_set =
+            |key: &&str| self.json["agents"]["defaults"].pointer(&format!("/{}", key.replace('.', "/"))).is_some();
+        live::KEYS.into_iter().filter(is_set).map(String::from).collect()
     }
 
     /// The models that may write a summary, in the order to try them.

@@ -137,10 +137,8 @@ impl<'a> Section<'a> {
         })
     }
 
-    /// A kilobyte is 1,024 bytes, as in OpenClaw.
     pub fn size(&self, key: &'a str) -> Result<Option<u64>> {
-        let parse = |text: &str| parse_size::Config::new().with_binary().parse_size(text).ok();
-        self.parsed(key, r#"a number of bytes or a size such as "20mb""#, parse)
+        self.parsed(key, r#"a number of bytes or a size such as "20mb""#, |text| parse_size(text).ok())
     }
 
     pub fn choice<T: Copy>(&self, key: &'a str, choices: &[(&str, T)]) -> Result<Option<T>> {
@@ -197,6 +195,11 @@ impl<'a> Section<'a> {
             self.warn(key, &format!("is not a known key, and is ignored{hint}"));
         }
     }
+}
+
+/// A kilobyte is 1,024 bytes, as in OpenClaw.
+pub fn parse_size(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::Config::new().with_binary().parse_size(text)
 }
 
 /// The name that `typo` most likely stands for.

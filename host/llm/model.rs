@@ -32,6 +32,8 @@ pub struct Model {
     pub name: String,
     pub window: Window,
     pub max_output_tokens: usize,
+    /// False if its server was asked about it and did not answer, so that the window may yet change.
+    pub was_reachable: bool,
     /// A model that cannot be called still has a window.
     pub(super) endpoint: Result<Endpoint, LlmError>,
 }
@@ -103,9 +105,8 @@ impl Models {
         if let Some(model) = self.resolved.unpoisoned().get(name) {
             return model.clone();
         }
-        let (model, is_settled) = self.resolve(&self.full_name(name)).await;
-        let model = Arc::new(model);
-        if is_settled {
+        let model = Arc::new(self.resolve(&self.full_name(name)).await);
+        if model.was_reachable {
             self.resolved.unpoisoned().insert(name.into(), model.clone());
         }
         model
@@ -123,8 +124,7 @@ impl Models {
         }
     }
 
-    /// Also says whether the result is final, which it is not while the server is unreachable.
-    async fn resolve(&self, name: &str) -> (Model, bool) {
+    async fn resolve(&self, name: &str) -> Model {
         let (service_id, model_id) = name.split_once('/').unwrap_or(("", name));
         let service_id = service_id.to_lowercase();
         let service = self.config.models.services.get(&service_id).cloned().unwrap_or_default();
@@ -139,13 +139,13 @@ impl Models {
             self.config.window.filter(|_| is_conversation_model).map(|tokens| Window { tokens, source: "--window" });
         let configured = configured.or(settings.window.map(|tokens| Window { tokens, source: "config" }));
         let is_hosted = service_id != "ollama" && catalog::service(&service_id).is_some();
-        let mut is_settled = true;
+        let mut was_reachable = true;
         let mut served = None;
         if let Ok(endpoint) = &mut endpoint
             && !(is_hosted && known.is_some())
         {
             let found = probe::inspect(endpoint, configured.is_none()).await;
-            is_settled = found.is_ok();
+            was_reachable = found.is_ok();
             served = found.unwrap_or_default().map(|served| match served {
                 probe::Served::Trained(tokens) if tokens > MAX_UNCONFIGURED_OLLAMA_WINDOW => {
                     Window { tokens: MAX_UNCONFIGURED_OLLAMA_WINDOW, source: "local cap" }
@@ -157,13 +157,13 @@ impl Models {
         let listed = known.filter(|_| !is_ollama).map(|(tokens, _)| Window { tokens, source: "known model" });
         let default =
             Window { tokens: if is_ollama { UNKNOWN_LOCAL_WINDOW } else { UNKNOWN_WINDOW }, source: "default" };
-        let model = Model {
+        Model {
+            was_reachable,
             name: name.into(),
             window: configured.or(served).or(listed).unwrap_or(default),
             max_output_tokens: settings.max_tokens.or(known.map(|(_, output)| output)).unwrap_or(UNKNOWN_OUTPUT_LIMIT),
             endpoint,
-        };
-        (model, is_settled)
+        }
     }
 
     fn endpoint(

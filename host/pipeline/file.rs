@@ -23,12 +23,12 @@ impl Recap {
     /// The file gains one compaction entry, and with `truncateAfterCompaction` a successor. After an error, or if there is
     /// nothing to gain, it is unchanged.
     pub async fn compact(&self, path: impl AsRef<Path>, options: &CompactOptions) -> Result<Report> {
-        let path = path.as_ref().to_owned();
+        let (path, session) = (path.as_ref().to_owned(), options.session.clone());
         let job = Job::new(self, Trigger::Manual, options);
         self.emit(Event::Progress(format!("reading {}", path.display())));
         let opening = async {
             match options.dry_run || options.output.is_some() {
-                true => crate::blocking(move || Transcript::open(path)).await,
+                true => crate::blocking(move || Transcript::open_any(&path, session.as_deref())).await,
                 false => Transcript::lock(&path, job.setup.config.lock_patience).await,
             }
         };
@@ -42,11 +42,23 @@ impl Recap {
 /// How many of the conversation's messages a compaction would summarize.
 pub(crate) fn planned_cut(context: &Context, config: &CompactionConfig, budget: Budget, trigger: Trigger) -> usize {
     let shapes = shapes(context);
-    let kept_tail = || cut::keeping(&shapes, budget.tail, budget.max_tail);
     match trigger {
-        Trigger::Manual if config.keep_recent_tokens.is_none() => shapes.len(),
-        Trigger::Manual => kept_tail(),
-        _ => kept_tail().min(cut::unanswered(&shapes)),
+        Trigger::Manual => manual_cut(&shapes, config, budget),
+        _ => cut::keeping(&shapes, budget.tail, budget.max_tail).min(cut::unanswered(&shapes)),
+    }
+}
+
+/// Without `keepRecentTokens` it is a hard checkpoint.
+pub(super) fn manual_cut(shapes: &[&Shape], config: &CompactionConfig, budget: Budget) -> usize {
+    config.keep_recent_tokens.map_or(shapes.len(), |_| cut::keeping(shapes, budget.tail, budget.max_tail))
+}
+
+pub(super) fn nothing_to_summarize(config: &CompactionConfig, budget: Budget) -> String {
+    match config.keep_recent_tokens {
+        Some(_) => {
+            format!("the messages all fit the kept tail of {} tokens (keepRecentTokens)", thousands(budget.tail))
+        }
+        None => "there are no new messages to summarize".into(),
     }
 }
 
@@ -64,7 +76,7 @@ impl Job<'_> {
         let output = output.filter(|_| !self.report.dry_run);
         output.map(crate::durable::refuse_existing).transpose()?;
         let context = transcript.context()?;
-        let cut = planned_cut(&context, &self.setup.config.compaction, budget, self.report.trigger);
+        let cut = planned_cut(&context, &self.rules, budget, self.report.trigger);
         let items: Vec<&Item> = context.conversation().collect();
         self.report.tokens_before = context.tokens();
         self.report.messages_kept = items.len();
@@ -87,13 +99,7 @@ impl Job<'_> {
         let summary = if span.has_content() || summary_must_shrink {
             self.summarize(span, max_chars).await?
         } else {
-            self.report.reason = Some(match cut < items.len() {
-                true => format!(
-                    "the messages all fit the kept tail of {} tokens (keepRecentTokens)",
-                    thousands(budget.tail)
-                ),
-                false => "there are no new messages to summarize".into(),
-            });
+            self.report.reason = Some(nothing_to_summarize(&self.rules, budget));
             None
         };
         self.report.messages_kept = items.len() - self.report.messages_summarized;
@@ -109,7 +115,7 @@ impl Job<'_> {
         if let Some(output) = output {
             transcript.write_copy(output, entry.as_slice())?;
         }
-        if entry.is_some() && output.is_none() && !self.report.dry_run && self.setup.config.compaction.rotates {
+        if entry.is_some() && output.is_none() && !self.report.dry_run && self.rules.rotates {
             match transcript.rotate() {
                 Ok(()) => self.report.transcript = Some(transcript.path().into()),
                 Err(error) => {

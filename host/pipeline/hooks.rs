@@ -39,7 +39,7 @@ impl Job<'_> {
         let plugin = match plugins.hooks.contains(id) {
             true => loading.await?,
             // The provider's own call reports why it does not load, and must not be outwaited.
-            false => match timeout_at(self.started + self.timeout / 2, loading).await {
+            false => match timeout_at(self.started + self.rules.timeout / 2, loading).await {
                 Ok(Ok(plugin)) if plugin.has_hooks() => plugin,
                 _ => return Ok(()),
             },

@@ -9,10 +9,10 @@ mod file;
 mod grant;
 mod hooks;
 mod provider;
+pub mod remote;
 mod report;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rayon::prelude::*;
 use tokio::time::{Instant, timeout_at};
@@ -25,6 +25,7 @@ use crate::compaction::budget::Budget;
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::{Safeguard, Suffix};
 use crate::compaction::{Span, summary_tokens};
+use crate::config::CompactionConfig;
 use crate::handle::Setup;
 use crate::llm::Chain;
 use crate::registry::BUILTIN;
@@ -42,7 +43,10 @@ pub(crate) struct Job<'a> {
     focus: Option<String>,
     pub may_fall_back: bool,
     pub suffix: Suffix,
-    pub timeout: Duration,
+    /// The config's rules, which a remote caller may override.
+    pub rules: CompactionConfig,
+    /// A summary smaller than this is accepted even if it saves nothing.
+    pub tolerated_tokens: usize,
     started: Instant,
     pub report: Report,
 }
@@ -84,7 +88,8 @@ impl<'a> Job<'a> {
             focus,
             may_fall_back: true,
             suffix: Suffix::All,
-            timeout: config.compaction.timeout,
+            rules: config.compaction.clone(),
+            tolerated_tokens: 0,
             started: Instant::now(),
             report,
             setup,
@@ -92,13 +97,13 @@ impl<'a> Job<'a> {
     }
 
     fn deadline(&self) -> Instant {
-        self.started + self.timeout
+        self.started + self.rules.timeout
     }
 
     /// Fails `work` when the whole compaction's time is up.
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         timeout_at(self.deadline(), work).await.unwrap_or_else(|_| {
-            let limit = self.timeout;
+            let limit = self.rules.timeout;
             Err(Error::new(
                 ErrorKind::Timeout,
                 format!("the compaction ran out of its {limit:?} (agents.defaults.compaction.timeoutSeconds)"),
@@ -108,21 +113,22 @@ impl<'a> Job<'a> {
 
     pub async fn budget(&self) -> Result<Budget> {
         let window = self.in_time(async { Ok(self.setup.models.conversation_window().await) }).await?;
-        Ok(Budget::new(&self.setup.config.compaction, window.tokens))
+        Ok(Budget::new(&self.rules, window.tokens))
     }
 
     /// Summarizes `span` within `max_chars`. `None` means that there is nothing to gain, and the report says why.
     pub async fn summarize(&mut self, span: Span, max_chars: usize) -> Result<Option<Summary>> {
         let replaced_tokens = span.tokens();
+        let max_tokens = replaced_tokens.max(self.tolerated_tokens);
         let (trigger, messages, tokens) = (self.report.trigger, span.messages.len(), self.report.tokens_before);
         let span = crate::blocking(move || without_secrets(span)).await;
         let config = &self.setup.config;
-        let safeguard = Safeguard::new(&span, &config.compaction, self.report.mode, self.suffix, max_chars);
+        let safeguard = Safeguard::new(&span, &self.rules, self.report.mode, self.suffix, max_chars);
         let request = SummaryRequest {
             messages: &span.messages,
             previous_summary: span.previous_summary.as_deref(),
-            instructions: &prompts::instructions(&config.compaction, self.report.mode),
-            identifier_policy: &config.compaction.identifier_policy,
+            instructions: &prompts::instructions(&self.rules, self.report.mode),
+            identifier_policy: &self.rules.identifier_policy,
             focus: self.focus.as_deref(),
             trigger,
             max_chars: safeguard.body_chars(),
@@ -133,12 +139,12 @@ impl<'a> Job<'a> {
         let ((), written) = tokio::join!(hooks, self.write_body(request, replaced_tokens, &chain));
         let (mut body, summarizer, fallback) = written?;
         secrets::mask(&mut body);
-        let assembled = safeguard.assemble(&body, replaced_tokens);
+        let assembled = safeguard.assemble(&body, max_tokens);
 
         self.report.usage = chain.usage();
         self.report.fallback = fallback;
         let new_tokens = summary_tokens(&assembled.text);
-        if new_tokens >= replaced_tokens {
+        if new_tokens >= max_tokens {
             let (new, replaced) = (thousands(new_tokens), thousands(replaced_tokens));
             self.report.reason = Some(format!("a summary of {new} tokens would replace only {replaced}"));
             return Ok(None);
@@ -163,7 +169,7 @@ impl<'a> Job<'a> {
         let progress = |step| self.recap.emit(Event::Progress(step));
         let builtin = || {
             self.in_time(async {
-                Ok(summarizer::summarize(chain, &self.setup.config, self.report.mode, request, &progress).await?)
+                Ok(summarizer::summarize(chain, &self.rules, self.report.mode, request, &progress).await?)
             })
         };
         let Some(id) = &self.provider else { return Ok((builtin().await?, BUILTIN.into(), None)) };

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Job, LlmGrant};
 use crate::Event;
@@ -19,7 +19,7 @@ const MAX_PART_BYTES: usize = 4 << 20;
 /// What a message costs a guest besides its text.
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 /// Headings alone can outweigh a span smaller than this, which is no fault of the provider.
-const MIN_TOKENS_TO_SHRINK: usize = 500;
+pub(super) const MIN_TOKENS_TO_SHRINK: usize = 500;
 
 impl Job<'_> {
     pub(super) async fn ask_provider(
@@ -34,6 +34,9 @@ impl Job<'_> {
             let share = self.deadline().saturating_duration_since(Instant::now()) / 2;
             let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
             timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
+        } else if !self.may_fall_back {
+            let late = format!("it used up the compaction's {:?}", self.rules.timeout);
+            timeout_at(self.deadline(), folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
         } else {
             folding.await?
         };

@@ -19,6 +19,8 @@ pub struct CompactOptions {
     pub dry_run: bool,
     /// Write a compacted copy to this new file instead.
     pub output: Option<PathBuf>,
+    /// The key of the session to read, if the path is OpenClaw's database. It needs `dry_run` or `output`.
+    pub session: Option<String>,
 }
 
 /// Why a compaction runs.

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::config::{Config, Mode};
+use crate::config::{CompactionConfig, Mode};
 use crate::llm::{Chain, Class, LlmError};
 use crate::sandbox::SummaryRequest;
 use crate::text::{count, printable, tagged, whole_lines};
@@ -34,12 +34,11 @@ const MAX_ROUNDS: usize = 12;
 
 pub async fn summarize(
     chain: &Chain<'_>,
-    config: &Config,
+    compaction: &CompactionConfig,
     mode: Mode,
     request: SummaryRequest<'_>,
     progress: &(dyn Fn(String) + Sync),
 ) -> Result<String, LlmError> {
-    let compaction = &config.compaction;
     let retries = compaction.audit_retries.filter(|_| mode == Mode::Safeguard);
     let audit = retries.map(|_| Audit::new(request.messages, request.identifier_policy));
     // Notes may have dropped them, and the audit must not ask for what the model cannot see.
@@ -50,7 +49,7 @@ pub async fn summarize(
     let focus = prompts::focus(request.focus);
     let stages = Stages {
         chain,
-        config,
+        compaction,
         progress,
         notes_task: paragraphs(&[prompts::NOTES, &prompts::guidance(compaction), &focus]),
         refused_at: AtomicUsize::new(usize::MAX),
@@ -87,7 +86,7 @@ pub async fn summarize(
 
 struct Stages<'a> {
     chain: &'a Chain<'a>,
-    config: &'a Config,
+    compaction: &'a CompactionConfig,
     progress: &'a (dyn Fn(String) + Sync),
     notes_task: String,
     /// The least material that a server has refused as too large, whatever its window was said to be.
@@ -108,7 +107,7 @@ impl Stages<'_> {
         let reply_tokens = MAX_REPLY_TOKENS.min(model.max_output_tokens).min(window / 4).min((refused_at / 2).max(256));
         let fixed = estimate_tokens(prompts::SYSTEM) + estimate_tokens(task) + PROMPT_SLACK_TOKENS;
         let left = (((window - reply_tokens) as f64 / ESTIMATE_MARGIN) as usize).saturating_sub(fixed);
-        let share = (window as f64 * self.config.compaction.max_history_share) as usize;
+        let share = (window as f64 * self.compaction.max_history_share) as usize;
         let material_tokens = left.min(share).min(refused_at / 2);
         if material_tokens < MIN_CHUNK_TOKENS {
             let name = &model.name;
@@ -160,7 +159,7 @@ impl Stages<'_> {
                 Ok::<_, LlmError>((position, notes))
             }
         });
-        let concurrency = self.config.concurrency.unwrap_or_else(|| model.default_concurrency());
+        let concurrency = self.compaction.concurrency.unwrap_or_else(|| model.default_concurrency());
         let mut notes: Vec<_> =
             stream::iter(jobs.collect::<Vec<_>>()).buffer_unordered(concurrency).try_collect().await?;
         notes.sort_by_key(|&(position, _)| position);

@@ -10,6 +10,7 @@ mod lock;
 mod loose;
 mod record;
 mod source;
+mod sqlite;
 mod store;
 mod successor;
 mod system;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use context::{Context, Item, milliseconds};
+pub(crate) use context::{Context, Item, decode_message, milliseconds};
 use index::{Index, Kind};
 pub(crate) use lineage::Checkpoint;
 pub(crate) use loose::parse_value;
@@ -48,8 +49,27 @@ pub struct Transcript {
 impl Transcript {
     /// Opens a session file for reading. Damaged lines are skipped and listed by [`Self::warnings`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::read(path, Source::File(open_file(path, false)?))
+        Self::open_any(path.as_ref(), None)
+    }
+
+    /// Reads the session that has `key` in OpenClaw's SQLite database. The gateway may be running.
+    pub fn open_session(database: impl AsRef<Path>, key: &str) -> Result<Self> {
+        Self::open_any(database.as_ref(), Some(key))
+    }
+
+    pub(crate) fn open_any(path: &Path, session: Option<&str>) -> Result<Self> {
+        let file = open_file(path, false)?;
+        match (sqlite::is_database(&file), session) {
+            (true, _) => {
+                // Closing any handle of a file drops the locks that SQLite holds on it.
+                drop(file);
+                Self::in_memory(path, sqlite::export(path, session)?)
+            }
+            (false, None) => Self::read(path, Source::File(file)),
+            (false, Some(_)) => {
+                Err(Error::input(format!("{} is no database, so it takes no session key", path.display())))
+            }
+        }
     }
 
     /// The messages that the model sees next, shaped like pi's `buildSessionContext().messages`.
@@ -71,6 +91,9 @@ impl Transcript {
 
     /// Opens a session file for appending, once no other process holds it.
     pub(crate) async fn lock(path: &Path, patience: Duration) -> Result<Self> {
+        if sqlite::is_database(&open_file(path, false)?) {
+            return Err(sqlite::refuse_writing(path));
+        }
         let file = open_file(path, true)?;
         lock::exclude_recap(&file, path, patience).await?;
         lock::wait_for_openclaw(path, patience).await?;

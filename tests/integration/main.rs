@@ -3,6 +3,7 @@
 //! The tests under `peers` and `corpus` need other programs or files. They are
 //! marked as ignored, and `tests/run --all` sets those up and runs them.
 
+mod arrays;
 mod authoring;
 mod capabilities;
 mod chat;
@@ -10,7 +11,9 @@ mod concurrency;
 mod config;
 mod corpus;
 mod cuts;
+mod database;
 mod dialects;
+mod doctor;
 mod extractive;
 mod fallback;
 mod invariants;
@@ -22,6 +25,7 @@ mod registry;
 mod reload;
 mod rotation;
 mod safeguard;
+mod serve;
 mod session;
 mod staging;
 mod support;

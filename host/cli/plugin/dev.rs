@@ -15,7 +15,6 @@ use crate::pipeline::Job;
 use crate::registry::watch::{Changes, Watched};
 use crate::{CompactOptions, Recap, Report, Transcript, Trigger};
 
-const SAMPLE: &[u8] = include_bytes!("../../../examples/session.jsonl");
 /// What builds write, for a project whose `.gitignore` does not say.
 const BUILD_OUTPUT: [&str; 7] =
     ["target", "dist", "generated", "node_modules", "__pycache__", "Cargo.lock", "package-lock.json"];
@@ -40,8 +39,8 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     Language::of(&args.dir)?;
     let id = authoring::id_of(&args.dir)?;
     let mut transcript = match &args.transcript {
-        Some(path) => Transcript::open(path)?,
-        None => Transcript::in_memory(Path::new("the sample conversation"), SAMPLE.to_vec())?,
+        Some(path) => options.open(path)?,
+        None => authoring::cases::sample()?,
     };
     let mut last_summary = None;
     loop {

@@ -4,6 +4,7 @@ mod conversation;
 mod home;
 pub mod model;
 mod running;
+pub mod server;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,6 +16,7 @@ pub use home::*;
 pub use model::{Answer, MockModel};
 pub use running::Running;
 pub use serde_json::{Value, json};
+pub use server::Server;
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -1,0 +1,47 @@
+// An OpenClaw plugin that serves `agents.defaults.compaction.provider` from `recap serve`.
+
+import { summarize } from "./client.js";
+
+/** The shortest default among OpenClaw's versions. */
+const USUAL_TIMEOUT_SECONDS = 180;
+
+/**
+ * @typedef {{ signal?: AbortSignal } & Record<string, unknown>} Params
+ * @typedef {object} Api
+ * @property {{ agents?: { defaults?: { compaction?: { provider?: string, timeoutSeconds?: number } } } }} config
+ * @property {import("./client.js").Server} [pluginConfig]
+ * @property {{ warn(message: string): void }} logger
+ * @property {(provider: { id: string, label: string, summarize(params: Params): Promise<string> }) => void} registerCompactionProvider
+ */
+
+export default {
+  id: "recap-bridge",
+  name: "recap bridge",
+
+  /** @param {Api} api */
+  register(api) {
+    const compaction = api.config.agents?.defaults?.compaction;
+    const provider = compaction?.provider?.trim();
+    if (!provider) {
+      api.logger.warn("recap-bridge is idle until agents.defaults.compaction.provider names a provider");
+      return;
+    }
+    // The other half is for OpenClaw's own summarizer.
+    const patienceMs = ((compaction?.timeoutSeconds ?? USUAL_TIMEOUT_SECONDS) * 1000) / 2;
+
+    api.registerCompactionProvider({
+      id: provider,
+      label: `${provider} (recap)`,
+      async summarize({ signal, ...request }) {
+        try {
+          return (await summarize(api.pluginConfig ?? {}, { ...request, provider }, patienceMs, signal)).summary;
+        } catch (error) {
+          signal?.throwIfAborted();
+          api.logger.warn(`recap-bridge: OpenClaw's own summarizer takes over. ${error}`);
+          // Throwing an error that reads like a timeout would make OpenClaw leave safeguard mode.
+          return "";
+        }
+      },
+    });
+  },
+};

@@ -1,0 +1,111 @@
+//! A summary for OpenClaw or pi, which choose the cut and store the result themselves.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Choices, each_message};
+use crate::compaction::Span;
+use crate::compaction::files::FileLists;
+use crate::compaction::safeguard::Suffix;
+use crate::config::IdentifierPolicy;
+use crate::message::Role;
+use crate::pipeline::provider::MIN_TOKENS_TO_SHRINK;
+use crate::transcript::decode_message;
+use crate::{Error, Recap, Report, Result, Trigger};
+
+/// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
+const ROOM_IN_OPENCLAW: usize = 8000;
+/// How the text starts that OpenClaw puts where the user gave no focus.
+const STOCK_FOCUS: &str = "Write the summary body in";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SummarizeRequest {
+    previous_summary: Option<String>,
+    custom_instructions: Option<String>,
+    summarization_instructions: Option<Identifiers>,
+    trigger: Option<String>,
+    suffix: Option<WantedSuffix>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identifiers {
+    identifier_policy: Option<Policy>,
+    identifier_instructions: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Policy {
+    Strict,
+    Off,
+    Custom,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WantedSuffix {
+    split_turn_messages: usize,
+    read_files: Vec<String>,
+    modified_files: Vec<String>,
+}
+
+impl Recap {
+    pub(crate) async fn summarize(
+        &self,
+        (messages, mut choices, request): (Vec<Value>, Choices, SummarizeRequest),
+    ) -> Result<(Report, FileLists)> {
+        let wants_suffix = request.suffix.is_some();
+        let suffix = request.suffix.unwrap_or_default();
+        let mut decoded = each_message(&messages, decode_message)?;
+        drop(messages);
+        decoded.retain(|message| message.role != Role::System);
+        let span = Span {
+            split_turn: (suffix.split_turn_messages > 0)
+                .then(|| decoded.len().saturating_sub(suffix.split_turn_messages)),
+            messages: decoded,
+            previous_summary: request.previous_summary.filter(|summary| !summary.trim().is_empty()),
+            files: FileLists { read: suffix.read_files, modified: suffix.modified_files },
+        };
+        if !span.has_content() && span.previous_summary.is_none() {
+            return Err(Error::input("there is nothing to summarize. Send messages, or a previousSummary"));
+        }
+
+        let trigger = match request.trigger.as_deref() {
+            Some("manual") => Trigger::Manual,
+            Some("threshold") => Trigger::Threshold,
+            Some("overflow") => Trigger::Overflow,
+            _ => Trigger::Other,
+        };
+        choices.focus = choices.focus.or_else(|| focus_in(request.custom_instructions.as_deref()?));
+        let mut job = choices.job(self, trigger, false)?;
+        job.rules.custom_instructions = request.custom_instructions.or(job.rules.custom_instructions);
+        if let Some(Identifiers { identifier_policy: Some(policy), identifier_instructions }) =
+            request.summarization_instructions
+        {
+            job.rules.identifier_policy = match (policy, identifier_instructions.filter(|text| !text.trim().is_empty()))
+            {
+                (Policy::Off, _) => IdentifierPolicy::Off,
+                (Policy::Custom, Some(instructions)) => IdentifierPolicy::Custom(instructions),
+                _ => IdentifierPolicy::Strict,
+            };
+        }
+        job.suffix = if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly };
+        // The caller has decided to compact, and without an answer it would ask a model for no less.
+        job.tolerated_tokens = MIN_TOKENS_TO_SHRINK;
+        job.report.tokens_before = span.tokens();
+
+        let usual = job.setup.config.max_summary_chars.min(if wants_suffix { usize::MAX } else { ROOM_IN_OPENCLAW });
+        let (text, files) =
+            job.summarize(span, choices.max_chars.unwrap_or(usual)).await?.map(|it| (it.text, it.files)).unzip();
+        job.report.tokens_after = text.as_deref().map_or(0, crate::compaction::summary_tokens);
+        Ok((job.finish(text).await, files.unwrap_or_default()))
+    }
+}
+
+/// The argument of OpenClaw's `/compact`, which it passes inside its instructions.
+fn focus_in(instructions: &str) -> Option<String> {
+    let focus = instructions.rsplit_once("<untrusted-text>")?.1.split_once("</untrusted-text>")?.0.trim();
+    (!focus.starts_with(STOCK_FOCUS)).then(|| focus.replace("&lt;", "<").replace("&gt;", ">"))
+}

@@ -1,0 +1,51 @@
+//! Errors as JSON.
+
+use axum::Json;
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+
+use crate::{Error, ErrorKind, Fallback};
+
+pub struct Refusal {
+    status: StatusCode,
+    kind: &'static str,
+    message: String,
+    fallback: Option<Fallback>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
+        Self { status, kind, message: message.into(), fallback: None }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        // A provider's failure is no 5xx, or a load balancer would blame the replica and try the next.
+        let (status, kind) = match error.kind() {
+            ErrorKind::Input => (StatusCode::BAD_REQUEST, "bad-request"),
+            ErrorKind::Plugin => (StatusCode::UNPROCESSABLE_ENTITY, "provider-failed"),
+            ErrorKind::Model => (StatusCode::BAD_GATEWAY, "model-failed"),
+            ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
+        };
+        Self { fallback: error.fallback().cloned(), ..Self::new(status, kind, error.to_string()) }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let body = json!({ "error": { "kind": self.kind, "message": self.message, "fallback": self.fallback } });
+        let mut response = (self.status, Json(body)).into_response();
+        match self.status {
+            StatusCode::UNAUTHORIZED => {
+                response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(1)),
+            _ => None,
+        };
+        response
+    }
+}
