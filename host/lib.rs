@@ -27,6 +27,7 @@ mod compaction;
 mod config;
 mod durable;
 mod error;
+mod eval;
 mod event;
 mod handle;
 mod llm;

@@ -91,6 +91,20 @@ impl Message {
         }
     }
 
+    /// All that it holds, for people to read.
+    pub fn body(&self) -> String {
+        let thinking = (!self.thinking.is_empty()).then(|| format!("(thinking) {}", self.thinking));
+        let text = (!self.text.is_empty()).then(|| self.text.clone());
+        let images = self.images.iter().map(|media_type| format!("[image {media_type}]"));
+        let calls = self.tool_calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
+        thinking.into_iter().chain(text).chain(images).chain(calls).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn mask_secrets(&mut self) {
+        let arguments = self.tool_calls.iter_mut().map(|call| &mut call.arguments);
+        arguments.chain([&mut self.text, &mut self.thinking]).for_each(crate::secrets::mask);
+    }
+
     pub fn shape(&self) -> Shape {
         Shape { tokens: u32::try_from(self.tokens()).unwrap_or(u32::MAX), ..self.pairing() }
     }

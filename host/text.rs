@@ -98,3 +98,16 @@ pub fn is_blank(text: &str) -> bool {
     text.chars()
         .all(|c| c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'))
 }
+
+/// Words of four letters or more. Scripts that are written without spaces give pairs of characters.
+pub fn keywords(request: &str) -> impl Iterator<Item = String> {
+    // OpenClaw's gateway puts the time in brackets before what the user wrote.
+    let request = request.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(request, |(_, rest)| rest);
+    request.split(|c: char| !c.is_alphanumeric()).flat_map(|word| {
+        let letters: Vec<_> = word.to_lowercase().chars().collect();
+        match letters.iter().any(|&letter| letter >= '\u{0e00}' && !('\u{1e00}'..='\u{1fff}').contains(&letter)) {
+            true => letters.chunks_exact(2).map(String::from_iter).collect(),
+            false => Vec::from_iter((letters.len() >= 4).then(|| String::from_iter(letters))),
+        }
+    })
+}

@@ -9,7 +9,7 @@ use rustyline::error::ReadlineError;
 use tokio::signal::ctrl_c;
 
 use super::terminal::{self, Spinner};
-use super::{Options, compact};
+use super::{Options, compact, recall};
 use crate::text::{printable, thousands};
 use crate::transcript::new_path;
 use crate::{Event, Recap, Session, durable};
@@ -17,6 +17,7 @@ use crate::{Event, Recap, Session, durable};
 const HELP: &str = "\
 /compact [focus]  summarize the conversation now
 /status           show how full the window is
+/recall WORDS     search what compaction took out of view; /recall --entry ID shows one whole
 /new              start a fresh conversation
 /quit             leave, as Ctrl-D does
 Ctrl-C stops a reply or a compaction.";
@@ -107,6 +108,10 @@ async fn obey(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Resul
                 status.compactions,
                 session.path().display()
             ))?;
+        }
+        "/recall" => {
+            let entry = rest.trim().strip_prefix("--entry ").map(str::trim);
+            recall::show(session.transcript(), rest, entry, recall::USUAL_LIMIT, false)?;
         }
         "/new" => {
             *session = recap.session(new_path(durable::folder(session.path()))).await?;

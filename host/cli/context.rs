@@ -55,7 +55,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
                 write_block(
                     &mut out,
                     &message.label(),
-                    &pruned.get(&item.entry).cloned().unwrap_or_else(|| body(&message)),
+                    &pruned.get(&item.entry).cloned().unwrap_or_else(|| message.body()),
                 )?;
             }
         }
@@ -90,12 +90,4 @@ async fn pruned_texts(
 
 fn write_block(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
     writeln!(out, "{}\n{}\n", console::style(format!("── {} ──", printable(label))).bold(), printable(text).trim_end())
-}
-
-pub fn body(message: &Message) -> String {
-    let thinking = (!message.thinking.is_empty()).then(|| format!("(thinking) {}", message.thinking));
-    let text = (!message.text.is_empty()).then(|| message.text.clone());
-    let images = message.images.iter().map(|media_type| format!("[image {media_type}]"));
-    let calls = message.tool_calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
-    thinking.into_iter().chain(text).chain(images).chain(calls).collect::<Vec<_>>().join("\n")
 }

@@ -6,8 +6,10 @@ mod checkpoint;
 mod compact;
 mod context;
 mod doctor;
+mod eval;
 mod logging;
 mod plugin;
+mod recall;
 mod serve;
 mod status;
 mod terminal;
@@ -75,6 +77,10 @@ enum Command {
     /// List or restore the states before compactions
     #[command(subcommand)]
     Checkpoint(checkpoint::Command),
+    /// Search what compaction took out of view
+    Recall(recall::Args),
+    /// Compare summarizers on recorded conversations
+    Eval(eval::Args),
     /// Serve providers to other agents over HTTP
     Serve(serve::Args),
     /// Write the plugin that connects OpenClaw or pi to the server
@@ -143,6 +149,8 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(args, options).await,
         Command::Bridge(args) => bridge::run(args, options),
         Command::Doctor(args) => doctor::run(args, options).await,
+        Command::Recall(args) => recall::run(args, options),
+        Command::Eval(args) => eval::run(args, options).await,
         Command::Plugin(command) => plugin::run(command, options).await,
     }
 }

@@ -102,8 +102,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         return terminal::print_json(&status);
     }
     let first_kept = items.get(cut).map(|item| transcript.message(item)).transpose()?;
-    let first_kept =
-        first_kept.map(|message| format!("{}: {}", message.label(), one_line(&super::context::body(&message), 60)));
+    let first_kept = first_kept.map(|message| format!("{}: {}", message.label(), one_line(&message.body(), 60)));
     Ok(print(&status, first_kept)?)
 }
 

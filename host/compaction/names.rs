@@ -35,7 +35,9 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
     let mut at = 0;
     while at < bytes.len() {
         if !joins(bytes[at]) {
-            at += if bytes[at] == b'\\' && form == Text::Json { 2 } else { 1 };
+            // Tools print JSON too, so `\n` is a break wherever it stands.
+            let is_escape = bytes[at] == b'\\' && matches!(bytes.get(at + 1), Some(b'n' | b't' | b'r' | b'u'));
+            at += 1 + usize::from(is_escape);
             continue;
         }
         let start = at;
@@ -56,6 +58,7 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
         }
         match run.len() {
             0..3 => {}
+            _ if is_stock(run) => {}
             ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
                 found(run, Kind::Url)
             }
@@ -72,6 +75,12 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
         }
         previous_run = run;
     }
+}
+
+/// Placeholders, and what is the same on every machine.
+fn is_stock(run: &str) -> bool {
+    let is_colour = run.len() == 7 && run.starts_with('#');
+    is_colour || matches!(run, "/dev/null" | "/bin/sh" | "/bin/bash" | "/usr/bin/env" | "Node.js" | "100644" | "100755")
 }
 
 fn joins(byte: u8) -> bool {
@@ -92,7 +101,7 @@ fn classify<'a>(run: &'a str, found: &mut impl FnMut(&'a str, Kind)) {
     // Compilers and grep write `path:line:text`.
     for part in run.split([':', '#']).map(|part| part.trim_start_matches(['-', '@']).trim_end_matches('.')) {
         if is_path(part) {
-            found(part, Kind::Path);
+            found(part.trim_end_matches('/'), Kind::Path);
         } else if is_hash(part) {
             found(part, Kind::Hash);
         } else {

@@ -11,6 +11,10 @@ use super::names::{Kind, Text, base_name, scan};
 const HALF_LIFE: f64 = 120.0;
 /// The share of a mention that never fades, so that old and much-used names stay above new noise.
 const LASTING: f64 = 0.12;
+/// More than the largest usual budget can list.
+const MAX_RANKED: usize = 5000;
+/// With more files of one name than this, a short path cannot be told to be any of them.
+const MAX_NAMESAKES: usize = 32;
 const MIN_ROOT_BYTES: usize = 12;
 const MIN_PATHS_UNDER_ROOT: usize = 4;
 const ROOT_LABEL: &str = "- Under ";
@@ -34,7 +38,7 @@ impl Source {
             Self::Call => 1.0,
             Self::Assistant | Self::PreviousSummary if is_unguessable => 2.0,
             Self::Assistant | Self::PreviousSummary => 0.7,
-            Self::Output => 0.3,
+            Self::Output => 0.2,
         }
     }
 }
@@ -123,7 +127,14 @@ impl<'a> Ranking<'a> {
     fn observe(&mut self, source: Source, text: &'a str, owner: Option<usize>) {
         self.clock += usize::from(!text.is_empty());
         let form = if source == Source::Call { Text::Json } else { Text::Plain };
-        scan(text, form, &mut |name, kind| self.count(name.into(), kind, source, owner));
+        scan(text, form, &mut |name, kind| {
+            // An import's path means nothing outside its file, so its last part is listed with that file.
+            let is_import = kind == Kind::Path
+                && owner.is_some_and(|owner| self.owners[owner] != name)
+                && (name.starts_with("./") || name.starts_with("../"));
+            let (name, kind) = if is_import { (base_name(name), Kind::Symbol) } else { (name, kind) };
+            self.count(name.into(), kind, source, owner);
+        });
     }
 
     fn count(&mut self, name: Cow<'a, str>, kind: Kind, source: Source, owner: Option<usize>) {
@@ -131,7 +142,9 @@ impl<'a> Ranking<'a> {
             self.names.entry(name).or_insert(Name { kind, fading: 0.0, lasting: 0.0, last_seen: 0, owner: None });
         // A name that recurs within one message matters a little more, not many times more.
         let is_repeat = name.last_seen == self.clock;
-        let weight = source.weight(kind) * if is_repeat { 0.1 } else { 1.0 };
+        // A file that the agent chose to read matters more than what a command printed.
+        let is_from_file = source == Source::Output && owner.is_some();
+        let weight = source.weight(kind) * if is_repeat { 0.1 } else { 1.0 } * if is_from_file { 2.0 } else { 1.0 };
         if !is_repeat {
             name.fading *= fade(self.clock - name.last_seen);
         }
@@ -145,22 +158,29 @@ impl<'a> Ranking<'a> {
     }
 
     pub fn finish(self) -> Ranked<'a> {
-        let mut scored: Vec<_> = self
-            .names
-            .into_iter()
-            .map(|(text, name)| {
-                let score = name.fading * fade(self.clock - name.last_seen) + name.lasting;
-                // A long name takes the room of several short ones.
-                let worth = score / (text.len() as f64 + 8.0).sqrt();
-                (worth, (text, name.kind, name.owner.map(|(owner, _)| owner)))
-            })
-            .collect();
-        scored.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
-        let names: Vec<_> = scored.into_iter().map(|(_, name)| name).collect();
-        let root = common_root(
-            names.iter().filter(|(_, kind, _)| *kind == Kind::Path).take(60).map(|(path, ..)| path.as_ref()),
-        );
-        Ranked { names, owners: self.owners, root }
+        let score = |name: &Name| name.fading * fade(self.clock - name.last_seen) + name.lasting;
+        let paths = self.names.iter().filter(|(_, name)| name.kind == Kind::Path).map(|(path, _)| path.as_ref());
+        let spellings = Known::of_paths(paths);
+        let mut scores: HashMap<&str, f64> = HashMap::new();
+        for (text, name) in &self.names {
+            let text = if name.kind == Kind::Path { spellings.fullest(text) } else { text };
+            *scores.entry(text).or_default() += score(name);
+        }
+        let mut best_paths: Vec<_> = scores.iter().filter(|(text, _)| self.names[**text].kind == Kind::Path).collect();
+        best_paths.sort_unstable_by(|a, b| b.1.total_cmp(a.1).then(a.0.cmp(b.0)));
+        let root = common_root(best_paths.iter().take(60).map(|(path, _)| **path));
+
+        // A long name takes the room of several short ones.
+        let worth =
+            |text: &str, score: f64| score / (text.strip_prefix(&root).unwrap_or(text).len() as f64 + 4.0).powf(0.75);
+        let mut ranked: Vec<_> = scores.iter().map(|(&text, &score)| (worth(text, score), text)).collect();
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+        let entry = |&(_, text): &(f64, &str)| {
+            let (text, name) = self.names.get_key_value(text)?;
+            Some((text.clone(), name.kind, name.owner.map(|(owner, _)| owner)))
+        };
+        let names = ranked.iter().take(MAX_RANKED).filter_map(entry).collect();
+        Ranked { names, owners: self.owners.iter().map(|owner| spellings.fullest(owner).into()).collect(), root }
     }
 }
 
@@ -184,20 +204,50 @@ struct Known<'a> {
 }
 
 impl<'a> Known<'a> {
+    fn of_paths(paths: impl Iterator<Item = &'a str>) -> Self {
+        let mut known = Self::default();
+        paths.for_each(|path| known.add(path, Kind::Path));
+        known
+    }
+
     fn add(&mut self, name: &'a str, kind: Kind) {
-        self.names.insert(name);
-        if kind == Kind::Path {
+        if self.names.insert(name) && kind == Kind::Path {
             self.paths_by_base_name.entry(base_name(name)).or_default().push(name);
         }
     }
 
-    /// A path is also known from a longer one that ends in it.
-    fn has(&self, name: &str) -> bool {
-        let ends_in_name =
-            |path: &&str| path.strip_suffix(name.trim_start_matches("./")).is_some_and(|rest| rest.ends_with('/'));
-        self.names.contains(name)
-            || self.paths_by_base_name.get(base_name(name)).is_some_and(|paths| paths.iter().any(ends_in_name))
+    fn namesakes(&self, path: &str) -> &[&'a str] {
+        self.paths_by_base_name
+            .get(base_name(path))
+            .filter(|paths| paths.len() <= MAX_NAMESAKES)
+            .map_or(&[], Vec::as_slice)
     }
+
+    /// A path is also known from a longer one that ends in it, or from its own end if that has a folder.
+    fn has(&self, name: &str) -> bool {
+        let is_same = |known: &&str| ends_in(known, name) || known.contains('/') && ends_in(name, known);
+        self.names.contains(name) || self.namesakes(name).iter().any(is_same)
+    }
+
+    /// The longest spelling of `path`, unless several files end in it.
+    fn fullest<'p>(&self, path: &'p str) -> &'p str
+    where
+        'a: 'p,
+    {
+        let longer = || self.namesakes(path).iter().copied().filter(|known| ends_in(known, path));
+        let longest = longer().max_by_key(|known| (known.len(), *known));
+        longest.filter(|longest| longer().all(|known| known == *longest || ends_in(longest, known))).unwrap_or(path)
+    }
+
+    /// A file that the reader has met, and no other of its name, needs no folder.
+    fn shortest<'p>(&self, path: &'p str) -> &'p str {
+        let is_same = |known: &&str| *known == path || ends_in(known, path) || ends_in(path, known);
+        if self.has(path) && self.namesakes(path).iter().all(is_same) { base_name(path) } else { path }
+    }
+}
+
+fn ends_in(long: &str, short: &str) -> bool {
+    long.strip_suffix(short.trim_start_matches("./")).is_some_and(|rest| rest.ends_with('/'))
 }
 
 impl Ranked<'_> {
@@ -209,6 +259,7 @@ impl Ranked<'_> {
         let mut room =
             max_chars.saturating_sub(heading.len() + if self.root.is_empty() { 0 } else { root_line.len() + 1 });
         let mut groups: BTreeMap<Group, Vec<&str>> = BTreeMap::new();
+        let mut group_of_file = HashMap::new();
         for (name, kind, owner) in &self.names {
             if room < 8 {
                 break;
@@ -218,7 +269,8 @@ impl Ranked<'_> {
             }
             let file =
                 if *kind == Kind::Path { Some(name.as_ref()) } else { owner.map(|owner| self.owners[owner].as_str()) };
-            let group = file.map_or(Group::Loose(*kind), |path| self.group_of(path));
+            let group_of = |path| *group_of_file.entry(path).or_insert_with(|| self.group_of(known.shortest(path)));
+            let group = file.map_or(Group::Loose(*kind), group_of);
             let is_member = *kind != Kind::Path;
             let opening = if groups.contains_key(&group) { 0 } else { group.label().len() + 1 };
             // Bytes are never fewer than UTF-16 units.
@@ -254,7 +306,7 @@ impl Ranked<'_> {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Group<'a> {
     UnderRoot(&'a str),
     File(&'a str),

@@ -28,6 +28,7 @@ use crate::compaction::{Span, summary_tokens};
 use crate::config::CompactionConfig;
 use crate::handle::Setup;
 use crate::llm::Chain;
+use crate::message::Message;
 use crate::registry::BUILTIN;
 use crate::sandbox::{Hook, SummaryRequest};
 use crate::summarizer::{self, prompts};
@@ -215,10 +216,7 @@ fn without_secrets(mut span: Span) -> Span {
     let shown_before = |end: usize| span.messages[..end].iter().filter(|message| !message.hidden).count();
     span.split_turn = span.split_turn.map(shown_before);
     span.messages.retain(|message| !message.hidden);
-    span.messages.par_iter_mut().with_min_len(64).for_each(|message| {
-        let arguments = message.tool_calls.iter_mut().map(|call| &mut call.arguments);
-        arguments.chain([&mut message.text, &mut message.thinking]).for_each(secrets::mask);
-    });
+    span.messages.par_iter_mut().with_min_len(64).for_each(Message::mask_secrets);
     span.previous_summary.iter_mut().for_each(secrets::mask);
     span
 }

@@ -19,7 +19,8 @@ pub use discovery::id_of;
 /// The id of the built-in LLM summarizer.
 pub const BUILTIN: &str = "builtin";
 pub const EXTRACTIVE: &str = "extractive";
-const BUNDLED: [(&str, &[u8]); 1] = [(EXTRACTIVE, include_bytes!("bundled/extractive.wasm"))];
+const BUNDLED: [(&str, &[u8]); 2] =
+    [(EXTRACTIVE, include_bytes!("bundled/extractive.wasm")), ("hybrid", include_bytes!("bundled/hybrid.wasm"))];
 
 #[derive(Default)]
 pub struct Registry {

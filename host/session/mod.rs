@@ -165,6 +165,10 @@ impl Session {
         Ok(SessionStatus { tokens: self.prepare(budget)?.tokens, window: budget.window, compactions })
     }
 
+    pub(crate) fn transcript(&self) -> &Transcript {
+        &self.transcript
+    }
+
     async fn budget(&self) -> Budget {
         let setup = self.recap.setup();
         Budget::new(&setup.config.compaction, setup.models.conversation_window().await.tokens)

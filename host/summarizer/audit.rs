@@ -7,7 +7,7 @@ use regex::Regex;
 use super::{material, prompts};
 use crate::config::IdentifierPolicy;
 use crate::message::{Message, Role};
-use crate::text::one_line;
+use crate::text::{keywords, one_line};
 
 const RECENT_MESSAGES: usize = 10;
 const MAX_IDENTIFIERS: usize = 12;
@@ -82,19 +82,6 @@ impl Audit {
         }
         problems
     }
-}
-
-/// Words of four letters or more. Scripts that are written without spaces give pairs of characters.
-fn keywords(request: &str) -> impl Iterator<Item = String> {
-    // OpenClaw's gateway puts the time in brackets before what the user wrote.
-    let request = request.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(request, |(_, rest)| rest);
-    request.split(|c: char| !c.is_alphanumeric()).flat_map(|word| {
-        let letters: Vec<_> = word.to_lowercase().chars().collect();
-        match letters.iter().any(|&letter| letter >= '\u{0e00}' && !('\u{1e00}'..='\u{1fff}').contains(&letter)) {
-            true => letters.chunks_exact(2).map(String::from_iter).collect(),
-            false => Vec::from_iter((letters.len() >= 4).then(|| String::from_iter(letters))),
-        }
-    })
 }
 
 fn first_distinct(items: impl Iterator<Item = String>, count: usize) -> Vec<String> {

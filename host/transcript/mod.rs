@@ -8,6 +8,7 @@ mod index;
 mod lineage;
 mod lock;
 mod loose;
+mod recall;
 mod record;
 mod source;
 mod sqlite;
@@ -26,6 +27,7 @@ pub(crate) use context::{Context, Item, decode_message, milliseconds};
 use index::{Index, Kind};
 pub(crate) use lineage::Checkpoint;
 pub(crate) use loose::parse_value;
+pub(crate) use recall::Found;
 use record::Record;
 use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
 pub(crate) use successor::{new_header, new_path};
@@ -195,6 +197,10 @@ impl Transcript {
 
     pub(crate) fn is_compaction(&self, position: usize) -> bool {
         matches!(self.index.entries[position].kind, Kind::Compaction { .. })
+    }
+
+    pub(crate) fn is_message(&self, position: usize) -> bool {
+        matches!(self.index.entries[position].kind, Kind::Message(_))
     }
 
     /// The newest entry that starts before `offset`.

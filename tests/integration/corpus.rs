@@ -148,3 +148,34 @@ fn pi_builds_the_same_context_from_each_successor() {
         crate::peers::pi::assert_agrees(&home, text(&report["transcript"]));
     }
 }
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn extractive_and_the_guard_alone_keep_the_names_that_were_needed_later() {
+    let files = TRANSCRIPTS.map(|(name, _)| path(&format!("transcripts/{name}.jsonl")));
+    for (provider, minimum) in [("extractive", "0.85"), ("actor", "0.7")] {
+        Home::new()
+            .actor("say One fixed sentence.")
+            .command(&["eval", "--provider", provider, "--min-recall", minimum])
+            .args(&files[..4])
+            .finish()
+            .ok();
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn hybrid_sends_at_most_half_the_tokens_of_the_built_in_summarizer() {
+    let sent = |provider: &str| {
+        let mock = MockModel::saying("The story.");
+        for (name, _) in TRANSCRIPTS {
+            let home = home(name);
+            home.model(&mock, 200_000).unguarded().set("recap.plugins.hybrid.allow.llm", true);
+            assert!(home.compact(&["--provider", provider])["fallback"].is_null());
+        }
+        mock.requests().iter().map(|request| request.prompt_tokens()).sum::<usize>()
+    };
+    let (hybrid, builtin) = (sent("hybrid"), sent("builtin"));
+    println!("hybrid {hybrid}, builtin {builtin}");
+    assert!(2 * hybrid <= builtin);
+}

@@ -98,3 +98,54 @@ fn another_summarizers_summary_is_merged() {
     assert_has(section(&summary, "The user's rules"), &["Keep the CSV format.", "Always answer in French."]);
     assert_has(section(&summary, "Background"), &["One worker reads the queue."]);
 }
+
+/// The summary of `said`, a user's messages and the replies to them, after more talk has followed.
+fn chat_summary(said: &[(&str, &str)]) -> String {
+    let said = said.iter().flat_map(|(request, reply)| [user(request), assistant(reply)]);
+    Home::with(&said.chain(turns(1..=8)).collect::<Vec<_>>()).summary(&[])
+}
+
+#[test]
+fn a_correction_replaces_what_it_corrects_in_any_listed_language() {
+    let cases = [
+        ("Always indent with tabs.", "Actually, indent with two spaces instead.", "tabs"),
+        ("Das Budget muss unter 2000 Euro bleiben.", "Korrektur: Das Budget muss unter 3500 Euro bleiben.", "2000"),
+        ("预算必须控制在两千元以内。", "更正：预算必须控制在五千元以内。", "两千"),
+    ];
+    for (rule, correction, stale) in cases {
+        let summary =
+            chat_summary(&[("Help me plan the spring launch.", "Gladly."), (rule, "OK."), (correction, "OK.")]);
+        assert_has(section(&summary, "The user's rules"), &[correction]);
+        assert_lacks(&summary, &[stale]);
+    }
+}
+
+#[test]
+fn a_language_without_cues_is_still_quoted() {
+    let (goal, rule) = ("Auta minua suunnittelemaan matka Lappiin.", "Älä koskaan varaa yöjunaa, en saa siinä unta.");
+    assert_has(&chat_summary(&[(goal, "Selvä."), (rule, "Ymmärrän.")]), &[goal, rule]);
+}
+
+#[test]
+fn pasted_text_sets_no_rule_and_a_short_answer_keeps_its_question() {
+    let review =
+        format!("{}\nA caller that passes a bad resource must see the error.\nDo not rename the package.", filler(400));
+    let summary = chat_summary(&[
+        (&review, "Done. Should I publish it as version 2?"),
+        ("yes, go", "Published:\n```\nv2.0.0\n```"),
+    ]);
+    assert_eq!(section(&summary, "The user's rules"), "- Do not rename the package.");
+    assert_has(&summary, &["yes, go (answering: Should I publish it as version 2?)", "Published: `v2.0.0`"]);
+}
+
+#[test]
+fn a_failure_is_dropped_once_its_job_succeeds() {
+    let run = |command: &str| json!({ "command": command });
+    let failures = [
+        failed_tool("bash", run("npm run lint"), "error: lint"),
+        failed_tool("bash", run("npm run e2e"), "error: e2e"),
+    ];
+    let mended = tool("bash", run("cd app && npm run build && npm run lint --fix"), "clean");
+    let summary = Home::with(&[turns(1..=6), failures.concat(), mended].concat()).summary(&[]);
+    assert_eq!(section(&summary, "Failures not seen to be fixed"), "- `npm run e2e` failed: error: e2e");
+}

@@ -19,7 +19,7 @@ const RULE: &str = "don't|dont|do not|must|mustn't|should not|shouldn't|make sur
 
 const NOT_A_RULE: &str = "don't know|dont know|do not know|don't think|dont think|don't see|dont see|don't understand|\
     dont understand|don't get|don't have|don't remember|don't work|dont work|don't worry|never mind|must be something|\
-    i never|i've never|i have never|it never|it always|as always";
+    i never|i've never|i have never|it never|it always|as always|^i think|i think the|^i believe|^i guess|never happen";
 
 const CORRECTION: &str = "^actually|^wait|^sorry|^correction|^update|^no,|^oh,|instead|no longer|scratch that|changed my mind|\
     change of plan|i meant|on second thought|rather than|forget what|forget the|make that|make it|has changed|moved to|\
@@ -28,9 +28,13 @@ const CORRECTION: &str = "^actually|^wait|^sorry|^correction|^update|^no,|^oh,|i
     其实|改成|改为|改用|更正|不对|换成|やっぱり|ではなく|訂正|変更して|대신|아니라|정정|바꿔";
 
 const DECISION: &str = "decided|decision|we'll use|we will use|i'll use|i will use|let's use|let's go with|go with|going with|\
-    chose|settled on|agreed|i recommend|the fix is|the solution is|root cause|the cause is|the problem is|the issue is|the bug is|\
+    chose|settled on|agreed|i recommend|root cause|\
     entschieden|wir nehmen|ursache|décidé|on prend|on part sur|decidido|decidimos|vamos con|решили|решено|причина|\
     决定|采用|原因是|就选|決定|にします|にしましょう|결정|원인은|로 하겠";
+
+/// While an agent works these are guesses. In its final reply they are findings.
+const DIAGNOSIS: &str =
+    "the fix is|the solution is|the cause is|the problem is|the problem was|the issue is|the issue was|the bug is";
 
 const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^remaining|remains to|^next step|^next steps|^next,|\
     haven't yet|follow-up|blocked on|waiting for|left to do|noch offen|noch nicht|reste à|pas encore|pendiente|falta|todavía no|\
@@ -86,6 +90,16 @@ impl Cues {
 
     pub fn is_decision(&self) -> bool {
         !self.is_question() && self.has(DECISION)
+    }
+
+    pub fn is_diagnosis(&self) -> bool {
+        !self.is_question() && self.has(DIAGNOSIS)
+    }
+
+    /// Whether the sentence opens with its rule, as an order does and a description seldom does.
+    pub fn leads_with_rule(&self) -> bool {
+        let opening = Self(self.0.split_inclusive(' ').take(5).collect());
+        opening.has(STANDING_RULE) || opening.has(RULE)
     }
 
     pub fn is_open_work(&self) -> bool {

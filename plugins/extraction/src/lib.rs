@@ -30,6 +30,8 @@ pub mod contract {
 use contract::Request;
 use contract::host::estimate_tokens;
 pub use digest::Digest;
+pub use previous::story_in;
+pub use render::STORY;
 
 /// A span smaller than this is better left alone than squeezed, and recap will say so.
 const MIN_TOKENS_TO_SQUEEZE: u32 = 400;

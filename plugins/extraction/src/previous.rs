@@ -82,6 +82,14 @@ pub fn read(summary: &str, digest: &mut Digest) {
     }
 }
 
+/// The part of a summary that a model should carry on from: the story, or all before the host's own sections.
+pub fn story_in(summary: &str) -> &str {
+    match summary.strip_prefix(STORY) {
+        Some(story) => story.split("\n## ").next().unwrap_or(story).trim(),
+        None => summary.split("\n## Further identifiers").next().unwrap_or(summary),
+    }
+}
+
 /// The split turn is quoted first, although it came last.
 fn line_is_split_turn(summary: &str, line: &str) -> bool {
     summary.split_once("## Recent turns").is_none_or(|(before, _)| before.contains(line))

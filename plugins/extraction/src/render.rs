@@ -3,6 +3,8 @@
 use crate::digest::{Digest, Lines};
 use crate::prose::{chars, clip, head, quote};
 
+/// The heading of what a model wrote.
+pub const STORY: &str = "## The story so far";
 pub const GOAL: &str = "## Goal";
 pub const RULES: &str = "## The user's rules";
 pub const BACKGROUND: &str = "## Background";
@@ -27,15 +29,20 @@ type Section<'s> = (&'static str, usize, Box<dyn Fn(usize) -> String + 's>);
 impl Digest<'_> {
     /// The whole summary.
     pub fn render(&self, max_chars: usize) -> String {
-        self.fit(self.sections(), max_chars)
+        let summary = self.fit(self.sections(), "", max_chars);
+        if summary.is_empty() {
+            clip("The summarized part held no request, reply or change.", max_chars)
+        } else {
+            summary
+        }
     }
 
-    /// Only what must be exact, for a summary whose story someone else tells.
-    pub fn render_facts(&self, max_chars: usize) -> String {
+    /// Only what must be exact, to follow a `story` that someone else tells.
+    pub fn render_facts(&self, story: &str, max_chars: usize) -> String {
         let mut sections = self.sections();
         sections
             .retain(|(heading, ..)| [GOAL, RULES, FILES, FAILURES, OPEN_REQUEST, ANSWERED_REQUEST].contains(heading));
-        self.fit(sections, max_chars)
+        self.fit(sections, story, max_chars)
     }
 
     fn sections(&self) -> Vec<Section<'_>> {
@@ -63,7 +70,7 @@ impl Digest<'_> {
             (BACKGROUND, 14, list(self.background.clone(), f32::INFINITY)),
             (DECISIONS, 7, list(self.decisions.clone(), 10.0)),
             (HISTORY, 26, list(self.history.clone(), 12.0)),
-            (FILES, 3, Box::new(|room| counted(&self.files, ", ", room.min(700)))),
+            (FILES, 3, Box::new(|room| counted(&self.files, ", ", room.min(450)))),
             (COMMANDS, 3, Box::new(|room| counted(&self.commands, "\n", room.min(400)))),
             (FAILURES, 4, Box::new(|room| self.list(&self.failures, 2.0, room.min(700)))),
             (FOCUS, 30, list(self.on_focus.clone(), 100.0)),
@@ -73,21 +80,16 @@ impl Digest<'_> {
         ]
     }
 
-    fn fit(&self, sections: Vec<Section>, max_chars: usize) -> String {
+    fn fit(&self, sections: Vec<Section>, told: &str, max_chars: usize) -> String {
         let names = |story: &str, room: usize| {
             self.identifiers.as_ref().map_or(String::new(), |names| {
-                names.section(IDENTIFIERS, [story].into_iter(), room.saturating_sub(SEPARATOR.len()))
+                names.section(IDENTIFIERS, [told, story].into_iter(), room.saturating_sub(SEPARATOR.len()))
             })
         };
         let for_names = chars(&names("", max_chars / 4));
         let story = share_out(&sections, max_chars - for_names);
-        let names = names(&story, (max_chars - chars(&story)).min(max_chars / 3));
-        let summary = [story, names].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(SEPARATOR);
-        if summary.is_empty() {
-            clip("The summarized part held no request, reply or change.", max_chars)
-        } else {
-            summary
-        }
+        let names = names(&story, (max_chars - chars(&story)).min((max_chars + chars(told)) / 3));
+        [story, names].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(SEPARATOR)
     }
 
     /// The best lines that fit, in their own order. A line's worth halves every `half_life` newer ones.

@@ -72,6 +72,30 @@ pub fn only_looks(command: &str) -> bool {
     }
 }
 
+/// Whether a command builds or tests, unlike the bookkeeping around that.
+pub fn is_worth_repeating(command: &str) -> bool {
+    let program = essential(command).split_whitespace().next().unwrap_or_default();
+    !["git", "rm", "mkdir", "cp", "mv", "touch", "chmod", "date", "cat", "sed", "cd"].contains(&program)
+}
+
+/// Whether `command` does the job that `failed` tried first, perhaps with other options. A backtick ends `failed`.
+pub fn redoes(command: &str, failed: &str) -> bool {
+    fn job(step: &str) -> Vec<&str> {
+        let mut words = step.split_whitespace();
+        let program = words.next().into_iter();
+        program
+            .chain(
+                words
+                    .take_while(|word| !word.starts_with(['"', '\'', '|']))
+                    .filter(|word| !word.starts_with('-'))
+                    .take(2),
+            )
+            .collect()
+    }
+    let tried = job(failed.split(['`', '&']).next().unwrap_or_default());
+    command.split("&&").any(|step| job(essential(step)) == tried)
+}
+
 /// The last folder and the name. The identifiers have the whole path.
 pub fn short_path(path: &str) -> &str {
     path.rmatch_indices('/').nth(1).filter(|_| path.len() > 40).map_or(path, |(slash, _)| &path[slash + 1..])

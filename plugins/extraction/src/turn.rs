@@ -8,14 +8,16 @@ use crate::cues::Cues;
 use crate::digest::{Digest, Latest, tally};
 use crate::names::{self, Text};
 use crate::prose::{self, clip, quote, sentences, substance};
-use crate::tools::{Action, cause, only_looks, short_path};
+use crate::tools::{Action, cause, is_worth_repeating, only_looks, redoes, short_path};
 
 const REQUEST_CHARS: usize = 2400;
 const GOAL_CHARS: usize = 900;
+const PASTED_BYTES: usize = 1500;
 const SENTENCE_CHARS: usize = 280;
 /// Between a request and its outcome in the history.
 pub const ARROW: &str = "\" → ";
 pub const UNFINISHED: &str = "(no final reply)";
+const ANSWERING: &str = "(answering: ";
 const THEN: &str = " / then: ";
 
 /// `turn` lacks its user's message if it continues the previous summary's request.
@@ -57,7 +59,10 @@ pub fn hear(text: &str, digest: &mut Digest) {
     for sentence in sentences(text).filter(|sentence| substance(sentence) >= 10) {
         let cues = Cues::of(sentence);
         let replaced_weight = if cues.is_correction() { corrections::retract(sentence, digest) } else { 0.0 };
-        let weight = cues.rule_weight().max(replaced_weight);
+        // A long message is mostly pasted: logs, reviews and diffs, whose "must" and "never" bind nobody.
+        let is_pasted =
+            text.len() > PASTED_BYTES && (sentence.starts_with(char::is_lowercase) || !cues.leads_with_rule());
+        let weight = if is_pasted || sentence.starts_with('+') { 0.0 } else { cues.rule_weight() }.max(replaced_weight);
         if weight > 0.0 {
             digest.rules.add(quote(sentence, SENTENCE_CHARS), weight);
         } else if cues.is_decision() {
@@ -65,9 +70,15 @@ pub fn hear(text: &str, digest: &mut Digest) {
         }
     }
 
-    // "Go on" and "yes" mean nothing without the request that they follow.
+    // "Go on" and "yes" mean nothing without the request or the question that they follow.
     let latest = &mut digest.latest;
-    if is_nudge(text) && !latest.request.is_empty() {
+    let question = latest.answer.as_deref().and_then(|answer| prose::split(answer).last());
+    let question = question.filter(|last| substance(text) <= 40 && last.ends_with(['?', '？']));
+    let request = match question {
+        Some(question) => format!("{} {ANSWERING}{})", prose::flat(text), quote(question, 200)),
+        None => quote(text, REQUEST_CHARS),
+    };
+    if is_nudge(text) && question.is_none() && !latest.request.is_empty() {
         let request = latest.request.split(THEN).next().unwrap_or_default();
         latest.request = format!("{request}{THEN}{}", prose::flat(text));
         if let Some(answer) = latest.answer.take() {
@@ -75,7 +86,7 @@ pub fn hear(text: &str, digest: &mut Digest) {
         }
         return;
     }
-    let earlier = std::mem::replace(latest, Latest { request: quote(text, REQUEST_CHARS), ..Latest::default() });
+    let earlier = std::mem::replace(latest, Latest { request, ..Latest::default() });
     file_away(earlier, digest);
     if digest.goal.is_empty() && !is_nudge(text) {
         digest.goal = quote(text, GOAL_CHARS);
@@ -93,7 +104,9 @@ fn without_envelope(text: &str) -> &str {
 
 fn is_nudge(text: &str) -> bool {
     let is_slash_command = text.starts_with('/') && text[1..].chars().all(char::is_alphabetic);
-    is_slash_command || substance(text) <= 3 || substance(text) <= 16 && Cues::of(text).is_assent()
+    let picks_an_option = text.contains(|c: char| c.is_ascii_digit());
+    is_slash_command
+        || !picks_an_option && (substance(text) <= 3 || substance(text) <= 16 && Cues::of(text).is_assent())
 }
 
 /// Turns a request that a newer one has followed into a line of history.
@@ -147,7 +160,7 @@ fn read_reply(message: &Message, digest: &mut Digest) {
         let cues = Cues::of(sentence);
         if let Some(done) = sentence.strip_prefix("[x]") {
             digest.open_work.0.retain(|line| !line.text.ends_with(done));
-        } else if cues.is_decision() {
+        } else if cues.is_decision() || ends_turn && cues.is_diagnosis() {
             digest.decisions.add(clip(sentence, SENTENCE_CHARS), if ends_turn { 1.2 } else { 0.6 });
         } else if cues.is_open_work() && (ends_turn || sentence.starts_with('[')) {
             digest.open_work.add(clip(sentence, SENTENCE_CHARS), 3.0);
@@ -164,6 +177,7 @@ fn read_reply(message: &Message, digest: &mut Digest) {
 
 /// A reply's prose on one line, without its opening pleasantry.
 fn gist(reply: &str) -> String {
+    let reply = &inline_short_code(reply);
     let mut parts: Vec<_> = prose::lines(reply)
         .map(|line| {
             if line.starts_with('#') {
@@ -181,6 +195,16 @@ fn gist(reply: &str) -> String {
         .next()
         .filter(|first| first.ends_with(['!', '！']) && substance(first) < 30 && first.len() < text.len());
     quote(text[opening.map_or(0, str::len)..].trim_start(), 1600)
+}
+
+/// A block of one line is a commit, a command or a figure, and the sentence before it is empty without it.
+fn inline_short_code(reply: &str) -> String {
+    let inline = |(position, part): (usize, &str)| match part.split_once('\n').map(|(_, code)| code.trim()) {
+        _ if position % 2 == 0 => part.to_owned(),
+        Some(code) if !code.contains('\n') && code.len() <= 120 => format!("`{code}`"),
+        _ => format!("```{part}```"),
+    };
+    reply.split("```").enumerate().map(inline).collect()
 }
 
 fn read_outcome(action: &Action, attempt: String, failure: Option<&String>, digest: &mut Digest) {
@@ -204,9 +228,13 @@ fn read_outcome(action: &Action, attempt: String, failure: Option<&String>, dige
                 digest.latest.changed.push(name);
             }
         }
-        Action::Run(_) => {
+        Action::Run(command) => {
+            let is_redone = |failure: &str| failure.strip_prefix('`').is_some_and(|failed| redoes(command, failed));
+            digest.failures.0.retain(|line| !is_redone(&line.text));
             digest.latest.progress.add(format!("Ran {attempt}"), 0.8);
-            tally(&mut digest.commands, attempt, 1);
+            if is_worth_repeating(command) {
+                tally(&mut digest.commands, attempt, 1);
+            }
         }
         Action::Other => digest.latest.progress.add(format!("Called {attempt}"), 0.8),
         Action::Read(_) => {}

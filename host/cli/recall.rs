@@ -1,0 +1,62 @@
+//! `recap recall`.
+
+use std::path::PathBuf;
+
+use super::{Options, terminal};
+use crate::Transcript;
+use crate::text::thousands;
+use crate::transcript::Found;
+
+pub const USUAL_LIMIT: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An OpenClaw or pi transcript
+    file: PathBuf,
+    /// Words that the message must all have, in any case
+    #[arg(required_unless_present = "entry")]
+    query: Vec<String>,
+    /// Print this entry whole instead
+    #[arg(long, value_name = "ID", conflicts_with = "query")]
+    entry: Option<String>,
+    /// How many excerpts to print
+    #[arg(long, value_name = "COUNT", default_value_t = USUAL_LIMIT)]
+    limit: usize,
+}
+
+pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+    let transcript = options.open(&args.file)?;
+    transcript.warnings().iter().for_each(|warning| terminal::warning(warning));
+    show(&transcript, &args.query.join(" "), args.entry.as_deref(), args.limit, options.json)
+}
+
+pub fn show(
+    transcript: &Transcript,
+    query: &str,
+    entry: Option<&str>,
+    limit: usize,
+    as_json: bool,
+) -> anyhow::Result<()> {
+    let (found, total) = match entry {
+        Some(id) => (vec![transcript.recall_entry(id)?], 1),
+        None => transcript.recall(query, limit)?,
+    };
+    if as_json {
+        return terminal::print_json(&serde_json::json!({ "total": total, "matches": found }));
+    }
+    for Found { entry_id, time, speaker, text, .. } in &found {
+        terminal::print_styled(
+            &format!("{entry_id}  {speaker}  {}", time.as_str().unwrap_or_default()),
+            &console::Style::new().bold(),
+        )?;
+        terminal::print(&format!("{text}\n"))?;
+    }
+    match total {
+        0 => terminal::print("No message that was taken out of view has all of these words.")?,
+        _ if entry.is_none() => {
+            terminal::note(&format!("Shown: {} of {}. --entry ID prints one whole.", found.len(), thousands(total)))
+        }
+        _ => {}
+    }
+    Ok(())
+}

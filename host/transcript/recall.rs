@@ -1,0 +1,98 @@
+//! Finding what compaction took out of view.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use super::Transcript;
+use crate::message::Key;
+use crate::text::{head, one_line, tail};
+use crate::{Error, Result};
+
+const CHARS_BEFORE: usize = 100;
+const CHARS_AFTER: usize = 220;
+const MAX_QUERY_CHARS: usize = 1000;
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Found {
+    pub entry_id: String,
+    pub transcript: String,
+    pub time: Value,
+    pub speaker: String,
+    pub text: String,
+}
+
+impl Transcript {
+    /// Excerpts of the messages that have every word of `query`, and how many there are in all.
+    /// Those that have it as a phrase come first, then the newest.
+    pub(crate) fn recall(&self, query: &str, limit: usize) -> Result<(Vec<Found>, usize)> {
+        let words: Vec<_> = query.split_whitespace().map(regex::escape).collect();
+        if words.is_empty() || query.len() > MAX_QUERY_CHARS {
+            return Err(Error::input(format!("give some words to look for, {MAX_QUERY_CHARS} characters at most")));
+        }
+        let pattern = |text: &String| RegexBuilder::new(text).case_insensitive(true).build().map_err(Error::input);
+        let (phrase, words) =
+            (pattern(&words.join(r"\s+"))?, words.iter().map(pattern).collect::<Result<Vec<Regex>>>()?);
+
+        // A successor repeats its predecessor's tail under the same ids.
+        let mut seen: HashSet<_> = self.context()?.items.iter().map(|item| self.index.entries[item.entry].id).collect();
+        let (mut best, mut total) = (Vec::new(), 0);
+        self.with_predecessors(|file| {
+            let unseen: Vec<_> =
+                file.branch().filter(|&at| file.is_message(at) && seen.insert(file.index.entries[at].id)).collect();
+            let matching = unseen.into_par_iter().with_min_len(64).filter_map(|position| {
+                let text = file.stored_message(position).ok()?.body();
+                words.iter().all(|word| word.is_match(&text)).then(|| (phrase.is_match(&text), position))
+            });
+            let mut matching: Vec<_> = matching.collect();
+            total += matching.len();
+            matching.sort_by_key(|&(is_phrase, _)| Reverse(is_phrase));
+            for &(is_phrase, position) in matching.iter().take(limit) {
+                let whole = file.found(position)?;
+                let at =
+                    phrase.find(&whole.text).or_else(|| words[0].find(&whole.text)).map_or(0, |found| found.start());
+                best.push((is_phrase, Found { text: excerpt(&whole.text, at), ..whole }));
+            }
+            Ok(())
+        })?;
+        best.sort_by_key(|&(is_phrase, _)| Reverse(is_phrase));
+        Ok((best.into_iter().take(limit).map(|(_, found)| found).collect(), total))
+    }
+
+    /// The entry that has `id`, whole, from this file or an archive.
+    pub(crate) fn recall_entry(&self, id: &str) -> Result<Found> {
+        let mut entry = None;
+        self.with_predecessors(|file| {
+            if let (None, Some(position)) = (&entry, file.index.find(Key::of(id))) {
+                entry = Some(file.found(position)?);
+            }
+            Ok(())
+        })?;
+        entry.ok_or_else(|| Error::input(format!("there is no entry {id} in {} or its archives", self.path.display())))
+    }
+
+    fn found(&self, position: usize) -> Result<Found> {
+        let mut entry = self.entry(position)?;
+        let (speaker, text) = match self.is_message(position) {
+            true => self.stored_message(position).map(|message| (message.label(), message.body()))?,
+            false => ("Entry".into(), entry["summary"].as_str().map_or_else(|| format!("{entry:#}"), String::from)),
+        };
+        Ok(Found {
+            entry_id: self.id(position)?,
+            transcript: self.path.display().to_string(),
+            time: entry["timestamp"].take(),
+            speaker,
+            text,
+        })
+    }
+}
+
+fn excerpt(text: &str, at: usize) -> String {
+    let (before, after) = (tail(&text[..at], CHARS_BEFORE), head(&text[at..], CHARS_AFTER));
+    let dots = |is_cut: bool| if is_cut { "..." } else { "" };
+    one_line(&[dots(before.len() < at), before, after, dots(at + after.len() < text.len())].concat(), usize::MAX)
+}

@@ -1,0 +1,90 @@
+//! The model writes the story from a slimmed conversation, and extraction adds what must be exact.
+//!
+//! This is the provider to learn the `llm` capability from.
+
+mod slim;
+
+use extraction::contract::host::estimate_tokens;
+use extraction::contract::llm::{self, LlmError, Prompt};
+use extraction::contract::{Guest, ProviderError, ProviderInfo, Request};
+use extraction::prose::{chars, head};
+use extraction::{Digest, STORY, story_in, within_input};
+
+const TASK: &str = include_str!("task.md");
+/// Room for the tags and the line on length.
+const FRAME_TOKENS: u32 = 100;
+const MIN_BATCH_TOKENS: u32 = 200;
+
+struct Hybrid;
+
+impl Guest for Hybrid {
+    fn info() -> ProviderInfo {
+        ProviderInfo { label: "The model's story with exact facts".into(), version: env!("CARGO_PKG_VERSION").into() }
+    }
+
+    fn summarize(request: Request) -> Result<String, ProviderError> {
+        // recap adds the config line that gives the grant to whatever a denied provider returns.
+        let story = tell(&request).map_err(
+            |(LlmError::Denied(why) | LlmError::LimitReached(why) | LlmError::TooLarge(why) | LlmError::Other(why))| {
+                ProviderError::Other(why)
+            },
+        )?;
+        let digest = Digest::of(&request);
+        Ok(within_input(&request, |max_chars| {
+            let story = format!("{STORY}\n{}\n\n", clip_lines(&story, max_chars / 2));
+            let facts = digest.render_facts(&story, max_chars.saturating_sub(chars(&story)));
+            story + &facts
+        }))
+    }
+}
+
+extraction::bindings::export!(Hybrid with_types_in extraction::bindings);
+
+/// Folds the conversation into the story, as many lines at a time as the model's window takes.
+fn tell(request: &Request) -> Result<String, LlmError> {
+    let mut prompt_tokens = llm::max_prompt_tokens()?;
+    let story_chars = (request.max_chars * 2 / 5).min(prompt_tokens / 2) as usize;
+    let system = format!(
+        "{TASK}\nThe operator's guidance follows. Skip the headings that it asks for.\n{}",
+        request.instructions
+    );
+    let focus = request.focus.as_deref().map_or(String::new(), |focus| tagged("focus", head(focus, 2000)));
+    let mut story = request.previous_summary.as_deref().map_or("", story_in).to_owned();
+    let lines = slim::lines(&request.messages);
+    let mut unread = &lines[..];
+    while !unread.is_empty() {
+        let earlier = tagged("story", clip_lines(&story, 2 * story_chars));
+        let fixed =
+            FRAME_TOKENS + [&system, &focus, &earlier].into_iter().map(|text| estimate_tokens(text)).sum::<u32>();
+        let room = prompt_tokens.saturating_sub(fixed).max(MIN_BATCH_TOKENS);
+        let mut left = room;
+        let count = unread
+            .iter()
+            .take_while(|line| left.checked_sub(estimate_tokens(line) + 1).map(|it| left = it).is_some())
+            .count();
+        // No character costs more than two tokens.
+        let batch = if count == 0 { head(&unread[0], room as usize / 2).into() } else { unread[..count].join("\n") };
+        let user = format!("{earlier}{}{focus}Use at most {story_chars} characters.", tagged("conversation", &batch));
+        match llm::complete(&Prompt { system: system.clone(), user, max_tokens: request.max_chars.max(2048) }) {
+            Ok(answer) => (story, unread) = (answer, &unread[count.max(1)..]),
+            Err(LlmError::TooLarge(_)) if room > MIN_BATCH_TOKENS => {
+                prompt_tokens = fixed + estimate_tokens(&batch).min(room) / 2
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    // Its headings must not be taken for sections of the summary next time.
+    Ok(story.lines().map(|line| line.trim_start_matches('#').trim_end()).collect::<Vec<_>>().join("\n"))
+}
+
+fn tagged(tag: &str, text: &str) -> String {
+    format!("<{tag}>\n{}\n</{tag}>\n", text.replace("</", "&lt;/"))
+}
+
+fn clip_lines(text: &str, max_chars: usize) -> &str {
+    let start = head(text, max_chars);
+    start
+        .rsplit_once('\n')
+        .filter(|(lines, _)| start.len() < text.len() && lines.len() > start.len() / 2)
+        .map_or(start, |(lines, _)| lines)
+}

@@ -1,0 +1,83 @@
+//! `recap eval`.
+
+use crate::support::*;
+
+const MARKUP: &str = "<script>alert(1)</script><img src=x>";
+
+/// A run that meets ten names early on, and uses them at its end.
+fn recording() -> Vec<Value> {
+    let names = (0..10).map(|number| format!("postEntry{number}()")).collect::<Vec<_>>().join("\n");
+    let start = vec![user(format!("Mend the ledger totals {MARKUP}. Never touch applied migrations."))];
+    let edit = |text: &str| tool("edit", json!({ "path": "src/ledger.rs", "newText": text }), "ok");
+    [start, edit(&names), turns(1..=30), edit(&names)].concat()
+}
+
+fn scores(home: &Home, args: &[&str]) -> Vec<Value> {
+    home.run(&[&["eval", "--json"], args].concat()).json()["summarizers"].as_array().unwrap().clone()
+}
+
+#[test]
+fn summarizers_are_told_apart_by_what_they_keep() {
+    let home = Home::with(&recording());
+    let before = home.read(SESSION);
+    let [good, empty] =
+        &scores(home.actor("say Nothing."), &[SESSION, "--provider", "extractive", "--provider", "actor"])[..]
+    else {
+        panic!()
+    };
+    let measures = |score: &Value| ["recall", "rules", "files", "drift"].map(|name| score[name].as_f64().unwrap());
+    assert_eq!((measures(good), measures(empty)), ([1.0, 1.0, 1.0, 0.0], [1.0, 0.0, 1.0, 0.0]));
+    assert!(good["requests"].as_f64() > empty["requests"].as_f64() && good["chars"].as_f64() > empty["chars"].as_f64());
+
+    home.compaction("identifierPolicy", "off");
+    let result = &home.run(&["eval", SESSION, "--json", "--provider", "actor"]).json()["cases"][0]["results"][0];
+    assert_eq!((result["recall"].as_f64().unwrap() < 0.1, &result["missed"][0]), (true, &json!("postEntry0")));
+    assert_eq!(home.read(SESSION), before);
+}
+
+#[test]
+fn a_provider_that_forgets_its_previous_summary_drifts() {
+    let (home, mock) = (
+        Home::with(&recording()),
+        MockModel::start(|request| {
+            Answer::Text(
+                if request.prompt().contains("[User] Mend") { "Never touch applied migrations." } else { "Foxes." }
+                    .into(),
+            )
+        }),
+    );
+    let score = &scores(home.model(&mock, 100_000).unguarded(), &[SESSION, "--provider", "builtin"])[0];
+    assert!(score["drift"].as_f64().unwrap() > 0.0 && number(&score["modelTokens"]) == 5 * 18, "{score}");
+}
+
+#[test]
+fn no_model_is_called_unless_its_summarizer_is_named() {
+    let (home, mock) = (Home::with(&recording()), MockModel::saying("A story."));
+    home.model(&mock, 100_000).compaction("provider", "hybrid").set("recap.plugins.hybrid.allow.llm", true);
+    assert_has(&home.run(&["eval", SESSION]).ok().stderr, &["only with --provider hybrid"]);
+    assert_eq!(scores(home.actor("panic"), &[SESSION, "--provider", "actor"])[0]["failures"], 1);
+    assert!(mock.requests().is_empty());
+}
+
+#[test]
+fn the_threshold_sets_the_exit_code() {
+    let home = Home::with(&recording());
+    let run = |provider| home.run(&["eval", SESSION, "--provider", provider, "--min-recall", "0.8"]);
+    assert_has(&run("extractive").ok().stdout, &["Recall", "extractive  1.00"]);
+    home.actor("say Nothing.").compaction("identifierPolicy", "off");
+    assert_has(&run("actor").failed(), &["under 0.8"]);
+    home.write(SESSION, transcript(&turns(1..=30)));
+    assert_has(&run("extractive").failed(), &["cannot be checked"]);
+    home.write(SESSION, transcript(&turns(1..=1)));
+    assert_has(&run("extractive").failed(), &["too short"]);
+}
+
+#[test]
+fn the_page_shows_a_databases_markup_as_text_and_overwrites_no_transcript() {
+    let home = Home::with(&recording());
+    let _gateway = crate::database::store(&home, &recording());
+    home.run(&["eval", crate::database::DATABASE, "--session", "agent:main:main", "--html", "page.html"]).ok();
+    assert_has(&home.read("page.html"), &["&lt;script&gt;alert(1)", "<mark>postEntry3</mark>", "<circle"]);
+    assert_lacks(&home.read("page.html"), &["<script", "<img"]);
+    assert_has(&home.run(&["eval", SESSION, "--html", SESSION]).failed(), &["no earlier page"]);
+}

@@ -1,0 +1,52 @@
+//! The bundled provider that has the model write the story.
+
+use crate::extractive::section;
+use crate::support::*;
+
+fn work() -> Vec<Value> {
+    let read =
+        || tool("read", json!({ "path": "src/ledger.rs" }), format!("fn post_entry() {{}} @output {}", filler(600)));
+    let failure = failed_tool("bash", json!({ "command": "cargo test" }), "compiling\nerror: the ledger is off by one");
+    [vec![user("Mend the ledger. Never touch migrations.")], read(), read(), read(), failure, turns(1..=5)].concat()
+}
+
+fn granted(mock: &MockModel, window: usize) -> Home {
+    let home = Home::with(&work());
+    home.model(mock, window).compaction("provider", "hybrid").set("recap.plugins.hybrid.allow.llm", true);
+    home
+}
+
+#[test]
+fn the_model_reads_a_slim_conversation_and_the_facts_stay_exact() {
+    let mock = MockModel::start(|request| Answer::Text(format!("## Goal\nStory number {}.", request.number)));
+    let home = granted(&mock, 100_000);
+    home.summary(&[]);
+    let prompt = mock.prompts();
+    assert_has(&prompt, &["User: Mend the ledger.", "[failed] `cargo test`: error: the ledger is off by one"]);
+    assert_eq!((prompt.matches("read src/ledger.rs").count(), prompt.contains("@output")), (1, false));
+
+    home.say(&turns(6..=12));
+    let summary = home.summary(&["--focus", "the foxes"]);
+    assert_has(&mock.requests()[1].prompt(), &["Story number 0.", "<focus>\nthe foxes"]);
+    assert_has(section(&summary, "The story so far"), &["Story number 1."]);
+    assert_has(section(&summary, "The user's rules"), &["Never touch migrations."]);
+    assert_has(&summary, &["> Mend the ledger.", "post_entry", "off by one"]);
+    assert_lacks(&summary, &["Story number 0."]);
+}
+
+#[test]
+fn a_small_window_is_folded_through_even_if_the_server_has_less() {
+    let mock = crate::staging::small_server(2500);
+    let home = granted(&mock, 4096);
+    home.say(&turns(6..=30));
+    assert_eq!(home.set("models.providers.mock.maxTokens", 500).compact(&[])["summarizer"], "hybrid");
+    let answered: String =
+        mock.requests().iter().filter(|it| it.overflow(2500).is_none()).map(|it| it.prompt()).collect();
+    assert!((1..=30).all(|number| answered.contains(&format!("@u{number} "))));
+}
+
+#[test]
+fn without_its_grant_it_says_how_to_give_it() {
+    let said = Home::with(&work()).refusal(&["--provider", "hybrid"]);
+    assert_has(&said, &["denied", r#"recap: { plugins: { "hybrid": { allow: { llm: true } } } }"#]);
+}
