@@ -56,6 +56,9 @@ pub use llm::{ModelUsage, Tool, is_context_overflow};
 pub use message::ToolCall;
 pub use pipeline::{CompactOptions, Fallback, Report, Trigger};
 pub use sandbox::FallbackKind;
+/// For the benchmark of a provider call. It is not part of the library's interface.
+#[doc(hidden)]
+pub use sandbox::timing::time_calls as __time_calls;
 pub use session::{Reply, Session, SessionStatus};
 pub use tokens::estimate_tokens;
 pub use transcript::Transcript;

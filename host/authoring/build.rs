@@ -51,9 +51,11 @@ impl Build<'_> {
         let messages = self.tool(build, GET_RUST).await?;
         let artifacts = messages.iter().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let files = artifacts.filter_map(|artifact| artifact["filenames"].as_array().cloned()).flatten();
-        let component =
+        let mut component =
             files.filter_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from));
-        component.last().context(r#"cargo built no .wasm file. Put crate-type = ["cdylib"] under [lib] in Cargo.toml"#)
+        component
+            .next_back()
+            .context(r#"cargo built no .wasm file. Put crate-type = ["cdylib"] under [lib] in Cargo.toml"#)
     }
 
     async fn js(&self) -> anyhow::Result<()> {

@@ -6,10 +6,46 @@
 const MAX_NAME_BYTES: usize = 200;
 const MAX_SYMBOL_BYTES: usize = 64;
 
-/// Endings that tell `config.go` from `config.get`. After a slash, any ending will do.
-const FILE_ENDINGS: &str = "bash c cc cfg cjs conf cpp cs css csv dart db docx env ex exs go gradle gz h hpp hs html ini ipynb \
-    java jpg js json json5 jsonl jsx kt lock lua md mdx mjs mod pdf php pl png proto py rb rs scala scss sh sql sqlite sum \
-    svelte svg swift tf toml ts tsv tsx txt vue wasm wit xlsx xml yaml yml zig zip";
+/// Endings that tell `config.go` from `config.get`, sorted. After a slash, any ending will do.
+#[rustfmt::skip]
+const FILE_ENDINGS: &[&str] = &[
+    "bash", "c", "cc", "cfg", "cjs", "conf", "cpp", "cs", "css", "csv", "dart", "db", "docx", "env",
+    "ex", "exs", "go", "gradle", "gz", "h", "hpp", "hs", "html", "ini", "ipynb", "java", "jpg", "js",
+    "json", "json5", "jsonl", "jsx", "kt", "lock", "lua", "md", "mdx", "mjs", "mod", "pdf", "php", "pl",
+    "png", "proto", "py", "rb", "rs", "scala", "scss", "sh", "sql", "sqlite", "sum", "svelte", "svg", "swift",
+    "tf", "toml", "ts", "tsv", "tsx", "txt", "vue", "wasm", "wit", "xlsx", "xml", "yaml", "yml", "zig",
+    "zip",
+];
+
+/// Endings that make a host of a name with no port.
+const DOMAINS: [&str; 5] = ["com", "org", "net", "io", "internal"];
+
+/// What a run of characters is made of. Most runs can be passed over by this alone.
+const LOWER: u8 = 1;
+const UPPER: u8 = 2;
+const DIGIT: u8 = 4;
+const UNDERSCORE: u8 = 8;
+const DOT: u8 = 16;
+const SEPARATOR: u8 = 32;
+
+/// Zero for a byte that ends a run.
+static MAKEUP: [u8; 256] = {
+    let mut table = [0; 256];
+    let mut byte = 0;
+    while byte < 128 {
+        table[byte as usize] = match byte {
+            b'a'..=b'z' => LOWER,
+            b'A'..=b'Z' => UPPER,
+            b'0'..=b'9' => DIGIT,
+            b'_' => UNDERSCORE,
+            b'.' => DOT,
+            b'-' | b'/' | b':' | b'@' | b'~' | b'#' => SEPARATOR,
+            _ => 0,
+        };
+        byte += 1_u8;
+    }
+    table
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -40,14 +76,26 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
             at += 1 + usize::from(is_escape);
             continue;
         }
-        let start = at;
+        let (start, mut makeup) = (at, 0);
+        at += 1;
+        while let Some(&byte) = bytes.get(at).filter(|&&byte| joins(byte)) {
+            makeup |= MAKEUP[usize::from(byte)];
+            at += 1;
+        }
+        if makeup & !LOWER == 0 {
+            previous_run = &text[start..at];
+            continue;
+        }
+        makeup |= MAKEUP[usize::from(bytes[start])];
         let rest = &text[start..];
-        let is_url = rest.starts_with("http://") || rest.starts_with("https://");
-        let is_windows_path = bytes[at].is_ascii_uppercase() && rest[1..].starts_with(":\\") && form == Text::Plain;
-        let belongs = |byte: u8| joins(byte) || is_url && b"?=&%+".contains(&byte) || is_windows_path && byte == b'\\';
-        at += rest.bytes().position(|byte| !belongs(byte)).unwrap_or(rest.len());
+        let is_url = makeup & SEPARATOR != 0 && (rest.starts_with("http://") || rest.starts_with("https://"));
+        let is_windows_path = bytes[start].is_ascii_uppercase() && rest[1..].starts_with(":\\") && form == Text::Plain;
+        if is_url || is_windows_path {
+            let belongs = |byte: u8| joins(byte) || if is_url { b"?=&%+".contains(&byte) } else { byte == b'\\' };
+            at += bytes[at..].iter().take_while(|&&byte| belongs(byte)).count();
+        }
         // Letters of alphabets, unlike those of unspaced scripts, are part of the path that they touch.
-        while !is_url && text[start..at].contains('/') && bytes.get(at).is_some_and(|byte| (0xc3..=0xd5).contains(byte))
+        while !is_url && bytes.get(at).is_some_and(|byte| (0xc3..=0xd5).contains(byte)) && text[start..at].contains('/')
         {
             at += 2;
             at += bytes[at..].iter().position(|&byte| !joins(byte)).unwrap_or(bytes.len() - at);
@@ -70,7 +118,7 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
                     Kind::Address,
                 );
             }
-            3..=MAX_NAME_BYTES => classify(run, found),
+            3..=MAX_NAME_BYTES => classify(run, makeup, found),
             _ => {}
         }
         previous_run = run;
@@ -84,13 +132,16 @@ fn is_stock(run: &str) -> bool {
 }
 
 fn joins(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b'/' | b':' | b'@' | b'~' | b'#')
+    MAKEUP[usize::from(byte)] != 0
 }
 
-fn classify<'a>(run: &'a str, found: &mut impl FnMut(&'a str, Kind)) {
-    // Most runs are plain words.
-    if run.bytes().skip(1).all(|byte| byte.is_ascii_lowercase()) {
-        return;
+fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, Kind)) {
+    // Most of code: a word, or words joined by dots.
+    if makeup & (SEPARATOR | DIGIT) == 0 {
+        let last = run.bytes().rposition(|byte| byte == b'.').map(|dot| &run[dot + 1..]);
+        if !last.is_some_and(|last| is_file_ending(last) || DOMAINS.contains(&last)) {
+            return symbols(run, found);
+        }
     }
     if is_address(run) {
         return found(run, Kind::Address);
@@ -105,9 +156,18 @@ fn classify<'a>(run: &'a str, found: &mut impl FnMut(&'a str, Kind)) {
         } else if is_hash(part) {
             found(part, Kind::Hash);
         } else {
-            part.split(['.', '/', '-', '@', '~'])
-                .filter(|word| is_symbol(word))
-                .for_each(|word| found(word, Kind::Symbol));
+            symbols(part, found);
+        }
+    }
+}
+
+fn symbols<'a>(run: &'a str, found: &mut impl FnMut(&'a str, Kind)) {
+    let mut start = 0;
+    for word in run.as_bytes().split(|&byte| MAKEUP[usize::from(byte)] & (DOT | SEPARATOR) != 0) {
+        let word = &run[start..start + word.len()];
+        start += word.len() + 1;
+        if is_symbol(word) {
+            found(word, Kind::Symbol);
         }
     }
 }
@@ -129,10 +189,7 @@ fn is_address(run: &str) -> bool {
         (_, Some((host, port))) => {
             is_number(port) && (2..=5).contains(&port.len()) && (host == "localhost" || is_ip(host) || is_host(host))
         }
-        _ => {
-            is_ip(run)
-                || [".com", ".org", ".net", ".io", ".internal"].iter().any(|end| run.ends_with(end)) && is_host(run)
-        }
+        _ => is_ip(run) || run.rsplit_once('.').is_some_and(|(_, ending)| DOMAINS.contains(&ending)) && is_host(run),
     }
 }
 
@@ -149,7 +206,7 @@ fn is_reference(run: &str) -> bool {
 }
 
 fn is_file_ending(ending: &str) -> bool {
-    ending.len() <= 6 && FILE_ENDINGS.split(' ').any(|known| known == ending)
+    ending.len() <= 6 && FILE_ENDINGS.binary_search(&ending).is_ok()
 }
 
 fn is_path(part: &str) -> bool {
@@ -175,14 +232,14 @@ fn is_hash(part: &str) -> bool {
 
 /// camelCase, PascalCase of two words or more, or snake_case.
 fn is_symbol(word: &str) -> bool {
-    let has_joint = word.as_bytes().windows(3).any(|three| match three {
+    let is_joint = |three: &[u8]| match three {
         [a, b, _] if a.is_ascii_lowercase() && b.is_ascii_uppercase() => true,
         [_, b, c] if b.is_ascii_lowercase() && c.is_ascii_uppercase() => true,
         [a, b'_', c] => a.is_ascii_alphanumeric() && c.is_ascii_alphanumeric(),
         _ => false,
-    });
-    has_joint
-        && (5..=MAX_SYMBOL_BYTES).contains(&word.len())
+    };
+    (5..=MAX_SYMBOL_BYTES).contains(&word.len())
+        && word.as_bytes().windows(3).any(is_joint)
         && !word.starts_with(|c: char| c.is_ascii_digit())
         && !looks_random(word)
 }
@@ -190,8 +247,8 @@ fn is_symbol(word: &str) -> bool {
 /// People's names for things are made of words. Keys and base64 change case or digit every other character.
 fn looks_random(word: &str) -> bool {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-    let changes = word.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count();
-    word.len() >= 16 && changes * 2 >= word.len()
+    let changes = word.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1]));
+    word.len() >= 16 && changes.count() * 2 >= word.len()
 }
 
 pub fn base_name(path: &str) -> &str {

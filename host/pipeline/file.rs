@@ -32,6 +32,7 @@ impl Recap {
                 false => Transcript::lock(&path, job.setup.config.lock_patience).await,
             }
         };
+        let _preloading = job.preload();
         let mut transcript = job.in_time(opening).await?;
         transcript.warnings().iter().for_each(|warning| tracing::warn!("{}: {warning}", transcript.path().display()));
         let budget = job.budget().await?;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Job, LlmGrant};
 use crate::Event;
@@ -22,6 +23,14 @@ const MESSAGE_OVERHEAD_BYTES: usize = 128;
 pub(super) const MIN_TOKENS_TO_SHRINK: usize = 500;
 
 impl Job<'_> {
+    /// Loads the provider in the background, so that it is ready when the span is. Its own call reports any failure.
+    pub(super) fn preload(&self) -> Option<AbortOnDropHandle<()>> {
+        let (recap, setup, id) = (self.recap.clone(), self.setup.clone(), self.provider.clone()?);
+        Some(AbortOnDropHandle::new(tokio::spawn(
+            async move { _ = recap.registry().get(&id, &setup.config.plugins).await },
+        )))
+    }
+
     pub(super) async fn ask_provider(
         &self,
         id: &str,

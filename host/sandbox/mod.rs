@@ -9,6 +9,7 @@ mod engine;
 mod guest;
 mod log;
 mod plugin;
+pub mod timing;
 
 use std::fmt;
 

@@ -109,6 +109,11 @@ fn chat_summary(said: &[(&str, &str)]) -> String {
 fn a_correction_replaces_what_it_corrects_in_any_listed_language() {
     let cases = [
         ("Always indent with tabs.", "Actually, indent with two spaces instead.", "tabs"),
+        (
+            "Our budget is 5000 euros without flights.",
+            "Actually, our budget is 6500 euros, my aunt is helping.",
+            "5000",
+        ),
         ("Das Budget muss unter 2000 Euro bleiben.", "Korrektur: Das Budget muss unter 3500 Euro bleiben.", "2000"),
         ("预算必须控制在两千元以内。", "更正：预算必须控制在五千元以内。", "两千"),
     ];
@@ -148,4 +153,11 @@ fn a_failure_is_dropped_once_its_job_succeeds() {
     let mended = tool("bash", run("cd app && npm run build && npm run lint --fix"), "clean");
     let summary = Home::with(&[turns(1..=6), failures.concat(), mended].concat()).summary(&[]);
     assert_eq!(section(&summary, "Failures not seen to be fixed"), "- `npm run e2e` failed: error: e2e");
+}
+
+#[test]
+fn thanks_do_not_displace_the_answer() {
+    let summary =
+        chat_summary(&[("Is the rail pass worth it?", "No, single tickets cost less."), ("thanks", "You're welcome!")]);
+    assert_has(section(&summary, "Earlier requests and what was done"), &["→ No, single tickets cost less."]);
 }

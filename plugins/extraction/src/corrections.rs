@@ -56,7 +56,11 @@ impl Retraction {
         let shared = earlier.intersection(&self.topics).count();
         // A long correction shares a word with almost anything short.
         let is_about_little_else = shared * 5 >= self.topics.len();
-        shared > 0 && shared * 2 >= earlier.len() && is_about_little_else
+        let has_figure =
+            |topics: &BTreeSet<String>| topics.iter().any(|topic| topic.contains(|c: char| c.is_ascii_digit()));
+        let changes_a_figure =
+            shared >= 2 && shared * 3 >= earlier.len() && has_figure(&earlier) && has_figure(&self.topics);
+        (changes_a_figure || shared > 0 && shared * 2 >= earlier.len()) && is_about_little_else
     }
 
     /// Returns the weight of the heaviest line that it removed.

@@ -30,6 +30,8 @@ pub struct Latest {
     pub changed: Vec<String>,
     /// The reply that ended the turn. Without one, the request is open.
     pub answer: Option<String>,
+    /// The reply that the user has just said "thanks" or "go on" to.
+    pub before_nudge: Option<String>,
 }
 
 #[derive(Default)]
@@ -114,6 +116,12 @@ fn rank_names(request: &Request) -> Ranked<'_> {
 }
 
 impl Lines {
+    /// Takes `weight` off each line, and drops those that have none left.
+    pub fn fade(&mut self, weight: f32) {
+        self.0.iter_mut().for_each(|line| line.weight -= weight);
+        self.0.retain(|line| line.weight > 0.0);
+    }
+
     /// A line that is said again moves to the end.
     pub fn add(&mut self, text: String, weight: f32) {
         if text.is_empty() {

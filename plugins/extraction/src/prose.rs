@@ -8,10 +8,14 @@ use crate::cues;
 const MAX_SCANNED_CHARS: usize = 12_000;
 
 pub fn chars(text: &str) -> usize {
-    text.chars().map(char::len_utf16).sum()
+    if text.is_ascii() { text.len() } else { text.chars().map(char::len_utf16).sum() }
 }
 
 pub fn head(text: &str, max_chars: usize) -> &str {
+    // Bytes are never fewer than UTF-16 units.
+    if text.len() <= max_chars {
+        return text;
+    }
     let mut used = 0;
     let over = |&(_, c): &(usize, char)| {
         used += c.len_utf16();
@@ -31,7 +35,8 @@ pub fn tail(text: &str, max_chars: usize) -> &str {
 
 /// Collapses whitespace, so that quoted text cannot pose as a heading.
 pub fn flat(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    let is_flat = text.is_ascii() && !text.bytes().any(|byte| byte < b' ') && !text.contains("  ");
+    if is_flat { text.trim().into() } else { text.split_whitespace().collect::<Vec<_>>().join(" ") }
 }
 
 /// One line within `max_chars`, cut between words so that no name is left half written.
@@ -110,7 +115,8 @@ pub fn is_unspaced(c: char) -> bool {
 
 /// Length as a reader feels it: a Chinese character says as much as three letters.
 pub fn substance(text: &str) -> usize {
-    head(text, 400).chars().map(|c| if is_unspaced(c) { 3 } else { 1 }).sum()
+    let start = head(text, 400);
+    if start.is_ascii() { start.len() } else { start.chars().map(|c| if is_unspaced(c) { 3 } else { 1 }).sum() }
 }
 
 /// What a text is about: word stems, and pairs of characters where there are no spaces.

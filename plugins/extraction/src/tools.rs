@@ -23,8 +23,8 @@ struct Arguments {
 impl Action {
     pub fn of(call: &ToolCall) -> Self {
         let arguments: Arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let changes =
-            ["write", "edit", "patch", "create", "replace"].iter().any(|verb| call.name.to_lowercase().contains(verb));
+        let name = call.name.to_lowercase();
+        let changes = ["write", "edit", "patch", "create", "replace"].iter().any(|verb| name.contains(verb));
         match arguments {
             Arguments { path: Some(path), .. } if changes => Self::Change(path),
             Arguments { command: Some(command), .. } => Self::Run(command),

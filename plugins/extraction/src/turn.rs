@@ -58,11 +58,15 @@ pub fn hear(text: &str, digest: &mut Digest) {
     }
     for sentence in sentences(text).filter(|sentence| substance(sentence) >= 10) {
         let cues = Cues::of(sentence);
-        let replaced_weight = if cues.is_correction() { corrections::retract(sentence, digest) } else { 0.0 };
         // A long message is mostly pasted: logs, reviews and diffs, whose "must" and "never" bind nobody.
-        let is_pasted =
-            text.len() > PASTED_BYTES && (sentence.starts_with(char::is_lowercase) || !cues.leads_with_rule());
-        let weight = if is_pasted || sentence.starts_with('+') { 0.0 } else { cues.rule_weight() }.max(replaced_weight);
+        let is_long = text.len() > PASTED_BYTES;
+        if sentence.starts_with('+')
+            || is_long && (sentence.starts_with(char::is_lowercase) || !cues.leads_with_order())
+        {
+            continue;
+        }
+        let replaced_weight = if cues.is_correction() { corrections::retract(sentence, digest) } else { 0.0 };
+        let weight = cues.rule_weight().max(replaced_weight);
         if weight > 0.0 {
             digest.rules.add(quote(sentence, SENTENCE_CHARS), weight);
         } else if cues.is_decision() {
@@ -74,6 +78,8 @@ pub fn hear(text: &str, digest: &mut Digest) {
     let latest = &mut digest.latest;
     let question = latest.answer.as_deref().and_then(|answer| prose::split(answer).last());
     let question = question.filter(|last| substance(text) <= 40 && last.ends_with(['?', '？']));
+    let question =
+        question.map(|last| last.rsplit([':', '`']).next().filter(|end| substance(end) > 15).unwrap_or(last).trim());
     let request = match question {
         Some(question) => format!("{} {ANSWERING}{})", prose::flat(text), quote(question, 200)),
         None => quote(text, REQUEST_CHARS),
@@ -83,6 +89,7 @@ pub fn hear(text: &str, digest: &mut Digest) {
         latest.request = format!("{request}{THEN}{}", prose::flat(text));
         if let Some(answer) = latest.answer.take() {
             latest.progress.add(clip(&answer, 600), 3.0);
+            latest.before_nudge = Some(answer);
         }
         return;
     }
@@ -147,14 +154,15 @@ fn read_reply(message: &Message, digest: &mut Digest) {
     if !ends_turn && let Some(answer) = digest.latest.answer.take() {
         digest.latest.progress.add(clip(&answer, SENTENCE_CHARS), 1.5);
     }
+    let before_nudge = digest.latest.before_nudge.take();
     let text = message.text.trim();
     if text.is_empty() || text == "NO_REPLY" || text == "HEARTBEAT_OK" {
         return;
     }
     if ends_turn {
-        // What was open a few replies ago has been done or dropped.
-        digest.open_work.0.iter_mut().for_each(|line| line.weight -= 1.0);
-        digest.open_work.0.retain(|line| line.weight > 0.0);
+        // What was open or failing a few replies ago has been done or dropped.
+        digest.open_work.fade(1.0);
+        digest.failures.fade(0.25);
     }
     for sentence in sentences(text).filter(|sentence| substance(sentence) >= 16 && !sentence.ends_with(':')) {
         let cues = Cues::of(sentence);
@@ -168,7 +176,9 @@ fn read_reply(message: &Message, digest: &mut Digest) {
     }
     let gist = gist(text);
     if ends_turn {
-        digest.latest.answer = Some(gist);
+        // "You're welcome" must not take the place of the answer that was thanked for.
+        let earlier = before_nudge.filter(|_| substance(&gist) <= 60);
+        digest.latest.answer = Some(earlier.map_or(String::new(), |earlier| earlier + " ") + &gist);
     } else {
         // A line that ends in a colon only announces the call after it.
         digest.latest.progress.add(clip(&gist, SENTENCE_CHARS), if gist.ends_with(':') { 0.7 } else { 1.2 });

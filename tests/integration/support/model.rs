@@ -122,6 +122,11 @@ impl MockModel {
         self.requests.lock().unwrap().clone()
     }
 
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn forget(&self) {
+        self.requests.lock().unwrap().clear();
+    }
+
     pub fn prompts(&self) -> String {
         self.requests().iter().map(Request::prompt).collect::<Vec<_>>().join("\n")
     }

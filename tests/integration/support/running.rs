@@ -38,6 +38,11 @@ impl Running {
         Self { child, said, readers, seen: 0 }
     }
 
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn said(&self) -> String {
         String::from_utf8_lossy(&self.said.lock().unwrap()[2]).into_owned()
     }

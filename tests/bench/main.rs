@@ -1,0 +1,44 @@
+//! The figures of docs/figures.md. Run it with `tests/bench/run`.
+
+mod call;
+mod files;
+mod live;
+mod load;
+#[allow(dead_code, unused_imports)]
+#[path = "../integration/support/mod.rs"]
+mod support;
+
+fn main() {
+    let parts: [(&str, fn()); 6] = [
+        ("files", files::beside_pi),
+        ("scaling", files::scaling),
+        ("call", call::beside_bare_wasmtime),
+        ("turns", live::turns),
+        ("reload", live::reload),
+        ("load", load::run),
+    ];
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    println!("| Work | recap | Reference | Ratio | Target |\n|---|---|---|---|---|");
+    parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)).for_each(|(_, run)| run());
+}
+
+fn row(cells: [&str; 4], target: &str, is_met: bool) {
+    println!("| {} | {target}: {} |", cells.join(" | "), if is_met { "met" } else { "**missed**" });
+}
+
+fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    quantile(values.into_iter().collect(), 0.5)
+}
+
+fn time(seconds: f64) -> String {
+    match seconds {
+        1.0.. => format!("{seconds:.2} s"),
+        0.01.. => format!("{:.0} ms", seconds * 1000.0),
+        _ => format!("{:.2} ms", seconds * 1000.0),
+    }
+}
