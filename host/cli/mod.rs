@@ -17,7 +17,7 @@ mod terminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::{ConfigSource, Recap, Transcript};
 use logging::Shown;
@@ -90,6 +90,11 @@ enum Command {
     /// List, write and test plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Print the completion script for a shell
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Options {
@@ -151,6 +156,12 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Doctor(args) => doctor::run(args, options).await,
         Command::Recall(args) => recall::run(args, options),
         Command::Eval(args) => eval::run(args, options).await,
+        Command::Completions { shell } => {
+            // clap_complete panics if its writer fails, as a closed pipe does.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "recap", &mut script);
+            Ok(terminal::print(&String::from_utf8(script)?)?)
+        }
         Command::Plugin(command) => plugin::run(command, options).await,
     }
 }

@@ -1,9 +1,11 @@
 //! One call into a fresh instance, held to its limits.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -55,7 +57,7 @@ impl Completions for LlmRefusal {
     }
 }
 
-/// Runs `body` on the guests' threads. Dropping the future stops the guest.
+/// Runs `body` in a new store. Dropping the future stops the guest.
 pub async fn run<T, F>(
     sandbox: &'static Sandbox,
     id: &str,
@@ -72,11 +74,11 @@ where
     let (ask, mut questions) = mpsc::channel(1);
     let memory = MemoryBudget { limit: limits.memory_bytes, used: used.clone() };
     let (body, ticking) = (body(Guest::store(&sandbox.engine, memory, log.clone(), ask)), sandbox.tick());
-    let mut guest = AbortOnDropHandle::new(sandbox.runtime.spawn(async move {
+    let mut guest = start(sandbox, async move {
         // Held by the task, because only a tick lets an abort reach a spinning guest.
         let _ticking = ticking;
         body.await
-    }));
+    });
 
     let mut deadline = started + limits.time;
     let mut denial = None;
@@ -84,9 +86,9 @@ where
         tokio::select! {
             biased;
             ended = &mut guest => break match ended {
-                Ok(Ok(outcome)) => outcome,
-                Ok(Err(error)) => Err(explain(&error, id, limits, &log)),
-                Err(panic) => Err(Failure::new(FallbackKind::Trap, format!("the runtime failed: {panic}"))),
+                Some(Ok(outcome)) => outcome,
+                Some(Err(error)) => Err(explain(&error, id, limits, &log)),
+                None => Err(Failure::new(FallbackKind::Trap, "the WebAssembly runtime panicked")),
             },
             () = sleep_until(deadline) => break Err(Failure::new(
                 FallbackKind::Timeout,
@@ -112,6 +114,20 @@ where
         (outcome, None) => outcome,
     };
     Run { outcome, log: log.flush(id), peak_memory: used.load(Ordering::Relaxed), elapsed: started.elapsed() }
+}
+
+/// Runs the first time slice here, since changing threads costs as much as a short call, and the rest on the
+/// guests' threads. `None` stands for a panic.
+fn start<T: Send + 'static>(
+    sandbox: &'static Sandbox,
+    call: impl Future<Output = T> + Send + 'static,
+) -> BoxFuture<'static, Option<T>> {
+    let mut call = AssertUnwindSafe(call).catch_unwind().map(Result::ok).boxed();
+    let _timers = sandbox.runtime.enter();
+    match (&mut call).now_or_never() {
+        Some(ended) => std::future::ready(ended).boxed(),
+        None => AbortOnDropHandle::new(sandbox.runtime.spawn(call)).map(|ended| ended.ok().flatten()).boxed(),
+    }
 }
 
 /// Replies to the guest, and returns the refusal if the reply was one.

@@ -29,7 +29,12 @@ pub fn beside_bare_wasmtime() {
     let engine = Engine::default();
     let component = Component::new(&engine, guest("actor")).unwrap();
     let mut linker = Linker::new(&engine);
-    linker.allow_shadowing(true).define_unknown_imports_as_traps(&component).unwrap();
+    for (interface, functions) in [("host", ["log", "estimate-tokens"]), ("llm", ["complete", "max-prompt-tokens"])] {
+        let mut imports = linker.instance(&format!("recap:compaction/{interface}@1.0.0")).unwrap();
+        functions.into_iter().for_each(|name| {
+            imports.func_new(name, |_, _, _, _| unreachable!("this run asks nothing of the host")).unwrap()
+        });
+    }
     wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
     let linked = bare::ProviderPre::new(linker.instantiate_pre(&component).unwrap()).unwrap();
 

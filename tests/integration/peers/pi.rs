@@ -54,3 +54,28 @@ async fn pi_opens_the_transcripts_and_successors_of_a_live_conversation() {
     assert!(files.len() > 2);
     files.iter().for_each(|file| assert_agrees(&home, file));
 }
+
+#[test]
+#[ignore = "needs pi: tests/run --all"]
+fn pi_opens_what_two_hundred_kills_left() {
+    let left: Vec<_> = (0..200).map(crate::crashes::kill_and_check).collect();
+    let copies = left.iter().map(|(home, file)| home.write("for-pi/copy.jsonl", home.read(file)));
+    let mut node = Command::new("node");
+    let contexts = succeed(node.arg(repo("tests/peers/pi-context.mjs")).arg(from_runner("RECAP_PI")).args(copies));
+    assert_eq!(contexts.lines().count(), left.len());
+    let mut endings = std::collections::BTreeMap::new();
+    for (seed, ((home, file), context)) in left.iter().zip(contexts.lines()).enumerate() {
+        assert!(
+            serde_json::from_str::<Value>(context).unwrap() == home.run(&["context", file, "--json"]).json(),
+            "seed {seed}"
+        );
+        let last = crate::rotation::entries(home, file).pop().unwrap();
+        let is_staging = std::fs::read_dir(home.path(""))
+            .unwrap()
+            .any(|it| it.unwrap().file_name().to_str().unwrap().starts_with(".recap-"));
+        *endings
+            .entry(format!("{}{}", text(&last["type"]), if is_staging { ", in mid-rotation" } else { "" }))
+            .or_insert(0) += 1;
+    }
+    println!("the last entry at each kill: {endings:?}");
+}
