@@ -39,7 +39,7 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         Agent::Openclaw => format!(
             "openclaw plugins install {quoted}   # from 2026.9 on, add --force --accept-capabilities\n  \
              openclaw config set agents.defaults.compaction.provider extractive   # or your provider's id\n  \
-             openclaw gateway restart\n\
+             openclaw gateway restart   # or stop it and start it again\n\
              If the server has RECAP_TOKEN set, put that token in plugins.entries.recap-bridge.config.token."
         ),
         Agent::Pi => format!("pi install {quoted}\nIf the server has RECAP_TOKEN set, set it for pi too."),

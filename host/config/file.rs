@@ -126,6 +126,9 @@ fn parse(path: &Path) -> Result<Value> {
         return Err(invalid(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
     }
     let text = String::from_utf8(bytes).map_err(|_| invalid("it is not UTF-8. Save it as UTF-8".into()))?;
+    if text.trim().is_empty() {
+        return Err(invalid("it is empty. Put {} in it, or remove it".into()));
+    }
     let parsed = json5::from_str::<Shallow>(&text);
     parsed.map(|Shallow(value)| value).map_err(|cause| invalid(format!("it is not valid JSON5: {cause}")))
 }

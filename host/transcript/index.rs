@@ -79,6 +79,8 @@ struct Parsed {
     parent: Parent,
     kind: Kind,
     moves_leaf: bool,
+    /// It holds a message under a type that no agent reads one from.
+    is_mistyped: bool,
 }
 
 enum Parent {
@@ -134,6 +136,9 @@ impl Index {
         let position = self.entries.len();
         if self.version == 1 && parsed.moves_leaf {
             parsed.id = Some(position_key(position));
+        }
+        if parsed.is_mistyped {
+            self.warnings.add(line, r#"its message is not in the context, because its type is not "message""#);
         }
         let parent = match parsed.parent {
             Parent::Named(parent) => parent,
@@ -218,11 +223,12 @@ fn parse(record: Record, version: u32) -> Parsed {
         (1, ..) | (4.., _, Loose::Absent) => Parent::CurrentLeaf,
         (.., parent) => Parent::Named(key(parent)),
     };
+    let is_mistyped = record.has_message() && entry_type != "message";
     let kind = match entry_type {
         "compaction" => Kind::Compaction { first_kept: first_kept() },
         "reset" if version >= 4 => Kind::Reset { first_kept: first_kept() },
         "context_edit" => key(&record.target_id).map_or(Kind::Other, |target| Kind::Edit { target }),
         _ => record.into_message().map_or(Kind::Other, |message| Kind::Message(message.shape())),
     };
-    Parsed { id, parent, kind, moves_leaf }
+    Parsed { id, parent, kind, moves_leaf, is_mistyped }
 }

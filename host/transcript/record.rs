@@ -73,6 +73,10 @@ impl Record<'_> {
         serde_json::from_str(&mended).map(read).map_err(describe)
     }
 
+    pub fn has_message(&self) -> bool {
+        matches!(&self.message, Loose::Object(message) if message.role.text().is_some())
+    }
+
     /// What this entry puts in the context. Compactions are the caller's concern.
     pub fn into_message(self) -> Option<Message> {
         match (self.r#type.text()?, self.message) {

@@ -112,3 +112,8 @@ fn the_model_is_the_flag_else_the_agents_else_the_default() {
     assert_eq!(home.status(&["--agent", "scout", "--model", "a/flag"])["model"], "a/flag");
     assert_has(&home.refusal(&["--agent", "nobody"]), &["no agent \"nobody\"", "scout"]);
 }
+
+#[test]
+fn an_empty_file_is_named_as_empty() {
+    assert_has(&home_with("\n").refusal(&[]), &["it is empty. Put {} in it"]);
+}

@@ -238,3 +238,10 @@ fn a_transcripts_text_cannot_drive_the_terminal() {
         assert_lacks(&home.run(&[command, SESSION]).ok().stdout, &["\x1b", "\x07"]);
     }
 }
+
+#[test]
+fn a_message_under_another_type_is_not_dropped_silently() {
+    let home = Home::new();
+    home.write(SESSION, transcript(&turns(1..=2)).replacen(r#""type":"message""#, r#""type":"Message""#, 1));
+    assert_has(&home.run(&["status", SESSION]).ok().stderr, &["line 2: its message is not in the context"]);
+}
