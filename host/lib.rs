@@ -30,6 +30,7 @@ mod error;
 mod eval;
 mod event;
 mod handle;
+mod json;
 mod llm;
 mod message;
 mod pipeline;

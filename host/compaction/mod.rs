@@ -5,9 +5,7 @@ pub mod budget;
 pub mod cut;
 pub mod files;
 mod identifiers;
-mod names;
 pub mod pruning;
-mod ranking;
 pub mod safeguard;
 mod turns;
 

@@ -3,6 +3,7 @@
 mod anthropic;
 mod catalog;
 mod chain;
+mod endpoint;
 mod error;
 mod model;
 mod ollama;
@@ -19,6 +20,7 @@ pub(crate) use error::{Class, LlmError};
 pub(crate) use model::{Model, Models, Window};
 pub use overflow::is_context_overflow;
 
+use crate::json::{list, string};
 use crate::message::{Message, ToolCall};
 
 /// A tool that the model may call.
@@ -73,14 +75,6 @@ enum Dialect {
     OpenAi,
     Anthropic,
     Ollama,
-}
-
-fn list(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn string(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 fn count(value: &Value) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::model::Endpoint;
+use super::endpoint::Endpoint;
 use super::{LlmError, Reply, Request, Stop, arguments_object, count, list, openai, string};
 use crate::message::{Message, Role, ToolCall};
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::model::Endpoint;
+use super::endpoint::Endpoint;
 use super::{LlmError, Reply, Request, Stop, Tool, count, list, string};
 use crate::message::{Message, Role, ToolCall};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::model::Endpoint;
+use super::endpoint::Endpoint;
 use super::transport::read_capped;
 use super::{Dialect, count, list, string};
 

@@ -12,7 +12,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::model::{Endpoint, Model};
+use super::endpoint::Endpoint;
+use super::model::Model;
 use super::{Dialect, LlmError, Reply, Request, anthropic, ollama, openai};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -74,7 +75,7 @@ impl Endpoint {
             if event.trim().is_empty() {
                 continue;
             }
-            let json = crate::transcript::parse_value(event.as_bytes()).map_err(|_| {
+            let json = crate::json::parse(event.as_bytes()).map_err(|_| {
                 LlmError::permanent(
                     "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
                 )

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Transcript, milliseconds, parse_value};
+use super::{Transcript, milliseconds};
 use crate::durable::{self, folder};
 use crate::{Error, Result};
 
@@ -134,5 +134,5 @@ impl Transcript {
 fn named_parent(path: &Path) -> Option<PathBuf> {
     let mut header = Vec::new();
     BufReader::new(File::open(path).ok()?.take(MAX_HEADER_BYTES)).read_until(b'\n', &mut header).ok()?;
-    parse_value(&header).ok()?["parentSession"].as_str().map(PathBuf::from)
+    crate::json::parse(&header).ok()?["parentSession"].as_str().map(PathBuf::from)
 }

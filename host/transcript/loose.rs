@@ -3,9 +3,7 @@
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
@@ -97,17 +95,4 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for AnyValue<'a, T> {
     fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
         T::deserialize(MapAccessDeserializer::new(fields)).map(Loose::Object)
     }
-}
-
-/// Parses JSON that JavaScript wrote, where a string may hold half of a surrogate pair.
-pub fn parse_value(json: &[u8]) -> serde_json::Result<serde_json::Value> {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        let pair = r"u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}";
-        Regex::new(&format!(r"\\(?:\\|{pair}|(u[dD][89a-fA-F][[:xdigit:]]{{2}}))")).expect("the pattern is valid")
-    });
-    let json = String::from_utf8_lossy(json);
-    serde_json::from_str(&json).or_else(|_| {
-        let mend = |escape: &Captures| escape.get(1).map_or(&escape[0], |_| r"\ufffd").to_owned();
-        serde_json::from_str(&ESCAPE.replace_all(&json, mend))
-    })
 }

@@ -26,7 +26,6 @@ use serde_json::Value;
 pub(crate) use context::{Context, Item, decode_message, milliseconds};
 use index::{Index, Kind};
 pub(crate) use lineage::Checkpoint;
-pub(crate) use loose::parse_value;
 pub(crate) use recall::Found;
 use record::Record;
 use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
@@ -239,7 +238,7 @@ impl Transcript {
 
     pub(crate) fn entry(&self, position: usize) -> Result<Value> {
         let line = self.index.entries[position].line;
-        match parse_value(&self.line(position)?) {
+        match crate::json::parse(&self.line(position)?) {
             Ok(entry) if entry.is_object() => Ok(entry),
             Ok(_) => Err(self.changed()),
             Err(cause) => Err(self.unusable(format!("line {line} cannot be loaded, or nests over 128 deep ({cause})"))),

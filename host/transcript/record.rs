@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::loose::{Loose, parse_value};
+use super::loose::Loose;
 use crate::message::{Message, Role, ToolCall, ToolResult};
 
 /// The fields of every entry type that recap acts on.
@@ -69,7 +69,7 @@ impl Record<'_> {
         }
         // JavaScript also accepts lone surrogates, invalid UTF-8 and repeated keys.
         let describe = |error: serde_json::Error| error.to_string().replace("line 1 column", "column");
-        let mended = parse_value(line).map_err(describe)?.to_string();
+        let mended = crate::json::parse(line).map_err(describe)?.to_string();
         serde_json::from_str(&mended).map(read).map_err(describe)
     }
 
@@ -161,7 +161,7 @@ fn from_content(role: Role, content: Loose<Block>) -> Message {
 /// Some writers escape all that is not ASCII, which neither a model nor a provider should pay for.
 fn arguments(raw: &RawValue) -> String {
     let json = raw.get();
-    let decoded = json.contains("\\u").then(|| parse_value(json.as_bytes()).ok()).flatten();
+    let decoded = json.contains("\\u").then(|| crate::json::parse(json.as_bytes()).ok()).flatten();
     decoded.map_or_else(|| json.to_owned(), |value| value.to_string())
 }
 

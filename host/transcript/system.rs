@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::json::list;
 use crate::tokens::{PER_MESSAGE, estimate_tokens};
 
 /// Folds system messages into the one that a compaction entry carries.
@@ -19,10 +20,10 @@ pub fn replay<'a>(messages: impl Iterator<Item = &'a Value>) -> Option<Value> {
                 section => sections.insert(name.clone(), section.clone()),
             };
         }
-        for tool in items(&message["toolsRemoved"]) {
+        for tool in list(&message["toolsRemoved"]) {
             tools.shift_remove(&tool["name"].to_string());
         }
-        for tool in items(&message["toolsAdded"]) {
+        for tool in list(&message["toolsAdded"]) {
             tools.insert(tool["name"].to_string(), tool.clone());
         }
     }
@@ -45,15 +46,11 @@ pub fn prompt(replayed: &Value) -> String {
 }
 
 pub fn tokens(replayed: &Value) -> usize {
-    let tools: usize = items(&replayed["toolsAdded"]).map(|tool| estimate_tokens(&tool.to_string())).sum();
+    let tools: usize = list(&replayed["toolsAdded"]).map(|tool| estimate_tokens(&tool.to_string())).sum();
     PER_MESSAGE + estimate_tokens(&prompt(replayed)) + tools
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn content_text(content: &Value) -> String {
-    let blocks = || items(content).filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n");
+    let blocks = || list(content).filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n");
     content.as_str().map_or_else(blocks, str::to_owned)
 }

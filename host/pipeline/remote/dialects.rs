@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use crate::json::{list, string};
 use crate::message::{Message, Role, ToolCall, ToolResult};
 use crate::{Error, Result};
 
@@ -21,27 +22,27 @@ pub fn decode(json: &Value, tool_names: &mut HashMap<String, String>) -> Result<
         }
     };
     let result = |id: &Value, content: &Value, is_error: bool| {
-        let tool_name = tool_names.get(&text(id)).cloned().unwrap_or_default();
-        let result = ToolResult { call_id: text(id), tool_name, is_error, status: None };
+        let tool_name = tool_names.get(string(id)).cloned().unwrap_or_default();
+        let result = ToolResult { call_id: string(id).into(), tool_name, is_error, status: None };
         Message { tool_result: Some(result), ..from_content(Role::Tool, content) }
     };
     if role == Role::Tool {
         return Ok(vec![result(json.get("tool_call_id").unwrap_or(&json["name"]), &json["content"], false)]);
     }
-    let results = items(&json["content"]).filter(|block| block["type"] == "tool_result");
+    let results = list(&json["content"]).filter(|block| block["type"] == "tool_result");
     let mut messages: Vec<_> =
         results.map(|block| result(&block["tool_use_id"], &block["content"], block["is_error"] == true)).collect();
 
     let mut message = from_content(role, &json["content"]);
     let call = |id: &Value, function: &Value| ToolCall {
-        id: text(id),
-        name: text(&function["name"]),
+        id: string(id).into(),
+        name: string(&function["name"]).into(),
         arguments: arguments(function.get("arguments").unwrap_or(&function["input"])),
     };
-    let calls = items(&json["tool_calls"]).map(|it| call(&it["id"], it.get("function").unwrap_or(&it["custom"])));
+    let calls = list(&json["tool_calls"]).map(|it| call(&it["id"], it.get("function").unwrap_or(&it["custom"])));
     let old_call = json.get("function_call").filter(|it| it.is_object()).map(|it| call(&it["name"], it));
     let uses =
-        items(&json["content"]).filter(|block| block["type"] == "tool_use").map(|block| call(&block["id"], block));
+        list(&json["content"]).filter(|block| block["type"] == "tool_use").map(|block| call(&block["id"], block));
     message.tool_calls = calls.chain(old_call).chain(uses).collect();
     tool_names.extend(message.tool_calls.iter().map(|call| (call.id.clone(), call.name.clone())));
     if messages.is_empty() || !message.text.is_empty() || !message.images.is_empty() {
@@ -51,8 +52,8 @@ pub fn decode(json: &Value, tool_names: &mut HashMap<String, String>) -> Result<
 }
 
 fn from_content(role: Role, content: &Value) -> Message {
-    let joined = |field: &str| items(content).filter_map(|block| block[field].as_str()).collect::<Vec<_>>().join("\n");
-    let images = items(content).filter(|block| block["type"] == "image" || block["type"] == "image_url");
+    let joined = |field: &str| list(content).filter_map(|block| block[field].as_str()).collect::<Vec<_>>().join("\n");
+    let images = list(content).filter(|block| block["type"] == "image" || block["type"] == "image_url");
     Message {
         thinking: joined("thinking"),
         images: images.map(|block| block["source"]["media_type"].as_str().unwrap_or("image/*").into()).collect(),
@@ -64,12 +65,4 @@ fn from_content(role: Role, content: &Value) -> Message {
 fn arguments(value: &Value) -> String {
     let parsed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
     parsed.as_ref().unwrap_or(value).to_string()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
 }

@@ -50,7 +50,7 @@ impl Choices {
 }
 
 pub fn parse(json: &[u8]) -> Result<Value> {
-    crate::transcript::parse_value(json)
+    crate::json::parse(json)
         .map_err(|cause| Error::input(format!("the input is not valid JSON, or nests over 128 deep: {cause}")))
 }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::contract::{IdentifierPolicy, Request, Role};
+use crate::listing::Ranked;
 use crate::prose::{self, clip, topics};
-use crate::ranking::{Ranked, Ranking, Source};
+use crate::ranking::{Ranking, Source};
 use crate::tools::Action;
 use crate::{previous, turn};
 

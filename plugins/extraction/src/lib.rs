@@ -6,11 +6,13 @@
 mod corrections;
 mod cues;
 mod digest;
-#[path = "../../../host/compaction/names.rs"]
+#[path = "../../../host/compaction/identifiers/listing.rs"]
+mod listing;
+#[path = "../../../host/compaction/identifiers/names.rs"]
 mod names;
 mod previous;
 pub mod prose;
-#[path = "../../../host/compaction/ranking.rs"]
+#[path = "../../../host/compaction/identifiers/ranking.rs"]
 mod ranking;
 mod render;
 pub mod tools;

@@ -1,9 +1,14 @@
 //! The identifier guard: the names that matter and that a summary lacks.
 
+mod listing;
+mod names;
+mod ranking;
+
 use super::Span;
 use super::files::path_argument;
-use super::ranking::{Ranked, Ranking, Source};
 use crate::message::Role;
+use listing::Ranked;
+use ranking::{Ranking, Source};
 
 const HEADING: &str = "## Further identifiers";
 /// Further back than this, only what the user wrote is still worth the time to read.

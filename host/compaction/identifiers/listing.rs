@@ -1,0 +1,151 @@
+//! Listing ranked names by what they belong to, without those that a reader already has.
+//!
+//! The bundled providers compile this file too, so it uses only the standard library.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::names::{Kind, Text, base_name, scan};
+
+pub(super) const ROOT_LABEL: &str = "- Under ";
+/// With more files of one name than this, a short path cannot be told to be any of them.
+const MAX_NAMESAKES: usize = 32;
+
+pub struct Ranked<'a> {
+    /// Best first, each with the position of its file in `owners`.
+    pub(super) names: Vec<(Cow<'a, str>, Kind, Option<usize>)>,
+    pub(super) owners: Vec<String>,
+    /// The folder that most paths are under, with its slash.
+    pub(super) root: String,
+}
+
+/// The names that a reader already has.
+#[derive(Default)]
+pub(super) struct Known<'a> {
+    names: HashSet<&'a str>,
+    paths_by_base_name: HashMap<&'a str, Vec<&'a str>>,
+}
+
+impl<'a> Known<'a> {
+    pub(super) fn of_paths(paths: impl Iterator<Item = &'a str>) -> Self {
+        let mut known = Self::default();
+        paths.for_each(|path| known.add(path, Kind::Path));
+        known
+    }
+
+    fn add(&mut self, name: &'a str, kind: Kind) {
+        if self.names.insert(name) && kind == Kind::Path {
+            self.paths_by_base_name.entry(base_name(name)).or_default().push(name);
+        }
+    }
+
+    fn namesakes(&self, path: &str) -> &[&'a str] {
+        self.paths_by_base_name
+            .get(base_name(path))
+            .filter(|paths| paths.len() <= MAX_NAMESAKES)
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// A path is also known from a longer one that ends in it, or from its own end if that has a folder.
+    fn has(&self, name: &str) -> bool {
+        let is_same = |known: &&str| ends_in(known, name) || known.contains('/') && ends_in(name, known);
+        self.names.contains(name) || self.namesakes(name).iter().any(is_same)
+    }
+
+    /// The longest spelling of `path`, unless several files end in it.
+    pub(super) fn fullest<'p>(&self, path: &'p str) -> &'p str
+    where
+        'a: 'p,
+    {
+        let longer = || self.namesakes(path).iter().copied().filter(|known| ends_in(known, path));
+        let longest = longer().max_by_key(|known| (known.len(), *known));
+        longest.filter(|longest| longer().all(|known| known == *longest || ends_in(longest, known))).unwrap_or(path)
+    }
+
+    /// A file that the reader has met, and no other of its name, needs no folder.
+    fn shortest<'p>(&self, path: &'p str) -> &'p str {
+        let is_same = |known: &&str| *known == path || ends_in(known, path) || ends_in(path, known);
+        if self.has(path) && self.namesakes(path).iter().all(is_same) { base_name(path) } else { path }
+    }
+}
+
+fn ends_in(long: &str, short: &str) -> bool {
+    long.strip_suffix(short.trim_start_matches("./")).is_some_and(|rest| rest.ends_with('/'))
+}
+
+impl Ranked<'_> {
+    /// The best names that `present` lacks, under `heading` and within `max_chars`. Empty if there are none.
+    pub fn section<'t>(&self, heading: &str, present: impl Iterator<Item = &'t str>, max_chars: usize) -> String {
+        let mut known = Known::default();
+        present.for_each(|text| scan(text, Text::Plain, &mut |name, kind| known.add(name, kind)));
+        let root_line = format!("{ROOT_LABEL}{}:", self.root);
+        let mut room =
+            max_chars.saturating_sub(heading.len() + if self.root.is_empty() { 0 } else { root_line.len() + 1 });
+        let mut groups: BTreeMap<Group, Vec<&str>> = BTreeMap::new();
+        let mut group_of_file = HashMap::new();
+        for (name, kind, owner) in &self.names {
+            if room < 8 {
+                break;
+            }
+            if known.has(name) {
+                continue;
+            }
+            let file =
+                if *kind == Kind::Path { Some(name.as_ref()) } else { owner.map(|owner| self.owners[owner].as_str()) };
+            let group_of = |path| *group_of_file.entry(path).or_insert_with(|| self.group_of(known.shortest(path)));
+            let group = file.map_or(Group::Loose(*kind), group_of);
+            let is_member = *kind != Kind::Path;
+            let opening = if groups.contains_key(&group) { 0 } else { group.label().len() + 1 };
+            // Bytes are never fewer than UTF-16 units.
+            let Some(left) = room.checked_sub(opening + if is_member { name.len() + 2 } else { 0 }) else { continue };
+            room = left;
+            groups.entry(group).or_default().extend(is_member.then_some(name.as_ref()));
+            known.add(name, *kind);
+            if let Some(path) = file.filter(|_| opening > 0) {
+                known.add(path, Kind::Path);
+            }
+        }
+        if groups.is_empty() {
+            return String::new();
+        }
+        let has_root = matches!(groups.first_key_value(), Some((Group::UnderRoot(_), _)));
+        let lines = groups.iter().map(|(group, names)| match names.is_empty() {
+            true => group.label(),
+            false => format!("{}: {}", group.label(), names.join(", ")),
+        });
+        [heading.to_owned()]
+            .into_iter()
+            .chain(has_root.then_some(root_line))
+            .chain(lines)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    fn group_of<'p>(&self, path: &'p str) -> Group<'p> {
+        match path.strip_prefix(&self.root).filter(|rest| !self.root.is_empty() && !rest.is_empty()) {
+            Some(rest) => Group::UnderRoot(rest),
+            None => Group::File(path),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Group<'a> {
+    UnderRoot(&'a str),
+    File(&'a str),
+    Loose(Kind),
+}
+
+impl Group<'_> {
+    fn label(&self) -> String {
+        match self {
+            Self::UnderRoot(path) => format!("  - {path}"),
+            Self::File(path) => format!("- {path}"),
+            Self::Loose(Kind::Path | Kind::Symbol) => "- Other names".into(),
+            Self::Loose(Kind::Url) => "- URLs".into(),
+            Self::Loose(Kind::Address) => "- Addresses".into(),
+            Self::Loose(Kind::Hash) => "- Hashes and ids".into(),
+            Self::Loose(Kind::Reference) => "- Tickets and numbers".into(),
+        }
+    }
+}
