@@ -28,8 +28,28 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-static URL_PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"://[A-Za-z0-9_.%-]*:([A-Za-z0-9_.%!*+=~-]+)@").expect("the pattern is valid"));
+/// `DB_PASS=...` and `SECRET_KEY_BASE = '...'`, whose values may hold any character.
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    let name = "(PASSWORD|PASSWD|_PASS|_PWD|SECRET|_KEY|_TOKEN)((?:_[A-Z]+)*)";
+    Regex::new(&format!(r#"{name} ?= ?(?:\\*["']([ !#-&(-\[\]-~]{{4,}})|([!#-&*+\x2d-:<-\[\]-~]{{4,}}))"#))
+        .expect("the pattern is valid")
+});
+
+/// Passwords in a URL or a command.
+static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
+    let command = r"(?: -u | --user )[A-Za-z][A-Za-z0-9_.@-]*:|(?:mysql|mariadb)[ -!#-\[\]-~]{0,80}? -p|sshpass -p ?";
+    Regex::new(&format!(r"://[A-Za-z0-9_.%-]*:([A-Za-z0-9_.%!*+=~-]+)@|(?:{command})'?([!#%-&(-\[\]-~]{WORD}{{2,}})"))
+        .expect("the pattern is valid")
+});
+
+static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let name = "[Pp]asswor[dt]|[Mm]ot de passe|[Cc]ontraseña|[Пп]ароль|密码|パスワード|비밀번호";
+    Regex::new(&format!(r"(?:{name})(?: is:?| ist| est| es| ?:|：|是|は|는) ?({WORD}{{6,}})"))
+        .expect("the pattern is valid")
+});
+
+/// Visible ASCII without quotes and the backslash, which would break the JSON that a secret stands in.
+const WORD: &str = r"[!#-&(-\[\]-~]";
 
 /// Masks whatever looks like a credential. JSON stays valid JSON.
 pub fn mask(text: &mut String) {
@@ -40,21 +60,40 @@ pub fn mask(text: &mut String) {
         let is_prose = !found[0].contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
         (!inside_word && !is_prose).then(|| found.get_match().range())
     });
+    replace(text, &VARIABLE, |text, found| {
+        let value = found.get(3).or(found.get(4))?;
+        let is_about_one =
+            ["FILE", "PATH", "DIR", "URL", "ID", "NAME", "TYPE", "LENGTH"].iter().any(|word| found[2].ends_with(word));
+        let is_code = value.as_str().starts_with(['$', '<', '{', '['])
+            || value.as_str().contains("env.")
+            || text[value.end()..].starts_with('(');
+        let likely = found[1].contains('P')
+            || value.len() >= 8 && has_digit(value.as_str()) && value.as_str().parse::<f64>().is_err();
+        (likely && !is_about_one && !is_code).then(|| value.range())
+    });
     replace(text, &NAMED, |text, found| {
         let value = found.get(1)?;
         let label = text[found.get_match().start()..value.start()].to_ascii_lowercase();
-        let is_code = text[value.end()..].starts_with(['(', '[', '<']);
+        let is_code = text[value.end()..].starts_with(['(', '[', '<', '$', '&']);
         let is_json_number = label.trim_end().ends_with("\":") && value.as_str().parse::<f64>().is_ok();
         let secret = value.as_str().trim_end_matches('.');
         let is_password = label.contains("pass");
-        let has_digit = secret.contains(|c: char| c.is_ascii_digit());
+        let has_digit = has_digit(secret);
         let likely = match is_password {
             true => has_digit || label.ends_with(['"', '\'']),
             false => has_digit && secret.len() >= 12,
         };
         (likely && !is_code && !is_json_number).then(|| value.start()..value.start() + secret.len())
     });
-    replace(text, &URL_PASSWORD, |_, found| Some(found.get(1)?.range()));
+    replace(text, &ARGUMENT, |_, found| Some(found.get(1).or(found.get(2))?.range()));
+    replace(text, &SPOKEN, |_, found| {
+        let (value, secret) = (found.get(1)?, found[1].trim_end_matches(['.', ',', ';', ')']));
+        (has_digit(secret) && !secret.contains('(')).then(|| value.start()..value.start() + secret.len())
+    });
+}
+
+fn has_digit(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
 }
 
 fn replace(text: &mut String, pattern: &Regex, secret: impl Fn(&str, &Captures) -> Option<std::ops::Range<usize>>) {

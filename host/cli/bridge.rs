@@ -17,7 +17,7 @@ pub struct Args {
     /// Where to write the plugin, by default ~/.recap/bridges/AGENT
     dir: Option<PathBuf>,
     /// Where the agent finds `recap serve`
-    #[arg(long, default_value = DEFAULT_URL)]
+    #[arg(long, default_value = DEFAULT_URL, value_parser = super::http_url)]
     url: reqwest::Url,
 }
 

@@ -29,6 +29,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+    ensure!(!options.json, "a chat has no JSON form. `recap context FILE --json` prints the conversation");
     let recap = Recap::watching(options.source())?;
     show_notices(&recap, options.verbose);
     Spinner::follow(&recap);
@@ -86,9 +87,15 @@ async fn next_line(editor: &mut Option<DefaultEditor>) -> anyhow::Result<Option<
 }
 
 async fn obey(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Result<()> {
-    let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
+    let is_command =
+        |(word, _): &(&str, &str)| word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic));
+    let words = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    // A path such as /etc/hosts is a message.
+    let Some((word, rest)) = Some(words).filter(is_command).map(|(word, rest)| (word, rest.trim())) else {
+        return if line.trim().is_empty() { Ok(()) } else { converse(line, session).await };
+    };
     match word {
-        "" => {}
+        "/help" | "/status" | "/new" | "/quit" | "/exit" if !rest.is_empty() => bail!("{word} takes nothing after it"),
         "/help" => terminal::print(HELP)?,
         "/compact" => {
             let spinner = Spinner::start("compacting");
@@ -110,18 +117,15 @@ async fn obey(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Resul
             ))?;
         }
         "/recall" => {
-            let entry = rest.trim().strip_prefix("--entry ").map(str::trim);
+            let entry = rest.strip_prefix("--entry").map(str::trim);
+            ensure!(entry != Some(""), "give an entry's id after --entry");
             recall::show(session.transcript(), rest, entry, recall::USUAL_LIMIT, false)?;
         }
         "/new" => {
             *session = recap.session(new_path(durable::folder(session.path()))).await?;
             terminal::print(&format!("A new conversation starts in {}", session.path().display()))?;
         }
-        // A path such as /etc/hosts is a message.
-        _ if rest.is_empty() && word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => {
-            bail!("there is no command {word}. /help lists them");
-        }
-        _ => converse(line, session).await?,
+        _ => bail!("there is no command {word}. /help lists them; to send it as a message, put a space before it"),
     }
     Ok(())
 }

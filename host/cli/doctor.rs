@@ -18,7 +18,7 @@ use crate::{CompactOptions, Recap, Trigger};
 #[derive(clap::Args)]
 pub struct Args {
     /// Where `recap serve` is expected
-    #[arg(long, default_value = DEFAULT_URL)]
+    #[arg(long, default_value = DEFAULT_URL, value_parser = super::http_url)]
     url: reqwest::Url,
 }
 

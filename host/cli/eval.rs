@@ -1,5 +1,6 @@
 //! `recap eval`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
@@ -23,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Exit with 1 if a summarizer fails or has a lower mean recall, from 0 to 1
-    #[arg(long, value_name = "SHARE", value_parser = |text: &str| text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("expected a number from 0 to 1") as Result<f64, _>)]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
     min_recall: Option<f64>,
 }
 
@@ -50,6 +51,12 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     ensure!(!compared.is_empty(), "there is nothing to compare. Pass conversations of a few thousand tokens or more");
 
     let evaluation = Evaluation::new(&summarizers, compared);
+    let failures = evaluation
+        .cases
+        .iter()
+        .flat_map(|case| &case.results)
+        .filter_map(|it| Some((&it.summarizer, it.error.as_ref()?)));
+    BTreeMap::from_iter(failures).iter().for_each(|(id, error)| terminal::warning(&format!("{id}: {error}")));
     if let Some(path) = &args.html {
         // It quotes the conversations.
         durable::replace(path, 0o600, page::render(&evaluation).as_bytes())?;
@@ -102,4 +109,8 @@ fn enforce(evaluation: &Evaluation, minimum: f64) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }

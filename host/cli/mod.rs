@@ -165,3 +165,8 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Plugin(command) => plugin::run(command, options).await,
     }
 }
+
+fn http_url(text: &str) -> Result<reqwest::Url, &'static str> {
+    let url = reqwest::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("expected an address that starts with http:// or https://")
+}

@@ -48,6 +48,12 @@ impl FileLists {
                 let list = match call.name.to_lowercase().as_str() {
                     "read" | "read_file" => &mut self.read,
                     "write" | "edit" | "multiedit" | "write_file" | "edit_file" => &mut self.modified,
+                    "str_replace_based_edit_tool" | "str_replace_editor" => {
+                        match crate::json::parse(call.arguments.as_bytes()) {
+                            Ok(arguments) if arguments["command"] == "view" => &mut self.read,
+                            _ => &mut self.modified,
+                        }
+                    }
                     _ => continue,
                 };
                 let mut results = messages[position + 1..].iter().map_while(|later| later.tool_result.as_ref());

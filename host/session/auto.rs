@@ -46,7 +46,7 @@ impl Session {
         };
         let Some(trigger) = trigger.filter(|_| !self.backoff.skips()) else {
             if self.is_flush_due(prepared.tokens, budget) {
-                self.flush().await;
+                self.flush(false).await;
             }
             return Ok((prepared, false));
         };
@@ -112,7 +112,7 @@ impl Session {
         focus: Option<&str>,
     ) -> Result<Report> {
         if planned_cut(&self.transcript.context()?, &self.recap.setup().config.compaction, budget, trigger) > 0 {
-            self.flush().await;
+            self.flush(trigger == Trigger::Manual).await;
         }
         let options =
             CompactOptions { provider: provider.map(Into::into), focus: focus.map(Into::into), ..Default::default() };

@@ -27,8 +27,9 @@ impl Session {
         tokens + soft >= budget.threshold() || flush.force_at_bytes.is_some_and(|limit| grown >= limit)
     }
 
-    /// Runs at most once between two compactions, and cannot fail.
-    pub(super) async fn flush(&mut self) {
+    /// Runs once between two compactions, and cannot fail. A manual compaction may come to nothing,
+    /// so its flush does not stand in for that of the turns which follow.
+    pub(super) async fn flush(&mut self, is_manual: bool) {
         let config = self.recap.setup().config.clone();
         if !config.live.flush.enabled || self.transcript.has_flush_mark().unwrap_or(true) {
             return;
@@ -37,7 +38,9 @@ impl Session {
         let patience = PATIENCE.min(config.compaction.timeout);
         let late = |_| Err(Error::new(ErrorKind::Timeout, format!("the model took over {patience:?}")));
         let saved = tokio::time::timeout(patience, self.save_notes()).await.unwrap_or_else(late);
-        if let Err(error) = saved.and(self.transcript.refresh().and_then(|()| self.transcript.append_flush_mark())) {
+        if let Err(error) =
+            saved.and(self.transcript.refresh().and_then(|()| self.transcript.append_flush_mark(is_manual)))
+        {
             tracing::warn!("the memory flush failed, and the conversation goes on without it: {error}");
         }
     }

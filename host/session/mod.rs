@@ -193,7 +193,11 @@ impl Session {
             let reply_tokens = budget.reply_tokens(prepared.tokens).map(|tokens| tokens >> overflows.saturating_sub(1));
             let refusal = match reply_tokens {
                 None => {
-                    format!("it has {} tokens, and the window {}", thousands(prepared.tokens), thousands(budget.window))
+                    format!(
+                        "its {} tokens leave no room for a reply in a window of {}",
+                        thousands(prepared.tokens),
+                        thousands(budget.window)
+                    )
                 }
                 Some(max_tokens) => match self.ask(&prepared, max_tokens, &mut on_text).await {
                     Ok((reply, message)) => {

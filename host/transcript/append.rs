@@ -97,8 +97,13 @@ impl Transcript {
         self.append(&entries).map(drop)
     }
 
-    pub(crate) fn append_flush_mark(&mut self) -> Result<()> {
-        let entry = self.new_entry("custom", self.leaf(), json!({ "customType": FLUSH_MARK }))?;
+    /// A `provisional` mark lapses once the conversation goes on.
+    pub(crate) fn append_flush_mark(&mut self, provisional: bool) -> Result<()> {
+        let entry = self.new_entry(
+            "custom",
+            self.leaf(),
+            json!({ "customType": FLUSH_MARK, "data": { "provisional": provisional } }),
+        )?;
         self.append(&[entry]).map(drop)
     }
 
@@ -106,7 +111,10 @@ impl Transcript {
     pub(crate) fn has_flush_mark(&self) -> Result<bool> {
         let cycle = self.branch().take_while(|&position| !self.is_compaction(position));
         for position in cycle.filter(|&position| matches!(self.index.entries[position].kind, Kind::Other)) {
-            if self.entry(position)?["customType"] == FLUSH_MARK {
+            let entry = self.entry(position)?;
+            if entry["customType"] == FLUSH_MARK
+                && (entry["data"]["provisional"] != true || Some(position) == self.leaf())
+            {
                 return Ok(true);
             }
         }

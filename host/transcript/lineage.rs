@@ -1,6 +1,6 @@
 //! The files that one conversation has lived in, and its states before each compaction.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{Transcript, milliseconds};
 use crate::durable::{self, folder};
+use crate::json::string;
 use crate::{Error, Result};
 
 const MAX_HEADER_BYTES: u64 = 16 << 10;
@@ -50,14 +51,19 @@ impl Transcript {
         let siblings = fs::read_dir(folder(&path)).ok()?.flatten().map(|entry| entry.path());
         let siblings =
             siblings.filter(|it| *it != path && it.extension().is_some_and(|ending| ending == "jsonl") && it.is_file());
-        let mut children =
-            siblings.filter(|it| named_parent(it).is_some_and(|parent| parent.file_name() == path.file_name()));
+        let child = |sibling: PathBuf| {
+            let header = header(&sibling)?;
+            let is_child = Path::new(header["parentSession"].as_str()?).file_name() == path.file_name();
+            is_child.then(|| (!sibling.to_string_lossy().contains(string(&header["id"])), sibling))
+        };
+        // Copies and restored states name the same parent. Rotation's own file has its id and the earliest time in its name.
+        let children: BTreeSet<_> = siblings.filter_map(child).collect();
         // A fork names its parent too, but has lost nothing before the compaction.
         let has_it_sooner = |child: &Self| {
             let mut sooner = (1..leaf.min(child.index.entries.len())).filter(|&position| child.is_compaction(position));
             sooner.any(|position| child.entry(position).is_ok_and(|entry| entry["timestamp"] == time))
         };
-        children.find_map(|child| Self::open(child).ok().filter(has_it_sooner))
+        children.into_iter().find_map(|(_, child)| Self::open(child).ok().filter(has_it_sooner))
     }
 
     /// Shows `visit` this transcript and then its predecessors, one in memory at a time.
@@ -131,8 +137,8 @@ impl Transcript {
     }
 }
 
-fn named_parent(path: &Path) -> Option<PathBuf> {
+fn header(path: &Path) -> Option<Value> {
     let mut header = Vec::new();
     BufReader::new(File::open(path).ok()?.take(MAX_HEADER_BYTES)).read_until(b'\n', &mut header).ok()?;
-    crate::json::parse(&header).ok()?["parentSession"].as_str().map(PathBuf::from)
+    crate::json::parse(&header).ok()
 }

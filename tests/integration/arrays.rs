@@ -75,3 +75,13 @@ fn a_short_array_comes_back_as_it_was() {
     assert_eq!(through_stdin(&home, &short), short);
     assert_eq!(Server::start(&home, &[]).post("/v1/compact", &short), (200, short));
 }
+
+#[test]
+fn a_failure_is_told_from_the_text_of_an_openai_result() {
+    let mut messages = openai(1..=5);
+    messages[2]["content"] = "Error: old text not found".into();
+    messages[6]["content"] = format!("{}\nCommand exited with code 1", filler(200)).into();
+    messages[10]["content"] = "errors.py: 0 failed, exit code 0".into();
+    let compacted = through_stdin(&Home::new(), &messages.into());
+    assert_has(text(&compacted[0]["content"]), &["- edit: Error: old text", "<modified-files>\nsrc/part_3.rs\n"]);
+}

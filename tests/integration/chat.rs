@@ -45,7 +45,10 @@ fn a_conversation_is_resumed_compacted_and_left_for_a_new_one() {
 fn mistakes_are_explained_and_a_pipe_then_ends_in_failure() {
     assert_has(&Home::new().run(&["chat"]).failed(), &["--model"]);
     let (home, _mock) = served(8192, 8192);
-    assert_has(&chat(&home, &[], &["/compcat", "/etc/hosts"]).failed(), &["no command /compcat", "re:/etc/hosts"]);
+    assert_has(
+        &chat(&home, &[], &["/compcat the api", "/new topic", "/etc/hosts"]).failed(),
+        &["no command /compcat", "/new takes nothing", "re:/etc/hosts"],
+    );
 }
 
 #[test]

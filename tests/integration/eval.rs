@@ -57,6 +57,10 @@ fn no_model_is_called_unless_its_summarizer_is_named() {
     assert_has(&home.run(&["eval", SESSION]).ok().stderr, &["only with --provider hybrid"]);
     assert_eq!(scores(home.actor("panic"), &[SESSION, "--provider", "actor"])[0]["failures"], 1);
     assert!(mock.requests().is_empty());
+    assert_has(
+        &Home::with(&recording()).run(&["eval", SESSION, "--provider", "builtin"]).ok().stderr,
+        &["no model is configured"],
+    );
 }
 
 #[test]

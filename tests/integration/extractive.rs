@@ -136,6 +136,7 @@ fn pasted_text_sets_no_rule_and_a_short_answer_keeps_its_question() {
     let review =
         format!("{}\nA caller that passes a bad resource must see the error.\nDo not rename the package.", filler(400));
     let summary = chat_summary(&[
+        ("Help me release the library.", "Gladly."),
         (&review, "Done. Should I publish it as version 2?"),
         ("yes, go", "Published:\n```\nv2.0.0\n```"),
     ]);
@@ -160,4 +161,41 @@ fn thanks_do_not_displace_the_answer() {
     let summary =
         chat_summary(&[("Is the rail pass worth it?", "No, single tickets cost less."), ("thanks", "You're welcome!")]);
     assert_has(section(&summary, "Earlier requests and what was done"), &["→ No, single tickets cost less."]);
+}
+
+#[test]
+fn a_remark_or_an_addition_erases_no_rule() {
+    let cases = [
+        ("I am allergic to peanuts.", "Oh, and I am allergic to shellfish too."),
+        ("Never delete the production database.", "Wait, the production database is slow."),
+        ("Always run the tests.", "Sorry, the tests are in src/it."),
+        ("Never push to main.", "Actually, push the branch now."),
+        ("Never book night flights.", "Book the flights for Tuesday instead."),
+    ];
+    for (rule, remark) in cases {
+        let summary = chat_summary(&[("Help me plan the spring launch.", "Gladly."), (rule, "OK."), (remark, "OK.")]);
+        assert_has(section(&summary, "The user's rules"), &[rule]);
+    }
+}
+
+#[test]
+fn rules_are_found_after_a_figure_and_inside_a_long_brief() {
+    let brief = format!("{0} The public API of the order service must not change. {0}", filler(400));
+    let said = [
+        (&*brief, "OK."),
+        ("Always use Java 17. Don't worry about CI. Never log cards.", "OK."),
+        ("Actually, use Java 21.", "OK."),
+    ];
+    let expected =
+        "- The public API of the order service must not change.\n- Never log cards.\n- Actually, use Java 21.";
+    assert_eq!(section(&chat_summary(&said), "The user's rules"), expected);
+}
+
+#[test]
+fn a_file_that_an_editor_tool_only_viewed_is_not_changed() {
+    let editor = |command, path| tool("str_replace_based_edit_tool", json!({ "command": command, "path": path }), "ok");
+    let summary =
+        Home::with(&[turns(1..=6), editor("view", "seen.py"), editor("create", "made.py")].concat()).summary(&[]);
+    assert_eq!(section(&summary, "Files changed"), "made.py");
+    assert_has(&summary, &["<read-files>\nseen.py\n", "<modified-files>\nmade.py\n"]);
 }

@@ -101,3 +101,14 @@ fn the_chosen_sections_of_agents_md_reach_every_turn() {
         assert_eq!(Vec::from_iter(turn_requests(&mock).iter().map(has)), [expected; 2]);
     }
 }
+
+#[test]
+fn a_manual_compaction_that_gains_nothing_does_not_use_up_the_flush() {
+    let (home, mock) = flushing(0, Answer::Text("NO_REPLY".into()));
+    let short = [user("Hi."), assistant("Hello.")];
+    home.compaction("provider", "extractive").write(SESSION, transcript(&short));
+    assert_has(&chat(&home, &[], &["/compact", "/compact"]).ok().stdout, &["Nothing to gain"]);
+    home.say(&turns(1..=15));
+    chat(&home, &[], &["Go on."]).ok();
+    assert_eq!(order(&mock), "FFt");
+}

@@ -168,4 +168,5 @@ fn a_bridge_is_written_beside_nothing_else_and_edits_no_config() {
     }
     assert!(!home.path(".openclaw").exists() && !home.path(CONFIG).exists());
     assert_has(&home.run(&["bridge", "pi", "."]).failed(), &["holds other files"]);
+    assert_eq!(home.run(&["bridge", "pi", "--url", "localhost:7327"]).code, Some(2));
 }

@@ -1,11 +1,14 @@
 //! Reading OpenAI's and Anthropic's messages. Their fields do not clash, so one reader takes both.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use crate::json::{list, string};
 use crate::message::{Message, Role, ToolCall, ToolResult};
+use crate::text::{head, tail};
 use crate::{Error, Result};
 
 /// The results that `json` holds, then the rest of it. `tool_names` collects the names of calls by id.
@@ -27,7 +30,11 @@ pub fn decode(json: &Value, tool_names: &mut HashMap<String, String>) -> Result<
         Message { tool_result: Some(result), ..from_content(Role::Tool, content) }
     };
     if role == Role::Tool {
-        return Ok(vec![result(json.get("tool_call_id").unwrap_or(&json["name"]), &json["content"], false)]);
+        return Ok(vec![result(
+            json.get("tool_call_id").unwrap_or(&json["name"]),
+            &json["content"],
+            reads_as_failure(&from_content(role, &json["content"]).text),
+        )]);
     }
     let results = list(&json["content"]).filter(|block| block["type"] == "tool_result");
     let mut messages: Vec<_> =
@@ -49,6 +56,18 @@ pub fn decode(json: &Value, tool_names: &mut HashMap<String, String>) -> Result<
         messages.push(message);
     }
     Ok(messages)
+}
+
+/// OpenAI's results have no error flag, so agents say it in the text.
+fn reads_as_failure(output: &str) -> bool {
+    static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^[\s\[{\x22]*(error|traceback|fatal|failed)\b").expect("the pattern is valid")
+    });
+    static ENDING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)exit(ed)?( with)?[ _]?(code|status)[ :=\x22]{1,4}[1-9]|\b[1-9]\d* failed\b|BUILD FAIL")
+            .expect("the pattern is valid")
+    });
+    OPENING.is_match(head(output, 100)) || ENDING.is_match(head(output, 100)) || ENDING.is_match(tail(output, 300))
 }
 
 fn from_content(role: Role, content: &Value) -> Message {

@@ -2,14 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use crate::cues::Cues;
 use crate::digest::{Digest, Lines};
 use crate::prose::{split, topics};
 use crate::turn::ARROW;
 
-/// Removes the earlier sentences that are mostly about what `correction` is about. Returns the
-/// weight that the correction inherits as a rule, which is zero if it replaced nothing.
+/// Removes the earlier sentences that `correction` replaces. Returns the weight that it inherits as a rule.
+///
+/// A stale rule that is followed by its correction does less harm than a lost one, so in doubt both stay.
 pub fn retract(correction: &str, digest: &mut Digest) -> f32 {
-    let mut retraction = Retraction { topics: topics(correction), replaced: false };
+    let cues = Cues::of(correction);
+    let mut retraction = Retraction {
+        topics: topics(correction),
+        is_sure: cues.surely_corrects(),
+        is_rule: cues.rule_weight() > 0.0,
+        has_figure: has_figure(correction),
+        replaced: false,
+    };
+    let is_about_a_rule = digest.rules.0.iter().any(|rule| retraction.is_about(&rule.text));
     let heaviest_rule = retraction.lines(&mut digest.rules);
     retraction.lines(&mut digest.decisions);
 
@@ -31,11 +41,14 @@ pub fn retract(correction: &str, digest: &mut Digest) -> f32 {
         }
         changed_files || !rest.is_empty()
     });
-    if retraction.replaced { heaviest_rule.max(2.0) } else { 0.0 }
+    if retraction.replaced { heaviest_rule.max(2.0) } else { f32::from(is_about_a_rule) }
 }
 
 struct Retraction {
     topics: BTreeSet<String>,
+    is_sure: bool,
+    is_rule: bool,
+    has_figure: bool,
     replaced: bool,
 }
 
@@ -51,16 +64,28 @@ impl Retraction {
         (!corrected.is_empty()).then(|| rest.join(" "))
     }
 
-    fn corrects(&self, sentence: &str) -> bool {
+    fn is_about(&self, sentence: &str) -> bool {
         let earlier = topics(sentence);
         let shared = earlier.intersection(&self.topics).count();
+        let is_enough =
+            shared * 2 >= earlier.len() || shared >= 2 && shared * 3 >= earlier.len() && self.changes_figure(sentence);
         // A long correction shares a word with almost anything short.
-        let is_about_little_else = shared * 5 >= self.topics.len();
-        let has_figure =
-            |topics: &BTreeSet<String>| topics.iter().any(|topic| topic.contains(|c: char| c.is_ascii_digit()));
-        let changes_a_figure =
-            shared >= 2 && shared * 3 >= earlier.len() && has_figure(&earlier) && has_figure(&self.topics);
-        (changes_a_figure || shared > 0 && shared * 2 >= earlier.len()) && is_about_little_else
+        shared > 0 && is_enough && shared * 5 >= self.topics.len()
+    }
+
+    fn changes_figure(&self, sentence: &str) -> bool {
+        self.has_figure && has_figure(sentence)
+    }
+
+    fn corrects(&self, sentence: &str) -> bool {
+        self.is_about(sentence)
+            && match Cues::of(sentence).is_ban() {
+                true => {
+                    self.is_sure && topics(sentence).is_subset(&self.topics)
+                        || self.is_rule && self.changes_figure(sentence)
+                }
+                false => self.is_sure || self.is_rule || self.changes_figure(sentence),
+            }
     }
 
     /// Returns the weight of the heaviest line that it removed.
@@ -73,4 +98,8 @@ impl Retraction {
         });
         heaviest
     }
+}
+
+fn has_figure(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_digit())
 }

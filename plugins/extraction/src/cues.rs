@@ -30,11 +30,24 @@ static NOT_A_RULE: List = List::new(
 );
 
 static CORRECTION: List = List::new(
-    "^actually|^wait|^sorry|^correction|^update|^no,|^oh,|instead|no longer|scratch that|changed my mind|\
-    change of plan|i meant|on second thought|rather than|forget what|forget the|make that|make it|has changed|moved to|\
-    ^korrektur|^eigentlich|stattdessen|statt|doch nicht|doch lieber|^en fait|^finalement|plutôt|au lieu|\
-    ^en realidad|^corrección|^mejor|en lugar de|en vez de|na verdade|em vez de|invece|anzi|вместо|поправка|передумал|передумала|\
-    其实|改成|改为|改用|更正|不对|换成|やっぱり|ではなく|訂正|変更して|대신|아니라|정정|바꿔",
+    "^correction|instead|no longer|scratch that|changed my mind|change of plan|i meant|on second thought|rather than|\
+    forget what|forget the|make that|has changed|^korrektur|stattdessen|statt|doch nicht|doch lieber|plutôt|au lieu|\
+    ^corrección|en lugar de|en vez de|em vez de|invece|вместо|поправка|передумал|передумала|\
+    改成|改为|改用|更正|换成|ではなく|訂正|変更して|대신|아니라|정정|바꿔",
+);
+
+/// These open a correction, and as often a mere remark.
+static AFTERTHOUGHT: List = List::new(
+    "^actually|^wait|^sorry|^update|^no,|^oh,|make it|moved to|^eigentlich|^en fait|^finalement|^en realidad|^mejor|\
+    na verdade|anzi|其实|不对|やっぱり",
+);
+
+static ADDITION: List =
+    List::new("too|also|as well|in addition|auch|außerdem|aussi|también|também|anche|тоже|также|也|另外|또한");
+
+/// A rule that guards against harm.
+static BAN: List = List::new(
+    "never|don't|do not|must not|allergic|allergy|nie|niemals|nicht|jamais|nunca|никогда|нельзя|不要|不能|绝不|禁止|过敏|ないで|절대",
 );
 
 static DECISION: List = List::new(
@@ -128,8 +141,16 @@ impl Cues {
         }
     }
 
-    pub fn is_correction(&self) -> bool {
-        !self.is_question() && self.has(&CORRECTION)
+    pub fn may_correct(&self) -> bool {
+        !self.is_question() && !self.has(&ADDITION) && (self.surely_corrects() || self.has(&AFTERTHOUGHT))
+    }
+
+    pub fn surely_corrects(&self) -> bool {
+        self.has(&CORRECTION)
+    }
+
+    pub fn is_ban(&self) -> bool {
+        self.has(&BAN)
     }
 
     pub fn is_decision(&self) -> bool {
@@ -140,10 +161,10 @@ impl Cues {
         !self.is_question() && self.has(&DIAGNOSIS)
     }
 
-    /// Whether the sentence opens with its cue, as an order does and a description seldom does.
-    pub fn leads_with_order(&self) -> bool {
-        let opening = Self(self.0.split_inclusive(' ').take(5).collect());
-        [&STANDING_RULE, &RULE, &CORRECTION, &DECISION].iter().any(|cues| opening.has(cues))
+    /// Whether a cue is among the first `words`, as in an order and seldom in a description.
+    pub fn leads_with_order(&self, words: usize) -> bool {
+        let opening = Self(self.0.split_inclusive(' ').take(words).collect());
+        [&STANDING_RULE, &RULE, &CORRECTION, &AFTERTHOUGHT, &DECISION].iter().any(|cues| opening.has(cues))
     }
 
     pub fn is_open_work(&self) -> bool {

@@ -45,7 +45,7 @@ pub fn read(summary: &str, digest: &mut Digest) {
             continue;
         }
         match section {
-            Section::Goal => digest.goal = clip(&format!("{} {text}", digest.goal), 900),
+            Section::Goal => digest.goal = clip(&format!("{} {text}", digest.goal), turn::REQUEST_CHARS),
             // A line that is here without a cue was a correction, or another summarizer's finding.
             Section::Rules => digest
                 .rules
@@ -59,7 +59,7 @@ pub fn read(summary: &str, digest: &mut Digest) {
             Section::Failures => digest.failures.add(clip(text, 400), 1.0),
             Section::OpenWork => digest.open_work.add(clip(text, 400), 3.0),
             Section::Request => {
-                digest.latest.request = prose::quote(&format!("{} {text}", digest.latest.request), 2400)
+                digest.latest.request = prose::quote(&format!("{} {text}", digest.latest.request), turn::REQUEST_CHARS)
             }
             Section::Progress => match text.strip_prefix(ANSWER_LABEL) {
                 Some(answer) => digest.latest.answer = Some(answer.into()),
@@ -73,7 +73,7 @@ pub fn read(summary: &str, digest: &mut Digest) {
         }
     }
     if digest.goal.is_empty() && summary.contains(SAME_AS_REQUEST) {
-        digest.goal = prose::quote(&digest.latest.request, 900);
+        digest.goal = prose::quote(&digest.latest.request, turn::REQUEST_CHARS);
     }
     // OpenClaw keeps the quoted turns from its summarizer, so they are nowhere else.
     if !is_ours {

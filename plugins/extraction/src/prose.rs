@@ -95,8 +95,16 @@ pub fn split(mut line: &str) -> impl Iterator<Item = &str> {
             '。' | '！' | '？' | '।' => true,
             '.' | '!' | '?' => {
                 let word = rest[..at].rsplit(' ').next().unwrap_or_default();
+                let is_number = word.parse::<u8>().is_ok();
+                // German writes a day as `3. Mai`.
+                let is_date = || {
+                    ["Jan", "Feb", "Mär", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"]
+                        .iter()
+                        .any(|month| rest[at + 1..].trim_start().starts_with(month))
+                };
                 let is_abbreviation = c == '.'
-                    && (word.chars().count() <= 2 && word.chars().all(|c| c.is_ascii_digit() || c.is_uppercase())
+                    && (is_number && (word.len() == at || is_date())
+                        || word.len() == 1 && word.starts_with(char::is_uppercase)
                         || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word));
                 rest[at + 1..].starts_with(' ') && !is_abbreviation
             }

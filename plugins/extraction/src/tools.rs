@@ -26,6 +26,8 @@ impl Action {
         let name = call.name.to_lowercase();
         let changes = ["write", "edit", "patch", "create", "replace"].iter().any(|verb| name.contains(verb));
         match arguments {
+            // Anthropic's editor tool also reads.
+            Arguments { path: Some(path), command: Some(command) } if command == "view" => Self::Read(path),
             Arguments { path: Some(path), .. } if changes => Self::Change(path),
             Arguments { command: Some(command), .. } => Self::Run(command),
             Arguments { path: Some(path), .. } => Self::Read(path),

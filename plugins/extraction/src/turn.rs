@@ -10,8 +10,7 @@ use crate::names::{self, Text};
 use crate::prose::{self, clip, quote, sentences, substance};
 use crate::tools::{Action, cause, is_worth_repeating, only_looks, redoes, short_path};
 
-const REQUEST_CHARS: usize = 2400;
-const GOAL_CHARS: usize = 900;
+pub const REQUEST_CHARS: usize = 2400;
 const PASTED_BYTES: usize = 1500;
 const SENTENCE_CHARS: usize = 280;
 /// Between a request and its outcome in the history.
@@ -56,16 +55,15 @@ pub fn hear(text: &str, digest: &mut Digest) {
     if text.is_empty() {
         return;
     }
+    // A long first message is a brief. A later one is mostly logs, reviews and diffs, whose "must" binds nobody.
+    let is_pasted = text.len() > PASTED_BYTES && !digest.goal.is_empty();
     for sentence in sentences(text).filter(|sentence| substance(sentence) >= 10) {
         let cues = Cues::of(sentence);
-        // A long message is mostly pasted: logs, reviews and diffs, whose "must" and "never" bind nobody.
-        let is_long = text.len() > PASTED_BYTES;
-        if sentence.starts_with('+')
-            || is_long && (sentence.starts_with(char::is_lowercase) || !cues.leads_with_order())
-        {
+        let leading_words = if sentence.starts_with(char::is_lowercase) { 2 } else { 5 };
+        if sentence.starts_with('+') || is_pasted && !cues.leads_with_order(leading_words) {
             continue;
         }
-        let replaced_weight = if cues.is_correction() { corrections::retract(sentence, digest) } else { 0.0 };
+        let replaced_weight = if cues.may_correct() { corrections::retract(sentence, digest) } else { 0.0 };
         let weight = cues.rule_weight().max(replaced_weight);
         if weight > 0.0 {
             digest.rules.add(quote(sentence, SENTENCE_CHARS), weight);
@@ -96,7 +94,7 @@ pub fn hear(text: &str, digest: &mut Digest) {
     let earlier = std::mem::replace(latest, Latest { request, ..Latest::default() });
     file_away(earlier, digest);
     if digest.goal.is_empty() && !is_nudge(text) {
-        digest.goal = quote(text, GOAL_CHARS);
+        digest.goal = quote(text, REQUEST_CHARS);
     }
 }
 
