@@ -102,7 +102,7 @@ async fn obey(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Resul
             let report = session.compact(Some(rest)).await?;
             drop(spinner);
             terminal::print(&match (&report.summarizer, &report.reason) {
-                (Some(summarizer), _) => format!("Compacted by {summarizer}: {} tokens", compact::tokens(&report)),
+                (Some(summarizer), _) => format!("Compacted by {summarizer}. Tokens: {}", compact::tokens(&report)),
                 (None, reason) => format!("Nothing to gain: {}.", reason.as_deref().unwrap_or_default()),
             })?;
         }

@@ -112,7 +112,7 @@ pub fn scaling() {
         ("100,000 tiny messages", &tiny),
     ];
     for (name, write) in shapes {
-        let [tenth, whole] = [1, 10].map(|scale| recap(&home, &write(scale), 3, &["compact"]));
+        let [tenth, whole] = [1, 10].map(|scale| recap(&home, &write(scale), 5, &["compact"]));
         let ratio = whole.seconds / tenth.seconds;
         let cells = [
             &format!("`compact`, {name}"),

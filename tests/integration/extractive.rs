@@ -114,6 +114,7 @@ fn a_correction_replaces_what_it_corrects_in_any_listed_language() {
             "Actually, our budget is 6500 euros, my aunt is helping.",
             "5000",
         ),
+        ("预算是8000元。", "预算改成6000元。", "8000"),
         ("Das Budget muss unter 2000 Euro bleiben.", "Korrektur: Das Budget muss unter 3500 Euro bleiben.", "2000"),
         ("预算必须控制在两千元以内。", "更正：预算必须控制在五千元以内。", "两千"),
     ];

@@ -73,7 +73,14 @@ fn another_process_that_appends_throughout_loses_no_message() {
             };
             let agent = scope.spawn({
                 let is_done = &is_done;
-                move || (13..).inspect(write).find(|_| is_done.load(Ordering::Relaxed)).unwrap()
+                move || {
+                    (13..)
+                        .map(|id| (id, is_done.load(Ordering::Relaxed)))
+                        .inspect(|(id, _)| write(id))
+                        .find(|it| it.1)
+                        .unwrap()
+                        .0
+                }
             });
             (0..4).for_each(|_| drop(home.run(&["compact", SESSION])));
             is_done.store(true, Ordering::Relaxed);

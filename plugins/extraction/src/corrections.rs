@@ -65,7 +65,9 @@ impl Retraction {
     }
 
     fn is_about(&self, sentence: &str) -> bool {
-        let earlier = topics(sentence);
+        let mut earlier = topics(sentence);
+        // The figure is what a correction changes.
+        earlier.retain(|topic| !topic.bytes().all(|byte| byte.is_ascii_digit()));
         let shared = earlier.intersection(&self.topics).count();
         let is_enough =
             shared * 2 >= earlier.len() || shared >= 2 && shared * 3 >= earlier.len() && self.changes_figure(sentence);
