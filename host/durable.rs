@@ -1,8 +1,8 @@
 //! Writing so that the result is there whole or not at all, whenever the process dies.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -10,16 +10,24 @@ use tempfile::NamedTempFile;
 use crate::error::IoContext;
 use crate::{Error, ErrorKind, Result};
 
+/// Who may use a new file.
+pub enum Access {
+    Private,
+    Public,
+    /// Those who may use the file that it comes from, so that a run under `sudo` locks no agent out.
+    Like(Metadata),
+}
+
 /// Creates `path`. An existing file is never replaced.
-pub fn create(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn create(path: &Path, access: Access, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     refuse_existing(path)?;
-    let created = stage(path, mode, write).and_then(|staged| Ok(staged.persist_noclobber(path)?));
+    let created = stage(path, access, write).and_then(|staged| Ok(staged.persist_noclobber(path)?));
     created.and_then(|_| sync_folder(path)).cannot("write", path)
 }
 
 /// Puts `content` in the place of `path`, and makes its folder if need be.
-pub fn replace(path: &Path, mode: u32, content: &[u8]) -> Result<()> {
-    let staged = fs::create_dir_all(folder(path)).and_then(|()| stage(path, mode, |file| file.write_all(content)));
+pub fn replace(path: &Path, access: Access, content: &[u8]) -> Result<()> {
+    let staged = fs::create_dir_all(folder(path)).and_then(|()| stage(path, access, |file| file.write_all(content)));
     staged.and_then(|staged| Ok(staged.persist(path)?)).and_then(|_| sync_folder(path)).cannot("write", path)
 }
 
@@ -52,13 +60,31 @@ pub fn folder(path: &Path) -> &Path {
 }
 
 /// A synced temporary file beside `path`, ready to be renamed to it.
-fn stage(path: &Path, mode: u32, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<NamedTempFile> {
-    let permissions = Permissions::from_mode(mode);
+fn stage(
+    path: &Path,
+    access: Access,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<NamedTempFile> {
+    let permissions = Permissions::from_mode(if matches!(access, Access::Public) { 0o644 } else { 0o600 });
     let staged = tempfile::Builder::new().prefix(".recap-").permissions(permissions).tempfile_in(folder(path))?;
+    if let Access::Like(original) = access {
+        share_like(staged.as_file(), &original);
+    }
     let mut writer = io::BufWriter::new(staged.as_file());
     write(&mut writer)?;
     writer.into_inner()?.sync_all()?;
     Ok(staged)
+}
+
+/// Only root may give a file away, and some file systems have no owners. A step that fails leaves the file less readable.
+fn share_like(file: &File, original: &Metadata) {
+    let mut mode = original.mode() & 0o666 | 0o600;
+    if fchown(file, None, Some(original.gid())).is_err() {
+        // Our own group gets no more than everyone has.
+        mode &= !0o060 | (mode << 3);
+    }
+    let _ = file.set_permissions(Permissions::from_mode(mode));
+    let _ = fchown(file, Some(original.uid()), None);
 }
 
 fn sync_folder(path: &Path) -> io::Result<()> {

@@ -49,5 +49,5 @@ pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<(
     files
         .into_iter()
         .chain(manifest)
-        .try_for_each(|(name, content)| durable::replace(&dir.join(name), 0o644, content.as_bytes()))
+        .try_for_each(|(name, content)| durable::replace(&dir.join(name), durable::Access::Public, content.as_bytes()))
 }

@@ -59,7 +59,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     BTreeMap::from_iter(failures).iter().for_each(|(id, error)| terminal::warning(&format!("{id}: {error}")));
     if let Some(path) = &args.html {
         // It quotes the conversations.
-        durable::replace(path, 0o600, page::render(&evaluation).as_bytes())?;
+        durable::replace(path, durable::Access::Private, page::render(&evaluation).as_bytes())?;
     }
     if options.json {
         terminal::print_json(&evaluation)?;

@@ -38,7 +38,7 @@ pub fn find_or_make() -> Result<SecretString> {
     let (path, token) =
         (path()?, hex::encode([uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].map(uuid::Uuid::into_bytes).concat()));
     std::fs::create_dir_all(durable::folder(&path)).cannot("create the folder of", &path)?;
-    match durable::create(&path, 0o600, |file| writeln!(file, "{token}")) {
+    match durable::create(&path, durable::Access::Private, |file| writeln!(file, "{token}")) {
         Ok(()) => Ok(token.into()),
         // Another replica may have been first.
         Err(error) => find()?.ok_or(error),

@@ -72,13 +72,12 @@ impl Recap {
             std::fs::create_dir_all(durable::folder(path)).cannot("create the folder of", path)?;
             let header =
                 transcript::new_header(path, 3, std::env::current_dir().unwrap_or_default().to_string_lossy().into());
-            durable::create(path, 0o600, |file| writeln!(file, "{header}"))?;
+            durable::create(path, durable::Access::Private, |file| writeln!(file, "{header}"))?;
         }
         let transcript = Transcript::lock(path, config.lock_patience).await?;
         transcript.warnings().iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
         Ok(Session {
             recap: self.clone(),
-
             transcript,
             system_prompt: String::new(),
             tools: Vec::new(),

@@ -1,6 +1,5 @@
 //! Adding entries, durably and without disturbing another writer.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -8,9 +7,10 @@ use serde_json::{Value, json};
 use super::Transcript;
 use super::index::Kind;
 use super::source::{MAX_LINE_BYTES, Source};
+use crate::durable::{self, Access};
 use crate::error::IoContext;
 use crate::message::Key;
-use crate::{Error, Result, durable};
+use crate::{Error, Result};
 
 /// The `customType` of the entry that records a memory flush.
 pub const FLUSH_MARK: &str = "recap.memory-flush";
@@ -123,7 +123,7 @@ impl Transcript {
 
     /// Writes what has been read of this transcript, then `entries`, to a new file.
     pub(crate) fn write_copy(&self, path: &Path, entries: &[Value]) -> Result<()> {
-        durable::create(path, self.mode()?, |file| {
+        durable::create(path, self.access()?, |file| {
             self.source.copy(0..self.bytes(), file)?;
             if self.ends_mid_line() {
                 writeln!(file)?;
@@ -132,11 +132,11 @@ impl Transcript {
         })
     }
 
-    /// The permissions for a new file that is no more readable than this transcript.
-    pub(super) fn mode(&self) -> Result<u32> {
+    /// For a new file that is made from this transcript.
+    pub(super) fn access(&self) -> Result<Access> {
         Ok(match &self.source {
-            Source::File(file) => file.metadata().cannot("inspect", &self.path)?.permissions().mode() & 0o666 | 0o600,
-            Source::Memory(_) => 0o600,
+            Source::File(file) => Access::Like(file.metadata().cannot("inspect", &self.path)?),
+            Source::Memory(_) => Access::Private,
         })
     }
 }

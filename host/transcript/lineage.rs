@@ -130,7 +130,7 @@ impl Transcript {
         let mut header = file.entry(0)?;
         header["id"] = super::new_header(output, file.version(), Value::Null)["id"].take();
         let start = file.index.entries[1].offset;
-        durable::create(output, file.mode()?, |new| {
+        durable::create(output, file.access()?, |new| {
             writeln!(new, "{header}")?;
             file.source.copy(start..*end, new)
         })

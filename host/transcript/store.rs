@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -57,6 +56,6 @@ pub fn repoint(old_path: &Path, old_id: &Value, new_path: &Path, new_id: &Value)
     for (raw, new) in edits {
         moved.replace_range(start(raw)..start(raw) + raw.get().len(), &new);
     }
-    let mode = fs::metadata(&path).cannot("inspect", &path)?.permissions().mode() & 0o777;
-    durable::replace(&path, mode, moved.as_bytes())
+    let access = durable::Access::Like(fs::metadata(&path).cannot("inspect", &path)?);
+    durable::replace(&path, access, moved.as_bytes())
 }

@@ -47,7 +47,7 @@ impl Transcript {
         let mut header = new_header(&path, self.version().max(3), old_header["cwd"].clone());
         header["parentSession"] = old_path.to_string_lossy().into();
         let entries = self.surviving_entries(&context)?;
-        durable::create(&path, self.mode()?, |file| {
+        durable::create(&path, self.access()?, |file| {
             [&header].into_iter().chain(&entries).try_for_each(|entry| writeln!(file, "{entry}"))
         })?;
 

@@ -1,7 +1,7 @@
 //! A full disk, a read-only folder, a busy neighbour and input past the limits.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -59,6 +59,21 @@ fn new_files_are_no_more_readable_than_their_transcript() {
     home.run(&["checkpoint", "restore", SESSION, "1"]).ok();
     let mode = |name: &String| fs::metadata(home.path(name)).unwrap().permissions().mode() & 0o777;
     assert_eq!(Vec::from_iter(transcripts(&home).iter().map(mode)), [0o600; 4]);
+}
+
+#[test]
+fn a_rotation_by_root_leaves_the_conversation_to_its_owner() {
+    let home = Home::with(&turns(1..=6));
+    home.compaction("truncateAfterCompaction", true).write("sessions.json", r#"{"main":{"sessionId":"test"}}"#);
+    let access = |name: &str| fs::metadata(home.path(name)).map(|it| (it.uid(), it.gid(), it.mode() & 0o777)).unwrap();
+    for name in [SESSION, "sessions.json"] {
+        fs::set_permissions(home.path(name), Permissions::from_mode(0o660)).unwrap();
+        let agent = rustix::process::geteuid().is_root().then_some(4242);
+        chown(home.path(name), agent, agent).unwrap();
+    }
+    home.summary(&[]);
+    assert_has(&home.read("sessions.json"), &[&transcripts(&home)[1]]);
+    assert_eq!([access(&transcripts(&home)[1]), access("sessions.json")], [access(SESSION); 2]);
 }
 
 #[test]

@@ -57,7 +57,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         args.install.then(|| config.plugins.dirs.first().context("recap.pluginDirs is empty. Name a folder in it"));
     let installed = folder.transpose()?.map(|folder| folder.join(format!("{id}.wasm")));
     for target in args.out.into_iter().chain(installed) {
-        durable::replace(&target, 0o644, &bytes)?;
+        durable::replace(&target, durable::Access::Public, &bytes)?;
         path = target;
     }
     if options.json {
