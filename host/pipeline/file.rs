@@ -77,7 +77,10 @@ impl Job<'_> {
         let output = output.filter(|_| !self.report.dry_run);
         output.map(crate::durable::refuse_existing).transpose()?;
         let context = transcript.context()?;
-        let cut = planned_cut(&context, &self.rules, budget, self.report.trigger);
+        let mut cut = planned_cut(&context, &self.rules, budget, self.report.trigger);
+        if self.keeps_unanswered {
+            cut = cut.min(cut::unanswered(&shapes(&context)));
+        }
         let items: Vec<&Item> = context.conversation().collect();
         self.report.tokens_before = context.tokens();
         self.report.messages_kept = items.len();

@@ -43,6 +43,8 @@ pub(crate) struct Job<'a> {
     provider: Option<String>,
     focus: Option<String>,
     pub may_fall_back: bool,
+    /// Whether even a hard checkpoint keeps what the model has yet to answer.
+    pub keeps_unanswered: bool,
     pub suffix: Suffix,
     /// The config's rules, which a remote caller may override.
     pub rules: CompactionConfig,
@@ -88,6 +90,7 @@ impl<'a> Job<'a> {
             provider: chosen.filter(|id| *id != BUILTIN).map(String::from),
             focus,
             may_fall_back: true,
+            keeps_unanswered: false,
             suffix: Suffix::All,
             rules: config.compaction.clone(),
             tolerated_tokens: 0,

@@ -116,7 +116,10 @@ impl Session {
         }
         let options =
             CompactOptions { provider: provider.map(Into::into), focus: focus.map(Into::into), ..Default::default() };
-        let report = Job::new(&self.recap, trigger, &options).compact(&mut self.transcript, budget, None).await?;
+        let mut job = Job::new(&self.recap, trigger, &options);
+        // The agent may be running calls whose results are still to come.
+        job.keeps_unanswered = !self.tools.is_empty();
+        let report = job.compact(&mut self.transcript, budget, None).await?;
         if report.compacted {
             self.pruned_messages = 0;
         }

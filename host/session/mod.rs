@@ -151,6 +151,8 @@ impl Session {
     }
 
     /// Saves durable notes and compacts now, whatever the thresholds say.
+    ///
+    /// In a session with tools, a turn that is under way can be carried on afterwards.
     pub async fn compact(&mut self, focus: Option<&str>) -> Result<Report> {
         self.catch_up().await?;
         let budget = self.budget().await;

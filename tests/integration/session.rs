@@ -179,6 +179,18 @@ async fn between_tool_calls_it_compacts_only_with_mid_turn_precheck() {
 }
 
 #[tokio::test]
+async fn compacting_by_hand_keeps_the_calls_that_await_their_results() {
+    let (home, _mock) = served(32_000, 32_000);
+    home.write(SESSION, transcript(&turns(1..=12)));
+    let mut session = open(&home).await;
+    let calls = session.send("Please look up this.", |_| {}).await.unwrap().tool_calls;
+    assert_eq!(session.compact(None).await.unwrap().messages_kept, 1);
+    let results: Vec<_> = calls.into_iter().map(|call| (call, Ok("found".to_owned()))).collect();
+    assert!(session.send_tool_results(&results, |_| {}).await.unwrap().text.starts_with("re:found"));
+    assert_eq!(session.compact(None).await.unwrap().messages_kept, 0);
+}
+
+#[tokio::test]
 async fn the_reserve_and_enabled_decide_whether_it_compacts() {
     let settings =
         [("reserveTokens", json!(0), 0), ("reserveTokens", json!(16_000), 1), ("reserveTokensFloor", json!(16_000), 1)];
