@@ -109,7 +109,6 @@ impl Config {
             plugins: PluginsConfig::read(&recap, plugin_base)?,
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
-
             lock_patience: Duration::from_millis(lock_patience.unwrap_or(60_000) as u64),
             warnings: Vec::new(),
             json: serde_json::Value::Null,
