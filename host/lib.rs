@@ -21,70 +21,33 @@
 //! Warnings and plugins' logs go to [`tracing`].
 
 mod authoring;
+mod base;
 mod bridges;
+mod capabilities;
 mod cli;
 mod compaction;
 mod config;
-mod durable;
-mod error;
+mod conversation;
 mod eval;
-mod event;
-mod handle;
-mod json;
+mod formats;
 mod llm;
-mod message;
 mod pipeline;
 mod registry;
 mod sandbox;
-mod secrets;
 mod server;
 mod session;
 mod summarizer;
-mod text;
-mod tokens;
 mod transcript;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+pub use base::{Error, ErrorKind, Fallback, FallbackKind, Result};
 /// The `recap` binary's entry point. It is not part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as __main;
+pub use compaction::Trigger;
 pub use config::{ConfigSource, Mode};
-pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
-pub use handle::Recap;
+pub use conversation::ToolCall;
+pub use conversation::tokens::estimate_tokens;
 pub use llm::{ModelUsage, Tool, is_context_overflow};
-pub use message::ToolCall;
-pub use pipeline::{CompactOptions, Fallback, Report, Trigger};
-pub use sandbox::FallbackKind;
-/// For the benchmark of a provider call. It is not part of the library's interface.
-#[doc(hidden)]
-pub use sandbox::timing::time_calls as __time_calls;
+pub use pipeline::{CompactOptions, Event, Recap, Report};
 pub use session::{Reply, Session, SessionStatus};
-pub use tokens::estimate_tokens;
 pub use transcript::Transcript;
-
-/// An environment variable. An empty one counts as unset.
-fn env(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// Keeps long work off the async threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|stopped| stopped.try_into_panic()) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_runtime_is_shutting_down)) => std::future::pending().await,
-    }
-}
-
-/// No lock here guards a state that a panic could leave half-changed.
-trait Unpoisoned<T> {
-    fn unpoisoned(&self) -> MutexGuard<'_, T>;
-}
-
-impl<T> Unpoisoned<T> for Mutex<T> {
-    fn unpoisoned(&self) -> MutexGuard<'_, T> {
-        self.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}

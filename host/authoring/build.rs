@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, bail};
-use serde_json::Value;
+use cargo_metadata::Message;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
 
@@ -48,13 +48,15 @@ impl Build<'_> {
 
     async fn rust(&self) -> anyhow::Result<PathBuf> {
         let build = "cargo build --release --target wasm32-wasip2 --message-format json-render-diagnostics";
-        let messages = self.tool(build, GET_RUST).await?;
-        let artifacts = messages.iter().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let files = artifacts.filter_map(|artifact| artifact["filenames"].as_array().cloned()).flatten();
-        let mut component =
-            files.filter_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from));
+        let output = self.tool(build, GET_RUST).await?.join("\n");
+        let mut component = None;
+        for message in Message::parse_stream(output.as_bytes()) {
+            if let Message::CompilerArtifact(artifact) = message? {
+                component = artifact.filenames.into_iter().rfind(|file| file.extension() == Some("wasm")).or(component);
+            }
+        }
         component
-            .next_back()
+            .map(PathBuf::from)
             .context(r#"cargo built no .wasm file. Put crate-type = ["cdylib"] under [lib] in Cargo.toml"#)
     }
 
@@ -120,7 +122,7 @@ impl Build<'_> {
         let Some(mut lines) = output.map(|output| BufReader::new(output).split(b'\n')) else { return seen };
         while let Ok(Some(line)) = lines.next_segment().await {
             let line = String::from_utf8_lossy(&line).into_owned();
-            if !line.starts_with(r#"{"reason":"#) {
+            if serde_json::from_str::<Message>(&line).is_err() {
                 (self.report)(Progress::Output(&line));
             }
             seen.push(line);

@@ -1,7 +1,7 @@
 //! The awkward requests that every provider meets sooner or later.
 
-use crate::message::{Message, Role, ToolResult};
-use crate::{ToolCall, Transcript};
+use crate::conversation::{Message, Role, ToolCall, ToolResult};
+use crate::transcript::Transcript;
 
 const USUAL_BUDGET: usize = 8000;
 
@@ -14,7 +14,7 @@ pub struct Case {
 }
 
 /// A short coding run.
-pub fn sample() -> crate::Result<Transcript> {
+pub fn sample() -> crate::base::Result<Transcript> {
     Transcript::in_memory("the sample conversation".as_ref(), include_bytes!("../../examples/session.jsonl").to_vec())
 }
 

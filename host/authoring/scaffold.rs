@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::ensure;
 
 use super::Language;
-use crate::error::IoContext;
+use crate::base::IoContext;
 
 /// A file's path in the project, and its template.
 type Template = (&'static str, &'static str);
@@ -54,7 +54,7 @@ pub fn create(dir: &Path, language: Language) -> anyhow::Result<String> {
     };
     for (name, template) in SHARED.iter().chain(own).filter(|(name, _)| !dir.join(name).exists()) {
         let path = dir.join(name);
-        fs::create_dir_all(crate::durable::folder(&path)).cannot("create the folder of", &path)?;
+        fs::create_dir_all(crate::base::durable::folder(&path)).cannot("create the folder of", &path)?;
         fs::write(&path, template.replace("{{id}}", &id)).cannot("write", &path)?;
     }
     Ok(id)

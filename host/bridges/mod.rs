@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::{Result, durable};
+use crate::base::{Result, durable};
 
 const ID: &str = "recap-bridge";
 

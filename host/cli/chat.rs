@@ -10,9 +10,11 @@ use tokio::signal::ctrl_c;
 
 use super::terminal::{self, Spinner};
 use super::{Options, compact, recall};
-use crate::text::{printable, thousands};
+use crate::base::durable;
+use crate::base::text::{printable, thousands};
+use crate::pipeline::{Event, Recap};
+use crate::session::Session;
 use crate::transcript::new_path;
-use crate::{Event, Recap, Session, durable};
 
 const HELP: &str = "\
 /compact [focus]  summarize the conversation now
@@ -69,7 +71,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 /// `None` at the end of the input.
 async fn next_line(editor: &mut Option<DefaultEditor>) -> anyhow::Result<Option<String>> {
     let Some(editor) = editor else {
-        let read = crate::blocking(|| io::stdin().lines().next().transpose());
+        let read = crate::base::blocking(|| io::stdin().lines().next().transpose());
         return tokio::select! {
             line = read => line.context("cannot read standard input"),
             _ = ctrl_c() => Ok(None),
@@ -119,7 +121,11 @@ async fn obey(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Resul
         "/recall" => {
             let entry = rest.strip_prefix("--entry").map(str::trim);
             ensure!(entry != Some(""), "give an entry's id after --entry");
-            recall::show(session.transcript(), rest, entry, recall::USUAL_LIMIT, false)?;
+            let (query, entry) = (rest.to_owned(), entry.map(String::from));
+            let show = move |transcript: &mut _| {
+                recall::show(transcript, &query, entry.as_deref(), recall::USUAL_LIMIT, false)
+            };
+            session.transcript().with(show).await?;
         }
         "/new" => {
             *session = recap.session(new_path(durable::folder(session.path()))).await?;

@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::{Options, terminal};
-use crate::durable;
+use crate::base::durable;
 use crate::transcript::{Checkpoint, new_path};
 
 #[derive(clap::Subcommand)]

@@ -2,16 +2,18 @@
 
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
 
 use anyhow::{anyhow, bail, ensure};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::Options;
 use super::terminal::{self, Spinner};
+use crate::base::ErrorKind;
+use crate::base::text::{count, thousands};
+use crate::config::Mode;
 use crate::pipeline::remote::{self, ArrayRequest, Choices};
-use crate::text::{count, thousands};
-use crate::{CompactOptions, Event, Mode, Recap, Report};
+use crate::pipeline::{CompactOptions, Recap, Report};
 
 const MAX_ARRAY_BYTES: u64 = 256 << 20;
 
@@ -42,15 +44,6 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     if args.file.as_os_str() == "-" {
         return compact_array(&recap, args, options).await;
     }
-    let stored = Arc::new(OnceLock::new());
-    recap.subscribe({
-        let stored = stored.clone();
-        move |event| {
-            if let Event::AfterCompaction(report) = event {
-                let _ = stored.set(Report::clone(report));
-            }
-        }
-    });
     Spinner::follow(&recap);
 
     let request = CompactOptions {
@@ -61,18 +54,22 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         session: options.session.clone(),
     };
     let spinner = Spinner::start("compacting");
-    let report = tokio::select! {
-        biased;
-        _ = tokio::signal::ctrl_c() => match stored.get() {
-            // Only the hooks were still running.
-            Some(report) => report.clone(),
-            None => bail!("cancelled; the transcript is unchanged"),
-        },
-        report = recap.compact(&args.file, &request) => report.map_err(|error| match error.kind() {
-            crate::ErrorKind::Model | crate::ErrorKind::Timeout => anyhow!("{error}\nThe transcript is unchanged."),
-            _ => error.into(),
-        })?,
+    let cancelled = CancellationToken::new();
+    let interrupt = async {
+        let _ = tokio::signal::ctrl_c().await;
+        cancelled.cancel();
+        std::future::pending().await
     };
+    let outcome = tokio::select! {
+        biased;
+        never = interrupt => never,
+        outcome = recap.compact_until(&args.file, &request, cancelled.clone()) => outcome,
+    };
+    let report = outcome.map_err(|error| match error.kind() {
+        _ if cancelled.is_cancelled() => anyhow!("cancelled; the transcript is unchanged"),
+        ErrorKind::Model | ErrorKind::Timeout => anyhow!("{error}\nThe transcript is unchanged."),
+        _ => error.into(),
+    })?;
     drop(spinner);
     if options.json { terminal::print_json(&report) } else { Ok(print(&report)?) }
 }

@@ -5,11 +5,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use super::{Options, terminal};
-use crate::Transcript;
+use crate::base::text::{count, printable, thousands};
 use crate::compaction::pruning::prune;
-use crate::message::{Message, Role};
-use crate::text::{count, printable, thousands};
-use crate::transcript::{Context, system_prompt};
+use crate::conversation::{Message, Role};
+use crate::transcript::{Context, Transcript};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,9 +32,9 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         let rest = context.items.iter().map(|item| {
             let mut message = transcript.message_json(item)?;
             if let Some(text) = pruned.get(&item.entry) {
-                message["content"] = serde_json::json!([{ "type": "text", "text": text }]);
+                crate::formats::pi::messages::replace_content(&mut message, text);
             }
-            crate::Result::<_>::Ok(message)
+            crate::base::Result::<_>::Ok(message)
         });
         write!(out, "[")?;
         for (position, message) in context.leading_messages().into_iter().map(Ok).chain(rest).enumerate() {
@@ -43,8 +42,8 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         }
         writeln!(out, "\n]")?;
     } else {
-        if let Some(system) = transcript.system_message(&context)? {
-            write_block(&mut out, "System", &system_prompt(&system))?;
+        if let Some(system) = transcript.system_prompt(&context)? {
+            write_block(&mut out, "System", &system)?;
         }
         if let Some(summary) = context.summary() {
             write_block(&mut out, "Summary", summary)?;

@@ -8,12 +8,10 @@ use serde::Serialize;
 
 use super::Options;
 use super::terminal::{self, Spinner};
-use crate::config::Config;
-use crate::pipeline::Job;
-use crate::registry::BUILTIN;
+use crate::base::text::{count, thousands};
+use crate::config::{BUILTIN, CompactionConfig, Config};
+use crate::pipeline::{self, InFile, Recap, Request};
 use crate::server::{DEFAULT_URL, token};
-use crate::text::{count, thousands};
-use crate::{CompactOptions, Recap, Trigger};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -119,12 +117,10 @@ async fn check_provider(recap: &Recap) -> Option<Finding> {
             format!("{id} loads. It was not run, since it may call the model"),
         ));
     }
-    let mut job = Job::new(recap, Trigger::Manual, &CompactOptions { dry_run: true, ..Default::default() });
-    (job.may_fall_back, job.rules.keep_recent_tokens) = (false, None);
-    let trial = async {
-        let budget = job.budget().await?;
-        job.compact(&mut crate::authoring::cases::sample()?, budget, None).await
-    };
+    let usual = Request::trial(recap, id);
+    let request = Request { rules: CompactionConfig { keep_recent_tokens: None, ..usual.rules }, ..usual };
+    let trial =
+        async { pipeline::run(&request, &mut InFile::new(&mut crate::authoring::cases::sample()?.into())).await };
     Some(match trial.await {
         Ok(report) => finding("provider", Level::Ok, format!("{id} summarized a sample in {} ms", report.elapsed_ms)),
         Err(error) => finding("provider", Level::Error, error),

@@ -7,10 +7,11 @@ use anyhow::{Context, bail, ensure};
 
 use super::Options;
 use super::terminal::{self, Spinner};
+use crate::base::durable;
+use crate::base::text::count;
+use crate::config::{BUILTIN, EXTRACTIVE};
 use crate::eval::{self, Evaluation, page};
-use crate::registry::{BUILTIN, EXTRACTIVE};
-use crate::text::count;
-use crate::{Recap, durable};
+use crate::pipeline::Recap;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,7 +12,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::terminal;
-use crate::error::IoContext;
+use crate::base::IoContext;
 
 /// How much of the log a person at the terminal is shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub enum Shown {
 }
 
 /// `log` is a file for the whole log with its times, or `-` for stderr.
-pub fn start(shown: Shown, log: Option<&Path>) -> crate::Result<()> {
+pub fn start(shown: Shown, log: Option<&Path>) -> crate::base::Result<()> {
     let to_stderr = log == Some(Path::new("-"));
     let for_people = match shown {
         _ if to_stderr => Targets::new(),

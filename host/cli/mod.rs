@@ -19,7 +19,9 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::{ConfigSource, Recap, Transcript};
+use crate::config::ConfigSource;
+use crate::pipeline::Recap;
+use crate::transcript::Transcript;
 use logging::Shown;
 
 /// Compacts the conversations of LLM agents through sandboxed WebAssembly providers.
@@ -108,11 +110,11 @@ impl Options {
         }
     }
 
-    fn open(&self, file: &Path) -> crate::Result<Transcript> {
+    fn open(&self, file: &Path) -> crate::base::Result<Transcript> {
         Transcript::open_any(file, self.session.as_deref())
     }
 
-    fn recap(&self) -> crate::Result<Recap> {
+    fn recap(&self) -> crate::base::Result<Recap> {
         Recap::new(self.source())
     }
 }

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use super::{Options, terminal};
-use crate::Transcript;
-use crate::text::thousands;
-use crate::transcript::Found;
+use crate::base::text::thousands;
+use crate::transcript::{Found, Transcript};
 
 pub const USUAL_LIMIT: usize = 10;
 

@@ -4,8 +4,8 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Options;
-use crate::Recap;
-use crate::registry::BUILTIN;
+use crate::config::BUILTIN;
+use crate::pipeline::Recap;
 use crate::server::{self, DEFAULT_ADDRESS, Settings, token};
 
 #[derive(clap::Args)]
@@ -37,7 +37,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
             "{address} can be reached from other machines, without TLS. Put a proxy with TLS in front of it"
         );
     }
-    let origin = if crate::env(token::VARIABLE).is_some() {
+    let origin = if crate::base::env(token::VARIABLE).is_some() {
         token::VARIABLE.into()
     } else {
         token::path()?.display().to_string()

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{Options, terminal};
-use crate::Trigger;
+use crate::base::text::{count, one_line, thousands};
+use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
-use crate::compaction::cut::split_turn;
+use crate::compaction::cut::{Tail, split_turn};
 use crate::llm::Window;
-use crate::pipeline::planned_cut;
-use crate::text::{count, one_line, thousands};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,9 +62,9 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let context = transcript.context()?;
     let Window { tokens: window, source: window_source } = setup.models.conversation_window().await;
     let budget = Budget::new(&config.compaction, window);
-    let cut = planned_cut(&context, &config.compaction, budget, Trigger::Manual);
     let items: Vec<_> = context.conversation().collect();
-    let shapes: Vec<_> = items.iter().map(|item| &item.shape).collect();
+    let shapes = context.shapes();
+    let cut = Tail::new(&config.compaction, budget, Trigger::Manual).start(&shapes);
     let mut summary_model = None;
     if let Some(name) = config.summary_models().first() {
         let model = setup.models.get(name).await;
@@ -126,7 +125,7 @@ fn print(status: &Status, first_kept: Option<String>) -> std::io::Result<()> {
         ),
         ("Window", format!("{} tokens (source: {}; {model})", thousands(*window), status.window_source)),
         ("Compactions", status.compactions.to_string()),
-        ("Summarizer", status.provider.clone().unwrap_or_else(|| crate::registry::BUILTIN.into())),
+        ("Summarizer", status.provider.clone().unwrap_or_else(|| crate::config::BUILTIN.into())),
     ];
     fields.extend(status.summary_model.as_ref().map(|model| {
         (

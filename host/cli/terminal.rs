@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::text::printable;
-use crate::{Event, Recap, Unpoisoned};
+use crate::base::Unpoisoned;
+use crate::base::text::printable;
+use crate::pipeline::{Event, Recap};
 
 /// Without a terminal, progress is a line at most this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);

@@ -1,9 +1,9 @@
 //! How a window is divided. OpenClaw's defaults assume a large one, so each is capped by a share of it.
 
 use super::Span;
+use crate::base::text::{chars, head};
 use crate::config::CompactionConfig;
-use crate::text::{chars, head};
-use crate::tokens::estimate_tokens;
+use crate::conversation::tokens::estimate_tokens;
 
 const DEFAULT_RESERVE: usize = 16_384;
 const DEFAULT_RESERVE_FLOOR: usize = 20_000;

@@ -2,7 +2,38 @@
 
 use std::collections::HashMap;
 
-use crate::message::{Role, Shape};
+use super::Trigger;
+use super::budget::Budget;
+use crate::config::CompactionConfig;
+use crate::conversation::{Role, Shape};
+
+/// How much of a conversation stays as it is.
+#[derive(Clone, Copy)]
+pub struct Tail {
+    /// `None` is a hard checkpoint.
+    budget: Option<Budget>,
+    keeps_unanswered: bool,
+}
+
+impl Tail {
+    /// A manual compaction without `keepRecentTokens` keeps nothing.
+    pub fn new(config: &CompactionConfig, budget: Budget, trigger: Trigger) -> Self {
+        let is_automatic = trigger != Trigger::Manual;
+        let has_tail = is_automatic || config.keep_recent_tokens.is_some();
+        Self { budget: has_tail.then_some(budget), keeps_unanswered: is_automatic }
+    }
+
+    /// Also keeps what the model has yet to answer, if that is `wanted`.
+    pub fn keeping_unanswered(self, wanted: bool) -> Self {
+        Self { keeps_unanswered: self.keeps_unanswered || wanted, ..self }
+    }
+
+    /// How many messages come before it.
+    pub fn start(self, shapes: &[&Shape]) -> usize {
+        let start = self.budget.map_or(shapes.len(), |budget| keeping(shapes, budget.tail, budget.max_tail));
+        if self.keeps_unanswered { start.min(unanswered(shapes)) } else { start }
+    }
+}
 
 /// For each position up to and including the end, whether the tail may start there.
 ///
@@ -24,7 +55,7 @@ pub fn legal_cuts(shapes: &[&Shape]) -> Vec<bool> {
 }
 
 /// The start of a tail of about `target` tokens and at most `max`. Zero means that all of it fits.
-pub fn keeping(shapes: &[&Shape], target: usize, max: usize) -> usize {
+fn keeping(shapes: &[&Shape], target: usize, max: usize) -> usize {
     let mut tail_tokens = vec![0; shapes.len() + 1];
     for position in (0..shapes.len()).rev() {
         tail_tokens[position] = tail_tokens[position + 1] + shapes[position].tokens as usize;
@@ -55,7 +86,7 @@ pub fn split_turn(shapes: &[&Shape], cut: usize) -> Option<usize> {
 }
 
 /// Where the part starts that is still under way: a request, or calls with any results.
-pub fn unanswered(shapes: &[&Shape]) -> usize {
+fn unanswered(shapes: &[&Shape]) -> usize {
     match shapes.last() {
         Some(last) if last.role != Role::Assistant || !last.calls.is_empty() => back_to_legal(shapes, shapes.len() - 1),
         _ => shapes.len(),

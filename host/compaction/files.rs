@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use crate::message::{Message, ToolCall};
-use crate::text::{chars, one_line};
+use crate::base::text::{chars, one_line};
+use crate::conversation::{Message, ToolCall};
 
 const READ: &str = "read-files";
 const MODIFIED: &str = "modified-files";
@@ -22,14 +21,6 @@ pub struct FileLists {
 }
 
 impl FileLists {
-    /// From the `details` of a compaction entry.
-    pub fn from_details(details: &Value) -> Self {
-        let list = |name: &str| {
-            details[name].as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect()
-        };
-        Self { read: list("readFiles"), modified: list("modifiedFiles") }
-    }
-
     /// From the text of a summary, which is all that some callers have.
     pub fn from_summary(summary: &str) -> Self {
         let list = |tag: &str| {
@@ -49,7 +40,7 @@ impl FileLists {
                     "read" | "read_file" => &mut self.read,
                     "write" | "edit" | "multiedit" | "write_file" | "edit_file" => &mut self.modified,
                     "str_replace_based_edit_tool" | "str_replace_editor" => {
-                        match crate::json::parse(call.arguments.as_bytes()) {
+                        match crate::base::json::parse(&call.arguments) {
                             Ok(arguments) if arguments["command"] == "view" => &mut self.read,
                             _ => &mut self.modified,
                         }

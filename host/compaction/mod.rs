@@ -7,10 +7,12 @@ pub mod files;
 mod identifiers;
 pub mod pruning;
 pub mod safeguard;
+mod task;
 mod turns;
 
-use crate::message::Message;
+use crate::conversation::Message;
 use files::FileLists;
+pub use task::{SummaryRequest, Trigger};
 
 /// What a summary replaces.
 #[derive(Default, Clone)]
@@ -31,7 +33,7 @@ impl Span {
 
     pub fn has_content(&self) -> bool {
         let says_something = |message: &Message| {
-            !crate::text::is_blank(&message.text) || !message.tool_calls.is_empty() || !message.images.is_empty()
+            !crate::base::text::is_blank(&message.text) || !message.tool_calls.is_empty() || !message.images.is_empty()
         };
         self.messages.iter().any(|message| !message.hidden && says_something(message))
     }
@@ -39,14 +41,14 @@ impl Span {
 
 /// What a summary costs as a message of the context.
 pub fn summary_tokens(summary: &str) -> usize {
-    crate::tokens::PER_MESSAGE + crate::estimate_tokens(summary)
+    crate::conversation::tokens::PER_MESSAGE + crate::conversation::tokens::estimate_tokens(summary)
 }
 
 const SUMMARY_LEAD: &str = "This summary stands for the earlier part of our conversation:";
 
 /// A summary as the user's message that leads a request.
 pub fn summary_message(summary: &str) -> String {
-    format!("{SUMMARY_LEAD}\n{}", crate::text::tagged("summary", summary))
+    format!("{SUMMARY_LEAD}\n{}", crate::base::text::tagged("summary", summary))
 }
 
 /// The summary in such a message, and what follows it. An array has no other place to mark one.
@@ -57,7 +59,7 @@ pub fn summary_in(message: &str) -> Option<(&str, &str)> {
 /// Whether a "summary" is an error report that a proxy or a provider passed off as text.
 pub fn is_error_text(text: &str) -> bool {
     let text = text.trim();
-    let start = crate::text::head(text, 40).to_lowercase();
+    let start = crate::base::text::head(text, 40).to_lowercase();
     let is_labelled = ["error:", "[error]", "api error", "ollama error:", "internal server error"]
         .iter()
         .any(|label| start.starts_with(label));

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::base::text::{chars, head, tail, thousands};
 use crate::config::PruningConfig;
-use crate::message::{Message, Role};
-use crate::text::{chars, head, tail, thousands};
+use crate::conversation::{Message, Role};
 
 /// Prunes `messages`, which share `window` with `other_tokens`. Returns the positions that changed.
 pub fn prune(messages: &mut [Message], other_tokens: usize, window: usize, config: &PruningConfig) -> BTreeSet<usize> {

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 use super::files::FileLists;
 use super::identifiers::Identifiers;
 use super::{Span, turns};
+use crate::base::text::{chars, one_line, whole_lines};
 use crate::config::{CompactionConfig, IdentifierPolicy, Mode};
-use crate::text::{chars, one_line, whole_lines};
 
 const FAILURES_HEADING: &str = "## Tool Failures";
 const MAX_FAILURES: usize = 8;

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Span;
-use crate::message::{Message, Role};
-use crate::text::{chars, one_line, trim_middle};
+use crate::base::text::{chars, one_line, trim_middle};
+use crate::conversation::{Message, Role};
 
 const RECENT_HEADING: &str = "## Recent turns preserved verbatim";
 const SPLIT_HEADING: &str = "**Turn Context (split turn):**\n";

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::section::{NOT_NEGATIVE, POSITIVE, Section};
-use crate::Result;
+use crate::base::Result;
 
 /// How much recap adds to a summary, and checks in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]

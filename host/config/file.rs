@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::base::{Error, IoContext, Result};
 
 const INCLUDE: &str = "$include";
 const USED_SECTIONS: [&str; 5] = [INCLUDE, "agents", "models", "recap", "session"];

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use wildmatch::WildMatch;
 
 use super::section::{NOT_NEGATIVE, Section};
-use crate::Result;
+use crate::base::Result;
 
 /// Under `agents.defaults`.
 pub const KEYS: [&str; 7] = [

@@ -21,7 +21,12 @@ pub(crate) use plugins::{Limits, PluginConfig, PluginsConfig};
 use section::{NOT_NEGATIVE, Section};
 pub(crate) use section::{nearest, parse_size};
 
-use crate::Result;
+use crate::base::Result;
+
+/// The id of the built-in LLM summarizer.
+pub const BUILTIN: &str = "builtin";
+/// The id of the bundled provider that needs no model.
+pub const EXTRACTIVE: &str = "extractive";
 
 /// Where the configuration comes from, and what overrides it.
 ///
@@ -50,10 +55,10 @@ impl ConfigSource {
 
     /// The files to read, in order, and whether each must exist.
     fn layers(&self) -> Vec<(PathBuf, bool)> {
-        if let Some(file) = self.file.clone().or_else(|| crate::env("RECAP_CONFIG").map(PathBuf::from)) {
+        if let Some(file) = self.file.clone().or_else(|| crate::base::env("RECAP_CONFIG").map(PathBuf::from)) {
             return vec![(file, true)];
         }
-        let state = crate::env("OPENCLAW_STATE_DIR").map(|dir| expand_home(&dir));
+        let state = crate::base::env("OPENCLAW_STATE_DIR").map(|dir| expand_home(&dir));
         let state = state.or_else(|| Some(std::env::home_dir()?.join(".openclaw")));
         let layers = [state.map(|dir| dir.join("openclaw.json")), recap_home().map(|dir| dir.join("recap.json"))];
         layers.into_iter().flatten().map(|file| (file, false)).collect()
@@ -126,7 +131,7 @@ impl Config {
 
     /// The provider in force. With no model either, it is the one that needs none.
     pub fn provider<'a>(&'a self, chosen: Option<&'a str>) -> Option<&'a str> {
-        let default = self.summary_models().is_empty().then_some(crate::registry::EXTRACTIVE);
+        let default = self.summary_models().is_empty().then_some(EXTRACTIVE);
         chosen.or(self.compaction.provider.as_deref()).or(default)
     }
 

@@ -7,7 +7,7 @@ use secrecy::SecretString;
 use serde_json::{Map, Value};
 
 use super::section::{Deferred, POSITIVE, Section};
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct ModelsConfig {

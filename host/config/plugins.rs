@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::section::{POSITIVE, Section};
-use crate::Result;
+use crate::base::Result;
 
 #[derive(Debug, Clone)]
 pub struct PluginsConfig {

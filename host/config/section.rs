@@ -8,7 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Text whose unset variable is an error only for whoever needs the text.
 pub type Deferred = Result<String>;
@@ -172,7 +172,7 @@ impl<'a> Section<'a> {
         let mut unset = None;
         let expanded = VARIABLE.replace_all(text, |found: &regex::Captures| match found.get(1) {
             Some(_escape) => found[0][1..].to_owned(),
-            None => crate::env(&found[2]).unwrap_or_else(|| {
+            None => crate::base::env(&found[2]).unwrap_or_else(|| {
                 unset.get_or_insert(found[2].to_owned());
                 String::new()
             }),

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::measures::{names, own_words};
-use crate::message::{Message, Role};
-use crate::{Result, Transcript};
+use crate::base::Result;
+use crate::conversation::{Message, Role};
+use crate::transcript::Transcript;
 
 const FIRST_SPAN_TOKENS: usize = 40_000;
 const STEP_TOKENS: usize = 15_000;

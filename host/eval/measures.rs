@@ -7,9 +7,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::cases::Case;
+use crate::base::text::{head, keywords};
 use crate::compaction::files::FileLists;
-use crate::message::Role;
-use crate::text::{head, keywords};
+use crate::conversation::Role;
 
 const MIN_NAME_BYTES: usize = 6;
 const MAX_KEYWORDS: usize = 12;

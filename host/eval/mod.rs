@@ -8,12 +8,11 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use crate::base::{Error, Result};
 use crate::compaction::Span;
-use crate::compaction::budget::Budget;
 use crate::compaction::cut::split_turn;
-use crate::message::Message;
-use crate::pipeline::Job;
-use crate::{CompactOptions, Error, Event, Recap, Result, Trigger};
+use crate::conversation::Message;
+use crate::pipeline::{self, Event, Given, Recap, Request, Window};
 use cases::Case;
 use measures::Kept;
 
@@ -119,28 +118,15 @@ async fn replay(
         let end = crate::compaction::cut::back_to_legal(&shapes, messages.len() * step / steps);
         span.messages = messages[start..end].to_vec();
         span.split_turn = split_turn(&shapes[start..], end - start);
-        let mut job = Job::new(
-            recap,
-            Trigger::Manual,
-            &CompactOptions { provider: Some(id.into()), dry_run: true, ..Default::default() },
-        );
-        job.may_fall_back = false;
-        let (config, rules) = (&job.setup.config, &job.rules);
-        let max_chars = config.window.map_or(config.max_summary_chars, |window| {
-            Budget::new(rules, window).summary_chars(config.max_summary_chars, &span)
-        });
-        let summary = if span.has_content() { job.summarize(span.clone(), max_chars).await? } else { None };
-        *model_tokens += job.report.usage.input_tokens + job.report.usage.output_tokens;
-        match summary {
-            Some(summary) => (span.previous_summary, span.files, start) = (Some(summary.text), summary.files, end),
+        let window = recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
+        let mut given = Given::new(span.clone());
+        let report = pipeline::run(&Request { window, ..Request::trial(recap, id) }, &mut given).await?;
+        *model_tokens += report.usage.input_tokens + report.usage.output_tokens;
+        match report.reason {
+            None => (span.previous_summary, span.files, start) = (report.summary, given.files, end),
             // A step that gains nothing leaves its messages to the next.
-            None if step < steps || span.previous_summary.is_some() => {}
-            None => {
-                return Err(Error::input(format!(
-                    "there is nothing to gain: {}",
-                    job.report.reason.unwrap_or_default()
-                )));
-            }
+            Some(_) if step < steps || span.previous_summary.is_some() => {}
+            Some(reason) => return Err(Error::input(format!("there is nothing to gain: {reason}"))),
         }
     }
     let unsummarized = messages[start..].iter().map(Message::body);
@@ -162,7 +148,7 @@ impl Evaluation {
                 rules: mean(|it| it.rules),
                 files: mean(|it| it.files),
                 drift: mean(|it| it.drift),
-                chars: mean(|it| Some(crate::text::chars(it.summary.as_ref()?) as f64)),
+                chars: mean(|it| Some(crate::base::text::chars(it.summary.as_ref()?) as f64)),
                 elapsed_ms: mean(|it| Some(it.elapsed_ms)),
                 model_tokens: outcomes().map(|it| it.model_tokens).sum(),
                 failures: outcomes().filter(|it| it.error.is_some()).count(),
@@ -176,7 +162,7 @@ impl Evaluation {
         let heading =
             ["Summarizer", "Recall", "Requests", "Rules", "Files", "Drift", "Chars", "ms", "Model tokens", "Failures"];
         let whole =
-            |value: Option<f64>| value.map_or("-".into(), |value| crate::text::thousands(value.round() as usize));
+            |value: Option<f64>| value.map_or("-".into(), |value| crate::base::text::thousands(value.round() as usize));
         let row = |it: &Score| {
             let shares = [it.recall, it.requests, it.rules, it.files, it.drift].map(share_text);
             let amounts = [it.chars, it.elapsed_ms, Some(it.model_tokens as f64), Some(it.failures as f64)].map(whole);

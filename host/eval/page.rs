@@ -4,7 +4,7 @@ use html_escape::encode_safe as escape;
 
 use super::measures::names;
 use super::{Compared, Evaluation, Outcome, share_text};
-use crate::text::{chars, count, thousands};
+use crate::base::text::{chars, count, thousands};
 
 pub const DOCTYPE: &str = "<!doctype html>";
 /// Okabe and Ito's palette, which readers with any colour vision can tell apart.

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
-use super::{Class, LlmError, Reply, Request, Stop, Tool, arguments_object, count, list, string};
-use crate::message::{Message, Role, ToolCall};
+use super::{Class, LlmError, Reply, Request, Stop, Tool, count, list, string};
+use crate::conversation::{Message, Role, ToolCall};
 
 pub fn body(endpoint: &Endpoint, request: Request) -> Value {
     // The results of parallel calls must share one message.
@@ -38,7 +38,7 @@ fn blocks(message: &Message) -> Vec<Value> {
         ];
     }
     let text = (!message.text.trim().is_empty()).then(|| json!({ "type": "text", "text": message.text }));
-    let call = |call: &ToolCall| json!({ "type": "tool_use", "id": tool_use_id(&call.id), "name": call.name, "input": arguments_object(call) });
+    let call = |call: &ToolCall| json!({ "type": "tool_use", "id": tool_use_id(&call.id), "name": call.name, "input": call.arguments_object() });
     text.into_iter().chain(message.tool_calls.iter().map(call)).collect()
 }
 

@@ -7,8 +7,9 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::{Class, LlmError, Model, Models, Reply, Request, Stop};
-use crate::message::{Message, Role};
-use crate::{Unpoisoned, estimate_tokens};
+use crate::base::Unpoisoned;
+use crate::conversation::tokens::estimate_tokens;
+use crate::conversation::{Message, Role};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// Limits are per minute. A longer wait means a daily quota, which another model serves better.
@@ -163,10 +164,10 @@ fn whole_text(reply: Reply) -> Result<String, LlmError> {
             "the answer was cut short by the token limit. Raise the model's maxTokens, or use a larger model",
         )),
         Some(Stop::Refused) => Err(LlmError::permanent("the model refused to answer")),
-        _ if crate::text::is_blank(text) => Err(LlmError::transient("the model's answer was empty")),
+        _ if crate::base::text::is_blank(text) => Err(LlmError::transient("the model's answer was empty")),
         _ if crate::compaction::is_error_text(text) => Err(LlmError::transient(format!(
             "the model's answer is an error message ({})",
-            crate::text::printable(&crate::text::one_line(text, 200))
+            crate::base::text::printable(&crate::base::text::one_line(text, 200))
         ))),
         _ => Ok(text.into()),
     }

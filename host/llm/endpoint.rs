@@ -125,7 +125,7 @@ fn base_url(id: &str, settings: &ModelConfig, built_in: Option<&catalog::Service
     let (address, origin) = match (settings.base_url.clone().transpose()?, built_in) {
         (Some(address), _) => (address, format!("models.providers.{id}.baseUrl")),
         (None, Some(service)) => {
-            (crate::env(service.url_variable).unwrap_or_else(|| service.url.into()), service.url_variable.into())
+            (crate::base::env(service.url_variable).unwrap_or_else(|| service.url.into()), service.url_variable.into())
         }
         (None, None) => {
             let built_in = catalog::service_ids().collect::<Vec<_>>().join(", ");
@@ -160,7 +160,8 @@ fn key(
     let usual = [format!("{}_API_KEY", id.to_uppercase().replace('-', "_"))];
     let variables = built_in.map_or_else(|| usual.iter().map(String::as_str).collect(), |it| it.key_variables.to_vec());
     let configured = service.key.clone().transpose()?.filter(|key| !key.expose_secret().is_empty());
-    let key = configured.or_else(|| variables.iter().find_map(|name| crate::env(name)).map(|key| key.trim().into()));
+    let key =
+        configured.or_else(|| variables.iter().find_map(|name| crate::base::env(name)).map(|key| key.trim().into()));
     let needs_key = url.scheme() == "https" && built_in.is_some_and(|it| it.url == url.as_str().trim_end_matches('/'));
     if key.is_none() && needs_key {
         return Err(LlmError::permanent(format!(

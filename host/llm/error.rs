@@ -61,21 +61,21 @@ impl LlmError {
         };
         let said = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str).unwrap_or(body);
         let mut said = said.to_owned();
-        crate::secrets::mask(&mut said);
-        let said = crate::text::printable(&crate::text::one_line(&said, 500));
+        crate::conversation::secrets::mask(&mut said);
+        let said = crate::base::text::printable(&crate::base::text::one_line(&said, 500));
         let status = status.map_or("an error".into(), |status| format!("status {status}"));
         Self::new(class, format!("the server answered with {status} ({said}).{hint}").trim_end_matches('.'))
     }
 }
 
-impl From<crate::Error> for LlmError {
-    fn from(error: crate::Error) -> Self {
+impl From<crate::base::Error> for LlmError {
+    fn from(error: crate::base::Error) -> Self {
         Self::permanent(error)
     }
 }
 
-impl From<LlmError> for crate::Error {
+impl From<LlmError> for crate::base::Error {
     fn from(error: LlmError) -> Self {
-        Self::new(crate::ErrorKind::Model, error)
+        Self::new(crate::base::ErrorKind::Model, error)
     }
 }

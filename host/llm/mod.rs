@@ -20,8 +20,8 @@ pub(crate) use error::{Class, LlmError};
 pub(crate) use model::{Model, Models, Window};
 pub use overflow::is_context_overflow;
 
-use crate::json::{list, string};
-use crate::message::{Message, ToolCall};
+use crate::base::json::{list, string};
+use crate::conversation::{Message, ToolCall};
 
 /// A tool that the model may call.
 #[derive(Debug, Clone)]
@@ -38,7 +38,7 @@ impl Tool {
     }
 
     pub(crate) fn tokens(&self) -> usize {
-        crate::estimate_tokens(&openai::tool(self).to_string())
+        crate::conversation::tokens::estimate_tokens(&openai::tool(self).to_string())
     }
 }
 
@@ -79,9 +79,4 @@ enum Dialect {
 
 fn count(value: &Value) -> Option<usize> {
     value.as_u64().map(|count| count.min(u32::MAX.into()) as usize)
-}
-
-/// Servers that take arguments as an object refuse anything else.
-pub(crate) fn arguments_object(call: &ToolCall) -> Value {
-    serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}))
 }

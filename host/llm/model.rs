@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::endpoint::{Clients, Endpoint};
 use super::{Dialect, LlmError, catalog, probe};
-use crate::Unpoisoned;
+use crate::base::Unpoisoned;
 use crate::config::Config;
 
 /// What OpenClaw assumes, for a conversation whose model recap is not told.

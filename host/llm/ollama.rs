@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
-use super::{LlmError, Reply, Request, Stop, arguments_object, count, list, openai, string};
-use crate::message::{Message, Role, ToolCall};
+use super::{LlmError, Reply, Request, Stop, count, list, openai, string};
+use crate::conversation::{Message, Role, ToolCall};
 
 pub fn body(endpoint: &Endpoint, request: Request, window: usize) -> Value {
     let mut body = json!({
@@ -25,7 +25,7 @@ pub fn body(endpoint: &Endpoint, request: Request, window: usize) -> Value {
 }
 
 fn message(message: &Message) -> Value {
-    let call = |call: &ToolCall| json!({ "id": call.id, "function": { "name": call.name, "arguments": arguments_object(call) } });
+    let call = |call: &ToolCall| json!({ "id": call.id, "function": { "name": call.name, "arguments": call.arguments_object() } });
     match (message.role, &message.tool_result) {
         (_, Some(result)) => {
             json!({ "role": "tool", "tool_call_id": result.call_id, "tool_name": result.tool_name, "content": message.text })

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::{LlmError, Reply, Request, Stop, Tool, count, list, string};
-use crate::message::{Message, Role, ToolCall};
+use crate::conversation::{Message, Role, ToolCall};
 
 pub fn body(endpoint: &Endpoint, request: Request) -> Value {
     let mut body = json!({

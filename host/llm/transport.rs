@@ -75,7 +75,7 @@ impl Endpoint {
             if event.trim().is_empty() {
                 continue;
             }
-            let json = crate::json::parse(event.as_bytes()).map_err(|_| {
+            let json = crate::base::json::parse(&event).map_err(|_| {
                 LlmError::permanent(
                     "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
                 )
@@ -114,9 +114,9 @@ impl Endpoint {
     }
 
     fn scrub(&self, text: &str) -> String {
-        self.secrets
-            .iter()
-            .fold(text.into(), |text, secret| crate::secrets::mask_exact(&text, secret.expose_secret()).into_owned())
+        self.secrets.iter().fold(text.into(), |text, secret| {
+            crate::conversation::secrets::mask_exact(&text, secret.expose_secret()).into_owned()
+        })
     }
 
     fn stalled(&self) -> LlmError {
@@ -152,7 +152,7 @@ fn events(response: Response, dialect: Dialect) -> BoxStream<'static, Result<Str
         _ => bytes
             .eventsource()
             .map_ok(|event| event.data)
-            .map_err(|cause| crate::text::one_line(&cause.to_string(), 80))
+            .map_err(|cause| crate::base::text::one_line(&cause.to_string(), 80))
             .boxed(),
     }
 }

@@ -5,14 +5,15 @@ use std::borrow::Cow;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Job, LlmGrant};
-use crate::Event;
+use super::{Event, Request};
+use crate::base::FallbackKind;
+use crate::base::text::{count, one_line, thousands, trim_middle, whole_lines};
+use crate::capabilities::LlmGrant;
 use crate::compaction::cut::legal_cuts;
-use crate::compaction::{is_error_text, summary_tokens};
+use crate::compaction::{SummaryRequest, is_error_text, summary_tokens};
+use crate::conversation::Message;
 use crate::llm::Chain;
-use crate::message::Message;
-use crate::sandbox::{Failure, FallbackKind, SummaryRequest};
-use crate::text::{count, one_line, thousands, trim_middle, whole_lines};
+use crate::sandbox::Failure;
 
 /// A JavaScript or Python guest holds its input several times over.
 const MEMORY_PER_INPUT_BYTE: usize = 64;
@@ -20,86 +21,83 @@ const MAX_PART_BYTES: usize = 4 << 20;
 /// What a message costs a guest besides its text.
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 /// Headings alone can outweigh a span smaller than this, which is no fault of the provider.
-pub(super) const MIN_TOKENS_TO_SHRINK: usize = 500;
+pub const MIN_TOKENS_TO_SHRINK: usize = 500;
 
-impl Job<'_> {
-    /// Loads the provider in the background, so that it is ready when the span is. Its own call reports any failure.
-    pub(super) fn preload(&self) -> Option<AbortOnDropHandle<()>> {
-        let (recap, setup, id) = (self.recap.clone(), self.setup.clone(), self.provider.clone()?);
-        Some(AbortOnDropHandle::new(tokio::spawn(
-            async move { _ = recap.registry().get(&id, &setup.config.plugins).await },
-        )))
+/// Loads the provider in the background, so that it is ready when the span is. Its own call reports any failure.
+pub fn preload(request: &Request) -> Option<AbortOnDropHandle<()>> {
+    let (recap, setup, id) = (request.recap.clone(), request.setup.clone(), request.provider_id()?.to_owned());
+    Some(AbortOnDropHandle::new(tokio::spawn(
+        async move { _ = recap.registry().get(&id, &setup.config.plugins).await },
+    )))
+}
+
+pub async fn ask(
+    request: &Request,
+    id: &str,
+    task: SummaryRequest<'_>,
+    replaced_tokens: usize,
+    chain: &Chain<'_>,
+) -> Result<String, Failure> {
+    let folding = fold(request, id, task, chain);
+    let body = if request.may_fall_back && !request.setup.config.summary_models().is_empty() {
+        let share = request.deadline().saturating_duration_since(Instant::now()) / 2;
+        let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
+        timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
+    } else if !request.may_fall_back {
+        let late = format!("it used up the compaction's {:?}", request.rules.timeout);
+        timeout_at(request.deadline(), folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
+    } else {
+        folding.await?
+    };
+    let tokens = summary_tokens(&body);
+    if tokens >= replaced_tokens && replaced_tokens >= MIN_TOKENS_TO_SHRINK {
+        let (tokens, replaced) = (thousands(tokens), thousands(replaced_tokens));
+        return Err(Failure::new(
+            FallbackKind::OutputTooLarge,
+            format!("its summary of {tokens} tokens does not shrink the {replaced} that it replaces"),
+        ));
     }
+    Ok(body)
+}
 
-    pub(super) async fn ask_provider(
-        &self,
-        id: &str,
-        request: SummaryRequest<'_>,
-        replaced_tokens: usize,
-        chain: &Chain<'_>,
-    ) -> Result<String, Failure> {
-        let folding = self.fold(id, request, chain);
-        let body = if self.may_fall_back && !self.setup.config.summary_models().is_empty() {
-            let share = self.deadline().saturating_duration_since(Instant::now()) / 2;
-            let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
-            timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
-        } else if !self.may_fall_back {
-            let late = format!("it used up the compaction's {:?}", self.rules.timeout);
-            timeout_at(self.deadline(), folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
-        } else {
-            folding.await?
+async fn fold(request: &Request, id: &str, task: SummaryRequest<'_>, chain: &Chain<'_>) -> Result<String, Failure> {
+    let config = request.setup.config.plugins.get(id);
+    request.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
+    let plugin = request.recap.registry().get(id, &request.setup.config.plugins).await?;
+    let settings = config.settings.clone().map_err(Failure::load)?;
+    let llm = LlmGrant::new(id, config, chain);
+
+    let part_bytes = MAX_PART_BYTES.min(config.limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
+    let parts = parts(task.messages, part_bytes);
+    let mut summary = String::new();
+    for (done, messages) in parts.iter().enumerate() {
+        request.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(parts.len(), "part"))));
+        let task = SummaryRequest {
+            messages: &trimmed(messages, part_bytes / 4),
+            previous_summary: if done == 0 {
+                task.previous_summary
+            } else {
+                Some(whole_lines(&summary, task.max_chars))
+            },
+            part: (done + 1, parts.len()),
+            ..task
         };
-        let tokens = summary_tokens(&body);
-        if tokens >= replaced_tokens && replaced_tokens >= MIN_TOKENS_TO_SHRINK {
-            let (tokens, replaced) = (thousands(tokens), thousands(replaced_tokens));
+        let text =
+            plugin.summarize(task, settings.clone(), config.limits, &llm).await.outcome.inspect_err(|failure| {
+                failure
+                    .backtrace
+                    .iter()
+                    .for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
+            })?;
+        if is_error_text(&text) {
             return Err(Failure::new(
-                FallbackKind::OutputTooLarge,
-                format!("its summary of {tokens} tokens does not shrink the {replaced} that it replaces"),
+                FallbackKind::Error,
+                format!("it returned an error as its summary: {}", one_line(&text, 300)),
             ));
         }
-        Ok(body)
+        summary = text;
     }
-
-    async fn fold(&self, id: &str, request: SummaryRequest<'_>, chain: &Chain<'_>) -> Result<String, Failure> {
-        let config = self.setup.config.plugins.get(id);
-        self.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
-        let plugin = self.recap.registry().get(id, &self.setup.config.plugins).await?;
-        let settings = config.settings.clone().map_err(Failure::load)?;
-        let llm = LlmGrant::new(id, config, chain);
-
-        let part_bytes = MAX_PART_BYTES.min(config.limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
-        let parts = parts(request.messages, part_bytes);
-        let mut summary = String::new();
-        for (done, messages) in parts.iter().enumerate() {
-            self.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(parts.len(), "part"))));
-            let request = SummaryRequest {
-                messages: &trimmed(messages, part_bytes / 4),
-                previous_summary: if done == 0 {
-                    request.previous_summary
-                } else {
-                    Some(whole_lines(&summary, request.max_chars))
-                },
-                part: (done + 1, parts.len()),
-                ..request
-            };
-            let text = plugin.summarize(request, settings.clone(), config.limits, &llm).await.outcome.inspect_err(
-                |failure| {
-                    failure
-                        .backtrace
-                        .iter()
-                        .for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
-                },
-            )?;
-            if is_error_text(&text) {
-                return Err(Failure::new(
-                    FallbackKind::Error,
-                    format!("it returned an error as its summary: {}", one_line(&text, 300)),
-                ));
-            }
-            summary = text;
-        }
-        Ok(summary)
-    }
+    Ok(summary)
 }
 
 /// Runs of about `max_bytes` that keep calls with their results. There is always at least one.

@@ -1,62 +1,14 @@
-//! What a compaction is asked to do, and what it did.
+//! What a compaction did.
 
-use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::{FallbackKind, Mode, ModelUsage};
-
-/// How to compact. By default the config decides, and the transcript is appended to.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct CompactOptions {
-    /// The provider to use instead of the configured one.
-    pub provider: Option<String>,
-    /// What the summary should favour.
-    pub focus: Option<String>,
-    /// Summarize, but write nothing.
-    pub dry_run: bool,
-    /// Write a compacted copy to this new file instead.
-    pub output: Option<PathBuf>,
-    /// The key of the session to read, if the path is OpenClaw's database. It needs `dry_run` or `output`.
-    pub session: Option<String>,
-}
-
-/// Why a compaction runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Trigger {
-    /// Somebody asked for it.
-    Manual,
-    /// The conversation came near the model's window.
-    Threshold,
-    /// The model refused a request as too large.
-    Overflow,
-    /// The transcript reached `maxActiveTranscriptBytes`.
-    FileSize,
-    /// The calling agent did not say.
-    Other,
-}
-
-/// A provider's failure.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Fallback {
-    /// The provider's id.
-    pub provider: String,
-    /// The kind of failure.
-    pub kind: FallbackKind,
-    /// The cause, in words for the operator.
-    pub message: String,
-}
-
-impl fmt::Display for Fallback {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "the provider \"{}\" failed ({}): {}", self.provider, self.kind, self.message)
-    }
-}
+use crate::base::Fallback;
+use crate::compaction::Trigger;
+use crate::config::Mode;
+use crate::llm::ModelUsage;
 
 /// The outcome of a compaction. It serializes as `recap compact --json` prints it.
 #[derive(Debug, Clone, Serialize)]
@@ -95,4 +47,24 @@ pub struct Report {
     pub elapsed_ms: u64,
     /// The file to carry on from.
     pub transcript: Option<PathBuf>,
+}
+
+impl Report {
+    /// With a `reason`, nothing was compacted, whatever was planned.
+    pub(super) fn concluded(self, elapsed: Duration) -> Self {
+        let elapsed_ms = elapsed.as_millis() as u64;
+        if self.reason.is_none() {
+            return Self { elapsed_ms, ..self };
+        }
+        Self {
+            compacted: false,
+            summarizer: None,
+            summary: None,
+            tokens_after: self.tokens_before,
+            messages_summarized: 0,
+            messages_kept: self.messages_kept + self.messages_summarized,
+            elapsed_ms,
+            ..self
+        }
+    }
 }

@@ -5,8 +5,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use crate::base::FallbackKind;
 use crate::config::nearest;
-use crate::sandbox::{Failure, FallbackKind};
+use crate::sandbox::Failure;
 
 /// Every file in the folders that is not hidden, a folder at a time and then by name.
 pub fn files(dirs: &[PathBuf]) -> Vec<PathBuf> {

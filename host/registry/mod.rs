@@ -9,18 +9,23 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use crate::config::{Config, PluginConfig, PluginsConfig};
-use crate::sandbox::{Failure, FallbackKind, MAX_COMPONENT_BYTES, Plugin};
-use crate::{Event, Unpoisoned};
+use crate::base::{FallbackKind, Unpoisoned, blocking};
+use crate::config::{BUILTIN, Config, EXTRACTIVE, PluginConfig, PluginsConfig};
+use crate::sandbox::{Failure, MAX_COMPONENT_BYTES, Plugin};
 pub use description::Description;
 use discovery::Stamp;
 pub use discovery::id_of;
 
-/// The id of the built-in LLM summarizer.
-pub const BUILTIN: &str = "builtin";
-pub const EXTRACTIVE: &str = "extractive";
 const BUNDLED: [(&str, &[u8]); 2] =
     [(EXTRACTIVE, include_bytes!("bundled/extractive.wasm")), ("hybrid", include_bytes!("bundled/hybrid.wasm"))];
+
+/// What became of a plugin whose file changed.
+pub enum Change {
+    Reloaded(String),
+    Removed(String),
+    /// Which it is, and why.
+    Failed(String),
+}
 
 #[derive(Default)]
 pub struct Registry {
@@ -70,7 +75,8 @@ impl Registry {
     pub async fn list(&self, config: &Config) -> Vec<Description> {
         let mut listed = Vec::new();
         let without_file = self.ids_without_file();
-        let files = discovery::files(&config.plugins.dirs);
+        let dirs = config.plugins.dirs.clone();
+        let files = blocking(move || discovery::files(&dirs)).await;
         let with_file = files.iter().map(|file| (id_of(file), Some(file)));
         for (id, file) in without_file.iter().map(|id| (Some(id.as_str()), None)).chain(with_file) {
             let (plugin, problem) = match id {
@@ -97,7 +103,7 @@ impl Registry {
     }
 
     /// Brings the plugins that have been used up to date with their files.
-    pub async fn refresh(&self, config: &PluginsConfig, emit: &(dyn Fn(Event) + Sync)) {
+    pub async fn refresh(&self, config: &PluginsConfig, emit: &(dyn Fn(Change) + Sync)) {
         let ids: Vec<_> = self.slots.unpoisoned().keys().cloned().collect();
         let sync = async |id: &String| self.sync(id, config).await.1.map(emit);
         futures_util::future::join_all(ids.iter().map(sync)).await;
@@ -110,13 +116,20 @@ impl Registry {
         BUNDLED.iter().map(|(id, _)| String::from(*id)).chain(registered).collect()
     }
 
+    async fn locate(&self, id: &str, config: &PluginsConfig) -> Result<Stamp, Failure> {
+        let (id, dirs, other_ids) = (id.to_owned(), config.dirs.clone(), self.ids_without_file());
+        blocking(move || discovery::locate(&id, &dirs, &other_ids).map(Stamp::of)).await
+    }
+
     /// Loads `id` if its file has changed. A version that fails to load leaves the last good one serving.
-    async fn sync(&self, id: &str, config: &PluginsConfig) -> (State, Option<Event>) {
-        let locate = || discovery::locate(id, &config.dirs, &self.ids_without_file());
+    async fn sync(&self, id: &str, config: &PluginsConfig) -> (State, Option<Change>) {
         let bundled = BUNDLED.iter().find(|(bundled, _)| *bundled == id);
         // Callers of the server choose ids, so an unknown one must leave nothing behind.
         let known = self.slots.unpoisoned().get(id).cloned();
-        if let (None, None, Err(unknown)) = (&known, bundled, locate()) {
+        if known.is_none()
+            && bundled.is_none()
+            && let Err(unknown) = self.locate(id, config).await
+        {
             return (State { problem: Some(unknown), ..State::default() }, None);
         }
         let slot = self.slots.unpoisoned().entry(id.into()).or_default().clone();
@@ -128,13 +141,13 @@ impl Registry {
             Some(_) if before.serving.is_some() => return (before, None),
             Some(&(_, bytes)) => before.after(Plugin::load(id, bytes, settings.limits).await.map(Arc::new), None),
             None => {
-                let mut file = locate();
+                let mut file = self.locate(id, config).await;
                 if file.is_err() && before.serving.is_some() {
                     // Build tools remove a file just before they put the new one there.
                     tokio::time::sleep(watch::REPLACEMENT_GAP).await;
-                    file = locate();
+                    file = self.locate(id, config).await;
                 }
-                match file.map(|file| (Stamp::of(file), settings.sha256.clone())) {
+                match file.map(|stamp| (stamp, settings.sha256.clone())) {
                     Err(gone) if gone.kind == FallbackKind::UnknownProvider => {
                         State { problem: Some(gone), ..State::default() }
                     }
@@ -145,8 +158,8 @@ impl Registry {
             }
         };
         *slot.state.unpoisoned() = after.clone();
-        let event = change(id, &before, &after, settings);
-        (after, event)
+        let changed = change(id, &before, &after, settings);
+        (after, changed)
     }
 }
 
@@ -171,24 +184,23 @@ impl State {
     }
 }
 
-fn change(id: &str, before: &State, after: &State, config: &PluginConfig) -> Option<Event> {
+fn change(id: &str, before: &State, after: &State, config: &PluginConfig) -> Option<Change> {
     let digest = |state: &State| state.serving.as_ref().map(|plugin| plugin.sha256.clone());
     match &after.problem {
-        None => (digest(before) != digest(after)).then(|| Event::PluginReloaded { id: id.into() }),
+        None => (digest(before) != digest(after)).then(|| Change::Reloaded(id.into())),
         Some(gone) if gone.kind == FallbackKind::UnknownProvider => {
-            before.serving.as_ref().map(|_| Event::PluginRemoved { id: id.into() })
+            before.serving.as_ref().map(|_| Change::Removed(id.into()))
         }
         Some(problem) => {
             let consequence = if after.usable(config).is_ok() { "; the last good version keeps serving" } else { "" };
-            Some(Event::ReloadFailed { message: format!("{id} was not reloaded: {problem}{consequence}") })
+            Some(Change::Failed(format!("{id} was not reloaded: {problem}{consequence}")))
         }
     }
 }
 
 async fn load_file(id: &str, path: &Path, config: &PluginConfig, current: &State) -> Result<Arc<Plugin>, Failure> {
     let file = path.to_owned();
-    let (digest, bytes) =
-        crate::blocking(move || read_component(&file).map(|bytes| (Plugin::digest(&bytes), bytes))).await?;
+    let (digest, bytes) = blocking(move || read_component(&file).map(|bytes| (Plugin::digest(&bytes), bytes))).await?;
     // Before compiling, so that no byte of an unapproved file reaches the compiler.
     check_pin(id, &digest, config)?;
     match current.serving.clone().filter(|serving| serving.sha256 == digest) {

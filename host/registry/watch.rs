@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::discovery::{self, Stamp};
+use crate::base::{Unpoisoned, blocking};
 
 /// How long a missing file is given to come back.
 pub const REPLACEMENT_GAP: Duration = Duration::from_millis(100);
@@ -49,16 +50,24 @@ impl Watched {
     }
 }
 
+/// Names what to watch. It is asked again at each look.
+type Listing = Box<dyn Fn() -> Watched + Send>;
+
 pub struct Changes {
-    watcher: Option<RecommendedWatcher>,
+    lookout: Arc<Mutex<Lookout>>,
     woken: Arc<Notify>,
-    armed: BTreeSet<PathBuf>,
     stamps: Vec<Stamp>,
 }
 
+struct Lookout {
+    list: Listing,
+    watcher: Option<RecommendedWatcher>,
+    armed: BTreeSet<PathBuf>,
+}
+
 impl Changes {
-    /// Reports changes from the present state of `watched` on.
-    pub fn new(watched: &Watched) -> Self {
+    /// Reports changes from the present state of what `list` names on.
+    pub fn new(list: impl Fn() -> Watched + Send + 'static) -> Self {
         let woken = Arc::new(Notify::new());
         let wake = woken.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
@@ -68,17 +77,17 @@ impl Changes {
         });
         let watcher =
             watcher.inspect_err(|cause| tracing::warn!("cannot watch files ({cause}); looking every {POLL:?} instead"));
-        Self { watcher: watcher.ok(), woken, armed: BTreeSet::new(), stamps: watched.stamps() }
+        let stamps = list().stamps();
+        let lookout = Lookout { list: Box::new(list), watcher: watcher.ok(), armed: BTreeSet::new() };
+        Self { lookout: Arc::new(lookout.into()), woken, stamps }
     }
 
-    /// Returns once what `list` names differs from when this last returned.
-    pub async fn next(&mut self, list: impl Fn() -> Watched) {
+    /// Returns once what is watched differs from when this last returned.
+    pub async fn next(&mut self) {
         loop {
-            // Armed before looking, so that no change can fall between the two.
-            self.arm(list().targets());
-            if list().stamps() != self.stamps {
+            if self.look().await != self.stamps {
                 sleep(DEBOUNCE).await;
-                self.stamps = list().stamps();
+                self.stamps = self.look().await;
                 return;
             }
             if timeout(POLL, self.woken.notified()).await.is_ok() {
@@ -88,6 +97,20 @@ impl Changes {
         }
     }
 
+    async fn look(&self) -> Vec<Stamp> {
+        let lookout = self.lookout.clone();
+        blocking(move || {
+            let mut lookout = lookout.unpoisoned();
+            // Armed before looking, so that no change can fall between the two.
+            let targets = (lookout.list)().targets();
+            lookout.arm(targets);
+            (lookout.list)().stamps()
+        })
+        .await
+    }
+}
+
+impl Lookout {
     /// Watches follow inodes, so those of replaced files have to be made again.
     fn arm(&mut self, targets: BTreeSet<PathBuf>) {
         let Some(watcher) = &mut self.watcher else { return };

@@ -1,9 +1,8 @@
 //! The WIT contract as Rust types, and recap's own types converted to them.
 
-use super::SummaryRequest;
-use crate::Trigger;
+use crate::compaction::{SummaryRequest, Trigger};
 use crate::config::IdentifierPolicy;
-use crate::message::{Message, Role};
+use crate::conversation::{Message, Role};
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -37,7 +36,7 @@ impl provider::Request {
 
 impl From<&Message> for types::Message {
     fn from(message: &Message) -> Self {
-        let call = |call: &crate::ToolCall| types::ToolCall {
+        let call = |call: &crate::conversation::ToolCall| types::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),
             arguments: call.arguments.clone(),

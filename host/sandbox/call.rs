@@ -12,10 +12,11 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
+use super::Failure;
 use super::engine::Sandbox;
 use super::guest::{Guest, LlmCall, MemoryBudget, OutOfMemory};
 use super::log::GuestLog;
-use super::{Failure, FallbackKind};
+use crate::base::FallbackKind;
 use crate::config::Limits;
 
 /// The record of a call, whether or not it succeeded.
@@ -172,9 +173,10 @@ fn explain(error: &wasmtime::Error, id: &str, limits: Limits, log: &GuestLog) ->
     let message = if last_words.is_empty() { what } else { format!("{what}: {last_words}") };
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let name = |frame: &wasmtime::FrameInfo| match frame.func_name() {
-        Some(name) => {
-            crate::text::printable(&crate::text::one_line(&format!("{:#}", rustc_demangle::demangle(name)), 200))
-        }
+        Some(name) => crate::base::text::printable(&crate::base::text::one_line(
+            &format!("{:#}", rustc_demangle::demangle(name)),
+            200,
+        )),
         None => format!("function {}", frame.func_index()),
     };
     Failure { backtrace: frames.iter().map(name).collect(), ..Failure::new(FallbackKind::Trap, message) }

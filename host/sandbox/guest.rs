@@ -94,7 +94,7 @@ impl host::Host for Guest {
     }
 
     fn estimate_tokens(&mut self, text: String) -> u32 {
-        crate::estimate_tokens(&text) as u32
+        crate::conversation::tokens::estimate_tokens(&text) as u32
     }
 }
 

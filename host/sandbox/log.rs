@@ -10,8 +10,8 @@ use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use super::bindings::host::Level;
-use crate::Unpoisoned;
-use crate::text::printable;
+use crate::base::Unpoisoned;
+use crate::base::text::printable;
 
 const MAX_BYTES: usize = 64 << 10;
 /// Charged for each line, so that empty ones cannot go on for ever.
@@ -55,7 +55,7 @@ impl GuestLog {
     pub fn last_words(&self) -> String {
         let printed = String::from_utf8_lossy(&self.0.unpoisoned().printed).into_owned();
         let lines = printed.lines().filter(|line| !line.trim().is_empty() && !line.contains("RUST_BACKTRACE"));
-        crate::text::tail(&lines.collect::<Vec<_>>().join("\n"), 1200).into()
+        crate::base::text::tail(&lines.collect::<Vec<_>>().join("\n"), 1200).into()
     }
 
     /// Sends the lines to `tracing`, and returns them.
@@ -67,7 +67,7 @@ impl GuestLog {
         }
         let mut lines = Vec::new();
         for (level, mut text) in logged {
-            crate::secrets::mask(&mut text);
+            crate::conversation::secrets::mask(&mut text);
             for line in text.lines().map(printable).filter(|line| !line.trim().is_empty()) {
                 match level {
                     Level::Debug => tracing::debug!(target: "recap::guest", "[{plugin}] {line}"),

@@ -3,14 +3,14 @@
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, InstancePre};
 
+use super::Failure;
 use super::bindings::{hooks, provider};
 use super::call::{Completions, LlmRefusal, Run, run};
 use super::engine::Sandbox;
 use super::guest::Guest;
-use super::{Failure, FallbackKind};
-use crate::config::{IdentifierPolicy, Limits};
-use crate::message::Message;
-use crate::{Report, Trigger};
+use crate::base::FallbackKind;
+use crate::compaction::{SummaryRequest, Trigger};
+use crate::config::Limits;
 
 /// Compiling is unbounded work. A Python component with dependencies takes 20 to 40 MB.
 pub const MAX_COMPONENT_BYTES: usize = 128 << 20;
@@ -31,22 +31,20 @@ pub struct Plugin {
 }
 
 #[derive(Clone, Copy)]
-pub struct SummaryRequest<'a> {
-    pub messages: &'a [Message],
-    pub previous_summary: Option<&'a str>,
-    pub instructions: &'a str,
-    pub identifier_policy: &'a IdentifierPolicy,
-    pub focus: Option<&'a str>,
-    pub trigger: Trigger,
-    pub max_chars: usize,
-    /// This part's number, and how many there are.
-    pub part: (usize, usize),
-}
-
-#[derive(Clone, Copy)]
 pub enum Hook<'a> {
-    Before { trigger: Trigger, messages: usize, tokens: usize },
-    After(&'a Report),
+    Before {
+        trigger: Trigger,
+        messages: usize,
+        tokens: usize,
+    },
+    After {
+        trigger: Trigger,
+        messages: usize,
+        tokens_before: usize,
+        tokens_after: usize,
+        summary: &'a str,
+        summarizer: &'a str,
+    },
 }
 
 impl Plugin {
@@ -57,7 +55,7 @@ impl Plugin {
     /// Compiles `bytes` and, for a provider, proves that an instance starts.
     pub async fn load(id: &str, bytes: impl AsRef<[u8]> + Send + 'static, limits: Limits) -> Result<Self, Failure> {
         let id = id.to_owned();
-        let mut plugin = crate::blocking(move || Self::compile(id, bytes.as_ref())).await?;
+        let mut plugin = crate::base::blocking(move || Self::compile(id, bytes.as_ref())).await?;
         if let Some(indices) = plugin.provider.clone() {
             let linked = plugin.linked.clone();
             let no_model = not_summarizing();
@@ -66,7 +64,7 @@ impl Plugin {
                 Ok(Ok(indices.load(&mut store, &instance)?.call_info(&mut store).await?))
             });
             let info = run.await.outcome?;
-            let clean = |text: &str| crate::text::printable(&crate::text::one_line(text, 80));
+            let clean = |text: &str| crate::base::text::printable(&crate::base::text::one_line(text, 80));
             plugin.info = Some((clean(&info.label), clean(&info.version)));
         }
         Ok(plugin)
@@ -143,15 +141,17 @@ impl Plugin {
                 tokens_before: tokens as u64,
                 settings,
             }),
-            Hook::After(report) => Event::After(hooks::After {
-                trigger: report.trigger.into(),
-                message_count: report.messages_summarized as u32,
-                tokens_before: report.tokens_before as u64,
-                tokens_after: report.tokens_after as u64,
-                summary: report.summary.clone().unwrap_or_default(),
-                summarizer: report.summarizer.clone().unwrap_or_default(),
-                settings,
-            }),
+            Hook::After { trigger, messages, tokens_before, tokens_after, summary, summarizer } => {
+                Event::After(hooks::After {
+                    trigger: trigger.into(),
+                    message_count: messages as u32,
+                    tokens_before: tokens_before as u64,
+                    tokens_after: tokens_after as u64,
+                    summary: summary.into(),
+                    summarizer: summarizer.into(),
+                    settings,
+                })
+            }
         };
         let (linked, indices) = (self.linked.clone(), self.hooks.clone());
         run(self.sandbox, &self.id, limits, &not_summarizing(), async move |mut store| {
@@ -213,7 +213,9 @@ fn accept(returned: Result<String, provider::ProviderError>) -> Result<String, F
         Ok(summary) if summary.len() > MAX_SUMMARY_BYTES => {
             (FallbackKind::OutputTooLarge, format!("it returned {} bytes; a summary may take 1 MiB", summary.len()))
         }
-        Ok(summary) if crate::text::is_blank(&summary) => (FallbackKind::Empty, "it returned an empty summary".into()),
+        Ok(summary) if crate::base::text::is_blank(&summary) => {
+            (FallbackKind::Empty, "it returned an empty summary".into())
+        }
         Ok(summary) => return Ok(summary),
         Err(InvalidSettings(text)) => (FallbackKind::Error, format!("it refused its settings: {text}")),
         Err(Unsupported(text)) => (FallbackKind::Error, format!("it does not support this conversation: {text}")),

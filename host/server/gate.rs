@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
-use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
+use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::StreamExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 use tokio_util::task::AbortOnDropHandle;
@@ -68,20 +69,15 @@ impl Server {
             let message = format!("the body is over the limit of {} (--max-body)", indicatif::HumanBytes(limit as u64));
             Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message)
         };
-        let announced =
-            request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<usize>().ok());
-        if announced > Some(limit) {
+        let body = request.into_body();
+        // A length that is announced is refused before any of it is read.
+        if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.next().await {
-            body.extend_from_slice(
-                &chunk.map_err(|cause| crate::Error::input(format!("the body broke off: {cause}")))?,
-            );
-            if body.len() > limit {
-                return Err(too_large());
-            }
+        match Limited::new(body, limit).collect().await {
+            Ok(body) => Ok(body.to_bytes()),
+            Err(cause) if cause.is::<LengthLimitError>() => Err(too_large()),
+            Err(cause) => Err(crate::base::Error::input(format!("the body broke off: {cause}")).into()),
         }
-        Ok(body.into())
     }
 }

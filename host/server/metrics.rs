@@ -8,7 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::{Event, Recap};
+use crate::pipeline::{Event, Recap};
 
 type Labels = Vec<(&'static str, String)>;
 

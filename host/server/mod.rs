@@ -16,7 +16,7 @@ use secrecy::SecretString;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use crate::Recap;
+use crate::pipeline::Recap;
 use metrics::Metrics;
 use refusal::Refusal;
 
@@ -67,7 +67,7 @@ pub async fn serve(
         .layer(axum::middleware::from_fn_with_state(server.clone(), gate::admit))
         .with_state(server);
     listener.set_nonblocking(true)?;
-    crate::blocking(move || {
+    crate::base::blocking(move || {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
             axum::serve(listener, router).with_graceful_shutdown(shutdown).await

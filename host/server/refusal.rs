@@ -6,7 +6,7 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use crate::{Error, ErrorKind, Fallback};
+use crate::base::{Error, ErrorKind, Fallback};
 
 pub struct Refusal {
     status: StatusCode,

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use secrecy::SecretString;
 
-use crate::error::IoContext;
-use crate::{Error, Result, durable};
+use crate::base::{Error, IoContext, Result, durable};
 
 pub const VARIABLE: &str = "RECAP_TOKEN";
 
@@ -17,7 +16,7 @@ pub fn path() -> Result<PathBuf> {
 
 /// From the environment, or else from the file, if there is one.
 pub fn find() -> Result<Option<SecretString>> {
-    let (token, origin) = match crate::env(VARIABLE) {
+    let (token, origin) = match crate::base::env(VARIABLE) {
         Some(token) => (token, VARIABLE.into()),
         None if !path()?.exists() => return Ok(None),
         None => (std::fs::read_to_string(path()?).cannot("read", &path()?)?, path()?.display().to_string()),
@@ -35,8 +34,10 @@ pub fn find_or_make() -> Result<SecretString> {
     if let Some(token) = find()? {
         return Ok(token);
     }
-    let (path, token) =
-        (path()?, hex::encode([uuid::Uuid::new_v4(), uuid::Uuid::new_v4()].map(uuid::Uuid::into_bytes).concat()));
+    let mut random = [0; 32];
+    getrandom::fill(&mut random)
+        .map_err(|cause| Error::config(format!("cannot make a token ({cause}). Set {VARIABLE}")))?;
+    let (path, token) = (path()?, hex::encode(random));
     std::fs::create_dir_all(durable::folder(&path)).cannot("create the folder of", &path)?;
     match durable::create(&path, durable::Access::Private, |file| writeln!(file, "{token}")) {
         Ok(()) => Ok(token.into()),

@@ -2,10 +2,13 @@
 
 use super::Session;
 use super::request::Prepared;
+use crate::base::{Error, ErrorKind, Result};
+use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
-use crate::pipeline::{Job, planned_cut};
-use crate::registry::EXTRACTIVE;
-use crate::{CompactOptions, Error, ErrorKind, Event, Report, Result, Trigger};
+use crate::compaction::cut::Tail;
+use crate::config::EXTRACTIVE;
+use crate::pipeline::{self, Event, InFile, Report, Request, Window};
+use crate::transcript::Transcript;
 
 const MAX_SKIPPED_CHECKS: u32 = 16;
 /// A window that cannot hold the smallest summary and a short turn is no use to aim for.
@@ -42,16 +45,16 @@ impl Session {
         }
         let trigger = match prepared.tokens > budget.threshold() {
             true => Some(Trigger::Threshold),
-            false => (starts_turn && self.is_file_too_large()?).then_some(Trigger::FileSize),
+            false => (starts_turn && self.is_file_too_large().await?).then_some(Trigger::FileSize),
         };
         let Some(trigger) = trigger.filter(|_| !self.backoff.skips()) else {
-            if self.is_flush_due(prepared.tokens, budget) {
+            if self.is_flush_due(prepared.tokens, budget).await {
                 self.flush(false).await;
             }
             return Ok((prepared, false));
         };
         let outcome = self.auto_compact(trigger, budget, None).await;
-        let prepared = self.prepare(budget)?;
+        let prepared = self.prepare(budget).await?;
         match &outcome {
             Ok(true) if prepared.tokens <= budget.threshold() => self.backoff = Backoff::default(),
             _ => self.backoff.lengthen(),
@@ -83,10 +86,9 @@ impl Session {
 
     /// Returns whether a summary was stored.
     async fn auto_compact(&mut self, trigger: Trigger, budget: Budget, provider: Option<&str>) -> Result<bool> {
-        let context = self.transcript.context()?;
-        let has_old_part = planned_cut(&context, &self.recap.setup().config.compaction, budget, trigger) > 0;
+        let (has_old_part, has_summary) = self.compactable(trigger, budget).await?;
         // Only a request that does not fit is worth summarizing a summary for.
-        if !has_old_part && (trigger != Trigger::Overflow || context.summary().is_none()) {
+        if !has_old_part && (trigger != Trigger::Overflow || !has_summary) {
             return Ok(false);
         }
         tracing::info!(?trigger, "embedded run auto-compaction start");
@@ -99,7 +101,7 @@ impl Session {
             }
             _ => tracing::info!("embedded run auto-compaction ended without a summary"),
         }
-        let compactions = self.transcript.compactions(&self.transcript.context()?);
+        let compactions = self.compactions().await?;
         self.recap.emit(Event::AutoCompactionEnded { completed, compactions });
         outcome.map(|_| completed)
     }
@@ -111,28 +113,42 @@ impl Session {
         provider: Option<&str>,
         focus: Option<&str>,
     ) -> Result<Report> {
-        if planned_cut(&self.transcript.context()?, &self.recap.setup().config.compaction, budget, trigger) > 0 {
+        if let (true, _) = self.compactable(trigger, budget).await? {
             self.flush(trigger == Trigger::Manual).await;
         }
-        let options =
-            CompactOptions { provider: provider.map(Into::into), focus: focus.map(Into::into), ..Default::default() };
-        let mut job = Job::new(&self.recap, trigger, &options);
-        // The agent may be running calls whose results are still to come.
-        job.keeps_unanswered = !self.tools.is_empty();
-        let report = job.compact(&mut self.transcript, budget, None).await?;
+        let request = Request {
+            trigger,
+            provider: provider.map(Into::into),
+            focus: focus.map(Into::into),
+            window: Window::Tokens(budget.window),
+            // The agent may be running calls whose results are still to come.
+            keeps_unanswered: !self.tools.is_empty(),
+            ..Request::new(&self.recap)
+        };
+        let report = pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await?;
         if report.compacted {
             self.pruned_messages = 0;
         }
         Ok(report)
     }
 
-    fn is_file_too_large(&self) -> Result<bool> {
-        let Some(limit) = self.recap.setup().config.live.max_bytes.filter(|&limit| self.transcript.bytes() >= limit)
-        else {
-            return Ok(false);
+    /// Whether there are messages before the tail, and whether there is a summary.
+    async fn compactable(&mut self, trigger: Trigger, budget: Budget) -> Result<(bool, bool)> {
+        let tail = Tail::new(&self.recap.setup().config.compaction, budget, trigger);
+        let context = self.transcript.with(|transcript| transcript.context()).await?;
+        Ok((tail.start(&context.shapes()) > 0, context.summary().is_some()))
+    }
+
+    async fn is_file_too_large(&mut self) -> Result<bool> {
+        let Some(limit) = self.recap.setup().config.live.max_bytes else { return Ok(false) };
+        let is_over = move |transcript: &mut Transcript| {
+            if transcript.bytes() < limit {
+                return Ok(false);
+            }
+            // A successor that starts at about the limit cannot be made smaller, so it has to double first.
+            let inherited = transcript.predecessor()?.map_or(0, |_| transcript.bytes_at_last_compaction());
+            Ok(inherited < limit / 10 * 9 || transcript.bytes() >= 2 * inherited)
         };
-        // A successor that starts at about the limit cannot be made smaller, so it has to double first.
-        let inherited = self.transcript.predecessor()?.map_or(0, |_| self.transcript.bytes_at_last_compaction());
-        Ok(inherited < limit / 10 * 9 || self.transcript.bytes() >= 2 * inherited)
+        self.transcript.with(is_over).await
     }
 }

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use super::{Session, workspace};
+use crate::base::text::tagged;
+use crate::base::{Error, ErrorKind, Result, blocking};
 use crate::compaction::budget::Budget;
+use crate::conversation::secrets;
 use crate::llm::{Chain, Class};
+use crate::pipeline::Event;
 use crate::summarizer::material::{self, Block, Kind};
 use crate::summarizer::prompts::paragraphs;
-use crate::text::tagged;
-use crate::{Error, ErrorKind, Event, Result, secrets};
+use crate::transcript::Transcript;
 
 const SYSTEM: &str = include_str!("prompts/flush-system.md").trim_ascii();
 const TASK: &str = include_str!("prompts/flush.md").trim_ascii();
@@ -19,11 +22,11 @@ const MAX_NOTES_TOKENS: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(180);
 
 impl Session {
-    pub(super) fn is_flush_due(&self, tokens: usize, budget: Budget) -> bool {
+    pub(super) async fn is_flush_due(&mut self, tokens: usize, budget: Budget) -> bool {
         let config = self.recap.setup().config.clone();
         let flush = &config.live.flush;
         let soft = flush.soft_threshold_tokens.unwrap_or(USUAL_SOFT_THRESHOLD.min(budget.window / 16));
-        let grown = self.transcript.bytes() - self.transcript.bytes_at_last_compaction();
+        let grown = self.transcript.with(|transcript| transcript.bytes() - transcript.bytes_at_last_compaction()).await;
         tokens + soft >= budget.threshold() || flush.force_at_bytes.is_some_and(|limit| grown >= limit)
     }
 
@@ -31,27 +34,33 @@ impl Session {
     /// so its flush does not stand in for that of the turns which follow.
     pub(super) async fn flush(&mut self, is_manual: bool) {
         let config = self.recap.setup().config.clone();
-        if !config.live.flush.enabled || self.transcript.has_flush_mark().unwrap_or(true) {
+        if !config.live.flush.enabled
+            || self.transcript.with(|transcript| transcript.has_flush_mark()).await.unwrap_or(true)
+        {
             return;
         }
         self.recap.emit(Event::Progress("saving notes".into()));
         let patience = PATIENCE.min(config.compaction.timeout);
         let late = |_| Err(Error::new(ErrorKind::Timeout, format!("the model took over {patience:?}")));
         let saved = tokio::time::timeout(patience, self.save_notes()).await.unwrap_or_else(late);
-        if let Err(error) =
-            saved.and(self.transcript.refresh().and_then(|()| self.transcript.append_flush_mark(is_manual)))
-        {
+        let mark = move |transcript: &mut Transcript| {
+            transcript.refresh().and_then(|()| transcript.append_flush_mark(is_manual))
+        };
+        if let Err(error) = saved.and(self.transcript.with(mark).await) {
             tracing::warn!("the memory flush failed, and the conversation goes on without it: {error}");
         }
     }
 
-    async fn save_notes(&self) -> Result<()> {
+    async fn save_notes(&mut self) -> Result<()> {
         let setup = self.recap.setup();
-        let (live, flush) = (&setup.config.live, &setup.config.live.flush);
+        let flush = &setup.config.live.flush;
         let names = flush.model.as_ref().map_or(&setup.config.models.conversation[..], std::slice::from_ref);
         let chain = Chain::new(&setup.models, names);
-        let context = self.transcript.context()?;
-        let mut messages = self.transcript.messages(&context.conversation().collect::<Vec<_>>())?;
+        let read = |transcript: &mut Transcript| {
+            let context = transcript.context()?;
+            Result::<_>::Ok((transcript.messages(&context.conversation().collect::<Vec<_>>())?, context))
+        };
+        let (mut messages, context) = self.transcript.with(read).await?;
         messages.retain(|message| !message.hidden);
         let system = flush.system_prompt.as_deref().unwrap_or(SYSTEM);
 
@@ -59,13 +68,14 @@ impl Session {
         let answer = loop {
             let summary = context.summary().map(|summary| Block::new(Kind::PreviousSummary, summary.into()));
             let blocks = summary.into_iter().chain(material::conversation(&messages, window / 8)).collect();
-            let known = tagged("saved-notes", &workspace::recent_notes(live, window));
+            let config = setup.config.clone();
+            let known = tagged("saved-notes", &blocking(move || workspace::recent_notes(&config.live, window)).await);
             let mut material = paragraphs(&[&known, &material::present(&material::within(blocks, window * 5 / 8))]);
             secrets::mask(&mut material);
             let user = paragraphs(&[&material, flush.prompt.as_deref().unwrap_or(TASK)]);
             match chain.complete(system, &user, MAX_NOTES_TOKENS.min(window / 8)).await {
                 Err(error) if error.class == Class::Overflow && window > 512 => {
-                    window = window.min(2 * crate::estimate_tokens(&user)) / 2
+                    window = window.min(2 * crate::conversation::tokens::estimate_tokens(&user)) / 2
                 }
                 answer => break answer?,
             }
@@ -73,9 +83,10 @@ impl Session {
         let is_silence = |line: &&str| line.trim_matches(|c: char| !c.is_alphanumeric()) == NOTHING;
         let mut notes = answer.lines().filter(|line| !is_silence(line)).collect::<Vec<_>>().join("\n");
         secrets::mask(&mut notes);
-        match notes.trim() {
-            "" => Ok(()),
-            notes => workspace::append_notes(live, notes),
+        if notes.trim().is_empty() {
+            return Ok(());
         }
+        let config = setup.config.clone();
+        blocking(move || workspace::append_notes(&config.live, notes.trim())).await
     }
 }

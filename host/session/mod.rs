@@ -1,7 +1,6 @@
 //! A live conversation that keeps itself within its model's window.
 
 mod auto;
-mod entries;
 mod flush;
 mod request;
 mod workspace;
@@ -10,12 +9,15 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::base::text::thousands;
+use crate::base::{Error, ErrorKind, Result};
+use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
-use crate::error::IoContext;
-use crate::llm::{self, Chain, Class, LlmError, Stop};
-use crate::message::{Message, Role};
-use crate::text::thousands;
-use crate::{Error, ErrorKind, Recap, Report, Result, Tool, ToolCall, Transcript, Trigger, durable, transcript};
+use crate::conversation::{Message, Role, ToolCall};
+use crate::formats::pi::messages::{self, Answered};
+use crate::llm::{self, Chain, Class, LlmError, Stop, Tool};
+use crate::pipeline::{Recap, Report};
+use crate::transcript::{SharedTranscript, Transcript};
 use auto::Backoff;
 use request::Prepared;
 
@@ -28,7 +30,7 @@ const MAX_OVERFLOWS: u32 = 3;
 /// and harms nothing: what was sent stays stored, and an unfinished reply is not.
 pub struct Session {
     recap: Recap,
-    transcript: Transcript,
+    transcript: SharedTranscript,
     system_prompt: String,
     tools: Vec<Tool>,
     backoff: Backoff,
@@ -68,14 +70,8 @@ impl Recap {
         if config.models.conversation.is_empty() {
             return Err(Error::config("a conversation needs a model. Set agents.defaults.model, or pass --model"));
         }
-        if !path.exists() {
-            std::fs::create_dir_all(durable::folder(path)).cannot("create the folder of", path)?;
-            let header =
-                transcript::new_header(path, 3, std::env::current_dir().unwrap_or_default().to_string_lossy().into());
-            durable::create(path, durable::Access::Private, |file| writeln!(file, "{header}"))?;
-        }
-        let transcript = Transcript::lock(path, config.lock_patience).await?;
-        transcript.warnings().iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
+        let mut transcript = SharedTranscript::lock_or_start(path, config.lock_patience).await?;
+        transcript.log_warnings().await;
         Ok(Session {
             recap: self.clone(),
             transcript,
@@ -107,7 +103,7 @@ impl Session {
     ///
     /// After an error, sending the same text again retries it without storing it twice.
     pub async fn send(&mut self, text: &str, on_text: impl FnMut(&str) + Send) -> Result<Reply> {
-        if crate::text::is_blank(text) {
+        if crate::base::text::is_blank(text) {
             return Err(Error::input("the message is empty"));
         }
         let (tokens, budget) = (Message::new(Role::User, text).tokens(), self.budget().await);
@@ -121,10 +117,15 @@ impl Session {
             ));
         }
         self.catch_up().await?;
-        let last = self.transcript.context()?.items.last().map(|item| self.transcript.message(item)).transpose()?;
-        if !last.is_some_and(|last| last.role == Role::User && last.text == text) {
-            self.transcript.append_messages(vec![entries::user(text)])?;
-        }
+        let text = text.to_owned();
+        let store = move |transcript: &mut Transcript| {
+            let last = transcript.context()?.items.last().map(|item| transcript.message(item)).transpose()?;
+            match last.is_some_and(|last| last.role == Role::User && last.text == text) {
+                true => Ok(()),
+                false => transcript.append_messages(vec![messages::user(&text)]),
+            }
+        };
+        self.transcript.with(store).await?;
         self.reply(true, on_text).await
     }
 
@@ -137,16 +138,17 @@ impl Session {
         on_text: impl FnMut(&str) + Send,
     ) -> Result<Reply> {
         self.catch_up().await?;
-        let context = self.transcript.context()?;
+        let context = self.transcript.with(|transcript| transcript.context()).await?;
         let mut newest_first = context.items.iter().rev().map(|item| &item.shape);
         let answered: Vec<_> = newest_first.clone().map_while(|shape| shape.answers).collect();
         let asked = newest_first.nth(answered.len()).map_or(&[][..], |shape| &shape.calls);
-        let key = |call: &ToolCall| crate::message::Key::of(&call.id);
+        let key = |call: &ToolCall| crate::conversation::Key::of(&call.id);
         if asked.is_empty() || results.iter().any(|(call, _)| !asked.contains(&key(call))) {
             return Err(Error::input("these results do not answer the tool calls of the last reply"));
         }
         let new = results.iter().filter(|(call, _)| !answered.contains(&key(call)));
-        self.transcript.append_messages(new.map(|(call, output)| entries::tool_result(call, output)).collect())?;
+        let new = new.map(|(call, output)| messages::tool_result(call, output)).collect();
+        self.transcript.with(|transcript| transcript.append_messages(new)).await?;
         self.reply(false, on_text).await
     }
 
@@ -162,12 +164,16 @@ impl Session {
     /// How full the conversation is.
     pub async fn status(&mut self) -> Result<SessionStatus> {
         let budget = self.budget().await;
-        let compactions = self.transcript.compactions(&self.transcript.context()?);
-        Ok(SessionStatus { tokens: self.prepare(budget)?.tokens, window: budget.window, compactions })
+        let compactions = self.compactions().await?;
+        Ok(SessionStatus { tokens: self.prepare(budget).await?.tokens, window: budget.window, compactions })
     }
 
-    pub(crate) fn transcript(&self) -> &Transcript {
-        &self.transcript
+    pub(crate) fn transcript(&mut self) -> &mut SharedTranscript {
+        &mut self.transcript
+    }
+
+    async fn compactions(&mut self) -> Result<usize> {
+        self.transcript.with(|transcript| Ok(transcript.compactions(&transcript.context()?))).await
     }
 
     async fn budget(&self) -> Budget {
@@ -177,12 +183,12 @@ impl Session {
 
     async fn catch_up(&mut self) -> Result<()> {
         self.transcript.wait_for_openclaw(self.recap.setup().config.lock_patience).await?;
-        self.transcript.refresh()
+        self.transcript.with(Transcript::refresh).await
     }
 
     async fn reply(&mut self, starts_turn: bool, mut on_text: impl FnMut(&str) + Send) -> Result<Reply> {
         let budget = self.budget().await;
-        let mut prepared = self.prepare(budget)?;
+        let mut prepared = self.prepare(budget).await?;
         let mut has_failed = false;
         if starts_turn || self.recap.setup().config.live.checks_mid_turn {
             (prepared, has_failed) = self.make_room(prepared, budget, starts_turn).await?;
@@ -202,8 +208,10 @@ impl Session {
                 }
                 Some(max_tokens) => match self.ask(&prepared, max_tokens, &mut on_text).await {
                     Ok((reply, message)) => {
-                        self.transcript.refresh()?;
-                        self.transcript.append_messages(vec![message])?;
+                        let store = |transcript: &mut Transcript| {
+                            transcript.refresh().and_then(|()| transcript.append_messages(vec![message]))
+                        };
+                        self.transcript.with(store).await?;
                         return Ok(reply);
                     }
                     Err(error) if error.class == Class::Overflow => error.message,
@@ -227,7 +235,7 @@ impl Session {
                     break;
                 }
             }
-            prepared = self.prepare(budget)?;
+            prepared = self.prepare(budget).await?;
         }
     }
 
@@ -247,8 +255,16 @@ impl Session {
             true
         };
         let answer = chain.ask(request, &mut show, usable).await?;
-        let message = entries::assistant(&answer, chain.model().await?);
-        let cut_short = answer.stop == Some(Stop::Length);
+        let (model, cut_short) = (chain.model().await?, answer.stop == Some(Stop::Length));
+        let answered = Answered {
+            api: model.api(),
+            model: &model.name,
+            input_tokens: answer.input_tokens.unwrap_or(0),
+            output_tokens: answer.input_tokens.and(answer.output_tokens).unwrap_or(0),
+            cached_tokens: answer.cached_tokens,
+            is_cut_short: cut_short,
+        };
+        let message = messages::assistant(&answer.text, &answer.tool_calls, answered);
         Ok((Reply { text: answer.text, tool_calls: answer.tool_calls, cut_short }, message))
     }
 }

@@ -2,15 +2,19 @@
 
 use serde_json::Value;
 
-use super::{Session, entries, workspace};
+use super::{Session, workspace};
+use crate::base::Result;
+use crate::base::text::{chars, trim_middle};
 use crate::compaction::budget::Budget;
 use crate::compaction::pruning::prune;
 use crate::compaction::summary_message;
-use crate::message::{Message, Role, ToolResult};
+use crate::config::LiveConfig;
+use crate::conversation::tokens::estimate_tokens;
+use crate::conversation::{Message, Role, ToolResult};
+use crate::formats::pi::messages::{is_cache_warm, reported_tokens};
+use crate::llm::Tool;
 use crate::summarizer::prompts::paragraphs;
-use crate::text::{chars, trim_middle};
-use crate::transcript::{Context, system_prompt};
-use crate::{Result, Tool, estimate_tokens};
+use crate::transcript::Transcript;
 
 pub struct Prepared {
     pub system: String,
@@ -24,19 +28,18 @@ impl Session {
         estimate_tokens(&self.system_prompt) + self.tools.iter().map(Tool::tokens).sum::<usize>()
     }
 
-    pub(super) fn prepare(&mut self, budget: Budget) -> Result<Prepared> {
+    pub(super) async fn prepare(&mut self, budget: Budget) -> Result<Prepared> {
         let config = self.recap.setup().config.clone();
-        let context = self.transcript.context()?;
-        let stored = self.transcript.system_message(&context)?.as_ref().map(system_prompt).unwrap_or_default();
-        let added = paragraphs(&[&stored, &workspace::reminders(&config.live, budget.window)]);
+        let read = {
+            let config = config.clone();
+            move |transcript: &mut Transcript| Stored::read(transcript, &config.live, budget.window)
+        };
+        let Stored { system: added, messages, last_reply } = self.transcript.with(read).await?;
         let other_tokens = self.fixed_tokens() + estimate_tokens(&added);
+        let mut messages = sendable(messages.into_iter(), budget.window);
 
-        let summary = context.summary().map(|summary| Message::new(Role::User, summary_message(summary)));
-        let stored = self.transcript.messages(&context.conversation().collect::<Vec<_>>())?;
-        let mut messages = sendable(summary.into_iter().chain(stored), budget.window);
-
-        let last_reply = self.last_reply(&context)?;
         if config.live.pruning.enabled {
+            // Pruning changes the start of a prompt, which throws a warm cache away.
             if !is_cache_warm(&last_reply, config.live.pruning.ttl) {
                 self.pruned_messages = messages.len();
             }
@@ -51,27 +54,30 @@ impl Session {
         let tokens = if reported_tokens(&last_reply) > 0 && reported >= estimate / 2 { reported } else { estimate };
         Ok(Prepared { system: paragraphs(&[&self.system_prompt, &added]), messages, tokens })
     }
+}
 
+/// What a request takes from the disk.
+struct Stored {
+    system: String,
+    messages: Vec<Message>,
     /// The model's last message, unless a compaction has since made its figures stale.
-    fn last_reply(&self, context: &Context) -> Result<Value> {
+    last_reply: Value,
+}
+
+impl Stored {
+    fn read(transcript: &Transcript, config: &LiveConfig, window: usize) -> Result<Self> {
+        let context = transcript.context()?;
+        let prompt = transcript.system_prompt(&context)?.unwrap_or_default();
+        let mut messages = Vec::from_iter(context.summary().map(|it| Message::new(Role::User, summary_message(it))));
+        messages.extend(transcript.messages(&context.conversation().collect::<Vec<_>>())?);
         let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
         let current = reply.filter(|item| Some(item.entry) > context.boundary);
-        current.map_or(Ok(Value::Null), |item| self.transcript.message_json(item))
+        Ok(Self {
+            system: paragraphs(&[&prompt, &workspace::reminders(config, window)]),
+            messages,
+            last_reply: current.map_or(Ok(Value::Null), |item| transcript.message_json(item))?,
+        })
     }
-}
-
-fn reported_tokens(reply: &Value) -> usize {
-    let count = |field: &str| reply["usage"][field].as_u64().map_or(0, |tokens| tokens.min(u32::MAX.into()) as usize);
-    let is_whole = reply["stopReason"] != "aborted" && reply["stopReason"] != "error";
-    let total = count("totalTokens").max(["input", "output", "cacheRead", "cacheWrite"].into_iter().map(count).sum());
-    if is_whole { total } else { 0 }
-}
-
-/// Pruning changes the start of a prompt, which throws a warm cache away.
-fn is_cache_warm(reply: &Value, ttl: std::time::Duration) -> bool {
-    let uses_cache = ["cacheRead", "cacheWrite"].iter().any(|field| reply["usage"][field].as_u64() > Some(0));
-    let age = reply["timestamp"].as_i64().map(|then| entries::now().saturating_sub(then));
-    uses_cache && age.is_some_and(|age| age < ttl.as_millis() as i64)
 }
 
 /// Servers refuse an empty message, a call with no result and a result with no call.
@@ -88,7 +94,7 @@ fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Messa
             sent.push(message);
         }
         let mut unanswered: Vec<_> = calls.iter().collect();
-        let answers = |unanswered: &[&crate::ToolCall], next: &Message| {
+        let answers = |unanswered: &[&crate::conversation::ToolCall], next: &Message| {
             unanswered.iter().position(|call| next.tool_result.as_ref().is_some_and(|result| result.call_id == call.id))
         };
         while let Some(position) = messages.peek().and_then(|next| answers(&unanswered, next)) {
@@ -119,6 +125,6 @@ fn text_only(mut message: Message) -> Message {
 }
 
 fn capped(text: &str, max_tokens: usize) -> String {
-    let fitting = crate::tokens::head(text, max_tokens);
+    let fitting = crate::conversation::tokens::head(text, max_tokens);
     if fitting.len() == text.len() { text.into() } else { trim_middle(text, chars(fitting)).into() }
 }

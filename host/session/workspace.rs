@@ -5,11 +5,12 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
+
+use crate::base::text::{chars, tagged, tail, whole_lines};
+use crate::base::{Error, IoContext, Result, durable};
 use crate::config::LiveConfig;
-use crate::error::IoContext;
 use crate::summarizer::prompts::paragraphs;
-use crate::text::{chars, tagged, tail, whole_lines};
-use crate::{Error, Result, durable};
 
 const MAX_NOTES_CHARS: usize = 6000;
 const MAX_SECTIONS_CHARS: usize = 1800;
@@ -70,21 +71,21 @@ pub fn append_notes(config: &LiveConfig, notes: &str) -> Result<()> {
 
 /// The second- and third-level sections that have one of `titles`, with their subsections.
 fn sections(markdown: &str, titles: &[String]) -> String {
+    let markdown = markdown.trim_start_matches('\u{feff}');
     let mut found = String::new();
-    let (mut open_level, mut in_code) = (None, false);
-    for line in markdown.trim_start_matches('\u{feff}').lines() {
-        in_code ^= ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence));
-        let heading = line
-            .split_once(' ')
-            .filter(|(marks, _)| !in_code && !marks.is_empty() && marks.bytes().all(|mark| mark == b'#'));
-        if let Some((level, title)) = heading.map(|(marks, title)| (marks.len(), title.trim().to_lowercase())) {
-            let is_wanted =
-                (2..=3).contains(&level) && titles.iter().any(|wanted| wanted.trim().to_lowercase() == title);
-            open_level = open_level.filter(|&open| level > open).or(is_wanted.then_some(level));
+    let mut open: Option<(HeadingLevel, usize)> = None;
+    for (event, place) in Parser::new(markdown).into_offset_iter() {
+        let Event::Start(Tag::Heading { level, .. }) = event else { continue };
+        if let Some((_, start)) = open.take_if(|(open_level, _)| level <= *open_level) {
+            found.push_str(&markdown[start..place.start]);
         }
-        if open_level.is_some() {
-            found.extend([line, "\n"]);
+        let title =
+            markdown[place.clone()].lines().next().unwrap_or_default().trim_matches(['#', ' ', '\t']).to_lowercase();
+        let is_wanted = titles.iter().any(|wanted| wanted.trim().to_lowercase() == title);
+        if open.is_none() && is_wanted && matches!(level, HeadingLevel::H2 | HeadingLevel::H3) {
+            open = Some((level, place.start));
         }
     }
-    found
+    found.extend(open.map(|(_, start)| &markdown[start..]));
+    found.replace("\r\n", "\n")
 }

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{material, prompts};
+use crate::base::text::{keywords, one_line};
 use crate::config::IdentifierPolicy;
-use crate::message::{Message, Role};
-use crate::text::{keywords, one_line};
+use crate::conversation::{Message, Role};
 
 const RECENT_MESSAGES: usize = 10;
 const MAX_IDENTIFIERS: usize = 12;

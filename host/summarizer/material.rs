@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
+use crate::base::text::{tagged, trim_middle};
 use crate::compaction::cut::legal_cuts;
-use crate::message::{Message, Role};
-use crate::text::{tagged, trim_middle};
-use crate::tokens::{self, estimate_tokens};
+use crate::conversation::tokens::{self, estimate_tokens};
+use crate::conversation::{Message, Role};
 
 /// What is kept of a tool's output or arguments, which are most of a coding run's bulk.
 const TOOL_CHARS: usize = 2000;

@@ -11,11 +11,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use crate::base::text::{count, printable, tagged, whole_lines};
+use crate::compaction::SummaryRequest;
 use crate::config::{CompactionConfig, Mode};
+use crate::conversation::tokens::estimate_tokens;
 use crate::llm::{Chain, Class, LlmError};
-use crate::sandbox::SummaryRequest;
-use crate::text::{count, printable, tagged, whole_lines};
-use crate::tokens::estimate_tokens;
 use audit::Audit;
 use material::{Block, Kind};
 use prompts::paragraphs;
@@ -197,7 +197,7 @@ impl Stages<'_> {
     ) -> Result<Option<String>, LlmError> {
         let material = material::present(blocks);
         // Half of the reply's tokens, at this conversation's characters per token.
-        let fitting_chars = reply_tokens / 2 * crate::text::chars(&material) / estimate_tokens(&material);
+        let fitting_chars = reply_tokens / 2 * crate::base::text::chars(&material) / estimate_tokens(&material);
         let attempt = async |max_chars| {
             self.chain
                 .complete(prompts::SYSTEM, &paragraphs(&[&material, task, &prompts::length(max_chars)]), reply_tokens)

@@ -1,7 +1,7 @@
 //! Putting the prompts together. Whatever a user wrote goes inside tags, as data.
 
+use crate::base::text::{head, tagged};
 use crate::config::{CompactionConfig, IdentifierPolicy, Mode};
-use crate::text::{head, tagged};
 
 pub const SYSTEM: &str = include_str!("prompts/system.md").trim_ascii();
 pub const NOTES: &str = include_str!("prompts/notes.md").trim_ascii();

@@ -2,45 +2,25 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Transcript;
-use super::index::Kind;
 use super::source::{MAX_LINE_BYTES, Source};
-use crate::durable::{self, Access};
-use crate::error::IoContext;
-use crate::message::Key;
-use crate::{Error, Result};
-
-/// The `customType` of the entry that records a memory flush.
-pub const FLUSH_MARK: &str = "recap.memory-flush";
+use crate::base::durable::{self, Access};
+use crate::base::{Error, IoContext, Result};
+use crate::conversation::Key;
+use crate::formats::pi::entry::{Entry, Place};
+use crate::formats::pi::link::Kind;
 
 impl Transcript {
-    /// An entry in this file's version that follows `parent` and has `fields`.
-    pub(crate) fn new_entry(&self, entry_type: &str, parent: Option<usize>, fields: Value) -> Result<Value> {
-        let mut entry = json!({ "type": entry_type });
-        if self.index.version > 1 {
-            entry["id"] = self.unused_id().into();
-            entry["parentId"] = parent.map(|parent| self.id(parent)).transpose()?.into();
-        }
-        entry["timestamp"] = now().into();
-        if let (Value::Object(entry), Value::Object(fields)) = (&mut entry, fields) {
-            entry.extend(fields);
-        }
-        Ok(entry)
+    /// The place for a new entry that follows `parent`.
+    pub(crate) fn place_after(&self, parent: Option<usize>) -> Result<Place> {
+        let parent = parent.map(|parent| self.id(parent)).transpose()?;
+        Ok(Place { version: self.index.version, id: self.unused_id(), parent })
     }
 
-    /// Makes a compaction entry keep all from `first_kept` on, or nothing.
-    pub(crate) fn set_first_kept(&self, entry: &mut Value, first_kept: Option<usize>) -> Result<()> {
-        if self.index.version == 1 {
-            entry["firstKeptEntryIndex"] = first_kept.unwrap_or(self.index.entries.len()).into();
-        } else {
-            entry["firstKeptEntryId"] = match first_kept {
-                Some(position) => self.id(position)?.into(),
-                None => entry["id"].clone(),
-            };
-        }
-        Ok(())
+    pub(crate) fn entry_count(&self) -> usize {
+        self.index.entries.len()
     }
 
     fn unused_id(&self) -> String {
@@ -57,7 +37,7 @@ impl Transcript {
 
     /// Appends `entries` in one write. Returns the offset at which they landed,
     /// which is past the known end if another process wrote first.
-    pub(crate) fn append(&mut self, entries: &[Value]) -> Result<u64> {
+    pub(crate) fn append(&mut self, entries: &[Entry]) -> Result<u64> {
         if entries.is_empty() {
             return Ok(self.bytes());
         }
@@ -86,24 +66,17 @@ impl Transcript {
 
     /// Appends messages to the active branch in one write, so that a crash keeps all of them or none.
     pub(crate) fn append_messages(&mut self, messages: Vec<Value>) -> Result<()> {
-        let mut entries: Vec<Value> = Vec::new();
+        let mut place = self.place_after(self.leaf())?;
+        let mut entries = Vec::new();
         for message in messages {
-            let mut entry = self.new_entry("message", self.leaf(), json!({ "message": message }))?;
-            if let Some(parent) = entries.last().and_then(|before| before.get("id")) {
-                entry["parentId"] = parent.clone();
-            }
-            entries.push(entry);
+            entries.push(Entry::of_message(&place, message));
+            place.parent = Some(std::mem::replace(&mut place.id, self.unused_id()));
         }
         self.append(&entries).map(drop)
     }
 
-    /// A `provisional` mark lapses once the conversation goes on.
     pub(crate) fn append_flush_mark(&mut self, provisional: bool) -> Result<()> {
-        let entry = self.new_entry(
-            "custom",
-            self.leaf(),
-            json!({ "customType": FLUSH_MARK, "data": { "provisional": provisional } }),
-        )?;
+        let entry = Entry::flush_mark(&self.place_after(self.leaf())?, provisional);
         self.append(&[entry]).map(drop)
     }
 
@@ -111,10 +84,7 @@ impl Transcript {
     pub(crate) fn has_flush_mark(&self) -> Result<bool> {
         let cycle = self.branch().take_while(|&position| !self.is_compaction(position));
         for position in cycle.filter(|&position| matches!(self.index.entries[position].kind, Kind::Other)) {
-            let entry = self.entry(position)?;
-            if entry["customType"] == FLUSH_MARK
-                && (entry["data"]["provisional"] != true || Some(position) == self.leaf())
-            {
+            if self.entry(position)?.marks_flush(Some(position) == self.leaf()) {
                 return Ok(true);
             }
         }
@@ -122,7 +92,7 @@ impl Transcript {
     }
 
     /// Writes what has been read of this transcript, then `entries`, to a new file.
-    pub(crate) fn write_copy(&self, path: &Path, entries: &[Value]) -> Result<()> {
+    pub(crate) fn write_copy(&self, path: &Path, entries: &[Entry]) -> Result<()> {
         durable::create(path, self.access()?, |file| {
             self.source.copy(0..self.bytes(), file)?;
             if self.ends_mid_line() {
@@ -139,8 +109,4 @@ impl Transcript {
             Source::Memory(_) => Access::Private,
         })
     }
-}
-
-pub fn now() -> String {
-    format!("{:.3}", jiff::Timestamp::now())
 }

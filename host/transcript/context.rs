@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 
 use rayon::prelude::*;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::index::{Kind, Warnings};
-use super::record::{Record, StoredMessage};
-use super::{Transcript, system};
-use crate::message::{Message, Role, Shape};
-use crate::tokens::{PER_MESSAGE, estimate_tokens};
-use crate::{Error, Result};
+use super::Transcript;
+use super::index::Warnings;
+use crate::base::Result;
+use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
+use crate::conversation::{Message, Role, Shape};
+use crate::formats::pi::link::Kind;
+use crate::formats::pi::{self, Entry, system};
 
 pub struct Context {
     /// The compaction entry that leads the context.
-    pub compaction: Option<Value>,
+    pub compaction: Option<Entry>,
     pub items: Vec<Item>,
     /// The entry that this context ends in.
     pub leaf: Option<usize>,
@@ -36,15 +36,12 @@ pub struct Item {
 
 impl Context {
     pub fn summary(&self) -> Option<&str> {
-        self.compaction.as_ref()?["summary"].as_str()
+        self.compaction.as_ref()?.summary()
     }
 
     /// The summary and the system prompt that the compaction entry carries.
     pub fn leading_messages(&self) -> Vec<Value> {
-        let Some(entry) = &self.compaction else { return Vec::new() };
-        let summary = synthesize("compactionSummary", entry, &["summary", "tokensBefore"]);
-        let system = entry.get("systemMessage").filter(|system| system.is_object());
-        system.cloned().into_iter().chain([summary]).collect()
+        self.compaction.as_ref().map(Entry::leading_messages).unwrap_or_default()
     }
 
     pub fn message_count(&self) -> usize {
@@ -63,6 +60,10 @@ impl Context {
     /// The items that a compaction may summarize. System messages are carried over instead.
     pub fn conversation(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| item.shape.role != Role::System)
+    }
+
+    pub fn shapes(&self) -> Vec<&Shape> {
+        self.conversation().map(|item| &item.shape).collect()
     }
 }
 
@@ -140,7 +141,7 @@ impl Transcript {
 
     fn edited(&self, edit: Option<usize>, mut item: Item) -> Result<Option<Item>> {
         let Some(edit) = edit else { return Ok(Some(item)) };
-        if self.entry(edit)?["replacement"].is_null() {
+        if self.entry(edit)?.hides_target() {
             return Ok(None);
         }
         if matches!(item.shape.role, Role::User | Role::Assistant | Role::Tool | Role::Custom) {
@@ -152,10 +153,10 @@ impl Transcript {
 
     /// The system prompt and tools in force at the end of `context`.
     pub(crate) fn system_message(&self, context: &Context) -> Result<Option<Value>> {
-        let carried = context.compaction.as_ref().and_then(|entry| entry.get("systemMessage").cloned());
+        let carried = context.compaction.as_ref().and_then(Entry::system_message);
         let patches = context.items.iter().filter(|item| item.shape.role == Role::System);
         let patches: Vec<_> = patches.map(|item| self.message_json(item)).collect::<Result<_>>()?;
-        Ok(system::replay(carried.iter().filter(|carried| carried.is_object()).chain(&patches)))
+        Ok(system::replay(carried.into_iter().chain(&patches)))
     }
 
     pub(crate) fn messages(&self, items: &[&Item]) -> Result<Vec<Message>> {
@@ -164,72 +165,24 @@ impl Transcript {
 
     pub(crate) fn message(&self, item: &Item) -> Result<Message> {
         if item.edit.is_some() {
-            return decode_message(&self.message_json(item)?);
+            return pi::decode_message(&self.message_json(item)?);
         }
         self.stored_message(item.entry)
     }
 
     /// The message of the entry at `position`, whatever later edits made of it.
     pub(crate) fn stored_message(&self, position: usize) -> Result<Message> {
-        let message = Record::with(&self.line(position)?, |record| record.into_message());
-        message.ok().flatten().ok_or_else(|| self.changed())
+        pi::entry_message(&self.line(position)?).ok_or_else(|| self.changed())
     }
 
     /// The message as pi's `buildSessionContext()` gives it.
     pub(crate) fn message_json(&self, item: &Item) -> Result<Value> {
-        let mut entry = self.entry(item.entry)?;
-        let mut message = match entry["type"].as_str() {
-            Some("custom_message") => synthesize("custom", &entry, &["customType", "content", "display", "details"]),
-            Some("branch_summary") => synthesize("branchSummary", &entry, &["summary", "fromId"]),
-            _ => entry.get_mut("message").filter(|it| it.is_object()).ok_or_else(|| self.changed())?.take(),
-        };
-        if self.index.version < 3 && message["role"] == "hookMessage" {
-            message["role"] = "custom".into();
-        }
-        let role = item.shape.role;
-        if message["content"].is_null() {
-            if role == Role::System {
-                message["content"] = "".into();
-            } else if matches!(role, Role::User | Role::Assistant | Role::Tool) || entry["type"] == "custom_message" {
-                message["content"] = json!([]);
-            }
-        }
-        if let Some(edit) = item.edit {
-            message["content"] = match self.entry(edit)?["replacement"]["content"].clone() {
-                Value::String(text) if matches!(role, Role::Assistant | Role::Tool) => {
-                    json!([{"type": "text", "text": text}])
-                }
-                content => content,
-            };
-        }
-        Ok(message)
+        let edit = item.edit.map(|edit| self.entry(edit)).transpose()?;
+        self.entry(item.entry)?.into_message(self.index.version, item.shape.role, edit).ok_or_else(|| self.changed())
     }
-}
 
-/// Reads a message in the form that transcripts store.
-pub fn decode_message(message: &Value) -> Result<Message> {
-    let json = message.to_string();
-    let stored = StoredMessage::deserialize(&mut serde_json::Deserializer::from_str(&json));
-    let stored = stored.ok().filter(|_| message["role"].is_string());
-    stored.map(Message::from).ok_or_else(|| Error::input("a message must be an object with a `role`"))
-}
-
-/// The message that stands for an entry which is not itself a message.
-fn synthesize(role: &str, entry: &Value, fields: &[&str]) -> Value {
-    let mut message = json!({ "role": role });
-    for &field in fields {
-        if let Some(value) = entry.get(field) {
-            message[field] = value.clone();
-        }
-    }
-    message["timestamp"] = milliseconds(&entry["timestamp"]);
-    message
-}
-
-/// An entry's time in the form that messages have theirs.
-pub fn milliseconds(timestamp: &Value) -> Value {
-    match timestamp {
-        Value::String(time) => time.parse::<jiff::Timestamp>().ok().map(|time| time.as_millisecond()).into(),
-        other => other.as_i64().into(),
+    /// The prompt that the system messages of `context` add up to.
+    pub(crate) fn system_prompt(&self, context: &Context) -> Result<Option<String>> {
+        Ok(self.system_message(context)?.as_ref().map(system::prompt))
     }
 }

@@ -4,11 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::loose::Loose;
-use super::record::Record;
-use crate::message::{Key, Shape};
+use crate::conversation::Key;
+use crate::formats::pi::link::{self, Kind, Link, Parent, position_key};
 
-const NEWEST_VERSION: u32 = 4;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_WARNINGS: usize = 20;
 
@@ -19,21 +17,6 @@ pub struct Entry {
     pub id: Option<Key>,
     pub parent: Option<Key>,
     pub kind: Kind,
-}
-
-pub enum Kind {
-    Message(Shape),
-    Compaction {
-        first_kept: Option<Key>,
-    },
-    /// Starts the context anew, like a compaction without a summary.
-    Reset {
-        first_kept: Option<Key>,
-    },
-    Edit {
-        target: Key,
-    },
-    Other,
 }
 
 #[derive(Default)]
@@ -73,23 +56,6 @@ impl Warnings {
     }
 }
 
-/// A line, read with no knowledge of the others so that lines can be read in parallel.
-struct Parsed {
-    id: Option<Key>,
-    parent: Parent,
-    kind: Kind,
-    moves_leaf: bool,
-    /// It holds a message under a type that no agent reads one from.
-    is_mistyped: bool,
-}
-
-enum Parent {
-    Named(Option<Key>),
-    CurrentLeaf,
-    /// A `leaf` entry stands in the tree as a child of its target.
-    Target(Option<Key>),
-}
-
 impl Index {
     /// Adds the lines of `block`, which starts at `self.end`.
     pub fn extend(&mut self, block: &[u8]) -> Result<(), String> {
@@ -108,7 +74,7 @@ impl Index {
         let mut lines = lines.as_slice();
         if self.version == 0 {
             let Some(&(offset, line, text)) = lines.split_off_first() else { return Ok(()) };
-            self.version = version(text)?;
+            self.version = link::version(text)?;
             self.entries.push(Entry {
                 offset,
                 len: text.len() as u32,
@@ -119,7 +85,7 @@ impl Index {
             });
         }
         let version = self.version;
-        let read = |&(_, _, text): &(u64, u32, &[u8])| Record::with(text, |record| parse(record, version));
+        let read = |&(_, _, text): &(u64, u32, &[u8])| Link::read(text, version);
         let parsed: Vec<_> = lines.par_iter().with_min_len(64).map(read).collect();
         for (&(offset, line, text), parsed) in lines.iter().zip(parsed) {
             match parsed {
@@ -132,7 +98,7 @@ impl Index {
         Ok(())
     }
 
-    fn link(&mut self, mut parsed: Parsed, offset: u64, len: u32, line: u32) {
+    fn link(&mut self, mut parsed: Link, offset: u64, len: u32, line: u32) {
         let position = self.entries.len();
         if self.version == 1 && parsed.moves_leaf {
             parsed.id = Some(position_key(position));
@@ -189,46 +155,4 @@ impl Index {
             Some(parent)
         })
     }
-}
-
-/// Version 1 has no ids: an entry is known by its place among the lines that parsed.
-fn position_key(position: usize) -> Key {
-    Key::of(&position.to_string())
-}
-
-fn version(header: &[u8]) -> Result<u32, String> {
-    let read =
-        |record: Record| (record.r#type.text() == Some("session")).then(|| record.version.number().unwrap_or(1.0));
-    match Record::with(header, read) {
-        Ok(Some(version)) if version <= f64::from(NEWEST_VERSION) => Ok((version as u32).max(1)),
-        Ok(Some(version)) => {
-            Err(format!("it is version {version}, and this recap reads versions 1 to {NEWEST_VERSION}. Upgrade recap"))
-        }
-        _ => Err(r#"its first line is not a header such as {"type":"session",...}. Pass an OpenClaw or pi session file: UTF-8, one JSON entry a line"#.into()),
-    }
-}
-
-fn parse(record: Record, version: u32) -> Parsed {
-    let key = |field: &Loose| field.text().filter(|id| !id.is_empty()).map(Key::of);
-    let first_kept = || match version {
-        1 => record.first_kept_entry_index.number().map(|position| position_key(position as usize)),
-        _ => key(&record.first_kept_entry_id),
-    };
-    let entry_type = record.r#type.text().unwrap_or_default();
-    let is_header = entry_type == "session";
-    let id = key(&record.id).filter(|_| !is_header);
-    let moves_leaf = !is_header && (version < 4 || record.append_mode.text() != Some("side"));
-    let parent = match (version, entry_type, &record.parent_id) {
-        (4.., "leaf", _) => Parent::Target(key(&record.target_id)),
-        (1, ..) | (4.., _, Loose::Absent) => Parent::CurrentLeaf,
-        (.., parent) => Parent::Named(key(parent)),
-    };
-    let is_mistyped = record.has_message() && entry_type != "message";
-    let kind = match entry_type {
-        "compaction" => Kind::Compaction { first_kept: first_kept() },
-        "reset" if version >= 4 => Kind::Reset { first_kept: first_kept() },
-        "context_edit" => key(&record.target_id).map_or(Kind::Other, |target| Kind::Edit { target }),
-        _ => record.into_message().map_or(Kind::Other, |message| Kind::Message(message.shape())),
-    };
-    Parsed { id, parent, kind, moves_leaf, is_mistyped }
 }

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Transcript, milliseconds};
-use crate::durable::{self, folder};
-use crate::json::string;
-use crate::{Error, Result};
+use super::Transcript;
+use super::successor::session_id;
+use crate::base::durable::{self, folder};
+use crate::base::{Error, Result};
+use crate::formats::pi::Entry;
 
 const MAX_HEADER_BYTES: u64 = 16 << 10;
 
@@ -47,21 +48,21 @@ impl Transcript {
 
     fn successor(&self) -> Option<Self> {
         let leaf = self.leaf().filter(|&leaf| self.is_compaction(leaf) && self.is_file())?;
-        let (path, time) = (fs::canonicalize(&self.path).ok()?, self.entry(leaf).ok()?["timestamp"].take());
+        let (path, time) = (fs::canonicalize(&self.path).ok()?, self.entry(leaf).ok()?.time().clone());
         let siblings = fs::read_dir(folder(&path)).ok()?.flatten().map(|entry| entry.path());
         let siblings =
             siblings.filter(|it| *it != path && it.extension().is_some_and(|ending| ending == "jsonl") && it.is_file());
         let child = |sibling: PathBuf| {
             let header = header(&sibling)?;
-            let is_child = Path::new(header["parentSession"].as_str()?).file_name() == path.file_name();
-            is_child.then(|| (!sibling.to_string_lossy().contains(string(&header["id"])), sibling))
+            let is_child = Path::new(header.parent_session()?).file_name() == path.file_name();
+            is_child.then(|| (!sibling.to_string_lossy().contains(header.id()), sibling))
         };
         // Copies and restored states name the same parent. Rotation's own file has its id and the earliest time in its name.
         let children: BTreeSet<_> = siblings.filter_map(child).collect();
         // A fork names its parent too, but has lost nothing before the compaction.
         let has_it_sooner = |child: &Self| {
             let mut sooner = (1..leaf.min(child.index.entries.len())).filter(|&position| child.is_compaction(position));
-            sooner.any(|position| child.entry(position).is_ok_and(|entry| entry["timestamp"] == time))
+            sooner.any(|position| child.entry(position).is_ok_and(|entry| *entry.time() == time))
         };
         children.into_iter().find_map(|(_, child)| Self::open(child).ok().filter(has_it_sooner))
     }
@@ -87,7 +88,7 @@ impl Transcript {
 
     /// The folder may have been moved since, so a sibling of that name comes first.
     pub(crate) fn predecessor(&self) -> Result<Option<PathBuf>> {
-        let named = self.entry(0)?["parentSession"].as_str().filter(|_| self.is_file()).map(PathBuf::from);
+        let named = self.entry(0)?.parent_session().filter(|_| self.is_file()).map(PathBuf::from);
         let sibling = named.as_ref().and_then(|named| Some(self.path.with_file_name(named.file_name()?)));
         Ok(sibling.filter(|sibling| sibling.exists()).or(named))
     }
@@ -97,18 +98,18 @@ impl Transcript {
         let mut until = i64::MAX;
         self.with_predecessors(|file| {
             // What preceded an inherited compaction is in the predecessor.
-            let created = milliseconds(&file.entry(0)?["timestamp"]).as_i64();
+            let created = file.entry(0)?.milliseconds();
             let since = file.predecessor()?.and(created).unwrap_or(i64::MIN);
             for position in (1..file.index.entries.len()).rev().filter(|&position| file.is_compaction(position)) {
                 let entry = file.entry(position)?;
-                if milliseconds(&entry["timestamp"]).as_i64().is_none_or(|time| since < time && time <= until) {
+                if entry.milliseconds().is_none_or(|time| since < time && time <= until) {
                     checkpoints.push(Checkpoint {
                         number: 0,
                         entry_id: file.id(position)?,
-                        time: entry["timestamp"].clone(),
-                        tokens_before: entry["tokensBefore"].clone(),
-                        summarizer: entry["details"]["recap"]["summarizer"].clone(),
-                        trigger: entry["details"]["recap"]["trigger"].clone(),
+                        time: entry.time().clone(),
+                        tokens_before: entry.tokens_before().clone(),
+                        summarizer: entry.recorded("summarizer").clone(),
+                        trigger: entry.recorded("trigger").clone(),
                         transcript: file.path.display().to_string(),
                         place: (file.path.clone(), file.index.entries[position].offset),
                     });
@@ -127,8 +128,7 @@ impl Transcript {
         let (path, end) = &checkpoint.place;
         let archive = (*path != self.path).then(|| Self::open(path)).transpose()?;
         let file = archive.as_ref().unwrap_or(self);
-        let mut header = file.entry(0)?;
-        header["id"] = super::new_header(output, file.version(), Value::Null)["id"].take();
+        let header = file.entry(0)?.with_id(&session_id(output));
         let start = file.index.entries[1].offset;
         durable::create(output, file.access()?, |new| {
             writeln!(new, "{header}")?;
@@ -137,8 +137,8 @@ impl Transcript {
     }
 }
 
-fn header(path: &Path) -> Option<Value> {
+fn header(path: &Path) -> Option<Entry> {
     let mut header = Vec::new();
     BufReader::new(File::open(path).ok()?.take(MAX_HEADER_BYTES)).read_until(b'\n', &mut header).ok()?;
-    crate::json::parse(&header).ok()
+    Entry::parse(&header).ok()?
 }

@@ -13,8 +13,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use crate::error::IoContext;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, IoContext, Result, blocking};
 
 const POLL: Duration = Duration::from_millis(50);
 /// OpenClaw's own rules for when a lock file no longer counts.
@@ -31,25 +30,36 @@ struct OpenClawLock {
 
 /// Takes recap's lock on `file`. It lasts until the file is closed.
 pub async fn exclude_recap(file: &File, path: &Path, patience: Duration) -> Result<()> {
-    wait(path, patience, || match file.try_lock() {
-        Ok(()) => Ok(None),
-        Err(TryLockError::WouldBlock) => Ok(Some("another recap process".into())),
-        Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", path),
+    // Trying never waits, so it needs no thread of its own.
+    wait(path, patience, || {
+        std::future::ready(match file.try_lock() {
+            Ok(()) => Ok(None),
+            Err(TryLockError::WouldBlock) => Ok(Some("another recap process".into())),
+            Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", path),
+        })
     })
     .await
 }
 
 pub async fn wait_for_openclaw(path: &Path, patience: Duration) -> Result<()> {
-    let mut lock = fs::canonicalize(path).cannot("find", path)?.into_os_string();
-    lock.push(".lock");
-    let lock = PathBuf::from(lock);
-    wait(path, patience, || Ok(holder(&lock).map(|holder| format!("{holder} (see {})", lock.display())))).await
+    let look = |path: PathBuf| {
+        let lock = fs::canonicalize(&path).cannot("find", &path)?.with_added_extension("lock");
+        Ok(holder(&lock).map(|holder| format!("{holder} (see {})", lock.display())))
+    };
+    wait(path, patience, || {
+        let path = path.to_owned();
+        blocking(move || look(path))
+    })
+    .await
 }
 
-async fn wait(path: &Path, patience: Duration, holder: impl Fn() -> Result<Option<String>>) -> Result<()> {
+async fn wait<F>(path: &Path, patience: Duration, holder: impl Fn() -> F) -> Result<()>
+where
+    F: Future<Output = Result<Option<String>>>,
+{
     let started = Instant::now();
     let mut announced = false;
-    while let Some(holder) = holder()? {
+    while let Some(holder) = holder().await? {
         let locked = format!("{} is locked by {holder}", path.display());
         if started.elapsed() >= patience {
             return Err(Error::new(

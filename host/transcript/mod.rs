@@ -7,33 +7,30 @@ mod context;
 mod index;
 mod lineage;
 mod lock;
-mod loose;
 mod recall;
-mod record;
+mod shared;
 mod source;
 mod sqlite;
 mod store;
 mod successor;
-mod system;
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use context::{Context, Item, decode_message, milliseconds};
-use index::{Index, Kind};
+pub(crate) use context::{Context, Item};
+use index::Index;
 pub(crate) use lineage::Checkpoint;
 pub(crate) use recall::Found;
-use record::Record;
+pub(crate) use shared::SharedTranscript;
 use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
-pub(crate) use successor::{new_header, new_path};
-pub(crate) use system::prompt as system_prompt;
+pub(crate) use successor::new_path;
 
-use crate::error::IoContext;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, IoContext, Result};
+use crate::formats::pi::link::Kind;
+use crate::formats::pi::{self, Entry};
 
 /// How much of each end of the file is compared to tell a rewrite from an append.
 const WITNESS_BYTES: u64 = 4096;
@@ -88,27 +85,6 @@ impl Transcript {
     /// A conversation that is no file. `name` is what messages call it.
     pub(crate) fn in_memory(name: &Path, jsonl: Vec<u8>) -> Result<Self> {
         Self::read(name, Source::Memory(jsonl))
-    }
-
-    /// Opens a session file for appending, once no other process holds it.
-    pub(crate) async fn lock(path: &Path, patience: Duration) -> Result<Self> {
-        if sqlite::is_database(&open_file(path, false)?) {
-            return Err(sqlite::refuse_writing(path));
-        }
-        let file = open_file(path, true)?;
-        lock::exclude_recap(&file, path, patience).await?;
-        lock::wait_for_openclaw(path, patience).await?;
-        let path = path.to_owned();
-        let transcript = crate::blocking(move || Self::read(&path, Source::File(file))).await?;
-        transcript.refuse_archive()?;
-        Ok(transcript)
-    }
-
-    pub(crate) async fn wait_for_openclaw(&self, patience: Duration) -> Result<()> {
-        match self.source {
-            Source::File(_) => lock::wait_for_openclaw(&self.path, patience).await,
-            Source::Memory(_) => Ok(()),
-        }
     }
 
     fn read(path: &Path, source: Source) -> Result<Self> {
@@ -211,7 +187,7 @@ impl Transcript {
     pub(crate) fn compactions(&self, context: &Context) -> usize {
         let mut uncounted = 0;
         for position in self.index.ancestors(context.boundary).filter(|&position| self.is_compaction(position)) {
-            match self.entry(position).ok().and_then(|entry| entry["details"]["recap"]["count"].as_u64()) {
+            match self.entry(position).ok().and_then(|entry| entry.recorded("count").as_u64()) {
                 Some(count) => return uncounted + count.min(u32::MAX.into()) as usize,
                 None => uncounted += 1,
             }
@@ -236,11 +212,10 @@ impl Transcript {
         self.source.read(entry.offset, entry.len as usize).cannot("read", &self.path)
     }
 
-    pub(crate) fn entry(&self, position: usize) -> Result<Value> {
+    pub(crate) fn entry(&self, position: usize) -> Result<Entry> {
         let line = self.index.entries[position].line;
-        match crate::json::parse(&self.line(position)?) {
-            Ok(entry) if entry.is_object() => Ok(entry),
-            Ok(_) => Err(self.changed()),
+        match Entry::parse(&self.line(position)?) {
+            Ok(entry) => entry.ok_or_else(|| self.changed()),
             Err(cause) => Err(self.unusable(format!("line {line} cannot be loaded, or nests over 128 deep ({cause})"))),
         }
     }
@@ -250,7 +225,7 @@ impl Transcript {
         if self.index.version == 1 {
             return Ok(position.to_string());
         }
-        Record::with(&self.line(position)?, |record| record.id.into_text()).map_err(|_| self.changed())
+        pi::entry_id(&self.line(position)?).ok_or_else(|| self.changed())
     }
 
     fn unusable(&self, cause: impl std::fmt::Display) -> Error {

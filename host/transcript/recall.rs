@@ -8,9 +8,9 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::Transcript;
-use crate::message::Key;
-use crate::text::{head, one_line, tail};
-use crate::{Error, Result};
+use crate::base::text::{head, one_line, tail};
+use crate::base::{Error, Result};
+use crate::conversation::Key;
 
 const CHARS_BEFORE: usize = 100;
 const CHARS_AFTER: usize = 220;
@@ -76,15 +76,15 @@ impl Transcript {
     }
 
     fn found(&self, position: usize) -> Result<Found> {
-        let mut entry = self.entry(position)?;
+        let entry = self.entry(position)?;
         let (speaker, text) = match self.is_message(position) {
             true => self.stored_message(position).map(|message| (message.label(), message.body()))?,
-            false => ("Entry".into(), entry["summary"].as_str().map_or_else(|| format!("{entry:#}"), String::from)),
+            false => ("Entry".into(), entry.summary().map_or_else(|| format!("{entry:#}"), String::from)),
         };
         Ok(Found {
             entry_id: self.id(position)?,
             transcript: self.path.display().to_string(),
-            time: entry["timestamp"].take(),
+            time: entry.time().clone(),
             speaker,
             text,
         })

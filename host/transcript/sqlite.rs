@@ -7,8 +7,7 @@ use std::path::Path;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 
 use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES};
-use crate::error::IoContext;
-use crate::{Error, Result};
+use crate::base::{Error, IoContext, Result};
 
 const MAGIC: &[u8; 16] = b"SQLite format 3\0";
 

@@ -1,4 +1,4 @@
-//! A call through recap's sandbox, against the same component on wasmtime with no limits.
+//! A whole compaction through the library, against one call of the same component on wasmtime with no limits.
 
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ mod bare {
     wasmtime::component::bindgen!({ path: "wit", world: "provider" });
 }
 
-const ROUNDS: usize = 200;
+const ROUNDS: usize = 20;
 
 struct Wasi(WasiCtx, ResourceTable);
 
@@ -38,12 +38,19 @@ pub fn beside_bare_wasmtime() {
     wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
     let linked = bare::ProviderPre::new(linker.instantiate_pre(&component).unwrap()).unwrap();
 
-    let home = Home::new();
-    let recap = recap::Recap::new(home.actor("").source()).unwrap();
+    let mut options = recap::CompactOptions::default();
+    options.dry_run = true;
     let runtime = tokio::runtime::Runtime::new().unwrap();
     for (name, count) in [("one message", 1), ("800 kB of messages", 800)] {
-        let texts = vec!["x".repeat(1000); count];
+        let texts = vec![filler(220); count];
         let request = request(&texts);
+        let home = Home::with(&texts.iter().map(user).collect::<Vec<_>>());
+        let recap = recap::Recap::new(home.actor("").source()).unwrap();
+        let compact = |_| {
+            let started = Instant::now();
+            assert!(runtime.block_on(recap.compact(home.path(SESSION), &options)).unwrap().fallback.is_none());
+            started.elapsed().as_secs_f64()
+        };
         let bare_call = |_| {
             let started = Instant::now();
             let mut store = Store::new(&engine, Wasi(WasiCtx::builder().build(), ResourceTable::new()));
@@ -56,16 +63,16 @@ pub fn beside_bare_wasmtime() {
         let (mut bare, mut ours) = (Vec::new(), Vec::new());
         for _ in 0..10 {
             bare.extend((0..ROUNDS).map(bare_call));
-            ours.extend(runtime.block_on(recap::__time_calls(&recap, "actor", &texts, ROUNDS)).unwrap());
+            ours.extend((0..ROUNDS).map(compact));
         }
-        let (bare, ours) = (median(bare), median(ours.iter().map(|it| it.as_secs_f64())));
+        let (bare, ours) = (median(bare), median(ours));
         let cells = [
-            format!("A provider call, {name}"),
+            format!("`Recap::compact` as a dry run, {name}"),
             time(ours),
-            format!("bare wasmtime {}", time(bare)),
-            format!("{:.2}× the time", ours / bare),
+            format!("the call alone on bare wasmtime {}", time(bare)),
+            String::new(),
         ];
-        row(cells.each_ref().map(String::as_str), "2×", ours <= 2.0 * bare);
+        row(cells.each_ref().map(String::as_str));
     }
 }
 

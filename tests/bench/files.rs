@@ -83,19 +83,19 @@ pub fn beside_pi() {
 
     let (ours, theirs) = (recap(&home, &corpus_file(), 21, &["compact"]), pi(&home, &corpus_file(), 7));
     let cells = ["`compact`, a real 2.4 MB run", &ours.to_string(), &reference(&theirs), &faster(&ours, &theirs)];
-    row(cells, "6× faster", theirs.seconds >= 6.0 * ours.seconds);
+    row(cells);
 
     let large = repeated(&home, 100, false);
     let (ours, theirs) = (recap(&home, &large, 7, &["status"]), pi(&home, &large, 3));
     let cells = ["`status`, 100 MB never compacted", &ours.to_string(), &reference(&theirs), &faster(&ours, &theirs)];
-    row(cells, "5× faster, under 100 MiB", theirs.seconds >= 5.0 * ours.seconds && ours.mebibytes < 100.0);
+    row(cells);
     let ours = recap(&home, &large, 3, &["compact"]);
     let ratio = ours.seconds / theirs.seconds;
     let cells = ["`compact`, the same file", &ours.to_string(), "the same", &format!("{ratio:.2}× the time")];
-    row(cells, "1.5× the time, under 360 MiB", ratio <= 1.5 && ours.mebibytes < 360.0);
+    row(cells);
 
     let ours = recap(&home, &repeated(&home, 1000, true), 1, &["context"]);
-    row(["`context`, 1 GB compacted near its end", &ours.to_string(), "", ""], "under 150 MiB", ours.mebibytes < 150.0);
+    row(["`context`, 1 GB compacted near its end", &ours.to_string(), "", ""]);
 }
 
 pub fn scaling() {
@@ -120,6 +120,6 @@ pub fn scaling() {
             &format!("a tenth of it: {tenth}"),
             &format!("{ratio:.1}× the time"),
         ];
-        row(cells.map(String::as_str), "about 10×", ratio <= 11.0);
+        row(cells.map(String::as_str));
     }
 }

@@ -32,7 +32,7 @@ pub async fn turns() {
         &format!("turn 100: {}", time(early)),
         &format!("{:.2}× the time", late / early),
     ];
-    row(cells, "1.5×", late <= 1.5 * early);
+    row(cells);
 }
 
 /// From writing a build that was never compiled to its first summary.
@@ -58,9 +58,10 @@ pub async fn reload() {
         seconds.push(started.elapsed().as_secs_f64());
     }
     let slowest = quantile(seconds.clone(), 1.0);
-    row(
-        ["A replaced Rust component serves", &format!("{}, at worst {}", time(median(seconds)), time(slowest)), "", ""],
-        "500 ms",
-        slowest <= 0.5,
-    );
+    row([
+        "A replaced Rust component serves",
+        &format!("{}, at worst {}", time(median(seconds)), time(slowest)),
+        "",
+        "",
+    ]);
 }

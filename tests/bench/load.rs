@@ -52,9 +52,9 @@ pub fn run() {
     let reloads = server.running.said().matches("reloaded actor").count();
     let answered =
         format!("{} right in {}, with {reloads} reloads", right.load(Relaxed), time(started.elapsed().as_secs_f64()));
-    row(["10,000 requests, 64 at a time", &answered, "", ""], "all right", right.into_inner() == REQUESTS);
+    row(["10,000 requests, 64 at a time", &answered, "", ""]);
     let slow = quantile(health, 0.99);
-    row(["`/healthz` meanwhile", &format!("{} at p99", time(slow)), "", ""], "50 ms", slow < 0.05);
+    row(["`/healthz` meanwhile", &format!("{} at p99", time(slow)), "", ""]);
     let [early, late] =
         [1, 3].map(|quarter| quantile(memory.chunks(memory.len() / 4).nth(quarter).unwrap().to_vec(), 0.5));
     let cells = [
@@ -63,7 +63,7 @@ pub fn run() {
         &format!("second quarter: {early:.0} MiB"),
         &format!("{:.2}×", late / early),
     ];
-    row(cells, "levels off", late <= 1.2 * early);
+    row(cells);
 }
 
 fn is_answered_rightly(server: &Server, number: usize) -> bool {

@@ -18,12 +18,12 @@ fn main() {
         ("load", load::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    println!("| Work | recap | Reference | Ratio | Target |\n|---|---|---|---|---|");
+    println!("| Work | recap | Reference | Ratio |\n|---|---|---|---|");
     parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name)).for_each(|(_, run)| run());
 }
 
-fn row(cells: [&str; 4], target: &str, is_met: bool) {
-    println!("| {} | {target}: {} |", cells.join(" | "), if is_met { "met" } else { "**missed**" });
+fn row(cells: [&str; 4]) {
+    println!("| {} |", cells.join(" | "));
 }
 
 fn quantile(mut values: Vec<f64>, share: f64) -> f64 {

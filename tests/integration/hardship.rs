@@ -62,18 +62,18 @@ fn new_files_are_no_more_readable_than_their_transcript() {
 }
 
 #[test]
+#[ignore = "needs root: tests/run --all"]
 fn a_rotation_by_root_leaves_the_conversation_to_its_owner() {
     let home = Home::with(&turns(1..=6));
     home.compaction("truncateAfterCompaction", true).write("sessions.json", r#"{"main":{"sessionId":"test"}}"#);
     let access = |name: &str| fs::metadata(home.path(name)).map(|it| (it.uid(), it.gid(), it.mode() & 0o777)).unwrap();
     for name in [SESSION, "sessions.json"] {
         fs::set_permissions(home.path(name), Permissions::from_mode(0o660)).unwrap();
-        let agent = rustix::process::geteuid().is_root().then_some(4242);
-        chown(home.path(name), agent, agent).unwrap();
+        chown(home.path(name), Some(4242), Some(4242)).unwrap();
     }
     home.summary(&[]);
     assert_has(&home.read("sessions.json"), &[&transcripts(&home)[1]]);
-    assert_eq!([access(&transcripts(&home)[1]), access("sessions.json")], [access(SESSION); 2]);
+    assert_eq!([access(&transcripts(&home)[1]), access("sessions.json")], [(4242, 4242, 0o660); 2]);
 }
 
 #[test]
@@ -81,26 +81,29 @@ fn another_process_that_appends_throughout_loses_no_message() {
     for rotates in [false, true] {
         let (home, is_done) = (Home::with(&turns(1..=6)), AtomicBool::new(false));
         let path = home.actor("markers").compaction("truncateAfterCompaction", rotates).path(SESSION);
-        let last_id = std::thread::scope(|scope| {
-            let write = |id: &usize| {
-                append(&path, &lines(&chain(&[user(format!("@m{id}"))], *id, format!("e{}", id - 1).into())));
-                std::thread::sleep(std::time::Duration::from_micros(300));
-            };
-            let agent = scope.spawn({
-                let is_done = &is_done;
-                move || {
-                    (13..)
-                        .map(|id| (id, is_done.load(Ordering::Relaxed)))
-                        .inspect(|(id, _)| write(id))
-                        .find(|it| it.1)
-                        .unwrap()
-                        .0
+        let write_until_done = || {
+            for id in 13.. {
+                // One more message follows the last compaction.
+                let is_last = is_done.load(Ordering::Relaxed);
+                append(&path, &lines(&chain(&[user(format!("@m{id}"))], id, format!("e{}", id - 1).into())));
+                if is_last {
+                    return id;
                 }
-            });
-            (0..4).for_each(|_| drop(home.run(&["compact", SESSION])));
+                std::thread::sleep(std::time::Duration::from_micros(300));
+            }
+            unreachable!()
+        };
+        let (runs, last_id) = std::thread::scope(|scope| {
+            let agent = scope.spawn(write_until_done);
+            let runs = [(); 4].map(|()| home.run(&["compact", SESSION]));
             is_done.store(true, Ordering::Relaxed);
-            agent.join().unwrap()
+            (runs, agent.join().unwrap())
         });
+        for run in runs {
+            let gave_way = ["another process", "is an archive"].iter().any(|cause| run.stderr.contains(cause));
+            assert!(run.code == Some(0) || run.code == Some(1) && gave_way, "{}", run.stderr);
+        }
+        assert_has(&home.read(SESSION), &[r#""type":"compaction""#]);
         assert!(home.read(SESSION).lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
         let seen: String = home.context().iter().map(|message| text_of(message) + " ").collect();
         assert!(seen.contains("@u1 ") && (13..=last_id).all(|id| seen.contains(&format!("@m{id} "))));

@@ -18,6 +18,7 @@ mod doctor;
 mod eval;
 mod extractive;
 mod fallback;
+mod floors;
 mod hardship;
 mod hybrid;
 mod identifiers;

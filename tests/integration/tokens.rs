@@ -22,8 +22,8 @@ fn chinese_japanese_and_korean_are_within_15_percent_under_and_35_over() {
 
 #[test]
 fn code_prose_and_json_are_within_a_fifth() {
-    for file in ["host/transcript/index.rs", "wit/compaction.wit", "README.md", "examples/session.jsonl"] {
-        let text = std::fs::read_to_string(repo(file)).unwrap();
+    for file in ["code.txt", "prose.txt", "data.txt"] {
+        let text = std::fs::read_to_string(repo("tests/fixtures/tokens").join(file)).unwrap();
         let ratio = estimate_tokens(&text) as f64 / o200k(&text) as f64;
         assert!((0.8..=1.2).contains(&ratio), "{ratio:.2} for {file}");
     }

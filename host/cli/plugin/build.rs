@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde_json::json;
 
+use crate::authoring;
 use crate::authoring::build::{Build, Progress};
+use crate::base::durable;
+use crate::capabilities::LlmGrant;
 use crate::cli::Options;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::Config;
-use crate::pipeline::LlmGrant;
 use crate::registry::read_component;
 use crate::sandbox::Plugin;
-use crate::{authoring, durable};
 
 #[derive(clap::Args)]
 pub struct Args {

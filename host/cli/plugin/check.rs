@@ -8,16 +8,18 @@ use serde::Serialize;
 
 use super::Grant;
 use crate::authoring::cases::{self, Case};
+use crate::base::FallbackKind;
+use crate::base::text::{chars, count, one_line, thousands};
+use crate::capabilities::LlmGrant;
 use crate::cli::Options;
 use crate::cli::terminal::{self, Spinner};
-use crate::config::PluginConfig;
+use crate::compaction::{SummaryRequest, Trigger};
+use crate::config::{Mode, PluginConfig};
 use crate::llm::Chain;
-use crate::pipeline::{Job, LlmGrant};
+use crate::pipeline::Recap;
 use crate::registry::{id_of, is_reserved, read_component};
-use crate::sandbox::{Completions, Hook, LlmRefusal, Plugin, Prompt, Run, SummaryRequest};
+use crate::sandbox::{Completions, Hook, LlmRefusal, Plugin, Prompt, Run};
 use crate::summarizer::prompts;
-use crate::text::{chars, count, one_line, thousands};
-use crate::{CompactOptions, FallbackKind, Mode, Recap, Report, Trigger};
 
 const SHOWN_LOG_LINES: usize = 8;
 const SHOWN_FRAMES: usize = 20;
@@ -83,7 +85,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         }
     }
     if plugin.has_hooks() {
-        cases.extend(call_hooks(&recap, &plugin, &settings).await?);
+        cases.extend(call_hooks(&plugin, &settings).await?);
     }
     drop(spinner);
 
@@ -133,19 +135,14 @@ async fn summarize(recap: &Recap, plugin: &Plugin, settings: &PluginConfig, case
     Ok(Outcome { passed, output, over_budget_chars, ..Outcome::of(case.name, run) })
 }
 
-async fn call_hooks(recap: &Recap, plugin: &Plugin, settings: &PluginConfig) -> anyhow::Result<Vec<Outcome>> {
-    let report = Report {
-        summary: Some("## Goal\nMove the importer to the new queue.".into()),
-        summarizer: Some(plugin.id.clone()),
-        messages_summarized: 12,
-        tokens_before: 9000,
-        tokens_after: 900,
-        ..Job::new(recap, Trigger::Manual, &CompactOptions::default()).report
-    };
-    let before =
-        Hook::Before { trigger: report.trigger, messages: report.messages_summarized, tokens: report.tokens_before };
+async fn call_hooks(plugin: &Plugin, settings: &PluginConfig) -> anyhow::Result<Vec<Outcome>> {
+    let (trigger, messages, tokens) = (Trigger::Manual, 12, 9000);
+    let before = Hook::Before { trigger, messages, tokens };
+    let summary = "## Goal\nMove the importer to the new queue.";
+    let after =
+        Hook::After { trigger, messages, tokens_before: tokens, tokens_after: 900, summary, summarizer: &plugin.id };
     let mut outcomes = Vec::new();
-    for (name, hook) in [("before-compaction", before), ("after-compaction", Hook::After(&report))] {
+    for (name, hook) in [("before-compaction", before), ("after-compaction", after)] {
         outcomes.push(Outcome::of(name, plugin.notify(hook, settings.settings.clone()?, settings.limits).await));
     }
     Ok(outcomes)

@@ -11,9 +11,9 @@ use crate::authoring::{self, Language};
 use crate::cli::terminal::{self, Spinner};
 use crate::cli::{Options, compact};
 use crate::config::Config;
-use crate::pipeline::Job;
+use crate::pipeline::{self, InFile, Recap, Report, Request};
 use crate::registry::watch::{Changes, Watched};
-use crate::{CompactOptions, Recap, Report, Transcript, Trigger};
+use crate::transcript::SharedTranscript;
 
 /// What builds write, for a project whose `.gitignore` does not say.
 const BUILD_OUTPUT: [&str; 7] =
@@ -38,17 +38,18 @@ pub struct Args {
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     Language::of(&args.dir)?;
     let id = authoring::id_of(&args.dir)?;
-    let mut transcript = match &args.transcript {
+    let mut transcript = SharedTranscript::from(match &args.transcript {
         Some(path) => options.open(path)?,
         None => authoring::cases::sample()?,
-    };
+    });
     let mut last_summary = None;
     loop {
         let mut config_files = Vec::new();
         let config = Config::load(&options.source(), &mut config_files);
-        let list = || sources(&args.dir, &config_files);
+        let dir = args.dir.clone();
+        let list = move || sources(&dir, &config_files);
         // Taken before the build, so that a save during it is not missed.
-        let (mut changes, built_from) = (Changes::new(&list()), fingerprint(&list()));
+        let (mut changes, built_from) = (Changes::new(list.clone()), fingerprint(&list()));
 
         match async { attempt(&id, &args, config?, &mut transcript).await }.await {
             Ok(report) if options.json => terminal::print(&serde_json::to_string(&report)?)?,
@@ -57,13 +58,18 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         }
         terminal::note(&format!("\nWatching {} for changes. Ctrl-C stops.", args.dir.display()));
         while {
-            changes.next(list).await;
+            changes.next().await;
             fingerprint(&list()) == built_from
         } {}
     }
 }
 
-async fn attempt(id: &str, args: &Args, mut config: Config, transcript: &mut Transcript) -> anyhow::Result<Report> {
+async fn attempt(
+    id: &str,
+    args: &Args,
+    mut config: Config,
+    transcript: &mut SharedTranscript,
+) -> anyhow::Result<Report> {
     let mut settings = config.plugins.get(id).clone();
     settings.allow_llm |= args.allow.contains(&Grant::Llm);
     // A pin is for the installed build.
@@ -75,13 +81,9 @@ async fn attempt(id: &str, args: &Args, mut config: Config, transcript: &mut Tra
     recap.registry().register(built.plugin);
     Spinner::follow(&recap);
     let _spinner = Spinner::start("summarizing");
-    let request =
-        CompactOptions { provider: Some(id.into()), focus: args.focus.clone(), dry_run: true, ..Default::default() };
-    let mut job = Job::new(&recap, Trigger::Manual, &request);
-    job.may_fall_back = false;
-    let budget = job.budget().await?;
-    job.compact(transcript, budget, None).await.map_err(|error| match error.fallback() {
-        Some(failure) if failure.kind == crate::FallbackKind::Denied => {
+    let request = Request { focus: args.focus.clone(), ..Request::trial(&recap, id) };
+    pipeline::run(&request, &mut InFile::new(transcript)).await.map_err(|error| match error.fallback() {
+        Some(failure) if failure.kind == crate::base::FallbackKind::Denied => {
             anyhow!("{error}\nOr run this with --allow llm.")
         }
         _ => error.into(),

@@ -6,7 +6,7 @@ mod ranking;
 
 use super::Span;
 use super::files::path_argument;
-use crate::message::Role;
+use crate::conversation::Role;
 use listing::Ranked;
 use ranking::{Ranking, Source};
 

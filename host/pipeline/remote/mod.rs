@@ -1,7 +1,6 @@
 //! Compacting for an agent that keeps its conversation itself, and sends the messages as JSON.
 
 mod array;
-mod dialects;
 mod summarize;
 
 use std::time::Duration;
@@ -12,8 +11,9 @@ use serde_json::Value;
 
 pub use array::ArrayRequest;
 
-use super::Job;
-use crate::{CompactOptions, Error, Recap, Result, Trigger};
+use super::{Recap, Request};
+use crate::base::{Error, Result};
+use crate::config::CompactionConfig;
 
 const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 
@@ -29,7 +29,7 @@ pub struct Choices {
 }
 
 impl Choices {
-    fn job<'a>(&self, recap: &'a Recap, trigger: Trigger, dry_run: bool) -> Result<Job<'a>> {
+    fn request(self, recap: &Recap) -> Result<Request> {
         if self.max_chars.is_some_and(|chars| !SUMMARY_CHARS.contains(&chars)) {
             return Err(Error::input(format!(
                 "maxChars must be from {} to {}",
@@ -37,20 +37,21 @@ impl Choices {
                 SUMMARY_CHARS.end()
             )));
         }
-        let provider = self.provider.clone().filter(|id| !id.trim().is_empty());
-        let mut job = Job::new(
-            recap,
-            trigger,
-            &CompactOptions { provider, focus: self.focus.clone(), dry_run, ..Default::default() },
-        );
-        job.may_fall_back = self.fallback.unwrap_or(true);
-        job.rules.timeout = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(job.rules.timeout);
-        Ok(job)
+        let usual = Request::new(recap);
+        let timeout = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(usual.rules.timeout);
+        Ok(Request {
+            rules: CompactionConfig { timeout, ..usual.rules },
+            provider: self.provider.filter(|id| !id.trim().is_empty()),
+            focus: self.focus,
+            may_fall_back: self.fallback.unwrap_or(true),
+            max_chars: self.max_chars,
+            ..usual
+        })
     }
 }
 
 pub fn parse(json: &[u8]) -> Result<Value> {
-    crate::json::parse(json)
+    crate::base::json::parse(&String::from_utf8_lossy(json))
         .map_err(|cause| Error::input(format!("the input is not valid JSON, or nests over 128 deep: {cause}")))
 }
 
@@ -61,7 +62,7 @@ pub fn fields<T: DeserializeOwned>(mut json: Value) -> Result<(Vec<Value>, Choic
     };
     fn read<T: DeserializeOwned>(json: &Value) -> Result<T> {
         serde_path_to_error::deserialize(json)
-            .map_err(|cause| Error::input(crate::text::one_line(&cause.to_string(), 300)))
+            .map_err(|cause| Error::input(crate::base::text::one_line(&cause.to_string(), 300)))
     }
     Ok((messages, read(&json)?, read(&json)?))
 }

@@ -4,14 +4,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Choices, each_message};
-use crate::compaction::Span;
+use crate::base::{Error, Result};
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::Suffix;
-use crate::config::IdentifierPolicy;
-use crate::message::Role;
-use crate::pipeline::provider::MIN_TOKENS_TO_SHRINK;
-use crate::transcript::decode_message;
-use crate::{Error, Recap, Report, Result, Trigger};
+use crate::compaction::{Span, Trigger};
+use crate::config::{CompactionConfig, IdentifierPolicy};
+use crate::conversation::Role;
+use crate::formats::pi::decode_message;
+use crate::pipeline::{Given, Recap, Report, Request, Window, run};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
 const ROOM_IN_OPENCLAW: usize = 8000;
@@ -79,28 +79,37 @@ impl Recap {
             _ => Trigger::Other,
         };
         choices.focus = choices.focus.or_else(|| focus_in(request.custom_instructions.as_deref()?));
-        let mut job = choices.job(self, trigger, false)?;
-        job.rules.custom_instructions = request.custom_instructions.or(job.rules.custom_instructions);
-        if let Some(Identifiers { identifier_policy: Some(policy), identifier_instructions }) =
-            request.summarization_instructions
-        {
-            job.rules.identifier_policy = match (policy, identifier_instructions.filter(|text| !text.trim().is_empty()))
-            {
-                (Policy::Off, _) => IdentifierPolicy::Off,
-                (Policy::Custom, Some(instructions)) => IdentifierPolicy::Custom(instructions),
-                _ => IdentifierPolicy::Strict,
-            };
-        }
-        job.suffix = if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly };
-        // The caller has decided to compact, and without an answer it would ask a model for no less.
-        job.tolerated_tokens = MIN_TOKENS_TO_SHRINK;
-        job.report.tokens_before = span.tokens();
+        let chosen = choices.request(self)?;
+        let policy = request.summarization_instructions.and_then(Identifiers::policy);
+        let usual_chars = chosen.setup.config.max_summary_chars;
+        let usual_chars = if wants_suffix { usual_chars } else { usual_chars.min(ROOM_IN_OPENCLAW) };
+        let request = Request {
+            rules: CompactionConfig {
+                custom_instructions: request.custom_instructions.or(chosen.rules.custom_instructions),
+                identifier_policy: policy.unwrap_or(chosen.rules.identifier_policy),
+                ..chosen.rules
+            },
+            trigger,
+            suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
+            // Without an answer the caller would ask a model for no less.
+            is_decided: true,
+            window: Window::Unknown,
+            max_chars: chosen.max_chars.or(Some(usual_chars)),
+            ..chosen
+        };
+        let mut given = Given::new(span);
+        Ok((run(&request, &mut given).await?, given.files))
+    }
+}
 
-        let usual = job.setup.config.max_summary_chars.min(if wants_suffix { usize::MAX } else { ROOM_IN_OPENCLAW });
-        let (text, files) =
-            job.summarize(span, choices.max_chars.unwrap_or(usual)).await?.map(|it| (it.text, it.files)).unzip();
-        job.report.tokens_after = text.as_deref().map_or(0, crate::compaction::summary_tokens);
-        Ok((job.finish(text).await, files.unwrap_or_default()))
+impl Identifiers {
+    fn policy(self) -> Option<IdentifierPolicy> {
+        let instructions = self.identifier_instructions.filter(|text| !text.trim().is_empty());
+        Some(match (self.identifier_policy?, instructions) {
+            (Policy::Off, _) => IdentifierPolicy::Off,
+            (Policy::Custom, Some(instructions)) => IdentifierPolicy::Custom(instructions),
+            _ => IdentifierPolicy::Strict,
+        })
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::json::list;
-use crate::tokens::{PER_MESSAGE, estimate_tokens};
+use crate::base::json::list;
+use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
 
 /// Folds system messages into the one that a compaction entry carries.
 pub fn replay<'a>(messages: impl Iterator<Item = &'a Value>) -> Option<Value> {

@@ -1,6 +1,8 @@
 //! A message, independent of the format it was stored or sent in.
 
-use crate::tokens::{PER_IMAGE, PER_MESSAGE, estimate_tokens};
+use serde_json::{Value, json};
+
+use super::tokens::{PER_IMAGE, PER_MESSAGE, estimate_tokens};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Role {
@@ -32,6 +34,13 @@ pub struct ToolCall {
     pub name: String,
     /// The arguments as JSON text.
     pub arguments: String,
+}
+
+impl ToolCall {
+    /// For formats that take arguments as an object, and refuse anything else.
+    pub(crate) fn arguments_object(&self) -> Value {
+        serde_json::from_str(&self.arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -80,7 +89,7 @@ impl Message {
         match (self.role, &self.tool_result) {
             (_, Some(result)) => {
                 let outcome = if result.is_error { "error" } else { "result" };
-                format!("Tool {outcome} ({})", crate::text::one_line(&result.tool_name, 60))
+                format!("Tool {outcome} ({})", crate::base::text::one_line(&result.tool_name, 60))
             }
             (Role::System, _) => "System".into(),
             (Role::User, _) => "User".into(),
@@ -102,7 +111,7 @@ impl Message {
 
     pub fn mask_secrets(&mut self) {
         let arguments = self.tool_calls.iter_mut().map(|call| &mut call.arguments);
-        arguments.chain([&mut self.text, &mut self.thinking]).for_each(crate::secrets::mask);
+        arguments.chain([&mut self.text, &mut self.thinking]).for_each(crate::conversation::secrets::mask);
     }
 
     pub fn shape(&self) -> Shape {

@@ -1,6 +1,9 @@
-//! What a [`Recap`](crate::Recap) tells its subscribers.
+//! What a [`Recap`](super::Recap) tells its subscribers.
 
-use crate::{Fallback, Report, Trigger};
+use super::Report;
+use crate::base::Fallback;
+use crate::compaction::Trigger;
+use crate::registry::Change;
 
 /// Something that happened. Plugins' hooks see the first two.
 #[derive(Debug, Clone)]
@@ -56,4 +59,14 @@ pub enum Event {
         /// Which it is, and why.
         message: String,
     },
+}
+
+impl From<Change> for Event {
+    fn from(change: Change) -> Self {
+        match change {
+            Change::Reloaded(id) => Self::PluginReloaded { id },
+            Change::Removed(id) => Self::PluginRemoved { id },
+            Change::Failed(message) => Self::ReloadFailed { message },
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::Fallback;
+use super::Fallback;
 
 /// A result whose error is recap's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::json::{list, string};
-use crate::message::{Message, Role, ToolCall, ToolResult};
-use crate::text::{head, tail};
-use crate::{Error, Result};
+use crate::base::json::{list, string};
+use crate::base::text::{head, tail};
+use crate::base::{Error, Result};
+use crate::conversation::{Message, Role, ToolCall, ToolResult};
 
 /// The results that `json` holds, then the rest of it. `tool_names` collects the names of calls by id.
 pub fn decode(json: &Value, tool_names: &mut HashMap<String, String>) -> Result<Vec<Message>> {

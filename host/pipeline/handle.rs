@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::Config;
+use super::Event;
+use crate::base::{Error, ErrorKind, Result, Unpoisoned};
+use crate::config::{Config, ConfigSource};
 use crate::llm::Models;
 use crate::registry::watch::{Changes, Watched};
 use crate::registry::{Registry, is_reserved};
 use crate::sandbox::Plugin;
-use crate::{ConfigSource, Error, ErrorKind, Event, Result, Unpoisoned};
 
 /// Compacts conversations with one configuration and its plugins. Clones share everything.
 ///
@@ -75,20 +76,23 @@ impl Recap {
     /// good one in force. Must be called inside a tokio runtime.
     pub fn watching(source: ConfigSource) -> Result<Self> {
         let shared = Self::new(source)?.shared;
-        let mut changes = Changes::new(&shared.watched());
+        let mut changes = Changes::new({
+            let shared = shared.clone();
+            move || shared.watched()
+        });
         let watcher = tokio::spawn({
             let shared = shared.clone();
             async move {
                 // Reloading in a task of its own lets a quick edit overtake another plugin's long compile.
                 let mut reloads = tokio::task::JoinSet::new();
                 loop {
-                    changes.next(|| shared.watched()).await;
-                    shared.reload_config();
+                    changes.next().await;
+                    shared.reload_config().await;
                     while reloads.try_join_next().is_some() {}
                     let shared = shared.clone();
                     reloads.spawn(async move {
                         let setup = shared.setup.unpoisoned().clone();
-                        shared.registry.refresh(&setup.config.plugins, &|event| shared.emit(event)).await;
+                        shared.registry.refresh(&setup.config.plugins, &|change| shared.emit(change.into())).await;
                     });
                 }
             }
@@ -132,9 +136,9 @@ impl Shared {
         Watched::plugins(&setup.config.plugins.dirs, &self.config_files.unpoisoned())
     }
 
-    fn reload_config(&self) {
-        let mut files = Vec::new();
-        let loaded = Config::load(&self.source, &mut files);
+    async fn reload_config(&self) {
+        let (source, mut files) = (self.source.clone(), Vec::new());
+        let (loaded, files) = crate::base::blocking(move || (Config::load(&source, &mut files), files)).await;
         *self.config_files.unpoisoned() = files;
         let current = self.setup.unpoisoned().clone();
         match loaded {

@@ -6,15 +6,14 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 /// Parses JSON that JavaScript wrote, where a string may hold half of a surrogate pair.
-pub fn parse(json: &[u8]) -> serde_json::Result<Value> {
+pub fn parse(json: &str) -> serde_json::Result<Value> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         let pair = r"u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}";
         Regex::new(&format!(r"\\(?:\\|{pair}|(u[dD][89a-fA-F][[:xdigit:]]{{2}}))")).expect("the pattern is valid")
     });
-    let json = String::from_utf8_lossy(json);
-    serde_json::from_str(&json).or_else(|_| {
+    serde_json::from_str(json).or_else(|_| {
         let mend = |escape: &Captures| escape.get(1).map_or(&escape[0], |_| r"\ufffd").to_owned();
-        serde_json::from_str(&ESCAPE.replace_all(&json, mend))
+        serde_json::from_str(&ESCAPE.replace_all(json, mend))
     })
 }
 

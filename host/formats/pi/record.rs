@@ -1,10 +1,12 @@
 //! One line of a transcript, and the message that it stands for.
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::loose::Loose;
-use crate::message::{Message, Role, ToolCall, ToolResult};
+use crate::base::{Error, Result};
+use crate::conversation::{Message, Role, ToolCall, ToolResult};
 
 /// The fields of every entry type that recap acts on.
 #[derive(Default, Deserialize)]
@@ -25,7 +27,7 @@ pub struct Record<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
-pub struct StoredMessage<'a> {
+struct StoredMessage<'a> {
     role: Loose<'a>,
     content: Loose<'a, Block<'a>>,
     tool_call_id: Loose<'a>,
@@ -58,6 +60,28 @@ struct ToolDetails<'a> {
     exit_code: Loose<'a>,
 }
 
+/// A line as JavaScript reads it, which takes invalid UTF-8 too.
+pub fn parse_line(line: &[u8]) -> serde_json::Result<Value> {
+    crate::base::json::parse(&String::from_utf8_lossy(line))
+}
+
+pub fn entry_id(line: &[u8]) -> Option<String> {
+    Record::with(line, |record| record.id.into_text()).ok()
+}
+
+/// What the entry on `line` puts in the context.
+pub fn entry_message(line: &[u8]) -> Option<Message> {
+    Record::with(line, |record| record.into_message()).ok().flatten()
+}
+
+/// Reads a message in the form that transcripts store.
+pub fn decode_message(message: &Value) -> Result<Message> {
+    let json = message.to_string();
+    let stored = StoredMessage::deserialize(&mut serde_json::Deserializer::from_str(&json));
+    let stored = stored.ok().filter(|_| message["role"].is_string());
+    stored.map(Message::from).ok_or_else(|| Error::input("a message must be an object with a `role`"))
+}
+
 impl Record<'_> {
     /// Parses `line` and hands the record to `read`.
     pub fn with<T>(line: &[u8], read: impl FnOnce(Record) -> T) -> Result<T, String> {
@@ -69,7 +93,7 @@ impl Record<'_> {
         }
         // JavaScript also accepts lone surrogates, invalid UTF-8 and repeated keys.
         let describe = |error: serde_json::Error| error.to_string().replace("line 1 column", "column");
-        let mended = crate::json::parse(line).map_err(describe)?.to_string();
+        let mended = parse_line(line).map_err(describe)?.to_string();
         serde_json::from_str(&mended).map(read).map_err(describe)
     }
 
@@ -161,7 +185,7 @@ fn from_content(role: Role, content: Loose<Block>) -> Message {
 /// Some writers escape all that is not ASCII, which neither a model nor a provider should pay for.
 fn arguments(raw: &RawValue) -> String {
     let json = raw.get();
-    let decoded = json.contains("\\u").then(|| crate::json::parse(json.as_bytes()).ok()).flatten();
+    let decoded = json.contains("\\u").then(|| crate::base::json::parse(json).ok()).flatten();
     decoded.map_or_else(|| json.to_owned(), |value| value.to_string())
 }
 

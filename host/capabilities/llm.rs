@@ -4,10 +4,11 @@ use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
 
+use crate::base::Unpoisoned;
 use crate::config::{Limits, PluginConfig};
+use crate::conversation::tokens::estimate_tokens;
 use crate::llm::{Chain, Class, LlmError};
 use crate::sandbox::{Completions, LlmRefusal, Prompt};
-use crate::{Unpoisoned, estimate_tokens};
 
 /// Lasts for one compaction, however many parts it has.
 pub struct LlmGrant<'a> {

@@ -7,8 +7,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use crate::error::IoContext;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, IoContext, Result};
 
 /// Who may use a new file.
 pub enum Access {

@@ -1,0 +1,41 @@
+//! Errors, text, JSON and durable writes. Nothing here knows what a conversation is.
+
+pub mod durable;
+mod error;
+mod fallback;
+pub mod json;
+pub mod raw;
+pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use error::IoContext;
+pub use error::{Error, ErrorKind, Result};
+pub use fallback::{Fallback, FallbackKind};
+
+/// An environment variable. An empty one counts as unset.
+pub fn env(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The one door for files, locks and long work, which must stay off the async threads.
+///
+/// `work` runs to its end even if the caller stops waiting.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|stopped| stopped.try_into_panic()) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_runtime_is_shutting_down)) => std::future::pending().await,
+    }
+}
+
+/// No lock here guards a state that a panic could leave half-changed.
+pub trait Unpoisoned<T> {
+    fn unpoisoned(&self) -> MutexGuard<'_, T>;
+}
+
+impl<T> Unpoisoned<T> for Mutex<T> {
+    fn unpoisoned(&self) -> MutexGuard<'_, T> {
+        self.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

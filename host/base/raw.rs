@@ -1,0 +1,163 @@
+//! JSON that stays text: a value is a slice of its document, so it can be passed on byte for byte.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// A valid JSON value. The default stands for a field that is absent.
+#[derive(Clone, Copy, Default)]
+pub struct Raw<'a>(&'a str);
+
+/// An object's fields. Of two with one name the last counts, as in JavaScript.
+#[derive(Default)]
+pub struct Fields<'a>(BTreeMap<String, &'a RawValue>);
+
+impl<'a> Raw<'a> {
+    pub fn parse(json: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str::<&RawValue>(json).map(|value| Self(value.get()))
+    }
+
+    pub fn json(self) -> &'a str {
+        self.0
+    }
+
+    /// Whether it is there, and not `null`.
+    pub fn is_set(self) -> bool {
+        !matches!(self.0, "" | "null")
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0 == "true"
+    }
+
+    pub fn is_list(self) -> bool {
+        self.0.starts_with('[')
+    }
+
+    pub fn is_object(self) -> bool {
+        self.0.starts_with('{')
+    }
+
+    /// Anything but an object has none.
+    pub fn fields(self) -> Fields<'a> {
+        Fields(self.is_object().then(|| serde_json::from_str(self.0).ok()).flatten().unwrap_or_default())
+    }
+
+    pub fn get(self, name: &str) -> Self {
+        self.fields().get(name)
+    }
+
+    /// Anything but a list has none.
+    pub fn items(self) -> Vec<Self> {
+        let items: Option<Vec<&RawValue>> = self.is_list().then(|| serde_json::from_str(self.0).ok()).flatten();
+        items.into_iter().flatten().map(|item| Self(item.get())).collect()
+    }
+
+    /// A string's text. Half of a surrogate pair reads as U+FFFD.
+    pub fn text(self) -> Option<String> {
+        match self.0.starts_with('"').then(|| super::json::parse(self.0)) {
+            Some(Ok(Value::String(text))) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn number(self) -> Option<f64> {
+        self.0.parse().ok()
+    }
+
+    /// The value without spaces or needless escapes, and with its numbers as they were written.
+    pub fn compact(self) -> String {
+        let mut compact = String::with_capacity(self.0.len());
+        for token in tokens(self.0) {
+            match token.contains("\\u").then(|| Self(token).text()).flatten() {
+                Some(text) => compact.push_str(&Value::from(text).to_string()),
+                None => compact.push_str(token),
+            }
+        }
+        compact
+    }
+
+    /// How many lists and objects its innermost value is in.
+    pub fn depth(self) -> usize {
+        let (mut depth, mut deepest) = (0, 0);
+        for token in tokens(self.0) {
+            match token {
+                "[" | "{" => depth += 1,
+                "]" | "}" => depth -= 1,
+                _ => {}
+            }
+            deepest = deepest.max(depth);
+        }
+        deepest
+    }
+
+    /// Where it stands in the `document` that it was read from.
+    pub fn place_in(self, document: &str) -> Range<usize> {
+        let start = self.0.as_ptr().addr() - document.as_ptr().addr();
+        start..start + self.0.len()
+    }
+}
+
+impl<'a> Fields<'a> {
+    pub fn get(&self, name: &str) -> Raw<'a> {
+        self.0.get(name).map_or(Raw::default(), |value| Raw(value.get()))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    /// The first of `names` that is set.
+    pub fn first(&self, names: &[&str]) -> Raw<'a> {
+        names.iter().map(|name| self.get(name)).find(|value| value.is_set()).unwrap_or_default()
+    }
+
+    /// Empty unless the field is a string.
+    pub fn text(&self, name: &str) -> String {
+        self.get(name).text().unwrap_or_default()
+    }
+
+    /// In the order of the document.
+    pub fn all(&self) -> Vec<(&str, Raw<'a>)> {
+        let mut all: Vec<_> = self.0.iter().map(|(name, value)| (name.as_str(), Raw(value.get()))).collect();
+        all.sort_by_key(|(_, value)| value.0.as_ptr());
+        all
+    }
+}
+
+/// Each string whole, and each other character that is no space.
+fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        json = json.trim_ascii_start();
+        let bytes = json.as_bytes();
+        let mut end = 1;
+        if *bytes.first()? == b'"' {
+            loop {
+                end += memchr::memchr2(b'"', b'\\', &bytes[end..])? + 1;
+                if bytes[end - 1] == b'"' {
+                    break;
+                }
+                end += 1;
+            }
+        }
+        let (token, rest) = json.split_at(end);
+        json = rest;
+        Some(token)
+    })
+}
+
+/// `document` with each range replaced. The ranges must not overlap.
+pub fn splice(document: &[u8], mut edits: Vec<(Range<usize>, String)>) -> Vec<u8> {
+    edits.sort_by_key(|(range, _)| range.start);
+    let mut spliced = Vec::with_capacity(document.len());
+    let mut copied = 0;
+    for (range, new) in edits {
+        spliced.extend(&document[copied..range.start]);
+        spliced.extend(new.as_bytes());
+        copied = range.end;
+    }
+    spliced.extend(&document[copied..]);
+    spliced
+}

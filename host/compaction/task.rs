@@ -1,0 +1,36 @@
+//! What a summarizer is asked for, be it a provider or the built-in one.
+
+use serde::Serialize;
+
+use crate::config::IdentifierPolicy;
+use crate::conversation::Message;
+
+/// Why a compaction runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Trigger {
+    /// Somebody asked for it.
+    Manual,
+    /// The conversation came near the model's window.
+    Threshold,
+    /// The model refused a request as too large.
+    Overflow,
+    /// The transcript reached `maxActiveTranscriptBytes`.
+    FileSize,
+    /// The calling agent did not say.
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct SummaryRequest<'a> {
+    pub messages: &'a [Message],
+    pub previous_summary: Option<&'a str>,
+    pub instructions: &'a str,
+    pub identifier_policy: &'a IdentifierPolicy,
+    pub focus: Option<&'a str>,
+    pub trigger: Trigger,
+    pub max_chars: usize,
+    /// This part's number, and how many there are.
+    pub part: (usize, usize),
+}

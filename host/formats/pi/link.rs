@@ -1,0 +1,87 @@
+//! Where an entry stands in its file's tree.
+
+use super::loose::Loose;
+use super::record::Record;
+use crate::conversation::{Key, Shape};
+
+const NEWEST_VERSION: u32 = 4;
+
+/// A line, read with no knowledge of the others so that lines can be read in parallel.
+pub struct Link {
+    pub id: Option<Key>,
+    pub parent: Parent,
+    pub kind: Kind,
+    pub moves_leaf: bool,
+    /// It holds a message under a type that no agent reads one from.
+    pub is_mistyped: bool,
+}
+
+pub enum Parent {
+    Named(Option<Key>),
+    CurrentLeaf,
+    /// A `leaf` entry stands in the tree as a child of its target.
+    Target(Option<Key>),
+}
+
+pub enum Kind {
+    Message(Shape),
+    Compaction {
+        first_kept: Option<Key>,
+    },
+    /// Starts the context anew, like a compaction without a summary.
+    Reset {
+        first_kept: Option<Key>,
+    },
+    Edit {
+        target: Key,
+    },
+    Other,
+}
+
+impl Link {
+    pub fn read(line: &[u8], version: u32) -> Result<Self, String> {
+        Record::with(line, |record| parse(record, version))
+    }
+}
+
+/// Version 1 has no ids: an entry is known by its place among the lines that parsed.
+pub fn position_key(position: usize) -> Key {
+    Key::of(&position.to_string())
+}
+
+pub fn version(header: &[u8]) -> Result<u32, String> {
+    let read =
+        |record: Record| (record.r#type.text() == Some("session")).then(|| record.version.number().unwrap_or(1.0));
+    match Record::with(header, read) {
+        Ok(Some(version)) if version <= f64::from(NEWEST_VERSION) => Ok((version as u32).max(1)),
+        Ok(Some(version)) => {
+            Err(format!("it is version {version}, and this recap reads versions 1 to {NEWEST_VERSION}. Upgrade recap"))
+        }
+        _ => Err(r#"its first line is not a header such as {"type":"session",...}. Pass an OpenClaw or pi session file: UTF-8, one JSON entry a line"#.into()),
+    }
+}
+
+fn parse(record: Record, version: u32) -> Link {
+    let key = |field: &Loose| field.text().filter(|id| !id.is_empty()).map(Key::of);
+    let first_kept = || match version {
+        1 => record.first_kept_entry_index.number().map(|position| position_key(position as usize)),
+        _ => key(&record.first_kept_entry_id),
+    };
+    let entry_type = record.r#type.text().unwrap_or_default();
+    let is_header = entry_type == "session";
+    let id = key(&record.id).filter(|_| !is_header);
+    let moves_leaf = !is_header && (version < 4 || record.append_mode.text() != Some("side"));
+    let parent = match (version, entry_type, &record.parent_id) {
+        (4.., "leaf", _) => Parent::Target(key(&record.target_id)),
+        (1, ..) | (4.., _, Loose::Absent) => Parent::CurrentLeaf,
+        (.., parent) => Parent::Named(key(parent)),
+    };
+    let is_mistyped = record.has_message() && entry_type != "message";
+    let kind = match entry_type {
+        "compaction" => Kind::Compaction { first_kept: first_kept() },
+        "reset" if version >= 4 => Kind::Reset { first_kept: first_kept() },
+        "context_edit" => key(&record.target_id).map_or(Kind::Other, |target| Kind::Edit { target }),
+        _ => record.into_message().map_or(Kind::Other, |message| Kind::Message(message.shape())),
+    };
+    Link { id, parent, kind, moves_leaf, is_mistyped }
+}

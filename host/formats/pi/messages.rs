@@ -1,0 +1,88 @@
+//! Messages in the form that OpenClaw and pi store them.
+
+use serde_json::{Value, json};
+
+use crate::conversation::ToolCall;
+
+pub fn user(text: &str) -> Value {
+    json!({ "role": "user", "content": [text_block(text)], "timestamp": now() })
+}
+
+pub fn tool_result(call: &ToolCall, output: &Result<String, String>) -> Value {
+    let (Ok(text) | Err(text)) = output;
+    json!({
+        "role": "toolResult",
+        "toolCallId": call.id,
+        "toolName": call.name,
+        "content": [text_block(text)],
+        "isError": output.is_err(),
+        "timestamp": now(),
+    })
+}
+
+/// What a server said of a reply.
+pub struct Answered<'a> {
+    pub api: &'a str,
+    /// As `provider/model-id`.
+    pub model: &'a str,
+    pub input_tokens: usize,
+    pub output_tokens: usize,
+    pub cached_tokens: usize,
+    pub is_cut_short: bool,
+}
+
+pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
+    let text = (!text.is_empty()).then(|| text_block(text));
+    let call = |call: &ToolCall| json!({ "type": "toolCall", "id": call.id, "name": call.name, "arguments": call.arguments_object() });
+    let (provider, model_id) = answered.model.split_once('/').unwrap_or_default();
+    let (input, output) = (answered.input_tokens, answered.output_tokens);
+    json!({
+        "role": "assistant",
+        "content": text.into_iter().chain(calls.iter().map(call)).collect::<Value>(),
+        "api": answered.api,
+        "provider": provider,
+        "model": model_id,
+        "usage": {
+            "input": input.saturating_sub(answered.cached_tokens),
+            "output": output,
+            "cacheRead": answered.cached_tokens,
+            "cacheWrite": 0,
+            "totalTokens": input + output,
+            "cost": { "input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0 },
+        },
+        "stopReason": match (calls.is_empty(), answered.is_cut_short) {
+            (false, _) => "toolUse",
+            (true, true) => "length",
+            (true, false) => "stop",
+        },
+        "timestamp": now(),
+    })
+}
+
+/// Puts `text` in the place of all that `message` holds.
+pub fn replace_content(message: &mut Value, text: &str) {
+    message["content"] = json!([text_block(text)]);
+}
+
+/// The size of the context after `reply`, by the server's count. Zero if there is none to trust.
+pub fn reported_tokens(reply: &Value) -> usize {
+    let count = |field: &str| reply["usage"][field].as_u64().map_or(0, |tokens| tokens.min(u32::MAX.into()) as usize);
+    let is_whole = reply["stopReason"] != "aborted" && reply["stopReason"] != "error";
+    let total = count("totalTokens").max(["input", "output", "cacheRead", "cacheWrite"].into_iter().map(count).sum());
+    if is_whole { total } else { 0 }
+}
+
+/// Whether the prompt cache that `reply` used is younger than `ttl`.
+pub fn is_cache_warm(reply: &Value, ttl: std::time::Duration) -> bool {
+    let uses_cache = ["cacheRead", "cacheWrite"].iter().any(|field| reply["usage"][field].as_u64() > Some(0));
+    let age = reply["timestamp"].as_i64().map(|then| now().saturating_sub(then));
+    uses_cache && age.is_some_and(|age| age < ttl.as_millis() as i64)
+}
+
+fn text_block(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

@@ -1,0 +1,121 @@
+//! From a span to a summary that is fit to store.
+
+use rayon::prelude::*;
+
+use super::provider::{self, MIN_TOKENS_TO_SHRINK};
+use super::{Event, Request, hooks};
+use crate::base::text::{printable, thousands};
+use crate::base::{Error, ErrorKind, Fallback, Result, blocking};
+use crate::compaction::files::FileLists;
+use crate::compaction::safeguard::Safeguard;
+use crate::compaction::{Span, SummaryRequest, summary_tokens};
+use crate::config::BUILTIN;
+use crate::conversation::{Message, secrets};
+use crate::llm::{Chain, ModelUsage};
+use crate::summarizer::{self, prompts};
+
+pub struct Summary {
+    pub text: String,
+    pub files: FileLists,
+    pub summarizer: String,
+    pub trimmed_chars: usize,
+}
+
+pub struct Outcome {
+    /// Or why there is nothing to gain.
+    pub summary: Result<Summary, String>,
+    pub fallback: Option<Fallback>,
+    pub usage: ModelUsage,
+}
+
+impl Outcome {
+    pub fn nothing(reason: String) -> Self {
+        Self { summary: Err(reason), fallback: None, usage: ModelUsage::default() }
+    }
+}
+
+/// Summarizes `span` within `max_chars`.
+pub async fn write(request: &Request, span: Span, max_chars: usize, context_tokens: usize) -> Result<Outcome> {
+    let (messages, replaced_tokens) = (span.messages.len(), span.tokens());
+    let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
+    let span = blocking(move || without_secrets(span)).await;
+    let mut focus = request.focus.as_deref().unwrap_or_default().trim().to_owned();
+    secrets::mask(&mut focus);
+    let safeguard = Safeguard::new(&span, &request.rules, request.mode(), request.suffix, max_chars);
+    let task = SummaryRequest {
+        messages: &span.messages,
+        previous_summary: span.previous_summary.as_deref(),
+        instructions: &prompts::instructions(&request.rules, request.mode()),
+        identifier_policy: &request.rules.identifier_policy,
+        focus: Some(focus.as_str()).filter(|focus| !focus.is_empty()),
+        trigger: request.trigger,
+        max_chars: safeguard.body_chars(),
+        part: (1, 1),
+    };
+    let chain = Chain::new(&request.setup.models, request.setup.config.summary_models());
+    let announcing = hooks::before(request, messages, context_tokens);
+    let ((), written) = tokio::join!(announcing, write_body(request, task, replaced_tokens, &chain));
+    let (mut body, fallback) = written?;
+    let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
+    secrets::mask(&mut body);
+    let assembled = safeguard.assemble(&body, max_tokens);
+
+    let new_tokens = summary_tokens(&assembled.text);
+    if new_tokens >= max_tokens {
+        let (new, replaced) = (thousands(new_tokens), thousands(replaced_tokens));
+        let reason = format!("a summary of {new} tokens would replace only {replaced}");
+        return Ok(Outcome { summary: Err(reason), fallback, usage: chain.usage() });
+    }
+    let trimmed_chars = assembled.trimmed_chars;
+    if trimmed_chars > 0 {
+        let (over, budget) = (thousands(trimmed_chars), thousands(task.max_chars));
+        tracing::warn!("{summarizer} was given {budget} characters, and {over} more were trimmed from its summary");
+    }
+    let summary =
+        Summary { text: assembled.text, files: safeguard.files, summarizer: summarizer.into(), trimmed_chars };
+    Ok(Outcome { summary: Ok(summary), fallback, usage: chain.usage() })
+}
+
+/// The summarizer's own text, and the provider's failure if the built-in one took over.
+async fn write_body(
+    request: &Request,
+    task: SummaryRequest<'_>,
+    replaced_tokens: usize,
+    chain: &Chain<'_>,
+) -> Result<(String, Option<Fallback>)> {
+    let progress = |step| request.recap.emit(Event::Progress(step));
+    let builtin = || {
+        request
+            .in_time(async { Ok(summarizer::summarize(chain, &request.rules, request.mode(), task, &progress).await?) })
+    };
+    let Some(id) = request.provider_id() else { return Ok((builtin().await?, None)) };
+
+    let asking = async { Ok(provider::ask(request, id, task, replaced_tokens, chain).await) };
+    let failure = match request.in_time(asking).await? {
+        Ok(body) => return Ok((body, None)),
+        Err(failure) => failure,
+    };
+    let fallback = Fallback { provider: printable(id), kind: failure.kind, message: failure.message };
+    request.recap.emit(Event::ProviderFailed(fallback.clone()));
+    if !request.may_fall_back {
+        return Err(Error::new(ErrorKind::Plugin, &fallback).with_fallback(fallback));
+    }
+    chain.forgive();
+    match builtin().await {
+        Ok(body) => Ok((body, Some(fallback))),
+        Err(error) => {
+            let both = format!("{fallback}\nThe built-in summarizer could not take over: {error}");
+            Err(Error::new(error.kind(), both).with_fallback(fallback))
+        }
+    }
+}
+
+/// The span as a summarizer may see it: no credentials, and nothing that the user hid from models.
+fn without_secrets(mut span: Span) -> Span {
+    let shown_before = |end: usize| span.messages[..end].iter().filter(|message| !message.hidden).count();
+    span.split_turn = span.split_turn.map(shown_before);
+    span.messages.retain(|message| !message.hidden);
+    span.messages.par_iter_mut().with_min_len(64).for_each(Message::mask_secrets);
+    span.previous_summary.iter_mut().for_each(secrets::mask);
+    span
+}
