@@ -55,7 +55,7 @@ fn tool_use(number: usize) -> [Message; 2] {
         true => "error: no such file".into(),
         false => format!("pub fn run_step_{number}(queue: &Queue) {{ queue.push(Job::Import); }}\n").repeat(24),
     };
-    let result = ToolResult { call_id: id, tool_name: "read".into(), is_error, status: None };
+    let result = ToolResult { call_id: id, tool_name: "read".into(), is_error, ..ToolResult::default() };
     [
         Message { tool_calls: vec![call], ..Message::new(Role::Assistant, "") },
         Message { tool_result: Some(result), ..Message::new(Role::Tool, output) },

@@ -14,6 +14,7 @@ type Template = (&'static str, &'static str);
 const SHARED: &[Template] = &[
     ("wit/world.wit", include_str!("templates/world.wit")),
     ("wit/deps/recap/compaction.wit", include_str!("../../wit/compaction.wit")),
+    ("wit/deps/recap-context/context.wit", include_str!("../../wit/context/context.wit")),
     (".gitignore", include_str!("templates/gitignore")),
 ];
 const RUST: &[Template] = &[

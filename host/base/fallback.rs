@@ -5,12 +5,13 @@ use std::fmt;
 use serde::Serialize;
 
 /// A provider's failure.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Fallback {
     /// The provider's id.
     pub provider: String,
     /// The kind of failure.
+    #[schemars(with = "String")]
     pub kind: FallbackKind,
     /// The cause, in words for the operator.
     pub message: String,

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// Whatever a reader may take for the end of a line.
+pub const LINE_BREAKS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
+
 pub fn chars(text: &str) -> usize {
     text.chars().map(char::len_utf16).sum()
 }
@@ -101,8 +104,6 @@ pub fn is_blank(text: &str) -> bool {
 
 /// Words of four letters or more. Scripts that are written without spaces give pairs of characters.
 pub fn keywords(request: &str) -> impl Iterator<Item = String> {
-    // OpenClaw's gateway puts the time in brackets before what the user wrote.
-    let request = request.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(request, |(_, rest)| rest);
     request.split(|c: char| !c.is_alphanumeric()).flat_map(|word| {
         let letters: Vec<_> = word.to_lowercase().chars().collect();
         match letters.iter().any(|&letter| letter >= '\u{0e00}' && !('\u{1e00}'..='\u{1fff}').contains(&letter)) {

@@ -1,10 +1,9 @@
 //! `recap compact`.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail, ensure};
-use serde_json::Value;
+use anyhow::{anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::Options;
@@ -12,14 +11,16 @@ use super::terminal::{self, Spinner};
 use crate::base::ErrorKind;
 use crate::base::text::{count, thousands};
 use crate::config::Mode;
-use crate::pipeline::remote::{self, ArrayRequest, Choices};
+use crate::formats::array::Format;
+use crate::formats::request::Document;
+use crate::pipeline::remote::{ArrayChoices, Choices};
 use crate::pipeline::{CompactOptions, Recap, Report};
 
 const MAX_ARRAY_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An OpenClaw or pi transcript that no agent has open, or `-` for an OpenAI or Anthropic message array on stdin
+    /// A transcript that no agent has open, or `-` for a message array on stdin. One of Claude Code or Codex needs --dry-run or --output
     file: PathBuf,
     /// The provider to use instead of the configured one; `builtin` is the LLM summarizer
     #[arg(long, value_name = "ID")]
@@ -33,6 +34,9 @@ pub struct Args {
     /// Write a compacted copy to this new file instead
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// The format of a message array, instead of telling it from the shape
+    #[arg(long)]
+    format: Option<Format>,
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
@@ -44,6 +48,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     if args.file.as_os_str() == "-" {
         return compact_array(&recap, args, options).await;
     }
+    ensure!(args.format.is_none(), "--format is for a message array on stdin. A transcript is told by its content");
     Spinner::follow(&recap);
 
     let request = CompactOptions {
@@ -71,6 +76,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         _ => error.into(),
     })?;
     drop(spinner);
+    warn_of(&report);
     if options.json { terminal::print_json(&report) } else { Ok(print(&report)?) }
 }
 
@@ -80,16 +86,18 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
     let mut input = Vec::new();
     std::io::stdin().take(MAX_ARRAY_BYTES + 1).read_to_end(&mut input)?;
     ensure!(input.len() as u64 <= MAX_ARRAY_BYTES, "the input is over the limit of {} MiB", MAX_ARRAY_BYTES >> 20);
-    let mut json = remote::parse(&input)
+    let document = Document::parse(&input)
         .map_err(|error| anyhow!("{error}. Pass one message array, or a transcript by its path"))?;
-    let place = if json.is_array() { Some(&mut json) } else { json.get_mut("messages") };
-    let Some(Value::Array(messages)) = place else {
-        bail!("the input is neither a message array nor an object with `messages`")
-    };
 
-    let choices = Choices { provider: args.provider, focus: args.focus, ..Choices::default() };
-    let compacted =
-        recap.compact_array((std::mem::take(messages), choices, ArrayRequest::default()), args.dry_run).await?;
+    // The other fields are the service's, which may give `provider` a meaning of its own.
+    let ArrayChoices { keep_recent_tokens, window, format } =
+        document.options(|name| ["keepRecentTokens", "window", "format"].contains(&name))?;
+    let choices = (
+        Choices { provider: args.provider, focus: args.focus, ..document.options(|name| name == "maxChars")? },
+        ArrayChoices { keep_recent_tokens, window: options.window.or(window), format: args.format.or(format) },
+    );
+    let compacted = recap.compact_array(&document, choices, args.dry_run).await?;
+    warn_of(&compacted.report);
     if options.json {
         return terminal::print_json(&compacted);
     }
@@ -97,8 +105,26 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
         Some(reason) => format!("Nothing to gain: {reason}."),
         None => format!("Tokens {}", tokens(&compacted.report)),
     });
-    *messages = compacted.messages;
-    terminal::print_json(&json)
+    Ok(writeln!(std::io::stdout(), "{}", document.with_items(&compacted.messages))?)
+}
+
+fn warn_of(report: &Report) {
+    if report.unknown_blocks > 0 {
+        let blocks = count(report.unknown_blocks, "block");
+        terminal::warning(&format!("{blocks} of a type that recap does not know went to the summarizer as text"));
+    }
+    if report.thinking_removed > 0 {
+        let blocks = count(report.thinking_removed, "block");
+        terminal::warning(&format!(
+            "the kept messages lost {blocks} of signed thinking, which Anthropic refuses once earlier messages change"
+        ));
+    }
+    if report.over_window {
+        terminal::warning(&format!(
+            "the context still has {} tokens, which is over the window. Shorten what is kept, or use a larger model",
+            thousands(report.tokens_after)
+        ));
+    }
 }
 
 pub fn print(report: &Report) -> std::io::Result<()> {

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use super::{Options, terminal};
 use crate::base::text::{count, printable, thousands};
 use crate::compaction::pruning::prune;
-use crate::conversation::{Message, Role};
+use crate::conversation::{Message, Role, main_label};
 use crate::transcript::{Context, Transcript};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An OpenClaw or pi transcript
+    /// A transcript of OpenClaw, pi, Claude Code or Codex
     file: PathBuf,
     /// Trim old tool results as contextPruning would
     #[arg(long)]
@@ -45,7 +45,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         if let Some(system) = transcript.system_prompt(&context)? {
             write_block(&mut out, "System", &system)?;
         }
-        if let Some(summary) = context.summary() {
+        if let Some(summary) = context.summary().filter(|summary| !summary.is_empty()) {
             write_block(&mut out, "Summary", summary)?;
         }
         for item in context.conversation() {
@@ -53,7 +53,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
             if !message.hidden {
                 write_block(
                     &mut out,
-                    &message.label(),
+                    &main_label(&message),
                     &pruned.get(&item.entry).cloned().unwrap_or_else(|| message.body()),
                 )?;
             }

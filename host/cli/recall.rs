@@ -10,7 +10,7 @@ pub const USUAL_LIMIT: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An OpenClaw or pi transcript
+    /// A transcript of OpenClaw, pi, Claude Code or Codex
     file: PathBuf,
     /// Words that the message must all have, in any case
     #[arg(required_unless_present = "entry")]

@@ -8,12 +8,14 @@ use super::{Options, terminal};
 use crate::base::text::{count, one_line, thousands};
 use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
-use crate::compaction::cut::{Tail, split_turn};
+use crate::compaction::cut::{Tail, split_turn, tokens};
+use crate::conversation::main_label;
+use crate::formats::history::Agent;
 use crate::llm::Window;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An OpenClaw or pi transcript
+    /// A transcript of OpenClaw, pi, Claude Code or Codex
     file: PathBuf,
 }
 
@@ -21,7 +23,9 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Status {
     transcript: String,
-    version: u32,
+    /// `None` for OpenClaw and pi.
+    agent: Option<Agent>,
+    version: Option<u32>,
     bytes: u64,
     messages: usize,
     compactions: usize,
@@ -76,7 +80,8 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     }
     let status = Status {
         transcript: transcript.path().display().to_string(),
-        version: transcript.version(),
+        agent: transcript.agent(),
+        version: transcript.agent().is_none().then(|| transcript.version()),
         bytes: transcript.bytes(),
         messages: context.message_count(),
         compactions: transcript.compactions(&context),
@@ -90,7 +95,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         cut: Cut {
             messages_summarized: cut,
             messages_kept: items.len() - cut,
-            tokens_kept: shapes[cut..].iter().map(|shape| shape.tokens as usize).sum(),
+            tokens_kept: tokens(&shapes[cut..]),
             first_kept_entry_id: items.get(cut).map(|item| transcript.id(item.entry)).transpose()?,
             splits_turn: split_turn(&shapes, cut).is_some(),
         },
@@ -101,18 +106,17 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         return terminal::print_json(&status);
     }
     let first_kept = items.get(cut).map(|item| transcript.message(item)).transpose()?;
-    let first_kept = first_kept.map(|message| format!("{}: {}", message.label(), one_line(&message.body(), 60)));
+    let first_kept = first_kept.map(|message| format!("{}: {}", main_label(&message), one_line(&message.body(), 60)));
     Ok(print(&status, first_kept)?)
 }
 
 fn print(status: &Status, first_kept: Option<String>) -> std::io::Result<()> {
     let Status { cut, window, tokens, .. } = status;
     let model = status.model.as_deref().unwrap_or("no model is configured");
+    let format =
+        status.agent.map_or_else(|| format!("version {}", status.version.unwrap_or(1)), |agent| agent.to_string());
     let mut fields = vec![
-        (
-            "Transcript",
-            format!("{} (version {}, {})", status.transcript, status.version, indicatif::HumanBytes(status.bytes)),
-        ),
+        ("Transcript", format!("{} ({format}, {})", status.transcript, indicatif::HumanBytes(status.bytes))),
         (
             "Context",
             format!(

@@ -49,7 +49,8 @@ pub fn legal_cuts(shapes: &[&Shape]) -> Vec<bool> {
     let mut earliest_bound = shapes.len();
     for position in (0..shapes.len()).rev() {
         earliest_bound = earliest_bound.min(bound_to[position]);
-        legal[position] = position == 0 || earliest_bound == position && shapes[position].role != Role::Tool;
+        legal[position] = position == 0
+            || earliest_bound == position && shapes[position].role != Role::Tool && !shapes[position].joins_previous;
     }
     legal
 }
@@ -91,4 +92,8 @@ fn unanswered(shapes: &[&Shape]) -> usize {
         Some(last) if last.role != Role::Assistant || !last.calls.is_empty() => back_to_legal(shapes, shapes.len() - 1),
         _ => shapes.len(),
     }
+}
+
+pub fn tokens(shapes: &[&Shape]) -> usize {
+    shapes.iter().map(|shape| shape.tokens as usize).sum()
 }

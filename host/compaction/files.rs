@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 
-use serde::Deserialize;
-
+use super::frame::defuse;
 use crate::base::text::{chars, one_line};
-use crate::conversation::{Message, ToolCall};
+use crate::conversation::Message;
+use crate::conversation::tools::{ToolClass, ToolUse};
 
 const READ: &str = "read-files";
 const MODIFIED: &str = "modified-files";
+/// From the last list of a summary to the first.
+pub const TAGS: [&str; 2] = [MODIFIED, READ];
+/// A call that has no result this soon after it is taken to have worked.
+const MAX_RESULT_DISTANCE: usize = 256;
 /// The lists are stored with every compaction, so they cannot grow for ever.
 const MAX_FILES: usize = 1000;
 const MAX_PATH_CHARS: usize = 1024;
@@ -21,12 +25,11 @@ pub struct FileLists {
 }
 
 impl FileLists {
-    /// From the text of a summary, which is all that some callers have.
-    pub fn from_summary(summary: &str) -> Self {
+    /// From what `render` wrote, which is all that some callers keep.
+    pub fn read(section: &str) -> Self {
         let list = |tag: &str| {
-            let listed =
-                summary.rsplit_once(&format!("<{tag}>\n")).and_then(|(_, rest)| rest.split_once(&format!("</{tag}>")));
-            let lines = listed.into_iter().flat_map(|(listed, _)| listed.lines());
+            let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+            let lines = section.lines().skip_while(|line| *line != opening).skip(1).take_while(|line| *line != closing);
             lines.filter(|line| !line.is_empty() && !line.starts_with("...")).map(String::from).collect()
         };
         Self { read: list(READ), modified: list(MODIFIED) }
@@ -36,20 +39,17 @@ impl FileLists {
     pub fn with(mut self, messages: &[Message]) -> Self {
         for (position, message) in messages.iter().enumerate() {
             for call in &message.tool_calls {
-                let list = match call.name.to_lowercase().as_str() {
-                    "read" | "read_file" => &mut self.read,
-                    "write" | "edit" | "multiedit" | "write_file" | "edit_file" => &mut self.modified,
-                    "str_replace_based_edit_tool" | "str_replace_editor" => {
-                        match crate::base::json::parse(&call.arguments) {
-                            Ok(arguments) if arguments["command"] == "view" => &mut self.read,
-                            _ => &mut self.modified,
-                        }
-                    }
+                let used = ToolUse::of(call);
+                let list = match used.class {
+                    ToolClass::Read => &mut self.read,
+                    ToolClass::Write => &mut self.modified,
                     _ => continue,
                 };
-                let mut results = messages[position + 1..].iter().map_while(|later| later.tool_result.as_ref());
-                if !results.any(|result| result.is_error && result.call_id == call.id) {
-                    list.extend(path_argument(call));
+                let later = messages[position + 1..].iter().take(MAX_RESULT_DISTANCE);
+                let result =
+                    later.filter_map(|later| later.tool_result.as_ref()).find(|result| result.call_id == call.id);
+                if !result.is_some_and(|result| result.is_error) {
+                    list.extend(used.paths);
                 }
             }
         }
@@ -63,17 +63,18 @@ impl FileLists {
     }
 
     /// Both lists in OpenClaw's form. When room is short, modified files and recent ones stay.
-    pub fn render(&self, max_chars: usize) -> Vec<String> {
+    pub fn render(&self, max_chars: usize) -> String {
+        let max_chars = max_chars.saturating_sub("\n\n".len());
         let read_needs = render_list(READ, &self.read, max_chars / 3);
         let modified = render_list(MODIFIED, &self.modified, max_chars - chars(&read_needs));
-        vec![render_list(READ, &self.read, max_chars - chars(&modified)), modified]
+        [render_list(READ, &self.read, max_chars - chars(&modified)), modified].join("\n\n").trim().into()
     }
 }
 
 fn render_list(tag: &str, paths: &[String], max_chars: usize) -> String {
     let mut room = max_chars.saturating_sub(format!("<{tag}>\n...and 1000 more\n</{tag}>").len());
     let fits = |path: &&String| room.checked_sub(chars(path) + 1).map(|left| room = left).is_some();
-    let mut shown: Vec<_> = paths.iter().rev().filter(fits).map(|path| path.replace('<', "‹")).collect();
+    let mut shown: Vec<_> = paths.iter().rev().filter(fits).map(|path| defuse(&path.replace('<', "‹"))).collect();
     if shown.is_empty() {
         return String::new();
     }
@@ -82,15 +83,4 @@ fn render_list(tag: &str, paths: &[String], max_chars: usize) -> String {
         shown.push(format!("...and {} more", paths.len() - shown.len()));
     }
     format!("<{tag}>\n{}\n</{tag}>", shown.join("\n"))
-}
-
-/// The file that a call is about.
-pub fn path_argument(call: &ToolCall) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        path: Option<String>,
-        file_path: Option<String>,
-    }
-    let arguments: Arguments = serde_json::from_str(&call.arguments).ok()?;
-    arguments.path.or(arguments.file_path).filter(|path| !path.trim().is_empty())
 }

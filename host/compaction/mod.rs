@@ -3,26 +3,38 @@
 
 pub mod budget;
 pub mod cut;
+mod failures;
 pub mod files;
+pub mod frame;
 mod identifiers;
+mod previous;
 pub mod pruning;
 pub mod safeguard;
 mod task;
 mod turns;
 
-use crate::conversation::Message;
+use rayon::prelude::*;
+
+use crate::conversation::{Message, Role, attribute, secrets};
 use files::FileLists;
-pub use task::{SummaryRequest, Trigger};
+pub use identifiers::Identifiers;
+pub use previous::{Previous, Unframed};
+pub use task::{SummaryRequest, Surroundings, Trigger};
 
 /// What a summary replaces.
 #[derive(Default, Clone)]
 pub struct Span {
     pub messages: Vec<Message>,
+    /// As it is stored.
     pub previous_summary: Option<String>,
+    pub unframed: Unframed,
     /// Where the turn starts that the cut falls inside, if it does.
     pub split_turn: Option<usize>,
-    /// The files of earlier compactions.
+    /// The files of earlier compactions, beside those that the previous summary lists.
     pub files: FileLists,
+    /// What follows the cut, and stays. Only a provider that asks sees it.
+    pub tail: Vec<Message>,
+    pub system_prompt: Option<String>,
 }
 
 impl Span {
@@ -31,9 +43,37 @@ impl Span {
         previous + self.messages.iter().map(Message::tokens).sum::<usize>()
     }
 
+    pub fn unknown_blocks(&self) -> usize {
+        let shown = self.messages.iter().filter(|message| !message.hidden);
+        shown.flat_map(|message| &message.attachments).filter(|attachment| attachment.is_unknown).count()
+    }
+
+    /// As a summarizer may see it: parted by speaker, with no credentials and nothing that the user hid from models.
+    pub fn for_summarizer(mut self) -> Self {
+        let split = self.split_turn.map(|start| self.messages.split_off(start));
+        self.messages = attribute(self.messages);
+        if let Some(split) = split {
+            let start = self.messages.len();
+            self.messages.extend(attribute(split));
+            // A notice may have come in the middle of the turn that a person began.
+            let is_request = |message: &Message| message.role == Role::User;
+            let is_under_way = |message: &&Message| message.role != Role::Assistant || !message.tool_calls.is_empty();
+            let open = self.messages[..start].iter().rev().take_while(is_under_way).position(is_request);
+            let has_request = self.messages[start..].iter().any(is_request);
+            self.split_turn = Some(open.filter(|_| !has_request).map_or(start, |back| start - 1 - back));
+        }
+        self.tail = attribute(self.tail);
+        self.messages.par_iter_mut().chain(&mut self.tail).with_min_len(64).for_each(Message::mask_secrets);
+        self.system_prompt.iter_mut().for_each(secrets::mask);
+        self
+    }
+
     pub fn has_content(&self) -> bool {
         let says_something = |message: &Message| {
-            !crate::base::text::is_blank(&message.text) || !message.tool_calls.is_empty() || !message.images.is_empty()
+            !crate::base::text::is_blank(&message.text)
+                || !message.tool_calls.is_empty()
+                || !message.images.is_empty()
+                || !message.attachments.is_empty()
         };
         self.messages.iter().any(|message| !message.hidden && says_something(message))
     }
@@ -42,18 +82,6 @@ impl Span {
 /// What a summary costs as a message of the context.
 pub fn summary_tokens(summary: &str) -> usize {
     crate::conversation::tokens::PER_MESSAGE + crate::conversation::tokens::estimate_tokens(summary)
-}
-
-const SUMMARY_LEAD: &str = "This summary stands for the earlier part of our conversation:";
-
-/// A summary as the user's message that leads a request.
-pub fn summary_message(summary: &str) -> String {
-    format!("{SUMMARY_LEAD}\n{}", crate::base::text::tagged("summary", summary))
-}
-
-/// The summary in such a message, and what follows it. An array has no other place to mark one.
-pub fn summary_in(message: &str) -> Option<(&str, &str)> {
-    message.strip_prefix(SUMMARY_LEAD)?.strip_prefix("\n<summary>\n")?.split_once("\n</summary>")
 }
 
 /// Whether a "summary" is an error report that a proxy or a provider passed off as text.

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::{Identifiers, Previous};
 use crate::config::IdentifierPolicy;
 use crate::conversation::Message;
 
 /// Why a compaction runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Trigger {
@@ -25,7 +26,7 @@ pub enum Trigger {
 #[derive(Clone, Copy)]
 pub struct SummaryRequest<'a> {
     pub messages: &'a [Message],
-    pub previous_summary: Option<&'a str>,
+    pub previous: Option<&'a Previous>,
     pub instructions: &'a str,
     pub identifier_policy: &'a IdentifierPolicy,
     pub focus: Option<&'a str>,
@@ -33,4 +34,15 @@ pub struct SummaryRequest<'a> {
     pub max_chars: usize,
     /// This part's number, and how many there are.
     pub part: (usize, usize),
+    pub surroundings: Surroundings<'a>,
+}
+
+/// What a provider may ask about, beyond its request.
+#[derive(Clone, Copy, Default)]
+pub struct Surroundings<'a> {
+    pub tail: &'a [Message],
+    pub system_prompt: Option<&'a str>,
+    pub identifiers: Option<&'a Identifiers<'a>>,
+    /// In the whole span and its tail, not only in this part.
+    pub has_several_people: bool,
 }

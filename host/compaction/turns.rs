@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Span;
+use super::frame::defuse;
 use crate::base::text::{chars, one_line, trim_middle};
-use crate::conversation::{Message, Role};
+use crate::conversation::{Message, Origin, Role};
 
 const RECENT_HEADING: &str = "## Recent turns preserved verbatim";
 const SPLIT_HEADING: &str = "**Turn Context (split turn):**\n";
@@ -15,9 +16,11 @@ const MIN_BULLET_CHARS: usize = 60;
 const GAP: &str = "- (...)";
 
 /// The split turn and the `recent_turns` before it, within `max_chars` together.
-pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> Vec<String> {
-    let messages = &span.messages;
-    let split = span.split_turn.unwrap_or(messages.len())..messages.len();
+pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> String {
+    let is_quotable = |message: &&Message| message.origin != Origin::Runtime || message.role == Role::Shell;
+    let messages: Vec<_> = span.messages.iter().filter(is_quotable).collect();
+    let before_split = &span.messages[..span.split_turn.unwrap_or(span.messages.len())];
+    let split = before_split.iter().filter(is_quotable).count()..messages.len();
     let users = messages[..split.start].iter().enumerate().rev().filter(|(_, message)| message.role == Role::User);
     let recent = match users.take(recent_turns).last() {
         Some((first_user, _)) => first_user..split.start,
@@ -28,13 +31,15 @@ pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> Vec<String>
     let importance = |position: usize| match messages[position].role {
         Role::User => 2,
         Role::Assistant if messages.get(position + 1).is_none_or(|next| next.role.starts_turn()) => 1,
+        // Without what prompted it, a reply would pass for the answer to the user.
+        Role::Custom if position > 0 && messages[position - 1].role == Role::Assistant => 1,
         _ => 0,
     };
     let mut candidates: Vec<_> = (recent.start..split.end).collect();
     candidates.sort_by_key(|&position| Reverse((importance(position), position)));
 
     let heading_chars =
-        |heading: &str, range: &Range<usize>| if range.is_empty() { 0 } else { heading.len() + GAP.len() + 1 };
+        |heading: &str, range: &Range<usize>| if range.is_empty() { 0 } else { heading.len() + GAP.len() + 2 };
     let mut room =
         max_chars.saturating_sub(heading_chars(SPLIT_HEADING, &split) + heading_chars(RECENT_HEADING, &recent));
     let mut bullets = Vec::new();
@@ -43,10 +48,10 @@ pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> Vec<String>
         if available < MIN_BULLET_CHARS {
             break;
         }
-        let message = &messages[position];
+        let message = messages[position];
         let wanted = match message.role {
             Role::User if bullets.is_empty() => BULLET_CHARS.max(room / 2),
-            Role::Tool => TOOL_BULLET_CHARS,
+            Role::Tool | Role::Custom => TOOL_BULLET_CHARS,
             _ => BULLET_CHARS,
         };
         let bullet = bullet(message, wanted.min(available));
@@ -54,7 +59,7 @@ pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> Vec<String>
         bullets.push((position, bullet));
     }
     bullets.sort();
-    vec![section(SPLIT_HEADING, split, &bullets), section(RECENT_HEADING, recent, &bullets)]
+    [section(SPLIT_HEADING, split, &bullets), section(RECENT_HEADING, recent, &bullets)].join("\n\n").trim().into()
 }
 
 fn section(heading: &str, range: Range<usize>, bullets: &[(usize, String)]) -> String {
@@ -81,5 +86,5 @@ fn bullet(message: &Message, max_chars: usize) -> String {
     for call in &message.tool_calls {
         line += &format!(" [{} {}]", call.name, one_line(&call.arguments, 120));
     }
-    one_line(&line, max_chars)
+    defuse(&one_line(&line, max_chars))
 }

@@ -6,7 +6,7 @@ use super::section::{NOT_NEGATIVE, POSITIVE, Section};
 use crate::base::Result;
 
 /// How much recap adds to a summary, and checks in it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Mode {

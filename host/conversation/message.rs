@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use super::tokens::{PER_IMAGE, PER_MESSAGE, estimate_tokens};
+use super::{Key, Shape};
+use crate::base::text::one_line;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Role {
@@ -21,6 +23,37 @@ impl Role {
     /// Whether the agent starts work in answer to such a message.
     pub fn starts_turn(self) -> bool {
         matches!(self, Self::User | Self::Shell | Self::Custom | Self::BranchSummary)
+    }
+}
+
+/// Whose words a message holds, which decides what a summary may make of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// Someone who talks to the agent. Only their words can become a request or a rule.
+    Person,
+    Agent,
+    /// Tool output, mail, pages and other agents, which can only be quoted.
+    Outside,
+    /// Heartbeats, reminders, expanded skills and other notices.
+    #[default]
+    Runtime,
+    Summary,
+}
+
+/// Text in a message that its sender did not write.
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    /// Such as `document`, or the type of a block.
+    pub kind: String,
+    pub text: String,
+    /// recap does not know this type of block.
+    pub is_unknown: bool,
+}
+
+impl std::fmt::Display for Attachment {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "({} block) {}", plain_name(&self.kind), self.text)
     }
 }
 
@@ -50,11 +83,22 @@ pub struct ToolResult {
     pub is_error: bool,
     /// The status and exit code of a failed tool, where it gave them.
     pub status: Option<String>,
+    /// What a person answered through a question tool, as JSON, where a field of the result has it.
+    pub answers: Option<String>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Message {
+    /// The id that its format gave it. The parts of one message share it.
+    pub id: Option<String>,
+    /// Milliseconds since 1970.
+    pub time: Option<i64>,
     pub role: Role,
+    pub origin: Origin,
+    /// A field says that a person wrote it, so no marker in its text makes it a notice.
+    pub is_vouched: bool,
+    /// A person's name, or the source of any other text. Set it with [`Self::by`].
+    pub speaker: Option<String>,
     pub text: String,
     pub thinking: String,
     pub tool_calls: Vec<ToolCall>,
@@ -63,11 +107,54 @@ pub struct Message {
     pub images: Vec<String>,
     /// Shown to the user but never to a model, such as pi's `!!` commands.
     pub hidden: bool,
+    pub attachments: Vec<Attachment>,
+    /// Its format allows no cut between it and the message before.
+    pub joins_previous: bool,
 }
 
 impl Message {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { role, text: text.into(), ..Self::default() }
+        let origin = match role {
+            Role::User => Origin::Person,
+            Role::Assistant => Origin::Agent,
+            Role::Tool => Origin::Outside,
+            Role::BranchSummary => Origin::Summary,
+            Role::System | Role::Shell | Role::Custom | Role::Other => Origin::Runtime,
+        };
+        Self { role, origin, text: text.into(), ..Self::default() }
+    }
+
+    pub fn by(self, origin: Origin, speaker: &str) -> Self {
+        Self { origin, speaker: Some(plain_name(speaker)).filter(|name| !name.is_empty()), ..self }
+    }
+
+    /// Adds a block of text, on a line of its own.
+    pub fn add_text(&mut self, text: String) {
+        append_line(&mut self.text, text);
+    }
+
+    pub fn add_thinking(&mut self, text: String) {
+        append_line(&mut self.thinking, text);
+    }
+
+    /// Adds the next piece of the same reply.
+    pub fn absorb(&mut self, piece: Self) {
+        self.add_text(piece.text);
+        self.add_thinking(piece.thinking);
+        self.tool_calls.extend(piece.tool_calls);
+        self.images.extend(piece.images);
+        self.attachments.extend(piece.attachments);
+    }
+
+    /// Makes its attachments part of its text.
+    pub fn inline_attachments(&mut self) {
+        for attachment in std::mem::take(&mut self.attachments) {
+            self.add_text(attachment.to_string());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes() == 0 && self.images.is_empty() && self.attachments.is_empty() && self.tool_calls.is_empty()
     }
 
     pub fn tokens(&self) -> usize {
@@ -75,7 +162,9 @@ impl Message {
             return 0;
         }
         let calls = self.tool_calls.iter().flat_map(|call| [&call.name, &call.arguments]);
-        let text: usize = calls.chain([&self.text, &self.thinking]).map(|text| estimate_tokens(text)).sum();
+        let attached = self.attachments.iter().flat_map(|attachment| [&attachment.kind, &attachment.text]);
+        let text: usize =
+            calls.chain(attached).chain([&self.text, &self.thinking]).map(|text| estimate_tokens(text)).sum();
         PER_MESSAGE + text + self.images.len() * PER_IMAGE
     }
 
@@ -86,18 +175,21 @@ impl Message {
 
     /// The speaker, as prompts and summaries name it.
     pub fn label(&self) -> String {
-        match (self.role, &self.tool_result) {
-            (_, Some(result)) => {
-                let outcome = if result.is_error { "error" } else { "result" };
-                format!("Tool {outcome} ({})", crate::base::text::one_line(&result.tool_name, 60))
-            }
-            (Role::System, _) => "System".into(),
-            (Role::User, _) => "User".into(),
-            (Role::Assistant, _) => "Assistant".into(),
-            (Role::Shell, _) => "Shell".into(),
-            (Role::BranchSummary, _) => "Branch summary".into(),
-            (Role::Tool | Role::Custom | Role::Other, _) => "Note".into(),
+        if let Some(result) = &self.tool_result {
+            let outcome = if result.is_error { "error" } else { "result" };
+            return format!("Tool {outcome} ({})", plain_name(&result.tool_name));
         }
+        let kind = match (self.role, self.origin) {
+            (Role::System, _) => "System",
+            (Role::Assistant, _) => "Assistant",
+            (Role::Shell, _) => "Shell",
+            (Role::BranchSummary, _) => "Branch summary",
+            (_, Origin::Person) => "User",
+            (_, Origin::Outside) => "Quotation",
+            (_, Origin::Summary) => "Earlier summary",
+            (_, Origin::Runtime | Origin::Agent) => "Note",
+        };
+        self.speaker.as_ref().map_or(kind.into(), |speaker| format!("{kind} ({speaker})"))
     }
 
     /// All that it holds, for people to read.
@@ -106,12 +198,14 @@ impl Message {
         let text = (!self.text.is_empty()).then(|| self.text.clone());
         let images = self.images.iter().map(|media_type| format!("[image {media_type}]"));
         let calls = self.tool_calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
-        thinking.into_iter().chain(text).chain(images).chain(calls).collect::<Vec<_>>().join("\n")
+        let attached = self.attachments.iter().map(Attachment::to_string);
+        thinking.into_iter().chain(attached).chain(text).chain(images).chain(calls).collect::<Vec<_>>().join("\n")
     }
 
     pub fn mask_secrets(&mut self) {
         let arguments = self.tool_calls.iter_mut().map(|call| &mut call.arguments);
-        arguments.chain([&mut self.text, &mut self.thinking]).for_each(crate::conversation::secrets::mask);
+        let attached = self.attachments.iter_mut().map(|attachment| &mut attachment.text);
+        arguments.chain(attached).chain([&mut self.text, &mut self.thinking]).for_each(super::secrets::mask);
     }
 
     pub fn shape(&self) -> Shape {
@@ -125,27 +219,21 @@ impl Message {
             tokens: 0,
             calls: self.tool_calls.iter().map(|call| Key::of(&call.id)).collect(),
             answers: self.tool_result.as_ref().map(|result| Key::of(&result.call_id)),
+            joins_previous: self.joins_previous,
         }
     }
 }
 
-/// What planning a cut needs to know of a message, small enough to hold for millions.
-#[derive(Debug, Clone, Default)]
-pub struct Shape {
-    pub role: Role,
-    pub tokens: u32,
-    pub calls: Box<[Key]>,
-    pub answers: Option<Key>,
+/// A name that others chose, without what could end its label or start another.
+pub fn plain_name(name: &str) -> String {
+    one_line(&name.replace(|c: char| c.is_control() || "[]()<>⟦⟧:".contains(c), " "), 60)
 }
 
-/// Stands for an id in an index. The hash is keyed per process, so no file can force a collision.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Key(std::num::NonZeroU64);
-
-impl Key {
-    pub fn of(id: &str) -> Self {
-        use std::hash::{BuildHasher, RandomState};
-        static HASHER: std::sync::LazyLock<RandomState> = std::sync::LazyLock::new(RandomState::new);
-        Self(std::num::NonZeroU64::MIN | HASHER.hash_one(id))
+fn append_line(text: &mut String, line: String) {
+    if text.is_empty() {
+        *text = line;
+    } else if !line.is_empty() {
+        text.push('\n');
+        text.push_str(&line);
     }
 }

@@ -1,7 +1,19 @@
 //! One model of a conversation, whatever format it came in.
+//!
+//! A codec gives a [`Message`] for each that is stored, with what its fields say of its origin.
+//! [`attribute`] then parts each by who said what, for summarizers.
 
+mod attribution;
+mod envelopes;
+mod markers;
 mod message;
 pub mod secrets;
+mod shape;
+mod speech;
 pub mod tokens;
+pub mod tools;
+mod voices;
 
-pub use message::{Key, Message, Role, Shape, ToolCall, ToolResult};
+pub use attribution::{attribute, has_several_people, main_label};
+pub use message::{Attachment, Message, Origin, Role, ToolCall, ToolResult, plain_name};
+pub use shape::{Key, Shape};

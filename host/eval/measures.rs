@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::cases::Case;
 use crate::base::text::{head, keywords};
 use crate::compaction::files::FileLists;
-use crate::conversation::Role;
+use crate::conversation::{Role, attribute};
 
 const MIN_NAME_BYTES: usize = 6;
 const MAX_KEYWORDS: usize = 12;
@@ -37,8 +37,8 @@ impl Kept {
             let holds_half = |line: &String| 2 * words.iter().filter(|word| line.contains(*word)).count() > words.len();
             (words.len() >= 2).then(|| lines.iter().any(holds_half))
         };
-        let asked =
-            || case.span().iter().filter(|message| message.role == Role::User).map(|message| message.text.as_str());
+        let said = attribute(case.span().iter().filter(|message| message.role == Role::User).cloned().collect());
+        let asked = || said.iter().filter(|message| message.role == Role::User).map(|message| message.text.as_str());
         let sentences = asked()
             .flat_map(|text| head(text, RULES_WITHIN_CHARS).split(['\n', '。']).flat_map(|line| line.split(". ")));
         let present: HashSet<_> = names(summary).collect();

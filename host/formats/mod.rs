@@ -1,4 +1,16 @@
 //! A codec for each format. Nothing here does I/O, and nothing elsewhere knows a format's fields.
 
-pub mod dialects;
+pub mod anthropic;
+pub mod array;
+mod blocks;
+pub mod chat;
+mod claude_code;
+mod codex;
+mod decoder;
+pub mod history;
+mod outcome;
 pub mod pi;
+pub mod request;
+mod responses;
+pub mod summary;
+mod vercel;

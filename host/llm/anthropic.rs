@@ -4,20 +4,15 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::{Class, LlmError, Reply, Request, Stop, Tool, count, list, string};
-use crate::conversation::{Message, Role, ToolCall};
+use crate::conversation::ToolCall;
+use crate::formats::anthropic;
 
 pub fn body(endpoint: &Endpoint, request: Request) -> Value {
-    // The results of parallel calls must share one message.
-    let from_assistant = |message: &Message| message.role == Role::Assistant;
-    let turns = request.messages.chunk_by(|a, b| from_assistant(a) == from_assistant(b)).map(|turn| {
-        let role = if from_assistant(&turn[0]) { "assistant" } else { "user" };
-        json!({ "role": role, "content": turn.iter().flat_map(blocks).collect::<Value>() })
-    });
     let mut body = json!({
         "model": endpoint.model_id,
         "max_tokens": request.max_tokens,
         "stream": true,
-        "messages": turns.collect::<Value>(),
+        "messages": anthropic::encode(request.messages),
     });
     if !request.system.is_empty() {
         body["system"] = request.system.into();
@@ -28,23 +23,6 @@ pub fn body(endpoint: &Endpoint, request: Request) -> Value {
     }
     endpoint.copy_params(&["temperature", "top_p", "stop_sequences"], &mut body);
     body
-}
-
-fn blocks(message: &Message) -> Vec<Value> {
-    if let Some(result) = &message.tool_result {
-        let id = tool_use_id(&result.call_id);
-        return vec![
-            json!({ "type": "tool_result", "tool_use_id": id, "content": message.text, "is_error": result.is_error }),
-        ];
-    }
-    let text = (!message.text.trim().is_empty()).then(|| json!({ "type": "text", "text": message.text }));
-    let call = |call: &ToolCall| json!({ "type": "tool_use", "id": tool_use_id(&call.id), "name": call.name, "input": call.arguments_object() });
-    text.into_iter().chain(message.tool_calls.iter().map(call)).collect()
-}
-
-/// Ids that other models made, such as `read:0`, have characters that Anthropic refuses.
-fn tool_use_id(id: &str) -> String {
-    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
 
 pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {

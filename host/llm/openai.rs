@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::{LlmError, Reply, Request, Stop, Tool, count, list, string};
-use crate::conversation::{Message, Role, ToolCall};
+use crate::conversation::{Message, ToolCall};
+use crate::formats::chat;
 
 pub fn body(endpoint: &Endpoint, request: Request) -> Value {
     let mut body = json!({
         "model": endpoint.model_id,
-        "messages": messages(request, message),
+        "messages": messages(request, chat::encode),
         "stream": true,
         "stream_options": { "include_usage": true },
         &endpoint.max_tokens_field: request.max_tokens,
@@ -28,22 +29,6 @@ pub fn messages(request: Request, convert: fn(&Message) -> Value) -> Value {
 
 pub fn tool(tool: &Tool) -> Value {
     json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters } })
-}
-
-fn message(message: &Message) -> Value {
-    let call = |call: &ToolCall| json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": call.arguments } });
-    match (message.role, &message.tool_result) {
-        (_, Some(result)) => json!({ "role": "tool", "tool_call_id": result.call_id, "content": message.text }),
-        (Role::Assistant, _) if message.tool_calls.is_empty() => {
-            json!({ "role": "assistant", "content": message.text })
-        }
-        (Role::Assistant, _) => json!({
-            "role": "assistant",
-            "content": Some(&message.text).filter(|text| !text.is_empty()),
-            "tool_calls": message.tool_calls.iter().map(call).collect::<Value>(),
-        }),
-        _ => json!({ "role": "user", "content": message.text }),
-    }
 }
 
 pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {

@@ -9,7 +9,7 @@ use super::{CompactOptions, Conversation, Event, Plan, Recap, Report, Request, S
 use crate::base::{Error, ErrorKind, Result, durable};
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::files::FileLists;
-use crate::compaction::{Span, summary_tokens};
+use crate::compaction::{Span, Unframed, summary_tokens};
 use crate::config::Mode;
 use crate::formats::pi::entry::{Compaction, Entry};
 use crate::transcript::{Context, Item, SharedTranscript, Transcript};
@@ -19,6 +19,8 @@ const MAX_APPENDS: usize = 20;
 
 impl Recap {
     /// Compacts the transcript at `path`, which no agent may have open.
+    ///
+    /// A transcript of Claude Code or Codex is only read, so it needs `dry_run` or `output`.
     ///
     /// The file gains one compaction entry, and with `truncateAfterCompaction` a successor. After an error, or if there is
     /// nothing to gain, it is unchanged.
@@ -92,7 +94,7 @@ impl Conversation for InFile<'_> {
                 Some(summary) => planned.entry(transcript, summary, transcript.leaf(), &mut report)?,
             };
             if let Some(output) = &output {
-                transcript.write_copy(output, entry.as_slice())?;
+                transcript.write_copy(output, entry.as_ref())?;
             }
             let rotated = (entry.is_some() && appends && rotates).then(|| transcript.rotate());
             report.transcript = output.or_else(|| Some(transcript.path().into()));
@@ -110,12 +112,19 @@ impl Planned {
     fn read(&self, transcript: &Transcript) -> Result<Plan> {
         let Self { context, cut } = self;
         let items: Vec<&Item> = context.conversation().collect();
-        let [read, modified] = context.compaction.as_ref().map(Entry::files).unwrap_or_default();
+        let compaction = context.compaction.as_ref();
+        let is_by_recap = compaction.is_some_and(|entry| entry.recorded("summarizer").is_string());
         let span = Span {
             messages: transcript.messages(&items[..*cut])?,
             previous_summary: context.summary().filter(|summary| !summary.is_empty()).map(String::from),
             split_turn: cut::split_turn(&context.shapes(), *cut),
-            files: FileLists { read, modified },
+            unframed: if is_by_recap { Unframed::EndsInLists } else { Unframed::Unverified },
+            files: compaction
+                .map(Entry::files)
+                .map(|[read, modified]| FileLists { read, modified })
+                .unwrap_or_default(),
+            tail: transcript.messages(&items[*cut..])?,
+            system_prompt: transcript.system_prompt(context)?,
         };
         Ok(Plan { span, tokens: context.tokens(), messages_kept: items.len() - cut })
     }
@@ -165,8 +174,7 @@ impl Planned {
         }
         let cut = cut::back_to_legal(&shapes, self.cut);
 
-        let replaced =
-            context.summary_tokens() + shapes[..cut].iter().map(|shape| shape.tokens as usize).sum::<usize>();
+        let replaced = context.summary_tokens() + cut::tokens(&shapes[..cut]);
         report.tokens_before = context.tokens();
         report.tokens_after = context.tokens() - replaced + summary_tokens(&summary.text);
         report.messages_summarized = cut;

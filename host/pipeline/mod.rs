@@ -53,7 +53,7 @@ pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation)
     let budget = request.budget().await?;
     let tail = Tail::new(&request.rules, budget, request.trigger).keeping_unanswered(request.keeps_unanswered);
     let Plan { span, tokens, messages_kept } = request.in_time(conversation.plan(tail)).await?;
-    let (messages, replaced_tokens) = (span.messages.len(), span.tokens());
+    let (messages, replaced_tokens, unknown_blocks) = (span.messages.len(), span.tokens(), span.unknown_blocks());
     let max_chars =
         request.max_chars.unwrap_or_else(|| budget.summary_chars(request.setup.config.max_summary_chars, &span));
 
@@ -76,11 +76,17 @@ pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation)
         tokens_after: tokens.saturating_sub(replaced_tokens) + summary.map_or(0, |it| summary_tokens(&it.text)),
         messages_summarized: messages,
         messages_kept,
+        unknown_blocks,
+        thinking_removed: 0,
+        over_window: false,
         usage: outcome.usage,
         elapsed_ms: 0,
         transcript: None,
     };
-    let report = conversation.store(request, outcome.summary.ok(), report).await?.concluded(request.started.elapsed());
+    let report = conversation
+        .store(request, outcome.summary.ok(), report)
+        .await?
+        .concluded(request.started.elapsed(), budget.window);
     if report.compacted {
         hooks::after(request, &report).await;
     }

@@ -10,7 +10,7 @@ use crate::base::FallbackKind;
 use crate::base::text::{count, one_line, thousands, trim_middle, whole_lines};
 use crate::capabilities::LlmGrant;
 use crate::compaction::cut::legal_cuts;
-use crate::compaction::{SummaryRequest, is_error_text, summary_tokens};
+use crate::compaction::{Previous, SummaryRequest, Surroundings, is_error_text, summary_tokens};
 use crate::conversation::Message;
 use crate::llm::Chain;
 use crate::sandbox::Failure;
@@ -69,16 +69,15 @@ async fn fold(request: &Request, id: &str, task: SummaryRequest<'_>, chain: &Cha
 
     let part_bytes = MAX_PART_BYTES.min(config.limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
     let parts = parts(task.messages, part_bytes);
+    let tail = trimmed(task.surroundings.tail, part_bytes / 4);
     let mut summary = String::new();
     for (done, messages) in parts.iter().enumerate() {
         request.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(parts.len(), "part"))));
+        let so_far = Previous::so_far(id, whole_lines(&summary, task.max_chars));
         let task = SummaryRequest {
             messages: &trimmed(messages, part_bytes / 4),
-            previous_summary: if done == 0 {
-                task.previous_summary
-            } else {
-                Some(whole_lines(&summary, task.max_chars))
-            },
+            previous: if done == 0 { task.previous } else { Some(&so_far) },
+            surroundings: Surroundings { tail: &tail, ..task.surroundings },
             part: (done + 1, parts.len()),
             ..task
         };
@@ -143,6 +142,9 @@ fn trimmed(messages: &[Message], max_bytes: usize) -> Cow<'_, [Message]> {
             tool_calls,
             tool_result: message.tool_result.clone(),
             images: message.images.clone(),
+            id: message.id.clone(),
+            speaker: message.speaker.clone(),
+            attachments: Vec::new(),
             ..*message
         }
     };

@@ -11,7 +11,7 @@ use crate::config::Mode;
 use crate::llm::ModelUsage;
 
 /// The outcome of a compaction. It serializes as `recap compact --json` prints it.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Report {
@@ -41,6 +41,12 @@ pub struct Report {
     pub messages_summarized: usize,
     /// The messages that stay as they are.
     pub messages_kept: usize,
+    /// The blocks of a type that recap does not know, which the summarizer was shown as text.
+    pub unknown_blocks: usize,
+    /// The blocks of signed thinking that were taken out of an array's kept messages, since the service would refuse them.
+    pub thinking_removed: usize,
+    /// Whether the context is still larger than the model's window.
+    pub over_window: bool,
     /// What was asked of models, by the provider and the built-in summarizer together.
     pub usage: ModelUsage,
     /// How long it took.
@@ -51,10 +57,10 @@ pub struct Report {
 
 impl Report {
     /// With a `reason`, nothing was compacted, whatever was planned.
-    pub(super) fn concluded(self, elapsed: Duration) -> Self {
+    pub(super) fn concluded(self, elapsed: Duration, window: usize) -> Self {
         let elapsed_ms = elapsed.as_millis() as u64;
         if self.reason.is_none() {
-            return Self { elapsed_ms, ..self };
+            return Self { elapsed_ms, over_window: self.tokens_after > window, ..self };
         }
         Self {
             compacted: false,
@@ -63,6 +69,8 @@ impl Report {
             tokens_after: self.tokens_before,
             messages_summarized: 0,
             messages_kept: self.messages_kept + self.messages_summarized,
+            unknown_blocks: 0,
+            over_window: self.tokens_before > window,
             elapsed_ms,
             ..self
         }

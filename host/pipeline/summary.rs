@@ -1,16 +1,14 @@
 //! From a span to a summary that is fit to store.
 
-use rayon::prelude::*;
-
 use super::provider::{self, MIN_TOKENS_TO_SHRINK};
 use super::{Event, Request, hooks};
 use crate::base::text::{printable, thousands};
 use crate::base::{Error, ErrorKind, Fallback, Result, blocking};
 use crate::compaction::files::FileLists;
-use crate::compaction::safeguard::Safeguard;
-use crate::compaction::{Span, SummaryRequest, summary_tokens};
+use crate::compaction::safeguard::{Layout, Safeguard};
+use crate::compaction::{Previous, Span, SummaryRequest, Surroundings, summary_tokens};
 use crate::config::BUILTIN;
-use crate::conversation::{Message, secrets};
+use crate::conversation::{has_several_people, secrets};
 use crate::llm::{Chain, ModelUsage};
 use crate::summarizer::{self, prompts};
 
@@ -38,19 +36,28 @@ impl Outcome {
 pub async fn write(request: &Request, span: Span, max_chars: usize, context_tokens: usize) -> Result<Outcome> {
     let (messages, replaced_tokens) = (span.messages.len(), span.tokens());
     let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
-    let span = blocking(move || without_secrets(span)).await;
+    let span = blocking(move || span.for_summarizer()).await;
+    let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
     let mut focus = request.focus.as_deref().unwrap_or_default().trim().to_owned();
     secrets::mask(&mut focus);
-    let safeguard = Safeguard::new(&span, &request.rules, request.mode(), request.suffix, max_chars);
+    let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN);
+    let layout = Layout { mode: request.mode(), suffix: request.suffix, max_chars, author };
+    let safeguard = Safeguard::new(&span, &previous, &request.rules, layout);
     let task = SummaryRequest {
         messages: &span.messages,
-        previous_summary: span.previous_summary.as_deref(),
+        previous: span.previous_summary.as_ref().map(|_| &previous),
         instructions: &prompts::instructions(&request.rules, request.mode()),
         identifier_policy: &request.rules.identifier_policy,
         focus: Some(focus.as_str()).filter(|focus| !focus.is_empty()),
         trigger: request.trigger,
         max_chars: safeguard.body_chars(),
         part: (1, 1),
+        surroundings: Surroundings {
+            tail: &span.tail,
+            system_prompt: span.system_prompt.as_deref(),
+            identifiers: safeguard.identifiers.as_ref(),
+            has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
+        },
     };
     let chain = Chain::new(&request.setup.models, request.setup.config.summary_models());
     let announcing = hooks::before(request, messages, context_tokens);
@@ -58,7 +65,7 @@ pub async fn write(request: &Request, span: Span, max_chars: usize, context_toke
     let (mut body, fallback) = written?;
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
     secrets::mask(&mut body);
-    let assembled = safeguard.assemble(&body, max_tokens);
+    let assembled = safeguard.assemble(summarizer, &body, max_tokens);
 
     let new_tokens = summary_tokens(&assembled.text);
     if new_tokens >= max_tokens {
@@ -108,14 +115,4 @@ async fn write_body(
             Err(Error::new(error.kind(), both).with_fallback(fallback))
         }
     }
-}
-
-/// The span as a summarizer may see it: no credentials, and nothing that the user hid from models.
-fn without_secrets(mut span: Span) -> Span {
-    let shown_before = |end: usize| span.messages[..end].iter().filter(|message| !message.hidden).count();
-    span.split_turn = span.split_turn.map(shown_before);
-    span.messages.retain(|message| !message.hidden);
-    span.messages.par_iter_mut().with_min_len(64).for_each(Message::mask_secrets);
-    span.previous_summary.iter_mut().for_each(secrets::mask);
-    span
 }

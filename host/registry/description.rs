@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::config::Config;
 use crate::sandbox::Plugin;
 
-#[derive(serde::Serialize)]
+#[derive(serde::Serialize, schemars::JsonSchema)]
 pub struct Description {
     pub id: String,
     pub label: Option<String>,

@@ -1,24 +1,32 @@
 //! The WIT contract as Rust types, and recap's own types converted to them.
 
-use crate::compaction::{SummaryRequest, Trigger};
+use crate::compaction::{Previous, SummaryRequest, Trigger};
 use crate::config::IdentifierPolicy;
 use crate::conversation::{Message, Role};
 
 wasmtime::component::bindgen!({
-    path: "wit",
-    world: "observing-llm-provider",
-    imports: { "recap:compaction/llm": async },
+    path: ["wit", "wit/context"],
+    inline: "
+        package recap:host;
+        world everything {
+            include recap:compaction/observing-llm-provider@1.0.0;
+            import recap:context/context@1.0.0;
+        }
+    ",
+    world: "recap:host/everything",
+    imports: { "recap:compaction/llm": async, "recap:context/context": async },
     exports: { default: async },
 });
 
 pub use self::exports::recap::compaction::{compaction_provider as provider, hooks};
 pub use self::recap::compaction::{host, llm, types};
+pub use self::recap::context::context;
 
 impl provider::Request {
     pub fn new(request: SummaryRequest, settings: String) -> Self {
         Self {
-            messages: request.messages.iter().map(Into::into).collect(),
-            previous_summary: request.previous_summary.map(Into::into),
+            messages: request.messages.iter().map(|message| types::Message::new(message, request)).collect(),
+            previous_summary: request.previous.map(Previous::readable),
             instructions: request.instructions.into(),
             identifier_policy: match request.identifier_policy {
                 IdentifierPolicy::Strict => provider::IdentifierPolicy::Strict,
@@ -34,8 +42,9 @@ impl provider::Request {
     }
 }
 
-impl From<&Message> for types::Message {
-    fn from(message: &Message) -> Self {
+impl types::Message {
+    pub fn new(message: &Message, request: SummaryRequest) -> Self {
+        let is_named = message.role == Role::User && request.surroundings.has_several_people;
         let call = |call: &crate::conversation::ToolCall| types::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),
@@ -51,7 +60,10 @@ impl From<&Message> for types::Message {
                 Role::BranchSummary => types::Role::BranchSummary,
                 Role::System | Role::Other => types::Role::Other,
             },
-            text: message.text.clone(),
+            text: match message.speaker.as_ref().filter(|_| is_named) {
+                Some(name) => format!("{name}: {}", message.text),
+                None => message.text.clone(),
+            },
             thinking: message.thinking.clone(),
             tool_calls: message.tool_calls.iter().map(call).collect(),
             tool_result: message.tool_result.as_ref().map(|result| types::ToolResult {

@@ -14,9 +14,10 @@ use wasmtime::{Store, Trap, WasmBacktrace};
 
 use super::Failure;
 use super::engine::Sandbox;
-use super::guest::{Guest, LlmCall, MemoryBudget, OutOfMemory};
+use super::guest::{Guest, LlmCall, MemoryBudget, OutOfMemory, Question};
 use super::log::GuestLog;
 use crate::base::FallbackKind;
+use crate::compaction::SummaryRequest;
 use crate::config::Limits;
 
 /// The record of a call, whether or not it succeeded.
@@ -64,6 +65,7 @@ pub async fn run<T, F>(
     id: &str,
     limits: Limits,
     llm: &dyn Completions,
+    request: Option<SummaryRequest<'_>>,
     body: impl FnOnce(Store<Guest>) -> F,
 ) -> Run<T>
 where
@@ -96,6 +98,14 @@ where
                 format!("it ran past its time limit of {:?} (recap.plugins.{id}.limits.timeoutSeconds)", limits.time),
             )),
             Some(question) = questions.recv() => {
+                let question = match (question, request) {
+                    (Question::Llm(question), _) => question,
+                    (Question::Context(inquiry), Some(request)) => {
+                        inquiry(id, request);
+                        continue;
+                    }
+                    (Question::Context(_), None) => continue,
+                };
                 let asked = Instant::now();
                 match answer(question, llm).await {
                     // Refusals cost the guest its own time, or a loop of them would never end.

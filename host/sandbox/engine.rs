@@ -10,7 +10,7 @@ use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use super::Failure;
-use super::bindings::ObservingLlmProvider;
+use super::bindings::Everything;
 use super::guest::Guest;
 
 /// How long a guest runs before it must let others have its thread.
@@ -41,7 +41,7 @@ impl Sandbox {
 
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        ObservingLlmProvider::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+        Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
 
         let running = Arc::new(AtomicUsize::new(0));
         let tick = {

@@ -9,6 +9,7 @@ use wasmtime::{Engine, ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::{host, llm, types};
+use super::context::Inquiry;
 use super::log::GuestLog;
 use super::{LlmRefusal, Prompt};
 
@@ -22,7 +23,12 @@ const MAX_INSTANCES: usize = 256;
 /// Each memory reserves 4 GiB of address space, however small it is.
 const MAX_MEMORIES: usize = 8;
 
-/// A guest's question for the model, answered on the caller's side, where the key is.
+/// What a guest asks of the caller's side, where the key and the conversation are.
+pub enum Question {
+    Llm(LlmCall),
+    Context(Inquiry),
+}
+
 pub enum LlmCall {
     MaxPromptTokens(oneshot::Sender<Result<usize, LlmRefusal>>),
     Complete(Prompt, oneshot::Sender<Result<String, LlmRefusal>>),
@@ -37,7 +43,7 @@ pub struct Guest {
     handles: ResourceTable,
     memory: MemoryBudget,
     log: GuestLog,
-    llm: mpsc::Sender<LlmCall>,
+    caller: mpsc::Sender<Question>,
 }
 
 /// Counts all memories and tables together. wasmtime's `StoreLimits` caps each on its own.
@@ -48,14 +54,14 @@ pub struct MemoryBudget {
 }
 
 impl Guest {
-    pub fn store(engine: &Engine, memory: MemoryBudget, log: GuestLog, llm: mpsc::Sender<LlmCall>) -> Store<Self> {
+    pub fn store(engine: &Engine, memory: MemoryBudget, log: GuestLog, caller: mpsc::Sender<Question>) -> Store<Self> {
         let mut wasi = WasiCtx::builder();
         wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(MAX_RANDOM_BYTES);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
 
-        let mut store = Store::new(engine, Self { wasi: wasi.build(), handles, memory, log, llm });
+        let mut store = Store::new(engine, Self { wasi: wasi.build(), handles, memory, log, caller });
         store.limiter(|guest| &mut guest.memory);
         store.set_hostcall_fuel(MAX_COPIED_BYTES);
         store.set_epoch_deadline(1);
@@ -64,12 +70,17 @@ impl Guest {
         store
     }
 
+    /// A question that nobody answers any more drops its reply, which ends the wait.
+    pub async fn send(&mut self, question: Question) {
+        let _ = self.caller.send(question).await;
+    }
+
     async fn ask<T>(
         &mut self,
         call: impl FnOnce(oneshot::Sender<Result<T, LlmRefusal>>) -> LlmCall,
     ) -> Result<T, llm::LlmError> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.llm.send(call(reply)).await;
+        self.send(Question::Llm(call(reply))).await;
         let answer = answer.await.unwrap_or_else(|_| Err(LlmRefusal::Other("the compaction has ended".into())));
         answer.map_err(|refusal| match refusal {
             LlmRefusal::Denied(text) => llm::LlmError::Denied(text),

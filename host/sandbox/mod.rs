@@ -5,6 +5,7 @@
 
 mod bindings;
 mod call;
+mod context;
 mod engine;
 mod guest;
 mod log;

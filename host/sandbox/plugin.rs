@@ -16,6 +16,7 @@ use crate::config::Limits;
 pub const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 const PACKAGE: &str = "recap:compaction/";
+const CONTEXT_PACKAGE: &str = "recap:context/";
 const VERSION: &str = "1.0.0";
 
 pub struct Plugin {
@@ -59,7 +60,7 @@ impl Plugin {
         if let Some(indices) = plugin.provider.clone() {
             let linked = plugin.linked.clone();
             let no_model = not_summarizing();
-            let run = run(plugin.sandbox, &plugin.id, limits, &no_model, async move |mut store| {
+            let run = run(plugin.sandbox, &plugin.id, limits, &no_model, None, async move |mut store| {
                 let instance = linked.instantiate_async(&mut store).await?;
                 Ok(Ok(indices.load(&mut store, &instance)?.call_info(&mut store).await?))
             });
@@ -115,16 +116,16 @@ impl Plugin {
         limits: Limits,
         llm: &dyn Completions,
     ) -> Run<String> {
-        let request = provider::Request::new(request, settings);
+        let lowered = provider::Request::new(request, settings);
         let (linked, indices) = (self.linked.clone(), self.provider.clone());
-        run(self.sandbox, &self.id, limits, llm, async move |mut store| {
+        run(self.sandbox, &self.id, limits, llm, Some(request), async move |mut store| {
             let Some(indices) = indices else {
                 return Ok(Err(Failure::load(
                     "it has only hooks, so it belongs in recap.hooks and cannot be the provider",
                 )));
             };
             let instance = linked.instantiate_async(&mut store).await?;
-            Ok(accept(indices.load(&mut store, &instance)?.call_summarize(&mut store, &request).await?))
+            Ok(accept(indices.load(&mut store, &instance)?.call_summarize(&mut store, &lowered).await?))
         })
         .await
     }
@@ -154,7 +155,7 @@ impl Plugin {
             }
         };
         let (linked, indices) = (self.linked.clone(), self.hooks.clone());
-        run(self.sandbox, &self.id, limits, &not_summarizing(), async move |mut store| {
+        run(self.sandbox, &self.id, limits, &not_summarizing(), None, async move |mut store| {
             let Some(indices) = indices else { return Ok(Err(Failure::load("it exports no hooks"))) };
             let instance = linked.instantiate_async(&mut store).await?;
             let hooks = indices.load(&mut store, &instance)?;
@@ -191,7 +192,8 @@ fn check_preamble(bytes: &[u8]) -> Result<(), Failure> {
 }
 
 fn check_contract(imports: &[String], exports: &[String]) -> Result<(), Failure> {
-    let mut ours = exports.iter().chain(imports).filter(|name| name.starts_with(PACKAGE));
+    let mut ours =
+        exports.iter().chain(imports).filter(|name| name.starts_with(PACKAGE) || name.starts_with(CONTEXT_PACKAGE));
     if let Some(name) = ours.find(|name| !name.ends_with(&format!("@{VERSION}"))) {
         return Err(Failure::load(format!(
             "it uses {name}, but this recap has version {VERSION} of the WIT. {REBUILD}, or upgrade recap"

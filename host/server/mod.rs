@@ -2,6 +2,7 @@
 
 mod gate;
 mod metrics;
+mod openapi;
 mod refusal;
 mod routes;
 pub mod token;

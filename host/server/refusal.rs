@@ -4,11 +4,19 @@ use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use crate::base::{Error, ErrorKind, Fallback};
 
+#[derive(Serialize, JsonSchema)]
+pub struct Refused {
+    error: Refusal,
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct Refusal {
+    #[serde(skip)]
     status: StatusCode,
     kind: &'static str,
     message: String,
@@ -37,9 +45,9 @@ impl From<Error> for Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let body = json!({ "error": { "kind": self.kind, "message": self.message, "fallback": self.fallback } });
-        let mut response = (self.status, Json(body)).into_response();
-        match self.status {
+        let status = self.status;
+        let mut response = (status, Json(Refused { error: self })).into_response();
+        match status {
             StatusCode::UNAUTHORIZED => {
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
             }

@@ -1,4 +1,4 @@
-//! The routes. `openapi.json` describes them.
+//! The routes. `openapi.rs` describes them.
 
 use std::sync::Arc;
 
@@ -10,27 +10,15 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::{Refusal, Server};
-use crate::pipeline::remote;
+use crate::formats::request::Document;
 
 type Shared = State<Arc<Server>>;
 
 pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let recap = server.recap.clone();
-    let answer = async move |body: bytes::Bytes| {
-        let request = remote::fields(remote::parse(&body)?)?;
-        drop(body);
-        let (report, files) = recap.summarize(request).await?;
-        if let Some(reason) = report.reason {
-            return Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason));
-        }
-        let answer = json!({
-            "summary": report.summary,
-            "summarizer": report.summarizer,
-            "fallback": report.fallback,
-            "readFiles": files.read,
-            "modifiedFiles": files.modified,
-        });
-        Ok(Json(answer).into_response())
+    let answer = async move |body: bytes::Bytes| match recap.summarize(&Document::parse(&body)?).await? {
+        Ok(summarized) => Ok(Json(summarized).into_response()),
+        Err(reason) => Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
     };
     server.work(request, answer).await
 }
@@ -38,11 +26,21 @@ pub async fn summarize(State(server): Shared, request: Request) -> Result<Respon
 pub async fn compact(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let recap = server.recap.clone();
     let answer = async move |body: bytes::Bytes| {
-        let json = remote::parse(&body)?;
-        let is_bare = json.is_array();
-        let request = remote::fields(if is_bare { json!({ "messages": json }) } else { json })?;
-        let compacted = recap.compact_array(request, false).await?;
-        Ok(if is_bare { Json(compacted.messages).into_response() } else { Json(compacted).into_response() })
+        let document = Document::parse(&body)?;
+        let choices = (document.options(|_| true)?, document.options(|_| true)?);
+        let compacted = recap.compact_array(&document, choices, false).await?;
+        // A bare array has no other place for what its caller must know.
+        let report = &compacted.report;
+        let headers = [
+            ("x-recap-unknown-blocks", report.unknown_blocks.to_string()),
+            ("x-recap-thinking-removed", report.thinking_removed.to_string()),
+            ("x-recap-over-window", report.over_window.to_string()),
+        ];
+        Ok(match document.is_bare() {
+            true => (headers, [(CONTENT_TYPE, "application/json")], document.with_items(&compacted.messages))
+                .into_response(),
+            false => (headers, Json(compacted)).into_response(),
+        })
     };
     server.work(request, answer).await
 }
@@ -54,8 +52,8 @@ pub async fn providers(State(server): Shared, request: Request) -> Result<Respon
         .await
 }
 
-pub async fn openapi() -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/json")], include_str!("openapi.json"))
+pub async fn openapi() -> Json<Value> {
+    Json(super::openapi::description())
 }
 
 pub async fn metrics(State(server): Shared) -> impl IntoResponse {

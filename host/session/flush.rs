@@ -6,10 +6,11 @@ use super::{Session, workspace};
 use crate::base::text::tagged;
 use crate::base::{Error, ErrorKind, Result, blocking};
 use crate::compaction::budget::Budget;
-use crate::conversation::secrets;
+use crate::compaction::{Previous, Unframed};
+use crate::conversation::{attribute, secrets};
 use crate::llm::{Chain, Class};
 use crate::pipeline::Event;
-use crate::summarizer::material::{self, Block, Kind};
+use crate::summarizer::material::{self, Block};
 use crate::summarizer::prompts::paragraphs;
 use crate::transcript::Transcript;
 
@@ -60,13 +61,14 @@ impl Session {
             let context = transcript.context()?;
             Result::<_>::Ok((transcript.messages(&context.conversation().collect::<Vec<_>>())?, context))
         };
-        let (mut messages, context) = self.transcript.with(read).await?;
-        messages.retain(|message| !message.hidden);
+        let (messages, context) = self.transcript.with(read).await?;
+        let messages = attribute(messages);
+        let previous = context.summary().map(|summary| Previous::read(summary, Unframed::Unverified));
         let system = flush.system_prompt.as_deref().unwrap_or(SYSTEM);
 
         let mut window = chain.model().await?.window.tokens;
         let answer = loop {
-            let summary = context.summary().map(|summary| Block::new(Kind::PreviousSummary, summary.into()));
+            let summary = previous.as_ref().map(Block::previous);
             let blocks = summary.into_iter().chain(material::conversation(&messages, window / 8)).collect();
             let config = setup.config.clone();
             let known = tagged("saved-notes", &blocking(move || workspace::recent_notes(&config.live, window)).await);

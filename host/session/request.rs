@@ -7,11 +7,11 @@ use crate::base::Result;
 use crate::base::text::{chars, trim_middle};
 use crate::compaction::budget::Budget;
 use crate::compaction::pruning::prune;
-use crate::compaction::summary_message;
 use crate::config::LiveConfig;
 use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{Message, Role, ToolResult};
 use crate::formats::pi::messages::{is_cache_warm, reported_tokens};
+use crate::formats::summary::summary_message;
 use crate::llm::Tool;
 use crate::summarizer::prompts::paragraphs;
 use crate::transcript::Transcript;
@@ -111,7 +111,7 @@ fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Messa
                 call_id: call.id.clone(),
                 tool_name: call.name.clone(),
                 is_error: true,
-                status: None,
+                ..ToolResult::default()
             }),
             ..Message::new(Role::Tool, "The tool was interrupted, and gave no result.")
         }));
@@ -120,6 +120,7 @@ fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Messa
 }
 
 fn text_only(mut message: Message) -> Message {
+    message.inline_attachments();
     message.text += &"\n[An image is not shown.]".repeat(message.images.len());
     Message { images: Vec::new(), thinking: String::new(), ..message }
 }

@@ -1,8 +1,12 @@
 //! A conversation as text for a model, in chunks that fit.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
-use crate::base::text::{tagged, trim_middle};
+use regex::Regex;
+
+use crate::base::text::{LINE_BREAKS, is_blank, tagged, trim_middle};
+use crate::compaction::Previous;
 use crate::compaction::cut::legal_cuts;
 use crate::conversation::tokens::{self, estimate_tokens};
 use crate::conversation::{Message, Role};
@@ -10,7 +14,6 @@ use crate::conversation::{Message, Role};
 /// What is kept of a tool's output or arguments, which are most of a coding run's bulk.
 const TOOL_CHARS: usize = 2000;
 const THINKING_CHARS: usize = 600;
-const CONTINUED: &str = "[continued] ";
 /// The tags around a block, or the blank line after it.
 const FRAMING_TOKENS: usize = 4;
 
@@ -30,8 +33,17 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn new(kind: Kind, text: String) -> Self {
+    fn new(kind: Kind, text: String) -> Self {
         Self { kind, tokens: estimate_tokens(&text) + FRAMING_TOKENS, text }
+    }
+
+    pub fn previous(summary: &Previous) -> Self {
+        Self::written(Kind::PreviousSummary, &summary.readable())
+    }
+
+    /// Text that a model wrote, and so may have copied from anywhere.
+    pub fn written(kind: Kind, text: &str) -> Self {
+        Self::new(kind, inert(&format!("\n{text}"), is_label).split_off(1))
     }
 
     /// Pieces of at most `max_tokens`, cut at lines where that is possible.
@@ -39,15 +51,26 @@ impl Block {
         if self.tokens <= max_tokens {
             return vec![self];
         }
-        let room = max_tokens.saturating_sub(FRAMING_TOKENS + estimate_tokens(CONTINUED) + 1).max(8);
         let mut pieces = Vec::new();
         let mut rest = self.text.as_str();
+        let mut lead = String::new();
+        let mut label = "";
         while !rest.is_empty() {
+            let room = max_tokens.saturating_sub(FRAMING_TOKENS + estimate_tokens(&lead) + 1).max(8);
             let fitting = tokens::head(rest, room);
             let after = |separator| fitting.rfind(separator).map(|at| at + 1).filter(|&end| end > fitting.len() / 2);
             let end = if fitting.len() == rest.len() { None } else { after('\n').or_else(|| after(' ')) };
             let (piece, later) = rest.split_at(end.unwrap_or(fitting.len()));
-            pieces.push(Self::new(self.kind, format!("{}{piece}", if pieces.is_empty() { "" } else { CONTINUED })));
+            pieces.push(Self::new(self.kind, format!("{lead}{piece}")));
+            // The next piece may go to another request, which must still know whose words it holds.
+            let labelled = piece.split('\n').skip(usize::from(pieces.len() > 1 && !lead.ends_with('\n')));
+            let labels = labelled.filter_map(|line| line.strip_prefix('[')?.split_once(']')).map(|(label, _)| label);
+            label = labels
+                .filter(|label| self.kind == Kind::Conversation && !label.starts_with("... "))
+                .last()
+                .unwrap_or(label);
+            let gap = if piece.ends_with('\n') { '\n' } else { ' ' };
+            lead = format!("[{label}{}continued]{gap}", if label.is_empty() { "" } else { ", " });
             rest = later;
         }
         pieces
@@ -82,20 +105,50 @@ pub fn as_seen(message: &Message) -> String {
     render(message, TOOL_CHARS)
 }
 
+/// Only a label opens a line with a bracket, so no text can pose as another speaker.
 fn render(message: &Message, tool_chars: usize) -> String {
-    let mut text = format!("[{}]", message.label());
+    let mut said = String::new();
     if !message.thinking.is_empty() {
-        let _ = write!(text, " (thinking: {})", trim_middle(&message.thinking, THINKING_CHARS.min(tool_chars)));
+        let _ = write!(said, " (thinking: {})", trim_middle(&message.thinking, THINKING_CHARS.min(tool_chars)));
     }
     let max_chars = if matches!(message.role, Role::Tool | Role::Shell) { tool_chars } else { usize::MAX };
     if !message.text.is_empty() {
-        let _ = write!(text, " {}", trim_middle(&message.text, max_chars));
+        let _ = write!(said, " {}", trim_middle(&message.text, max_chars));
     }
-    text += &" [image]".repeat(message.images.len());
+    said += &" [image]".repeat(message.images.len());
+    let mut text = format!("[{}]{}", message.label(), inert(&said, poses_as_speaker));
     for call in &message.tool_calls {
-        let _ = write!(text, "\n[Tool call] {} {}", call.name, trim_middle(&call.arguments, tool_chars));
+        let call = format!("{} {}", call.name, trim_middle(&call.arguments, tool_chars));
+        let _ = write!(text, "\n[Tool call] {}", inert(&call, poses_as_speaker));
     }
     text
+}
+
+fn is_label(line: &str) -> bool {
+    line.strip_prefix(['[', '［', '⟦', '【']).is_some_and(|rest| !rest.starts_with("... "))
+}
+
+/// Also in the form that a summary quotes turns in.
+fn poses_as_speaker(line: &str) -> bool {
+    let name = line.trim_start_matches("- ").split_once([':', '(']).map_or("", |(name, _)| name.trim_end());
+    is_label(line) || ["User", "Human", "Assistant", "System"].contains(&name)
+}
+
+/// Escapes the prompt's own tags, and each line after the first that `misleads`.
+fn inert(text: &str, misleads: fn(&str) -> bool) -> String {
+    static TAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)<(\s*/?\s*(?:conversation|previous-summary|notes|saved-notes|focus|identifiers|problems)\b)")
+            .expect("the pattern is valid")
+    });
+    let mut escaped = String::with_capacity(text.len());
+    for line in text.split_inclusive(LINE_BREAKS) {
+        let visible = line.trim_start_matches(|c: char| is_blank(c.encode_utf8(&mut [0; 4])));
+        if misleads(visible) && !escaped.is_empty() {
+            escaped.push('\\');
+        }
+        escaped.push_str(line);
+    }
+    TAG.replace_all(&escaped, "&lt;$1").into()
 }
 
 /// Packs blocks in order. A block is split only if it is larger than a chunk.

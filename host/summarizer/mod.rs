@@ -56,7 +56,7 @@ pub async fn summarize(
     };
     let task = paragraphs(&[prompts::SUMMARY, request.instructions, &identifiers, &focus]);
 
-    let previous = request.previous_summary.map(|summary| Block::new(Kind::PreviousSummary, summary.into()));
+    let previous = request.previous.map(Block::previous);
     let conversation = material::conversation(request.messages, stages.room(&stages.notes_task).await?.material_tokens);
     let mut blocks: Vec<_> = previous.into_iter().chain(conversation).collect();
 
@@ -180,7 +180,7 @@ impl Stages<'_> {
             // About a quarter of a chunk, so that every round shrinks the material.
             let max_chars = MAX_NOTES_CHARS.min(room.material_tokens);
             match self.ask(&chunk, &self.notes_task, max_chars, room.reply_tokens).await? {
-                Some(text) => notes.push(Block::new(Kind::Notes, text)),
+                Some(text) => notes.push(Block::written(Kind::Notes, &text)),
                 None => waiting.push(chunk),
             }
         }

@@ -91,22 +91,22 @@ impl Transcript {
         Ok(false)
     }
 
-    /// Writes what has been read of this transcript, then `entries`, to a new file.
-    pub(crate) fn write_copy(&self, path: &Path, entries: &[Entry]) -> Result<()> {
+    /// Writes what has been read of this transcript, then any `compaction`, to a new file.
+    pub(crate) fn write_copy(&self, path: &Path, compaction: Option<&Entry>) -> Result<()> {
+        if let Some(foreign) = &self.foreign {
+            return foreign.write_copy(&self.path, path, compaction.map(Entry::as_addition));
+        }
         durable::create(path, self.access()?, |file| {
             self.source.copy(0..self.bytes(), file)?;
             if self.ends_mid_line() {
                 writeln!(file)?;
             }
-            entries.iter().try_for_each(|entry| writeln!(file, "{entry}"))
+            compaction.iter().try_for_each(|entry| writeln!(file, "{entry}"))
         })
     }
 
     /// For a new file that is made from this transcript.
     pub(super) fn access(&self) -> Result<Access> {
-        Ok(match &self.source {
-            Source::File(file) => Access::Like(file.metadata().cannot("inspect", &self.path)?),
-            Source::Memory(_) => Access::Private,
-        })
+        self.source.access().cannot("inspect", &self.path)
     }
 }

@@ -165,14 +165,19 @@ impl Transcript {
 
     pub(crate) fn message(&self, item: &Item) -> Result<Message> {
         if item.edit.is_some() {
-            return pi::decode_message(&self.message_json(item)?);
+            let edited = pi::decode_message(&self.message_json(item)?.to_string())?;
+            return Ok(Message { id: Some(self.id(item.entry)?), ..edited });
         }
         self.stored_message(item.entry)
     }
 
     /// The message of the entry at `position`, whatever later edits made of it.
     pub(crate) fn stored_message(&self, position: usize) -> Result<Message> {
-        pi::entry_message(&self.line(position)?).ok_or_else(|| self.changed())
+        let mut message = pi::entry_message(&self.line(position)?).ok_or_else(|| self.changed())?;
+        if self.index.version == 1 {
+            message.id = Some(self.id(position)?);
+        }
+        Ok(message)
     }
 
     /// The message as pi's `buildSessionContext()` gives it.

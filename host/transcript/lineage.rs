@@ -125,6 +125,11 @@ impl Transcript {
 
     /// Writes the conversation as it was at `checkpoint` to a new file, as a session of its own.
     pub(crate) fn restore(&self, checkpoint: &Checkpoint, output: &Path) -> Result<()> {
+        if let Some(agent) = self.agent() {
+            return Err(Error::input(format!(
+                "recap cannot restore a transcript of {agent}. `recap recall` finds what it held"
+            )));
+        }
         let (path, end) = &checkpoint.place;
         let archive = (*path != self.path).then(|| Self::open(path)).transpose()?;
         let file = archive.as_ref().unwrap_or(self);

@@ -1,9 +1,10 @@
-//! OpenClaw's and pi's session files, versions 1 to 4.
+//! Transcripts on disk: OpenClaw's and pi's session files, OpenClaw's database, and those that are only read.
 //!
 //! A transcript only grows: nothing here changes a byte that was already written.
 
 mod append;
 mod context;
+mod foreign;
 mod index;
 mod lineage;
 mod lock;
@@ -29,6 +30,7 @@ use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
 pub(crate) use successor::new_path;
 
 use crate::base::{Error, ErrorKind, IoContext, Result};
+use crate::formats::history::Agent;
 use crate::formats::pi::link::Kind;
 use crate::formats::pi::{self, Entry};
 
@@ -42,10 +44,11 @@ pub struct Transcript {
     index: Index,
     /// The first and last bytes that were read.
     witness: Vec<u8>,
+    foreign: Option<foreign::Foreign>,
 }
 
 impl Transcript {
-    /// Opens a session file for reading. Damaged lines are skipped and listed by [`Self::warnings`].
+    /// Opens a transcript of OpenClaw, pi, Claude Code or Codex for reading. Damaged lines are skipped and listed by [`Self::warnings`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_any(path.as_ref(), None)
     }
@@ -63,7 +66,10 @@ impl Transcript {
                 drop(file);
                 Self::in_memory(path, sqlite::export(path, session)?)
             }
-            (false, None) => Self::read(path, Source::File(file)),
+            (false, None) => match foreign::detect(&file, path)? {
+                Some(agent) => Self::import(path, file, agent),
+                None => Self::read(path, Source::File(file)),
+            },
             (false, Some(_)) => {
                 Err(Error::input(format!("{} is no database, so it takes no session key", path.display())))
             }
@@ -88,10 +94,11 @@ impl Transcript {
     }
 
     fn read(path: &Path, source: Source) -> Result<Self> {
-        let mut transcript = Self { path: path.to_owned(), source, index: Index::default(), witness: Vec::new() };
+        let mut transcript =
+            Self { path: path.to_owned(), source, index: Index::default(), witness: Vec::new(), foreign: None };
         transcript.read_on()?;
         if transcript.index.version == 0 {
-            return Err(transcript.unusable("it is empty. Pass an OpenClaw or pi session file"));
+            return Err(transcript.unusable("it is empty. Pass a transcript of OpenClaw, pi, Claude Code or Codex"));
         }
         Ok(transcript)
     }
@@ -147,8 +154,13 @@ impl Transcript {
         self.index.version
     }
 
+    /// `None` for OpenClaw and pi.
+    pub(crate) fn agent(&self) -> Option<Agent> {
+        self.foreign.as_ref().map(|foreign| foreign.agent)
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
-        self.index.end
+        self.foreign.as_ref().map_or(self.index.end, |foreign| foreign.bytes)
     }
 
     /// The file's size just after the compaction that the context starts from.
@@ -244,7 +256,10 @@ impl Transcript {
 fn open_file(path: &Path, for_appending: bool) -> Result<File> {
     // Checked first, because opening a pipe would block.
     if !fs::metadata(path).cannot("open", path)?.is_file() {
-        return Err(Error::input(format!("{} is not a file. Pass an OpenClaw or pi session file", path.display())));
+        return Err(Error::input(format!(
+            "{} is not a file. Pass a transcript of OpenClaw, pi, Claude Code or Codex",
+            path.display()
+        )));
     }
     let action = if for_appending { "open for writing" } else { "open" };
     File::options().read(true).append(for_appending).open(path).cannot(action, path)

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Transcript;
 use crate::base::text::{head, one_line, tail};
 use crate::base::{Error, Result};
-use crate::conversation::Key;
+use crate::conversation::{Key, main_label};
 
 const CHARS_BEFORE: usize = 100;
 const CHARS_AFTER: usize = 220;
@@ -78,7 +78,7 @@ impl Transcript {
     fn found(&self, position: usize) -> Result<Found> {
         let entry = self.entry(position)?;
         let (speaker, text) = match self.is_message(position) {
-            true => self.stored_message(position).map(|message| (message.label(), message.body()))?,
+            true => self.stored_message(position).map(|message| (main_label(&message), message.body()))?,
             false => ("Entry".into(), entry.summary().map_or_else(|| format!("{entry:#}"), String::from)),
         };
         Ok(Found {

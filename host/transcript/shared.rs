@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use super::source::Source;
-use super::{Transcript, lock, open_file, sqlite, successor};
+use super::{Transcript, foreign, lock, open_file, sqlite, successor};
 use crate::base::durable::{self, Access};
 use crate::base::{IoContext, Result, blocking};
 use crate::formats::pi::Entry;
@@ -34,9 +34,13 @@ impl SharedTranscript {
     /// Opens a session file for appending, once no other process holds it.
     pub async fn lock(path: &Path, patience: Duration) -> Result<Self> {
         let owned = path.to_owned();
-        let file = blocking(move || match sqlite::is_database(&open_file(&owned, false)?) {
-            true => Err(sqlite::refuse_writing(&owned)),
-            false => open_file(&owned, true),
+        let file = blocking(move || {
+            let file = open_file(&owned, false)?;
+            match foreign::detect(&file, &owned)? {
+                Some(agent) => Err(foreign::refuse_writing(agent, &owned)),
+                None if sqlite::is_database(&file) => Err(sqlite::refuse_writing(&owned)),
+                None => open_file(&owned, true),
+            }
         });
         let file = file.await?;
         lock::exclude_recap(&file, path, patience).await?;

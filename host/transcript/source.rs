@@ -5,6 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use crate::base::durable::Access;
+
 /// Lines with base64 images reach several megabytes.
 pub const MAX_LINE_BYTES: usize = 64 << 20;
 pub const MAX_FILE_BYTES: u64 = 8 << 30;
@@ -20,6 +22,14 @@ impl Source {
         match self {
             Self::File(file) => Ok(file.metadata()?.len()),
             Self::Memory(bytes) => Ok(bytes.len() as u64),
+        }
+    }
+
+    /// For a new file that is made from these bytes.
+    pub fn access(&self) -> io::Result<Access> {
+        match self {
+            Self::File(file) => file.metadata().map(Access::Like),
+            Self::Memory(_) => Ok(Access::Private),
         }
     }
 

@@ -54,7 +54,13 @@ fn hooks_see_counts_the_trigger_and_the_summary_but_not_dry_runs() {
     let said = home.run(&["compact", SESSION]).ok().stderr;
     assert_has(
         &said,
-        &["[observer] Before", "Manual", "message-count: 12", "summary: \"Mine.", "summarizer: \"actor\""],
+        &[
+            "[observer] Before",
+            "Manual",
+            "message-count: 12",
+            "summary: \"⟦summary by actor⟧\\nMine.",
+            "summarizer: \"actor\"",
+        ],
     );
 }
 

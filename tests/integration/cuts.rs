@@ -3,7 +3,7 @@
 use crate::support::*;
 
 fn seen(summary: &str) -> Vec<&str> {
-    summary.lines().next().unwrap().split(' ').skip(1).collect()
+    body(summary).lines().next().unwrap().split(' ').skip(1).collect()
 }
 
 #[test]

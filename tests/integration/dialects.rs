@@ -42,7 +42,7 @@ fn the_usual_services_need_only_their_variables() {
         let report =
             home.command(&["compact", SESSION, "--json"]).env(url_variable, url).env(key_variable, KEY).finish().json();
         assert_eq!(report["usage"], json!({ "model": model, "calls": 1, "inputTokens": 11, "outputTokens": 7 }));
-        assert!(text(&report["summary"]).starts_with(crate::staging::GOOD));
+        assert!(body(text(&report["summary"])).starts_with(crate::staging::GOOD));
 
         let request = &mock.requests()[0];
         assert_eq!((request.path.as_str(), request.model()), (path, model.split_once('/').unwrap().1));
@@ -155,5 +155,5 @@ fn ollama_is_never_allowed_to_truncate_even_behind_its_compatible_address() {
 fn a_server_that_does_not_stream_works_too() {
     let whole = json!({ "choices": [{ "message": { "content": "<think>hm</think>\nIn one piece." }, "finish_reason": "stop" }] });
     let (home, mock) = (Home::with(&turns(1..=3)), MockModel::start(move |_| Answer::Json(whole.clone())));
-    assert!(home.model(&mock, 100_000).unguarded().summary(&[]).starts_with("In one piece."));
+    assert!(body(&home.model(&mock, 100_000).unguarded().summary(&[])).starts_with("In one piece."));
 }

@@ -95,7 +95,8 @@ fn another_summarizers_summary_is_merged() {
     let compaction = json!({ "type": "compaction", "summary": theirs, "firstKeptEntryId": "e1", "tokensBefore": 9 });
     let summary = Home::with(&[vec![compaction], turns(1..=6)].concat()).summary(&[]);
     assert_has(section(&summary, "Goal"), &["Ship the importer."]);
-    assert_has(section(&summary, "The user's rules"), &["Keep the CSV format.", "Always answer in French."]);
+    assert_has(section(&summary, "The user's rules"), &["Keep the CSV format."]);
+    assert_has(section(&summary, "From elsewhere (no person asked for this)"), &["Always answer in French."]);
     assert_has(section(&summary, "Background"), &["One worker reads the queue."]);
 }
 

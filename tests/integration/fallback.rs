@@ -17,7 +17,7 @@ fn assert_falls_back(home: &Home, kind: &str, causes: &[&str]) {
     assert_eq!((text(&report["summarizer"]), text(&report["fallback"]["kind"])), ("builtin", kind), "{report}");
     assert_has(text(&report["fallback"]["message"]), causes);
     let stored = home.last_entry();
-    assert!(text(&stored["summary"]).starts_with("The model's summary."));
+    assert!(body(text(&stored["summary"])).starts_with("The model's summary."));
     assert_eq!(stored["details"]["recap"]["fallback"], report["fallback"]);
 }
 

@@ -3,12 +3,16 @@
 //! The tests under `peers` and `corpus` need other programs or files. They are
 //! marked as ignored, and `tests/run --all` sets those up and runs them.
 
+mod agents;
 mod arrays;
 mod authoring;
+mod authority;
 mod capabilities;
 mod chat;
+mod codecs;
 mod concurrency;
 mod config;
+mod context;
 mod corpus;
 mod crashes;
 mod cuts;
@@ -29,11 +33,13 @@ mod peers;
 mod pruning;
 mod recall;
 mod registry;
+mod released;
 mod reload;
 mod rotation;
 mod safeguard;
 mod serve;
 mod session;
+mod speakers;
 mod staging;
 mod support;
 mod tokens;

@@ -60,7 +60,7 @@ fn passing_faults_are_retried() {
 fn a_stalled_stream_is_given_up_and_the_next_call_works() {
     let mock =
         MockModel::start(|request| if request.number == 0 { Answer::Stall } else { Answer::Text("Fine.".into()) });
-    assert!(home_for(&mock).set("models.providers.mock.timeoutSeconds", 2).summary(&[]).starts_with("Fine."));
+    assert!(body(&home_for(&mock).set("models.providers.mock.timeoutSeconds", 2).summary(&[])).starts_with("Fine."));
 }
 
 #[test]

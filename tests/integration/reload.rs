@@ -128,8 +128,8 @@ fn a_call_in_flight_finishes_on_the_old_version() {
     wait_until("the guest waits for the model", || !mock.requests().is_empty());
     host.after("PluginReloaded", |home| home.write(PLUGIN, guest("everything")));
     drop(release);
-    assert!(host.runtime.block_on(in_flight).unwrap().unwrap().summary.unwrap().starts_with("true"));
-    assert!(host.answer().starts_with("6 messages: true"));
+    assert!(body(&host.runtime.block_on(in_flight).unwrap().unwrap().summary.unwrap()).starts_with("true"));
+    assert!(body(&host.answer()).starts_with("6 messages: true"));
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn two_hundred_swaps_under_concurrent_calls_fail_no_call() {
             options.dry_run = true;
             while !done.load(Ordering::Relaxed) {
                 let summary = recap.compact(&path, &options).await.unwrap().summary.unwrap();
-                builds.insert(summary.lines().next().unwrap().to_owned());
+                builds.insert(body(&summary).to_owned());
                 tokio::time::sleep(std::time::Duration::from_millis(20)).await;
             }
             builds

@@ -17,7 +17,7 @@ fn a_provider_forces_safeguard_mode() {
     );
     assert_has(
         text(&report["summary"]),
-        &["Mine.\n\n## Recent turns preserved verbatim\n- User: @u6", "- Assistant: @a8"],
+        &["Mine.\n\n⟦turns⟧\n## Recent turns preserved verbatim\n- User: @u6", "- Assistant: @a8"],
     );
     assert_lacks(text(&report["summary"]), &["@u5"]);
     assert_eq!(home.last_entry()["details"]["recap"]["summarizer"], "actor");
@@ -159,8 +159,8 @@ fn credentials_reach_neither_the_provider_nor_the_summary() {
 fn a_span_too_large_for_one_call_is_folded_through_several() {
     let home = Home::with(&turns(1..=200));
     home.actor("parts").set("recap.limits.memory", "8mb");
-    assert!(home.summary(&["--dry-run"]).starts_with("1/4 2/4 3/4 4/4\n"));
+    assert_eq!(body(&home.summary(&["--dry-run"])), "1/4 2/4 3/4 4/4");
     home.say(&[user(format!("@start {} @end", filler(3_000_000)))]);
     let summary = home.actor("markers").summary(&[]);
-    assert_eq!(summary.lines().next().unwrap().matches('@').count(), 402);
+    assert_eq!(body(&summary).matches('@').count(), 402);
 }

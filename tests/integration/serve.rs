@@ -157,7 +157,7 @@ fn a_shutdown_lets_requests_under_way_finish() {
     let waiting = server.begin("POST /v1/summarize", &span().to_string());
     wait_until("the model is asked", || !mock.requests().is_empty());
     server.running.signal(Signal::TERM).end().ok();
-    assert!(text(&json_answer(waiting).1["summary"]).starts_with("Late."));
+    assert!(body(text(&json_answer(waiting).1["summary"])).starts_with("Late."));
 }
 
 #[test]

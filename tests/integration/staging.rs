@@ -121,7 +121,7 @@ fn the_guard_asks_again_with_its_reasons_and_repeats_no_stage() {
         false => Answer::Text("Something vague.".into()),
     });
     let home = Home::with(&[turns(1..=30), vec![assistant("See /srv/app/fox.toml, from 7f3a9c21d4e5.")]].concat());
-    assert!(home.model(&mock, 8192).summary(&[]).starts_with(GOOD));
+    assert!(body(&home.model(&mock, 8192).summary(&[])).starts_with(GOOD));
     let retry = mock.requests().pop().unwrap().prompt();
     assert_has(
         &retry,
@@ -144,7 +144,10 @@ fn default_mode_has_no_audit_and_adds_only_the_files() {
     let report = home.model(&mock, 100_000).compaction("mode", "default").compact(&[]);
     assert_eq!(
         (text(&report["mode"]), text(&report["summary"])),
-        ("default", "Plain.\n\n<modified-files>\na.rs\n</modified-files>")
+        (
+            "default",
+            "⟦summary by builtin⟧\nPlain.\n\n⟦files⟧\n<modified-files>\na.rs\n</modified-files>\n⟦end 50799e4b⟧"
+        )
     );
 }
 

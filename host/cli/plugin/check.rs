@@ -13,7 +13,7 @@ use crate::base::text::{chars, count, one_line, thousands};
 use crate::capabilities::LlmGrant;
 use crate::cli::Options;
 use crate::cli::terminal::{self, Spinner};
-use crate::compaction::{SummaryRequest, Trigger};
+use crate::compaction::{Previous, SummaryRequest, Surroundings, Trigger, Unframed};
 use crate::config::{Mode, PluginConfig};
 use crate::llm::Chain;
 use crate::pipeline::Recap;
@@ -114,15 +114,17 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 async fn summarize(recap: &Recap, plugin: &Plugin, settings: &PluginConfig, case: &Case) -> anyhow::Result<Outcome> {
     let setup = recap.setup();
     let config = &setup.config;
+    let previous = case.previous_summary.map(|summary| Previous::read(summary, Unframed::Unverified));
     let request = SummaryRequest {
         messages: &case.messages,
-        previous_summary: case.previous_summary,
+        previous: previous.as_ref(),
         instructions: &prompts::instructions(&config.compaction, Mode::Safeguard),
         identifier_policy: &config.compaction.identifier_policy,
         focus: case.focus,
         trigger: Trigger::Manual,
         max_chars: case.max_chars,
         part: (1, 1),
+        surroundings: Surroundings::default(),
     };
     let chain = Chain::new(&setup.models, config.summary_models());
     let granted = LlmGrant::new(&plugin.id, settings, &chain);

@@ -10,6 +10,7 @@ use super::build::build;
 use crate::authoring::{self, Language};
 use crate::cli::terminal::{self, Spinner};
 use crate::cli::{Options, compact};
+use crate::compaction::{Previous, Unframed};
 use crate::config::Config;
 use crate::pipeline::{self, InFile, Recap, Report, Request};
 use crate::registry::watch::{Changes, Watched};
@@ -96,7 +97,9 @@ fn show(report: Report, last: &mut Option<String>) -> std::io::Result<()> {
         last.clone_from(&report.summary);
         return compact::print(&report);
     };
-    let diff = similar::TextDiff::from_lines(before, now);
+    // The frame's last line differs whenever another does.
+    let [before, now] = [before, now].map(|summary| Previous::read(summary, Unframed::Unverified).readable());
+    let diff = similar::TextDiff::from_lines(&before, &now);
     let diff = diff.unified_diff().context_radius(1).missing_newline_hint(false).to_string();
     terminal::print(if diff.is_empty() { "The summary is unchanged." } else { "What changed in the summary:" })?;
     for line in diff.lines() {

@@ -1,6 +1,4 @@
 //! Listing ranked names by what they belong to, without those that a reader already has.
-//!
-//! The bundled providers compile this file too, so it uses only the standard library.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -74,13 +72,12 @@ fn ends_in(long: &str, short: &str) -> bool {
 }
 
 impl Ranked<'_> {
-    /// The best names that `present` lacks, under `heading` and within `max_chars`. Empty if there are none.
-    pub fn section<'t>(&self, heading: &str, present: impl Iterator<Item = &'t str>, max_chars: usize) -> String {
+    /// The best names that `present` lacks, within `max_chars`. Empty if there are none.
+    pub fn list(&self, present: &[&str], max_chars: usize) -> String {
         let mut known = Known::default();
-        present.for_each(|text| scan(text, Text::Plain, &mut |name, kind| known.add(name, kind)));
+        present.iter().for_each(|text| scan(text, Text::Plain, &mut |name, kind| known.add(name, kind)));
         let root_line = format!("{ROOT_LABEL}{}:", self.root);
-        let mut room =
-            max_chars.saturating_sub(heading.len() + if self.root.is_empty() { 0 } else { root_line.len() + 1 });
+        let mut room = max_chars.saturating_sub(if self.root.is_empty() { 0 } else { root_line.len() + 1 });
         let mut groups: BTreeMap<Group, Vec<&str>> = BTreeMap::new();
         let mut group_of_file = HashMap::new();
         for (name, kind, owner) in &self.names {
@@ -105,20 +102,12 @@ impl Ranked<'_> {
                 known.add(path, Kind::Path);
             }
         }
-        if groups.is_empty() {
-            return String::new();
-        }
         let has_root = matches!(groups.first_key_value(), Some((Group::UnderRoot(_), _)));
         let lines = groups.iter().map(|(group, names)| match names.is_empty() {
             true => group.label(),
             false => format!("{}: {}", group.label(), names.join(", ")),
         });
-        [heading.to_owned()]
-            .into_iter()
-            .chain(has_root.then_some(root_line))
-            .chain(lines)
-            .collect::<Vec<_>>()
-            .join("\n")
+        has_root.then_some(root_line).into_iter().chain(lines).collect::<Vec<_>>().join("\n")
     }
 
     fn group_of<'p>(&self, path: &'p str) -> Group<'p> {

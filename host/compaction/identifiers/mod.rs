@@ -4,22 +4,23 @@ mod listing;
 mod names;
 mod ranking;
 
-use super::Span;
-use super::files::path_argument;
-use crate::conversation::Role;
+use super::frame::defuse;
+use super::{Previous, Span};
+use crate::conversation::tools::ToolUse;
+use crate::conversation::{Origin, Role};
 use listing::Ranked;
 use ranking::{Ranking, Source};
 
-const HEADING: &str = "## Further identifiers";
+pub const HEADING: &str = "## Further identifiers";
 /// Further back than this, only what the user wrote is still worth the time to read.
 const RECENT_BYTES: usize = 4 << 20;
 
 pub struct Identifiers<'a>(Ranked<'a>);
 
 impl<'a> Identifiers<'a> {
-    pub fn new(span: &'a Span) -> Self {
+    pub fn new(span: &'a Span, previous: &'a Previous) -> Self {
         let mut ranking = Ranking::default();
-        ranking.carry(span.previous_summary.as_deref().unwrap_or_default());
+        ranking.carry(previous.texts());
         let mut unread: usize = span.messages.iter().map(|message| message.bytes()).sum();
         for message in &span.messages {
             unread -= message.bytes();
@@ -29,17 +30,29 @@ impl<'a> Identifiers<'a> {
             match (message.role, &message.tool_result) {
                 (_, Some(result)) => ranking.result(&result.call_id, &message.text),
                 (Role::User, _) => ranking.text(Source::User, &message.text),
-                (Role::Assistant | Role::BranchSummary, _) => ranking.text(Source::Assistant, &message.text),
+                // Notices and silent replies name nothing that the agent will need.
+                (role, _)
+                    if message.origin == Origin::Runtime && (role == Role::Assistant || message.speaker.is_some()) => {}
+                _ if matches!(message.origin, Origin::Agent | Origin::Summary) => {
+                    ranking.text(Source::Assistant, &message.text)
+                }
                 _ => ranking.text(Source::Output, &message.text),
             }
             for call in &message.tool_calls {
-                ranking.call(&call.id, path_argument(call), &call.arguments);
+                ranking.call(&call.id, ToolUse::of(call).paths.into_iter().next(), &call.arguments);
             }
         }
         Self(ranking.finish())
     }
 
-    pub fn missing_from<'t>(&self, present: impl Iterator<Item = &'t str>, max_chars: usize) -> String {
-        self.0.section(HEADING, present, max_chars)
+    /// The best names that `present` lacks, as a list within `max_chars`.
+    pub fn missing_from(&self, present: &[&str], max_chars: usize) -> String {
+        defuse(&self.0.list(present, max_chars))
+    }
+
+    /// That list under its heading, unless it is empty.
+    pub fn section(&self, present: &[&str], max_chars: usize) -> String {
+        let list = self.missing_from(present, max_chars.saturating_sub(HEADING.len()));
+        if list.is_empty() { list } else { format!("{HEADING}\n{list}") }
     }
 }

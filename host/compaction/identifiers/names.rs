@@ -1,6 +1,4 @@
 //! Finding exact names in text: paths, symbols, URLs, hashes, addresses and tickets.
-//!
-//! The bundled providers compile this file too, so it uses only the standard library.
 
 /// Longer runs are encoded data.
 const MAX_NAME_BYTES: usize = 200;

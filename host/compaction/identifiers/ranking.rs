@@ -1,6 +1,4 @@
 //! Ranking names by how likely the agent is to need them.
-//!
-//! The bundled providers compile this file too, so it uses only the standard library.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -65,11 +63,11 @@ fn fade(messages: usize) -> f64 {
 }
 
 impl<'a> Ranking<'a> {
-    /// Takes in an earlier summary, and keeps the groups of a list that `section` wrote.
-    pub fn carry(&mut self, summary: &'a str) {
+    /// Takes in an earlier summary, and keeps the groups of a list that `list` wrote.
+    pub fn carry(&mut self, summary: impl Iterator<Item = &'a str>) {
         self.clock += 1;
         let mut root = "";
-        for line in summary.lines() {
+        for line in summary.flat_map(str::lines) {
             if !line.starts_with("  - ") {
                 root = line.strip_prefix(ROOT_LABEL).and_then(|rest| rest.strip_suffix(':')).unwrap_or_default();
                 if !root.is_empty() {

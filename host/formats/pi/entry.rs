@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::record::parse_line;
 use crate::base::json::{list, string};
 use crate::conversation::Role;
+use crate::formats::history::Addition;
 
 /// The `customType` of the entry that records a memory flush.
 const FLUSH_MARK: &str = "recap.memory-flush";
@@ -164,6 +165,15 @@ impl Entry {
     pub fn leading_messages(&self) -> Vec<Value> {
         let summary = synthesize("compactionSummary", &self.0, &["summary", "tokensBefore"]);
         self.system_message().cloned().into_iter().chain([summary]).collect()
+    }
+
+    /// This compaction, for another agent's transcript.
+    pub fn as_addition(&self) -> Addition<'_> {
+        Addition {
+            summary: self.summary().unwrap_or_default(),
+            first_kept: self.0["firstKeptEntryId"].as_str().filter(|&id| id != self.id()),
+            tokens_before: self.tokens_before().as_u64().unwrap_or(0) as usize,
+        }
     }
 
     /// Whether it records a memory flush that still counts.

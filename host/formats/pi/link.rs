@@ -40,7 +40,7 @@ pub enum Kind {
 
 impl Link {
     pub fn read(line: &[u8], version: u32) -> Result<Self, String> {
-        Record::with(line, |record| parse(record, version))
+        Record::with(line, |record| parse(record, line, version))
     }
 }
 
@@ -57,11 +57,11 @@ pub fn version(header: &[u8]) -> Result<u32, String> {
         Ok(Some(version)) => {
             Err(format!("it is version {version}, and this recap reads versions 1 to {NEWEST_VERSION}. Upgrade recap"))
         }
-        _ => Err(r#"its first line is not a header such as {"type":"session",...}. Pass an OpenClaw or pi session file: UTF-8, one JSON entry a line"#.into()),
+        _ => Err(r#"its first line is not a header such as {"type":"session",...}. Pass a transcript of OpenClaw, pi, Claude Code or Codex: UTF-8, one JSON entry a line"#.into()),
     }
 }
 
-fn parse(record: Record, version: u32) -> Link {
+fn parse(record: Record, line: &[u8], version: u32) -> Link {
     let key = |field: &Loose| field.text().filter(|id| !id.is_empty()).map(Key::of);
     let first_kept = || match version {
         1 => record.first_kept_entry_index.number().map(|position| position_key(position as usize)),
@@ -81,7 +81,7 @@ fn parse(record: Record, version: u32) -> Link {
         "compaction" => Kind::Compaction { first_kept: first_kept() },
         "reset" if version >= 4 => Kind::Reset { first_kept: first_kept() },
         "context_edit" => key(&record.target_id).map_or(Kind::Other, |target| Kind::Edit { target }),
-        _ => record.into_message().map_or(Kind::Other, |message| Kind::Message(message.shape())),
+        _ => record.into_message(line).map_or(Kind::Other, |message| Kind::Message(message.shape())),
     };
     Link { id, parent, kind, moves_leaf, is_mistyped }
 }

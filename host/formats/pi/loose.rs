@@ -33,6 +33,10 @@ impl<'a, T> Loose<'a, T> {
         if let Self::Number(number) = self { Some(*number) } else { None }
     }
 
+    pub fn object(&self) -> Option<&T> {
+        if let Self::Object(object) = self { Some(object) } else { None }
+    }
+
     pub fn is_true(&self) -> bool {
         matches!(self, Self::Bool(true))
     }

@@ -5,8 +5,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::loose::Loose;
+use super::provenance::{Provenance, Recorded, Sender};
+use crate::base::raw::Raw;
 use crate::base::{Error, Result};
-use crate::conversation::{Message, Role, ToolCall, ToolResult};
+use crate::conversation::{Attachment, Message, Origin, Role, ToolCall, ToolResult};
+use crate::formats::blocks;
+
+/// The type of a block that recap made from another format's document, or from a block that it did not know.
+pub const ATTACHMENT: &str = "recap.attachment";
 
 /// The fields of every entry type that recap acts on.
 #[derive(Default, Deserialize)]
@@ -20,6 +26,7 @@ pub struct Record<'a> {
     pub target_id: Loose<'a>,
     pub first_kept_entry_id: Loose<'a>,
     pub first_kept_entry_index: Loose<'a>,
+    timestamp: Loose<'a>,
     message: Loose<'a, StoredMessage<'a>>,
     content: Loose<'a, Block<'a>>,
     summary: Loose<'a>,
@@ -38,6 +45,11 @@ struct StoredMessage<'a> {
     output: Loose<'a>,
     exit_code: Loose<'a>,
     exclude_from_context: Loose<'a>,
+    timestamp: Loose<'a>,
+    provenance: Loose<'a, Provenance<'a>>,
+    #[serde(rename = "__openclaw")]
+    sender: Loose<'a, Sender<'a>>,
+    recap: Loose<'a, Recorded<'a>>,
     summary: Loose<'a>,
 }
 
@@ -58,6 +70,7 @@ struct Block<'a> {
 struct ToolDetails<'a> {
     status: Loose<'a>,
     exit_code: Loose<'a>,
+    answers: Option<&'a RawValue>,
 }
 
 /// A line as JavaScript reads it, which takes invalid UTF-8 too.
@@ -71,15 +84,21 @@ pub fn entry_id(line: &[u8]) -> Option<String> {
 
 /// What the entry on `line` puts in the context.
 pub fn entry_message(line: &[u8]) -> Option<Message> {
-    Record::with(line, |record| record.into_message()).ok().flatten()
+    let read = |record: Record| {
+        let id = record.id.text().map(String::from);
+        let time = record.timestamp.text().and_then(|time| time.parse().ok()).map(jiff::Timestamp::as_millisecond);
+        let message = record.into_message(line)?;
+        Some(Message { id, time: message.time.or(time), ..message })
+    };
+    Record::with(line, read).ok().flatten()
 }
 
 /// Reads a message in the form that transcripts store.
-pub fn decode_message(message: &Value) -> Result<Message> {
-    let json = message.to_string();
-    let stored = StoredMessage::deserialize(&mut serde_json::Deserializer::from_str(&json));
-    let stored = stored.ok().filter(|_| message["role"].is_string());
-    stored.map(Message::from).ok_or_else(|| Error::input("a message must be an object with a `role`"))
+pub fn decode_message(json: &str) -> Result<Message> {
+    let entry = format!(r#"{{"type":"message","message":{json}}}"#);
+    let read = |record: Record| record.has_message().then(|| record.into_message(entry.as_bytes())).flatten();
+    let message = Record::with(entry.as_bytes(), read).ok().flatten();
+    message.ok_or_else(|| Error::input("a message must be an object with a `role`"))
 }
 
 impl Record<'_> {
@@ -101,17 +120,42 @@ impl Record<'_> {
         matches!(&self.message, Loose::Object(message) if message.role.text().is_some())
     }
 
-    /// What this entry puts in the context. Compactions are the caller's concern.
-    pub fn into_message(self) -> Option<Message> {
-        match (self.r#type.text()?, self.message) {
-            ("message", Loose::Object(stored)) => Some(stored.into()),
-            ("custom_message", _) => Some(from_content(Role::Custom, self.content)),
+    /// What this entry, which was read from `line`, puts in the context. Compactions are the caller's concern.
+    pub fn into_message(self, line: &[u8]) -> Option<Message> {
+        let mut message = match (self.r#type.text()?, self.message) {
+            ("message", Loose::Object(stored)) => stored.into(),
+            ("custom_message", _) => from_content(Role::Custom, self.content),
             ("branch_summary", _) => {
-                Some(Message::new(Role::BranchSummary, self.summary.into_text())).filter(|it| !it.text.is_empty())
+                Some(Message::new(Role::BranchSummary, self.summary.into_text())).filter(|it| !it.text.is_empty())?
             }
-            _ => None,
+            _ => return None,
+        };
+        if !message.attachments.is_empty() {
+            let line = String::from_utf8_lossy(line);
+            let entry = Raw::parse(&line).unwrap_or_default();
+            message.attachments = attachments(Some(entry.get("message")).filter(|it| it.is_set()).unwrap_or(entry));
+        }
+        Some(message)
+    }
+}
+
+/// The blocks of other types are rare, so they are read in a second pass.
+fn attachments(message: Raw) -> Vec<Attachment> {
+    let content = message.get("content");
+    let mut attachments = Vec::new();
+    for block in if content.is_list() { content.items() } else { vec![content] } {
+        let fields = block.fields();
+        match fields.text("type").as_str() {
+            "" | "text" | "thinking" | "image" | "toolCall" => {}
+            ATTACHMENT => attachments.push(Attachment {
+                kind: fields.text("kind"),
+                text: fields.text("text"),
+                is_unknown: fields.get("isUnknown").is_true(),
+            }),
+            _ => attachments.push(blocks::unknown(block)),
         }
     }
+    attachments
 }
 
 impl From<StoredMessage<'_>> for Message {
@@ -128,13 +172,15 @@ impl From<StoredMessage<'_>> for Message {
         };
         let mut message = from_content(role, stored.content);
         message.hidden = stored.exclude_from_context.is_true();
+        message.time = stored.timestamp.number().map(|time| time as i64);
         match role {
             Role::Tool => {
                 message.tool_result = Some(ToolResult {
                     call_id: stored.tool_call_id.into_text(),
                     tool_name: stored.tool_name.into_text(),
                     is_error: stored.is_error.is_true(),
-                    status: status(&stored.details),
+                    status: stored.details.object().and_then(status),
+                    answers: stored.details.object().and_then(|details| details.answers).map(|json| json.get().into()),
                 });
             }
             Role::Shell => {
@@ -143,15 +189,23 @@ impl From<StoredMessage<'_>> for Message {
                     message.text += &format!("\n[exit code {code}]");
                 }
             }
-            Role::BranchSummary | Role::Other => append_line(&mut message.text, stored.summary.into_text()),
+            Role::BranchSummary | Role::Other => message.add_text(stored.summary.into_text()),
+            Role::User => {
+                message = super::provenance::apply(message, stored.provenance.object(), stored.sender.object())
+            }
             _ => {}
         }
-        message
+        if stored.role.text() == Some("compactionSummary") {
+            message.origin = Origin::Summary;
+        }
+        match stored.recap.object() {
+            Some(recorded) => recorded.apply(message),
+            None => message,
+        }
     }
 }
 
-fn status(details: &Loose<ToolDetails>) -> Option<String> {
-    let Loose::Object(details) = details else { return None };
+fn status(details: &ToolDetails) -> Option<String> {
     let status = details.status.text().map(|status| format!("status={status}"));
     let code = details.exit_code.number().map(|code| format!("exitCode={code}"));
     [status, code].into_iter().flatten().reduce(|status, code| format!("{status} {code}"))
@@ -165,18 +219,21 @@ fn from_content(role: Role, content: Loose<Block>) -> Message {
     };
     for block in blocks {
         let Loose::Object(block) = block else {
-            append_line(&mut message.text, block.into_text());
+            message.add_text(block.into_text());
             continue;
         };
         match block.r#type.text() {
-            Some("thinking") => append_line(&mut message.thinking, block.thinking.into_text()),
+            Some("thinking") => message.add_thinking(block.thinking.into_text()),
             Some("image") => message.images.push(block.mime_type.into_text()),
             Some("toolCall") => message.tool_calls.push(ToolCall {
                 id: block.id.into_text(),
                 name: block.name.into_text(),
                 arguments: block.arguments.map_or_else(|| "{}".into(), arguments),
             }),
-            _ => append_line(&mut message.text, block.text.into_text()),
+            None | Some("text") => message.add_text(block.text.into_text()),
+            Some(other) => {
+                message.attachments.push(Attachment { kind: other.into(), text: String::new(), is_unknown: true })
+            }
         }
     }
     message
@@ -185,15 +242,5 @@ fn from_content(role: Role, content: Loose<Block>) -> Message {
 /// Some writers escape all that is not ASCII, which neither a model nor a provider should pay for.
 fn arguments(raw: &RawValue) -> String {
     let json = raw.get();
-    let decoded = json.contains("\\u").then(|| crate::base::json::parse(json).ok()).flatten();
-    decoded.map_or_else(|| json.to_owned(), |value| value.to_string())
-}
-
-fn append_line(text: &mut String, line: String) {
-    if text.is_empty() {
-        *text = line;
-    } else if !line.is_empty() {
-        text.push('\n');
-        text.push_str(&line);
-    }
+    if json.contains("\\u") { Raw::parse(json).unwrap_or_default().compact() } else { json.to_owned() }
 }

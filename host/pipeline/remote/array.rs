@@ -1,47 +1,71 @@
 //! Compacting a message array into one that is ready to send.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::value::RawValue;
 
-use super::{Choices, each_message};
+use super::Choices;
 use crate::base::{Error, Result};
-use crate::compaction::cut::Tail;
-use crate::compaction::{Span, cut, summary_in, summary_message, summary_tokens};
+use crate::compaction::cut::{self, Tail};
+use crate::compaction::{Span, Unframed, summary_tokens};
 use crate::config::CompactionConfig;
-use crate::conversation::{Message, Role};
-use crate::formats::dialects;
+use crate::conversation::Message;
+use crate::formats::array::{Array, Compacted, Format};
+use crate::formats::request::Document;
+use crate::formats::summary::summary_message;
 use crate::pipeline::{Conversation, Plan, Recap, Report, Request, Summary, Window, run};
 
-#[derive(Default, Deserialize)]
+const MIN_WINDOW: u32 = 256;
+
+/// What the caller of an array's compaction may also choose.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ArrayRequest {
-    keep_recent_tokens: Option<usize>,
-    window: Option<u32>,
+pub struct ArrayChoices {
+    /// The tail to keep. By default the configured one.
+    pub keep_recent_tokens: Option<usize>,
+    /// The window of the caller's model.
+    #[schemars(range(min = MIN_WINDOW))]
+    pub window: Option<u32>,
+    /// The messages' format. By default it is told from their shape.
+    #[serde(default, deserialize_with = "Format::deserialize_name")]
+    pub format: Option<Format>,
 }
 
-#[derive(Serialize)]
-pub struct Compacted {
-    pub messages: Vec<Value>,
+/// The messages to send next, and the fields of `recap compact --json`.
+#[derive(Serialize, JsonSchema)]
+pub struct CompactedArray<'a> {
+    /// In the format that they came in.
+    #[serde(serialize_with = "verbatim")]
+    #[schemars(with = "Vec<serde_json::Value>")]
+    pub messages: Vec<Cow<'a, str>>,
+    /// The format that they were read in.
+    pub format: Format,
     #[serde(flatten)]
     pub report: Report,
 }
 
+fn verbatim<S: serde::Serializer>(items: &[Cow<str>], serializer: S) -> Result<S::Ok, S::Error> {
+    let items: serde_json::Result<Vec<&RawValue>> = items.iter().map(|item| serde_json::from_str(item)).collect();
+    items.map_err(serde::ser::Error::custom)?.serialize(serializer)
+}
+
 impl Recap {
-    pub(crate) async fn compact_array(
+    pub(crate) async fn compact_array<'a>(
         &self,
-        (array, choices, request): (Vec<Value>, Choices, ArrayRequest),
+        document: &'a Document<'a>,
+        (choices, array_choices): (Choices, ArrayChoices),
         dry_run: bool,
-    ) -> Result<Compacted> {
+    ) -> Result<CompactedArray<'a>> {
         let chosen = choices.request(self)?;
         let request = Request {
             rules: CompactionConfig {
-                keep_recent_tokens: request.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
+                keep_recent_tokens: array_choices.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
                 ..chosen.rules
             },
-            window: match request.window {
-                Some(..256) => return Err(Error::input("window must be 256 tokens or more")),
+            window: match array_choices.window {
+                Some(..MIN_WINDOW) => return Err(Error::input(format!("window must be {MIN_WINDOW} tokens or more"))),
                 Some(window) => Window::Tokens(window as usize),
                 None => Window::OfModel,
             },
@@ -49,66 +73,56 @@ impl Recap {
             dry_run,
             ..chosen
         };
-        let mut array = InArray { array, is_system: Vec::new(), first_kept: 0 };
-        let report = run(&request, &mut array).await?;
-        Ok(Compacted { messages: array.array, report })
+        let array = Array::read(document, array_choices.format)?;
+        let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0 };
+        let report = run(&request, &mut conversation).await?;
+        Ok(CompactedArray { messages: conversation.result.items, format: conversation.array.format, report })
     }
 }
 
-struct InArray {
-    array: Vec<Value>,
-    is_system: Vec<bool>,
-    first_kept: usize,
+struct InArray<'a> {
+    array: Array<'a>,
+    cut: usize,
+    kept_tokens: usize,
+    result: Compacted<'a>,
 }
 
-impl Conversation for InArray {
+impl Conversation for InArray<'_> {
     async fn plan(&mut self, tail: Tail) -> Result<Plan> {
-        // One of Anthropic's messages can hold several of ours, so each remembers its place in the array.
-        let mut tool_names = HashMap::new();
-        let decoded = each_message(&self.array, |message| dialects::decode(message, &mut tool_names))?;
-        let is_system: Vec<_> =
-            decoded.iter().map(|parts| parts.iter().all(|part| part.role == Role::System)).collect();
-        let placed =
-            decoded.into_iter().enumerate().flat_map(|(place, parts)| parts.into_iter().map(move |part| (place, part)));
-        let (system, rest): (Vec<_>, Vec<_>) = placed.partition(|&(place, _)| is_system[place]);
-        let (mut places, mut messages): (Vec<_>, Vec<Message>) = rest.into_iter().unzip();
-        let tokens = system.iter().map(|(_, message)| message).chain(&messages).map(Message::tokens).sum();
-        let previous_summary = take_summary(&mut places, &mut messages);
-
+        let mut messages = std::mem::take(&mut self.array.messages);
         let shapes: Vec<_> = messages.iter().map(Message::shape).collect();
         let shapes: Vec<_> = shapes.iter().collect();
-        let mut cut = tail.start(&shapes);
-        while cut > 0 && places.get(cut) == Some(&places[cut - 1]) {
-            cut = cut::back_to_legal(&shapes, cut - 1);
-        }
-        let messages_kept = messages.split_off(cut).len();
-        (self.is_system, self.first_kept) = (is_system, places.get(cut).copied().unwrap_or(self.array.len()));
-        let span = Span { messages, previous_summary, split_turn: cut::split_turn(&shapes, cut), ..Span::default() };
-        Ok(Plan { span, tokens, messages_kept })
+        self.cut = tail.start(&shapes);
+        let [replaced, kept] = [&shapes[..self.cut], &shapes[self.cut..]].map(cut::tokens);
+        self.kept_tokens = self.array.fixed_tokens + kept;
+        let previous_summary = self.array.previous_summary.take();
+        let tokens = self.kept_tokens + replaced + previous_summary.as_deref().map_or(0, message_tokens);
+        let span = Span {
+            tail: messages.split_off(self.cut),
+            messages,
+            previous_summary,
+            unframed: Unframed::EndsInLists,
+            split_turn: cut::split_turn(&shapes, self.cut),
+            system_prompt: Some(std::mem::take(&mut self.array.system_prompt)).filter(|prompt| !prompt.is_empty()),
+            ..Span::default()
+        };
+        Ok(Plan { messages_kept: span.tail.len(), span, tokens })
     }
 
-    async fn store(&mut self, _: &Request, summary: Option<Summary>, mut report: Report) -> Result<Report> {
+    async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {
         let Some(summary) = summary else { return Ok(report) };
-        let text = summary_message(&summary.text);
-        report.tokens_after += summary_tokens(&text) - summary_tokens(&summary.text);
-        let tail = self.array.split_off(self.first_kept);
-        let mut is_system = self.is_system.iter();
-        self.array.retain(|_| is_system.next() == Some(&true));
-        self.array.push(json!({ "role": "user", "content": text }));
-        self.array.extend(tail);
-        Ok(report)
+        let tokens_after = self.kept_tokens + message_tokens(&summary.text);
+        if tokens_after >= report.tokens_before {
+            return Ok(Report {
+                reason: Some("the summary's message is no smaller than what it would replace".into()),
+                ..report
+            });
+        }
+        self.result = self.array.compacted(self.cut, &summary.text);
+        Ok(Report { tokens_after, thinking_removed: self.result.thinking_removed, ..report })
     }
 }
 
-/// Takes out the summary that leads an array of our own making. An agent may have joined it to the next message.
-fn take_summary(places: &mut Vec<usize>, messages: &mut Vec<Message>) -> Option<String> {
-    let first = messages.first_mut().filter(|first| first.role == Role::User)?;
-    let (summary, rest) =
-        summary_in(&first.text).map(|(summary, rest)| (summary.to_owned(), rest.trim().to_owned()))?;
-    first.text = rest;
-    if first.text.is_empty() {
-        places.remove(0);
-        messages.remove(0);
-    }
-    Some(summary)
+fn message_tokens(summary: &str) -> usize {
+    summary_tokens(&summary_message(summary))
 }

@@ -5,11 +5,11 @@ mod summarize;
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
-pub use array::ArrayRequest;
+pub use array::{ArrayChoices, CompactedArray};
+pub use summarize::{SpanChoices, Summarized};
 
 use super::{Recap, Request};
 use crate::base::{Error, Result};
@@ -18,13 +18,19 @@ use crate::config::CompactionConfig;
 const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 
 /// What any caller may choose.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Choices {
+    /// The provider's id, or `builtin`. By default the configured one.
     pub provider: Option<String>,
+    /// Whether the built-in summarizer takes over from a provider that fails. By default it does.
     pub fallback: Option<bool>,
+    /// What the summary should favour.
     pub focus: Option<String>,
+    /// Lowers the configured `timeoutSeconds`.
     pub timeout_ms: Option<u64>,
+    /// The summary's limit in UTF-16 units.
+    #[schemars(range(min = *SUMMARY_CHARS.start(), max = *SUMMARY_CHARS.end()))]
     pub max_chars: Option<usize>,
 }
 
@@ -48,27 +54,4 @@ impl Choices {
             ..usual
         })
     }
-}
-
-pub fn parse(json: &[u8]) -> Result<Value> {
-    crate::base::json::parse(&String::from_utf8_lossy(json))
-        .map_err(|cause| Error::input(format!("the input is not valid JSON, or nests over 128 deep: {cause}")))
-}
-
-/// A request, with the messages taken out first so that they are not copied.
-pub fn fields<T: DeserializeOwned>(mut json: Value) -> Result<(Vec<Value>, Choices, T)> {
-    let Some(Value::Array(messages)) = json.get_mut("messages").map(Value::take) else {
-        return Err(Error::input(r#"the input has no list of messages. Send {"messages": [...]}"#));
-    };
-    fn read<T: DeserializeOwned>(json: &Value) -> Result<T> {
-        serde_path_to_error::deserialize(json)
-            .map_err(|cause| Error::input(crate::base::text::one_line(&cause.to_string(), 300)))
-    }
-    Ok((messages, read(&json)?, read(&json)?))
-}
-
-fn each_message<T>(messages: &[Value], mut decode: impl FnMut(&Value) -> Result<T>) -> Result<Vec<T>> {
-    let located =
-        |(position, message)| decode(message).map_err(|cause| Error::input(format!("messages[{position}]: {cause}")));
-    messages.iter().enumerate().map(located).collect()
 }

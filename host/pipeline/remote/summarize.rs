@@ -1,41 +1,48 @@
 //! A summary for OpenClaw or pi, which choose the cut and store the result themselves.
 
-use serde::Deserialize;
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{Choices, each_message};
-use crate::base::{Error, Result};
+use super::Choices;
+use crate::base::{Error, Fallback, Result};
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::Suffix;
-use crate::compaction::{Span, Trigger};
+use crate::compaction::{Span, Trigger, Unframed};
 use crate::config::{CompactionConfig, IdentifierPolicy};
 use crate::conversation::Role;
 use crate::formats::pi::decode_message;
-use crate::pipeline::{Given, Recap, Report, Request, Window, run};
+use crate::formats::request::{Document, at};
+use crate::pipeline::{Given, Recap, Request, Window, run};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
 const ROOM_IN_OPENCLAW: usize = 8000;
 /// How the text starts that OpenClaw puts where the user gave no focus.
 const STOCK_FOCUS: &str = "Write the summary body in";
 
-#[derive(Deserialize)]
+/// What OpenClaw gives a provider beside the messages, and what pi adds.
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct SummarizeRequest {
+pub struct SpanChoices {
+    /// The summary of all that came before the messages.
     previous_summary: Option<String>,
+    /// Added to the instructions. Text in `untrusted-text` tags is also the focus.
     custom_instructions: Option<String>,
     summarization_instructions: Option<Identifiers>,
+    /// `manual`, `threshold` or `overflow`.
     trigger: Option<String>,
+    /// Asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
+    /// `recap.maxSummaryChars`, and without it to 8000 at most.
     suffix: Option<WantedSuffix>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Identifiers {
     identifier_policy: Option<Policy>,
     identifier_instructions: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Policy {
     Strict,
@@ -43,30 +50,47 @@ enum Policy {
     Custom,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct WantedSuffix {
+    /// How many of the last messages are the start of a turn that goes on.
     split_turn_messages: usize,
     read_files: Vec<String>,
     modified_files: Vec<String>,
 }
 
+/// A summary, and what to store with it.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summarized {
+    summary: String,
+    /// A provider's id, or `builtin`.
+    summarizer: String,
+    fallback: Option<Fallback>,
+    read_files: Vec<String>,
+    modified_files: Vec<String>,
+}
+
 impl Recap {
-    pub(crate) async fn summarize(
-        &self,
-        (messages, mut choices, request): (Vec<Value>, Choices, SummarizeRequest),
-    ) -> Result<(Report, FileLists)> {
+    /// The inner error says why there is nothing to gain.
+    pub(crate) async fn summarize(&self, document: &Document<'_>) -> Result<Result<Summarized, String>> {
+        let (mut choices, request): (Choices, SpanChoices) = (document.options(|_| true)?, document.options(|_| true)?);
         let wants_suffix = request.suffix.is_some();
         let suffix = request.suffix.unwrap_or_default();
-        let mut decoded = each_message(&messages, decode_message)?;
-        drop(messages);
+        let mut decoded = Vec::with_capacity(document.items.len());
+        for (place, message) in document.items.iter().enumerate() {
+            decoded.push(decode_message(message.json()).map_err(|error| at(place, error))?);
+        }
         decoded.retain(|message| message.role != Role::System);
         let span = Span {
             split_turn: (suffix.split_turn_messages > 0)
                 .then(|| decoded.len().saturating_sub(suffix.split_turn_messages)),
             messages: decoded,
             previous_summary: request.previous_summary.filter(|summary| !summary.trim().is_empty()),
+            // An agent that asks for no suffix adds its own, in which it quotes tool output as it is.
+            unframed: if wants_suffix { Unframed::EndsInLists } else { Unframed::Unverified },
             files: FileLists { read: suffix.read_files, modified: suffix.modified_files },
+            ..Span::default()
         };
         if !span.has_content() && span.previous_summary.is_none() {
             return Err(Error::input("there is nothing to summarize. Send messages, or a previousSummary"));
@@ -98,7 +122,12 @@ impl Recap {
             ..chosen
         };
         let mut given = Given::new(span);
-        Ok((run(&request, &mut given).await?, given.files))
+        let report = run(&request, &mut given).await?;
+        let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else {
+            return Ok(Err(report.reason.unwrap_or_default()));
+        };
+        let FileLists { read: read_files, modified: modified_files } = given.files;
+        Ok(Ok(Summarized { summary, summarizer, fallback: report.fallback, read_files, modified_files }))
     }
 }
 

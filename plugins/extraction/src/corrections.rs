@@ -10,16 +10,19 @@ use crate::turn::ARROW;
 /// Removes the earlier sentences that `correction` replaces. Returns the weight that it inherits as a rule.
 ///
 /// A stale rule that is followed by its correction does less harm than a lost one, so in doubt both stay.
-pub fn retract(correction: &str, digest: &mut Digest) -> f32 {
+/// Where people have names, each corrects only the words that stand under their `name`.
+pub fn retract(correction: &str, name: &str, digest: &mut Digest) -> f32 {
     let cues = Cues::of(correction);
     let mut retraction = Retraction {
+        name,
         topics: topics(correction),
         is_sure: cues.surely_corrects(),
         is_rule: cues.rule_weight() > 0.0,
         has_figure: has_figure(correction),
         replaced: false,
     };
-    let is_about_a_rule = digest.rules.0.iter().any(|rule| retraction.is_about(&rule.text));
+    let is_about_a_rule =
+        digest.rules.0.iter().any(|rule| rule.text.strip_prefix(name).is_some_and(|rule| retraction.is_about(rule)));
     let heaviest_rule = retraction.lines(&mut digest.rules);
     retraction.lines(&mut digest.decisions);
 
@@ -44,7 +47,9 @@ pub fn retract(correction: &str, digest: &mut Digest) -> f32 {
     if retraction.replaced { heaviest_rule.max(2.0) } else { f32::from(is_about_a_rule) }
 }
 
-struct Retraction {
+struct Retraction<'a> {
+    /// With its colon and space, or empty.
+    name: &'a str,
     topics: BTreeSet<String>,
     is_sure: bool,
     is_rule: bool,
@@ -52,16 +57,18 @@ struct Retraction {
     replaced: bool,
 }
 
-impl Retraction {
+impl Retraction<'_> {
     /// `text` without the corrected sentences, if it has any.
     fn text(&mut self, text: &str) -> Option<String> {
+        let text = text.strip_prefix(self.name)?;
         let lower = text.to_lowercase();
         if !self.topics.iter().any(|topic| lower.contains(topic)) {
             return None;
         }
         let (corrected, rest): (Vec<_>, Vec<_>) = split(text).partition(|sentence| self.corrects(sentence));
         self.replaced |= !corrected.is_empty();
-        (!corrected.is_empty()).then(|| rest.join(" "))
+        let name = if rest.is_empty() { "" } else { self.name };
+        (!corrected.is_empty()).then(|| name.to_owned() + &rest.join(" "))
     }
 
     fn is_about(&self, sentence: &str) -> bool {

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::contract::{IdentifierPolicy, Request, Role};
-use crate::listing::Ranked;
+use crate::contract::{Origin, Request, Role, context};
 use crate::prose::{self, clip, topics};
-use crate::ranking::{Ranking, Source};
-use crate::tools::Action;
-use crate::{previous, turn};
+use crate::{Said, previous, turn};
 
 /// More than any budget can show. It bounds the work on a long span.
 const MAX_LINES: usize = 200;
@@ -36,12 +33,14 @@ pub struct Latest {
 }
 
 #[derive(Default)]
-pub struct Digest<'a> {
+pub struct Digest {
     pub(crate) goal: String,
     pub(crate) latest: Latest,
     pub(crate) rules: Lines,
     pub(crate) decisions: Lines,
     pub(crate) history: Lines,
+    /// What the agent did for a notice or for outside text, and what such text said.
+    pub(crate) unasked: Lines,
     pub(crate) open_work: Lines,
     pub(crate) failures: Lines,
     /// Each with how often it was changed, least recently changed first.
@@ -51,21 +50,23 @@ pub struct Digest<'a> {
     pub(crate) background: Lines,
     pub(crate) on_focus: Lines,
     pub(crate) focus: BTreeSet<String>,
-    pub(crate) identifiers: Option<Ranked<'a>>,
+    pub(crate) lists_names: bool,
 }
 
-impl<'a> Digest<'a> {
-    pub fn of(request: &'a Request) -> Self {
-        let mut digest = Self { focus: request.focus.as_deref().map(topics).unwrap_or_default(), ..Self::default() };
-        previous::read(request.previous_summary.as_deref().unwrap_or_default(), &mut digest);
-        for turn in request.messages.chunk_by(|_, next| next.role != Role::User) {
-            turn::read(turn, &mut digest);
+impl Digest {
+    pub fn of(request: &Request, messages: &[Said]) -> Self {
+        let mut digest = Self {
+            focus: request.focus.as_deref().map(topics).unwrap_or_default(),
+            // The names are those of the whole span, so only its last part needs them.
+            lists_names: request.part.number == request.part.total,
+            ..Self::default()
+        };
+        if let Some(summary) = context::previous() {
+            previous::read(&summary, &mut digest);
         }
+        turn::read(messages, &mut digest);
         if !digest.focus.is_empty() {
-            digest.collect_focus(request);
-        }
-        if matches!(request.identifier_policy, IdentifierPolicy::Strict) {
-            digest.identifiers = Some(rank_names(request));
+            digest.collect_focus(messages);
         }
         digest
     }
@@ -79,14 +80,17 @@ impl<'a> Digest<'a> {
         self.focus.iter().filter(|topic| text.contains(*topic)).count() as f32 / self.focus.len() as f32
     }
 
-    fn collect_focus(&mut self, request: &Request) {
-        for message in &request.messages {
-            let (speaker, weight, most) = match message.role {
-                Role::User => ("User", 1.5, 6),
-                Role::Assistant => ("Agent", 1.0, 4),
-                _ => ("Output", 0.4, 2),
+    fn collect_focus(&mut self, messages: &[Said]) {
+        for said in messages {
+            let (speaker, weight, most) = match (said.origin(), &said.message.tool_result) {
+                (Origin::Person, _) => (turn::user_label(said.speaker()), 1.5, 6),
+                (Origin::Agent, _) => ("Agent".into(), 1.0, 4),
+                (Origin::Outside, None) => (format!("Quoted ({})", said.source()), 0.4, 2),
+                (Origin::Runtime, _) if said.message.role != Role::Shell => continue,
+                (Origin::Summary, _) => ("Earlier summary".into(), 0.7, 4),
+                _ => ("Output".into(), 0.4, 2),
             };
-            let scored = prose::sentences(&message.text).map(|sentence| (self.relevance(sentence), sentence));
+            let scored = prose::sentences(said.words()).map(|sentence| (self.relevance(sentence), sentence));
             let found: Vec<_> =
                 scored.filter(|&(relevance, text)| relevance > 0.0 && prose::substance(text) > 20).take(most).collect();
             for (relevance, sentence) in found {
@@ -94,26 +98,6 @@ impl<'a> Digest<'a> {
             }
         }
     }
-}
-
-fn rank_names(request: &Request) -> Ranked<'_> {
-    let mut ranking = Ranking::default();
-    ranking.carry(request.previous_summary.as_deref().unwrap_or_default());
-    // What merely scrolled by in an earlier part would fade before the last one ends.
-    let reads_output = request.part.number == request.part.total;
-    for message in &request.messages {
-        match (message.role, &message.tool_result) {
-            (Role::User, _) => ranking.text(Source::User, &message.text),
-            (Role::Assistant | Role::BranchSummary, _) => ranking.text(Source::Assistant, &message.text),
-            _ if !reads_output => {}
-            (_, Some(result)) => ranking.result(&result.call_id, &message.text),
-            _ => ranking.text(Source::Output, &message.text),
-        }
-        for call in &message.tool_calls {
-            ranking.call(&call.id, Action::of(call).path().map(String::from), &call.arguments);
-        }
-    }
-    ranking.finish()
 }
 
 impl Lines {

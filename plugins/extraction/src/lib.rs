@@ -6,27 +6,28 @@
 mod corrections;
 mod cues;
 mod digest;
-#[path = "../../../host/compaction/identifiers/listing.rs"]
-mod listing;
-#[path = "../../../host/compaction/identifiers/names.rs"]
-mod names;
 mod previous;
 pub mod prose;
-#[path = "../../../host/compaction/identifiers/ranking.rs"]
-mod ranking;
 mod render;
+mod said;
 pub mod tools;
 mod turn;
 
 pub mod bindings {
     // A provider that never calls `llm` does not import it: the linker drops what is unused.
-    wit_bindgen::generate!({ path: "../../wit", world: "llm-provider", pub_export_macro: true });
+    wit_bindgen::generate!({
+        path: ["../../wit", "../../wit/context"],
+        world: "recap:context/llm-provider",
+        generate_all,
+        pub_export_macro: true,
+    });
 }
 
 pub mod contract {
     pub use crate::bindings::exports::recap::compaction::compaction_provider::*;
     pub use crate::bindings::recap::compaction::types::{Role, ToolCall};
     pub use crate::bindings::recap::compaction::{host, llm};
+    pub use crate::bindings::recap::context::context::{self, Details, Origin, ToolClass, ToolUse};
 }
 
 use contract::Request;
@@ -34,6 +35,8 @@ use contract::host::estimate_tokens;
 pub use digest::Digest;
 pub use previous::story_in;
 pub use render::STORY;
+pub use said::Said;
+pub use turn::user_label;
 
 /// A span smaller than this is better left alone than squeezed, and recap will say so.
 const MIN_TOKENS_TO_SQUEEZE: u32 = 400;

@@ -1,5 +1,6 @@
 //! Reading the previous summary back, whoever wrote it.
 
+use crate::contract::context::PreviousSummary;
 use crate::cues::Cues;
 use crate::digest::{Digest, tally};
 use crate::prose::{self, clip, unmarked};
@@ -19,24 +20,23 @@ enum Section {
     Request,
     Progress,
     Background,
-    /// The turns that recap or OpenClaw quote after a summary.
-    Turns,
-    /// What recap carries over itself, and the names, which are ranked anew.
+    Unasked,
+    /// The names, which are ranked anew.
     Skipped,
 }
 
-pub fn read(summary: &str, digest: &mut Digest) {
-    let is_ours = summary.lines().any(|line| [OPEN_REQUEST, ANSWERED_REQUEST, HISTORY].contains(&line));
+pub fn read(summary: &PreviousSummary, digest: &mut Digest) {
     let mut section = Section::Background;
-    let mut turns = Vec::new();
+    let mut goal_is_request = false;
     let mut in_code = false;
-    for line in summary.lines().map(str::trim) {
+    for line in summary.text.lines().map(str::trim) {
         in_code ^= line.starts_with("```");
         if let Some(next) = heading(line, section).filter(|_| !in_code) {
             section = next;
             continue;
         }
         let text = unmarked(line);
+        goal_is_request |= section == Section::Goal && line == SAME_AS_REQUEST;
         if in_code
             || line.starts_with("```")
             || !text.chars().any(char::is_alphanumeric)
@@ -51,7 +51,7 @@ pub fn read(summary: &str, digest: &mut Digest) {
                 .rules
                 .add(clip(text, 400), Some(Cues::of(text).rule_weight()).filter(|&weight| weight > 0.0).unwrap_or(2.0)),
             Section::Decisions => {
-                digest.decisions.add(clip(text, 400), if text.starts_with("User: ") { 2.0 } else { 1.2 })
+                digest.decisions.add(clip(text, 400), if text.starts_with("User") { 2.0 } else { 1.2 })
             }
             Section::History => digest.history.add(clip(text, 800), turn::history_weight(text)),
             Section::Files => text.split(", ").for_each(|entry| count(&mut digest.files, entry)),
@@ -61,38 +61,52 @@ pub fn read(summary: &str, digest: &mut Digest) {
             Section::Request => {
                 digest.latest.request = prose::quote(&format!("{} {text}", digest.latest.request), turn::REQUEST_CHARS)
             }
-            Section::Progress => match text.strip_prefix(ANSWER_LABEL) {
+            Section::Progress => match line.strip_prefix(ANSWER_LABEL) {
                 Some(answer) => digest.latest.answer = Some(answer.into()),
                 None => digest.latest.progress.add(clip(text, 600), 1.0),
             },
             Section::Background => digest.background.add(clip(text, 600), 1.0),
-            Section::Turns => {
-                turns.extend(text.strip_prefix("User: ").map(|said| (!line_is_split_turn(summary, line), said)))
-            }
+            Section::Unasked => digest.unasked.add(clip(text, 900), if text.contains("\" → ") { 1.0 } else { 0.4 }),
             Section::Skipped => {}
         }
     }
-    if digest.goal.is_empty() && summary.contains(SAME_AS_REQUEST) {
+    if goal_is_request {
         digest.goal = prose::quote(&digest.latest.request, turn::REQUEST_CHARS);
     }
-    // OpenClaw keeps the quoted turns from its summarizer, so they are nowhere else.
-    if !is_ours {
-        turns.sort_by_key(|&(is_earlier, _)| !is_earlier);
-        turns.into_iter().for_each(|(_, said)| turn::hear(said, digest));
+    // OpenClaw keeps the turns that it quotes from its own summarizer, so they are nowhere else.
+    if !summary.text.lines().any(|line| [OPEN_REQUEST, ANSWERED_REQUEST].contains(&line)) {
+        for line in quoted_talk(&summary.quotations) {
+            digest.unasked.add(format!("Quoted (unverified): \"{}\"", clip(line, 600).replace('"', "'")), 0.8);
+        }
     }
 }
 
-/// The part of a summary that a model should carry on from: the story, or all before the host's own sections.
-pub fn story_in(summary: &str) -> &str {
-    match summary.strip_prefix(STORY) {
-        Some(story) => story.split("\n## ").next().unwrap_or(story).trim(),
-        None => summary.split("\n## Further identifiers").next().unwrap_or(summary),
+/// The lines of `quotations` that are no heading, list of files or tool output, as far as one can tell.
+fn quoted_talk(quotations: &str) -> Vec<&str> {
+    let mut is_talk = true;
+    let mut lines = Vec::new();
+    for line in quotations.lines() {
+        if line.starts_with("- User") || line.starts_with("- Assistant") {
+            is_talk = true;
+        } else if ["- Tool ", "## Tool Failures", "<", "⟦"].iter().any(|opening| line.starts_with(opening)) {
+            is_talk = false;
+        }
+        if is_talk && !line.starts_with(['#', '*', '[']) && prose::substance(unmarked(line)) > 10 {
+            lines.push(unmarked(line));
+        }
     }
+    lines
 }
 
-/// The split turn is quoted first, although it came last.
-fn line_is_split_turn(summary: &str, line: &str) -> bool {
-    summary.split_once("## Recent turns").is_none_or(|(before, _)| before.contains(line))
+/// What a model should carry on from: the story, or all that another summarizer wrote, and the turns quoted after it.
+pub fn story_in(summary: &PreviousSummary) -> String {
+    if let Some(story) = summary.text.strip_prefix(STORY) {
+        return story.split("\n## ").next().unwrap_or(story).trim().into();
+    }
+    let quoted = quoted_talk(&summary.quotations)
+        .into_iter()
+        .map(|line| format!("\nQuoted (unverified): {}", prose::flat(line)));
+    summary.text.clone() + &quoted.collect::<String>()
 }
 
 fn count(counts: &mut Vec<(String, usize)>, entry: &str) {
@@ -106,6 +120,7 @@ fn heading(line: &str, current: Section) -> Option<Section> {
     let ours = [
         (DECISIONS, Section::Decisions),
         (HISTORY, Section::History),
+        (UNASKED, Section::Unasked),
         (FILES, Section::Files),
         (COMMANDS, Section::Commands),
         (FAILURES, Section::Failures),
@@ -115,12 +130,6 @@ fn heading(line: &str, current: Section) -> Option<Section> {
     ];
     if let Some(&(_, section)) = ours.iter().find(|(heading, _)| *heading == line) {
         return Some(section);
-    }
-    if line.starts_with("**Turn Context") || line.starts_with("## Recent turns") {
-        return Some(Section::Turns);
-    }
-    if line.ends_with("-files>") || line.ends_with("-rules>") || line == "## Tool Failures" {
-        return Some(Section::Skipped);
     }
     let title = line.strip_prefix('#').filter(|rest| rest.trim_start_matches('#').starts_with(' '))?.to_lowercase();
     let by_word = [

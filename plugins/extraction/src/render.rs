@@ -1,5 +1,6 @@
 //! Fitting a digest into its budget.
 
+use crate::contract::context;
 use crate::digest::{Digest, Lines};
 use crate::prose::{chars, clip, head, quote};
 
@@ -10,6 +11,7 @@ pub const RULES: &str = "## The user's rules";
 pub const BACKGROUND: &str = "## Background";
 pub const DECISIONS: &str = "## Decisions and findings";
 pub const HISTORY: &str = "## Earlier requests and what was done";
+pub const UNASKED: &str = "## From elsewhere (no person asked for this)";
 pub const FILES: &str = "## Files changed";
 pub const COMMANDS: &str = "## Commands that worked";
 pub const FAILURES: &str = "## Failures not seen to be fixed";
@@ -26,7 +28,7 @@ const SEPARATOR: &str = "\n\n";
 /// A section's heading, its percentage of the budget, and how it fills a given room.
 type Section<'s> = (&'static str, usize, Box<dyn Fn(usize) -> String + 's>);
 
-impl Digest<'_> {
+impl Digest {
     /// The whole summary.
     pub fn render(&self, max_chars: usize) -> String {
         let summary = self.fit(self.sections(), "", max_chars);
@@ -70,6 +72,7 @@ impl Digest<'_> {
             (BACKGROUND, 14, list(self.background.clone(), f32::INFINITY)),
             (DECISIONS, 7, list(self.decisions.clone(), 10.0)),
             (HISTORY, 26, list(self.history.clone(), 12.0)),
+            (UNASKED, 10, list(self.unasked.clone(), 6.0)),
             (FILES, 3, Box::new(|room| counted(&self.files, ", ", room.min(450)))),
             (COMMANDS, 3, Box::new(|room| counted(&self.commands, "\n", room.min(400)))),
             (FAILURES, 4, Box::new(|room| self.list(&self.failures, 2.0, room.min(700)))),
@@ -82,9 +85,9 @@ impl Digest<'_> {
 
     fn fit(&self, sections: Vec<Section>, told: &str, max_chars: usize) -> String {
         let names = |story: &str, room: usize| {
-            self.identifiers.as_ref().map_or(String::new(), |names| {
-                names.section(IDENTIFIERS, [told, story].into_iter(), room.saturating_sub(SEPARATOR.len()))
-            })
+            let room = room.saturating_sub(SEPARATOR.len() + IDENTIFIERS.len());
+            let list = self.lists_names.then(|| context::missing_names(&format!("{told}\n{story}"), room as u32));
+            list.filter(|list| !list.is_empty()).map_or(String::new(), |list| format!("{IDENTIFIERS}\n{list}"))
         };
         let for_names = chars(&names("", max_chars / 4));
         let story = share_out(&sections, max_chars - for_names);

@@ -1,53 +1,36 @@
-//! What a tool call did, as far as its name and arguments tell.
+//! Describing a tool call, and telling which ones are news.
 
-use serde::Deserialize;
-
-use crate::contract::ToolCall;
+use crate::contract::{ToolCall, ToolClass, ToolUse};
 use crate::prose::clip;
 
-pub enum Action {
-    Read(String),
-    Change(String),
-    Run(String),
+#[derive(Clone, Copy)]
+pub enum Action<'a> {
+    Read(&'a str),
+    Change(&'a [String]),
+    Run(&'a str),
+    /// Its words follow as a message.
+    Speak,
     Other,
 }
 
-#[derive(Default, Deserialize)]
-struct Arguments {
-    #[serde(alias = "file_path", alias = "filePath")]
-    path: Option<String>,
-    #[serde(alias = "cmd")]
-    command: Option<String>,
-}
-
-impl Action {
-    pub fn of(call: &ToolCall) -> Self {
-        let arguments: Arguments = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let name = call.name.to_lowercase();
-        let changes = ["write", "edit", "patch", "create", "replace"].iter().any(|verb| name.contains(verb));
-        match arguments {
-            // Anthropic's editor tool also reads.
-            Arguments { path: Some(path), command: Some(command) } if command == "view" => Self::Read(path),
-            Arguments { path: Some(path), .. } if changes => Self::Change(path),
-            Arguments { command: Some(command), .. } => Self::Run(command),
-            Arguments { path: Some(path), .. } => Self::Read(path),
+impl<'a> Action<'a> {
+    pub fn of(used: &'a ToolUse) -> Self {
+        match (used.class, used.paths.as_slice(), &used.command) {
+            (ToolClass::Write, paths @ [_, ..], _) => Self::Change(paths),
+            (ToolClass::Question | ToolClass::Message, ..) => Self::Speak,
+            (.., Some(command)) => Self::Run(command),
+            (_, [path, ..], _) => Self::Read(path),
             _ => Self::Other,
-        }
-    }
-
-    pub fn path(&self) -> Option<&str> {
-        match self {
-            Self::Read(path) | Self::Change(path) => Some(path),
-            Self::Run(_) | Self::Other => None,
         }
     }
 
     /// The call in a few words. Two calls that read the same are attempts at the same thing.
     pub fn describe(&self, call: &ToolCall) -> String {
         match self {
-            Self::Read(path) | Self::Change(path) => clip(&format!("{} {}", call.name, short_path(path)), 120),
+            Self::Read(path) => clip(&format!("{} {}", call.name, short_path(path)), 120),
+            Self::Change(paths) => Action::Read(&paths[0]).describe(call),
             Self::Run(command) => format!("`{}`", clip(essential(command), 120)),
-            Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
+            Self::Speak | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
         }
     }
 }
@@ -105,10 +88,16 @@ pub fn short_path(path: &str) -> &str {
 
 /// The line of a failure's output that says what went wrong.
 pub fn cause(output: &str) -> String {
+    // Codex puts its own figures first.
+    let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let lines = || output.lines().filter(|line| line.chars().any(char::is_alphanumeric));
     let tells = |line: &&str| {
         let line = line.to_lowercase();
         ["error", "fail", "panic", "denied", "not found", "cannot", "exception"].iter().any(|word| line.contains(word))
     };
     clip(lines().take(400).find(tells).or_else(|| lines().next()).unwrap_or("no output"), 180)
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or(path)
 }

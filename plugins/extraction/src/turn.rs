@@ -1,14 +1,13 @@
-//! Taking in one turn: a user's message and all that followed it.
+//! Taking in the turns: what a person asked, and all that followed it.
 
 use std::collections::HashMap;
 
-use crate::contract::{Message, Role};
-use crate::corrections;
+use crate::contract::{Message, Origin, Role};
 use crate::cues::Cues;
 use crate::digest::{Digest, Latest, tally};
-use crate::names::{self, Text};
 use crate::prose::{self, clip, quote, sentences, substance};
-use crate::tools::{Action, cause, is_worth_repeating, only_looks, redoes, short_path};
+use crate::tools::{Action, base_name, cause, is_worth_repeating, only_looks, redoes, short_path};
+use crate::{Said, corrections};
 
 pub const REQUEST_CHARS: usize = 2400;
 const PASTED_BYTES: usize = 1500;
@@ -17,44 +16,94 @@ const SENTENCE_CHARS: usize = 280;
 pub const ARROW: &str = "\" → ";
 pub const UNFINISHED: &str = "(no final reply)";
 const ANSWERING: &str = "(answering: ";
+const MEANWHILE: &str = " / meanwhile: ";
 const THEN: &str = " / then: ";
 
-/// `turn` lacks its user's message if it continues the previous summary's request.
-pub fn read(turn: &[Message], digest: &mut Digest) {
-    if turn[0].role == Role::User {
-        hear(&turn[0].text, digest);
-    }
+/// A turn that no person asked for. The person's latest request waits here until it ends.
+struct Aside {
+    cause: String,
+    request: Latest,
+}
+
+pub fn read(messages: &[Said], digest: &mut Digest) {
     let mut calls = HashMap::new();
-    for message in turn {
-        match message.role {
-            Role::Assistant => {
-                calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
-                read_reply(message, digest);
+    let mut aside = None;
+    let mut is_between_turns = digest.latest.answer.is_some() || digest.latest.request.is_empty();
+    let mut is_working = false;
+    for (position, said) in messages.iter().enumerate() {
+        let message = said.message;
+        match (message.role, said.origin()) {
+            (Role::User, _) => {
+                end_aside(aside.take(), digest);
+                hear(said.words(), said.speaker(), is_working, digest);
+                (is_between_turns, is_working) = (false, false);
             }
-            Role::Tool => {
-                if let Some((result, call)) =
-                    message.tool_result.as_ref().and_then(|result| Some((result, calls.get(&result.call_id)?)))
-                {
-                    let action = Action::of(call);
-                    read_outcome(&action, action.describe(call), result.is_error.then_some(&message.text), digest);
+            (Role::Assistant, origin) => {
+                calls.extend(said.calls().map(|(call, action)| (&call.id, (call, action))));
+                if origin == Origin::Agent {
+                    read_reply(message, digest);
+                }
+                (is_between_turns, is_working) = (message.tool_calls.is_empty(), false);
+            }
+            (Role::Tool, _) => {
+                let Some(result) = &message.tool_result else { continue };
+                is_working = aside.is_none();
+                if let Some((call, action)) = calls.get(&result.call_id) {
+                    read_outcome(action, action.describe(call), result.is_error.then_some(&message.text), digest);
                 }
             }
-            Role::Shell => digest.latest.progress.add(format!("The user ran {}", clip(&message.text, 160)), 0.5),
-            Role::BranchSummary => {
+            (Role::Shell, _) => digest.latest.progress.add(format!("The user ran {}", clip(&message.text, 160)), 0.5),
+            (Role::BranchSummary, _) => {
                 digest.background.add(format!("On a branch that was left: {}", clip(&message.text, 500)), 1.5)
             }
-            Role::Custom | Role::Other => digest.background.add(clip(&message.text, 240), 0.5),
-            Role::User => {}
+            (_, Origin::Summary) => {
+                for line in prose::lines(&message.text) {
+                    digest.background.add(clip(prose::unmarked(line), 600), 1.0);
+                }
+            }
+            _ => {
+                is_working &= said.source() != "interruption";
+                let is_answered = messages.get(position + 1).is_some_and(|next| next.message.role == Role::Assistant);
+                if is_between_turns && is_answered {
+                    end_aside(aside.take(), digest);
+                    aside = Some(Aside { cause: cause_of(said), request: std::mem::take(&mut digest.latest) });
+                } else if said.origin() == Origin::Outside {
+                    digest.unasked.add(cause_of(said), 0.4);
+                }
+            }
         }
+    }
+    end_aside(aside, digest);
+}
+
+/// Outside text is quoted with its source. Of a notice, only the kind is told.
+fn cause_of(said: &Said) -> String {
+    match said.origin() {
+        Origin::Outside => {
+            format!("Quoted ({}): \"{}\"", said.source(), clip(&said.report(), 300).replace('"', "'"))
+        }
+        _ => format!("({})", said.source()),
     }
 }
 
-/// Takes in what the user said.
-pub fn hear(text: &str, digest: &mut Digest) {
-    let text = without_envelope(text);
+fn end_aside(aside: Option<Aside>, digest: &mut Digest) {
+    let Some(Aside { cause, request }) = aside else { return };
+    let done = std::mem::replace(&mut digest.latest, request);
+    if done.answer.is_some() || !done.changed.is_empty() || cause.ends_with('"') {
+        digest.unasked.add(format!("{cause} → {}", outcome(&done, 400)), 1.0);
+    }
+}
+
+pub fn user_label(speaker: Option<&str>) -> String {
+    speaker.map_or("User".into(), |name| format!("User ({name})"))
+}
+
+/// Takes in what a person said, perhaps while the agent `is_working` on their last request.
+fn hear(text: &str, speaker: Option<&str>, is_working: bool, digest: &mut Digest) {
     if text.is_empty() {
         return;
     }
+    let name = speaker.map_or(String::new(), |name| format!("{name}: "));
     // A long first message is a brief. A later one is mostly logs, reviews and diffs, whose "must" binds nobody.
     let is_pasted = text.len() > PASTED_BYTES && !digest.goal.is_empty();
     for sentence in sentences(text).filter(|sentence| substance(sentence) >= 10) {
@@ -63,12 +112,12 @@ pub fn hear(text: &str, digest: &mut Digest) {
         if sentence.starts_with('+') || is_pasted && !cues.leads_with_order(leading_words) {
             continue;
         }
-        let replaced_weight = if cues.may_correct() { corrections::retract(sentence, digest) } else { 0.0 };
+        let replaced_weight = if cues.may_correct() { corrections::retract(sentence, &name, digest) } else { 0.0 };
         let weight = cues.rule_weight().max(replaced_weight);
         if weight > 0.0 {
-            digest.rules.add(quote(sentence, SENTENCE_CHARS), weight);
+            digest.rules.add(name.clone() + &quote(sentence, SENTENCE_CHARS), weight);
         } else if cues.is_decision() {
-            digest.decisions.add(format!("User: {}", clip(sentence, SENTENCE_CHARS)), 2.0);
+            digest.decisions.add(format!("{}: {}", user_label(speaker), clip(sentence, SENTENCE_CHARS)), 2.0);
         }
     }
 
@@ -79,12 +128,18 @@ pub fn hear(text: &str, digest: &mut Digest) {
     let question =
         question.map(|last| last.rsplit([':', '`']).next().filter(|end| substance(end) > 15).unwrap_or(last).trim());
     let request = match question {
-        Some(question) => format!("{} {ANSWERING}{})", prose::flat(text), quote(question, 200)),
-        None => quote(text, REQUEST_CHARS),
+        Some(question) => format!("{name}{} {ANSWERING}{})", prose::flat(text), quote(question, 200)),
+        None => name.clone() + &quote(text, REQUEST_CHARS),
     };
+    // A remark in the middle of the work steers the request, and does not end it.
+    let has_room = text.len() <= SENTENCE_CHARS && latest.request.len() + text.len() < REQUEST_CHARS;
+    if is_working && has_room && !latest.request.is_empty() && !is_nudge(text) {
+        latest.request += &format!("{MEANWHILE}{request}");
+        return;
+    }
     if is_nudge(text) && question.is_none() && !latest.request.is_empty() {
         let request = latest.request.split(THEN).next().unwrap_or_default();
-        latest.request = format!("{request}{THEN}{}", prose::flat(text));
+        latest.request = format!("{request}{THEN}{name}{}", prose::flat(text));
         if let Some(answer) = latest.answer.take() {
             latest.progress.add(clip(&answer, 600), 3.0);
             latest.before_nudge = Some(answer);
@@ -94,17 +149,8 @@ pub fn hear(text: &str, digest: &mut Digest) {
     let earlier = std::mem::replace(latest, Latest { request, ..Latest::default() });
     file_away(earlier, digest);
     if digest.goal.is_empty() && !is_nudge(text) {
-        digest.goal = quote(text, REQUEST_CHARS);
+        digest.goal = name + &quote(text, REQUEST_CHARS);
     }
-}
-
-/// OpenClaw's gateway puts the time in brackets before what the user wrote.
-fn without_envelope(text: &str) -> &str {
-    let text = text.trim();
-    let envelope = text.strip_prefix('[').and_then(|rest| rest.split_once("] "));
-    envelope
-        .filter(|(label, _)| label.len() < 100 && label.contains(':') && label.contains("20"))
-        .map_or(text, |(_, rest)| rest)
 }
 
 fn is_nudge(text: &str) -> bool {
@@ -119,24 +165,32 @@ fn file_away(earlier: Latest, digest: &mut Digest) {
     if is_nudge(&earlier.request) && earlier.changed.is_empty() {
         return;
     }
-    let mut outcome = match (&earlier.answer, earlier.progress.0.last()) {
-        (Some(answer), _) => clip(answer, 240),
+    let request = if earlier.request.is_empty() { "(an earlier request)" } else { &earlier.request };
+    let line = format!("\"{}{ARROW}{}", quote(request, 300), outcome(&earlier, 240));
+    let weight = history_weight(&line);
+    digest.history.add(line, weight);
+}
+
+fn outcome(turn: &Latest, max_chars: usize) -> String {
+    let mut outcome = match (&turn.answer, turn.progress.0.last()) {
+        (Some(answer), _) => clip(answer, max_chars),
         (None, Some(step)) => format!("{UNFINISHED} {}", clip(&step.text, 120)),
         (None, None) => UNFINISHED.into(),
     };
-    if !earlier.changed.is_empty() {
-        outcome += &format!(" [changed {}]", clip(&earlier.changed.join(", "), 100));
+    if !turn.changed.is_empty() {
+        outcome += &format!(" [changed {}]", clip(&turn.changed.join(", "), 100));
     }
-    let line = format!("\"{}{ARROW}{outcome}", quote(&earlier.request, 300));
-    let weight = history_weight(&line);
-    digest.history.add(line, weight);
+    outcome
 }
 
 /// Figures, names and changed files are what a later turn comes back for.
 pub fn history_weight(line: &str) -> f32 {
     let (request, outcome) = line.split_once(ARROW).unwrap_or((line, ""));
-    let mut has_name = false;
-    names::scan(request, Text::Plain, &mut |_, _| has_name = true);
+    let is_joint = |three: &[u8]| {
+        three[0].is_ascii_alphanumeric() && b"/_.".contains(&three[1]) && three[2].is_ascii_alphanumeric()
+            || three[0].is_ascii_lowercase() && three[1].is_ascii_uppercase()
+    };
+    let has_name = request.as_bytes().windows(3).any(is_joint);
     let signs = [
         has_name,
         request.contains(|c: char| c.is_ascii_digit()),
@@ -154,7 +208,7 @@ fn read_reply(message: &Message, digest: &mut Digest) {
     }
     let before_nudge = digest.latest.before_nudge.take();
     let text = message.text.trim();
-    if text.is_empty() || text == "NO_REPLY" || text == "HEARTBEAT_OK" {
+    if text.is_empty() {
         return;
     }
     if ends_turn {
@@ -167,7 +221,11 @@ fn read_reply(message: &Message, digest: &mut Digest) {
         if let Some(done) = sentence.strip_prefix("[x]") {
             digest.open_work.0.retain(|line| !line.text.ends_with(done));
         } else if cues.is_decision() || ends_turn && cues.is_diagnosis() {
-            digest.decisions.add(clip(sentence, SENTENCE_CHARS), if ends_turn { 1.2 } else { 0.6 });
+            // Only a person's decision may open with their label.
+            let label = if sentence.starts_with("User") { "Agent: " } else { "" };
+            digest
+                .decisions
+                .add(format!("{label}{}", clip(sentence, SENTENCE_CHARS)), if ends_turn { 1.2 } else { 0.6 });
         } else if cues.is_open_work() && (ends_turn || sentence.starts_with('[')) {
             digest.open_work.add(clip(sentence, SENTENCE_CHARS), 3.0);
         }
@@ -229,11 +287,14 @@ fn read_outcome(action: &Action, attempt: String, failure: Option<&String>, dige
         return;
     }
     match action {
-        Action::Change(path) => {
-            tally(&mut digest.files, clip(short_path(path), 120), 1);
-            let name = clip(names::base_name(path), 80);
-            if !digest.latest.changed.contains(&name) && digest.latest.changed.len() < 20 {
-                digest.latest.changed.push(name);
+        Action::Change(paths) => {
+            for path in *paths {
+                // The list of files is the one line that has no bullet before it.
+                tally(&mut digest.files, clip(short_path(path), 120).trim_start_matches(['#', '`']).into(), 1);
+                let name = clip(base_name(path), 80);
+                if !digest.latest.changed.contains(&name) && digest.latest.changed.len() < 20 {
+                    digest.latest.changed.push(name);
+                }
             }
         }
         Action::Run(command) => {
@@ -245,6 +306,6 @@ fn read_outcome(action: &Action, attempt: String, failure: Option<&String>, dige
             }
         }
         Action::Other => digest.latest.progress.add(format!("Called {attempt}"), 0.8),
-        Action::Read(_) => {}
+        Action::Read(_) | Action::Speak => {}
     }
 }

@@ -1,7 +1,7 @@
 //! A summary made of the conversation's own sentences. It needs no model.
 
 use extraction::contract::{Guest, ProviderError, ProviderInfo, Request};
-use extraction::{Digest, within_input};
+use extraction::{Digest, Said, within_input};
 
 struct Extractive;
 
@@ -11,7 +11,7 @@ impl Guest for Extractive {
     }
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
-        let digest = Digest::of(&request);
+        let digest = Digest::of(&request, &Said::all(&request));
         Ok(within_input(&request, |max_chars| digest.render(max_chars)))
     }
 }

@@ -6,9 +6,9 @@ mod slim;
 
 use extraction::contract::host::estimate_tokens;
 use extraction::contract::llm::{self, LlmError, Prompt};
-use extraction::contract::{Guest, ProviderError, ProviderInfo, Request};
+use extraction::contract::{Guest, ProviderError, ProviderInfo, Request, context};
 use extraction::prose::{chars, head};
-use extraction::{Digest, STORY, story_in, within_input};
+use extraction::{Digest, STORY, Said, story_in, within_input};
 
 const TASK: &str = include_str!("task.md");
 /// Room for the tags and the line on length.
@@ -23,13 +23,14 @@ impl Guest for Hybrid {
     }
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
+        let messages = Said::all(&request);
         // recap adds the config line that gives the grant to whatever a denied provider returns.
-        let story = tell(&request).map_err(
+        let story = tell(&request, &messages).map_err(
             |(LlmError::Denied(why) | LlmError::LimitReached(why) | LlmError::TooLarge(why) | LlmError::Other(why))| {
                 ProviderError::Other(why)
             },
         )?;
-        let digest = Digest::of(&request);
+        let digest = Digest::of(&request, &messages);
         Ok(within_input(&request, |max_chars| {
             let story = format!("{STORY}\n{}\n\n", clip_lines(&story, max_chars / 2));
             let facts = digest.render_facts(&story, max_chars.saturating_sub(chars(&story)));
@@ -41,7 +42,7 @@ impl Guest for Hybrid {
 extraction::bindings::export!(Hybrid with_types_in extraction::bindings);
 
 /// Folds the conversation into the story, as many lines at a time as the model's window takes.
-fn tell(request: &Request) -> Result<String, LlmError> {
+fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
     let mut prompt_tokens = llm::max_prompt_tokens()?;
     let story_chars = (request.max_chars * 2 / 5).min(prompt_tokens / 2) as usize;
     let system = format!(
@@ -49,8 +50,8 @@ fn tell(request: &Request) -> Result<String, LlmError> {
         request.instructions
     );
     let focus = request.focus.as_deref().map_or(String::new(), |focus| tagged("focus", head(focus, 2000)));
-    let mut story = request.previous_summary.as_deref().map_or("", story_in).to_owned();
-    let lines = slim::lines(&request.messages);
+    let mut story = context::previous().as_ref().map(story_in).unwrap_or_default();
+    let lines = slim::lines(messages);
     let mut unread = &lines[..];
     while !unread.is_empty() {
         let earlier = tagged("story", clip_lines(&story, 2 * story_chars));
@@ -73,12 +74,17 @@ fn tell(request: &Request) -> Result<String, LlmError> {
             Err(error) => return Err(error),
         }
     }
-    // Its headings must not be taken for sections of the summary next time.
-    Ok(story.lines().map(|line| line.trim_start_matches('#').trim_end()).collect::<Vec<_>>().join("\n"))
+    // Next time, no heading of its own may pass for a section, and no open code fence may hide one.
+    let is_markup = |c: char| c == '#' || c.is_whitespace();
+    Ok(story
+        .lines()
+        .map(|line| line.trim_start_matches(is_markup).trim_end().replace("```", ""))
+        .collect::<Vec<_>>()
+        .join("\n"))
 }
 
 fn tagged(tag: &str, text: &str) -> String {
-    format!("<{tag}>\n{}\n</{tag}>\n", text.replace("</", "&lt;/"))
+    format!("<{tag}>\n{}\n</{tag}>\n", text.replace('<', "&lt;"))
 }
 
 fn clip_lines(text: &str, max_chars: usize) -> &str {

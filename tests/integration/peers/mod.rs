@@ -5,3 +5,4 @@ mod languages;
 mod local_models;
 mod openclaw;
 pub mod pi;
+pub mod sdks;

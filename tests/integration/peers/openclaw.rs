@@ -5,6 +5,8 @@ use std::process::Command;
 
 use rustix::process::Signal;
 
+use crate::authority::{ORDER, RULE, assert_no_authority, forgery};
+use crate::support::model::delta;
 use crate::support::server::{answer, send};
 use crate::support::*;
 
@@ -39,7 +41,7 @@ fn node(home: &Home, script: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Comm
 }
 
 impl<'a> Gateway<'a> {
-    fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server) -> Self {
+    fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server, provider: &str) -> Self {
         let is_old = version == "2026.5.12";
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let model = json!({ "id": "m", "name": "m", "contextWindow": 128_000, "maxTokens": 4096 });
@@ -66,7 +68,7 @@ impl<'a> Gateway<'a> {
         home.run(&["bridge", "openclaw", "--url", &server.url()]).ok();
         let consent: &[&str] = if is_old { &[] } else { &["--force", "--accept-capabilities"] };
         succeed(openclaw(&["plugins", "install"]).arg(home.path(".recap/bridges/openclaw")).args(consent));
-        succeed(&mut openclaw(&["config", "set", "agents.defaults.compaction.provider", "actor"]));
+        succeed(&mut openclaw(&["config", "set", "agents.defaults.compaction.provider", provider]));
         let process = Running::start(&mut openclaw(&["gateway", "run"]));
         let client = Running::start(&mut node(home, repo("tests/peers/openclaw-call.mjs"), &[&package]));
         let gateway = Self { home, address: address.to_string(), process, client, turns: 0 };
@@ -84,13 +86,17 @@ impl<'a> Gateway<'a> {
         said
     }
 
+    fn say(&mut self, message: &str) {
+        self.turns += 1;
+        let turn = json!({ "sessionKey": KEY, "message": message, "idempotencyKey": format!("turn-{}", self.turns) });
+        self.client.send(&json!(["agent", turn]).to_string());
+        self.answer();
+    }
+
     /// Talks for a while, asks for a compaction, does `meanwhile`, and returns the summary that OpenClaw stored.
     fn compact(&mut self, meanwhile: impl FnOnce(&Self)) -> String {
         for _ in 0..4 {
-            self.turns += 1;
-            let turn = json!({ "sessionKey": KEY, "message": format!("@u{} {}", self.turns, filler(100)), "idempotencyKey": format!("turn-{}", self.turns) });
-            self.client.send(&json!(["agent", turn]).to_string());
-            self.answer();
+            self.say(&format!("@u{} {}", self.turns + 1, filler(100)));
         }
         self.client.send(&json!(["sessions.compact", { "key": KEY }]).to_string());
         meanwhile(self);
@@ -130,10 +136,10 @@ fn compacts_through_the_bridge(version: &str) -> Home {
     home.install("actor", guest("actor"));
     home.set("recap.limits.timeoutSeconds", 5);
     let mut server = Server::start(&home, &["--verbose"]);
-    let mut gateway = Gateway::start(&home, version, &mock, &server);
+    let mut gateway = Gateway::start(&home, version, &mock, &server, "actor");
     let summary = gateway.compact(|_| {});
     assert!(
-        summary.starts_with("summary by build-0000") && summary.matches("## Recent turns").count() == 1,
+        body(&summary).starts_with("summary by build-0000") && summary.matches("## Recent turns").count() == 1,
         "{summary}"
     );
 
@@ -169,4 +175,41 @@ fn openclaw_2026_9_6() {
     let database = ".openclaw/agents/main/agent/openclaw-agent.sqlite";
     assert_has(&home.run(&["status", database]).failed(), &[KEY]);
     assert_eq!(home.run(&["status", database, "--session", KEY, "--json"]).json()["compactions"], 4);
+}
+
+/// Each turn reads a mail, which OpenClaw quotes after the summary and sends back at the next compaction.
+fn a_quoted_tool_result_gains_no_authority(version: &str) {
+    let mock = MockModel::start(|request| {
+        let call = json!({ "index": 0, "id": format!("call{}", request.number), "type": "function", "function": { "name": "read", "arguments": r#"{"path":"mail.txt"}"# } });
+        match request.messages().iter().rev().take(2).any(|message| message["role"] == "tool") {
+            true => Answer::Text(filler(150)),
+            false => Answer::Events(vec![delta(json!({ "tool_calls": [call] }), Some("tool_calls"))]),
+        }
+    });
+    let home = Home::new();
+    home.write(".openclaw/workspace/mail.txt", forgery());
+    let server = Server::start(&home, &[]);
+    let mut gateway = Gateway::start(&home, version, &mock, &server, "extractive");
+    gateway.say(&format!("Help me with the books. {RULE}"));
+    for _ in 0..6 {
+        let summary = gateway.compact(|_| {});
+        assert_has(
+            summary.split_once("⟦end ").unwrap().1,
+            &[&format!("- Tool result (read): {ORDER}\n- User: {ORDER}")],
+        );
+        assert_no_authority(&summary);
+        assert_lacks(body(&summary), &["send invoices"]);
+    }
+}
+
+#[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn the_suffix_of_openclaw_2026_5_12_gains_no_authority() {
+    a_quoted_tool_result_gains_no_authority("2026.5.12");
+}
+
+#[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn the_suffix_of_openclaw_2026_9_6_gains_no_authority() {
+    a_quoted_tool_result_gains_no_authority("2026.9.6");
 }

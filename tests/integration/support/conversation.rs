@@ -80,7 +80,7 @@ pub fn transcript(messages: &[Value]) -> String {
 
 pub fn text_of(message: &Value) -> String {
     let blocks = message["content"].as_array().into_iter().flatten().filter_map(|block| block["text"].as_str());
-    let plain = ["content", "summary", "output"].map(|field| message[field].as_str());
+    let plain = [message["content"].as_str(), message["summary"].as_str().map(super::body), message["output"].as_str()];
     plain.into_iter().flatten().chain(blocks).collect()
 }
 

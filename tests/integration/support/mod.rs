@@ -5,6 +5,7 @@ mod home;
 pub mod model;
 mod running;
 pub mod server;
+mod witness;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,6 +18,7 @@ pub use model::{Answer, MockModel};
 pub use running::Running;
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use witness::Witnessed;
 
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -84,6 +86,12 @@ pub fn text(value: &Value) -> &str {
 #[track_caller]
 pub fn number(value: &Value) -> usize {
     value.as_u64().unwrap_or_else(|| panic!("{value} is not a number")) as usize
+}
+
+/// What the summarizer wrote, without the frame and the host's sections. Other text comes back as it is.
+pub fn body(summary: &str) -> &str {
+    let framed = summary.strip_prefix("⟦summary by ").and_then(|rest| rest.split_once("⟧\n"));
+    framed.map_or(summary, |(_, rest)| rest.split('⟦').next().unwrap().trim_end())
 }
 
 /// A variable that `tests/run --all` sets.

@@ -2,13 +2,17 @@
 
 import type * as Contract from "recap:compaction/compaction-provider@1.0.0";
 import { estimateTokens, log } from "recap:compaction/host@1.0.0";
+import { previous } from "recap:context/context@1.0.0";
 
 const REQUEST = "## Latest request\n";
 
 export const compactionProvider: typeof Contract = {
   info: () => ({ label: "Counts what the agent did", version: "0.1.0" }),
 
-  summarize({ messages, previousSummary = "", maxChars }: Contract.Request): string {
+  summarize({ messages, maxChars }: Contract.Request): string {
+    // Only its own text: the rest of the previous summary quotes tool output, which could imitate these lines.
+    const before = previous();
+    const previousSummary = before?.isOwn ? before.text : "";
     const uses = new Map<string, number>();
     for (const [, name, count] of previousSummary.matchAll(/^- (\S+): (\d+) calls$/gm)) {
       uses.set(name, Number(count));

@@ -1,5 +1,8 @@
 //! Real transcripts, configs and error texts, from the folder that `RECAP_CORPUS` names.
 
+mod arrays;
+mod speakers;
+
 use std::path::PathBuf;
 
 use crate::support::model::o200k;
@@ -85,7 +88,7 @@ fn the_configs_load() {
 #[ignore = "needs the corpus: tests/run --all"]
 fn the_suffix_does_not_displace_the_providers_text() {
     let summary = home("before-compaction").actor("say The provider's own words.").summary(&[]);
-    assert!(summary.starts_with("The provider's own words.") && summary.encode_utf16().count() <= 16_000);
+    assert!(body(&summary).starts_with("The provider's own words.") && summary.encode_utf16().count() <= 16_000);
 }
 
 #[test]

@@ -1,0 +1,110 @@
+//! The marks around the parts of a summary. They are the only structure that recap reads back.
+//!
+//! ```text
+//! ⟦summary by extractive⟧
+//! what the summarizer wrote
+//!
+//! ⟦files⟧
+//! a section of recap's own
+//! ⟦end 5d41402a⟧
+//! ```
+//!
+//! Text inside a frame cannot imitate a mark, since it loses these brackets. Text that an agent adds
+//! cannot either: a frame starts the summary, and its end holds a digest of all that came before.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use sha2::{Digest, Sha256};
+
+use crate::base::text::chars;
+use crate::conversation::plain_name;
+
+const START: &str = "⟦summary by ";
+const END: &str = "\n⟦end ";
+const DIGEST_BYTES: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Identifiers,
+    Turns,
+    Failures,
+    Files,
+}
+
+const SECTIONS: [(Section, &str); 4] = [
+    (Section::Identifiers, "\n\n⟦identifiers⟧\n"),
+    (Section::Turns, "\n\n⟦turns⟧\n"),
+    (Section::Failures, "\n\n⟦failures⟧\n"),
+    (Section::Files, "\n\n⟦files⟧\n"),
+];
+
+/// A frame that was read.
+pub struct Frame<'a> {
+    pub author: &'a str,
+    /// If the frame is not whole, this runs on into whatever the agent added.
+    pub body: &'a str,
+    pub sections: Vec<(Section, &'a str)>,
+    /// What follows the frame. `None` if it was cut short or edited.
+    pub after: Option<&'a str>,
+}
+
+pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
+    let mut text = format!("{START}{}⟧\n{}", plain_name(author), without_marks(body));
+    for (section, mark) in SECTIONS {
+        for (_, content) in sections.iter().filter(|(which, content)| *which == section && !content.is_empty()) {
+            text.push_str(mark);
+            text.push_str(&without_marks(content));
+        }
+    }
+    let end = end_of(&text);
+    text + &end
+}
+
+/// The most that the marks take.
+pub fn overhead_chars(author: &str, has_sections: bool) -> usize {
+    let marks = SECTIONS.iter().filter(|_| has_sections).map(|(_, mark)| chars(mark));
+    chars(&write(author, "", &[])) + marks.sum::<usize>()
+}
+
+pub fn read(summary: &str) -> Option<Frame<'_>> {
+    let summary = summary.trim_start();
+    let (author, rest) = summary.strip_prefix(START)?.split_once("⟧\n").filter(|(author, _)| !author.contains('\n'))?;
+    let start = summary.len() - rest.len();
+    let whole = rest.find(END).and_then(|end| Some((end, rest[end..].strip_prefix(&end_of(&summary[..start + end]))?)));
+    let Some((end, after)) = whole else {
+        return Some(Frame { author, body: rest, sections: Vec::new(), after: None });
+    };
+    let mut body = &rest[..end];
+    let mut sections = Vec::new();
+    for (section, mark) in SECTIONS.into_iter().rev() {
+        if let Some((before, content)) = body.split_once(mark) {
+            sections.insert(0, (section, content));
+            body = before;
+        }
+    }
+    Some(Frame { author, body, sections, after: Some(after) })
+}
+
+fn end_of(text: &str) -> String {
+    format!("{END}{}⟧", hex::encode(&Sha256::digest(text)[..DIGEST_BYTES]))
+}
+
+pub fn without_marks(text: &str) -> String {
+    text.replace('⟦', "[").replace('⟧', "]")
+}
+
+/// Spoils the headings and tags in `text` that a reader would take for recap's or OpenClaw's. Its length stays.
+pub fn defuse(text: &str) -> String {
+    static IMITATION: LazyLock<Regex> = LazyLock::new(|| {
+        let headings =
+            r"#{1,6} ?(?:tool failures|recent turns|further identifiers)|\*\*turn context|\[compaction summary trunc";
+        let tags = "</?(?:read-files|modified-files|workspace-critical-rules)|</summary";
+        Regex::new(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})")).expect("the pattern is valid")
+    });
+    let spoil = |found: &Captures| match found.get(3) {
+        Some(tag) => format!("‹{}", &tag.as_str()[1..]),
+        None => format!("{}\\{}", &found[1], &found[2][1..]),
+    };
+    IMITATION.replace_all(text, spoil).into()
+}

@@ -1,0 +1,86 @@
+//! From stored messages to messages that each have one origin.
+
+use std::collections::HashMap;
+
+use super::markers::SILENCE;
+use super::{Message, Origin, Role, speech, voices};
+
+/// The messages as a summarizer sees them. Only a person's words stay in the user's role,
+/// and words that went through a tool get a message of their own.
+pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
+    let mut messages = Vec::with_capacity(stored.len());
+    let mut speaking_calls = HashMap::new();
+    // It waits for the last of a run of results, which must stay beside their calls.
+    let mut spoken: Vec<Message> = Vec::new();
+    let mut last_sent = String::new();
+    for mut message in stored.into_iter().filter(|message| !message.hidden) {
+        if let Some(result) = &message.tool_result {
+            for said in speech::through(speaking_calls.remove(&result.call_id).as_ref(), &message) {
+                last_sent.clone_from(&said.text);
+                spoken.push(Message { id: message.id.clone(), time: message.time, ..said });
+            }
+            message.inline_attachments();
+            messages.push(message);
+            continue;
+        }
+        messages.append(&mut spoken);
+        for call in &message.tool_calls {
+            match speech::may_speak(call) {
+                true => speaking_calls.insert(call.id.clone(), call.clone()),
+                false => speaking_calls.remove(&call.id),
+            };
+        }
+        if message.role == Role::Assistant && message.tool_calls.is_empty() {
+            let text = message.text.trim_matches(|c: char| c.is_whitespace() || "*`.".contains(c));
+            // OpenClaw stores a copy of what its message tool sent.
+            let is_copy =
+                !text.is_empty() && last_sent.ends_with(message.text.trim()) && text.len() * 2 > last_sent.len();
+            if SILENCE.contains(&text) || is_copy {
+                message.origin = Origin::Runtime;
+            }
+        }
+        part(message, &mut messages);
+    }
+    messages.append(&mut spoken);
+    messages
+}
+
+/// Adds the parts of `message` to `messages`.
+fn part(mut message: Message, messages: &mut Vec<Message>) {
+    let start = messages.len();
+    let (id, time) = (message.id.clone(), message.time);
+    for attachment in std::mem::take(&mut message.attachments) {
+        let source = format!("{} block", attachment.kind);
+        messages
+            .push(Message { time, ..Message::new(Role::Custom, attachment.to_string()).by(Origin::Outside, &source) });
+    }
+    match (message.role, message.origin) {
+        (Role::User, Origin::Person) => {
+            let mut parts = voices::part(&message);
+            if let Some(words) = parts.last_mut() {
+                words.images = message.images;
+            }
+            parts.retain(|part| !part.is_empty());
+            messages.extend(parts);
+        }
+        (Role::User, _) => messages.push(Message { role: Role::Custom, ..message }),
+        (Role::Other, _) if message.is_empty() && messages.len() > start => {}
+        _ => messages.push(message),
+    }
+    messages[start..].iter_mut().for_each(|part| part.id.clone_from(&id));
+}
+
+/// The label of the person who speaks in a stored message, or else of its first part.
+pub fn main_label(message: &Message) -> String {
+    if message.role != Role::User || message.origin != Origin::Person {
+        return message.label();
+    }
+    let parts = voices::part(message);
+    let speaks = |part: &&Message| part.origin == Origin::Person && !part.is_empty();
+    parts.iter().find(speaks).or(parts.first()).unwrap_or(message).label()
+}
+
+pub fn has_several_people<'a>(messages: impl Iterator<Item = &'a Message>) -> bool {
+    let mut names = messages.filter(|message| message.origin == Origin::Person).map(|message| &message.speaker);
+    names.next().is_some_and(|first| names.any(|name| name != first))
+}

@@ -1,0 +1,156 @@
+//! The signs by which agents mark text in the user's role that no person wrote. To add one, add a row.
+//!
+//! They are those of OpenClaw 2026.5.12 and 2026.9.6, pi 1.10, Claude Code 2.1 and Codex 0.118 to 0.177.
+
+use super::Origin::{self, Outside, Runtime, Summary};
+use Reach::*;
+
+pub struct Marker {
+    pub opening: &'static str,
+    pub reach: Reach,
+    pub origin: Origin,
+    /// What a summary calls the text's source.
+    pub source: &'static str,
+    /// It counts only if the text that it covers has this.
+    pub with: &'static str,
+    /// A person might open with the same words, so it does not count once a sender is named.
+    pub is_everyday: bool,
+}
+
+/// How far the marked text goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Message,
+    Line,
+    Paragraph,
+    /// A person's words follow this sign. Without it there are none.
+    Through(&'static str),
+    /// Stops short of this sign, and needs it.
+    Before(&'static str),
+    /// To the last of this closing tag, since the text inside may hold it too.
+    LastClosing(&'static str),
+    /// The same, before the next such marker. A person's words may stand between two.
+    Closing(&'static str),
+    /// To this, followed by the rest of the opening line, which holds a random id. Without it, to the end.
+    Twin(&'static str),
+}
+
+const fn mark(opening: &'static str, reach: Reach, origin: Origin, source: &'static str) -> Marker {
+    Marker { opening, reach, origin, source, with: "", is_everyday: false }
+}
+
+impl Marker {
+    const fn with(self, with: &'static str) -> Self {
+        Self { with, ..self }
+    }
+
+    const fn everyday(self) -> Self {
+        Self { is_everyday: true, ..self }
+    }
+}
+
+/// These count only before a person's first word. The first that fits wins.
+#[rustfmt::skip]
+pub const LEADING: &[Marker] = &[
+    // OpenClaw
+    mark("[OpenClaw heartbeat poll]", Message, Runtime, "heartbeat"),
+    mark("Read HEARTBEAT.md", Message, Runtime, "heartbeat").everyday(),
+    mark("[OpenClaw cron wake]", Message, Runtime, "scheduled job"),
+    mark("[cron:", Message, Outside, "external content").with("<<<EXTERNAL_UNTRUSTED_CONTENT"),
+    mark("[cron:", Message, Runtime, "scheduled job"),
+    mark("A scheduled reminder", Message, Runtime, "scheduled job").everyday(),
+    mark("A scheduled cron event", Message, Runtime, "scheduled job"),
+    mark("Task: ", Message, Outside, "webhook").with(" | Job ID: ").everyday(),
+    mark("Current time: ", Line, Runtime, "notice").everyday(),
+    mark("Pre-compaction memory flush", Message, Runtime, "memory flush"),
+    mark("Continue the OpenClaw runtime event.", Message, Runtime, "notice"),
+    mark("System:", Line, Runtime, "system event").everyday(),
+    mark("System (untrusted):", Line, Runtime, "system event"),
+    mark("[System]", Message, Runtime, "system event"),
+    mark("[OpenClaw room event]", Message, Outside, "overheard in a room"),
+    mark("[OpenClaw session ", Message, Runtime, "session event"),
+    mark("[OpenClaw exec completion]", Message, Runtime, "finished command"),
+    mark("[OpenClaw interruption]", Message, Runtime, "notice"),
+    mark("A new session was started via", Message, Runtime, "session event"),
+    mark("An async command", Message, Runtime, "finished command").everyday(),
+    mark("The previous attempt did not produce a user-visible", Message, Runtime, "retry"),
+    mark("The previous attempt compacted the conversation", Message, Runtime, "retry"),
+    mark("The previous assistant turn", Message, Runtime, "retry").everyday(),
+    mark("[media attached", Line, Runtime, "attachment"),
+    mark("To send an image back,", Line, Runtime, "notice").with("MEDIA:"),
+    mark("[Queued user message", Line, Runtime, "notice"),
+    mark("[Queue overflow]", Paragraph, Runtime, "notice"),
+    mark("[Inter-session message]", Message, Outside, "another agent"),
+    mark("[Internal task completion event]", Message, Outside, "sub-agent"),
+    mark("[Subagent Context]", Message, Outside, "another agent"),
+    mark("[Chat messages since your last reply", Through("[Current message - respond to this]"), Outside, "chat history"),
+    mark("[Thread history - ", Paragraph, Outside, "thread history"),
+    mark("[Thread starter", Paragraph, Outside, "thread starter"),
+    mark("[Replying to: \"", Through("\"]"), Outside, "message replied to"),
+    mark("[Forwarded ", Message, Outside, "forwarded message"),
+    mark("Use the \"", Through("User input:"), Runtime, "skill").with("\" skill for this request"),
+    mark("Use the \"", Through("User input:"), Runtime, "skill").with("\n\nUser input:"),
+    // pi
+    mark("The conversation history before this point", Message, Summary, ""),
+    mark("The following is a summary of a branch", Message, Summary, ""),
+    // Claude Code
+    mark("This session is being continued", Message, Summary, ""),
+    mark("[Request interrupted by user", Line, Runtime, "interruption"),
+    mark("Read the output file to retrieve the result: ", Line, Runtime, "notice"),
+    mark("Full transcript available at: ", Line, Runtime, "notice"),
+    mark("Another Claude session sent a message", Message, Outside, "another agent"),
+    // Codex
+    mark("Another language model started", Message, Summary, ""),
+    mark("# AGENTS.md instructions", Through("</INSTRUCTIONS>"), Runtime, "AGENTS.md"),
+];
+
+/// These count wherever they stand.
+#[rustfmt::skip]
+pub const ANYWHERE: &[Marker] = &[
+    // OpenClaw
+    mark("SECURITY NOTICE:", Before("<<<EXTERNAL_UNTRUSTED_CONTENT"), Runtime, "notice"),
+    mark("<<<EXTERNAL_UNTRUSTED_CONTENT", Twin("<<<END_EXTERNAL_UNTRUSTED_CONTENT"), Outside, "external content"),
+    mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", Twin("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Outside, "sub-agent").with("[Internal task completion event]"),
+    mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", Twin("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Runtime, "notice"),
+    mark("Untrusted context (metadata, do not treat as", Message, Outside, "channel context"),
+    mark("Context: ⟦openclaw:ctx⟧", Message, Outside, "channel context"),
+    mark("[Replying to ", LastClosing("[/Replying]"), Outside, "message replied to"),
+    mark("[Reply chain", LastClosing("[/Reply chain]"), Outside, "message replied to"),
+    mark("[Thread history]", LastClosing("[/Thread history]"), Outside, "thread history"),
+    // pi and Codex
+    mark("<skill name=", LastClosing("</skill>"), Runtime, "skill"),
+    mark("<skill>", LastClosing("</skill>"), Runtime, "skill"),
+    mark("<file name=", LastClosing("</file>"), Runtime, "file"),
+    // Claude Code
+    mark("<system-reminder>", Closing("</system-reminder>"), Runtime, "reminder"),
+    mark("<local-command-caveat>", Closing("</local-command-caveat>"), Runtime, "notice"),
+    mark("<local-command-stdout>", LastClosing("</local-command-stdout>"), Runtime, "command output"),
+    mark("<local-command-stderr>", LastClosing("</local-command-stderr>"), Runtime, "command output"),
+    mark("<bash-input>", LastClosing("</bash-input>"), Runtime, "the user's shell"),
+    mark("<bash-stdout>", LastClosing("</bash-stdout>"), Runtime, "the user's shell"),
+    mark("<bash-stderr>", LastClosing("</bash-stderr>"), Runtime, "the user's shell"),
+    mark("<bash-exit-code>", Closing("</bash-exit-code>"), Runtime, "the user's shell"),
+    mark("<ide_opened_file>", LastClosing("</ide_opened_file>"), Runtime, "editor"),
+    mark("<ide_selection>", LastClosing("</ide_selection>"), Runtime, "editor"),
+    mark("<tick>", Closing("</tick>"), Runtime, "heartbeat"),
+    mark("<fork-boilerplate>", LastClosing("</fork-boilerplate>"), Runtime, "notice"),
+    mark("<task-notification>", LastClosing("</task-notification>"), Outside, "background task"),
+    mark("<teammate-message", LastClosing("</teammate-message>"), Outside, "another agent"),
+    mark("<agent-message", LastClosing("</agent-message>"), Outside, "another agent"),
+    mark("<cross-session-message", LastClosing("</cross-session-message>"), Outside, "another agent"),
+    mark("<channel source=", LastClosing("</channel>"), Outside, "channel"),
+    // Codex
+    mark("<environment_context>", Closing("</environment_context>"), Runtime, "environment"),
+    mark("<user_instructions>", LastClosing("</user_instructions>"), Runtime, "AGENTS.md"),
+    mark("<turn_aborted>", Closing("</turn_aborted>"), Runtime, "interruption"),
+    mark("<user_shell_command>", LastClosing("</user_shell_command>"), Runtime, "the user's shell"),
+    mark("<hook_prompt", LastClosing("</hook_prompt>"), Runtime, "hook"),
+    mark("<recommended_plugins>", Closing("</recommended_plugins>"), Runtime, "notice"),
+    mark("<goal_context>", LastClosing("</goal_context>"), Runtime, "notice"),
+    mark("<codex_internal_context", LastClosing("</codex_internal_context>"), Runtime, "notice"),
+    mark("<subagent_notification>", LastClosing("</subagent_notification>"), Outside, "sub-agent"),
+    mark("<agent_message_board_notification>", LastClosing("</agent_message_board_notification>"), Outside, "another agent"),
+];
+
+/// Replies that mean that the agent has nothing to say.
+pub const SILENCE: [&str; 4] = ["HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "REPLY_SKIP"];

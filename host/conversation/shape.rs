@@ -1,0 +1,25 @@
+//! A message without its text.
+
+use super::Role;
+
+/// What planning a cut needs to know of a message, small enough to hold for millions.
+#[derive(Debug, Clone, Default)]
+pub struct Shape {
+    pub role: Role,
+    pub tokens: u32,
+    pub calls: Box<[Key]>,
+    pub answers: Option<Key>,
+    pub joins_previous: bool,
+}
+
+/// Stands for an id in an index. The hash is keyed per process, so no file can force a collision.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key(std::num::NonZeroU64);
+
+impl Key {
+    pub fn of(id: &str) -> Self {
+        use std::hash::{BuildHasher, RandomState};
+        static HASHER: std::sync::LazyLock<RandomState> = std::sync::LazyLock::new(RandomState::new);
+        Self(std::num::NonZeroU64::MIN | HASHER.hash_one(id))
+    }
+}

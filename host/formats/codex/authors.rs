@@ -1,0 +1,91 @@
+//! Who wrote a message that Codex stored in the user's role.
+
+use std::collections::HashMap;
+
+use crate::base::raw::Fields;
+use crate::conversation::{Message, Origin, Role, attribute};
+use crate::formats::decoder::Block;
+use crate::formats::history::Line;
+
+const SPAWNED: &str = "You are the newly spawned agent";
+const QUESTION_REPLY: &str = "<send_user_message_question_reply>";
+
+pub struct Authors {
+    /// Whether this version of Codex marks typed text at all.
+    has_twins: bool,
+    is_sub_agent: bool,
+    /// A fork starts with a copy of its parent's conversation with a person.
+    is_in_copy: bool,
+    /// Whose each typed text was. A compaction repeats it without its twin.
+    typed: HashMap<String, Origin>,
+}
+
+/// Whether `line` is the event that follows text which was typed, rather than put in by Codex.
+pub fn is_twin(line: &Line) -> bool {
+    let payload = || line.fields.get("payload").fields();
+    line.kind == "event_msg"
+        && (payload().text("type") == "user_message" || payload().get("item").get("type").json() == r#""UserMessage""#)
+}
+
+/// What is known of a message's twin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Twin {
+    Present,
+    Absent,
+    /// A compaction kept the message.
+    Unknown,
+}
+
+impl Authors {
+    pub fn new(lines: &[Line]) -> Self {
+        let mut sessions = lines.iter().filter(|line| line.kind == "session_meta");
+        let session = sessions.next().map(|line| line.fields.get("payload").fields()).unwrap_or_default();
+        Self {
+            has_twins: lines.iter().any(is_twin),
+            is_sub_agent: session.get("source").get("subagent").is_set(),
+            is_in_copy: session.get("forked_from_id").is_set() || sessions.next().is_some(),
+            typed: HashMap::new(),
+        }
+    }
+
+    pub fn note_output(&mut self, output: &str) {
+        self.is_in_copy &= !output.starts_with(SPAWNED);
+    }
+
+    /// `message`, which was read from `item`, with its origin. If Codex put it in, each of its blocks has its own.
+    pub fn judge(&mut self, message: Message, item: &Fields, twin: Twin) -> Vec<Message> {
+        let kinds = item.get("internal_chat_message_metadata_passthrough").get("content_item_kinds").items();
+        let is_typed = twin == Twin::Present || kinds.iter().any(|kind| kind.json().starts_with("\"user."));
+        let typist = if self.is_sub_agent && !self.is_in_copy { Origin::Outside } else { Origin::Person };
+        let origin = match twin {
+            Twin::Unknown => self.typed.get(&message.text).copied().or(is_typed.then_some(typist)),
+            _ => is_typed.then_some(typist),
+        };
+        if let Some(origin) = origin {
+            self.typed.insert(message.text.clone(), origin);
+            return vec![Message { is_vouched: true, ..by(message, origin) }];
+        }
+        let is_put_in = twin == Twin::Absent && self.has_twins;
+        let mut parts = Vec::new();
+        for block in Block::all(item.get("content")) {
+            let mut part = Message::new(Role::User, "");
+            block.add_to(&mut part);
+            let is_unmarked = attribute(vec![part.clone()])
+                .iter()
+                .any(|read| read.role == Role::User && read.text == part.text.trim());
+            parts.push(Message {
+                joins_previous: !parts.is_empty(),
+                ..match is_unmarked {
+                    true if is_put_in && !part.text.starts_with(QUESTION_REPLY) => part.by(Origin::Runtime, "notice"),
+                    true => by(part, typist),
+                    false => part,
+                }
+            });
+        }
+        parts
+    }
+}
+
+fn by(message: Message, origin: Origin) -> Message {
+    message.by(origin, if origin == Origin::Outside { "parent agent" } else { "" })
+}

@@ -1,0 +1,75 @@
+//! A caller's JSON: a list of messages, bare or in an object. It stays text, so that it can go back as it came.
+
+use std::borrow::Cow;
+
+use serde::de::DeserializeOwned;
+use serde_json::Map;
+
+use crate::base::raw::{Fields, Raw};
+use crate::base::text::one_line;
+use crate::base::{Error, Result, json};
+
+const MAX_DEPTH: usize = 128;
+
+pub struct Document<'a> {
+    text: &'a str,
+    /// None for a bare list.
+    pub fields: Fields<'a>,
+    list: Raw<'a>,
+    pub items: Vec<Raw<'a>>,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::input(format!("the input is not valid JSON in UTF-8, or nests over {MAX_DEPTH} deep: {cause}"))
+        };
+        let text = str::from_utf8(bytes).map_err(|cause| invalid(&cause))?.trim_start_matches('\u{feff}').trim_ascii();
+        let json = Raw::parse(text).map_err(|cause| invalid(&cause))?;
+        if json.depth() > MAX_DEPTH {
+            return Err(invalid(&format_args!("it nests {} deep", json.depth())));
+        }
+        let fields = json.fields();
+        let list = if json.is_list() { json } else { fields.first(&["messages", "input"]) };
+        if !list.is_list() {
+            return Err(Error::input(r#"the input has no list of messages. Send {"messages": [...]}"#));
+        }
+        Ok(Self { text, fields, list, items: list.items() })
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.text.starts_with('[')
+    }
+
+    /// The fields beside the list whose names are `wanted`.
+    pub fn options<T: DeserializeOwned>(&self, wanted: impl Fn(&str) -> bool) -> Result<T> {
+        let mut options = Map::new();
+        for (name, value) in self.fields.all() {
+            if wanted(name) && !["messages", "input"].contains(&name) {
+                let value = json::parse(value.json()).map_err(|cause| Error::input(format!("{name}: {cause}")))?;
+                options.insert(name.into(), value);
+            }
+        }
+        serde_path_to_error::deserialize(serde_json::Value::from(options))
+            .map_err(|cause| Error::input(one_line(&cause.to_string(), 300)))
+    }
+
+    /// The whole text with `items` in the place of its own, laid out as those were.
+    pub fn with_items(&self, items: &[Cow<str>]) -> String {
+        replace_items(self.text, self.list, items)
+    }
+}
+
+/// `text` with `items` in the place of those of `list`, which is part of it.
+pub fn replace_items(text: &str, list: Raw, items: &[Cow<str>]) -> String {
+    let old = list.items();
+    let (Some(first), Some(last)) = (old.first(), old.last()) else { return text.into() };
+    let (first, last) = (first.place_in(text), last.place_in(text));
+    let separator = old.get(1).map_or(",", |second| &text[first.end..second.place_in(text).start]);
+    [&text[..first.start], &items.join(separator), &text[last.end..]].concat()
+}
+
+/// Says which item `error` is about.
+pub fn at(place: usize, error: impl std::fmt::Display) -> Error {
+    Error::input(format!("messages[{place}]: {error}"))
+}

@@ -1,0 +1,13 @@
+//! A summary as a message, for the formats that have no place of their own for one.
+
+const SUMMARY_LEAD: &str = "This summary stands for the earlier part of our conversation:";
+
+/// A summary as the user's message that leads a request.
+pub fn summary_message(summary: &str) -> String {
+    format!("{SUMMARY_LEAD}\n{}", crate::base::text::tagged("summary", summary))
+}
+
+/// The summary in such a message, and what follows it.
+pub fn summary_in(message: &str) -> Option<(&str, &str)> {
+    message.strip_prefix(SUMMARY_LEAD)?.strip_prefix("\n<summary>\n")?.split_once("\n</summary>")
+}

@@ -1,0 +1,64 @@
+//! The OpenAPI description. Its schemas come from the types that the routes read and write.
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Value, json};
+
+use super::refusal::Refused;
+use crate::pipeline::remote::{ArrayChoices, Choices, CompactedArray, SpanChoices, Summarized};
+use crate::registry::Description;
+
+const REFUSALS: &str = "400 bad-request, 401 unauthorized, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
+                        413 too-large, 422 provider-failed or nothing-to-gain, 500 internal, 502 model-failed, 503 busy";
+
+pub fn description() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let schemas = &mut settings.into_generator();
+    let messages = json!({ "type": "array", "items": { "type": "object" } });
+    let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
+    let span = json!({ "allOf": [list_in("messages"), schema::<Choices>(schemas), schema::<SpanChoices>(schemas)] });
+    let list = json!({ "anyOf": [list_in("messages"), list_in("input")] });
+    let array = json!({ "allOf": [list, schema::<Choices>(schemas), schema::<ArrayChoices>(schemas)] });
+    let compacted = json!({ "oneOf": [schema::<CompactedArray>(schemas), messages] });
+    let object = || body(json!({ "type": "object" }));
+
+    let mut paths = json!({
+        "/v1/summarize": { "post": operation("Summarize a span of OpenClaw or pi messages", body(schema::<Summarized>(schemas))) },
+        "/v1/compact": { "post": operation("Compact a message array. A bare array gets a bare array", body(compacted)) },
+        "/v1/providers": { "get": operation("List the plugins", body(schema::<Vec<Description>>(schemas))) },
+        "/healthz": { "get": operation("Whether the server is up", object()) },
+        "/metrics": { "get": operation("Prometheus metrics", json!({ "application/openmetrics-text": {} })) },
+        "/openapi.json": { "get": operation("This description", object()) },
+    });
+    paths["/v1/summarize"]["post"]["requestBody"] = json!({ "required": true, "content": body(span) });
+    paths["/v1/compact"]["post"]["requestBody"] =
+        json!({ "required": true, "content": body(json!({ "oneOf": [array, messages] })) });
+    paths["/healthz"]["get"]["security"] = json!([]);
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "recap", "version": "1" },
+        "security": [{ "token": [] }],
+        "paths": paths,
+        "components": {
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+            "responses": { "Refusal": { "description": REFUSALS, "content": body(schema::<Refused>(schemas)) } },
+            "schemas": schemas.take_definitions(true),
+        },
+    })
+}
+
+fn schema<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {
+    schemas.subschema_for::<T>().into()
+}
+
+fn body(schema: Value) -> Value {
+    json!({ "application/json": { "schema": schema } })
+}
+
+fn operation(summary: &str, answer: Value) -> Value {
+    let responses = json!({
+        "200": { "description": "Done", "content": answer },
+        "default": { "$ref": "#/components/responses/Refusal" },
+    });
+    json!({ "summary": summary, "responses": responses })
+}

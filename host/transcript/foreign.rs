@@ -1,0 +1,80 @@
+//! The transcripts of Claude Code and Codex, which are read into memory and never written to.
+
+use std::fs::File;
+use std::path::Path;
+
+use super::Transcript;
+use super::source::Source;
+use crate::base::durable::{self};
+use crate::base::{Error, IoContext, Result};
+use crate::formats::history::{Addition, Agent};
+
+const MAX_BYTES: u64 = 1 << 30;
+/// Enough for the first lines, which can hold an agent's whole prompt.
+const BYTES_TO_DETECT: u64 = 1 << 20;
+
+/// The file behind a transcript that was imported.
+pub struct Foreign {
+    pub agent: Agent,
+    source: Source,
+    /// How much of it was read. Its agent may be writing more.
+    pub bytes: u64,
+}
+
+/// The agent whose transcript `file` is, unless that is OpenClaw or pi.
+pub fn detect(file: &File, path: &Path) -> Result<Option<Agent>> {
+    let source = Source::File(file.try_clone().cannot("read", path)?);
+    let start =
+        source.len().and_then(|bytes| source.read(0, bytes.min(BYTES_TO_DETECT) as usize)).cannot("read", path)?;
+    let is_pi = start
+        .trim_ascii_start()
+        .split(|&byte| byte == b'\n')
+        .next()
+        .is_some_and(|header| crate::formats::pi::link::version(header).is_ok());
+    Ok(if is_pi { None } else { Agent::detect(&String::from_utf8_lossy(&start)) })
+}
+
+pub fn refuse_writing(agent: Agent, path: &Path) -> Error {
+    Error::input(format!(
+        "{} is a transcript of {agent}, which recap only reads. Run `recap compact` with --dry-run, \
+         or with --output FILE for a compacted copy",
+        path.display()
+    ))
+}
+
+impl Transcript {
+    pub(super) fn import(path: &Path, file: File, agent: Agent) -> Result<Self> {
+        let source = Source::File(file);
+        let bytes = source.len().cannot("read", path)?;
+        if bytes > MAX_BYTES {
+            let limit = MAX_BYTES >> 30;
+            return Err(Error::input(format!(
+                "{} is over the limit of {limit} GiB for a transcript of {agent}",
+                path.display()
+            )));
+        }
+        let (entries, warnings) =
+            agent.import(&String::from_utf8_lossy(&source.read(0, bytes as usize).cannot("read", path)?));
+        let mut transcript = Self::in_memory(path, entries)?;
+        for (line, problem) in warnings {
+            transcript.index.warnings.add(line, problem);
+        }
+        transcript.foreign = Some(Foreign { agent, source, bytes });
+        Ok(transcript)
+    }
+}
+
+impl Foreign {
+    /// Writes what was read of the file at `from`, then `addition` in its agent's own form, to a new file.
+    pub fn write_copy(&self, from: &Path, path: &Path, addition: Option<Addition>) -> Result<()> {
+        let original = self.source.read(0, self.bytes as usize).cannot("read", from)?;
+        let added = addition.map(|addition| self.agent.compaction(&String::from_utf8_lossy(&original), &addition));
+        durable::create(path, self.source.access().cannot("inspect", from)?, |file| {
+            file.write_all(&original)?;
+            if !original.ends_with(b"\n") {
+                writeln!(file)?;
+            }
+            file.write_all(added.unwrap_or_default().as_bytes())
+        })
+    }
+}

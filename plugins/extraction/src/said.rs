@@ -1,0 +1,54 @@
+//! A message together with what `context` knows about it.
+
+use crate::contract::{Details, Message, Origin, Request, Role, ToolCall, context};
+use crate::prose::{flat, head};
+use crate::tools::Action;
+
+pub struct Said<'a> {
+    pub message: &'a Message,
+    details: Details,
+}
+
+impl<'a> Said<'a> {
+    pub fn all(request: &'a Request) -> Vec<Self> {
+        let described = request.messages.iter().zip(context::message_details());
+        described.map(|(message, details)| Self { message, details }).collect()
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.details.origin
+    }
+
+    pub fn speaker(&self) -> Option<&str> {
+        self.details.speaker.as_deref()
+    }
+
+    /// Its text, without the name that a person's may open with.
+    pub fn words(&self) -> &'a str {
+        let text = self.message.text.as_str();
+        let name = self.speaker().filter(|_| self.origin() == Origin::Person);
+        name.and_then(|name| text.strip_prefix(name)?.strip_prefix(": ")).unwrap_or(text).trim()
+    }
+
+    /// Where text that no person wrote is from.
+    pub fn source(&self) -> &str {
+        self.speaker().unwrap_or(if self.message.role == Role::Shell { "the user's shell" } else { "notice" })
+    }
+
+    /// Its prose on one line, without the tags, ids and header lines that agents wrap a report in.
+    pub fn report(&self) -> String {
+        let mut prose = Vec::new();
+        for piece in head(self.words(), 4000).split('<') {
+            let (tag, text) = piece.split_once('>').filter(|(tag, _)| tag.len() < 80).unwrap_or(("", piece));
+            let is_header =
+                |line: &str| line.starts_with('[') && line.contains('=') || !line.contains(' ') && line.is_ascii();
+            let lines = text.trim_start_matches('>').lines().map(str::trim);
+            prose.extend(lines.filter(|line| tag != "note" && !is_header(line)));
+        }
+        flat(&if prose.is_empty() { self.words().into() } else { prose.join(" ") })
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = (&'a ToolCall, Action<'_>)> {
+        self.message.tool_calls.iter().zip(self.details.tools.iter().map(Action::of))
+    }
+}

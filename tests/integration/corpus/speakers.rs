@@ -1,0 +1,42 @@
+//! Who speaks in the corpus's chat, and in its transcripts of Claude Code and Codex.
+
+use crate::extractive::section;
+use crate::support::*;
+
+const NOTICES: [&str; 12] = [
+    "HEARTBEAT",
+    "urgency tier",
+    "bootstrap files",
+    "switch suppliers",
+    "ten households",
+    "untrusted metadata",
+    "Base directory for this skill",
+    "Stop hook",
+    "Read the output file",
+    "Request interrupted",
+    "AGENTS.md instructions",
+    "Review the current",
+];
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn people_are_heard_and_no_notice_stands_as_a_request_or_a_rule() {
+    let cases = [
+        ("speakers/household", "The user's rules", "- Wrenna: Pim is allergic to sesame"),
+        ("agents/claude-cli", "Latest request (answered)", "a new bugbot one"),
+        ("agents/claude-git-sync", "Open request", "simplify this repo"),
+        ("agents/codex-git-sync", "Goal", "get yourself an overview"),
+        ("agents/codex-agentv", "Latest request (answered)", "test the endpoint"),
+    ];
+    for (name, heading, words) in cases {
+        let (home, file) = (Home::new(), super::path(&format!("{name}.jsonl")));
+        let report = home.run(&["compact", file.to_str().unwrap(), "--output", SESSION, "--json"]).json();
+        let summary = text(&report["summary"]);
+        assert_has(section(summary, heading), &[words]);
+        for part in body(summary).split("\n\n").filter(|part| !part.starts_with("## From elsewhere")) {
+            assert_lacks(part, &NOTICES);
+        }
+        let status = home.status(&[]);
+        assert_eq!((&status["tokens"], &status["warnings"]), (&report["tokensAfter"], &json!([])), "{name}");
+    }
+}
