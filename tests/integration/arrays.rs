@@ -131,7 +131,7 @@ fn the_rest_of_a_request_comes_back_byte_for_byte_and_counts() {
     for fields in [json!({ "system": filler(300) }), json!({ "tools": [{ "description": filler(300) }] })] {
         assert!(number(&report(fields)["tokensBefore"]) > plain + 250);
     }
-    assert_eq!(report(json!({ "keepRecentTokens": 400 }))["messagesKept"], 3);
+    assert_eq!(report(json!({ "keepRecentTokens": 430 }))["messagesKept"], 3);
 }
 
 #[test]

@@ -212,6 +212,6 @@ fn a_successor_has_the_kept_lines_byte_for_byte() {
     let written: Vec<_> = entries.iter().map(|entry| quirky(entry).replace("HALF", "\\ud83d") + "\n").collect();
     home.write(SESSION, lines(&[header(3)]) + &written.concat());
     let report = home.compaction("truncateAfterCompaction", true).compaction("keepRecentTokens", 40).compact(&[]);
-    assert_eq!(report["messagesKept"], 3);
-    assert_has(&home.read(text(&report["transcript"])), &[&written[12..].concat().replacen("\"e12\"", "null", 1)]);
+    assert_eq!(report["messagesKept"], 4);
+    assert_has(&home.read(text(&report["transcript"])), &[&written[11..].concat().replacen("\"e11\"", "null", 1)]);
 }

@@ -40,7 +40,7 @@ pub fn read(summary: &PreviousSummary, digest: &mut Digest) {
         if in_code
             || line.starts_with("```")
             || !text.chars().any(char::is_alphanumeric)
-            || ["None", "None.", SAME_AS_REQUEST].contains(&text)
+            || ["None", "None.", "none", SAME_AS_REQUEST].contains(&text)
         {
             continue;
         }
