@@ -74,7 +74,10 @@ fn is_answered_rightly(server: &Server, number: usize) -> bool {
         server.post("/v1/summarize", &json!({ "messages": messages, "provider": provider, "fallback": false }));
     match misbehaving {
         Some((_, kind)) => status == 422 && answer["error"]["fallback"]["kind"] == kind,
-        None => status == 200 && answer["summary"] == format!("seen:{}", format!(" @u{number} @a{number}").repeat(3)),
+        None => {
+            status == 200
+                && body(text(&answer["summary"])) == format!("seen:{}", format!(" @u{number} @a{number}").repeat(3))
+        }
     }
 }
 

@@ -34,7 +34,7 @@ fn each_sdk_accepts_the_compacted_arrays_and_no_other_format() {
     for format in FORMATS {
         for seed in 0..5 {
             let mut writer = Writer::new(format, seed, true);
-            let messages = [writer.turns(), writer.turns(), writer.turns()].concat();
+            let messages: Vec<_> = (0..8).flat_map(|_| writer.turns()).collect();
             let (_, mut answer) = server.post("/v1/compact", &json!({ "messages": messages, "keepRecentTokens": 500 }));
             assert_eq!((text(&answer["format"]), &answer["compacted"]), (format, &json!(true)));
             arrays.push((format.into(), answer["messages"].take()));
