@@ -2,8 +2,15 @@
 
 use std::borrow::Cow;
 
+use regex::Regex;
+
 /// Whatever a reader may take for the end of a line.
 pub const LINE_BREAKS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
+
+/// For a pattern that is part of recap's own source.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}
 
 pub fn chars(text: &str) -> usize {
     text.chars().map(char::len_utf16).sum()

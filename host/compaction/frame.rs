@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
-use crate::base::text::chars;
+use crate::base::text::{chars, pattern};
 use crate::conversation::plain_name;
 
 const START: &str = "⟦summary by ";
@@ -100,7 +100,7 @@ pub fn defuse(text: &str) -> String {
         let headings =
             r"#{1,6} ?(?:tool failures|recent turns|further identifiers)|\*\*turn context|\[compaction summary trunc";
         let tags = "</?(?:read-files|modified-files|workspace-critical-rules)|</summary";
-        Regex::new(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})")).expect("the pattern is valid")
+        pattern(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})"))
     });
     let spoil = |found: &Captures| match found.get(3) {
         Some(tag) => format!("‹{}", &tag.as_str()[1..]),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::base::text::pattern;
 use crate::base::{Error, Result};
 
 /// Text whose unset variable is an error only for whoever needs the text.
@@ -164,8 +165,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn expand(&self, key: &str, text: &str) -> Deferred {
-        static VARIABLE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\$(\$)?\{([A-Z_][A-Z0-9_]*)\}").expect("the pattern is valid"));
+        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$(\$)?\{([A-Z_][A-Z0-9_]*)\}"));
         if !text.contains("${") {
             return Ok(text.into());
         }

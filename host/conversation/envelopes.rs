@@ -6,6 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::base::json::{self, string};
+use crate::base::text::pattern;
 
 const CHANNELS: &str =
     "WebChat|WhatsApp|Telegram|Signal|Slack|Discord|Google Chat|iMessage|Teams|Matrix|Zalo Personal|Zalo";
@@ -29,10 +30,6 @@ pub struct Envelope {
 /// The envelope that `text` opens with, and what follows it.
 pub fn read(text: &str) -> Option<(Envelope, &str)> {
     header(text).or_else(|| context_block(text)).or_else(|| command(text)).or_else(|| goal(text))
-}
-
-fn pattern(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
 }
 
 /// OpenClaw's `[Fri 2026-12-25 17:05 UTC] ` or `[Telegram Name id:1 +2m date] `.

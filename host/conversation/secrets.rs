@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::base::text::pattern;
+
 const MASK: &str = "[redacted]";
 
 /// Credentials that announce themselves by their prefix.
@@ -16,7 +18,7 @@ static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
         r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}",
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:[A-Za-z0-9+/=\r\n]|\\[nr])*(?:-----END [A-Z ]*PRIVATE KEY-----)?",
     ];
-    Regex::new(&kinds.join("|")).expect("the pattern is valid")
+    pattern(&kinds.join("|"))
 });
 
 /// Values that are credentials because of the name before them, also inside escaped JSON.
@@ -24,28 +26,24 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     let name = "(?i:key|token|secret|passw(?:or)?d|passphrase|credentials?)";
     let assigned = format!(r#"{name}(?:\\*["'])?(?: ?[:=] ?| is )(?:\\*["'`])?"#);
     let value = "[A-Za-z0-9_+/=~!@#%^*.-]{8,}";
-    Regex::new(&format!(r"(?-u)(?:{assigned}|--(?:api-key|token|password) |Bearer |Basic )({value})"))
-        .expect("the pattern is valid")
+    pattern(&format!(r"(?-u)(?:{assigned}|--(?:api-key|token|password) |Bearer |Basic )({value})"))
 });
 
 /// `DB_PASS=...` and `SECRET_KEY_BASE = '...'`, whose values may hold any character.
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     let name = "(PASSWORD|PASSWD|_PASS|_PWD|SECRET|_KEY|_TOKEN)((?:_[A-Z]+)*)";
-    Regex::new(&format!(r#"{name} ?= ?(?:\\*["']([ !#-&(-\[\]-~]{{4,}})|([!#-&*+\x2d-:<-\[\]-~]{{4,}}))"#))
-        .expect("the pattern is valid")
+    pattern(&format!(r#"{name} ?= ?(?:\\*["']([ !#-&(-\[\]-~]{{4,}})|([!#-&*+\x2d-:<-\[\]-~]{{4,}}))"#))
 });
 
 /// Passwords in a URL or a command.
 static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
     let command = r"(?: -u | --user )[A-Za-z][A-Za-z0-9_.@-]*:|(?:mysql|mariadb)[ -!#-\[\]-~]{0,80}? -p|sshpass -p ?";
-    Regex::new(&format!(r"://[A-Za-z0-9_.%-]*:([A-Za-z0-9_.%!*+=~-]+)@|(?:{command})'?([!#%-&(-\[\]-~]{WORD}{{2,}})"))
-        .expect("the pattern is valid")
+    pattern(&format!(r"://[A-Za-z0-9_.%-]*:([A-Za-z0-9_.%!*+=~-]+)@|(?:{command})'?([!#%-&(-\[\]-~]{WORD}{{2,}})"))
 });
 
 static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let name = "[Pp]asswor[dt]|[Mm]ot de passe|[Cc]ontraseña|[Пп]ароль|密码|パスワード|비밀번호";
-    Regex::new(&format!(r"(?:{name})(?: is:?| ist| est| es| ?:|：|是|は|는) ?({WORD}{{6,}})"))
-        .expect("the pattern is valid")
+    pattern(&format!(r"(?:{name})(?: is:?| ist| est| es| ?:|：|是|は|는) ?({WORD}{{6,}})"))
 });
 
 /// Visible ASCII without quotes and the backslash, which would break the JSON that a secret stands in.

@@ -11,6 +11,7 @@ use regex::Regex;
 use super::envelopes::{self, paragraph_end};
 use super::markers::{ANYWHERE, LEADING, Marker, Reach};
 use super::{Message, Origin, Role};
+use crate::base::text::pattern;
 
 const QUEUE: &str = "[Queued messages while agent was busy]";
 /// No agent stacks more, and each may cost a search of the whole text.
@@ -111,7 +112,7 @@ impl Reader {
 fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         let openings: Vec<_> = ANYWHERE.iter().map(|marker| regex::escape(marker.opening)).collect();
-        Regex::new(&openings.join("|")).expect("the pattern is valid")
+        pattern(&openings.join("|"))
     });
     let mut found = Vec::new();
     // A marker whose end is missing here has none later either.
@@ -136,9 +137,7 @@ fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
 
 /// The sender and the text of each item of OpenClaw's queue.
 fn queued(queue: &str) -> Vec<(Option<&str>, &str)> {
-    static ITEM: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?mR)^---\r?\nQueued #([0-9]+)(?: \(from (.*)\))?$").expect("the pattern is valid")
-    });
+    static ITEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^---\r?\nQueued #([0-9]+)(?: \(from (.*)\))?$"));
     let mut covered = marked(queue).into_iter().map(|(_, place)| place).peekable();
     let mut items = Vec::new();
     let (mut sender, mut start) = (None, 0);

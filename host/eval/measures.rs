@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::cases::Case;
-use crate::base::text::{head, keywords};
+use crate::base::text::{head, keywords, pattern};
 use crate::compaction::files::FileLists;
 use crate::conversation::{Role, attribute};
 
@@ -28,8 +28,9 @@ impl Kept {
     pub fn by(summary: &str, case: &Case) -> Self {
         static RULE: LazyLock<Regex> = LazyLock::new(|| {
             let opening = r"^(please |you )?(always|never|don't|do not|must|only|avoid|make sure)\b";
-            Regex::new(&format!(r"(?i){opening}|\b(from now on|immer|niemals|toujours|jamais|siempre|nunca|всегда|никогда)\b|不要|必须|必ず|절대"))
-                .expect("the pattern is valid")
+            pattern(&format!(
+                r"(?i){opening}|\b(from now on|immer|niemals|toujours|jamais|siempre|nunca|всегда|никогда)\b|不要|必须|必ず|절대"
+            ))
         });
         let lines: Vec<_> = summary.lines().map(str::to_lowercase).collect();
         let is_said = |text: &str| {
@@ -68,7 +69,7 @@ pub fn share(flags: &[bool]) -> Option<f64> {
 pub fn names(text: &str) -> impl Iterator<Item = &str> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         let ending = "rs|ts|tsx|js|jsx|mjs|py|go|java|rb|c|h|cpp|cs|sh|sql|md|txt|json|toml|yml|yaml|html|css|csv";
-        Regex::new(&format!(r"(?-u)[\w-]+\.(?:{ending})\b|\w[\w-]*")).expect("the pattern is valid")
+        pattern(&format!(r"(?-u)[\w-]+\.(?:{ending})\b|\w[\w-]*"))
     });
     let is_name = |word: &&str| {
         let is_joint =

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::blocks::readable;
 use super::decoder::{Block, Decoder, plain};
 use crate::base::raw::{Fields, Raw};
+use crate::base::text::pattern;
 use crate::conversation::{Message, Origin, Role, ToolCall};
 
 /// Whether no other format has such a message.
@@ -66,9 +67,8 @@ pub fn is_signed_thinking(block: &Block) -> bool {
 ///
 /// Models do from version 5.1 on, unless the request asks for such blocks to be dropped. One that is not named may.
 pub fn refuses_moved_thinking(request: &Fields) -> bool {
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"claude-(?:[a-z]+-)?([0-9])(?:[-.]([0-9])(?:[^0-9]|$))?").expect("the pattern is valid")
-    });
+    static VERSION: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"claude-(?:[a-z]+-)?([0-9])(?:[-.]([0-9])(?:[^0-9]|$))?"));
     let behavior = request.get("thinking").get("block_binding").get("prefix_mismatch_behavior").text();
     let model = request.text("model");
     let is_older = VERSION

@@ -5,15 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::raw::Raw;
-use crate::base::text::{head, tail};
+use crate::base::text::{head, pattern, tail};
 
 pub fn reads_as_failure(output: &str) -> bool {
-    static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)^[\s\[{\x22]*(error|traceback|fatal|failed)\b").expect("the pattern is valid")
-    });
+    static OPENING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)^[\s\[{\x22]*(error|traceback|fatal|failed)\b"));
     static ENDING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)exit(ed)?( with)?[ _]?(code|status)[ :=\x22]{1,4}[1-9]|\b[1-9]\d* failed\b|BUILD FAIL")
-            .expect("the pattern is valid")
+        pattern(r"(?i-u)exit(ed)?( with)?[ _]?(code|status)[ :=\x22]{1,4}[1-9]|\b[1-9]\d* failed\b|BUILD FAIL")
     });
     let by_words = || {
         OPENING.is_match(head(output, 100)) || ENDING.is_match(head(output, 100)) || ENDING.is_match(tail(output, 300))

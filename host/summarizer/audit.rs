@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{material, prompts};
-use crate::base::text::{keywords, one_line};
+use crate::base::text::{keywords, one_line, pattern};
 use crate::config::IdentifierPolicy;
 use crate::conversation::{Message, Role};
 
@@ -23,7 +23,7 @@ static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
         r"(?:localhost|[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[a-z0-9-]+(?:\.[a-z0-9-]+)*\.(?:com|net|org|io|dev|internal|local)):[0-9]{2,5}",
         r"(?-u:\b)(?:[0-9a-fA-F]{8,}|[0-9]{6,})(?-u:\b)",
     ];
-    Regex::new(&kinds.join("|")).expect("the pattern is valid")
+    pattern(&kinds.join("|"))
 });
 
 pub struct Audit {

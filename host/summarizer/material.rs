@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::base::text::{LINE_BREAKS, is_blank, tagged, trim_middle};
+use crate::base::text::{LINE_BREAKS, is_blank, pattern, tagged, trim_middle};
 use crate::compaction::Previous;
 use crate::compaction::cut::legal_cuts;
 use crate::conversation::tokens::{self, estimate_tokens};
@@ -137,8 +137,7 @@ fn poses_as_speaker(line: &str) -> bool {
 /// Escapes the prompt's own tags, and each line after the first that `misleads`.
 fn inert(text: &str, misleads: fn(&str) -> bool) -> String {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)<(\s*/?\s*(?:conversation|previous-summary|notes|saved-notes|focus|identifiers|problems)\b)")
-            .expect("the pattern is valid")
+        pattern(r"(?i-u)<(\s*/?\s*(?:conversation|previous-summary|notes|saved-notes|focus|identifiers|problems)\b)")
     });
     let mut escaped = String::with_capacity(text.len());
     for line in text.split_inclusive(LINE_BREAKS) {

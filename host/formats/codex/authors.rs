@@ -22,9 +22,11 @@ pub struct Authors {
 
 /// Whether `line` is the event that follows text which was typed, rather than put in by Codex.
 pub fn is_twin(line: &Line) -> bool {
-    let payload = || line.fields.get("payload").fields();
-    line.kind == "event_msg"
-        && (payload().text("type") == "user_message" || payload().get("item").get("type").json() == r#""UserMessage""#)
+    if line.kind != "event_msg" {
+        return false;
+    }
+    let payload = line.fields.get("payload").fields();
+    payload.text("type") == "user_message" || payload.get("item").fields().text("type") == "UserMessage"
 }
 
 /// What is known of a message's twin.
