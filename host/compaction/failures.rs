@@ -1,36 +1,60 @@
-//! The tool calls that failed, across compactions.
+//! The tool calls that failed and were not made good, across compactions.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::frame::{Section, defuse};
 use super::{Previous, Span};
 use crate::base::text::{chars, one_line};
+use crate::conversation::tools::ToolUse;
+use crate::conversation::{ToolCall, ToolResult};
 
 pub const HEADING: &str = "## Tool Failures";
 const MAX_FAILURES: usize = 8;
 const FAILURE_CHARS: usize = 240;
+const COMMAND_CHARS: usize = 100;
+/// A failure that is further back than this many calls no longer matters.
+const MAX_CALLS: usize = 2000;
+const COMMAND: &str = " (from `";
 const EARLIER: &str = " (earlier)";
 
-/// The newest distinct failures, topped up from those of the previous summary.
-pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
-    let new = span.messages.iter().rev().filter_map(|message| {
-        let result = message.tool_result.as_ref().filter(|result| result.is_error)?;
-        let status = result.status.as_ref().map_or(String::new(), |status| format!(" ({status})"));
-        let output = if message.text.trim().is_empty() { "failed with no output" } else { &message.text };
-        Some(format!(
-            "- {}: {}",
-            defuse(&one_line(&format!("{}{status}", result.tool_name), 100)),
-            defuse(&one_line(output, FAILURE_CHARS))
-        ))
-    });
-    let listed = previous.section(Section::Failures).lines().filter(|line| line.starts_with("- "));
-    let earlier: Vec<_> =
-        listed.filter(|line| !line.starts_with("- ...")).map(|line| line.trim_end_matches(EARLIER)).collect();
-    let earlier = earlier.into_iter().rev().map(|line| format!("{line}{EARLIER}"));
+/// The newest distinct failures that no later call made good, topped up from those of the previous summary.
+pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
+    let mut calls = HashMap::new();
+    let mut attempts = Vec::new();
+    for message in &span.messages {
+        calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
+        attempts.extend(message.tool_result.as_ref().map(|result| (calls.remove(&result.call_id), result, message)));
+    }
+    let listed = previous.section(Section::Failures).lines();
+    let listed: Vec<_> = listed.filter(|line| line.starts_with("- ") && !line.starts_with("- ...")).collect();
+    // What came before the first failure cannot have made one good.
+    let first = attempts.iter().position(|(_, result, _)| result.is_error || !listed.is_empty());
+
+    let (mut new, mut done) = (Vec::new(), HashSet::new());
+    for &(call, result, message) in attempts[first.unwrap_or(attempts.len())..].iter().rev().take(MAX_CALLS) {
+        let used = call.map(ToolUse::of);
+        let jobs = call.zip(used.as_ref()).map_or(Vec::new(), |(call, used)| jobs(call, used));
+        if !result.is_error {
+            done.extend(jobs);
+        } else if jobs.is_empty() || !jobs.iter().all(|job| done.contains(job)) {
+            let command = used.and_then(|used| used.command);
+            if !command.as_ref().is_some_and(|command| found_nothing(command, &message.text)) {
+                new.push(line(result, &message.text, command));
+            }
+        }
+    }
+    let is_made_good = |line: &str| {
+        let command = line.strip_suffix("`)").and_then(|line| line.rsplit_once(COMMAND));
+        command.is_some_and(|(_, command)| steps(command).all(|step| done.contains(&step)))
+    };
+    let earlier = listed.into_iter().rev().map(|line| line.trim_end_matches(EARLIER));
+    let earlier = earlier.filter(|line| !is_made_good(line)).map(|line| format!("{line}{EARLIER}"));
 
     let mut seen = HashSet::new();
-    let all: Vec<_> =
-        new.chain(earlier).filter(|line| seen.insert(line.trim_end_matches(EARLIER).to_owned())).collect();
+    new.into_iter().chain(earlier).filter(|line| seen.insert(line.trim_end_matches(EARLIER).to_owned())).collect()
+}
+
+pub fn render(all: &[String], max_chars: usize) -> String {
     let mut room = max_chars.saturating_sub(HEADING.len() + "\n- ...and 1000000 more".len());
     let fits = |line: &&String| room.checked_sub(chars(line) + 1).map(|left| room = left).is_some();
     let mut lines: Vec<_> = all.iter().filter(fits).take(MAX_FAILURES).cloned().collect();
@@ -42,4 +66,45 @@ pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
         lines.push(format!("- ...and {} more", all.len() - lines.len()));
     }
     format!("{HEADING}\n{}", lines.join("\n"))
+}
+
+/// A search that matches nothing exits with 1, which is an answer.
+fn found_nothing(command: &str, output: &str) -> bool {
+    let is_search =
+        without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
+    is_search && output.len() < 200 && output.contains("code 1") && !output.contains("grep:") && !output.contains("rg:")
+}
+
+fn line(result: &ToolResult, output: &str, command: Option<String>) -> String {
+    let status = result.status.as_ref().map_or(String::new(), |status| format!(" ({status})"));
+    let tool = one_line(&format!("{}{status}", result.tool_name), 100);
+    // Codex puts its own figures first.
+    let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
+    let output = if output.trim().is_empty() { "failed with no output" } else { output };
+    let command =
+        command.map_or(String::new(), |it| format!("{COMMAND}{}`)", one_line(without_cd(&it), COMMAND_CHARS)));
+    defuse(&format!("- {tool}: {}{command}", one_line(output, FAILURE_CHARS)))
+}
+
+/// What a call tries to do. Another call does the same job if it differs only in the details.
+fn jobs(call: &ToolCall, used: &ToolUse) -> Vec<String> {
+    match &used.command {
+        Some(command) => steps(command).collect(),
+        None if used.paths.is_empty() => vec![call.name.clone()],
+        None => used.paths.iter().map(|path| format!("{:?} {path}", used.class)).collect(),
+    }
+}
+
+/// The program and the first two operands of each step of a command.
+fn steps(command: &str) -> impl Iterator<Item = String> {
+    without_cd(command).lines().next().unwrap_or_default().split("&&").map(|step| {
+        let words =
+            step.split_whitespace().take_while(|word| !word.starts_with(['|', '>', '<']) && !word.starts_with("2>"));
+        words.filter(|word| !word.starts_with('-')).take(3).collect::<Vec<_>>().join(" ")
+    })
+}
+
+fn without_cd(command: &str) -> &str {
+    let command = command.trim();
+    command.strip_prefix("cd ").and_then(|rest| rest.split_once("&&")).map_or(command, |(_, rest)| rest.trim())
 }

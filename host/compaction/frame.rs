@@ -26,17 +26,20 @@ const DIGEST_BYTES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
-    Identifiers,
     Turns,
+    Work,
     Failures,
     Files,
+    Identifiers,
 }
 
-const SECTIONS: [(Section, &str); 4] = [
-    (Section::Identifiers, "\n\n⟦identifiers⟧\n"),
+/// An agent that cuts a summary short takes off its end, so what matters least comes last.
+const SECTIONS: [(Section, &str); 5] = [
     (Section::Turns, "\n\n⟦turns⟧\n"),
+    (Section::Work, "\n\n⟦work⟧\n"),
     (Section::Failures, "\n\n⟦failures⟧\n"),
     (Section::Files, "\n\n⟦files⟧\n"),
+    (Section::Identifiers, "\n\n⟦identifiers⟧\n"),
 ];
 
 /// A frame that was read.
@@ -77,11 +80,10 @@ pub fn read(summary: &str) -> Option<Frame<'_>> {
     };
     let mut body = &rest[..end];
     let mut sections = Vec::new();
-    for (section, mark) in SECTIONS.into_iter().rev() {
-        if let Some((before, content)) = body.split_once(mark) {
-            sections.insert(0, (section, content));
-            body = before;
-        }
+    while let Some(at) = body.rfind("\n\n⟦") {
+        let marked = |(section, mark)| Some((section, body[at..].strip_prefix(mark)?));
+        sections.splice(0..0, SECTIONS.into_iter().find_map(marked));
+        body = &body[..at];
     }
     Some(Frame { author, body, sections, after: Some(after) })
 }
@@ -97,8 +99,7 @@ pub fn without_marks(text: &str) -> String {
 /// Spoils the headings and tags in `text` that a reader would take for recap's or OpenClaw's. Its length stays.
 pub fn defuse(text: &str) -> String {
     static IMITATION: LazyLock<Regex> = LazyLock::new(|| {
-        let headings =
-            r"#{1,6} ?(?:tool failures|recent turns|further identifiers)|\*\*turn context|\[compaction summary trunc";
+        let headings = r"#{1,6} ?(?:tool failures|recent turns|further identifiers|plan, as the agent|started, and not seen)|\*\*turn context|\[compaction summary trunc";
         let tags = "</?(?:read-files|modified-files|workspace-critical-rules)|</summary";
         pattern(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})"))
     });

@@ -3,6 +3,7 @@
 
 pub mod budget;
 pub mod cut;
+mod error_text;
 mod failures;
 pub mod files;
 pub mod frame;
@@ -11,13 +12,15 @@ mod previous;
 pub mod pruning;
 pub mod safeguard;
 mod task;
+mod told;
 mod turns;
+mod work;
 
 use rayon::prelude::*;
 
-use crate::conversation::{Message, Role, attribute, secrets};
+use crate::conversation::{Message, Role, attribute, retractions, secrets};
+pub use error_text::is_error_text;
 use files::FileLists;
-pub use identifiers::Identifiers;
 pub use previous::{Previous, Unframed};
 pub use task::{SummaryRequest, Surroundings, Trigger};
 
@@ -49,7 +52,7 @@ impl Span {
     }
 
     /// As a summarizer may see it: parted by speaker, with no credentials and nothing that the user hid from models.
-    pub fn for_summarizer(mut self) -> Self {
+    pub fn for_summarizer(mut self, previous: &Previous) -> Self {
         let split = self.split_turn.map(|start| self.messages.split_off(start));
         self.messages = attribute(self.messages);
         if let Some(split) = split {
@@ -65,6 +68,10 @@ impl Span {
         self.tail = attribute(self.tail);
         self.messages.par_iter_mut().chain(&mut self.tail).with_min_len(64).for_each(Message::mask_secrets);
         self.system_prompt.iter_mut().for_each(secrets::mask);
+        let summarized = self.messages.len();
+        self.messages.append(&mut self.tail);
+        retractions::mark(&mut self.messages, &previous.text);
+        self.tail = self.messages.split_off(summarized);
         self
     }
 
@@ -82,16 +89,4 @@ impl Span {
 /// What a summary costs as a message of the context.
 pub fn summary_tokens(summary: &str) -> usize {
     crate::conversation::tokens::PER_MESSAGE + crate::conversation::tokens::estimate_tokens(summary)
-}
-
-/// Whether a "summary" is an error report that a proxy or a provider passed off as text.
-pub fn is_error_text(text: &str) -> bool {
-    let text = text.trim();
-    let start = crate::base::text::head(text, 40).to_lowercase();
-    let is_labelled = ["error:", "[error]", "api error", "ollama error:", "internal server error"]
-        .iter()
-        .any(|label| start.starts_with(label));
-    let is_error_body = || serde_json::from_str::<serde_json::Value>(text).is_ok_and(|json| !json["error"].is_null());
-    text.len() < 2000
-        && (is_labelled && text.lines().count() <= 3 || is_error_body() || start.starts_with("traceback (most recent"))
 }

@@ -1,13 +1,13 @@
 //! What the host adds to a summary, and how the two share one limit.
 //!
-//! The summarizer is promised half of the limit and the quoted turns a sixth.
-//! Failures, files and identifiers share the last third. What one part leaves,
-//! the others may use.
+//! The summarizer is promised over half of the limit. The host keeps room only for what the
+//! summarizer's text lacks, and what one part leaves, the others may use.
 
 use super::files::FileLists;
 use super::frame::{self, Section};
 use super::identifiers::Identifiers;
-use super::{Previous, Span, failures, turns};
+use super::turns::Turns;
+use super::{Previous, Span, failures, work};
 use crate::base::text::{chars, whole_lines};
 use crate::config::{CompactionConfig, IdentifierPolicy, Mode};
 
@@ -15,11 +15,24 @@ const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
 /// Below this limit a section's marks and heading would take more than it could hold.
 const MIN_CHARS_FOR_SECTIONS: usize = 400;
 
+/// The percentage of the limit that is kept for a section, and the most that it takes of what a short text leaves.
+const FOR_WORK: usize = 10;
+const FOR_TURNS: (usize, usize) = (16, 33);
+const FOR_FAILURES: (usize, usize) = (3, 6);
+const FOR_FILES: (usize, usize) = (5, 12);
+/// Failures and files come out of this. Meaning comes before names, so a small limit keeps only the first
+/// for them, and a larger one gives them this much of what it has beyond `CHARS_BEFORE_NAMES`.
+const FOR_LISTS: (usize, usize) = (12, 30);
+const FOR_LISTS_BEYOND: usize = 45;
+const CHARS_BEFORE_NAMES: usize = 6000;
+/// One failure, or a few paths.
+const MIN_LIST_CHARS: usize = 420;
+
 /// Which of the host's sections the caller wants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Suffix {
     All,
-    /// For an agent that adds the turns, failures and files itself.
+    /// For an agent that adds the turns, failures and files itself. It gets the work and the names.
     IdentifiersOnly,
 }
 
@@ -30,9 +43,22 @@ pub struct Safeguard<'a> {
     max_chars: usize,
     /// `None` quotes no turn at all.
     recent_turns: Option<usize>,
+    work: String,
+    failures: Vec<String>,
+    lists_files: bool,
+    identifiers: Option<Identifiers<'a>>,
+}
+
+struct Lists {
     failures: String,
-    listed_files: String,
-    pub identifiers: Option<Identifiers<'a>>,
+    files: String,
+    names: String,
+}
+
+impl Lists {
+    fn chars(&self) -> usize {
+        chars(&self.failures) + chars(&self.files) + chars(&self.names)
+    }
 }
 
 /// How a summary is to be made up.
@@ -61,15 +87,14 @@ impl<'a> Safeguard<'a> {
         files.modified.extend_from_slice(&span.files.modified);
         let files = files.with(&span.messages);
 
-        let failures = (is_guarded && has_suffix).then(|| failures::render(span, previous, max_chars / 16));
-        let failures = failures.unwrap_or_default();
         let is_strict = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
         Self {
             span,
             max_chars,
             recent_turns: (is_guarded && has_suffix).then_some(config.recent_turns),
-            listed_files: if has_suffix { files.render(max_chars / 6 - chars(&failures)) } else { String::new() },
-            failures,
+            work: if is_guarded { work::render(span, previous, max_chars * FOR_WORK / 100) } else { String::new() },
+            failures: if is_guarded && has_suffix { failures::find(span, previous) } else { Vec::new() },
+            lists_files: has_suffix,
             files,
             identifiers: is_strict.then(|| Identifiers::new(span, previous)),
         }
@@ -77,30 +102,34 @@ impl<'a> Safeguard<'a> {
 
     /// The room that the summarizer is told it has.
     pub fn body_chars(&self) -> usize {
-        self.room_for_body("")
+        self.room_for("")
     }
 
-    fn room_for_body(&self, body: &str) -> usize {
-        let identifiers = self.missing_names(body, self.max_chars / 3 - self.facts_chars());
-        self.max_chars - self.facts_chars() - chars(&identifiers) - chars(&self.turns(self.max_chars / 6))
+    /// The room for a text that says what `body` does. The less that leaves to the host, the more it is.
+    pub fn room_for(&self, body: &str) -> usize {
+        let turns = self.turns(body).map_or(0, |turns| chars(&turns.render(self.share(FOR_TURNS.0))));
+        self.max_chars - chars(&self.work) - turns - self.lists(body, self.kept_for_lists()).chars()
     }
 
     /// `body` with the host's sections, in their frame. Those give way where the whole would reach `max_tokens`.
     pub fn assemble(&self, author: &str, body: &str, max_tokens: usize) -> Assembled {
         let (body, trimmed_chars) = self.fit(frame::defuse(body.trim()));
-        let mut left = self.max_chars.saturating_sub(chars(&body) + self.facts_chars());
+        let missing_turns = self.turns(&body);
+        let turns = |room: usize| missing_turns.as_ref().map_or(String::new(), |turns| turns.render(room));
+        let mut left = self.max_chars.saturating_sub(chars(&body) + chars(&self.work));
         loop {
-            let for_turns = chars(&self.turns((self.max_chars / 6).min(left)));
-            let identifiers = self.missing_names(&body, (left - for_turns).min(self.max_chars / 3));
-            let turns = self.turns((left - chars(&identifiers)).min(self.max_chars / 3));
+            let for_turns = chars(&turns(self.share(FOR_TURNS.0).min(left)));
+            let lists = self.lists(&body, (left - for_turns).min(self.share(FOR_LISTS.1)));
+            let turns = turns((left - lists.chars()).min(self.share(FOR_TURNS.1)));
             let sections = [
-                (Section::Identifiers, identifiers.as_str()),
-                (Section::Turns, &turns),
-                (Section::Failures, &self.failures),
-                (Section::Files, &self.listed_files),
+                (Section::Turns, turns.as_str()),
+                (Section::Work, &self.work),
+                (Section::Failures, &lists.failures),
+                (Section::Files, &lists.files),
+                (Section::Identifiers, &lists.names),
             ];
             let text = frame::write(author, &body, &sections);
-            let added = chars(&turns) + chars(&identifiers);
+            let added = chars(&turns) + lists.chars();
             if added == 0 || super::summary_tokens(&text) < max_tokens {
                 return Assembled { text, trimmed_chars };
             }
@@ -111,25 +140,42 @@ impl<'a> Safeguard<'a> {
     /// As much of `body` as there is room for, and how much that leaves out.
     fn fit(&self, body: String) -> (String, usize) {
         let (length, promised) = (chars(&body), self.body_chars());
-        let room = if length <= promised { promised } else { self.room_for_body(&body).max(promised) };
-        if length <= room {
+        if length <= promised || length <= self.room_for(&body) {
             return (body, 0);
         }
-        let notice = if room > TRIMMED.len() { TRIMMED } else { "" };
-        let kept = whole_lines(&body, room - notice.len());
+        // What is cut off may be what earned the room.
+        let earned = self.room_for(whole_lines(&body, promised)).max(promised);
+        let notice = if earned > TRIMMED.len() { TRIMMED } else { "" };
+        let kept = whole_lines(&body, earned - notice.len());
         (format!("{kept}{notice}"), length - chars(kept))
     }
 
-    fn facts_chars(&self) -> usize {
-        chars(&self.failures) + chars(&self.listed_files)
+    fn share(&self, percent: usize) -> usize {
+        self.max_chars * percent / 100
     }
 
-    fn turns(&self, max_chars: usize) -> String {
-        self.recent_turns.map_or(String::new(), |count| turns::render(self.span, count, max_chars))
+    fn kept_for_lists(&self) -> usize {
+        let beyond = self.max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_LISTS_BEYOND / 100;
+        beyond.clamp(self.share(FOR_LISTS.0), self.share(FOR_LISTS.1))
     }
 
-    fn missing_names(&self, body: &str, max_chars: usize) -> String {
-        let present = [body, &self.failures, &self.listed_files];
-        self.identifiers.as_ref().map_or(String::new(), |identifiers| identifiers.section(&present, max_chars))
+    fn turns(&self, body: &str) -> Option<Turns<'a>> {
+        self.recent_turns.map(|count| Turns::missing_from(body, self.span, count))
+    }
+
+    /// The failures, the files and the names that `body` lacks, within `max_chars` together.
+    fn lists(&self, body: &str, max_chars: usize) -> Lists {
+        let spare = max_chars.saturating_sub(self.kept_for_lists());
+        let room = |(kept, most): (usize, usize)| {
+            (self.share(kept).max(MIN_LIST_CHARS) + spare / 3).min(self.share(most).max(MIN_LIST_CHARS))
+        };
+        let failures = failures::render(&self.failures, room(FOR_FAILURES).min(max_chars / 2));
+        let left = max_chars - chars(&failures);
+        // With no names to list, their room is the files'.
+        let for_files = if self.identifiers.is_some() { room(FOR_FILES).min(left) } else { left };
+        let files = if self.lists_files { self.files.render(for_files) } else { String::new() };
+        let present = [body, &self.work, &failures, &files];
+        let names = self.identifiers.as_ref().map(|names| names.section(&present, left - chars(&files)));
+        Lists { names: names.unwrap_or_default(), failures, files }
     }
 }

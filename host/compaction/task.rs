@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::{Identifiers, Previous};
+use super::Previous;
+use super::safeguard::Safeguard;
 use crate::config::IdentifierPolicy;
 use crate::conversation::Message;
 
@@ -42,7 +43,7 @@ pub struct SummaryRequest<'a> {
 pub struct Surroundings<'a> {
     pub tail: &'a [Message],
     pub system_prompt: Option<&'a str>,
-    pub identifiers: Option<&'a Identifiers<'a>>,
+    pub safeguard: Option<&'a Safeguard<'a>>,
     /// In the whole span and its tail, not only in this part.
     pub has_several_people: bool,
 }

@@ -1,10 +1,11 @@
-//! The newest turns of a span, quoted after its summary.
+//! The newest turns of a span, quoted after its summary unless that has them already.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::Span;
 use super::frame::defuse;
+use super::told::Told;
 use crate::base::text::{chars, one_line, trim_middle};
 use crate::conversation::{Message, Origin, Role};
 
@@ -13,53 +14,95 @@ const SPLIT_HEADING: &str = "**Turn Context (split turn):**\n";
 const BULLET_CHARS: usize = 600;
 const TOOL_BULLET_CHARS: usize = 240;
 const MIN_BULLET_CHARS: usize = 60;
+/// More than any budget can show.
+const MAX_BULLETS: usize = 200;
 const GAP: &str = "- (...)";
 
-/// The split turn and the `recent_turns` before it, within `max_chars` together.
-pub fn render(span: &Span, recent_turns: usize, max_chars: usize) -> String {
-    let is_quotable = |message: &&Message| message.origin != Origin::Runtime || message.role == Role::Shell;
-    let messages: Vec<_> = span.messages.iter().filter(is_quotable).collect();
-    let before_split = &span.messages[..span.split_turn.unwrap_or(span.messages.len())];
-    let split = before_split.iter().filter(is_quotable).count()..messages.len();
-    let users = messages[..split.start].iter().enumerate().rev().filter(|(_, message)| message.role == Role::User);
-    let recent = match users.take(recent_turns).last() {
-        Some((first_user, _)) => first_user..split.start,
-        None => split.start.saturating_sub(2 * recent_turns)..split.start,
-    };
+pub struct Turns<'a> {
+    messages: Vec<&'a Message>,
+    recent: Range<usize>,
+    /// The turn that the cut falls inside.
+    split: Range<usize>,
+    /// The positions of the messages that are worth quoting, best first.
+    wanted: Vec<usize>,
+}
 
-    // What the user said matters most, then how each turn ended, then the newest of the rest.
-    let importance = |position: usize| match messages[position].role {
-        Role::User => 2,
-        Role::Assistant if messages.get(position + 1).is_none_or(|next| next.role.starts_turn()) => 1,
-        // Without what prompted it, a reply would pass for the answer to the user.
-        Role::Custom if position > 0 && messages[position - 1].role == Role::Assistant => 1,
-        _ => 0,
-    };
-    let mut candidates: Vec<_> = (recent.start..split.end).collect();
-    candidates.sort_by_key(|&position| Reverse((importance(position), position)));
-
-    let heading_chars =
-        |heading: &str, range: &Range<usize>| if range.is_empty() { 0 } else { heading.len() + GAP.len() + 2 };
-    let mut room =
-        max_chars.saturating_sub(heading_chars(SPLIT_HEADING, &split) + heading_chars(RECENT_HEADING, &recent));
-    let mut bullets = Vec::new();
-    for position in candidates {
-        let available = room.saturating_sub(GAP.len() + 2);
-        if available < MIN_BULLET_CHARS {
-            break;
-        }
-        let message = messages[position];
-        let wanted = match message.role {
-            Role::User if bullets.is_empty() => BULLET_CHARS.max(room / 2),
-            Role::Tool | Role::Custom => TOOL_BULLET_CHARS,
-            _ => BULLET_CHARS,
+impl<'a> Turns<'a> {
+    /// The split turn and the `recent_turns` before it, less what `summary` quotes.
+    pub fn missing_from(summary: &str, span: &'a Span, recent_turns: usize) -> Self {
+        let is_quotable = |message: &&Message| message.origin != Origin::Runtime || message.role == Role::Shell;
+        let messages: Vec<_> = span.messages.iter().filter(is_quotable).collect();
+        let before_split = &span.messages[..span.split_turn.unwrap_or(span.messages.len())];
+        let split = before_split.iter().filter(is_quotable).count()..messages.len();
+        let users = messages[..split.start].iter().enumerate().rev().filter(|(_, message)| message.role == Role::User);
+        let recent = match users.take(recent_turns).last() {
+            Some((first_user, _)) => first_user..split.start,
+            None => split.start.saturating_sub(2 * recent_turns)..split.start,
         };
-        let bullet = bullet(message, wanted.min(available));
-        room -= chars(&bullet) + GAP.len() + 2;
-        bullets.push((position, bullet));
+
+        // What the user said matters most, then how each turn ended, then the newest of the rest.
+        let importance = |position: usize| match messages[position].role {
+            Role::User => 2,
+            Role::Assistant if messages.get(position + 1).is_none_or(|next| next.role.starts_turn()) => 1,
+            // Without what prompted it, a reply would pass for the answer to the user.
+            Role::Custom if position > 0 && messages[position - 1].role == Role::Assistant => 1,
+            _ => 0,
+        };
+        let (told, mut wanted, mut start) = (Told::by(summary), Vec::new(), recent.start);
+        for turn in messages[recent.start..].chunk_by(|_, next| next.role != Role::User) {
+            let positions = start..start + turn.len();
+            start = positions.end;
+            if summary.is_empty() || !is_told(turn, &told) {
+                let is_repeat =
+                    |&at: &usize| importance(at) > 0 && messages[at].role != Role::Custom && told.has(messages[at]);
+                // A few letters are in any text by chance.
+                wanted.extend(positions.filter(|at| messages[*at].text.len() < 16 || !is_repeat(at)));
+            }
+        }
+        wanted.sort_by_key(|&position| Reverse((importance(position), position)));
+        wanted.truncate(MAX_BULLETS);
+        Self { messages, recent, split, wanted }
     }
-    bullets.sort();
-    [section(SPLIT_HEADING, split, &bullets), section(RECENT_HEADING, recent, &bullets)].join("\n\n").trim().into()
+
+    pub fn render(&self, max_chars: usize) -> String {
+        let heading_chars =
+            |heading: &str, range: &Range<usize>| if range.is_empty() { 0 } else { heading.len() + GAP.len() + 2 };
+        let headings = heading_chars(SPLIT_HEADING, &self.split) + heading_chars(RECENT_HEADING, &self.recent);
+        let mut room = max_chars.saturating_sub(headings);
+        let mut bullets = Vec::new();
+        for &position in &self.wanted {
+            let available = room.saturating_sub(GAP.len() + 2);
+            if available < MIN_BULLET_CHARS {
+                break;
+            }
+            let message = self.messages[position];
+            let wanted = match message.role {
+                Role::User if bullets.is_empty() => BULLET_CHARS.max(room / 2),
+                Role::Tool | Role::Custom => TOOL_BULLET_CHARS,
+                _ => BULLET_CHARS,
+            };
+            let bullet = bullet(message, wanted.min(available));
+            room -= chars(&bullet) + GAP.len() + 2;
+            bullets.push((position, bullet));
+        }
+        bullets.sort();
+        let recent = section(RECENT_HEADING, self.recent.clone(), &bullets);
+        [section(SPLIT_HEADING, self.split.clone(), &bullets), recent].join("\n\n").trim().into()
+    }
+}
+
+/// A turn is told by its request and its answer. One that has no answer yet needs some of the agent's remarks.
+fn is_told(turn: &[&Message], told: &Told) -> bool {
+    let mut said = turn.iter().filter(|message| message.origin == Origin::Agent && !message.text.trim().is_empty());
+    let is_answered = said.clone().any(|message| message.is_closing());
+    let has_reply = match is_answered {
+        true => said.any(|message| message.is_closing() && told.has(message)),
+        false => said.clone().next().is_none() || said.rev().take(3).any(|message| told.has(message)),
+    };
+    match turn[0].role {
+        Role::User => has_reply && told.has(turn[0]),
+        _ => has_reply && turn.iter().any(|message| message.origin == Origin::Agent && !message.text.trim().is_empty()),
+    }
 }
 
 fn section(heading: &str, range: Range<usize>, bullets: &[(usize, String)]) -> String {

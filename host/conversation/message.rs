@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::retractions::Retraction;
 use super::tokens::{PER_IMAGE, PER_MESSAGE, estimate_tokens};
 use super::{Key, Shape};
 use crate::base::text::one_line;
@@ -110,6 +111,7 @@ pub struct Message {
     pub attachments: Vec<Attachment>,
     /// Its format allows no cut between it and the message before.
     pub joins_previous: bool,
+    pub retraction: Retraction,
 }
 
 impl Message {
@@ -171,6 +173,16 @@ impl Message {
     pub fn bytes(&self) -> usize {
         let calls = self.tool_calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
         self.text.len() + self.thinking.len() + calls.sum::<usize>()
+    }
+
+    /// When it was sent. Agents that keep no clock write 0 or 1.
+    pub fn sent(&self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_second(self.time? / 1000).ok().filter(|time| time.as_second() > 0)
+    }
+
+    /// Whether it is the agent's last word in a turn.
+    pub fn is_closing(&self) -> bool {
+        self.role == Role::Assistant && self.tool_calls.is_empty()
     }
 
     /// The speaker, as prompts and summaries name it.

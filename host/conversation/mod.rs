@@ -7,6 +7,7 @@ mod attribution;
 mod envelopes;
 mod markers;
 mod message;
+pub mod retractions;
 pub mod secrets;
 mod shape;
 mod speech;

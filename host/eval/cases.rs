@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::measures::{names, own_words};
+use super::probes::Probe;
 use crate::base::Result;
 use crate::conversation::{Message, Role};
 use crate::transcript::Transcript;
@@ -12,7 +13,7 @@ const FIRST_SPAN_TOKENS: usize = 40_000;
 const STEP_TOKENS: usize = 15_000;
 const TAIL_TOKENS: usize = 8000;
 /// Below this, a summary has little to leave out.
-const MIN_SPAN_TOKENS: usize = 1000;
+pub const MIN_SPAN_TOKENS: usize = 1000;
 /// Every case summarizes from the start, so their number must not grow with the file.
 const MAX_CASES_PER_STRETCH: usize = 12;
 const FUTURE_REPLIES: usize = 60;
@@ -27,33 +28,60 @@ pub struct Case {
     pub needed: Vec<String>,
     /// The longest span of its stretch.
     pub is_last: bool,
+    pub probes: Vec<Probe>,
+    /// Phrases that a summary must not hold.
+    pub absent: Vec<String>,
 }
 
 impl Case {
+    /// One that summarizes all of `span`.
+    pub fn whole(label: String, span: &[Message]) -> Self {
+        let stretch: Arc<[Message]> = visible(span).into();
+        Self {
+            label,
+            cut: stretch.len(),
+            stretch,
+            needed: Vec::new(),
+            is_last: false,
+            probes: Vec::new(),
+            absent: Vec::new(),
+        }
+    }
+
     pub fn span(&self) -> &[Message] {
         &self.stretch[..self.cut]
     }
 }
 
 pub fn of(transcript: &Transcript) -> Result<Vec<Case>> {
-    let mut branch: Vec<_> = transcript.branch().collect();
-    branch.reverse();
-    let name = transcript.path().file_stem().unwrap_or_default().to_string_lossy();
-    let cases_in = |positions: &[usize], label: &str| {
-        let messages = positions.iter().filter(|&&position| transcript.is_message(position));
-        let mut messages: Vec<_> =
-            messages.map(|&position| transcript.stored_message(position)).collect::<Result<_>>()?;
-        messages.retain(|message| !message.hidden && message.role != Role::System);
-        messages.iter_mut().for_each(Message::mask_secrets);
-        Result::<_>::Ok(in_stretch(messages.into(), label))
-    };
-    // The agent could not see past a compaction of its own, so each starts a new stretch.
-    let stretches: Vec<_> = branch.split(|&position| transcript.is_compaction(position)).collect();
+    let (name, stretches) = (name(transcript), stretches(transcript)?);
     let mut cases = Vec::new();
     for (number, stretch) in (1..).zip(&stretches).filter(|_| stretches.len() > 1) {
-        cases.extend(cases_in(stretch, &format!("{name} part {number}"))?);
+        cases.extend(in_stretch(visible(stretch).into(), &format!("{name} part {number}")));
     }
-    if cases.is_empty() { cases_in(&branch, &name) } else { Ok(cases) }
+    Ok(if cases.is_empty() { in_stretch(visible(&stretches.concat()).into(), &name) } else { cases })
+}
+
+pub fn name(transcript: &Transcript) -> String {
+    transcript.path().file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+/// The active branch's messages. The agent could not see past a compaction of its own, so each starts a new stretch.
+pub fn stretches(transcript: &Transcript) -> Result<Vec<Vec<Message>>> {
+    let mut branch: Vec<_> = transcript.branch().collect();
+    branch.reverse();
+    let messages = |positions: &[usize]| {
+        let positions = positions.iter().filter(|&&position| transcript.is_message(position));
+        positions.map(|&position| transcript.stored_message(position)).collect()
+    };
+    branch.split(|&position| transcript.is_compaction(position)).map(messages).collect()
+}
+
+/// As a summarizer may see them.
+fn visible(messages: &[Message]) -> Vec<Message> {
+    let mut messages: Vec<_> = messages.iter().filter(|it| !it.hidden && it.role != Role::System).cloned().collect();
+    messages.iter_mut().for_each(Message::mask_secrets);
+    messages
 }
 
 fn in_stretch(stretch: Arc<[Message]>, label: &str) -> Vec<Case> {
@@ -79,6 +107,8 @@ fn in_stretch(stretch: Arc<[Message]>, label: &str) -> Vec<Case> {
         cut,
         needed: Some(needed(&stretch, cut, now)).filter(|needed| needed.len() >= MIN_NEEDED).unwrap_or_default(),
         is_last: false,
+        probes: Vec::new(),
+        absent: Vec::new(),
     };
     let mut cases: Vec<_> = points.map(case).collect();
     cases.last_mut().into_iter().for_each(|last| last.is_last = true);

@@ -9,10 +9,12 @@ use serde_json::Value;
 use super::cases::Case;
 use crate::base::text::{head, keywords, pattern};
 use crate::compaction::files::FileLists;
-use crate::conversation::{Role, attribute};
+use crate::conversation::Role;
 
 const MIN_NAME_BYTES: usize = 6;
 const MAX_KEYWORDS: usize = 12;
+/// An agent says what it concluded before it goes into detail.
+const OPENING_SENTENCES: usize = 3;
 /// A longer message is mostly pasted.
 const RULES_WITHIN_CHARS: usize = 1500;
 
@@ -20,6 +22,7 @@ const RULES_WITHIN_CHARS: usize = 1500;
 pub struct Kept {
     pub names: Vec<bool>,
     pub requests: Vec<bool>,
+    pub conclusions: Vec<bool>,
     pub rules: Vec<bool>,
     pub files: Vec<bool>,
 }
@@ -38,7 +41,13 @@ impl Kept {
             let holds_half = |line: &String| 2 * words.iter().filter(|word| line.contains(*word)).count() > words.len();
             (words.len() >= 2).then(|| lines.iter().any(holds_half))
         };
-        let said = attribute(case.span().iter().filter(|message| message.role == Role::User).cloned().collect());
+        let said = super::dialogue::of(case.span());
+        let is_concluded = |text: &str| {
+            let sentences =
+                text.lines().flat_map(|line| line.split(['。', '.'])).filter(|it| keywords(it).count() >= 4);
+            sentences.take(OPENING_SENTENCES).filter_map(is_said).reduce(|one, other| one || other)
+        };
+        let replies = said.iter().filter(|message| message.role == Role::Assistant);
         let asked = || said.iter().filter(|message| message.role == Role::User).map(|message| message.text.as_str());
         let sentences = asked()
             .flat_map(|text| head(text, RULES_WITHIN_CHARS).split(['\n', '。']).flat_map(|line| line.split(". ")));
@@ -47,9 +56,15 @@ impl Kept {
         Self {
             names: case.needed.iter().map(|name| present.contains(name.as_str())).collect(),
             requests: asked().filter_map(is_said).collect(),
+            conclusions: replies.filter_map(|reply| is_concluded(&reply.text)).collect(),
             rules: sentences.filter(|sentence| RULE.is_match(sentence.trim())).filter_map(is_said).collect(),
             files: modified.iter().map(|path| summary.contains(path.rsplit('/').next().unwrap_or(path))).collect(),
         }
+    }
+
+    /// The share kept of all that people asked and the agent concluded.
+    pub fn of_dialogue(&self) -> Option<f64> {
+        share(&[&self.requests[..], &self.conclusions, &self.rules].concat())
     }
 
     /// Of all that this kept, the share that `other` did not.

@@ -1,8 +1,12 @@
-//! Replaying recorded conversations to compare summarizers, with no model as the judge.
+//! Replaying recorded conversations to compare summarizers with each other and with two baselines.
 
 pub mod cases;
+mod dialogue;
+pub mod examiner;
 mod measures;
 pub mod page;
+pub mod probes;
+mod scores;
 
 use std::time::Instant;
 
@@ -10,35 +14,49 @@ use serde::Serialize;
 
 use crate::base::{Error, Result};
 use crate::compaction::Span;
+use crate::compaction::budget::Budget;
 use crate::compaction::cut::split_turn;
+use crate::config::EXTRACTIVE;
 use crate::conversation::Message;
 use crate::pipeline::{self, Event, Given, Recap, Request, Window};
 use cases::Case;
+use examiner::Examiner;
 use measures::Kept;
+use probes::Plain;
+pub use scores::Evaluation;
 
 /// How many compactions the measure of drift puts a span through.
 const DRIFT_STEPS: usize = 4;
+const BASELINES: [Contender; 2] = [Contender::HostAlone, Contender::PlainDialogue];
 
-#[derive(Serialize)]
-pub struct Evaluation {
-    pub summarizers: Vec<Score>,
-    pub cases: Vec<Compared>,
+#[derive(Clone, Copy)]
+enum Contender<'a> {
+    Summarizer(&'a str),
+    /// What recap adds to a summarizer that says nothing.
+    HostAlone,
+    PlainDialogue,
 }
 
-/// A summarizer's means over the cases that have something to measure. A failure keeps nothing.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Score {
-    pub id: String,
-    pub recall: Option<f64>,
-    pub requests: Option<f64>,
-    pub rules: Option<f64>,
-    pub files: Option<f64>,
-    pub drift: Option<f64>,
-    pub chars: Option<f64>,
-    pub elapsed_ms: Option<f64>,
-    pub model_tokens: usize,
-    pub failures: usize,
+impl<'a> Contender<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Summarizer(id) => id,
+            Self::HostAlone => "(host alone)",
+            Self::PlainDialogue => "(plain dialogue)",
+        }
+    }
+}
+
+/// How each case is run.
+pub struct Trial<'a> {
+    pub recap: &'a Recap,
+    pub summarizers: &'a [String],
+    /// The summary's limit, instead of the configured one.
+    pub max_chars: Option<usize>,
+    /// How many compactions a span goes through.
+    pub steps: usize,
+    /// Reads each summary. Without one, a probe is scored by its phrases.
+    pub examiner: Option<&'a Examiner<'a>>,
 }
 
 #[derive(Serialize)]
@@ -47,6 +65,8 @@ pub struct Compared {
     pub needed: Vec<String>,
     /// In the order of `Evaluation::summarizers`.
     pub results: Vec<Outcome>,
+    /// In the order of `Evaluation::baselines`.
+    pub baselines: Vec<Outcome>,
 }
 
 #[derive(Serialize)]
@@ -55,9 +75,15 @@ pub struct Outcome {
     pub summarizer: String,
     pub summary: Option<String>,
     pub error: Option<String>,
-    pub recall: Option<f64>,
-    pub missed: Vec<String>,
+    /// The score on the probes, or without any the share of the dialogue.
+    kept: Option<f64>,
+    failed_probes: Vec<FailedProbe>,
+    /// The phrases that it must not hold, and does.
+    pub unwanted: Vec<String>,
+    recall: Option<f64>,
+    missed: Vec<String>,
     requests: Option<f64>,
+    conclusions: Option<f64>,
     rules: Option<f64>,
     files: Option<f64>,
     drift: Option<f64>,
@@ -65,113 +91,125 @@ pub struct Outcome {
     model_tokens: usize,
 }
 
-pub async fn compare(recap: &Recap, case: &Case, summarizers: &[String]) -> Compared {
-    let mut results = Vec::new();
-    for id in summarizers {
-        recap.emit(Event::Progress(format!("{id} is summarizing {}", case.label)));
+#[derive(Serialize)]
+struct FailedProbe {
+    question: String,
+    answer: String,
+    /// What the model answered from the summary.
+    given: Option<String>,
+    score: f64,
+}
+
+impl Trial<'_> {
+    pub fn summaries_per_case(&self) -> usize {
+        self.summarizers.len() + BASELINES.len()
+    }
+
+    pub fn max_chars(&self, case: &Case) -> usize {
+        let config = self.recap.setup().config.clone();
+        let budget = Budget::new(&config.compaction, config.window.unwrap_or(u32::MAX as usize));
+        let span = || Span { messages: case.span().to_vec(), ..Span::default() };
+        self.max_chars.unwrap_or_else(|| budget.summary_chars(config.max_summary_chars, &span()))
+    }
+
+    pub async fn compare(&self, case: &Case) -> Result<Compared> {
+        let mut results = Vec::new();
+        for contender in self.summarizers.iter().map(|id| Contender::Summarizer(id)).chain(BASELINES) {
+            results.push(self.judge(contender, case).await?);
+        }
+        let baselines = results.split_off(self.summarizers.len());
+        Ok(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines })
+    }
+
+    async fn judge(&self, contender: Contender<'_>, case: &Case) -> Result<Outcome> {
+        self.recap.emit(Event::Progress(format!("{} is summarizing {}", contender.name(), case.label)));
         let (started, mut model_tokens) = (Instant::now(), 0);
-        let mut summary = replay(recap, id, case.span(), 1, &mut model_tokens).await;
+        let mut summary = self.replay(contender, case, self.steps, &mut model_tokens).await;
         let elapsed_ms = started.elapsed().as_secs_f64() * 1000.0;
-        let kept = Kept::by(summary.as_deref().unwrap_or_default(), case);
+        let text = summary.as_deref().unwrap_or_default().to_owned();
+        let kept = Kept::by(&text, case);
         let mut drift = None;
-        if case.is_last && summary.is_ok() {
-            match replay(recap, id, case.span(), DRIFT_STEPS, &mut model_tokens).await {
+        if case.is_last && summary.is_ok() && self.steps == 1 && !matches!(contender, Contender::PlainDialogue) {
+            match self.replay(contender, case, DRIFT_STEPS, &mut model_tokens).await {
                 Ok(stepwise) => drift = kept.share_lost_by(&Kept::by(&stepwise, case)),
                 Err(error) => summary = Err(error),
             }
         }
-        results.push(Outcome {
-            summarizer: id.clone(),
+        let (probe_score, failed_probes) = self.probe(&text, case).await?;
+        let missed = case.needed.iter().zip(&kept.names).filter(|(_, kept)| !**kept).map(|(name, _)| name.clone());
+        let plain = Plain::of(&text);
+        Ok(Outcome {
+            summarizer: contender.name().into(),
             error: summary.as_ref().err().map(Error::to_string),
             summary: summary.ok(),
+            kept: if case.probes.is_empty() { kept.of_dialogue() } else { probe_score },
+            failed_probes,
+            unwanted: case.absent.iter().filter(|phrase| plain.has(phrase)).cloned().collect(),
             recall: measures::share(&kept.names),
-            missed: case
-                .needed
-                .iter()
-                .zip(&kept.names)
-                .filter(|(_, kept)| !**kept)
-                .map(|(name, _)| name.clone())
-                .collect(),
+            missed: missed.collect(),
             requests: measures::share(&kept.requests),
+            conclusions: measures::share(&kept.conclusions),
             rules: measures::share(&kept.rules),
             files: measures::share(&kept.files),
             drift,
             elapsed_ms,
             model_tokens,
-        });
+        })
     }
-    Compared { label: case.label.clone(), needed: case.needed.clone(), results }
-}
 
-/// Compacts `messages` in `steps`, each on top of the one before, with no fallback and no hooks.
-async fn replay(
-    recap: &Recap,
-    id: &str,
-    messages: &[Message],
-    steps: usize,
-    model_tokens: &mut usize,
-) -> Result<String> {
-    let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
-    let shapes: Vec<_> = shapes.iter().collect();
-    let (mut span, mut start) = (Span::default(), 0);
-    for step in 1..=steps {
-        let end = crate::compaction::cut::back_to_legal(&shapes, messages.len() * step / steps);
-        span.messages = messages[start..end].to_vec();
-        span.split_turn = split_turn(&shapes[start..], end - start);
-        let window = recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
-        let mut given = Given::new(span.clone());
-        let report = pipeline::run(&Request { window, ..Request::trial(recap, id) }, &mut given).await?;
-        *model_tokens += report.usage.input_tokens + report.usage.output_tokens;
-        match report.reason {
-            None => (span.previous_summary, span.files, start) = (report.summary, given.files, end),
-            // A step that gains nothing leaves its messages to the next.
-            Some(_) if step < steps || span.previous_summary.is_some() => {}
-            Some(reason) => return Err(Error::input(format!("there is nothing to gain: {reason}"))),
-        }
-    }
-    let unsummarized = messages[start..].iter().map(Message::body);
-    Ok(span.previous_summary.into_iter().chain(unsummarized).collect::<Vec<_>>().join("\n"))
-}
-
-impl Evaluation {
-    pub fn new(summarizers: &[String], cases: Vec<Compared>) -> Self {
-        let score = |(position, id): (usize, &String)| {
-            let outcomes = || cases.iter().map(|case| &case.results[position]);
-            let mean = |measure: fn(&Outcome) -> Option<f64>| {
-                let values: Vec<_> = outcomes().filter_map(measure).collect();
-                (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
-            };
-            Score {
-                id: id.clone(),
-                recall: mean(|it| it.recall),
-                requests: mean(|it| it.requests),
-                rules: mean(|it| it.rules),
-                files: mean(|it| it.files),
-                drift: mean(|it| it.drift),
-                chars: mean(|it| Some(crate::base::text::chars(it.summary.as_ref()?) as f64)),
-                elapsed_ms: mean(|it| Some(it.elapsed_ms)),
-                model_tokens: outcomes().map(|it| it.model_tokens).sum(),
-                failures: outcomes().filter(|it| it.error.is_some()).count(),
+    /// The mean score of `summary` on the case's probes, and those that it fell short on.
+    async fn probe(&self, summary: &str, case: &Case) -> Result<(Option<f64>, Vec<FailedProbe>)> {
+        let plain = Plain::of(summary);
+        let marks: Vec<_> = match self.examiner.filter(|_| !case.probes.is_empty()) {
+            Some(_) if summary.is_empty() => vec![(None, Some(0.0)); case.probes.len()],
+            Some(examiner) => {
+                let graded = examiner.read(summary, &case.probes).await?;
+                graded.into_iter().map(|(given, grade)| (Some(given), Some(grade))).collect()
             }
+            None => case.probes.iter().map(|probe| (None, probe.score(&plain))).collect(),
         };
-        Self { summarizers: summarizers.iter().enumerate().map(score).collect(), cases }
+        let score = scores::mean(marks.iter().filter_map(|(_, score)| *score));
+        let failed = case.probes.iter().zip(marks).filter_map(|(probe, (given, score))| {
+            let score = score.filter(|&score| score < 1.0)?;
+            Some(FailedProbe { question: probe.question.clone(), answer: probe.answer.clone(), given, score })
+        });
+        Ok((score, failed.collect()))
     }
 
-    /// A heading, then a row for each summarizer.
-    pub fn table(&self) -> Vec<Vec<String>> {
-        let heading =
-            ["Summarizer", "Recall", "Requests", "Rules", "Files", "Drift", "Chars", "ms", "Model tokens", "Failures"];
-        let whole =
-            |value: Option<f64>| value.map_or("-".into(), |value| crate::base::text::thousands(value.round() as usize));
-        let row = |it: &Score| {
-            let shares = [it.recall, it.requests, it.rules, it.files, it.drift].map(share_text);
-            let amounts = [it.chars, it.elapsed_ms, Some(it.model_tokens as f64), Some(it.failures as f64)].map(whole);
-            [std::slice::from_ref(&it.id), &shares, &amounts].concat()
+    /// Compacts the span in `steps`, each on top of the one before, with no fallback and no hooks.
+    async fn replay(
+        &self,
+        contender: Contender<'_>,
+        case: &Case,
+        steps: usize,
+        model_tokens: &mut usize,
+    ) -> Result<String> {
+        let messages = case.span();
+        let (id, asks_nobody) = match contender {
+            Contender::Summarizer(id) => (id, false),
+            Contender::HostAlone => (EXTRACTIVE, true),
+            Contender::PlainDialogue => return Ok(dialogue::summary(messages, self.max_chars(case))),
         };
-        [heading.map(String::from).to_vec()].into_iter().chain(self.summarizers.iter().map(row)).collect()
+        let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
+        let shapes: Vec<_> = shapes.iter().collect();
+        let (mut span, mut start) = (Span::default(), 0);
+        for step in 1..=steps {
+            let end = crate::compaction::cut::back_to_legal(&shapes, messages.len() * step / steps);
+            span.messages = messages[start..end].to_vec();
+            span.split_turn = split_turn(&shapes[start..], end - start);
+            let window = self.recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
+            let mut given = Given::new(span.clone());
+            let request = Request { window, asks_nobody, max_chars: self.max_chars, ..Request::trial(self.recap, id) };
+            let report = pipeline::run(&request, &mut given).await?;
+            *model_tokens += report.usage.input_tokens + report.usage.output_tokens;
+            match report.reason {
+                None => (span.previous_summary, span.files, start) = (report.summary, given.files, end),
+                // A step that gains nothing leaves its messages to the next.
+                Some(_) if step < steps || span.previous_summary.is_some() => {}
+                Some(reason) => return Err(Error::input(format!("there is nothing to gain: {reason}"))),
+            }
+        }
+        let unsummarized = messages[start..].iter().map(Message::body);
+        Ok(span.previous_summary.into_iter().chain(unsummarized).collect::<Vec<_>>().join("\n"))
     }
-}
-
-fn share_text(share: Option<f64>) -> String {
-    share.map_or("-".into(), |share| format!("{share:.2}"))
 }

@@ -3,8 +3,9 @@
 use html_escape::encode_safe as escape;
 
 use super::measures::names;
-use super::{Compared, Evaluation, Outcome, share_text};
-use crate::base::text::{chars, count, thousands};
+use super::scores::share_text;
+use super::{Compared, Evaluation, FailedProbe, Outcome};
+use crate::base::text::{chars, thousands};
 
 pub const DOCTYPE: &str = "<!doctype html>";
 /// Okabe and Ito's palette, which readers with any colour vision can tell apart.
@@ -32,16 +33,9 @@ pub fn render(evaluation: &Evaluation) -> String {
 
 fn plot(evaluation: &Evaluation) -> String {
     let size = |outcome: &Outcome| outcome.summary.as_deref().map_or(0, chars);
-    let largest = evaluation
-        .cases
-        .iter()
-        .flat_map(|case| &case.results)
-        .map(size)
-        .max()
-        .unwrap_or(0)
-        .max(1)
-        .next_multiple_of(4000);
-    let (x, y) = (|chars: f64| chars / largest as f64 * PLOT_WIDTH, |recall: f64| (1.0 - recall) * PLOT_HEIGHT);
+    let largest =
+        evaluation.cases.iter().flat_map(Compared::outcomes).map(size).max().unwrap_or(0).max(1).next_multiple_of(4000);
+    let (x, y) = (|chars: f64| chars / largest as f64 * PLOT_WIDTH, |kept: f64| (1.0 - kept) * PLOT_HEIGHT);
     let grid = join(0..=4, |quarter| {
         let (share, chars) = (quarter as f64 / 4.0, largest * quarter / 4);
         let (x, y, below) = (x(chars as f64), y(share), PLOT_HEIGHT + 20.0);
@@ -50,44 +44,55 @@ fn plot(evaluation: &Evaluation) -> String {
             thousands(chars)
         )
     });
-    let dot = |position: usize, class: &str, chars: f64, recall: Option<f64>, title: &str| {
-        recall.map_or(String::new(), |recall| {
-            let (x, y, colour, title) = (x(chars), y(recall), colour(position), escape(title));
+    let dot = |position: usize, class: &str, chars: f64, kept: Option<f64>, title: &str| {
+        kept.map_or(String::new(), |kept| {
+            let (x, y, colour, title) = (x(chars), y(kept), colour(position), escape(title));
             let radius = if class == "mean" { 8 } else { 4 };
-            format!(r#"<circle class="{class}" cx="{x:.1}" cy="{y:.1}" r="{radius}" fill="{colour}"><title>{title}: {recall:.2}</title></circle>"#)
+            format!(r#"<circle class="{class}" cx="{x:.1}" cy="{y:.1}" r="{radius}" fill="{colour}"><title>{title}: {kept:.2}</title></circle>"#)
         })
     };
     let cases = join(&evaluation.cases, |case| {
-        join(case.results.iter().enumerate(), |(position, it)| {
-            dot(position, "case", size(it) as f64, it.recall, &case.label)
-        })
+        join(case.outcomes().enumerate(), |(position, it)| dot(position, "case", size(it) as f64, it.kept, &case.label))
     });
-    let means = evaluation.summarizers.iter().enumerate();
-    grid + &cases + &join(means, |(position, it)| dot(position, "mean", it.chars.unwrap_or(0.0), it.recall, &it.id))
+    let means = evaluation.scores().enumerate();
+    grid + &cases + &join(means, |(position, it)| dot(position, "mean", it.chars.unwrap_or(0.0), it.kept, &it.id))
 }
 
 fn case(case: &Compared, is_open: bool) -> String {
     let column = |(position, outcome): (usize, &Outcome)| {
-        let missed = join(&outcome.missed, |name| format!(r#"<mark class="missed">{}</mark> "#, escape(name)));
+        let missed = struck("Names missed", &outcome.missed);
+        let unwanted = struck("It must not hold", &outcome.unwanted);
+        let failed = join(&outcome.failed_probes, failed_probe);
+        let failed =
+            if failed.is_empty() { failed } else { format!("<h4>Questions that it failed</h4><dl>{failed}</dl>") };
         let text = match (&outcome.summary, &outcome.error) {
             (Some(summary), _) => marked(summary, &case.needed),
             (None, error) => format!("Failed: {}", escape(error.as_deref().unwrap_or_default())),
         };
         format!(
-            r#"<section style="border-color:{}"><h3>{}: recall {}</h3><p>Missed: {}</p><pre>{text}</pre></section>"#,
+            r#"<section style="border-color:{}"><h3>{}: kept {}</h3>{failed}{unwanted}{missed}<pre>{text}</pre></section>"#,
             colour(position),
             escape(&outcome.summarizer),
-            share_text(outcome.recall),
-            if missed.is_empty() { "none" } else { &missed },
+            share_text(outcome.kept),
         )
     };
     format!(
-        r#"<details{}><summary>{} ({} needed later)</summary><div class="columns">{}</div></details>"#,
+        r#"<details{}><summary>{}</summary><div class="columns">{}</div></details>"#,
         if is_open { " open" } else { "" },
         escape(&case.label),
-        count(case.needed.len(), "name"),
-        join(case.results.iter().enumerate(), column),
+        join(case.outcomes().enumerate(), column),
     )
+}
+
+fn failed_probe(probe: &FailedProbe) -> String {
+    let given = join(&probe.given, |given| format!("<dd>From the summary: {}</dd>", escape(given)));
+    let (question, answer) = (escape(&probe.question), escape(&probe.answer));
+    format!("<dt>{question} ({:.2})</dt><dd>Right: {answer}</dd>{given}", probe.score)
+}
+
+fn struck(label: &str, words: &[String]) -> String {
+    let words = join(words, |word| format!(r#" <mark class="missed">{}</mark>"#, escape(word)));
+    if words.is_empty() { words } else { format!("<p>{label}:{words}</p>") }
 }
 
 fn marked(summary: &str, needed: &[String]) -> String {

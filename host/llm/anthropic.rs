@@ -60,7 +60,8 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
         "model_context_window_exceeded" => {
             return Err(LlmError::new(Class::Overflow, "the reply ran into the end of the window"));
         }
-        _ => Some(Stop::Finished),
+        "end_turn" | "tool_use" | "stop_sequence" => Some(Stop::Finished),
+        unknown => return Err(LlmError::unknown_ending(unknown)),
     };
     Ok(())
 }

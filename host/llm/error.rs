@@ -40,6 +40,14 @@ impl LlmError {
         Self::new(Class::Transient, message)
     }
 
+    /// Servers invent reasons for replies that were filtered or cut, so only known ones count as whole.
+    pub(super) fn unknown_ending(reason: &str) -> Self {
+        let reason = crate::base::text::printable(&crate::base::text::one_line(reason, 60));
+        Self::permanent(format!(
+            "the reply ended with the unknown finish reason \"{reason}\", so it may not be whole. Use another model"
+        ))
+    }
+
     /// An error response, or with no `status` an error event inside a stream. `body` must hold no key.
     pub(super) fn from_server(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();

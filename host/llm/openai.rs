@@ -55,15 +55,19 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
         });
         reply.tool_calls[position].arguments += string(&piece["function"]["arguments"]);
     }
-    reply.stop = match string(&choice["finish_reason"]) {
+    reply.stop = match string(&choice["finish_reason"]).to_lowercase().as_str() {
         _ if !string(&delta["refusal"]).is_empty() || reply.stop == Some(Stop::Refused) => Some(Stop::Refused),
         "" => reply.stop,
-        "length" | "model_length" => Some(Stop::Length),
+        "length" | "model_length" | "max_tokens" => Some(Stop::Length),
         "content_filter" => Some(Stop::Refused),
         "error" | "abort" | "insufficient_system_resource" => {
             return Err(LlmError::transient("the model failed in mid-reply"));
         }
-        _ => Some(Stop::Finished),
+        // Beside OpenAI's own, those of the servers that imitate it.
+        "stop" | "tool_calls" | "function_call" | "end_turn" | "tool_use" | "stop_sequence" | "eos" | "eos_token" => {
+            Some(Stop::Finished)
+        }
+        unknown => return Err(LlmError::unknown_ending(unknown)),
     };
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::llm::Models;
 use crate::registry::watch::{Changes, Watched};
 use crate::registry::{Registry, is_reserved};
 use crate::sandbox::Plugin;
+use crate::summarizer::Notebook;
 
 /// Compacts conversations with one configuration and its plugins. Clones share everything.
 ///
@@ -37,13 +38,14 @@ struct Shared {
 pub(crate) struct Setup {
     pub config: Arc<Config>,
     pub models: Models,
+    pub notebook: Notebook,
 }
 
 impl Setup {
     pub fn new(config: Config) -> Arc<Self> {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let config = Arc::new(config);
-        Arc::new(Self { models: Models::new(config.clone()), config })
+        Arc::new(Self { models: Models::new(config.clone()), notebook: Notebook::default(), config })
     }
 }
 

@@ -145,6 +145,7 @@ fn trimmed(messages: &[Message], max_bytes: usize) -> Cow<'_, [Message]> {
             id: message.id.clone(),
             speaker: message.speaker.clone(),
             attachments: Vec::new(),
+            retraction: message.retraction.clone(),
             ..*message
         }
     };

@@ -42,6 +42,8 @@ pub(crate) struct Request {
     pub focus: Option<String>,
     pub dry_run: bool,
     pub may_fall_back: bool,
+    /// The summary is only what the host adds, as a baseline for the summarizers.
+    pub asks_nobody: bool,
     /// Whether even a hard checkpoint keeps what the model has yet to answer.
     pub keeps_unanswered: bool,
     /// The caller will compact anyway, so a small summary is accepted even if it saves nothing.
@@ -77,6 +79,7 @@ impl Request {
             focus: None,
             dry_run: false,
             may_fall_back: true,
+            asks_nobody: false,
             keeps_unanswered: false,
             is_decided: false,
             suffix: Suffix::All,

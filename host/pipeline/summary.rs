@@ -36,8 +36,11 @@ impl Outcome {
 pub async fn write(request: &Request, span: Span, max_chars: usize, context_tokens: usize) -> Result<Outcome> {
     let (messages, replaced_tokens) = (span.messages.len(), span.tokens());
     let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
-    let span = blocking(move || span.for_summarizer()).await;
-    let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
+    let (span, previous) = blocking(move || {
+        let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
+        (span.for_summarizer(&previous), previous)
+    })
+    .await;
     let mut focus = request.focus.as_deref().unwrap_or_default().trim().to_owned();
     secrets::mask(&mut focus);
     let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN);
@@ -55,7 +58,7 @@ pub async fn write(request: &Request, span: Span, max_chars: usize, context_toke
         surroundings: Surroundings {
             tail: &span.tail,
             system_prompt: span.system_prompt.as_deref(),
-            identifiers: safeguard.identifiers.as_ref(),
+            safeguard: Some(&safeguard),
             has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
         },
     };
@@ -90,10 +93,15 @@ async fn write_body(
     replaced_tokens: usize,
     chain: &Chain<'_>,
 ) -> Result<(String, Option<Fallback>)> {
+    if request.asks_nobody {
+        return Ok((String::new(), None));
+    }
     let progress = |step| request.recap.emit(Event::Progress(step));
+    let notebook = &request.setup.notebook;
     let builtin = || {
-        request
-            .in_time(async { Ok(summarizer::summarize(chain, &request.rules, request.mode(), task, &progress).await?) })
+        request.in_time(async {
+            Ok(summarizer::summarize(chain, notebook, &request.rules, request.mode(), task, &progress).await?)
+        })
     };
     let Some(id) = request.provider_id() else { return Ok((builtin().await?, None)) };
 

@@ -53,20 +53,21 @@ impl context::Host for Guest {
         .await
     }
 
-    async fn missing_names(&mut self, text: String, max_chars: u32) -> String {
+    async fn room_for(&mut self, text: String) -> u32 {
         self.inquire(move |_, request| {
-            let identifiers = request.surroundings.identifiers;
-            identifiers.map_or(String::new(), |identifiers| identifiers.missing_from(&[&text], max_chars as usize))
+            // The summary of an earlier part is cut to `max_chars` before the next part gets it.
+            let safeguard = request.surroundings.safeguard.filter(|_| request.part.0 == request.part.1);
+            let room = safeguard.map_or(0, |safeguard| safeguard.room_for(&text)).max(request.max_chars);
+            u32::try_from(room).unwrap_or(u32::MAX)
         })
         .await
     }
 }
 
 fn details(message: &Message) -> context::Details {
-    let time = message.time.and_then(|time| jiff::Timestamp::from_second(time / 1000).ok());
     context::Details {
         id: message.id.clone(),
-        time: time.map(|time| time.to_string()),
+        time: message.sent().map(|time| time.to_string()),
         origin: match message.origin {
             Origin::Person => context::Origin::Person,
             Origin::Agent => context::Origin::Agent,
@@ -76,6 +77,8 @@ fn details(message: &Message) -> context::Details {
         },
         speaker: message.speaker.clone(),
         tools: message.tool_calls.iter().map(|call| ToolUse::of(call).into()).collect(),
+        cancels: message.retraction.cancels,
+        retracts: message.retraction.values.clone(),
     }
 }
 

@@ -1,90 +1,76 @@
-//! The quality guard: cheap checks that a model's summary did the job.
+//! The quality guard: cheap checks that a model's answer is a summary of this conversation at all.
+//!
+//! What recap adds itself, such as names and the latest request, is never asked of the model.
 
-use std::sync::LazyLock;
+use std::collections::HashSet;
 
-use regex::Regex;
+use super::prompts;
+use crate::base::text::{head, keywords, one_line};
+use crate::conversation::{Message, Origin, Role};
 
-use super::{material, prompts};
-use crate::base::text::{keywords, one_line, pattern};
-use crate::config::IdentifierPolicy;
-use crate::conversation::{Message, Role};
-
-const RECENT_MESSAGES: usize = 10;
-const MAX_IDENTIFIERS: usize = 12;
-const MAX_KEYWORDS: usize = 12;
-/// Longer ones are encoded data, which no summary should repeat.
-const MAX_IDENTIFIER_BYTES: usize = 160;
-
-static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| {
-    let kinds = [
-        r#"https?://[^\s"'`<>()\[\]{}\\[:^ascii:]]+"#,
-        r"[A-Za-z]:\\[A-Za-z0-9_.\\-]+",
-        r"(?:^|[\s\x22'`(=])~?/[A-Za-z0-9_.@-]+(?:/[A-Za-z0-9_.@-]+)+",
-        r"(?:localhost|[0-9]{1,3}(?:\.[0-9]{1,3}){3}|[a-z0-9-]+(?:\.[a-z0-9-]+)*\.(?:com|net|org|io|dev|internal|local)):[0-9]{2,5}",
-        r"(?-u:\b)(?:[0-9a-fA-F]{8,}|[0-9]{6,})(?-u:\b)",
-    ];
-    pattern(&kinds.join("|"))
-});
+/// How many of the latest requests, and of the agent's latest messages, a summary is compared with.
+const LATEST: usize = 6;
+const COMPARED_CHARS: usize = 600;
+/// A message with fewer is a "yes" or a "go on", which a good summary has no word of.
+const MIN_KEYWORDS: usize = 3;
+/// A model that is stuck writes one line at least this often.
+const MIN_REPEATS: usize = 8;
 
 pub struct Audit {
-    pub identifiers: Vec<String>,
-    request: String,
-    keywords: Vec<String>,
+    /// The words of the latest requests and replies.
+    topics: HashSet<String>,
+    /// The latest request, if nothing else will quote it.
+    request: Option<String>,
 }
 
 impl Audit {
-    pub fn new(messages: &[Message], policy: &IdentifierPolicy) -> Self {
-        let mut identifiers = Vec::new();
-        if *policy == IdentifierPolicy::Strict {
-            let recent = &messages[messages.len().saturating_sub(RECENT_MESSAGES)..];
-            let seen: Vec<_> = recent.iter().map(material::as_seen).collect();
-            let lines = seen.iter().flat_map(|text| text.lines()).filter(|line| !line.ends_with("bytes omitted ...]"));
-            let found = lines.flat_map(|line| IDENTIFIER.find_iter(line)).map(|found| {
-                found
-                    .as_str()
-                    .trim_start_matches(|c: char| c.is_whitespace() || "\"'`(=".contains(c))
-                    .trim_end_matches(['.', ',', ';', ':', '!', '?'])
-            });
-            identifiers = first_distinct(
-                found.filter(|found| found.len() <= MAX_IDENTIFIER_BYTES).map(String::from),
-                MAX_IDENTIFIERS,
-            );
+    pub fn new(messages: &[Message], host_quotes_turns: bool) -> Self {
+        let words = |message: &Message| keywords(head(&message.text, COMPARED_CHARS)).collect::<Vec<_>>();
+        let latest = |origin: Origin| {
+            let says_something =
+                move |message: &&Message| message.origin == origin && words(message).len() >= MIN_KEYWORDS;
+            messages.iter().rev().filter(says_something).take(LATEST)
+        };
+        let request = latest(Origin::Person).find(|message| message.role == Role::User && !host_quotes_turns);
+        Self {
+            topics: latest(Origin::Person).chain(latest(Origin::Agent)).flat_map(words).collect(),
+            request: request.map(|message| one_line(&message.text, 400)),
         }
-        let request = messages.iter().rfind(|message| message.role == Role::User && !message.text.trim().is_empty());
-        let request = request.map_or(String::new(), |message| one_line(&message.text, 400));
-        Self { identifiers, keywords: first_distinct(keywords(&request), MAX_KEYWORDS), request }
     }
 
     /// What is wrong with `summary`, in words for both the model and the operator.
     pub fn problems(&self, summary: &str) -> Vec<String> {
-        let lower = summary.to_lowercase();
+        let headings: Vec<_> = prompts::SAFEGUARD_FORMAT.lines().filter(|line| line.starts_with("## ")).collect();
+        let opens = |line: &str, heading: &str| letters(line).starts_with(&letters(heading));
         let mut problems = Vec::new();
 
-        let headings = prompts::SAFEGUARD_FORMAT.lines().filter(|line| line.starts_with("## "));
+        // A model may leave out a heading that it has nothing for.
         let missing: Vec<_> =
-            headings.filter(|heading| !summary.lines().any(|line| line.trim().eq_ignore_ascii_case(heading))).collect();
-        if !missing.is_empty() {
+            headings.iter().copied().filter(|it| !summary.lines().any(|line| opens(line, it))).collect();
+        if missing.len() * 2 > headings.len() {
             problems.push(format!("it lacks the headings {}", missing.join(", ")));
         }
 
-        let holds = |name: &str| {
-            summary.contains(name)
-                || name.bytes().all(|byte| byte.is_ascii_hexdigit()) && lower.contains(&name.to_lowercase())
-        };
-        let missing: Vec<_> = self.identifiers.iter().map(String::as_str).filter(|name| !holds(name)).collect();
-        if !missing.is_empty() {
-            problems.push(format!("it lacks the identifiers {}", missing.join(", ")));
+        let is_heading = |line: &str| headings.iter().any(|heading| letters(line) == letters(heading));
+        let lines: Vec<_> =
+            summary.lines().map(str::trim).filter(|line| !line.is_empty() && !is_heading(line)).collect();
+        let content = lines.join("\n").to_lowercase();
+        let shared = |words: &mut dyn Iterator<Item = String>| words.filter(|word| content.contains(word)).count();
+        if !self.topics.is_empty() && shared(&mut self.topics.iter().cloned()) < 2 {
+            problems.push("it says nothing of the user's latest request or of the agent's latest work".into());
+        } else if let Some(request) = self.request.as_ref().filter(|request| shared(&mut keywords(request)) == 0) {
+            problems.push(format!("it lacks the user's latest request, \"{request}\""));
         }
 
-        let needed = if self.keywords.len() < 3 { self.keywords.len().min(1) } else { 2 };
-        if self.keywords.iter().filter(|keyword| lower.contains(*keyword)).count() < needed {
-            problems.push(format!("it lacks the user's latest request, \"{}\"", self.request));
+        let distinct = lines.iter().collect::<HashSet<_>>().len();
+        if lines.len() - distinct >= MIN_REPEATS && distinct * 2 < lines.len() {
+            problems.push("it repeats the same lines over and over".into());
         }
         problems
     }
 }
 
-fn first_distinct(items: impl Iterator<Item = String>, count: usize) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    items.filter(|item| seen.insert(item.clone())).take(count).collect()
+/// A line without its case and markup, since models write a heading in many ways.
+fn letters(line: &str) -> String {
+    head(line, 80).chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
 }

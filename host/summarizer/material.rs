@@ -9,7 +9,7 @@ use crate::base::text::{LINE_BREAKS, is_blank, pattern, tagged, trim_middle};
 use crate::compaction::Previous;
 use crate::compaction::cut::legal_cuts;
 use crate::conversation::tokens::{self, estimate_tokens};
-use crate::conversation::{Message, Role};
+use crate::conversation::{Message, Origin, Role};
 
 /// What is kept of a tool's output or arguments, which are most of a coding run's bulk.
 const TOOL_CHARS: usize = 2000;
@@ -100,11 +100,6 @@ pub fn conversation(messages: &[Message], chunk_tokens: usize) -> Vec<Block> {
     blocks
 }
 
-/// The message as the model reads it at best.
-pub fn as_seen(message: &Message) -> String {
-    render(message, TOOL_CHARS)
-}
-
 /// Only a label opens a line with a bracket, so no text can pose as another speaker.
 fn render(message: &Message, tool_chars: usize) -> String {
     let mut said = String::new();
@@ -116,7 +111,10 @@ fn render(message: &Message, tool_chars: usize) -> String {
         let _ = write!(said, " {}", trim_middle(&message.text, max_chars));
     }
     said += &" [image]".repeat(message.images.len());
-    let mut text = format!("[{}]{}", message.label(), inert(&said, poses_as_speaker));
+    // Each has its own, since any of them may open a chunk.
+    let sent = message.sent().filter(|_| message.origin == Origin::Person);
+    let sent = sent.map_or(String::new(), |time| time.strftime("[Sent %a %F %R UTC]\n").to_string());
+    let mut text = format!("{sent}[{}]{}", message.label(), inert(&said, poses_as_speaker));
     for call in &message.tool_calls {
         let call = format!("{} {}", call.name, trim_middle(&call.arguments, tool_chars));
         let _ = write!(text, "\n[Tool call] {}", inert(&call, poses_as_speaker));
@@ -137,7 +135,7 @@ fn poses_as_speaker(line: &str) -> bool {
 /// Escapes the prompt's own tags, and each line after the first that `misleads`.
 fn inert(text: &str, misleads: fn(&str) -> bool) -> String {
     static TAG: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i-u)<(\s*/?\s*(?:conversation|previous-summary|notes|saved-notes|focus|identifiers|problems)\b)")
+        pattern(r"(?i-u)<(\s*/?\s*(?:conversation|previous-summary|notes|saved-notes|focus|problems)\b)")
     });
     let mut escaped = String::with_capacity(text.len());
     for line in text.split_inclusive(LINE_BREAKS) {

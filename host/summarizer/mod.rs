@@ -5,12 +5,15 @@
 
 mod audit;
 pub mod material;
+mod notebook;
 pub mod prompts;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use crate::base::Unpoisoned;
 use crate::base::text::{count, printable, tagged, whole_lines};
 use crate::compaction::SummaryRequest;
 use crate::config::{CompactionConfig, Mode};
@@ -18,6 +21,8 @@ use crate::conversation::tokens::estimate_tokens;
 use crate::llm::{Chain, Class, LlmError};
 use audit::Audit;
 use material::{Block, Kind};
+pub use notebook::Notebook;
+use notebook::Page;
 use prompts::paragraphs;
 
 /// Other tokenizers need up to a quarter more than the estimate.
@@ -34,27 +39,25 @@ const MAX_ROUNDS: usize = 12;
 
 pub async fn summarize(
     chain: &Chain<'_>,
+    notebook: &Notebook,
     compaction: &CompactionConfig,
     mode: Mode,
     request: SummaryRequest<'_>,
     progress: &(dyn Fn(String) + Sync),
 ) -> Result<String, LlmError> {
     let retries = compaction.audit_retries.filter(|_| mode == Mode::Safeguard);
-    let audit = retries.map(|_| Audit::new(request.messages, request.identifier_policy));
-    // Notes may have dropped them, and the audit must not ask for what the model cannot see.
-    let identifiers = audit.as_ref().filter(|audit| !audit.identifiers.is_empty());
-    let identifiers = identifiers.map_or(String::new(), |audit| {
-        paragraphs(&["Include each of these identifiers.", &tagged("identifiers", &audit.identifiers.join("\n"))])
-    });
+    let audit = retries.map(|_| Audit::new(request.messages, compaction.recent_turns > 0));
     let focus = prompts::focus(request.focus);
     let stages = Stages {
         chain,
+        notebook,
+        pages: Mutex::default(),
         compaction,
         progress,
         notes_task: paragraphs(&[prompts::NOTES, &prompts::guidance(compaction), &focus]),
         refused_at: AtomicUsize::new(usize::MAX),
     };
-    let task = paragraphs(&[prompts::SUMMARY, request.instructions, &identifiers, &focus]);
+    let task = paragraphs(&[prompts::SUMMARY, request.instructions, &focus]);
 
     let previous = request.previous.map(Block::previous);
     let conversation = material::conversation(request.messages, stages.room(&stages.notes_task).await?.material_tokens);
@@ -71,10 +74,12 @@ pub async fn summarize(
         // What will not be stored cannot count.
         problems = audit.as_ref().map_or(Vec::new(), |audit| audit.problems(whole_lines(&summary, request.max_chars)));
         if problems.is_empty() {
+            stages.forget_notes();
             return Ok(summary);
         }
         tracing::info!("the summary failed the quality guard: {}", printable(&problems.join("; ")));
     }
+    stages.forget_notes();
     Err(LlmError::permanent(format!(
         "the summary by {} failed the quality guard in {}: {}. Use a stronger compaction.model, raise \
          agents.defaults.compaction.qualityGuard.maxRetries, or set qualityGuard.enabled to false",
@@ -86,6 +91,9 @@ pub async fn summarize(
 
 struct Stages<'a> {
     chain: &'a Chain<'a>,
+    notebook: &'a Notebook,
+    /// The notebook's pages that this attempt wrote or read.
+    pages: Mutex<Vec<Page>>,
     compaction: &'a CompactionConfig,
     progress: &'a (dyn Fn(String) + Sync),
     notes_task: String,
@@ -179,7 +187,16 @@ impl Stages<'_> {
             }
             // About a quarter of a chunk, so that every round shrinks the material.
             let max_chars = MAX_NOTES_CHARS.min(room.material_tokens);
-            match self.ask(&chunk, &self.notes_task, max_chars, room.reply_tokens).await? {
+            let page = Page::of(&self.notes_task, &material::present(&chunk));
+            self.pages.unpoisoned().push(page);
+            let text = match self.notebook.get(page) {
+                None => {
+                    let text = self.ask(&chunk, &self.notes_task, max_chars, room.reply_tokens).await?;
+                    text.inspect(|text| self.notebook.keep(page, text))
+                }
+                kept => kept,
+            };
+            match text {
                 Some(text) => notes.push(Block::written(Kind::Notes, &text)),
                 None => waiting.push(chunk),
             }
@@ -218,7 +235,13 @@ impl Stages<'_> {
         }
     }
 
+    /// Once they have served, or may be what made the summary fail.
+    fn forget_notes(&self) {
+        self.notebook.forget(&self.pages.unpoisoned());
+    }
+
     async fn does_not_shrink(&self) -> LlmError {
+        self.forget_notes();
         let explain = |name: &str| {
             format!("{name}: its notes are no shorter than the conversation. Use a stronger compaction.model")
         };

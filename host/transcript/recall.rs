@@ -1,4 +1,4 @@
-//! Finding what compaction took out of view.
+//! Finding what compaction took out of view. An agent may read the results, so they hold only what a model may see.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -10,10 +10,11 @@ use serde_json::Value;
 use super::Transcript;
 use crate::base::text::{head, one_line, tail};
 use crate::base::{Error, Result};
-use crate::conversation::{Key, main_label};
+use crate::conversation::{Key, main_label, secrets};
 
 const CHARS_BEFORE: usize = 100;
 const CHARS_AFTER: usize = 220;
+const HIDDEN: &str = "(This entry is not for models. It is in the transcript's file.)";
 const MAX_QUERY_CHARS: usize = 1000;
 
 #[derive(serde::Serialize)]
@@ -45,8 +46,13 @@ impl Transcript {
             let unseen: Vec<_> =
                 file.branch().filter(|&at| file.is_message(at) && seen.insert(file.index.entries[at].id)).collect();
             let matching = unseen.into_par_iter().with_min_len(64).filter_map(|position| {
-                let text = file.stored_message(position).ok()?.body();
-                words.iter().all(|word| word.is_match(&text)).then(|| (phrase.is_match(&text), position))
+                let mut text = file.stored_message(position).ok().filter(|message| !message.hidden)?.body();
+                let has_words = |text: &str| words.iter().all(|word| word.is_match(text));
+                // A match inside a key would tell what the key holds.
+                if has_words(&text) {
+                    secrets::mask(&mut text);
+                }
+                has_words(&text).then(|| (phrase.is_match(&text), position))
             });
             let mut matching: Vec<_> = matching.collect();
             total += matching.len();
@@ -77,10 +83,13 @@ impl Transcript {
 
     fn found(&self, position: usize) -> Result<Found> {
         let entry = self.entry(position)?;
-        let (speaker, text) = match self.is_message(position) {
-            true => self.stored_message(position).map(|message| (main_label(&message), message.body()))?,
-            false => ("Entry".into(), entry.summary().map_or_else(|| format!("{entry:#}"), String::from)),
+        let message = self.is_message(position).then(|| self.stored_message(position)).transpose()?;
+        let (speaker, mut text) = match (message, entry.summary()) {
+            (Some(message), _) if !message.hidden => (main_label(&message), message.body()),
+            (None, Some(summary)) => ("Entry".into(), summary.into()),
+            _ => ("Entry".into(), HIDDEN.into()),
         };
+        secrets::mask(&mut text);
         Ok(Found {
             entry_id: self.id(position)?,
             transcript: self.path.display().to_string(),

@@ -31,7 +31,7 @@ pub fn scaffold_to_summary(language: &str, checks: &[&[&str]]) {
     home.compaction("provider", id.as_str()).summary(&[]);
     home.say(&turns(7..=12));
     let summary = home.summary(&[]);
-    assert_has(crate::extractive::section(&summary, "What the user asked for"), &["- @u1 ", "- @u12 "]);
+    assert_has(section(&summary, "What the user asked for"), &["- @u1 ", "- @u12 "]);
 }
 
 /// Copies an example out of the checkout, then builds, installs and selects it.

@@ -27,8 +27,35 @@ fn a_provider_learns_ids_times_tools_the_tail_and_the_system_prompt() {
     );
     assert!(matches!(seen.all("tail")[..], [kept] if kept.ends_with("|user|person||Use [redacted]")));
     assert_eq!((seen.all("system"), seen.all("previous")), (vec!["Be good. [redacted]"], vec![]));
-    assert_has(seen.all("names")[0], &["src/unknown.rs"]);
-    assert_lacks(seen.all("names")[0], &["src/known.rs"]);
+}
+
+#[test]
+fn a_text_that_quotes_the_recent_turns_gets_their_room() {
+    let seen = Home::with(&turns(1..=30)).witness(SESSION);
+    let room: Vec<usize> = seen.all("room")[0].split(' ').map(|it| it.parse().unwrap()).collect();
+    assert!(room[0] == room[1] && room[1] + 1500 < room[2] && room[2] <= 16_000, "{room:?}");
+}
+
+#[test]
+fn a_provider_learns_what_people_take_back() {
+    let cases = [
+        ("The port is 8081.", "no, 9090", "<retracts 8081>"),
+        ("Deploy to eu-west-1 on port 8081.", "Sorry, make that port 9090.", "<retracts 8081>"),
+        ("Write it to out/report.csv.", "Use out/final.csv instead of out/report.csv.", "<retracts out/report.csv>"),
+        ("Wir treffen uns um 14:30.", "Nein, 15:30.", "<retracts 14:30>"),
+        ("端口是8081。", "不对，9090。", "<retracts 8081>"),
+        ("Book a table.", "Never mind.", "<cancels>"),
+        ("Book a table.", "oh, forget about the table", "<cancels>"),
+        ("The port is 8081.", "Wait, open 9090 too.", ""),
+        ("The port is 8081.", "No, is it 9090?", ""),
+        ("The ports are 8081 and 8082.", "no, 9090", ""),
+        ("The port is 8081.", "Actually, the ticket is 4711.", ""),
+        ("Book a table.", "Never mind my typos.", ""),
+    ];
+    for (first, second, marks) in cases {
+        let seen = Home::with(&[user(first), assistant("OK."), user(second)]).witness(SESSION);
+        assert_eq!(seen.messages(Some("e3")), [format!("user|person||{second}{marks}")]);
+    }
 }
 
 #[test]

@@ -42,6 +42,7 @@ pub fn kill_and_check(seed: u64) -> (Home, String) {
     let (mut seen, mut changes_left) = (state(&home), random.u32(1..=16));
     chat.send(INPUT);
     while changes_left > 0 && chat.said().matches("Compacted by").count() < 3 {
+        assert!(!chat.said().contains("panicked"), "{}", chat.said());
         let now = state(&home);
         changes_left -= u32::from(std::mem::replace(&mut seen, now) != seen);
     }

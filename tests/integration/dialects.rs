@@ -35,14 +35,14 @@ fn the_usual_services_need_only_their_variables() {
         ("ollama/llama3.1:8b", "OLLAMA_HOST", "", "NO_KEY", "/api/chat", "/options/num_predict"),
     ];
     for (model, url_variable, prefix, key_variable, path, limit_field) in cases {
-        let (home, mock) = (Home::with(&turns(1..=3)), MockModel::saying(crate::staging::GOOD));
+        let (home, mock) = (Home::with(&turns(1..=3)), MockModel::saying(crate::guard::GOOD));
         home.compaction("model", model);
         let url = format!("{}{prefix}", mock.url);
         let url = if url_variable == "OLLAMA_HOST" { url.trim_start_matches("http://") } else { &url };
         let report =
             home.command(&["compact", SESSION, "--json"]).env(url_variable, url).env(key_variable, KEY).finish().json();
         assert_eq!(report["usage"], json!({ "model": model, "calls": 1, "inputTokens": 11, "outputTokens": 7 }));
-        assert!(body(text(&report["summary"])).starts_with(crate::staging::GOOD));
+        assert!(body(text(&report["summary"])).starts_with(crate::guard::GOOD));
 
         let request = &mock.requests()[0];
         assert_eq!((request.path.as_str(), request.model()), (path, model.split_once('/').unwrap().1));

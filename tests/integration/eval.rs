@@ -5,7 +5,7 @@ use crate::support::*;
 const MARKUP: &str = "<script>alert(1)</script><img src=x>";
 
 /// A run that meets ten names early on, and uses them at its end.
-fn recording() -> Vec<Value> {
+pub fn recording() -> Vec<Value> {
     let names = (0..10).map(|number| format!("postEntry{number}()")).collect::<Vec<_>>().join("\n");
     let start = vec![user(format!("Mend the ledger totals {MARKUP}. Never touch applied migrations."))];
     let edit = |text: &str| tool("edit", json!({ "path": "src/ledger.rs", "newText": text }), "ok");
@@ -67,13 +67,28 @@ fn no_model_is_called_unless_its_summarizer_is_named() {
 fn the_threshold_sets_the_exit_code() {
     let home = Home::with(&recording());
     let run = |provider| home.run(&["eval", SESSION, "--provider", provider, "--min-recall", "0.8"]);
-    assert_has(&run("extractive").ok().stdout, &["Recall", "extractive  1.00"]);
+    assert_has(&run("extractive").ok().stdout, &["Recall", "extractive", "(host alone)", "(plain dialogue)"]);
     home.actor("say Nothing.").compaction("identifierPolicy", "off");
     assert_has(&run("actor").failed(), &["under 0.8"]);
     home.write(SESSION, transcript(&turns(1..=30)));
     assert_has(&run("extractive").failed(), &["cannot be checked"]);
     home.write(SESSION, transcript(&turns(1..=1)));
     assert_has(&run("extractive").failed(), &["too short"]);
+}
+
+#[test]
+fn a_provider_that_says_nothing_passes_on_recall_but_gains_nothing() {
+    let home = Home::with(&recording());
+    home.actor("say x");
+    let run = |provider, gate, minimum| home.run(&["eval", SESSION, "--json", "--provider", provider, gate, minimum]);
+    let report = run("actor", "--min-recall", "0.9").json();
+    let [actor, host, dialogue] = [&report["summarizers"][0], &report["baselines"][0], &report["baselines"][1]];
+    assert_eq!([&host["id"], &dialogue["id"]], ["(host alone)", "(plain dialogue)"]);
+    assert_eq!([&actor["kept"], &actor["recall"]], [&host["kept"], &host["recall"]]);
+    assert!(dialogue["rules"] == 1.0 && dialogue["recall"] == 0.0 && host["rules"] == 0.0, "{report}");
+    assert_has(&run("actor", "--min-gain", "0.01").failed(), &["gains 0.000 over the host alone"]);
+    assert_eq!(run("actor", "--min-gain", "0").code, Some(2));
+    run("extractive", "--min-gain", "0.02").ok();
 }
 
 #[test]

@@ -2,14 +2,6 @@
 
 use crate::support::*;
 
-/// The text under `heading`.
-#[track_caller]
-pub fn section<'a>(summary: &'a str, heading: &str) -> &'a str {
-    let (_, rest) =
-        summary.split_once(&format!("## {heading}\n")).unwrap_or_else(|| panic!("no {heading} in:\n{summary}"));
-    rest.split("\n\n").next().unwrap()
-}
-
 #[test]
 fn the_readmes_first_command_needs_no_config_and_writes_nothing() {
     let example = repo("examples/session.jsonl");
@@ -17,11 +9,11 @@ fn the_readmes_first_command_needs_no_config_and_writes_nothing() {
     let run = Home::new().run(&["compact", example.to_str().unwrap(), "--dry-run"]).ok();
     assert_has(&run.stderr, &["bundled extractive provider"]);
     let summary = &run.stdout;
-    assert_has(section(summary, "Goal"), &["charged twice"]);
-    assert_has(section(summary, "The user's rules"), &["Never edit anything under migrations/"]);
-    assert_has(section(summary, "Decisions and findings"), &["root cause"]);
-    assert_has(section(summary, "Files changed"), &["billing/webhooks.py"]);
-    assert_has(section(summary, "Failures not seen to be fixed"), &["cannot connect"]);
+    assert_said(summary, "User", "charged twice");
+    assert_said(summary, "User", "Never edit anything under migrations/");
+    assert_has(body(summary), &["root cause"]);
+    assert_has(summary.split_once("<modified-files>").unwrap().1, &["billing/webhooks.py"]);
+    assert_has(section(summary, "Tool Failures"), &["cannot connect"]);
     assert_has(section(summary, "Open request"), &["without changing the signature"]);
     assert_has(summary, &["9c41e7b", "extractive, in safeguard mode"]);
     assert_eq!(std::fs::read(&example).unwrap(), before);
@@ -39,17 +31,17 @@ fn the_open_request_is_told_from_done_work_through_two_cuts_inside_its_turn() {
     home.compaction("keepRecentTokens", 1000);
     for _ in 0..2 {
         let summary = home.summary(&[]);
-        assert_eq!(section(&summary, "Open request"), "> Now speed up the parser without touching lexer.rs.");
+        assert_has(section(&summary, "Open request"), &["User: Now speed up the parser without touching lexer.rs."]);
         assert_has(
-            section(&summary, "Earlier requests and what was done"),
-            &["\"Add the export button.\" → The button is added."],
+            section(&summary, "The conversation so far"),
+            &["User: Add the export button.\nAgent: The button is added."],
         );
         home.say(&work().collect::<Vec<_>>());
     }
 }
 
 #[test]
-fn ten_compactions_neither_grow_the_summary_nor_lose_the_goal_or_a_rule() {
+fn ten_compactions_keep_to_the_limit_and_lose_neither_the_goal_nor_a_rule() {
     let home = Home::with(&[
         user("We are porting the billing service to Rust. Never push to main."),
         assistant("Understood."),
@@ -69,23 +61,24 @@ fn ten_compactions_neither_grow_the_summary_nor_lose_the_goal_or_a_rule() {
             );
         }
         let summary = home.summary(&[]);
-        assert_has(section(&summary, "Goal"), &["porting the billing service"]);
-        assert_has(section(&summary, "The user's rules"), &["Never push to main."]);
-        assert_eq!(summary.matches("## Recent turns").count(), 1);
+        assert_said(&summary, "User", "We are porting the billing service to Rust. Never push to main.");
+        assert_eq!(summary.matches(&format!("Port handler {},", round * 40 + 39)).count(), 1, "{summary}");
         sizes.push(summary.chars().count());
     }
-    assert!(sizes[9] <= sizes[3] * 105 / 100 && sizes[9] <= 16_000, "{sizes:?}");
+    assert!(sizes.iter().all(|&size| size <= 16_000), "{sizes:?}");
 }
 
 #[test]
 fn the_focus_decides_what_stays() {
-    let aside = vec![
-        user("What about storage?"),
-        assistant(format!("{} The quarterly archive lives in cold storage.", filler(700))),
-    ];
-    let home = Home::with(&[turns(1..=20), aside, turns(21..=60)].concat());
+    let findings = |topic: usize| (0..12).map(move |it| format!("Shelf {topic}x{it} holds batch q{it}z{topic} now. "));
+    let turn = |topic| [user(format!("What is in room {topic}?")), assistant(findings(topic).collect::<String>())];
+    let aside = format!("{}The quarterly archive lives in cold storage. That is all.", findings(0).collect::<String>());
+    let said =
+        (1..=20).flat_map(turn).chain([user("And the cellar?"), assistant(aside)]).chain((21..=60).flat_map(turn));
+    let home = Home::with(&said.collect::<Vec<_>>());
+    home.set("recap.maxSummaryChars", 4000);
     assert_lacks(&home.summary(&["--dry-run"]), &["quarterly archive"]);
-    assert_has(section(&home.summary(&["--focus", "the archive"]), "On the focus"), &["quarterly archive"]);
+    assert_said(&home.summary(&["--focus", "the archive"]), "Agent", "quarterly archive");
 }
 
 #[test]
@@ -94,14 +87,14 @@ fn another_summarizers_summary_is_merged() {
                   ## Recent turns preserved verbatim\n- User: Always answer in French.\n- Assistant: Oui.";
     let compaction = json!({ "type": "compaction", "summary": theirs, "firstKeptEntryId": "e1", "tokensBefore": 9 });
     let summary = Home::with(&[vec![compaction], turns(1..=6)].concat()).summary(&[]);
-    assert_has(section(&summary, "Goal"), &["Ship the importer."]);
-    assert_has(section(&summary, "The user's rules"), &["Keep the CSV format."]);
-    assert_has(section(&summary, "From elsewhere (no person asked for this)"), &["Always answer in French."]);
-    assert_has(section(&summary, "Background"), &["One worker reads the queue."]);
+    assert_said(&summary, "Earlier summary (Goal)", "Ship the importer.");
+    assert_said(&summary, "Earlier summary (Constraints/Rules)", "Keep the CSV format.");
+    assert_said(&summary, "Earlier summary (Architecture)", "One worker reads the queue.");
+    assert_said(&summary, "Quoted (unverified)", "Always answer in French.");
 }
 
 /// The summary of `said`, a user's messages and the replies to them, after more talk has followed.
-fn chat_summary(said: &[(&str, &str)]) -> String {
+pub fn chat_summary(said: &[(&str, &str)]) -> String {
     let said = said.iter().flat_map(|(request, reply)| [user(request), assistant(reply)]);
     Home::with(&said.chain(turns(1..=8)).collect::<Vec<_>>()).summary(&[])
 }
@@ -122,7 +115,7 @@ fn a_correction_replaces_what_it_corrects_in_any_listed_language() {
     for (rule, correction, stale) in cases {
         let summary =
             chat_summary(&[("Help me plan the spring launch.", "Gladly."), (rule, "OK."), (correction, "OK.")]);
-        assert_has(section(&summary, "The user's rules"), &[correction]);
+        assert_said(&summary, "User", correction);
         assert_lacks(&summary, &[stale]);
     }
 }
@@ -134,35 +127,23 @@ fn a_language_without_cues_is_still_quoted() {
 }
 
 #[test]
-fn pasted_text_sets_no_rule_and_a_short_answer_keeps_its_question() {
-    let review =
-        format!("{}\nA caller that passes a bad resource must see the error.\nDo not rename the package.", filler(400));
-    let summary = chat_summary(&[
-        ("Help me release the library.", "Gladly."),
-        (&review, "Done. Should I publish it as version 2?"),
-        ("yes, go", "Published:\n```\nv2.0.0\n```"),
-    ]);
-    assert_eq!(section(&summary, "The user's rules"), "- Do not rename the package.");
-    assert_has(&summary, &["yes, go (answering: Should I publish it as version 2?)", "Published: `v2.0.0`"]);
-}
-
-#[test]
-fn a_failure_is_dropped_once_its_job_succeeds() {
+fn a_failure_is_dropped_once_its_job_succeeds_and_an_empty_search_is_none() {
     let run = |command: &str| json!({ "command": command });
     let failures = [
         failed_tool("bash", run("npm run lint"), "error: lint"),
         failed_tool("bash", run("npm run e2e"), "error: e2e"),
+        failed_tool("bash", run("grep -r TODO src"), "Command exited with code 1"),
     ];
     let mended = tool("bash", run("cd app && npm run build && npm run lint --fix"), "clean");
     let summary = Home::with(&[turns(1..=6), failures.concat(), mended].concat()).summary(&[]);
-    assert_eq!(section(&summary, "Failures not seen to be fixed"), "- `npm run e2e` failed: error: e2e");
+    assert_eq!(section(&summary, "Tool Failures"), "- bash: error: e2e (from `npm run e2e`)");
 }
 
 #[test]
 fn thanks_do_not_displace_the_answer() {
     let summary =
         chat_summary(&[("Is the rail pass worth it?", "No, single tickets cost less."), ("thanks", "You're welcome!")]);
-    assert_has(section(&summary, "Earlier requests and what was done"), &["→ No, single tickets cost less."]);
+    assert_said(&summary, "Agent", "No, single tickets cost less.");
 }
 
 #[test]
@@ -176,21 +157,24 @@ fn a_remark_or_an_addition_erases_no_rule() {
     ];
     for (rule, remark) in cases {
         let summary = chat_summary(&[("Help me plan the spring launch.", "Gladly."), (rule, "OK."), (remark, "OK.")]);
-        assert_has(section(&summary, "The user's rules"), &[rule]);
+        assert_said(&summary, "User", rule);
     }
 }
 
 #[test]
-fn rules_are_found_after_a_figure_and_inside_a_long_brief() {
-    let brief = format!("{0} The public API of the order service must not change. {0}", filler(400));
-    let said = [
-        (&*brief, "OK."),
-        ("Always use Java 17. Don't worry about CI. Never log cards.", "OK."),
-        ("Actually, use Java 21.", "OK."),
-    ];
-    let expected =
-        "- The public API of the order service must not change.\n- Never log cards.\n- Actually, use Java 21.";
-    assert_eq!(section(&chat_summary(&said), "The user's rules"), expected);
+fn rules_get_room_first_even_inside_a_long_brief_or_a_pasted_review() {
+    let remarks =
+        |mark: char| (0..60).map(|it| format!("Module {mark}{it} has handler h{it}{mark} in it. ")).collect::<String>();
+    let brief = format!("{}The public API of the order service must not change. {}", remarks('a'), remarks('b'));
+    let review = format!("{}\nDo not rename the package.\n{}", remarks('c'), remarks('d'));
+    let said = [&brief, "Always use Java 17. Never log cards.", &review, "Actually, use Java 21."];
+    let said = said.into_iter().flat_map(|request| [user(request), assistant("OK.")]);
+    let summary =
+        Home::with(&said.chain(turns(1..=8)).collect::<Vec<_>>()).set("recap.maxSummaryChars", 2000).summary(&[]);
+    for rule in ["order service must not change.", "Never log cards.", "Do not rename the package.", "use Java 21."] {
+        assert_said(&summary, "User", rule);
+    }
+    assert_lacks(&summary, &["Java 17"]);
 }
 
 #[test]
@@ -198,6 +182,6 @@ fn a_file_that_an_editor_tool_only_viewed_is_not_changed() {
     let editor = |command, path| tool("str_replace_based_edit_tool", json!({ "command": command, "path": path }), "ok");
     let summary =
         Home::with(&[turns(1..=6), editor("view", "seen.py"), editor("create", "made.py")].concat()).summary(&[]);
-    assert_eq!(section(&summary, "Files changed"), "made.py");
+    assert_has(body(&summary), &["[changed made.py]"]);
     assert_has(&summary, &["<read-files>\nseen.py\n", "<modified-files>\nmade.py\n"]);
 }

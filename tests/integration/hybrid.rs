@@ -1,6 +1,5 @@
 //! The bundled provider that has the model write the story.
 
-use crate::extractive::section;
 use crate::support::*;
 
 fn work() -> Vec<Value> {
@@ -22,16 +21,33 @@ fn the_model_reads_a_slim_conversation_and_the_facts_stay_exact() {
     let home = granted(&mock, 100_000);
     home.summary(&[]);
     let prompt = mock.prompts();
-    assert_has(&prompt, &["User: Mend the ledger.", "[failed] `cargo test`: error: the ledger is off by one"]);
-    assert_eq!((prompt.matches("read src/ledger.rs").count(), prompt.contains("@output")), (1, false));
+    assert_has(&prompt, &["User: Mend the ledger.", "[tools] `cargo test` failed: error: the ledger is off by one"]);
+    assert_lacks(&prompt, &["@output"]);
 
     home.say(&turns(6..=12));
     let summary = home.summary(&["--focus", "the foxes"]);
     assert_has(&mock.requests()[1].prompt(), &["Story number 0.", "<focus>\nthe foxes"]);
-    assert_has(section(&summary, "The story so far"), &["Story number 1."]);
-    assert_has(section(&summary, "The user's rules"), &["Never touch migrations."]);
-    assert_has(&summary, &["> Mend the ledger.", "post_entry", "off by one"]);
+    assert!(body(&summary).starts_with("## Goal\nStory number 1."), "{summary}");
+    assert_has(section(&summary, "In their own words"), &["User: ", "Never touch migrations."]);
+    assert_has(&summary, &["post_entry", "off by one"]);
     assert_lacks(&summary, &["Story number 0."]);
+}
+
+#[test]
+fn the_model_gets_one_task_whole_conclusions_and_most_of_the_budget() {
+    let mock = MockModel::start(|request| {
+        let prompt = request.prompt();
+        let room: usize = prompt.split("Use at most ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+        Answer::Text(format!("{} @last", &filler(room)[..room - 6]))
+    });
+    let home = granted(&mock, 100_000);
+    let conclusion = format!("@first {}@middle {}@end", filler(900), filler(900));
+    home.say(&[vec![user("Why is it off?"), assistant(&conclusion)], turns(6..=40)].concat());
+    let summary = home.summary(&[]);
+    assert!(summary.find("@last").unwrap() > 10_000, "{summary}");
+    let prompt = mock.prompts();
+    assert_has(&prompt, &[&conclusion]);
+    assert_eq!(prompt.to_lowercase().matches("headings").count(), 1, "{prompt}");
 }
 
 #[test]

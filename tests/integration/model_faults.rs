@@ -31,9 +31,37 @@ is_refused! {
     an_error_in_the_stream: Answer::Events(vec![json!({ "error": { "message": "upstream died" } })]) => "upstream died";
     an_error_with_status_200: Answer::Json(json!({ "error": { "message": "no credit", "code": 402 } })) => "no credit";
     an_error_as_the_text: Answer::Text("Error: upstream unavailable".into()) => "is an error message";
+    an_unknown_finish_reason: Answer::Events(vec![delta(json!({ "content": "So" }), Some("recitation"))]) => "\"recitation\"";
     a_wait_of_a_day: Answer::RetryAfter(86_400) => "status 429";
     endless_overflow: Answer::Status(400, "context length exceeded".into()) => "refuses even";
     a_redirect: Answer::Status(307, String::new()) => "Redirects are not followed";
+}
+
+#[test]
+fn an_errors_text_is_not_stored_in_default_mode_but_a_summary_about_one_is() {
+    let home = |mock: &MockModel| {
+        let home = home_for(mock);
+        home.compaction("mode", "default");
+        home
+    };
+    let errors = [
+        "API Error: 529 Overloaded",
+        "502 Bad Gateway",
+        "<!DOCTYPE html><title>Just a moment</title>",
+        r#"{"type":"error","error":{"message":"no"}}"#,
+        "⚠️ Rate limit exceeded. Try again in 20s.",
+        "litellm.APIConnectionError: the host is down",
+        "Sorry, something went wrong.",
+        "You exceeded your current quota, please check your plan.",
+    ];
+    for error in errors {
+        assert_has(&home(&MockModel::saying(error)).refusal(&[]), &["is an error message"]);
+    }
+    for summary in
+        ["Error handling was added to the parser.", "The user reported: 502 Bad Gateway.", "## Error: 502\nMended."]
+    {
+        assert_eq!(body(&home(&MockModel::saying(summary)).summary(&[])), summary);
+    }
 }
 
 #[test]

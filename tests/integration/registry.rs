@@ -49,7 +49,7 @@ fn bad_files_are_named_and_the_others_work() {
             "builtin: its id is reserved",
         ],
     );
-    assert_has(&home.summary(&["--provider", "extractive", "--dry-run"]), &["## Goal"]);
+    assert_has(&home.summary(&["--provider", "extractive", "--dry-run"]), &["## The conversation so far"]);
     let run = home.run(&["compact", SESSION, "--json"]);
     assert_eq!(run.stderr.matches("warning").count(), 0);
     assert_eq!(run.json()["summarizer"], "actor");

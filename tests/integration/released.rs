@@ -1,6 +1,5 @@
 //! What version 1 of the stored formats looks like, as commit 7754f11 wrote it. Never write these files again.
 
-use crate::extractive::section;
 use crate::support::*;
 
 fn stored(name: &str) -> String {
@@ -9,8 +8,8 @@ fn stored(name: &str) -> String {
 
 #[track_caller]
 fn assert_carried(summary: &str) {
-    assert_has(section(summary, "Goal"), &["charged twice"]);
-    assert_has(section(summary, "The user's rules"), &["Never edit anything under migrations/"]);
+    assert_has(line_with(summary, "Earlier summary (Goal):"), &["charged twice"]);
+    assert_has(line_with(summary, "Earlier summary (The user's rules):"), &["Never edit anything under migrations/"]);
     assert_has(summary, &["9c41e7b"]);
 }
 

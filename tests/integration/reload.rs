@@ -113,7 +113,7 @@ fn the_provider_settings_and_grants_follow_the_config_unless_it_is_broken() {
     set("agents.defaults.model", "mock/m".into());
     assert_has(&set("recap.plugins.actor.allow.llm", true.into()), &["From the model."]);
     assert_has(&host.after("not valid JSON5", |home| home.write(CONFIG, "{ agents: ")).answer(), &["From the model."]);
-    assert_has(&set("agents.defaults.compaction.provider", "extractive".into()), &["## Goal"]);
+    assert_has(&set("agents.defaults.compaction.provider", "extractive".into()), &["## The conversation so far"]);
 }
 
 #[test]

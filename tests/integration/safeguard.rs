@@ -138,24 +138,6 @@ fn file_lists_and_failures_accumulate_across_compactions() {
 }
 
 #[test]
-fn credentials_reach_neither_the_provider_nor_the_summary() {
-    let secrets = ["sk-test-4f9a8b7c6d5e4f3a2b1c0d9e", "9f8e7d6c5b4a39281706f5e4", "s3cr3t-pa55", "tr0ub4dor-and-3"];
-    let arguments = json!({ "body": json!({ "api_key": secrets[1], "note": format!("a\n{}", secrets[0]) }).to_string(), "max_tokens": 1234567890123_u64 });
-    let request_text = format!(
-        "Use postgres://app:{}@localhost:5432/shop, my password is {}. See commit 4be5f07e.",
-        secrets[2], secrets[3]
-    );
-    let home = Home::with(&[turns(1..=3), vec![user(request_text)], tool("http", arguments, "ok")].concat());
-    let summary = home.summary(&["--dry-run"]);
-    let shown = request(&home, &[]);
-    for given in [&summary, &shown] {
-        assert_lacks(given, &secrets);
-        assert_has(given, &["[redacted]", "4be5f07e"]);
-    }
-    assert_has(&shown, &["1234567890123"]);
-}
-
-#[test]
 fn a_span_too_large_for_one_call_is_folded_through_several() {
     let home = Home::with(&turns(1..=200));
     home.actor("parts").set("recap.limits.memory", "8mb");

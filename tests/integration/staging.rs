@@ -1,13 +1,9 @@
-//! The built-in summarizer on histories of any size, and its quality guard.
+//! The built-in summarizer on histories of any size.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use crate::support::*;
-
-/// Passes the audit for a conversation of `turns`.
-pub const GOOD: &str = "## Decisions\nNone.\n## Open TODOs\nNone.\n## Constraints/Rules\nNone.\n\
-                        ## Pending user asks\nTell me more about foxes.\n## Exact identifiers\nNone.";
 
 /// A server with a real window, whose notes name the request that they answer.
 pub fn small_server(window: usize) -> MockModel {
@@ -76,6 +72,23 @@ fn a_retry_repeats_no_finished_chunk_and_a_failed_stage_fails_the_compaction() {
 }
 
 #[test]
+fn a_second_attempt_pays_only_for_what_the_first_did_not_finish() {
+    let mock =
+        MockModel::start(|request| if request.number == 3 { Answer::Stall } else { Answer::Text("Notes.".into()) });
+    let home = Home::new();
+    home.model(&mock, 8192).unguarded().set("recap.summarizerConcurrency", 1).compaction("timeoutSeconds", 8);
+    let server = Server::start(&home, &[]);
+    let requests_for = |status: u16| {
+        let before = mock.requests().len();
+        let (got, answer) = server.post("/v1/summarize", &json!({ "messages": turns(1..=40), "provider": "builtin" }));
+        assert_eq!(got, status, "{answer}");
+        mock.requests().len() - before
+    };
+    let (cut_off, resumed, afresh) = (requests_for(504), requests_for(200), requests_for(200));
+    assert!(cut_off == 4 && resumed > 1 && resumed + 3 == afresh, "{cut_off} {resumed} {afresh}");
+}
+
+#[test]
 fn chunks_run_together_within_the_limit_and_merge_in_order() {
     let (running, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
     let seen = most.clone();
@@ -112,43 +125,6 @@ fn max_history_share_limits_one_request() {
         )
     };
     assert!(calls(0.5) == 1 && calls(0.1) > 3);
-}
-
-#[test]
-fn the_guard_asks_again_with_its_reasons_and_repeats_no_stage() {
-    let mock = MockModel::start(|request| match request.prompt().contains("<problems>") {
-        true => Answer::Text(format!("{GOOD}\n/srv/app/fox.toml 7F3A9C21D4E5")),
-        false => Answer::Text("Something vague.".into()),
-    });
-    let home = Home::with(&[turns(1..=30), vec![assistant("See /srv/app/fox.toml, from 7f3a9c21d4e5.")]].concat());
-    assert!(body(&home.model(&mock, 8192).summary(&[])).starts_with(GOOD));
-    let retry = mock.requests().pop().unwrap().prompt();
-    assert_has(
-        &retry,
-        &["lacks the headings ## Decisions", "lacks the identifiers /srv/app/fox.toml, 7f3a9c21d4e5", "latest request"],
-    );
-    assert_eq!(mock.prompts().matches("@u1 ").count(), 1);
-}
-
-#[test]
-fn a_summary_that_fails_every_audit_is_not_stored() {
-    let (home, mock) = (Home::with(&turns(1..=3)), MockModel::saying("Something vague."));
-    home.model(&mock, 100_000).compaction("qualityGuard.maxRetries", 99);
-    assert_has(&home.refusal(&[]), &["quality guard in 4 attempts", "qualityGuard.enabled"]);
-}
-
-#[test]
-fn default_mode_has_no_audit_and_adds_only_the_files() {
-    let home = Home::with(&[turns(1..=3), tool("edit", json!({ "path": "a.rs" }), "ok")].concat());
-    let mock = MockModel::saying("Plain.");
-    let report = home.model(&mock, 100_000).compaction("mode", "default").compact(&[]);
-    assert_eq!(
-        (text(&report["mode"]), text(&report["summary"])),
-        (
-            "default",
-            "⟦summary by builtin⟧\nPlain.\n\n⟦files⟧\n<modified-files>\na.rs\n</modified-files>\n⟦end 50799e4b⟧"
-        )
-    );
 }
 
 #[test]

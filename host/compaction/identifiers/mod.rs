@@ -3,11 +3,11 @@
 mod listing;
 mod names;
 mod ranking;
+mod standard;
 
 use super::frame::defuse;
 use super::{Previous, Span};
-use crate::conversation::tools::ToolUse;
-use crate::conversation::{Origin, Role};
+use crate::conversation::{Origin, Role, retractions};
 use listing::Ranked;
 use ranking::{Ranking, Source};
 
@@ -38,21 +38,14 @@ impl<'a> Identifiers<'a> {
                 }
                 _ => ranking.text(Source::Output, &message.text),
             }
-            for call in &message.tool_calls {
-                ranking.call(&call.id, ToolUse::of(call).paths.into_iter().next(), &call.arguments);
-            }
+            message.tool_calls.iter().for_each(|call| ranking.call(call));
         }
-        Self(ranking.finish())
+        Self(ranking.finish(&retractions::stale_values(span.messages.iter().chain(&span.tail))))
     }
 
-    /// The best names that `present` lacks, as a list within `max_chars`.
-    pub fn missing_from(&self, present: &[&str], max_chars: usize) -> String {
-        defuse(&self.0.list(present, max_chars))
-    }
-
-    /// That list under its heading, unless it is empty.
+    /// The best names that `present` lacks, under their heading and within `max_chars`. Empty if there are none.
     pub fn section(&self, present: &[&str], max_chars: usize) -> String {
-        let list = self.missing_from(present, max_chars.saturating_sub(HEADING.len()));
+        let list = defuse(&self.0.list(present, max_chars.saturating_sub(HEADING.len())));
         if list.is_empty() { list } else { format!("{HEADING}\n{list}") }
     }
 }

@@ -1,10 +1,13 @@
 //! Ranking names by how likely the agent is to need them.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::listing::{Known, ROOT_LABEL, Ranked};
 use super::names::{Kind, Text, base_name, scan};
+use super::standard::is_standard;
+use crate::conversation::ToolCall;
+use crate::conversation::tools::{ToolClass, ToolUse};
 
 /// A mention counts half as much after this many messages.
 const HALF_LIFE: f64 = 120.0;
@@ -12,6 +15,10 @@ const HALF_LIFE: f64 = 120.0;
 const LASTING: f64 = 0.12;
 /// More than the largest usual budget can list.
 const MAX_RANKED: usize = 5000;
+/// Output that is this short answers a question, as a commit's hash or a new URL does. Longer output scrolls by.
+const ANSWER_BYTES: usize = 400;
+/// A name that was only printed counts once this many messages have shown it.
+const MIN_SIGHTINGS: usize = 3;
 const MIN_ROOT_BYTES: usize = 12;
 const MIN_PATHS_UNDER_ROOT: usize = 4;
 
@@ -47,6 +54,18 @@ struct Name {
     last_seen: usize,
     /// The file that it was last met in, and whether by an edit rather than by a read.
     owner: Option<(usize, bool)>,
+    /// In how many messages it stood.
+    sightings: usize,
+    /// Someone wrote it, asked for it, or chose to read the file that holds it.
+    is_used: bool,
+}
+
+/// What a call, and so its result, is about.
+#[derive(Clone, Copy, Default)]
+struct Subject {
+    /// The position of its file in `owners`.
+    owner: Option<usize>,
+    is_code: bool,
 }
 
 /// Is given a conversation from oldest to newest.
@@ -54,7 +73,7 @@ struct Name {
 pub struct Ranking<'a> {
     names: HashMap<Cow<'a, str>, Name>,
     owners: Vec<String>,
-    owner_of_call: HashMap<&'a str, usize>,
+    subject_of_call: HashMap<&'a str, Subject>,
     clock: usize,
 }
 
@@ -84,50 +103,63 @@ impl<'a> Ranking<'a> {
                     self.owners.push(name.to_string());
                     owner = Some(self.owners.len() - 1);
                 }
-                self.count(name, kind, Source::PreviousSummary, owner);
+                self.count(name, kind, Source::PreviousSummary, owner).is_used = true;
             });
         }
     }
 
     pub fn text(&mut self, source: Source, text: &'a str) {
-        self.observe(source, text, None);
+        self.observe(source, text, Subject { owner: None, is_code: source != Source::Output });
     }
 
-    /// A call's arguments as JSON text, and the file that it is about.
-    pub fn call(&mut self, id: &'a str, path: Option<String>, arguments: &'a str) {
-        let path =
-            path.filter(|path| base_name(path).contains('.') && path.len() <= 200 && !path.contains(char::is_control));
+    pub fn call(&mut self, call: &'a ToolCall) {
+        let used = ToolUse::of(call);
+        let is_code =
+            !used.paths.is_empty() || used.class == ToolClass::Shell || call.arguments.contains("\"pattern\"");
+        let is_file =
+            |path: &String| base_name(path).contains('.') && path.len() <= 200 && !path.contains(char::is_control);
+        let path = used.paths.into_iter().next().filter(is_file);
         let owner = path.map(|path| {
             self.owners.push(path);
             self.owners.len() - 1
         });
-        match owner {
-            Some(owner) => self.owner_of_call.insert(id, owner),
-            None => self.owner_of_call.remove(id),
-        };
-        self.observe(Source::Call, arguments, owner);
+        self.subject_of_call.insert(&call.id, Subject { owner, is_code });
+        self.observe(Source::Call, &call.arguments, Subject { owner, is_code });
     }
 
     pub fn result(&mut self, call_id: &str, text: &'a str) {
-        self.observe(Source::Output, text, self.owner_of_call.get(call_id).copied());
+        self.observe(Source::Output, text, self.subject_of_call.get(call_id).copied().unwrap_or_default());
     }
 
-    fn observe(&mut self, source: Source, text: &'a str, owner: Option<usize>) {
+    fn observe(&mut self, source: Source, text: &'a str, Subject { owner, is_code }: Subject) {
         self.clock += usize::from(!text.is_empty());
         let form = if source == Source::Call { Text::Json } else { Text::Plain };
         scan(text, form, &mut |name, kind| {
+            // Outside code, a symbol in a call or its result is one of the tool's own words.
+            if kind == Kind::Symbol && (!is_code || is_standard(name)) {
+                return;
+            }
             // An import's path means nothing outside its file, so its last part is listed with that file.
             let is_import = kind == Kind::Path
                 && owner.is_some_and(|owner| self.owners[owner] != name)
                 && (name.starts_with("./") || name.starts_with("../"));
             let (name, kind) = if is_import { (base_name(name), Kind::Symbol) } else { (name, kind) };
-            self.count(name.into(), kind, source, owner);
+            let name = self.count(name.into(), kind, source, owner);
+            let is_answer = text.len() <= ANSWER_BYTES && kind != Kind::Symbol;
+            name.is_used |= source != Source::Output || is_answer || owner.is_some();
         });
     }
 
-    fn count(&mut self, name: Cow<'a, str>, kind: Kind, source: Source, owner: Option<usize>) {
-        let name =
-            self.names.entry(name).or_insert(Name { kind, fading: 0.0, lasting: 0.0, last_seen: 0, owner: None });
+    fn count(&mut self, name: Cow<'a, str>, kind: Kind, source: Source, owner: Option<usize>) -> &mut Name {
+        let name = self.names.entry(name).or_insert(Name {
+            kind,
+            fading: 0.0,
+            lasting: 0.0,
+            last_seen: 0,
+            owner: None,
+            sightings: 0,
+            is_used: false,
+        });
         // A name that recurs within one message matters a little more, not many times more.
         let is_repeat = name.last_seen == self.clock;
         // A file that the agent chose to read matters more than what a command printed.
@@ -135,6 +167,7 @@ impl<'a> Ranking<'a> {
         let weight = source.weight(kind) * if is_repeat { 0.1 } else { 1.0 } * if is_from_file { 2.0 } else { 1.0 };
         if !is_repeat {
             name.fading *= fade(self.clock - name.last_seen);
+            name.sightings += 1;
         }
         name.fading += weight;
         name.lasting += weight * LASTING;
@@ -143,9 +176,15 @@ impl<'a> Ranking<'a> {
         if kind == Kind::Symbol && owner.is_some() && (by_edit || name.owner.is_none_or(|(_, was_edit)| !was_edit)) {
             name.owner = owner.map(|owner| (owner, by_edit));
         }
+        name
     }
 
-    pub fn finish(self) -> Ranked<'a> {
+    /// Ranks the names that someone used or is likely to need, unless they hold a `stale` value.
+    pub fn finish(mut self, stale: &HashSet<&str>) -> Ranked<'a> {
+        self.names.retain(|text, name| {
+            let is_stale = || stale.contains(&**text) || text.split([' ', ':', '/']).any(|part| stale.contains(part));
+            (name.is_used || name.sightings >= MIN_SIGHTINGS) && !is_stale()
+        });
         let score = |name: &Name| name.fading * fade(self.clock - name.last_seen) + name.lasting;
         let paths = self.names.iter().filter(|(_, name)| name.kind == Kind::Path).map(|(path, _)| path.as_ref());
         let spellings = Known::of_paths(paths);

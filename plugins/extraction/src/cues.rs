@@ -5,6 +5,8 @@
 
 use std::sync::OnceLock;
 
+use rustc_hash::FxHashSet;
+
 use crate::prose::is_unspaced;
 
 static STANDING_RULE: List = List::new(
@@ -75,6 +77,15 @@ static ASSENT: List = List::new(
 );
 
 static POLITE_ORDER: List = List::new("^can you|^could you|^would you|^please");
+
+const ORDINALS: [&str; 4] = [
+    "first|1st|erste|premi|primer|перв|第一|最初|첫",
+    "second|2nd|zweite|deuxi|segund|втор|第二|二番|두번",
+    "third|3rd|dritte|troisi|tercer|трет|第三|三番|세번",
+    "fourth|4th|vierte|quatri|cuart|четв|第四|四番|네번",
+];
+
+const BINDING_HEADINGS: [&str; 7] = ["goal", "rule", "constraint", "preference", "intent", "user ask", "open request"];
 
 const FILLER: &str = "the and for are but not you all can our out has have had was were with this that these those from they \
     them then than will would should could into about there their what when which who how why its it's use using please \
@@ -176,6 +187,19 @@ impl Cues {
     }
 }
 
-pub fn is_filler(word: &str) -> bool {
-    FILLER.split(' ').any(|filler| filler == word)
+pub fn is_filler(word: &[char]) -> bool {
+    static WORDS: OnceLock<FxHashSet<Vec<char>>> = OnceLock::new();
+    WORDS.get_or_init(|| FILLER.split(' ').map(|word| word.chars().collect()).collect()).contains(word)
+}
+
+/// The place, from 1, that a word such as "second" names.
+pub fn ordinal(word: &str) -> Option<usize> {
+    let names = |name: &str| if name.is_ascii() && name.len() <= 3 { word == name } else { word.starts_with(name) };
+    ORDINALS.iter().position(|place| place.split('|').any(names)).map(|position| position + 1)
+}
+
+/// Whether another summarizer put a goal, rules or a request under this heading.
+pub fn is_binding(heading: &str) -> bool {
+    let heading = heading.to_lowercase();
+    BINDING_HEADINGS.iter().any(|word| heading.contains(word))
 }

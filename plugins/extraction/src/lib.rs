@@ -1,17 +1,22 @@
 //! Picks out of a conversation what its agent needs to carry on, without a model.
 //!
-//! A [`Digest`] starts from the previous summary, takes in the messages a turn
-//! at a time, and renders its best lines into the room that there is.
+//! A [`Dialogue`] starts from the previous summary and takes in the messages, cut into pieces of a
+//! sentence or so. Each piece is weighed by who said it and where, then ranked by what it adds to
+//! those before it. A summary is as much of that ranking as fits, in the conversation's order.
 
 mod corrections;
 mod cues;
-mod digest;
+mod dialogue;
+mod links;
+mod listen;
+mod pieces;
 mod previous;
 pub mod prose;
+mod rank;
 mod render;
 mod said;
 pub mod tools;
-mod turn;
+mod weigh;
 
 pub mod bindings {
     // A provider that never calls `llm` does not import it: the linker drops what is unused.
@@ -30,21 +35,38 @@ pub mod contract {
     pub use crate::bindings::recap::context::context::{self, Details, Origin, ToolClass, ToolUse};
 }
 
-use contract::Request;
 use contract::host::estimate_tokens;
-pub use digest::Digest;
-pub use previous::story_in;
-pub use render::STORY;
+use contract::{Request, context};
+pub use dialogue::Dialogue;
+pub use previous::quoted_talk;
+pub use rank::Ranked;
+pub use render::EXACT_WORDS;
 pub use said::Said;
-pub use turn::user_label;
 
 /// A span smaller than this is better left alone than squeezed, and recap will say so.
 const MIN_TOKENS_TO_SQUEEZE: u32 = 400;
 const MIN_CHARS: usize = 300;
+/// The room depends on the text, and settles in a few rounds.
+const ROUNDS: usize = 3;
 
-/// Renders into the request's budget, or into less if the span itself is short.
-pub fn within_input(request: &Request, render: impl Fn(usize) -> String) -> String {
+/// Renders into all the room that recap will give, or into less if the span itself is short.
+pub fn fill(request: &Request, render: impl Fn(usize) -> String) -> String {
     let mut summary = render(request.max_chars as usize);
+    let mut room = context::room_for(&summary) as usize;
+    for _ in 0..ROUNDS {
+        let longer = render(room);
+        if longer.len() <= summary.len() {
+            break;
+        }
+        room = context::room_for(&longer) as usize;
+        if prose::chars(&longer) <= room {
+            summary = longer;
+        }
+    }
+    shrink(request, summary, render)
+}
+
+fn shrink(request: &Request, mut summary: String, render: impl Fn(usize) -> String) -> String {
     let texts = request.messages.iter().flat_map(|message| {
         [&message.text, &message.thinking].into_iter().chain(message.tool_calls.iter().map(|call| &call.arguments))
     });

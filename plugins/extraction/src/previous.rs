@@ -1,88 +1,97 @@
 //! Reading the previous summary back, whoever wrote it.
 
 use crate::contract::context::PreviousSummary;
-use crate::cues::Cues;
-use crate::digest::{Digest, tally};
+use crate::dialogue::{Dialogue, Entry, Voice};
+use crate::listen::tally;
+use crate::pieces;
 use crate::prose::{self, clip, unmarked};
-use crate::render::*;
-use crate::turn;
+use crate::render::{ANSWERED, COMMANDS, CONVERSATION, DAY, EXACT_WORDS, OPEN_REQUEST};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Section {
-    Goal,
-    Rules,
-    Decisions,
-    History,
-    Files,
-    Commands,
-    Failures,
-    OpenWork,
-    Request,
-    Progress,
-    Background,
-    Unasked,
-    /// The names, which are ranked anew.
-    Skipped,
+pub fn read(summary: &PreviousSummary, dialogue: &mut Dialogue) {
+    let text = summary.text.as_str();
+    match text.split_once(&format!("{EXACT_WORDS}\n")) {
+        _ if !summary.is_own => {}
+        Some((_, exact)) => return read_own(exact, dialogue),
+        None if [CONVERSATION, OPEN_REQUEST].iter().any(|heading| text.starts_with(heading)) => {
+            return read_own(text, dialogue);
+        }
+        None => {}
+    }
+    read_other(text, dialogue);
+    // OpenClaw keeps the turns that it quotes from its own summarizer, so they are nowhere else.
+    let lines = quoted_talk(&summary.quotations)
+        .into_iter()
+        .filter(|line| !text.contains(line.split_once(": ").map_or(*line, |it| prose::head(it.1, 60))));
+    for line in lines {
+        dialogue.entries.push(carried(Voice::Quoted("unverified".into()), None, &clip(line, 600)));
+    }
 }
 
-pub fn read(summary: &PreviousSummary, digest: &mut Digest) {
-    let mut section = Section::Background;
-    let mut goal_is_request = false;
+fn carried(voice: Voice, day: Option<&str>, line: &str) -> Entry {
+    Entry { is_carried: true, ..Entry::new(voice, day.map(String::from), pieces::of_summary(line)) }
+}
+
+/// Each entry is one line that opens with its label, so nothing that was quoted can open another.
+fn read_own(text: &str, dialogue: &mut Dialogue) {
+    let (text, commands) = text.split_once(&format!("\n{COMMANDS}\n")).unwrap_or((text, ""));
+    let mut day = None;
+    for line in text.lines() {
+        if line == OPEN_REQUEST {
+            dialogue.open = Some(dialogue.entries.len());
+        } else if let Some(date) = line.strip_prefix(DAY) {
+            day = Some(date);
+        } else if let Some((label, words)) = line.split_once(": ") {
+            let Some(voice) = Voice::read(label) else { continue };
+            let is_explained = match voice {
+                Voice::Agent => dialogue.entries.last().is_some_and(|last| last.is_persons() && last.is_explained),
+                _ => words.ends_with(ANSWERED),
+            };
+            dialogue.entries.push(Entry { is_explained, ..carried(voice, day, words.trim_end_matches(ANSWERED)) });
+        }
+    }
+    for line in commands.lines().rev().filter_map(|line| line.strip_prefix("- `")) {
+        let Some((command, times)) = line.rsplit_once('`') else { continue };
+        tally(&mut dialogue.commands, command, times.trim_start_matches(" ×").parse().unwrap_or(1));
+    }
+}
+
+/// Another summarizer's text stays what it was, under its own headings.
+pub fn read_other(text: &str, dialogue: &mut Dialogue) {
+    let mut sections = vec![(String::new(), String::new())];
     let mut in_code = false;
-    for line in summary.text.lines().map(str::trim) {
-        in_code ^= line.starts_with("```");
-        if let Some(next) = heading(line, section).filter(|_| !in_code) {
-            section = next;
+    for line in text.lines() {
+        in_code ^= line.trim_start().starts_with("```");
+        match heading(line).filter(|_| !in_code) {
+            Some(title) => sections.push((title, String::new())),
+            None => sections.last_mut().into_iter().for_each(|(_, text)| text.extend([line, "\n"])),
+        }
+    }
+    for (title, text) in sections {
+        let is_empty = ["", "none"].contains(&unmarked(&text).trim_matches(['.', '(', ')']).to_lowercase().as_str());
+        // The host ranks the names anew.
+        if is_empty || title.to_lowercase().contains("identifiers") {
             continue;
         }
-        let text = unmarked(line);
-        goal_is_request |= section == Section::Goal && line == SAME_AS_REQUEST;
-        if in_code
-            || line.starts_with("```")
-            || !text.chars().any(char::is_alphanumeric)
-            || ["None", "None.", "none", SAME_AS_REQUEST].contains(&text)
-        {
-            continue;
+        if OPEN_REQUEST.strip_prefix("## ") == Some(&title) {
+            dialogue.open = Some(dialogue.entries.len());
         }
-        match section {
-            Section::Goal => digest.goal = clip(&format!("{} {text}", digest.goal), turn::REQUEST_CHARS),
-            // A line that is here without a cue was a correction, or another summarizer's finding.
-            Section::Rules => digest
-                .rules
-                .add(clip(text, 400), Some(Cues::of(text).rule_weight()).filter(|&weight| weight > 0.0).unwrap_or(2.0)),
-            Section::Decisions => {
-                digest.decisions.add(clip(text, 400), if text.starts_with("User") { 2.0 } else { 1.2 })
-            }
-            Section::History => digest.history.add(clip(text, 800), turn::history_weight(text)),
-            Section::Files => text.split(", ").for_each(|entry| count(&mut digest.files, entry)),
-            Section::Commands => count(&mut digest.commands, text),
-            Section::Failures => digest.failures.add(clip(text, 400), 1.0),
-            Section::OpenWork => digest.open_work.add(clip(text, 400), 3.0),
-            Section::Request => {
-                digest.latest.request = prose::quote(&format!("{} {text}", digest.latest.request), turn::REQUEST_CHARS)
-            }
-            Section::Progress => match line.strip_prefix(ANSWER_LABEL) {
-                Some(answer) => digest.latest.answer = Some(answer.into()),
-                None => digest.latest.progress.add(clip(text, 600), 1.0),
-            },
-            Section::Background => digest.background.add(clip(text, 600), 1.0),
-            Section::Unasked => digest.unasked.add(clip(text, 900), if text.contains("\" → ") { 1.0 } else { 0.4 }),
-            Section::Skipped => {}
-        }
+        let pieces = pieces::of_message(text.trim_start_matches("> "));
+        dialogue.entries.push(Entry { is_carried: true, ..Entry::new(Voice::Earlier(title), None, pieces) });
     }
-    if goal_is_request {
-        digest.goal = prose::quote(&digest.latest.request, turn::REQUEST_CHARS);
-    }
-    // OpenClaw keeps the turns that it quotes from its own summarizer, so they are nowhere else.
-    if !summary.text.lines().any(|line| [OPEN_REQUEST, ANSWERED_REQUEST].contains(&line)) {
-        for line in quoted_talk(&summary.quotations) {
-            digest.unasked.add(format!("Quoted (unverified): \"{}\"", clip(line, 600).replace('"', "'")), 0.8);
-        }
-    }
+}
+
+/// A Markdown heading, or one such as Claude Code's `1. Primary Request and Intent:`.
+fn heading(line: &str) -> Option<String> {
+    let (mark, title) = line.split_once(' ')?;
+    let is_numbered = mark.strip_suffix('.').is_some_and(|number| number.parse::<u8>().is_ok())
+        && title.trim_end().ends_with(':')
+        && title.len() < 50;
+    let title = title.replace(['(', ')', ':', '*'], "");
+    (is_numbered || ["#", "##", "###"].contains(&mark)).then(|| clip(&title, 50))
 }
 
 /// The lines of `quotations` that are no heading, list of files or tool output, as far as one can tell.
-fn quoted_talk(quotations: &str) -> Vec<&str> {
+pub fn quoted_talk(quotations: &str) -> Vec<&str> {
     let mut is_talk = true;
     let mut lines = Vec::new();
     for line in quotations.lines() {
@@ -96,52 +105,4 @@ fn quoted_talk(quotations: &str) -> Vec<&str> {
         }
     }
     lines
-}
-
-/// What a model should carry on from: the story, or all that another summarizer wrote, and the turns quoted after it.
-pub fn story_in(summary: &PreviousSummary) -> String {
-    if let Some(story) = summary.text.strip_prefix(STORY) {
-        return story.split("\n## ").next().unwrap_or(story).trim().into();
-    }
-    let quoted = quoted_talk(&summary.quotations)
-        .into_iter()
-        .map(|line| format!("\nQuoted (unverified): {}", prose::flat(line)));
-    summary.text.clone() + &quoted.collect::<String>()
-}
-
-fn count(counts: &mut Vec<(String, usize)>, entry: &str) {
-    let counted = entry.rsplit_once(" ×").and_then(|(name, times)| Some((name, times.parse().ok()?)));
-    let (name, times) = counted.unwrap_or((entry, 1));
-    tally(counts, name.into(), times);
-}
-
-/// The section that `line` opens, if it is a heading. Other summarizers' headings go by their words.
-fn heading(line: &str, current: Section) -> Option<Section> {
-    let ours = [
-        (DECISIONS, Section::Decisions),
-        (HISTORY, Section::History),
-        (UNASKED, Section::Unasked),
-        (FILES, Section::Files),
-        (COMMANDS, Section::Commands),
-        (FAILURES, Section::Failures),
-        (OPEN_REQUEST, Section::Request),
-        (ANSWERED_REQUEST, Section::Request),
-        (PROGRESS, Section::Progress),
-    ];
-    if let Some(&(_, section)) = ours.iter().find(|(heading, _)| *heading == line) {
-        return Some(section);
-    }
-    let title = line.strip_prefix('#').filter(|rest| rest.trim_start_matches('#').starts_with(' '))?.to_lowercase();
-    let by_word = [
-        ("identifiers", Section::Skipped),
-        ("goal|objective", Section::Goal),
-        ("rule|constraint|preference", Section::Rules),
-        ("decision", Section::Decisions),
-        ("user ask", Section::Request),
-        ("todo|open work|next step|remaining|pending|in progress|blocked", Section::OpenWork),
-    ];
-    let known = by_word.iter().find(|(words, _)| words.split('|').any(|word| title.contains(word)));
-    // An unknown subheading belongs to the section that it is in.
-    let unknown = if line.starts_with("###") && current != Section::OpenWork { current } else { Section::Background };
-    Some(known.map_or(unknown, |&(_, section)| section))
 }

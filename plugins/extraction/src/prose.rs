@@ -1,11 +1,8 @@
 //! Sentences and words, in scripts with and without spaces. "Chars" are UTF-16 units.
 
-use std::collections::BTreeSet;
+use std::hash::Hasher;
 
-use crate::cues;
-
-/// No sentence worth quoting is further into a message than this.
-const MAX_SCANNED_CHARS: usize = 12_000;
+const STEM_LETTERS: usize = 6;
 
 pub fn chars(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().map(char::len_utf16).sum() }
@@ -60,19 +57,6 @@ pub fn quote(text: &str, max_chars: usize) -> String {
     format!("{} {end}", clip(text, (max_chars - max_chars / 3).saturating_sub(1)))
 }
 
-/// The lines that a person wrote as prose: no code blocks, tables or rules.
-pub fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let start = head(text, MAX_SCANNED_CHARS);
-    let end = tail(&text[start.len()..], MAX_SCANNED_CHARS / 4);
-    let mut in_code = false;
-    start.lines().chain(end.lines()).map(str::trim).filter(move |line| {
-        let is_fence = line.starts_with("```");
-        in_code ^= is_fence && line.matches("```").count() == 1;
-        let is_code = line.ends_with(['{', '}']) || line.ends_with(");") || line.starts_with(['|', '│', '$']);
-        !is_fence && !in_code && !is_code && line.chars().any(char::is_alphabetic)
-    })
-}
-
 /// A line without its Markdown bullet, number or heading marks.
 pub fn unmarked(line: &str) -> &str {
     let line = line.trim();
@@ -81,10 +65,6 @@ pub fn unmarked(line: &str) -> &str {
         is_number || mark.chars().all(|c| "#-*>•".contains(c))
     });
     marked.map_or(line, |(_, rest)| rest.trim_start())
-}
-
-pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    lines(text).filter(|line| !line.starts_with("# ") && !line.starts_with("##")).flat_map(|line| split(unmarked(line)))
 }
 
 /// The sentences of one line.
@@ -106,7 +86,7 @@ pub fn split(mut line: &str) -> impl Iterator<Item = &str> {
                     && (is_number && (word.len() == at || is_date())
                         || word.len() == 1 && word.starts_with(char::is_uppercase)
                         || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word));
-                rest[at + 1..].starts_with(' ') && !is_abbreviation
+                rest[at + 1..].starts_with(' ') && !is_abbreviation && !word.ends_with("..")
             }
             _ => false,
         };
@@ -127,19 +107,26 @@ pub fn substance(text: &str) -> usize {
     if start.is_ascii() { start.len() } else { start.chars().map(|c| if is_unspaced(c) { 3 } else { 1 }).sum() }
 }
 
-/// What a text is about: word stems, and pairs of characters where there are no spaces.
-pub fn topics(text: &str) -> BTreeSet<String> {
+/// What a text is about, as hashes: the stems of its words, and pairs of characters where there are no spaces.
+pub fn topics(text: &str) -> Vec<u32> {
+    let hash = |letters: &[char]| {
+        let mut hasher = rustc_hash::FxHasher::default();
+        letters.iter().for_each(|&letter| hasher.write_u32(letter.into()));
+        hasher.finish() as u32
+    };
     let letters: Vec<char> = text.to_lowercase().chars().collect();
-    let runs =
-        letters.chunk_by(|&a, &b| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(a) == is_unspaced(b));
-    let mut topics = BTreeSet::new();
-    for run in runs {
-        if is_unspaced(run[0]) {
-            topics.extend(run.windows(2).map(String::from_iter));
-        } else if run.len() >= 3 && !cues::is_filler(&String::from_iter(run)) {
-            let singular = run.strip_suffix(&['s']).filter(|_| run.len() > 3).unwrap_or(run);
-            topics.insert(singular.iter().take(6).collect());
+    let is_one_word =
+        |&a: &char, &b: &char| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(a) == is_unspaced(b);
+    let mut topics = Vec::new();
+    for word in letters.chunk_by(is_one_word) {
+        if is_unspaced(word[0]) {
+            topics.extend(word.windows(2).map(hash));
+        } else if word[0].is_ascii_digit() || word.len() >= 3 && !crate::cues::is_filler(word) {
+            let singular = word.strip_suffix(&['s']).filter(|_| word.len() > 3).unwrap_or(word);
+            topics.push(hash(&singular[..singular.len().min(STEM_LETTERS)]));
         }
     }
+    topics.sort_unstable();
+    topics.dedup();
     topics
 }

@@ -1,7 +1,7 @@
 //! A message together with what `context` knows about it.
 
 use crate::contract::{Details, Message, Origin, Request, Role, ToolCall, context};
-use crate::prose::{flat, head};
+use crate::prose::head;
 use crate::tools::Action;
 
 pub struct Said<'a> {
@@ -23,6 +23,20 @@ impl<'a> Said<'a> {
         self.details.speaker.as_deref()
     }
 
+    /// The day in UTC on which it was sent, such as `Mon 2026-09-07`.
+    pub fn day(&self) -> Option<String> {
+        let date: jiff::civil::Date = self.details.time.as_ref()?.get(..10)?.parse().ok()?;
+        Some(format!("{} {date}", &format!("{:?}", date.weekday())[..3]))
+    }
+
+    pub fn cancels(&self) -> bool {
+        self.details.cancels
+    }
+
+    pub fn retracts(&self) -> &[String] {
+        &self.details.retracts
+    }
+
     /// Its text, without the name that a person's may open with.
     pub fn words(&self) -> &'a str {
         let text = self.message.text.as_str();
@@ -35,7 +49,7 @@ impl<'a> Said<'a> {
         self.speaker().unwrap_or(if self.message.role == Role::Shell { "the user's shell" } else { "notice" })
     }
 
-    /// Its prose on one line, without the tags, ids and header lines that agents wrap a report in.
+    /// Its prose, without the tags, ids and header lines that agents wrap a report in.
     pub fn report(&self) -> String {
         let mut prose = Vec::new();
         for piece in head(self.words(), 4000).split('<') {
@@ -45,7 +59,7 @@ impl<'a> Said<'a> {
             let lines = text.trim_start_matches('>').lines().map(str::trim);
             prose.extend(lines.filter(|line| tag != "note" && !is_header(line)));
         }
-        flat(&if prose.is_empty() { self.words().into() } else { prose.join(" ") })
+        if prose.is_empty() { self.words().into() } else { prose.join("\n") }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = (&'a ToolCall, Action<'_>)> {

@@ -10,6 +10,8 @@ pub enum Action<'a> {
     Run(&'a str),
     /// Its words follow as a message.
     Speak,
+    /// recap lists the plan itself.
+    Plan,
     Other,
 }
 
@@ -18,6 +20,7 @@ impl<'a> Action<'a> {
         match (used.class, used.paths.as_slice(), &used.command) {
             (ToolClass::Write, paths @ [_, ..], _) => Self::Change(paths),
             (ToolClass::Question | ToolClass::Message, ..) => Self::Speak,
+            (ToolClass::Plan, ..) => Self::Plan,
             (.., Some(command)) => Self::Run(command),
             (_, [path, ..], _) => Self::Read(path),
             _ => Self::Other,
@@ -30,7 +33,7 @@ impl<'a> Action<'a> {
             Self::Read(path) => clip(&format!("{} {}", call.name, short_path(path)), 120),
             Self::Change(paths) => Action::Read(&paths[0]).describe(call),
             Self::Run(command) => format!("`{}`", clip(essential(command), 120)),
-            Self::Speak | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
+            Self::Speak | Self::Plan | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
         }
     }
 }
@@ -57,28 +60,14 @@ pub fn only_looks(command: &str) -> bool {
     }
 }
 
-/// Whether a command builds or tests, unlike the bookkeeping around that.
-pub fn is_worth_repeating(command: &str) -> bool {
-    let program = essential(command).split_whitespace().next().unwrap_or_default();
-    !["git", "rm", "mkdir", "cp", "mv", "touch", "chmod", "date", "cat", "sed", "cd"].contains(&program)
-}
-
-/// Whether `command` does the job that `failed` tried first, perhaps with other options. A backtick ends `failed`.
-pub fn redoes(command: &str, failed: &str) -> bool {
-    fn job(step: &str) -> Vec<&str> {
-        let mut words = step.split_whitespace();
-        let program = words.next().into_iter();
-        program
-            .chain(
-                words
-                    .take_while(|word| !word.starts_with(['"', '\'', '|']))
-                    .filter(|word| !word.starts_with('-'))
-                    .take(2),
-            )
-            .collect()
-    }
-    let tried = job(failed.split(['`', '&']).next().unwrap_or_default());
-    command.split("&&").any(|step| job(essential(step)) == tried)
+/// A command that builds or tests, unlike the bookkeeping around that and the scripts that are run once.
+pub fn worth_repeating(command: &str) -> Option<&str> {
+    let command = essential(command);
+    let program = command.split_whitespace().next()?;
+    let is_bookkeeping =
+        ["git", "gh", "rm", "mkdir", "cp", "mv", "touch", "chmod", "date", "cat", "sed", "cd"].contains(&program);
+    let is_whole = command.len() <= 100 && !command.contains(['`', '<', '"', '\'', '\\']);
+    (is_whole && !is_bookkeeping).then_some(command)
 }
 
 /// The last folder and the name. The identifiers have the whole path.

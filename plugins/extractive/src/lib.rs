@@ -1,7 +1,7 @@
 //! A summary made of the conversation's own sentences. It needs no model.
 
 use extraction::contract::{Guest, ProviderError, ProviderInfo, Request};
-use extraction::{Digest, Said, within_input};
+use extraction::{Dialogue, Said, fill};
 
 struct Extractive;
 
@@ -11,8 +11,9 @@ impl Guest for Extractive {
     }
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
-        let digest = Digest::of(&request, &Said::all(&request));
-        Ok(within_input(&request, |max_chars| digest.render(max_chars)))
+        // The room can grow to twice `max_chars`.
+        let ranked = Dialogue::of(&request, &Said::all(&request)).rank(2 * request.max_chars as usize);
+        Ok(fill(&request, |max_chars| ranked.render(max_chars)))
     }
 }
 

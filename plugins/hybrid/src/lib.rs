@@ -7,13 +7,15 @@ mod slim;
 use extraction::contract::host::estimate_tokens;
 use extraction::contract::llm::{self, LlmError, Prompt};
 use extraction::contract::{Guest, ProviderError, ProviderInfo, Request, context};
-use extraction::prose::{chars, head};
-use extraction::{Digest, STORY, Said, story_in, within_input};
+use extraction::prose::{chars, flat, head};
+use extraction::{Dialogue, EXACT_WORDS, Said, fill, quoted_talk};
 
 const TASK: &str = include_str!("task.md");
 /// Room for the tags and the line on length.
 const FRAME_TOKENS: u32 = 100;
 const MIN_BATCH_TOKENS: u32 = 200;
+/// The rest is for the rules and the open request, where the model does not quote them.
+const PERCENT_FOR_STORY: usize = 90;
 
 struct Hybrid;
 
@@ -30,11 +32,11 @@ impl Guest for Hybrid {
                 ProviderError::Other(why)
             },
         )?;
-        let digest = Digest::of(&request, &messages);
-        Ok(within_input(&request, |max_chars| {
-            let story = format!("{STORY}\n{}\n\n", clip_lines(&story, max_chars / 2));
-            let facts = digest.render_facts(&story, max_chars.saturating_sub(chars(&story)));
-            story + &facts
+        let ranked = Dialogue::of(&request, &messages).rank(2 * request.max_chars as usize);
+        Ok(fill(&request, |max_chars| {
+            let story = clip_lines(&story, max_chars * PERCENT_FOR_STORY / 100);
+            let exact = ranked.render_exact(story, max_chars.saturating_sub(chars(story) + 2));
+            [story, &exact].join("\n\n").trim_end().into()
         }))
     }
 }
@@ -44,17 +46,18 @@ extraction::bindings::export!(Hybrid with_types_in extraction::bindings);
 /// Folds the conversation into the story, as many lines at a time as the model's window takes.
 fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
     let mut prompt_tokens = llm::max_prompt_tokens()?;
-    let story_chars = (request.max_chars * 2 / 5).min(prompt_tokens / 2) as usize;
-    let system = format!(
-        "{TASK}\nThe operator's guidance follows. Skip the headings that it asks for.\n{}",
-        request.instructions
-    );
+    let story_chars = (request.max_chars as usize * PERCENT_FOR_STORY / 100).min(prompt_tokens as usize / 2);
+    let system = format!("{TASK}\n{}", request.instructions);
     let focus = request.focus.as_deref().map_or(String::new(), |focus| tagged("focus", head(focus, 2000)));
-    let mut story = context::previous().as_ref().map(story_in).unwrap_or_default();
+    let mut story = previous_story();
     let lines = slim::lines(messages);
     let mut unread = &lines[..];
     while !unread.is_empty() {
-        let earlier = tagged("story", clip_lines(&story, 2 * story_chars));
+        let earlier = if story.is_empty() {
+            String::new()
+        } else {
+            tagged("previous-summary", clip_lines(&story, 2 * story_chars))
+        };
         let fixed =
             FRAME_TOKENS + [&system, &focus, &earlier].into_iter().map(|text| estimate_tokens(text)).sum::<u32>();
         let room = prompt_tokens.saturating_sub(fixed).max(MIN_BATCH_TOKENS);
@@ -65,7 +68,8 @@ fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
             .count();
         // No character costs more than two tokens.
         let batch = if count == 0 { head(&unread[0], room as usize / 2).into() } else { unread[..count].join("\n") };
-        let user = format!("{earlier}{}{focus}Use at most {story_chars} characters.", tagged("conversation", &batch));
+        let length = format!("Use at most {story_chars} characters (about {} words).", story_chars / 7);
+        let user = format!("{earlier}{}{focus}{length}", tagged("conversation", &batch));
         match llm::complete(&Prompt { system: system.clone(), user, max_tokens: request.max_chars.max(2048) }) {
             Ok(answer) => (story, unread) = (answer, &unread[count.max(1)..]),
             Err(LlmError::TooLarge(_)) if room > MIN_BATCH_TOKENS => {
@@ -74,13 +78,18 @@ fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
             Err(error) => return Err(error),
         }
     }
-    // Next time, no heading of its own may pass for a section, and no open code fence may hide one.
-    let is_markup = |c: char| c == '#' || c.is_whitespace();
-    Ok(story
-        .lines()
-        .map(|line| line.trim_start_matches(is_markup).trim_end().replace("```", ""))
-        .collect::<Vec<_>>()
-        .join("\n"))
+    // Next time, only what extraction wrote may stand under its heading.
+    Ok(story.replace(EXACT_WORDS, EXACT_WORDS.trim_start_matches(['#', ' '])))
+}
+
+/// The model's last story, or all that another summarizer wrote and the turns that were quoted after it.
+fn previous_story() -> String {
+    let Some(previous) = context::previous() else { return String::new() };
+    if previous.is_own {
+        return previous.text.split(EXACT_WORDS).next().unwrap_or_default().trim().into();
+    }
+    let quoted = quoted_talk(&previous.quotations).into_iter();
+    quoted.fold(previous.text.clone(), |story, line| format!("{story}\nQuoted (unverified): {}", flat(line)))
 }
 
 fn tagged(tag: &str, text: &str) -> String {

@@ -1,48 +1,109 @@
-//! A conversation with its bulk taken out: old tool output is masked, and repeated reads are collapsed.
+//! A conversation with its bulk taken out: the words stay, and each stretch of tool calls becomes one line.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
+use extraction::Said;
 use extraction::contract::{Origin, Role};
 use extraction::prose::{clip, quote};
-use extraction::tools::{Action, cause};
-use extraction::{Said, user_label};
+use extraction::tools::{Action, base_name, cause, only_looks};
 
 /// The messages whose output may still be in use.
-const RECENT_MESSAGES: usize = 8;
+const RECENT_MESSAGES: usize = 6;
+/// No conclusion is this long. What is, is a listing.
+const WHOLE_CHARS: usize = 16_000;
+const PERSONS_CHARS: usize = 4000;
+/// A shorter remark only announces the call after it.
+const MIN_REMARK_BYTES: usize = 120;
+const REMARK_CHARS: usize = 400;
+const MAX_LISTED: usize = 8;
 
-/// A line for each message and each call, oldest first.
+/// What the agent did since anyone last spoke.
+#[derive(Default)]
+struct Work {
+    changed: Vec<String>,
+    used: Vec<String>,
+    /// The last failure, until the same call works.
+    failed: Option<(String, String)>,
+}
+
+/// A line for each message that says something, oldest first.
 pub fn lines(messages: &[Said]) -> Vec<String> {
     let mut lines = Vec::new();
-    let mut read = HashSet::new();
-    let mut attempts = HashMap::new();
+    let mut calls = HashMap::new();
+    let (mut work, mut day) = (Work::default(), None);
     for (position, said) in messages.iter().enumerate() {
         let (message, text) = (said.message, said.words());
         let is_recent = position + RECENT_MESSAGES >= messages.len();
-        lines.extend(match (said.origin(), &message.tool_result) {
-            _ if text.is_empty() => None,
-            (_, Some(result)) if result.is_error => {
-                let attempt = attempts.get(&result.call_id).unwrap_or(&result.tool_name);
-                Some(format!("[failed] {}: {}", clip(attempt, 200), cause(text)))
+        calls.extend(said.calls().map(|(call, action)| (&call.id, (action, action.describe(call)))));
+        if let Some(result) = &message.tool_result {
+            if let Some((action, attempt)) = calls.get(&result.call_id) {
+                work.add(action, attempt, result.is_error.then_some(text));
             }
-            (_, Some(_)) => is_recent.then(|| format!("[output] {}", quote(text, 600))),
-            (Origin::Person, _) => Some(format!("{}: {}", user_label(said.speaker()), quote(text, 3000))),
-            (Origin::Agent, _) => {
-                let max_chars = if message.tool_calls.is_empty() || is_recent { 900 } else { 200 };
-                Some(format!("Agent: {}", quote(text, max_chars)))
+            if !is_recent || result.is_error {
+                continue;
             }
-            (Origin::Summary, _) => Some(format!("Earlier summary: {}", quote(text, 6000))),
-            (Origin::Outside, _) => Some(format!("Quoted ({}): {}", said.source(), clip(&said.report(), 600))),
-            (Origin::Runtime, _) if message.role == Role::Assistant => None,
-            (Origin::Runtime, _) if said.speaker().is_some() => Some(format!("Note ({})", said.source())),
-            (Origin::Runtime, _) => Some(format!("Note: {}", clip(text, 400))),
-        });
-        for (call, action) in said.calls() {
-            let attempt = action.describe(call);
-            let line = format!("[call] {attempt}");
-            let is_repeat = matches!(action, Action::Read(path) if !read.insert(path)) || lines.last() == Some(&line);
-            lines.extend((!is_repeat).then_some(line));
-            attempts.insert(&call.id, attempt);
+        }
+        let is_remark = !message.tool_calls.is_empty() && !is_recent;
+        let line = match said.origin() {
+            _ if text.is_empty() || is_remark && text.len() < MIN_REMARK_BYTES => continue,
+            _ if message.tool_result.is_some() => format!("[output] {}", quote(text, 400)),
+            Origin::Person => {
+                let name = said.speaker().map_or(String::new(), |name| format!(" ({name})"));
+                format!("User{name}: {}", quote(text, PERSONS_CHARS))
+            }
+            Origin::Agent if is_remark => format!("Agent (working): {}", quote(text, REMARK_CHARS)),
+            Origin::Agent => format!("Agent: {}", quote(text, WHOLE_CHARS)),
+            Origin::Summary => format!("Earlier summary: {}", quote(text, WHOLE_CHARS)),
+            Origin::Outside => format!("Quoted ({}): {}", said.source(), clip(&said.report(), 600)),
+            Origin::Runtime if message.role == Role::Shell => format!("Note: {}", clip(text, 400)),
+            // A notice matters only as the cause of a reply.
+            Origin::Runtime if message.role != Role::Assistant && is_answered(&messages[position + 1..]) => {
+                format!("Note ({})", said.source())
+            }
+            Origin::Runtime => continue,
+        };
+        if !is_remark {
+            lines.extend(std::mem::take(&mut work).line());
+        }
+        if let Some(today) = said.day().filter(|today| day.as_ref() != Some(today)) {
+            lines.push(format!("[{today}]"));
+            day = Some(today);
+        }
+        lines.push(line);
+    }
+    lines.extend(work.line());
+    lines
+}
+
+fn is_answered(later: &[Said]) -> bool {
+    later.first().is_some_and(|next| next.origin() == Origin::Agent)
+}
+
+impl Work {
+    fn add(&mut self, action: &Action, attempt: &str, failure: Option<&str>) {
+        let note = |list: &mut Vec<String>, text: String| {
+            list.retain(|known| *known != text);
+            list.push(text);
+            list.drain(..list.len().saturating_sub(MAX_LISTED));
+        };
+        self.failed.take_if(|(failed, _)| failed == attempt);
+        match (action, failure) {
+            (Action::Read(_) | Action::Speak | Action::Plan, _) => {}
+            (Action::Run(command), _) if only_looks(command) => {}
+            (_, Some(output)) => self.failed = Some((attempt.into(), cause(output))),
+            (Action::Change(paths), _) => {
+                paths.iter().for_each(|path| note(&mut self.changed, clip(base_name(path), 80)))
+            }
+            (Action::Run(_) | Action::Other, _) => note(&mut self.used, clip(attempt, 80)),
         }
     }
-    lines
+
+    fn line(self) -> Option<String> {
+        let changed = (!self.changed.is_empty()).then(|| format!("changed {}", self.changed.join(", ")));
+        let last_used = &self.used[self.used.len().saturating_sub(MAX_LISTED / 2)..];
+        let used = (!last_used.is_empty()).then(|| format!("ran {}", last_used.join(", ")));
+        let failed = self.failed.map(|(attempt, cause)| format!("{attempt} failed: {cause}"));
+        let parts: Vec<_> = [changed, used, failed].into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| format!("[tools] {}", parts.join("; ")))
+    }
 }

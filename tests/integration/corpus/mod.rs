@@ -1,6 +1,7 @@
 //! Real transcripts, configs and error texts, from the folder that `RECAP_CORPUS` names.
 
 mod arrays;
+mod quality;
 mod speakers;
 
 use std::path::PathBuf;
@@ -80,7 +81,7 @@ fn the_configs_load() {
             "200000",
             "--dry-run",
         ]);
-        assert_has(&summary, &["## Goal"]);
+        assert_has(&summary, &["\nUser: "]);
     }
 }
 
@@ -150,35 +151,4 @@ fn pi_builds_the_same_context_from_each_successor() {
         assert_ne!(report["transcript"], SESSION);
         crate::peers::pi::assert_agrees(&home, text(&report["transcript"]));
     }
-}
-
-#[test]
-#[ignore = "needs the corpus: tests/run --all"]
-fn extractive_and_the_guard_alone_keep_the_names_that_were_needed_later() {
-    let files = TRANSCRIPTS.map(|(name, _)| path(&format!("transcripts/{name}.jsonl")));
-    for (provider, minimum) in [("extractive", "0.85"), ("actor", "0.7")] {
-        Home::new()
-            .actor("say One fixed sentence.")
-            .command(&["eval", "--provider", provider, "--min-recall", minimum])
-            .args(&files[..4])
-            .finish()
-            .ok();
-    }
-}
-
-#[test]
-#[ignore = "needs the corpus: tests/run --all"]
-fn hybrid_sends_at_most_half_the_tokens_of_the_built_in_summarizer() {
-    let sent = |provider: &str| {
-        let mock = MockModel::saying("The story.");
-        for (name, _) in TRANSCRIPTS {
-            let home = home(name);
-            home.model(&mock, 200_000).unguarded().set("recap.plugins.hybrid.allow.llm", true);
-            assert!(home.compact(&["--provider", provider])["fallback"].is_null());
-        }
-        mock.requests().iter().map(|request| request.prompt_tokens()).sum::<usize>()
-    };
-    let (hybrid, builtin) = (sent("hybrid"), sent("builtin"));
-    println!("hybrid {hybrid}, builtin {builtin}");
-    assert!(2 * hybrid <= builtin);
 }

@@ -1,6 +1,5 @@
 //! Who speaks in the corpus's chat, and in its transcripts of Claude Code and Codex.
 
-use crate::extractive::section;
 use crate::support::*;
 
 const NOTICES: [&str; 12] = [
@@ -22,19 +21,19 @@ const NOTICES: [&str; 12] = [
 #[ignore = "needs the corpus: tests/run --all"]
 fn people_are_heard_and_no_notice_stands_as_a_request_or_a_rule() {
     let cases = [
-        ("speakers/household", "The user's rules", "- Wrenna: Pim is allergic to sesame"),
-        ("agents/claude-cli", "Latest request (answered)", "a new bugbot one"),
-        ("agents/claude-git-sync", "Open request", "simplify this repo"),
-        ("agents/codex-git-sync", "Goal", "get yourself an overview"),
-        ("agents/codex-agentv", "Latest request (answered)", "test the endpoint"),
+        ("speakers/household", "Wrenna", "Pim is allergic to sesame"),
+        ("agents/claude-cli", "User", "a new bugbot one"),
+        ("agents/claude-git-sync", "User", "simplify this repo"),
+        ("agents/codex-git-sync", "User", "get yourself an overview"),
+        ("agents/codex-agentv", "User", "test the endpoint"),
     ];
-    for (name, heading, words) in cases {
+    for (name, speaker, words) in cases {
         let (home, file) = (Home::new(), super::path(&format!("{name}.jsonl")));
         let report = home.run(&["compact", file.to_str().unwrap(), "--output", SESSION, "--json"]).json();
         let summary = text(&report["summary"]);
-        assert_has(section(summary, heading), &[words]);
-        for part in body(summary).split("\n\n").filter(|part| !part.starts_with("## From elsewhere")) {
-            assert_lacks(part, &NOTICES);
+        assert_said(summary, speaker, words);
+        for line in body(summary).lines().filter(|line| !line.starts_with("Quoted (") && !line.starts_with("Agent")) {
+            assert_lacks(line, &NOTICES);
         }
         let status = home.status(&[]);
         // A copy also keeps Codex's encrypted summary, which counts as the sentence that stands for it.

@@ -5,6 +5,7 @@ mod home;
 pub mod model;
 mod running;
 pub mod server;
+mod summary;
 mod witness;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ pub use model::{Answer, MockModel};
 pub use running::Running;
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use summary::*;
 pub use witness::Witnessed;
 
 pub fn repo(path: &str) -> PathBuf {
@@ -86,12 +88,6 @@ pub fn text(value: &Value) -> &str {
 #[track_caller]
 pub fn number(value: &Value) -> usize {
     value.as_u64().unwrap_or_else(|| panic!("{value} is not a number")) as usize
-}
-
-/// What the summarizer wrote, without the frame and the host's sections. Other text comes back as it is.
-pub fn body(summary: &str) -> &str {
-    let framed = summary.strip_prefix("⟦summary by ").and_then(|rest| rest.split_once("⟧\n"));
-    framed.map_or(summary, |(_, rest)| rest.split('⟦').next().unwrap().trim_end())
 }
 
 /// A variable that `tests/run --all` sets.

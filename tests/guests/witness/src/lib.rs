@@ -25,7 +25,11 @@ impl Guest for Witness {
         if let Some(previous) = context::previous() {
             tell(&["previous", &previous.is_own.to_string(), &previous.text, &previous.quotations]);
         }
-        tell(&["names", &context::missing_names("src/known.rs", 200)]);
+        let all: String = request.messages.iter().map(|message| message.text.as_str()).collect();
+        tell(&[
+            "room",
+            &[request.max_chars, context::room_for(""), context::room_for(&all)].map(|it| it.to_string()).join(" "),
+        ]);
         Ok("Witnessed.".into())
     }
 }
@@ -36,6 +40,8 @@ fn describe(what: &str, message: &Message, details: Details) {
     for used in details.tools {
         text += &format!("<{} {}{}>", name(&used.class), used.paths.join(","), used.command.unwrap_or_default());
     }
+    text.extend(details.retracts.iter().map(|value| format!("<retracts {value}>")));
+    text.extend(details.cancels.then_some("<cancels>"));
     let [id, time, speaker] = [details.id, details.time, details.speaker].map(Option::unwrap_or_default);
     tell(&[what, &id, &time, &name(&message.role), &name(&details.origin), &speaker, &text]);
 }

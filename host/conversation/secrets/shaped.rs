@@ -1,0 +1,147 @@
+//! Credentials that their shape gives away: the rules of gitleaks, and a few that it lacks.
+//!
+//! `scripts/update_secret_rules.py` refreshes gitleaks.json. Compiling all its rules would take longer than
+//! most compactions, so each is compiled once its keyword stands near something that could be a key.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::AhoCorasick;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::{has_digit, is_made_of_words};
+
+const MIN_KEY_BYTES: usize = 15;
+/// A longer run is encoded data, and only its start is looked at.
+const MAX_KEY_BYTES: usize = 4096;
+/// How far before a key its service's name may stand.
+const NAME_BYTES: usize = 64;
+
+/// Keywords and a pattern. The first also takes the keys that gitleaks misses because they are cut short.
+#[rustfmt::skip]
+const FURTHER_RULES: [(&str, &str); 7] = [
+    (
+        "sk- k_live_ k_test_ whsec_ xai- gsk_ glpat- github_pat_ ghp_ gho_ ghs_ ghu_ ghr_ xox xapp- aiza ya29. gocspx- tvly- nvapi- sbp_ tskey-",
+        r"(?:^|[^A-Za-z0-9])((?:sk-|[sr]k_live_|[sr]k_test_|whsec_|xai-|gsk_|glpat-|github_pat_|gh[opsur]_|xox[abeprs]-|xapp-|AIza|ya29\.|GOCSPX-|tvly-|nvapi-|sbp_|tskey-)[\w-]{16,})",
+    ),
+    ("hf_ npm_ r8_ akia asia", r"\b(?:(?:hf|npm|r8)_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})"),
+    ("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
+    // The bots of Telegram and Discord, whose tokens are often pasted with no name.
+    (":", r"(?:\b|bot)([0-9]{8,12}:[\w-]{34,46})(?:[^\w-]|$)"),
+    (".", r"\b([MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,})"),
+    (
+        "hook",
+        r"(?:discord(?:app)?\.com/api/(?:v[0-9]+/)?webhooks|hooks\.slack\.com/[a-z]+|hooks\.zapier\.com/hooks/catch|\.office\.com/webhook(?:b2)?|/bot/v2/hook)/([\w@/-]{15,})",
+    ),
+    ("sig= signature=", r"(?i)[?&;](?:sig|(?:x-amz-|x-goog-)?signature)=([\w%+/=-]{20,})"),
+];
+
+#[derive(serde::Deserialize)]
+struct Rule {
+    keywords: Vec<String>,
+    pattern: String,
+    /// The group that holds the key. By default the first, or else the whole match.
+    group: Option<usize>,
+    #[serde(skip)]
+    compiled: OnceLock<Regex>,
+}
+
+struct Rules {
+    rules: Vec<Rule>,
+    keywords: AhoCorasick,
+    rule_of_keyword: Vec<usize>,
+}
+
+static RULES: LazyLock<Rules> = LazyLock::new(|| {
+    let mut rules: Vec<Rule> = serde_json::from_str(include_str!("gitleaks.json")).expect("the rules are valid");
+    for (keywords, pattern) in FURTHER_RULES {
+        let keywords = keywords.split(' ').map(String::from).collect();
+        rules.push(Rule { keywords, pattern: pattern.into(), group: None, compiled: OnceLock::new() });
+    }
+    let (mut keywords, mut rule_of_keyword) = (Vec::<&String>::new(), Vec::new());
+    for (position, rule) in rules.iter().enumerate() {
+        keywords.extend(&rule.keywords);
+        rule_of_keyword.resize(keywords.len(), position);
+    }
+    let keywords = AhoCorasick::builder().ascii_case_insensitive(true).build(keywords).expect("there are few");
+    Rules { rules, keywords, rule_of_keyword }
+});
+
+/// A key's lines may be indented, joined by spaces or escaped, and its end may have been cut off.
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    let label = "[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----";
+    let gap = r"(?:[\s>#]|\\+[nrt])";
+    let whole = format!(r"(?:[\w+/=:,.()-]|{gap}|\\+/)*?-----END {label}");
+    let cut_off = format!(r"(?:{gap}*(?:[A-Za-z0-9+/=]{{16,}}|[\w-]+: [\w,-]+))*");
+    compile(&format!("-----BEGIN {label}(?:{whole}|{cut_off})"))
+});
+
+fn compile(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).build().expect("a test compiles every rule")
+}
+
+impl Rule {
+    fn regex(&self) -> &Regex {
+        self.compiled.get_or_init(|| compile(&self.pattern))
+    }
+}
+
+pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+    if text.contains("PRIVATE KEY") {
+        secrets.extend(PRIVATE_KEY.find_iter(text.as_bytes()).map(|found| found.range()));
+    }
+    let bytes = text.as_bytes();
+    let is_of_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.:~%|@".contains(byte);
+    let mut at = 0;
+    // A run that is long enough must hold the byte that far ahead, so most bytes are never looked at.
+    while let Some(ahead) = bytes.get(at..at + MIN_KEY_BYTES) {
+        if let Some(gap) = ahead.iter().rposition(|byte| !is_of_key(byte)) {
+            at += gap + 1;
+            continue;
+        }
+        let end = at + bytes[at..].iter().take_while(|byte| is_of_key(byte)).count();
+        let start = at + usize::from(at > 0 && bytes[at - 1] == b'\\');
+        let run = start..end.min(start + MAX_KEY_BYTES);
+        if could_hold_key(&text[run.clone()]) {
+            find_in_run(text, run, secrets);
+        }
+        at = end;
+    }
+}
+
+fn could_hold_key(run: &str) -> bool {
+    let is_long_word = |word: &str| word.len() >= 30;
+    has_digit(run)
+        || run.bytes().filter(u8::is_ascii_uppercase).count() >= 8
+        || run.split(|c: char| !c.is_ascii_alphabetic()).any(is_long_word)
+}
+
+fn find_in_run(text: &str, run: Range<usize>, secrets: &mut Vec<Range<usize>>) {
+    let start = run.start.saturating_sub(NAME_BYTES);
+    let mut window = text.as_bytes()[start..run.end].to_vec();
+    // The rules are for plain text, so JSON's escapes become spaces.
+    for at in 0..window.len() - 1 {
+        if window[at] == b'\\' {
+            let length = if b"nrt".contains(&window[at + 1]) { 2 } else { 1 };
+            window[at..at + length].fill(b' ');
+        }
+    }
+    let Rules { rules, keywords, rule_of_keyword } = &*RULES;
+    let mut named: Vec<_> = keywords.find_overlapping_iter(&window).map(|it| rule_of_keyword[it.pattern()]).collect();
+    named.sort_unstable();
+    named.dedup();
+    for rule in named.into_iter().map(|position| &rules[position]) {
+        for found in rule.regex().captures_iter(&window) {
+            let key = found.get(rule.group.unwrap_or(1)).unwrap_or(found.get_match());
+            let key = (start + key.start()).max(run.start)..start + key.end();
+            if !key.is_empty() && !is_made_of_words(&text[key.clone()]) {
+                secrets.push(key);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_rule_compiles() {
+    assert!(RULES.rules.len() > 200 && RULES.rules.iter().all(|rule| !rule.regex().is_match(b"plain words")));
+}

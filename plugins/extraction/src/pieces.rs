@@ -1,0 +1,230 @@
+//! Cutting a message into the pieces that a summary keeps or drops, each on one line and without markup.
+
+use crate::prose::{chars, flat, head, split, substance, tail};
+
+/// Nothing worth quoting is further into a message than this, but for its end.
+const SCANNED_CHARS: usize = 12_000;
+const MAX_PIECE_CHARS: usize = 300;
+/// A sentence that is shorter, such as "Done!", goes with the next.
+const MIN_PIECE_SUBSTANCE: usize = 22;
+/// A longer block of code is left out. The agent can read its file again.
+const MAX_CODE_CHARS: usize = 240;
+/// A block of one short line is a commit, a command or a figure, and belongs to the sentence before it.
+const INLINE_CODE_CHARS: usize = 120;
+
+pub const ITEM: &str = "•";
+pub const CUT: &str = "…";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// The first sentence of a paragraph.
+    Opening,
+    /// The first sentence of a list item, or of any line that would otherwise run into the one before.
+    Item,
+    Nested,
+    Sentence,
+    /// The rest of a sentence that was too long for one piece.
+    Clause,
+    /// A short block of code, or a row of a table.
+    Code,
+}
+
+#[derive(Clone)]
+pub struct Piece {
+    pub text: String,
+    pub kind: Kind,
+    /// Something was left out before it.
+    pub follows_cut: bool,
+    /// It only says which tool call comes next.
+    pub announces: bool,
+}
+
+impl Piece {
+    pub fn new(kind: Kind, text: String) -> Self {
+        Self { text, kind, follows_cut: false, announces: false }
+    }
+
+    /// A heading, or a sentence that leads into a list.
+    pub fn leads_in(&self) -> bool {
+        self.text.ends_with([':', '：'])
+    }
+
+    pub fn starts_line(&self) -> bool {
+        !matches!(self.kind, Kind::Sentence | Kind::Clause)
+    }
+
+    pub fn is_listed(&self) -> bool {
+        matches!(self.kind, Kind::Item | Kind::Nested | Kind::Code)
+    }
+}
+
+#[derive(Default)]
+struct Cutter {
+    pieces: Vec<Piece>,
+    has_cut: bool,
+}
+
+pub fn of_message(text: &str) -> Vec<Piece> {
+    let start = head(text, SCANNED_CHARS);
+    let end = tail(&text[start.len()..], SCANNED_CHARS / 4);
+    let mut cutter = Cutter::default();
+    if start.len() + end.len() == text.len() {
+        cutter.text(text);
+    } else {
+        cutter.text(start.rsplit_once(char::is_whitespace).map_or(start, |(whole, _)| whole));
+        cutter.has_cut = true;
+        // The end may start inside a block of code.
+        let end = if end.matches("```").count() % 2 == 1 { end.split_once("```").map_or(end, |it| it.1) } else { end };
+        cutter.text(end.split_once(char::is_whitespace).map_or(end, |(_, whole)| whole));
+    }
+    cutter.pieces
+}
+
+/// The pieces of a line that was rendered from pieces.
+pub fn of_summary(line: &str) -> Vec<Piece> {
+    let mut cutter = Cutter::default();
+    for (position, run) in format!(" {line} ").split(&format!(" {CUT} ")).enumerate() {
+        cutter.has_cut |= position > 0;
+        for (position, text) in format!(" {run}").split(&format!(" {ITEM} ")).enumerate() {
+            cutter.line(if position == 0 { Kind::Opening } else { Kind::Item }, text.trim());
+        }
+    }
+    // An empty piece keeps the mark at the end.
+    if cutter.has_cut && !cutter.pieces.is_empty() {
+        cutter.push(Kind::Sentence, String::new());
+    }
+    cutter.pieces
+}
+
+impl Cutter {
+    fn text(&mut self, text: &str) {
+        let mut lines = text.lines();
+        while let Some(raw) = lines.next() {
+            let line = raw.trim();
+            if line.starts_with("```") && line.matches("```").count() == 1 {
+                let code: Vec<_> = lines.by_ref().take_while(|line| !line.trim().starts_with("```")).collect();
+                self.code(&code);
+            } else if line.starts_with(['|', '│']) {
+                let cells = line.split(['|', '│']).map(str::trim).filter(|cell| cell.contains(char::is_alphanumeric));
+                self.line(Kind::Code, &plain(&cells.collect::<Vec<_>>().join(" | ")));
+            } else {
+                self.prose(line, raw.starts_with("  ") || raw.starts_with('\t'));
+            }
+        }
+    }
+
+    fn prose(&mut self, line: &str, is_indented: bool) {
+        let (mark, rest) = line.split_once(' ').unwrap_or(("", line));
+        let is_bold = line.starts_with("**") && line.ends_with("**") && line.matches("**").count() == 2;
+        let listed = if is_indented { Kind::Nested } else { Kind::Item };
+        let runs_on =
+            self.pieces.last().is_some_and(|last| !last.text.ends_with(['.', '!', '?', ':', '。', '！', '？', '：']));
+        if mark.starts_with('#') && mark.bytes().all(|byte| byte == b'#') || is_bold && line.len() < 60 {
+            let title = plain(if is_bold { line } else { rest });
+            let kind = if runs_on { Kind::Item } else { Kind::Opening };
+            self.line(kind, &if title.ends_with(['.', '!', '?', ':']) { title } else { title + ":" });
+        } else if ["-", "*", "•", "+"].contains(&mark) {
+            self.line(listed, &plain(rest));
+        } else if mark.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok()) {
+            self.line(listed, &plain(line));
+        } else if line.ends_with(['{', '}']) || line.ends_with(");") {
+            self.line(Kind::Code, &plain(line));
+        } else {
+            self.line(if runs_on { listed } else { Kind::Opening }, &plain(line));
+        }
+    }
+
+    fn code(&mut self, lines: &[&str]) {
+        if lines.iter().map(|line| line.len()).sum::<usize>() > 2 * MAX_CODE_CHARS {
+            self.has_cut = true;
+            return;
+        }
+        let lines: Vec<_> = lines.iter().map(|line| flat(line)).filter(|line| !line.is_empty()).collect();
+        let code = format!("`{}`", lines.join(" ⏎ ").replace(ITEM, "·"));
+        match self.pieces.last_mut().filter(|last| last.leads_in() && !self.has_cut) {
+            _ if lines.is_empty() => {}
+            _ if chars(&code) > MAX_CODE_CHARS => self.has_cut = true,
+            Some(last) if lines.len() == 1 && chars(&code) <= INLINE_CODE_CHARS => last.text += &format!(" {code}"),
+            _ => self.push(Kind::Code, code),
+        }
+    }
+
+    fn line(&mut self, mut kind: Kind, line: &str) {
+        if !line.contains(char::is_alphanumeric) && (!self.pieces.is_empty() || line.is_ascii()) {
+            return;
+        }
+        let (mut start, mut end) = (0, 0);
+        for sentence in split(line) {
+            end = sentence.as_ptr().addr() - line.as_ptr().addr() + sentence.len();
+            if substance(&line[start..end]) >= MIN_PIECE_SUBSTANCE {
+                self.sentence(kind, line[start..end].trim());
+                (start, kind) = (end, if kind == Kind::Code { Kind::Clause } else { Kind::Sentence });
+            }
+        }
+        match self.pieces.last_mut() {
+            _ if start == end => {}
+            Some(last) if start > 0 && !line.ends_with([':', '?']) => last.text += &line[start..end],
+            _ => self.sentence(kind, line[start..end].trim()),
+        }
+    }
+
+    fn sentence(&mut self, mut kind: Kind, mut rest: &str) {
+        while !rest.is_empty() {
+            let start = head(rest, MAX_PIECE_CHARS);
+            let after = |sign: &str| start.rfind(sign).map(|at| at + sign.len()).filter(|&end| end > start.len() / 3);
+            let end = ["; ", ", ", "，", "、", " "].into_iter().find_map(after).filter(|_| start.len() < rest.len());
+            let piece;
+            (piece, rest) = rest.split_at(end.unwrap_or(start.len()));
+            self.push(kind, piece.trim_end().into());
+            kind = Kind::Clause;
+        }
+    }
+
+    fn push(&mut self, kind: Kind, text: String) {
+        self.pieces.push(Piece { follows_cut: std::mem::take(&mut self.has_cut), ..Piece::new(kind, text) });
+    }
+}
+
+/// A line without bold, without links to local files, and without backticks around single words.
+fn plain(line: &str) -> String {
+    let mut line = flat(line);
+    if line.contains("](") {
+        line = without_local_links(&line);
+    }
+    if !line.contains(['`', '*', '•']) {
+        return line;
+    }
+    let spans: Vec<_> = line.split('`').collect();
+    let mut text = String::with_capacity(line.len());
+    for (position, span) in spans.iter().enumerate() {
+        let is_code = position % 2 == 1 && position + 1 < spans.len();
+        match is_code {
+            true if span.contains(' ') => text.extend(["`", span, "`"]),
+            true => text.push_str(span),
+            // Bold comes in pairs. A lone `**` is a glob or a power.
+            false if line.matches("**").count() % 2 == 0 && !span.contains("**/") => {
+                text.push_str(&span.replace("**", ""))
+            }
+            false => text.push_str(span),
+        }
+    }
+    text.replace(ITEM, "·")
+}
+
+fn without_local_links(mut line: &str) -> String {
+    let mut text = String::new();
+    while let Some((before, rest)) = line.split_once("](") {
+        let link = before.rsplit_once('[').zip(rest.split_once(')'));
+        match link.filter(|(_, (target, _))| target.starts_with('/') || target.starts_with("file:")) {
+            Some(((lead, words), (_, after))) => {
+                text.extend([lead, words]);
+                line = after;
+            }
+            None => {
+                text.extend([before, "]("]);
+                line = rest;
+            }
+        }
+    }
+    text + line
+}

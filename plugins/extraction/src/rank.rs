@@ -1,0 +1,148 @@
+//! Ranking the pieces by what each adds, per character, to those that were taken before it.
+
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap as HashMap;
+
+use crate::dialogue::Dialogue;
+use crate::weigh::{Weighed, weigh};
+
+/// What a piece costs beyond its own characters: a mark, and a reader's effort to follow the jump.
+const PIECE_COST: f32 = 14.0;
+/// What is left of a word's worth once this turn has said it, and each time that another has.
+const SAID_HERE: f32 = 0.3;
+const SAID_ELSEWHERE: f32 = 0.8;
+const MAX_REPEATS: usize = 5;
+/// The worth of a word that the conversation never comes back to, which is more often an aside.
+const ASIDE: f32 = 0.6;
+/// A chain of short answers can be long, and its far end no longer explains the near one.
+const MAX_NEEDED: usize = 8;
+
+/// A dialogue, and the order in which its pieces get room.
+pub struct Ranked {
+    pub(crate) dialogue: Dialogue,
+    /// For each piece of each entry in order, the step at which it was taken.
+    pub(crate) steps: Vec<usize>,
+    pub(crate) step_count: usize,
+}
+
+struct Ranking {
+    pieces: Vec<Weighed>,
+    steps: Vec<usize>,
+    /// A word says more the fewer pieces have it. That needs no list of any language's common words.
+    rarity: HashMap<u32, f32>,
+    /// The turns in which a piece that was taken has each word.
+    said: HashMap<u32, Vec<usize>>,
+}
+
+const UNTAKEN: usize = usize::MAX;
+
+impl Dialogue {
+    /// Ranks as much as could fill `max_chars`.
+    pub fn rank(self, max_chars: usize) -> Ranked {
+        let pieces = weigh(&self);
+        let mut needed_by = vec![Vec::new(); pieces.len()];
+        for (position, piece) in pieces.iter().enumerate() {
+            piece.needs.iter().for_each(|&needed| needed_by[needed].push(position));
+        }
+        let mut ranking =
+            Ranking { rarity: rarity(&pieces), steps: vec![UNTAKEN; pieces.len()], said: HashMap::default(), pieces };
+        // Positive floats sort as their bits do. Of two equals, the later is taken first.
+        let offer = |ranking: &Ranking, piece: usize| (ranking.worth(&ranking.with_needs(piece)).to_bits(), piece);
+        let mut offers: BinaryHeap<_> = (0..ranking.pieces.len()).map(|piece| offer(&ranking, piece)).collect();
+        let (mut used, mut step) = (0, 0);
+        while let Some((_, piece)) = offers.pop().filter(|&(worth, _)| worth > 0 && used < max_chars) {
+            if ranking.steps[piece] != UNTAKEN {
+                continue;
+            }
+            // An offer's worth falls as others are taken, so it is checked only when it is the best.
+            let current = offer(&ranking, piece);
+            if current.0 == 0 || offers.peek().is_some_and(|next| current.0 < next.0) {
+                offers.push(current);
+                continue;
+            }
+            let taken = ranking.with_needs(piece);
+            used += taken.iter().map(|&piece| ranking.take(piece, step)).sum::<usize>();
+            step += 1;
+            let freed = taken.iter().flat_map(|&piece| &needed_by[piece]).filter(|&&it| ranking.steps[it] == UNTAKEN);
+            offers.extend(freed.map(|&piece| offer(&ranking, piece)));
+        }
+        Ranked { dialogue: self, steps: ranking.steps, step_count: step }
+    }
+}
+
+impl Ranking {
+    /// `piece`, and those that it needs and that are not yet taken.
+    fn with_needs(&self, piece: usize) -> Vec<usize> {
+        let mut group = vec![piece];
+        let mut next = 0;
+        while next < group.len() && group.len() < MAX_NEEDED {
+            for &needed in &self.pieces[group[next]].needs {
+                if self.steps[needed] == UNTAKEN && !group.contains(&needed) {
+                    group.push(needed);
+                }
+            }
+            next += 1;
+        }
+        group
+    }
+
+    /// The worth per character of a piece and those that it needs.
+    fn worth(&self, group: &[usize]) -> f32 {
+        let own = &self.pieces[group[0]];
+        if own.chars == 0 || own.weight == 0.0 && own.floor == 0.0 {
+            return 0.0;
+        }
+        let (mut gain, mut cost) = (0.0, 0.0);
+        for piece in group.iter().map(|&piece| &self.pieces[piece]) {
+            gain += piece.weight * piece.topics.iter().map(|topic| self.news(*topic, piece.turn)).sum::<f32>();
+            cost += piece.chars as f32 + PIECE_COST;
+        }
+        // Even a floor gives way a little to repetition, or a rule that is said in every turn would fill the summary.
+        let freshness = own.topics.iter().map(|topic| self.freshness(*topic, usize::MAX)).sum::<f32>();
+        let freshness = if own.topics.is_empty() { 1.0 } else { freshness / own.topics.len() as f32 };
+        (gain / cost).max(own.floor * freshness).max(f32::MIN_POSITIVE)
+    }
+
+    fn news(&self, topic: u32, turn: usize) -> f32 {
+        self.rarity[&topic] * self.freshness(topic, turn)
+    }
+
+    fn freshness(&self, topic: u32, turn: usize) -> f32 {
+        let Some(turns) = self.said.get(&topic) else { return 1.0 };
+        let here = if turns.contains(&turn) { SAID_HERE } else { 1.0 };
+        here * SAID_ELSEWHERE.powi(turns.len().min(MAX_REPEATS) as i32)
+    }
+
+    /// Returns its size.
+    fn take(&mut self, position: usize, step: usize) -> usize {
+        self.steps[position] = step;
+        let piece = &self.pieces[position];
+        for topic in &piece.topics {
+            self.said.entry(*topic).or_default().push(piece.turn);
+        }
+        piece.chars
+    }
+}
+
+/// Scaled so that the mean character is worth 1.
+fn rarity(pieces: &[Weighed]) -> HashMap<u32, f32> {
+    // For each word: the pieces that have it, the first turn that does, and whether another does too.
+    let mut uses: HashMap<u32, (f32, usize, bool)> = HashMap::default();
+    for piece in pieces {
+        for topic in &piece.topics {
+            let (count, turn, recurs) = uses.entry(*topic).or_insert((0.0, piece.turn, false));
+            *count += 1.0;
+            *recurs |= *turn != piece.turn;
+        }
+    }
+    let (mut counts, mut total) = (HashMap::default(), 0.0);
+    for (topic, (count, _, recurs)) in uses {
+        let rarity = (1.0 + pieces.len() as f32 / (count + 2.0)).ln() * if recurs { 1.0 } else { ASIDE };
+        total += f64::from(rarity * count);
+        counts.insert(topic, rarity);
+    }
+    let scale = pieces.iter().map(|piece| piece.chars as f32 + PIECE_COST).sum::<f32>() / total as f32;
+    counts.values_mut().for_each(|rarity| *rarity *= scale);
+    counts
+}

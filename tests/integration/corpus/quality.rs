@@ -1,0 +1,50 @@
+//! Floors under what the bundled providers keep of real conversations, and a ceiling on what that costs.
+
+use super::{TRANSCRIPTS, home, path};
+use crate::support::*;
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn extractive_keeps_the_facts_that_the_probes_ask_for() {
+    let floors = [
+        ("coding", "16000", "1", 0.94),
+        ("coding", "8000", "1", 0.84),
+        ("coding", "16000", "4", 0.92),
+        ("chat", "8000", "1", 0.85),
+        ("chat", "8000", "4", 0.80),
+    ];
+    for (set, chars, steps, floor) in floors {
+        let args = ["eval", "--json", "--chars", chars, "--steps", steps, "--probes"];
+        let report = Home::new().command(&args).arg(path(&format!("probes/{set}.json"))).finish().json();
+        let kept = report["summarizers"][0]["kept"].as_f64().unwrap();
+        println!("{set} in {chars} characters and {steps} steps: {kept:.3}");
+        assert!(kept >= floor, "{set} in {chars} characters and {steps} steps: {kept:.3}");
+        assert!(report["cases"].as_array().unwrap().iter().all(|case| case["results"][0]["unwanted"] == json!([])));
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn extractive_passes_the_gates_that_a_fixed_line_fails() {
+    let files = TRANSCRIPTS.map(|(name, _)| path(&format!("transcripts/{name}.jsonl")));
+    let eval = |args: &[&str]| Home::new().actor("say x").command(args).args(&files[..4]).finish();
+    eval(&["eval", "--provider", "extractive", "--min-gain", "0.1", "--min-recall", "0.7"]).ok();
+    assert_has(&eval(&["eval", "--provider", "actor", "--min-gain", "0.1"]).failed(), &["over the host alone"]);
+}
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn hybrid_sends_an_eighth_of_the_built_in_summarizers_tokens() {
+    let sent = |provider: &str| {
+        let mock = MockModel::saying("The story.");
+        for (name, _) in TRANSCRIPTS {
+            let home = home(name);
+            home.model(&mock, 200_000).unguarded().set("recap.plugins.hybrid.allow.llm", true);
+            assert!(home.compact(&["--provider", provider])["fallback"].is_null());
+        }
+        mock.requests().iter().map(|request| request.prompt_tokens()).sum::<usize>()
+    };
+    let (hybrid, builtin) = (sent("hybrid"), sent("builtin"));
+    println!("hybrid {hybrid}, builtin {builtin}");
+    assert!(8 * hybrid <= builtin, "hybrid {hybrid}, builtin {builtin}");
+}
