@@ -169,6 +169,19 @@ fn claude_codes_compaction_keeps_its_tail_also_after_a_resume() {
 }
 
 #[test]
+fn what_precedes_a_compaction_whose_parent_was_not_stored_can_be_recalled() {
+    let later = [
+        json!({ "type": "system", "subtype": "compact_boundary", "parentUuid": null, "logicalParentUuid": "gone" }),
+        json!({ "type": "user", "isCompactSummary": true, "message": said("user", "Earlier things.") }),
+    ];
+    let home = holding(claude("", &[&talk(1..=2)[..], &later].concat()));
+    assert_eq!(openings(&home.context()), ["Earlier"]);
+    let run = home.run(&["recall", SESSION, "@u1"]).ok();
+    assert_has(&run.stdout, &["u1  User"]);
+    assert_lacks(&run.stderr, &["missing"]);
+}
+
+#[test]
 fn a_damaged_line_of_claude_codes_costs_only_itself() {
     let home = holding(claude("", &talk(1..=3)).replacen("@u2", "\"", 1));
     assert_eq!(openings(&home.context()), ["@u1", "the", "the", "@u3", "the"]);

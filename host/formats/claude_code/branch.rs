@@ -47,10 +47,14 @@ pub fn active(lines: &[Line], warnings: &mut Vec<(u32, String)>) -> Vec<bool> {
     while let Some(position) = next {
         is_active[position] = true;
         next = parents[position].flatten();
-        if parents[position] == Some(None) && !is_boundary(&lines[position]) {
-            // A damaged line must not cost all that came before it.
-            warnings.push((lines[position].number, "its parent is missing, so it follows the entry before it".into()));
+        // A damaged line must not cost all that came before it.
+        if parents[position] == Some(None) {
             next = lines[..position].iter().rposition(is_main);
+            // Claude Code does not always store the entry that a compaction names as its parent.
+            if !is_boundary(&lines[position]) {
+                warnings
+                    .push((lines[position].number, "its parent is missing, so it follows the entry before it".into()));
+            }
         }
     }
     add_parallel(lines, &parents, &mut is_active);
