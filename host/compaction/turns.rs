@@ -49,14 +49,23 @@ impl<'a> Turns<'a> {
             _ => 0,
         };
         let (told, mut wanted, mut start) = (Told::by(summary), Vec::new(), recent.start);
+        let is_told_correction = |at: usize| messages[at].retraction.corrects && told.has(messages[at]);
+        let last_correction = (recent.start..messages.len()).rfind(|&at| is_told_correction(at));
         for turn in messages[recent.start..].chunk_by(|_, next| next.role != Role::User) {
             let positions = start..start + turn.len();
             start = positions.end;
-            if summary.is_empty() || !is_told(turn, &told) {
+            // A summary that has a turn's answer and a later correction has struck from the request what is stale.
+            let is_corrected = last_correction.is_some_and(|at| at >= positions.end);
+            // Nothing is quoted without the correction that follows it.
+            let must_follow = !wanted.is_empty() && turn[0].retraction.corrects;
+            if summary.is_empty() || !is_told(turn, is_corrected, &told) {
                 let is_repeat =
-                    |&at: &usize| importance(at) > 0 && messages[at].role != Role::Custom && told.has(messages[at]);
+                    |at: usize| importance(at) > 0 && messages[at].role != Role::Custom && told.has(messages[at]);
                 // A few letters are in any text by chance.
-                wanted.extend(positions.filter(|at| messages[*at].text.len() < 16 || !is_repeat(at)));
+                wanted.extend(positions.clone().filter(|&at| messages[at].text.len() < 16 || !is_repeat(at)));
+            }
+            if must_follow && !wanted.contains(&positions.start) {
+                wanted.push(positions.start);
             }
         }
         wanted.sort_by_key(|&position| Reverse((importance(position), position)));
@@ -92,7 +101,7 @@ impl<'a> Turns<'a> {
 }
 
 /// A turn is told by its request and its answer. One that has no answer yet needs some of the agent's remarks.
-fn is_told(turn: &[&Message], told: &Told) -> bool {
+fn is_told(turn: &[&Message], is_corrected: bool, told: &Told) -> bool {
     let mut said = turn.iter().filter(|message| message.origin == Origin::Agent && !message.text.trim().is_empty());
     let is_answered = said.clone().any(|message| message.is_closing());
     let has_reply = match is_answered {
@@ -100,7 +109,7 @@ fn is_told(turn: &[&Message], told: &Told) -> bool {
         false => said.clone().next().is_none() || said.rev().take(3).any(|message| told.has(message)),
     };
     match turn[0].role {
-        Role::User => has_reply && told.has(turn[0]),
+        Role::User => has_reply && (is_corrected && is_answered || told.has(turn[0])),
         _ => has_reply && turn.iter().any(|message| message.origin == Origin::Agent && !message.text.trim().is_empty()),
     }
 }

@@ -45,6 +45,8 @@ static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Retraction {
     /// It calls off the request before it.
     pub cancels: bool,
+    /// It is worded as a correction, whether or not that is of a value.
+    pub corrects: bool,
     pub values: Vec<String>,
 }
 
@@ -65,9 +67,11 @@ pub fn mark(messages: &mut [Message], summary: &str) {
             let reply = position.checked_sub(1).map(|before| &messages[before]);
             let reply = reply.filter(|reply| reply.origin == Origin::Agent).map(|it| head(&it.text, SCANNED_CHARS));
             let requests = earlier.map(|earlier| head(&earlier.text, SCANNED_CHARS));
+            let values = corrected_values(&message.text, own.chain(summarized), reply);
             let retraction = Retraction {
                 cancels: cancels(&message.text, requests.chain(summary.lines().rev()).take(3)),
-                values: corrected_values(&message.text, own.chain(summarized), reply),
+                corrects: !values.is_empty() || CORRECTING.is_match(&message.text.trim().to_lowercase()),
+                values,
             };
             messages[position].retraction = retraction;
         }

@@ -15,6 +15,7 @@ fn the_readmes_first_command_needs_no_config_and_writes_nothing() {
     assert_has(summary.split_once("<modified-files>").unwrap().1, &["billing/webhooks.py"]);
     assert_has(section(summary, "Tool Failures"), &["cannot connect"]);
     assert_has(section(summary, "Open request"), &["without changing the signature"]);
+    assert_lacks(summary, &["7 days", "test_rounds_half_even,"]);
     assert_has(summary, &["9c41e7b", "extractive, in safeguard mode"]);
     assert_eq!(std::fs::read(&example).unwrap(), before);
 }

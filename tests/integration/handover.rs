@@ -151,6 +151,20 @@ fn a_retracted_value_is_offered_nowhere() {
 }
 
 #[test]
+fn a_recent_turn_is_never_quoted_without_its_correction() {
+    let ending = [
+        user("Keep the nightly backups for 14 days."),
+        assistant("The schedule is written, and the first run is tonight."),
+        user("Actually, keep the nightly backups for 90 days."),
+        assistant("The schedule now has the longer period, from tonight on."),
+    ];
+    let home = Home::with(&[&turns(1..=6)[..], &ending].concat());
+    assert_lacks(&home.summary(&["--dry-run"]), &["14 days"]);
+    let summary = home.actor("say Asked: Actually, keep the nightly backups for 90 days.").summary(&[]);
+    assert!(summary.rfind("- User: Actually") > summary.rfind("14 days"), "{summary}");
+}
+
+#[test]
 fn findings_come_before_names_and_the_request_after_a_greeting_lasts() {
     let source: String = (0..400).map(|it| format!("value.toLowerCase(); helperNumber{it}();\n")).collect();
     let finding = "The totals drift because rounding happens before the tax is added.";

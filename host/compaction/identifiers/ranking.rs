@@ -66,6 +66,8 @@ struct Subject {
     /// The position of its file in `owners`.
     owner: Option<usize>,
     is_code: bool,
+    /// The same call was made before, so what it prints is no new sighting.
+    is_rerun: bool,
 }
 
 /// Is given a conversation from oldest to newest.
@@ -74,6 +76,7 @@ pub struct Ranking<'a> {
     names: HashMap<Cow<'a, str>, Name>,
     owners: Vec<String>,
     subject_of_call: HashMap<&'a str, Subject>,
+    calls: HashSet<&'a str>,
     clock: usize,
 }
 
@@ -109,7 +112,7 @@ impl<'a> Ranking<'a> {
     }
 
     pub fn text(&mut self, source: Source, text: &'a str) {
-        self.observe(source, text, Subject { owner: None, is_code: source != Source::Output });
+        self.observe(source, text, Subject { owner: None, is_code: source != Source::Output, is_rerun: false });
     }
 
     pub fn call(&mut self, call: &'a ToolCall) {
@@ -123,15 +126,16 @@ impl<'a> Ranking<'a> {
             self.owners.push(path);
             self.owners.len() - 1
         });
-        self.subject_of_call.insert(&call.id, Subject { owner, is_code });
-        self.observe(Source::Call, &call.arguments, Subject { owner, is_code });
+        let subject = Subject { owner, is_code, is_rerun: !self.calls.insert(&call.arguments) };
+        self.subject_of_call.insert(&call.id, subject);
+        self.observe(Source::Call, &call.arguments, subject);
     }
 
     pub fn result(&mut self, call_id: &str, text: &'a str) {
         self.observe(Source::Output, text, self.subject_of_call.get(call_id).copied().unwrap_or_default());
     }
 
-    fn observe(&mut self, source: Source, text: &'a str, Subject { owner, is_code }: Subject) {
+    fn observe(&mut self, source: Source, text: &'a str, Subject { owner, is_code, is_rerun }: Subject) {
         self.clock += usize::from(!text.is_empty());
         let form = if source == Source::Call { Text::Json } else { Text::Plain };
         scan(text, form, &mut |name, kind| {
@@ -144,7 +148,9 @@ impl<'a> Ranking<'a> {
                 && owner.is_some_and(|owner| self.owners[owner] != name)
                 && (name.starts_with("./") || name.starts_with("../"));
             let (name, kind) = if is_import { (base_name(name), Kind::Symbol) } else { (name, kind) };
+            let is_sighting = !is_rerun && self.names.get(name).is_none_or(|known| known.last_seen != self.clock);
             let name = self.count(name.into(), kind, source, owner);
+            name.sightings += usize::from(is_sighting);
             let is_answer = text.len() <= ANSWER_BYTES && kind != Kind::Symbol;
             name.is_used |= source != Source::Output || is_answer || owner.is_some();
         });
@@ -167,7 +173,6 @@ impl<'a> Ranking<'a> {
         let weight = source.weight(kind) * if is_repeat { 0.1 } else { 1.0 } * if is_from_file { 2.0 } else { 1.0 };
         if !is_repeat {
             name.fading *= fade(self.clock - name.last_seen);
-            name.sightings += 1;
         }
         name.fading += weight;
         name.lasting += weight * LASTING;

@@ -1,6 +1,6 @@
 //! Floors under what the bundled providers keep of real conversations, and a ceiling on what that costs.
 
-use super::{TRANSCRIPTS, home, path};
+use super::{TRANSCRIPTS, path};
 use crate::support::*;
 
 #[test]
@@ -37,11 +37,11 @@ fn extractive_passes_the_gates_that_a_fixed_line_fails() {
 fn hybrid_sends_an_eighth_of_the_built_in_summarizers_tokens() {
     let sent = |provider: &str| {
         let mock = MockModel::saying("The story.");
-        for (name, _) in TRANSCRIPTS {
-            let home = home(name);
-            home.model(&mock, 200_000).unguarded().set("recap.plugins.hybrid.allow.llm", true);
-            assert!(home.compact(&["--provider", provider])["fallback"].is_null());
-        }
+        let home = Home::new();
+        home.model(&mock, 200_000).unguarded().set("recap.plugins.hybrid.allow.llm", true);
+        let args = ["eval", "--json", "--provider", provider, "--probes"];
+        let report = home.command(&args).arg(path("probes/coding.json")).finish().json();
+        assert_eq!(report["summarizers"][0]["failures"], 0);
         mock.requests().iter().map(|request| request.prompt_tokens()).sum::<usize>()
     };
     let (hybrid, builtin) = (sent("hybrid"), sent("builtin"));
