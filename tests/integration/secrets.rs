@@ -75,6 +75,7 @@ fn names_and_ids_after_a_word_such_as_key_are_left_alone() {
         "secret_name: prod-db-2024",
         "api_key_file = /etc/shop/key1.pem",
         "sessionKey: agent:main:slack:C04F9AB2XK1",
+        "key: shop.order_view.v1:id=7f3a9c21d4e5",
         "const token = lexer.nextToken2()",
         "password: string",
         "apiKey: config.openai2.apiKey",

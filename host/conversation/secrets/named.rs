@@ -191,6 +191,8 @@ fn is_random(value: &str) -> bool {
 
 /// It ends in a UUID, or stands in a namespace, as in `agent:main:7f3a`.
 fn is_id(value: &str) -> bool {
-    let is_namespaced = value.rsplit_once(':').is_some_and(|(space, _)| space.contains(':') && is_made_of_words(space));
+    let is_namespaced = value
+        .split_once(':')
+        .is_some_and(|(space, rest)| is_made_of_words(space) && (rest.contains(':') || words(space).count() > 2));
     is_namespaced || value.len() >= 36 && uuid::Uuid::try_parse(&value[value.len() - 36..]).is_ok()
 }

@@ -78,7 +78,8 @@ impl Links<'_> {
         let entries = self.entries;
         let first = self.ranges[position].start;
         let entry = &entries[position];
-        if !entry.corrects && !(entry.is_carried && Cues::of(&entry.pieces[0].text).may_correct()) {
+        let corrects = entry.corrects || entry.is_carried && Cues::of(&entry.pieces[0].text).may_correct();
+        if !corrects {
             return;
         }
         let nearby = position.saturating_sub(20)..position;

@@ -202,7 +202,7 @@ fn plain(line: &str) -> String {
             true if span.contains(' ') => text.extend(["`", span, "`"]),
             true => text.push_str(span),
             // Bold comes in pairs. A lone `**` is a glob or a power.
-            false if line.matches("**").count() % 2 == 0 && !span.contains("**/") => {
+            false if line.matches("**").count().is_multiple_of(2) && !span.contains("**/") => {
                 text.push_str(&span.replace("**", ""))
             }
             false => text.push_str(span),
