@@ -34,9 +34,9 @@ static DENYING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|[ (])(?:not|instead of|rather than|nicht|statt|pas|вместо|не) $|不是$"));
 static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
     let phrases = "never ?mind|nvm|forget (?:about|it|that|the)|(?:cancel|scrap|scratch|drop) (?:it|that)|don'?t bother|\
-        vergiss (?:es|das)|lass es|laisse tomber|olvídalo|déjalo|esquece|lascia perdere|забудь|отбой";
+        vergiss (?:es|das)|lass es|laisse tomber|olvídalo|déjalo|esquece|lascia perdere|boş ver|забудь|отбой";
     pattern(&format!(
-        r"^(?:[^ ]+ ){{0,2}}?(?:{phrases})(?: ([^,.!;]*)|[,.!;]|$)|^.{{0,4}}(?:算了|不用了|やっぱりいい|됐어)"
+        r"^(?:[^ ]+ ){{0,2}}?(?:{phrases})(?: ([^,.!;]*)|[,.!;]|$)|^.{{0,4}}(?:算了|不用了|やっぱりいい|やっぱりやめ|됐어)"
     ))
 });
 
@@ -66,10 +66,12 @@ pub fn mark(messages: &mut [Message], summary: &str) {
             let summarized = summary.lines().rev().filter(speaks).take(MESSAGES_BACK.saturating_sub(people.len()));
             let reply = position.checked_sub(1).map(|before| &messages[before]);
             let reply = reply.filter(|reply| reply.origin == Origin::Agent).map(|it| head(&it.text, SCANNED_CHARS));
+            // Nobody calls off another's request with a bare "never mind".
+            let is_own_request = earlier.clone().next().is_none_or(|last| last.speaker == message.speaker);
             let requests = earlier.map(|earlier| head(&earlier.text, SCANNED_CHARS));
             let values = corrected_values(&message.text, own.chain(summarized), reply);
             let retraction = Retraction {
-                cancels: cancels(&message.text, requests.chain(summary.lines().rev()).take(3)),
+                cancels: cancels(&message.text, is_own_request, requests.chain(summary.lines().rev()).take(3)),
                 corrects: !values.is_empty() || CORRECTING.is_match(&message.text.trim().to_lowercase()),
                 values,
             };
@@ -92,13 +94,14 @@ pub fn stale_values<'a>(messages: impl Iterator<Item = &'a Message>) -> HashSet<
 }
 
 /// "Never mind the typos" calls nothing off, unless a recent request was about typos.
-fn cancels<'a>(text: &str, mut requests: impl Iterator<Item = &'a str>) -> bool {
+fn cancels<'a>(text: &str, is_own_request: bool, mut requests: impl Iterator<Item = &'a str>) -> bool {
     let text = text.trim().to_lowercase().replace('’', "'");
     let Some(found) = CANCELLING.captures(&text) else { return false };
     let objects: Vec<_> = keywords(found.get(1).map_or("", |clause| clause.as_str())).collect();
     let objects: Vec<_> =
         objects.iter().filter(|word| !["that", "this", "then", "about"].contains(&&***word)).collect();
-    objects.is_empty() || requests.any(|request| keywords(request).any(|word| objects.contains(&&word)))
+    objects.is_empty() && is_own_request
+        || requests.any(|request| keywords(request).any(|word| objects.contains(&&word)))
 }
 
 /// The values that `text` replaces. `earlier` is what the same person said, newest first.
@@ -131,7 +134,13 @@ fn corrected_values<'a>(
             let label = words(&lead).filter(|word| !GLUE.split(' ').any(|glue| glue == *word)).last();
             let old = match label {
                 Some(label) => earlier.clone().find_map(|said| only_like(new, said, Some(label))),
-                None => earlier.clone().take(1).chain(reply).find_map(|said| only_like(new, said, None)),
+                None => {
+                    let offers = |reply: &&str| {
+                        reply.trim_end().ends_with(['?', '？'])
+                            || words(reply).any(|it| is_value(it) && are_alike(it, new))
+                    };
+                    reply.filter(offers).or_else(|| earlier.clone().next()).and_then(|said| only_like(new, said, None))
+                }
             };
             stale.extend(old.filter(|old| !values.contains(old)).map(String::from));
         }

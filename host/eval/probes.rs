@@ -26,6 +26,8 @@ pub struct Probed {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<String>,
     pub probes: Vec<Probe>,
+    #[serde(flatten)]
+    pub unknown: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,6 +72,12 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
         ))
     })?;
     let case = |probed: Probed| {
+        if probed.probes.is_empty() {
+            return Err(refuse(&format!("{} has no probes. Add some, or remove it", probed.name)));
+        }
+        for key in probed.unknown.keys() {
+            tracing::warn!("{}: {key} in {} is not a known key, and is ignored", path.display(), probed.name);
+        }
         let file = path.parent().unwrap_or(path).join(&probed.file);
         let stretches = cases::stretches(&Transcript::open_any(&file, probed.session.as_deref())?)?;
         let lacks =

@@ -52,6 +52,12 @@ fn a_provider_learns_what_people_take_back() {
         ("The port is 8081.", "Actually, the ticket is 4711.", ""),
         ("Book a table.", "Never mind my typos.", ""),
     ];
+    let answers =
+        [("Done. Shall I put the metrics on 9100?", "<retracts 9100>"), ("Done. The usual port for metrics?", "")];
+    for (question, marks) in answers {
+        let seen = Home::with(&[user("Set the port to 8081."), assistant(question), user("No, 9200")]).witness(SESSION);
+        assert_eq!(seen.messages(Some("e3")), [format!("user|person||No, 9200{marks}")]);
+    }
     for (first, second, marks) in cases {
         let seen = Home::with(&[user(first), assistant("OK."), user(second)]).witness(SESSION);
         assert_eq!(seen.messages(Some("e3")), [format!("user|person||{second}{marks}")]);

@@ -92,6 +92,21 @@ fn work_that_is_done_or_called_off_is_not_open() {
 }
 
 #[test]
+fn never_mind_calls_off_only_its_speakers_latest_request() {
+    let work = || tool("search", json!({}), filler(2000));
+    let cases = [
+        vec![user(from("Ben", "never mind"))],
+        vec![user(from("Ada", "Also find a hotel.")), user(from("Ada", "never mind"))],
+    ];
+    for said in cases {
+        let summary =
+            Home::with(&[vec![user(from("Ada", "Book the train to Cologne."))], work(), said, work()].concat())
+                .summary(&[]);
+        assert_has(section(&summary, "Open request"), &["Ada: Book the train"]);
+    }
+}
+
+#[test]
 fn a_request_that_the_tail_answers_is_not_open() {
     let said = [
         turns(1..=4),
@@ -110,6 +125,7 @@ fn an_answer_never_stands_without_what_it_chose() {
     let question = json!({ "questions": [{ "id": "q", "question": "Which region gets the backup?" }] });
     let cases = [
         (vec![assistant(options), user("Option 2")], "Option 2", "Move it all to the hosted service"),
+        (vec![assistant(options), user("2番でお願いします")], "2番", "Move it all to the hosted service"),
         (vec![assistant(options), user("the third one")], "the third one", "Run both for a month"),
         (
             vec![assistant("It is slow. Shall I drop the audit table?"), user("yes, do it")],

@@ -37,11 +37,15 @@ fn examiner() -> MockModel {
 
 #[test]
 fn a_set_is_scored_by_its_phrases_and_the_page_shows_what_failed() {
-    let home =
-        home_with(json!([{ "name": "ledger", "file": "../session.jsonl", "absent": ["foxes"], "probes": probes() }]));
+    let home = home_with(
+        json!([{ "name": "ledger", "file": "../session.jsonl", "absent": ["foxes"], "absnt": [], "probes": probes() }]),
+    );
     for options in [&["--html", "page.html"][..], &["--chars", "2000", "--steps", "4"]] {
         let run = home.run(&[&["eval", "--json", "--probes", "sets/probes.json"], options].concat());
-        assert_has(&run.stderr, &["extractive holds \"foxes\", which must be absent"]);
+        assert_has(
+            &run.stderr,
+            &["extractive holds \"foxes\", which must be absent", "absnt in ledger is not a known key"],
+        );
         let report = run.json();
         assert_eq!(kept(&report)[..2], [0.75, 0.0]);
         let result = &report["cases"][0]["results"][0];
@@ -61,6 +65,8 @@ fn a_bad_set_is_refused_with_the_cause() {
     let cases = [
         (json!({}), "A probe set is a list"),
         (set("probes", json!([{ "question": "Why?" }])), "answer"),
+        (set("probes", json!([])), "has no probes"),
+        (set("probes", json!([{ "question": "Why?", "answer": "So." }])), "pass --judge"),
         (set("file", "gone.jsonl".into()), "gone.jsonl"),
         (set("stretch", 1.into()), "more than the 0 compactions"),
         (set("messages", 999.into()), "more than the 65 messages"),

@@ -38,6 +38,17 @@ fn credentials_are_masked_wherever_they_stand() {
         ("aws_secret_access_key   = {}", mixed(40)),
         ("db: { password: {} }", mixed(12)),
         ("client_secret: \"{}\"", mixed(30)),
+        ("os.environ[\"API_KEY\"] = \"{}\"", mixed(20)),
+        ("const apiKey: string = \"{}\";", mixed(20)),
+        ("define('DB_PASSWORD', '{}');", mixed(20)),
+        ("aws configure set aws_secret_access_key {}", mixed(20)),
+        ("docker login -u me -p {}", mixed(20)),
+        ("redis-cli -a {} ping", mixed(20)),
+        ("CREATE USER a WITH PASSWORD '{}';", mixed(20)),
+        ("**API key**: `{}`", mixed(20)),
+        ("| password | {} |", mixed(20)),
+        ("password：{}", mixed(20)),
+        ("Kennwort = {}", mixed(20)),
         ("X-Api-Key: {}", hex(32)),
         ("Authorization: Bearer {}", mixed(40)),
         ("Authorization: token {}", hex(40)),
@@ -55,8 +66,15 @@ fn credentials_are_masked_wherever_they_stand() {
     assert_eq!(as_given(&cases.map(|(place, secret)| place.replace("{}", &secret))), [expected.clone(), expected]);
 
     let cut_off = pem("\n")[..120].to_owned();
-    let on_lines =
-        [pem("\n"), pem("\r\n    "), pem("\n> "), pem("\\n"), cut_off, format!("token: >-\n  {}", mixed(30))];
+    let on_lines = [
+        pem("\n"),
+        pem("\r\n    "),
+        pem("\n> "),
+        pem("\\n"),
+        cut_off,
+        format!("- name: DB_PASSWORD\n  value: {}", mixed(20)),
+        format!("token: >-\n  {}", mixed(30)),
+    ];
     let given = as_given(&on_lines).concat().concat();
     assert!(given.matches("[redacted]").count() == 2 * on_lines.len() && !given.contains(&mixed(10)), "{given}");
 }
@@ -78,6 +96,8 @@ fn names_and_ids_after_a_word_such_as_key_are_left_alone() {
         "key: shop.order_view.v1:id=7f3a9c21d4e5",
         "const token = lexer.nextToken2()",
         "password: string",
+        "Password: unchanged",
+        "the fields password, last_login_at2 and secret 2024-09-07T12",
         "apiKey: config.openai2.apiKey",
         "the task-1234567890abcdefgh is done",
         "Bearer authentication-scheme",

@@ -26,6 +26,8 @@ pub async fn probed_cases(
     let (mut set, mut cases) = (Vec::new(), Vec::new());
     if let Some(path) = &args.probes {
         cases = probes::read(path)?;
+        let has_evidence = cases.iter().flat_map(|case| &case.probes).any(|probe| !probe.evidence.is_empty());
+        ensure!(has_evidence || args.judge, "no probe in {} has evidence. Add some, or pass --judge", path.display());
     }
     if let Some(path) = &args.write_probes {
         ensure!(!path.exists(), "{0} exists. Score on it with --probes {0}, or choose another name", path.display());
@@ -79,7 +81,10 @@ async fn readable_spans(
         if case.span().iter().map(Message::tokens).sum::<usize>() >= MIN_SPAN_TOKENS {
             let (file, session) = (std::path::absolute(file)?, options.session.clone());
             let (messages, absent, probes) = (Some(span.len()), Vec::new(), Vec::new());
-            spans.push((Probed { name, file, session, stretch, messages, absent, probes }, case));
+            spans.push((
+                Probed { name, file, session, stretch, messages, absent, probes, unknown: Default::default() },
+                case,
+            ));
         }
     }
     if spans.is_empty() {

@@ -24,13 +24,16 @@ const ABOUT: &str = "file path dir url uri id ids name type length len size coun
     format kind usage endpoint expiry ttl at in arn version budget";
 /// What stands after `password:` in code and prose.
 const NO_PASSWORDS: &str = "string boolean number required optional undefined missing invalid incorrect password \
-    secret example redacted hidden masked provided";
+    secret example redacted hidden masked provided unchanged changed updated unknown";
 
 /// The end of a name, and what gives it a value, also inside escaped JSON.
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
     let name = "key|token|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|authorization|cookie";
     let block = r"(?:[|>]-?(?:\r?\n|\\n)[ \t]+)?";
-    let sign = format!(r#"(?:\\*["'`]|\*\*)?(?:[ \t]*(?::=|=>|[:=>])(?:\*\*)?[ \t]*{block}| is:? | +)"#);
+    let assigns = format!(r"[ \t]*(?:: ?&?[a-z]+ =|:=|=>|[:=>])(?:\*\*)?[ \t]*{block}");
+    // Kubernetes has the value on the next line, and a call or a table has it in the next place.
+    let follows = r"(?:\r?\n|\\n)[ \t]+value: *|, ?| *\| *| is:? | +";
+    let sign = format!(r#"(?:\\*["'`]\]?|\*\*)?(?:{assigns}|{follows})"#);
     pattern(&format!(r#"(?i-u)((?:{name})(?:[_-][a-z0-9]+){{0,2}})({sign})(\\*["'`])?"#))
 });
 
@@ -38,14 +41,16 @@ static BEARER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:Bearer|Basic) +([
 
 /// Passwords in a URL or a command.
 static ARGUMENT: LazyLock<Regex> = LazyLock::new(|| {
-    let command = r"(?: -u | --user )[A-Za-z][A-Za-z0-9_.@-]*:|(?:mysql|mariadb)[ -!#-\[\]-~]{0,80}? -p|sshpass -p ?";
+    let command = r"(?: -u | --user )[A-Za-z][A-Za-z0-9_.@-]*:|(?:mysql|mariadb)[ -!#-\[\]-~]{0,80}? -p|sshpass -p ?|(?:docker login[ -~]{0,80}? -p|redis-cli[ -~]{0,80}? -a) ";
     let url = r"://[A-Za-z0-9_.%-]*:([A-Za-z0-9_.%!*+=~^&$@#-]+)@";
     pattern(&format!(r"{url}|(?:{command})'?([!#%-&(-\[\]-~]{WORD}{{2,}})"))
 });
 
 static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let name = "[Pp]asswort|[Mm]ot de passe|[Cc]ontraseña|[Пп]ароль|密码|パスワード|비밀번호";
-    pattern(&format!(r"(?:{name})(?: ist| est| es| ?:|：|是|は|는) ?({WORD}{{6,}})"))
+    let name = "(?:[Pp]ass|[Kk]enn)wort|[Mm]ot de passe|[Cc]ontraseña|[Ss]enha|[Şş]ifre|[Пп]ароль|密码|密钥|パスワード|APIキー|비밀번호";
+    pattern(&format!(
+        r"(?:(?:{name})(?: ist| est| es| ?[:=]|：|是|は|는)|(?i-u:password|api[ _]?key)：) ?({WORD}{{6,}})"
+    ))
 });
 
 fn is_among(list: &str, word: &str) -> bool {
@@ -70,7 +75,7 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
         secrets.extend((!is_made_of_words(secret)).then(|| value.start()..value.start() + secret.len()));
     }
     for value in ARGUMENT.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))) {
-        secrets.extend((!value.as_str().starts_with('$')).then(|| value.range()));
+        secrets.extend((!value.as_str().starts_with(['$', '[', '<'])).then(|| value.range()));
     }
     for value in SPOKEN.captures_iter(text).filter_map(|found| found.get(1)) {
         let secret = value.as_str().trim_end_matches(['.', ',', ';', ')']);
@@ -126,9 +131,6 @@ impl Assignment<'_> {
 
     /// Where the secret is in `rest`, the text after the sign.
     fn secret(&self, rest: &str) -> Option<Range<usize>> {
-        if self.sign.trim().is_empty() && !self.name.starts_with("--") {
-            return None;
-        }
         let holds = self.holds()?;
         let scheme = rest.split_once(' ').filter(|(scheme, _)| is_among("bearer basic token bot apikey key", scheme));
         let start = scheme.filter(|_| holds == Holds::Header).map_or(0, |(scheme, _)| scheme.len() + 1);
@@ -147,7 +149,13 @@ impl Assignment<'_> {
             Holds::Header => value.len() >= 12 && is_random(value),
             Holds::Anything => value.len() >= 12 && is_random(value) && (self.is_variable() || !is_id(value)),
         };
-        (is_secret && !is_reference && !is_json_number).then(|| start..start + value.len())
+        // Any word can follow in a list or a sentence, so only one that looks random counts there.
+        let only_follows = self.sign.contains([',', '|']) && !self.sign.contains(':') || self.sign.trim().is_empty();
+        let is_doubtful = only_follows && !self.name.starts_with("--");
+        let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
+        let is_beyond_doubt = holds != Holds::Anything && letters >= 8 && has_digit(value) && is_random(value);
+        (is_secret && !is_reference && !is_json_number && (!is_doubtful || is_beyond_doubt))
+            .then(|| start..start + value.len())
     }
 
     fn value<'t>(&self, text: &'t str, holds: Holds) -> &'t str {

@@ -4,7 +4,7 @@
 
 use crate::cues::Cues;
 use crate::dialogue::{Entry, Voice};
-use crate::prose::{split, topics};
+use crate::prose::{is_unspaced, split, topics};
 
 const CORRECTED: &str = "[corrected below]";
 /// A correction is compared with this many entries. What is further back is followed by it all the same.
@@ -62,6 +62,9 @@ fn replace_rules(correction: &str, entry: &mut Entry) -> bool {
         if shared == 0 || !is_enough || shared * 5 < about.len() || Cues::of(rule).rule_weight() == 0.0 {
             return false;
         }
+        if changes_figure && !is_about_the_same(rule, &about) {
+            return false;
+        }
         let is_rule = cues.rule_weight() > 0.0;
         match Cues::of(rule).is_ban() {
             true => cues.surely_corrects() && shared == count || is_rule && changes_figure,
@@ -77,6 +80,12 @@ fn replace_rules(correction: &str, entry: &mut Entry) -> bool {
         }
     }
     has_replaced
+}
+
+/// The words before a figure say what it counts: "keep logs for 7 days" is not about backups.
+fn is_about_the_same(rule: &str, correction: &[u32]) -> bool {
+    let lead = rule.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    lead.contains(is_unspaced) || topics(lead).iter().all(|topic| correction.contains(topic))
 }
 
 /// Whether a correction has changed `text`.

@@ -18,7 +18,7 @@ static STANDING_RULE: List = List::new(
 );
 
 static RULE: List = List::new(
-    "don't|dont|do not|must|mustn't|should not|shouldn't|make sure|avoid|prefer|only use|use only|^only|^no need|\
+    "ask me before|ask me first|check with me|don't|dont|do not|must|mustn't|should not|shouldn't|make sure|avoid|prefer|only use|use only|^only|^no need|\
     ^keep|^stop|without touching|without changing|without modifying|not allowed|at most|no more than|call me|budget|deadline|\
     bitte nicht|bitte keine|darf nicht|dürfen nicht|muss|müssen|^nur|bitte nur|ne pas|ne touche|n'utilise|il faut|doit|uniquement|évite|\
     no uses|no toques|debe|deben|evita|solo|não use|não|deve|non usare|niet|нельзя|должен|должны|только|не используй|не трогай|\

@@ -6,11 +6,13 @@ use crate::corrections::is_corrected;
 use crate::cues::{self, Cues};
 use crate::dialogue::{Entry, Voice};
 use crate::pieces::{Kind, Piece};
-use crate::prose::head;
+use crate::prose::{head, is_unspaced};
 use crate::weigh::Weighed;
 
 /// An answer shorter than this means nothing without what it answers.
 const SHORT_ANSWER: usize = 60;
+/// The least that the choice of an option is worth. It is a decision, and has no words to earn room with.
+const CHOICE: f32 = 3.0;
 
 struct Links<'a> {
     entries: &'a [Entry],
@@ -66,6 +68,9 @@ impl Links<'_> {
             piece.needs.push(first);
             piece.weight = piece.weight.max(weight);
         }
+        if !chosen.is_empty() {
+            self.pieces[first].floor = self.pieces[first].floor.max(CHOICE);
+        }
         if is_assent && is_short && chosen.is_empty() {
             for (at, _) in offered.iter().enumerate().filter(|(_, piece)| piece.kind == Kind::Item) {
                 self.pieces[start + at].weight *= 1.3;
@@ -108,7 +113,10 @@ fn chosen(answer: &str, offered: &[Piece]) -> Vec<usize> {
         };
         lines().rfind(|(_, piece)| has_label(piece)).map(|(at, _)| at)
     };
-    let answer = words(answer);
+    // In an unspaced script, a figure runs into the words beside it.
+    let has_figure = answer.contains(|c: char| c.is_ascii_digit());
+    let apart = |c: char| if is_unspaced(c) && has_figure { ' ' } else { c };
+    let answer = words(&head(answer, 200).chars().map(apart).collect::<String>());
     let mut chosen = Vec::new();
     for word in &answer {
         let is_label = word.len() == 1 && (word.as_bytes()[0].is_ascii_digit() || answer.len() <= 4);

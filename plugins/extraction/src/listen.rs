@@ -57,7 +57,7 @@ pub fn read(messages: &[Said], dialogue: &mut Dialogue) {
                 listener.agent(said);
             }
             (_, Some(result)) => {
-                if let Some((call, action)) = calls.get(&result.call_id) {
+                if let Some((call, action)) = calls.get(&result.call_id).filter(|_| !goes_on(&message.text)) {
                     listener.outcome(action, action.describe(call), result.is_error.then_some(&message.text));
                 }
                 listener.output(said);
@@ -99,9 +99,10 @@ impl Listener<'_> {
             self.dialogue.entries.last().is_some_and(|last| last.pieces.iter().any(|it| it.text.ends_with('?')));
         let open = self.dialogue.open.filter(|&start| position - start < MAX_OPEN_ENTRIES);
         if said.cancels() {
-            // It may go on to ask for something else.
+            // It calls off the latest request alone, and may go on to ask for something else.
+            let earlier = self.dialogue.open.filter(|&start| Some(start) < self.request);
             self.request = (entry.substance() > 40).then_some(position);
-            self.dialogue.open = self.request;
+            self.dialogue.open = earlier.or(self.request);
         } else if entry.is_nudge() && !answers {
             // Only work that follows shows whether it meant "go on".
         } else {
@@ -235,6 +236,11 @@ impl Listener<'_> {
             self.add(Voice::Steps, last, pieces);
         }
     }
+}
+
+/// The result of a command that was left to run, so that nobody knows yet whether it works.
+fn goes_on(output: &str) -> bool {
+    ["still running", "running in background", "running with session"].iter().any(|it| head(output, 200).contains(it))
 }
 
 /// A reply without an opening such as "Perfect!".
