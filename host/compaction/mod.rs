@@ -60,7 +60,7 @@ impl Span {
             self.messages.extend(attribute(split));
             // A notice may have come in the middle of the turn that a person began.
             let is_request = |message: &Message| message.role == Role::User;
-            let is_under_way = |message: &&Message| message.role != Role::Assistant || !message.tool_calls.is_empty();
+            let is_under_way = |message: &&Message| !message.is_closing();
             let open = self.messages[..start].iter().rev().take_while(is_under_way).position(is_request);
             let has_request = self.messages[start..].iter().any(is_request);
             self.split_turn = Some(open.filter(|_| !has_request).map_or(start, |back| start - 1 - back));

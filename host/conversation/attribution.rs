@@ -30,7 +30,7 @@ pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
                 false => speaking_calls.remove(&call.id),
             };
         }
-        if message.role == Role::Assistant && message.tool_calls.is_empty() {
+        if message.is_closing() {
             let text = message.text.trim_matches(|c: char| c.is_whitespace() || "*`.".contains(c));
             // OpenClaw stores a copy of what its message tool sent.
             let is_copy =

@@ -106,7 +106,7 @@ impl<'a> Ranking<'a> {
                     self.owners.push(name.to_string());
                     owner = Some(self.owners.len() - 1);
                 }
-                self.count(name, kind, Source::PreviousSummary, owner).is_used = true;
+                self.count(name, kind, Source::PreviousSummary, owner, false).is_used = true;
             });
         }
     }
@@ -148,15 +148,20 @@ impl<'a> Ranking<'a> {
                 && owner.is_some_and(|owner| self.owners[owner] != name)
                 && (name.starts_with("./") || name.starts_with("../"));
             let (name, kind) = if is_import { (base_name(name), Kind::Symbol) } else { (name, kind) };
-            let is_sighting = !is_rerun && self.names.get(name).is_none_or(|known| known.last_seen != self.clock);
-            let name = self.count(name.into(), kind, source, owner);
-            name.sightings += usize::from(is_sighting);
+            let name = self.count(name.into(), kind, source, owner, is_rerun);
             let is_answer = text.len() <= ANSWER_BYTES && kind != Kind::Symbol;
             name.is_used |= source != Source::Output || is_answer || owner.is_some();
         });
     }
 
-    fn count(&mut self, name: Cow<'a, str>, kind: Kind, source: Source, owner: Option<usize>) -> &mut Name {
+    fn count(
+        &mut self,
+        name: Cow<'a, str>,
+        kind: Kind,
+        source: Source,
+        owner: Option<usize>,
+        is_rerun: bool,
+    ) -> &mut Name {
         let name = self.names.entry(name).or_insert(Name {
             kind,
             fading: 0.0,
@@ -173,6 +178,7 @@ impl<'a> Ranking<'a> {
         let weight = source.weight(kind) * if is_repeat { 0.1 } else { 1.0 } * if is_from_file { 2.0 } else { 1.0 };
         if !is_repeat {
             name.fading *= fade(self.clock - name.last_seen);
+            name.sightings += usize::from(!is_rerun);
         }
         name.fading += weight;
         name.lasting += weight * LASTING;

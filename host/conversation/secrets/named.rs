@@ -152,9 +152,11 @@ impl Assignment<'_> {
         // Any word can follow in a list or a sentence, so only one that looks random counts there.
         let only_follows = self.sign.contains([',', '|']) && !self.sign.contains(':') || self.sign.trim().is_empty();
         let is_doubtful = only_follows && !self.name.starts_with("--");
-        let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
-        let is_beyond_doubt = holds != Holds::Anything && letters >= 8 && has_digit(value) && is_random(value);
-        (is_secret && !is_reference && !is_json_number && (!is_doubtful || is_beyond_doubt))
+        let is_beyond_doubt = || {
+            let letters = value.bytes().filter(u8::is_ascii_alphabetic).count();
+            holds != Holds::Anything && letters >= 8 && has_digit(value) && is_random(value)
+        };
+        (is_secret && !is_reference && !is_json_number && (!is_doubtful || is_beyond_doubt()))
             .then(|| start..start + value.len())
     }
 

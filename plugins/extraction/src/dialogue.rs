@@ -62,6 +62,11 @@ impl Dialogue {
         dialogue
     }
 
+    /// Whether the entry at `position` is part of the open request.
+    pub(crate) fn is_open(&self, position: usize) -> bool {
+        self.open.is_some_and(|start| start <= position)
+    }
+
     /// The share of the focus that a text with these topics is about.
     pub(crate) fn relevance(&self, topics: &[u32]) -> f32 {
         self.focus.iter().filter(|topic| topics.contains(topic)).count() as f32 / self.focus.len().max(1) as f32

@@ -118,8 +118,7 @@ impl Listener<'_> {
         let mut pieces =
             if said.origin() == Origin::Agent { pieces::of_message(without_cheer(said.words())) } else { Vec::new() };
         if !said.message.tool_calls.is_empty() {
-            let goes_on = self.cause.as_deref().is_none_or(|cause| REPORTERS.contains(&cause));
-            self.dialogue.open = self.dialogue.open.or(self.request.filter(|_| goes_on));
+            self.dialogue.open = self.dialogue.open.or(self.request.filter(|_| self.serves_request()));
             (self.has_worked, self.is_between_turns) = (true, false);
             return self.remark(said, pieces);
         }
@@ -141,12 +140,17 @@ impl Listener<'_> {
             let position = self.add(voice, said, pieces);
             self.dialogue.entries[position].is_explained = is_explained;
         }
-        if self.cause.as_deref().is_none_or(|cause| REPORTERS.contains(&cause)) {
+        if self.serves_request() {
             self.dialogue.open = None;
         }
         (self.has_worked, self.is_between_turns) = (false, true);
         self.changed.clear();
         self.steps.clear();
+    }
+
+    /// Whether this turn is work on what a person asked.
+    fn serves_request(&self) -> bool {
+        self.cause.as_deref().is_none_or(|cause| REPORTERS.contains(&cause))
     }
 
     /// The remarks of one stretch of work share a line.

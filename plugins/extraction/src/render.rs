@@ -43,7 +43,7 @@ impl Ranked {
         let is_wanted = |position: usize, piece: usize| {
             let entry = &self.dialogue.entries[position];
             let text = &entry.pieces[piece].text;
-            let is_open = self.dialogue.open.is_some_and(|start| start <= position);
+            let is_open = self.dialogue.is_open(position);
             let binds = || crate::cues::Cues::of(text).rule_weight() > 0.0;
             let is_said = story.contains(text.trim_end_matches(['.', '!']));
             entry.is_persons() && !is_said && (is_open || entry.corrects || binds())
@@ -76,7 +76,7 @@ impl Ranked {
         let (mut day, mut is_in_request) = (None, false);
         for (position, steps) in candidates.iter().filter(|(_, steps)| steps.iter().any(|&step| step < step_count)) {
             let entry = &self.dialogue.entries[*position];
-            if !is_in_request && self.dialogue.open.is_some_and(|start| start <= *position) {
+            if !is_in_request && self.dialogue.is_open(*position) {
                 text.extend([if text.is_empty() { "" } else { "\n\n" }, OPEN_REQUEST]);
                 is_in_request = true;
             } else if text.is_empty() {

@@ -128,7 +128,7 @@ impl Scale<'_> {
         let entries = &self.dialogue.entries;
         let entry = &entries[position];
         let is_answered = entries[position + 1..].iter().take(8).find(|next| next.is_persons() || next.is_reply());
-        let is_open = self.dialogue.open.is_some_and(|start| start <= position) || is_answered.is_none();
+        let is_open = self.dialogue.is_open(position) || is_answered.is_none();
         let (weight, reach) = match &entry.voice {
             Voice::Person(_) if self.brief == Some(position) || is_open => (2.0, 2000),
             Voice::Person(_) => (1.7 * self.lasting(position), 700),
@@ -170,7 +170,7 @@ impl Scale<'_> {
 
     fn floor(&self, position: usize, turns_ago: usize, offset: usize, is_last: bool) -> f32 {
         let entry = &self.dialogue.entries[position];
-        let is_open = self.dialogue.open.is_some_and(|start| start <= position);
+        let is_open = self.dialogue.is_open(position);
         let is_early = |chars: usize| offset < chars || is_last;
         match &entry.voice {
             Voice::Person(_) | Voice::Earlier(_) if is_open && is_early(1) => OPEN_REQUEST,
