@@ -30,6 +30,9 @@ mod config;
 mod conversation;
 mod eval;
 mod formats;
+#[cfg(fuzzing)]
+#[path = "../tests/fuzz/targets.rs"]
+pub mod fuzzing;
 mod llm;
 mod pipeline;
 mod registry;

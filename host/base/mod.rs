@@ -4,6 +4,7 @@ pub mod durable;
 mod error;
 mod fallback;
 pub mod json;
+pub mod memory;
 pub mod raw;
 pub mod text;
 
@@ -27,6 +28,12 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         Err(Err(_runtime_is_shutting_down)) => std::future::pending().await,
     }
+}
+
+/// Lets the process's other threads go first. Only Linux has a priority for each thread.
+pub fn lower_thread_priority() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
 }
 
 /// No lock here guards a state that a panic could leave half-changed.

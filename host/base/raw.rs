@@ -161,3 +161,41 @@ pub fn splice(document: &[u8], mut edits: Vec<(Range<usize>, String)>) -> Vec<u8
     spliced.extend(&document[copied..]);
     spliced
 }
+
+/// What parsing would find, counted without building it. The bytes need not be valid.
+#[derive(Default)]
+pub struct Census {
+    /// The objects that are at most three deep, as a request's messages are.
+    pub outer_objects: usize,
+    pub objects: usize,
+    pub values: usize,
+}
+
+impl Census {
+    pub fn of(mut json: &[u8]) -> Self {
+        let (mut census, mut depth) = (Self::default(), 0_usize);
+        while let [byte, rest @ ..] = json {
+            json = rest;
+            match byte {
+                b'"' => json = after_string(json),
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            census.outer_objects += usize::from(*byte == b'{' && depth <= 3);
+            census.objects += usize::from(*byte == b'{');
+            census.values += usize::from(b",[".contains(byte));
+        }
+        census
+    }
+}
+
+fn after_string(mut json: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', json) {
+        if json[at] == b'"' {
+            return &json[at + 1..];
+        }
+        json = json.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}

@@ -1,17 +1,25 @@
 //! The plugins that let a running agent call `recap serve`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use crate::base::{Result, durable};
 
-const ID: &str = "recap-bridge";
+pub const ID: &str = "recap-bridge";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Agent {
     Openclaw,
     Pi,
+}
+
+/// The address and the token's file that the bridge in `dir` was written with.
+pub fn defaults(dir: &Path) -> Option<(String, PathBuf)> {
+    let script = std::fs::read_to_string(dir.join("defaults.js")).ok()?;
+    let defaults: serde_json::Value =
+        json5::from_str(script.strip_prefix("export default ")?.trim().trim_end_matches(';')).ok()?;
+    Some((defaults["url"].as_str()?.into(), defaults["tokenFile"].as_str()?.into()))
 }
 
 pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<()> {

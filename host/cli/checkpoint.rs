@@ -43,6 +43,12 @@ pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
     })?;
     let output = output.clone().unwrap_or_else(|| new_path(durable::folder(file)));
     transcript.restore(checkpoint, &output)?;
+    if !transcript.is_file() {
+        let output = output.display();
+        terminal::warning(&format!(
+            "OpenClaw's database is unchanged, and the gateway will not use {output}. `recap chat` carries on from it"
+        ));
+    }
     match options.json {
         true => terminal::print_json(&json!({ "checkpoint": checkpoint, "transcript": output.display().to_string() })),
         false => Ok(terminal::print(&format!("Checkpoint {} is restored in {}", checkpoint.number, output.display()))?),

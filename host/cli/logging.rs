@@ -7,12 +7,14 @@ use std::path::Path;
 use tracing::field::Field;
 use tracing::{Level, Subscriber};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::debug_fn;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::terminal;
 use crate::base::IoContext;
+use crate::base::text::printable;
 
 /// How much of the log a person at the terminal is shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +45,13 @@ pub fn start(shown: Shown, log: Option<&Path>) -> crate::base::Result<()> {
     let level = if shown == Shown::Everything { Level::DEBUG } else { Level::INFO };
     let timed = writer.map(|writer| {
         let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_target(false).with_writer(writer);
-        lines.with_filter(Targets::new().with_target("recap", level))
+        // Callers choose parts of some messages, and must not be able to start a line of their own.
+        let one_line = debug_fn(|line, _, value| {
+            line.write_str(&printable(
+                &format!("{value:?}").replace(['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'], " ⏎ "),
+            ))
+        });
+        lines.fmt_fields(one_line).with_filter(Targets::new().with_target("recap", level))
     });
     tracing_subscriber::registry().with(ForPeople.with_filter(for_people)).with(timed).init();
     Ok(())

@@ -21,6 +21,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::ConfigSource;
 use crate::pipeline::Recap;
+use crate::sandbox;
 use crate::transcript::Transcript;
 use logging::Shown;
 
@@ -49,6 +50,9 @@ struct Options {
     /// Use this agent's model
     #[arg(long, global = true, value_name = "ID")]
     agent: Option<String>,
+    /// Read the config of this OpenClaw profile
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
     /// The conversation's window
     #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(256..))]
     window: Option<u32>,
@@ -87,7 +91,7 @@ enum Command {
     Serve(serve::Args),
     /// Write the plugin that connects OpenClaw or pi to the server
     Bridge(bridge::Args),
-    /// Check the config, the plugins, the model and the server
+    /// Check that an agent's compactions would go through recap
     Doctor(doctor::Args),
     /// List, write and test plugins
     #[command(subcommand)]
@@ -106,6 +110,7 @@ impl Options {
             plugin_dirs: self.plugins.clone(),
             model: self.model.clone(),
             agent: self.agent.clone(),
+            profile: self.profile.clone(),
             window: self.window.map(|tokens| tokens as usize),
         }
     }
@@ -121,10 +126,16 @@ impl Options {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|first| first == sandbox::COMPILE_COMMAND) {
+        let max_bytes = arguments.next().and_then(|limit| limit.to_str()?.parse().ok());
+        return sandbox::compile_for_parent(max_bytes).unwrap_or(ExitCode::FAILURE);
+    }
+    sandbox::compile_in_children();
     let Cli { command, options } = Cli::parse();
     let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command, &options));
-        // A compile that was cancelled cannot be interrupted, and must not hold up the exit.
+        // Blocking work that nobody waits for any more must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });

@@ -1,7 +1,10 @@
 //! `recap serve`.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use super::Options;
 use crate::config::BUILTIN;
@@ -19,6 +22,15 @@ pub struct Args {
     /// How many requests may be under way at once
     #[arg(long, value_name = "COUNT", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
     max_concurrent: u16,
+    /// How many connections may be open at once. By default four times --max-concurrent, and 512 or more
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    max_connections: Option<u32>,
+    /// The memory for all bodies, messages and guests together. By default 32 times --max-body, and 1gb or more
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    max_memory: Option<u64>,
+    /// How long the requests under way get to finish at a shutdown
+    #[arg(long, value_name = "SECONDS", default_value_t = 25)]
+    grace: u32,
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
@@ -27,6 +39,9 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         token: token::find_or_make()?,
         max_body_bytes: args.max_body as usize,
         max_concurrent: args.max_concurrent.into(),
+        max_connections: args.max_connections.unwrap_or((4 * u32::from(args.max_concurrent)).max(512)) as usize,
+        max_memory_bytes: args.max_memory.unwrap_or(args.max_body.saturating_mul(32).max(1 << 30)) as usize,
+        grace: Duration::from_secs(args.grace.into()),
     };
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let listener = std::net::TcpListener::bind(&args.listen)
@@ -45,18 +60,23 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     tracing::info!("listening on http://{address} with the token in {origin}");
     tokio::spawn(preload(recap.clone()));
 
-    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let stop = CancellationToken::new();
     let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
     let second_signal = async {
         signalled().await;
         tracing::info!("finishing the requests under way; a second signal stops them");
-        drop(stop);
+        stop.cancel();
         signalled().await;
     };
     tokio::select! {
-        served = server::serve(recap, listener, settings, async { _ = stopped.await }) => Ok(served?),
+        served = server::serve(recap, listener, settings, stop.clone()) => Ok(served?),
         () = second_signal => anyhow::bail!("stopped with requests under way"),
     }
+}
+
+fn memory(text: &str) -> Result<u64, &'static str> {
+    let bytes = crate::config::parse_size(text).ok().filter(|&bytes| bytes >= server::budget::MIN_BYTES);
+    bytes.ok_or("expected a size of 128mb or more")
 }
 
 /// A first compile can take longer than a caller waits.

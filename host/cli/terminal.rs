@@ -35,14 +35,12 @@ pub fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
 }
 
 pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| console::measure_text_width(cell)).max()
-    };
+    let width =
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| console::measure_text_width(it)).max();
+    let widths = Vec::from_iter((0..).map_while(width));
     let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| console::pad_str(cell, width(column).unwrap_or(0), console::Alignment::Left, None));
+        let cells =
+            row.iter().zip(&widths).map(|(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None));
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

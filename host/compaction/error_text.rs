@@ -20,7 +20,8 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         (?:the |our )?(?:model|server|service|engine)s? (?:is|are) (?:currently |temporarily )?(?:overloaded|unavailable|busy)|\
         the server had an error|you(?:'ve| have)? (?:exceeded|hit|reached) your|your credit balance is too low|\
         insufficient (?:quota|credits|balance)|(?:invalid|incorrect) api key|prompt is too long|this model's maximum context";
-    pattern(&format!(r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{phrases})"))
+    let account = r"(?:your|this|the account behind this) (?:api key|account|key|balance|credits?|quota|subscription|plan|trial)\b[ -~]{0,80}?\b(?:credits?|balance|quota|funds|top up|billing|suspended|expired|exhausted|too low|limit)\b";
+    pattern(&format!(r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{phrases}|{account})"))
 });
 
 pub fn is_error_text(text: &str) -> bool {

@@ -66,10 +66,11 @@ impl Span {
             self.split_turn = Some(open.filter(|_| !has_request).map_or(start, |back| start - 1 - back));
         }
         self.tail = attribute(self.tail);
-        self.messages.par_iter_mut().chain(&mut self.tail).with_min_len(64).for_each(Message::mask_secrets);
         self.system_prompt.iter_mut().for_each(secrets::mask);
         let summarized = self.messages.len();
         self.messages.append(&mut self.tail);
+        // A short span stays on this thread, so that it never queues behind a long one.
+        self.messages.par_iter_mut().with_min_len(256).for_each(Message::mask_secrets);
         retractions::mark(&mut self.messages, &previous.text);
         self.tail = self.messages.split_off(summarized);
         self

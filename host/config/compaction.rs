@@ -61,8 +61,8 @@ impl CompactionConfig {
         let modes = [("default", Mode::Default), ("safeguard", Mode::Safeguard)];
         Ok(Self {
             mode: section.choice("mode", &modes)?.unwrap_or(Mode::Safeguard),
-            provider: section.text("provider")?,
-            model: section.text("model")?,
+            provider: section.name("provider")?,
+            model: section.name("model")?,
             reserve_tokens: section.integer("reserveTokens", NOT_NEGATIVE)?,
             reserve_tokens_floor: section.integer("reserveTokensFloor", NOT_NEGATIVE)?,
             keep_recent_tokens: section.integer("keepRecentTokens", POSITIVE)?,

@@ -10,17 +10,17 @@ use serde_json::{Map, Value};
 use crate::base::{Error, IoContext, Result};
 
 const INCLUDE: &str = "$include";
-const USED_SECTIONS: [&str; 5] = [INCLUDE, "agents", "models", "recap", "session"];
+pub const USED_SECTIONS: [&str; 5] = ["agents", "env", "models", "recap", "session"];
 const MAX_INCLUDE_DEPTH: usize = 10;
 const MAX_FILES: usize = 256;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_NESTING: usize = 64;
 
-/// Reads `path`, and adds every file that it tries to read to `files`.
-pub fn load(path: &Path, files: &mut Vec<PathBuf>) -> Result<Value> {
+/// Reads the `sections` of `path`, and adds every file that it tries to read to `files`.
+pub fn load(path: &Path, sections: &[&str], other_roots: &[PathBuf], files: &mut Vec<PathBuf>) -> Result<Value> {
     let folder = std::path::absolute(path).cannot("find", path)?.with_file_name("");
-    let root = fs::canonicalize(&folder).unwrap_or(folder);
-    let config = Loader { root, files, chain: Vec::new() }.file(path, true)?;
+    let roots = [&folder].into_iter().chain(other_roots).map(|root| fs::canonicalize(root).unwrap_or(root.clone()));
+    let config = Loader { roots: roots.collect(), sections, files, chain: Vec::new() }.file(path, true)?;
     match config.is_object() {
         true => Ok(config),
         false => Err(Error::config(format!("{} must hold one object, such as {{ agents: {{}} }}", path.display()))),
@@ -48,7 +48,9 @@ pub fn merge(base: &mut Value, over: Value, lists: Lists) {
 }
 
 struct Loader<'a> {
-    root: PathBuf,
+    /// The config's folder comes first.
+    roots: Vec<PathBuf>,
+    sections: &'a [&'a str],
     files: &'a mut Vec<PathBuf>,
     /// The files that are being included, outermost first.
     chain: Vec<PathBuf>,
@@ -59,7 +61,7 @@ impl Loader<'_> {
         self.files.push(path.to_owned());
         let mut value = parse(path)?;
         if let (Value::Object(sections), true) = (&mut value, is_top_level) {
-            sections.retain(|name, _| USED_SECTIONS.contains(&name.as_str()));
+            sections.retain(|name, _| name == INCLUDE || self.sections.contains(&name.as_str()));
         }
         self.chain.push(fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()));
         self.resolve(&mut value, path, is_top_level)?;
@@ -101,8 +103,11 @@ impl Loader<'_> {
                 return refuse(format!("cannot be read: {cause}"));
             }
         };
-        if !real.starts_with(&self.root) {
-            refuse(format!("is outside the config's folder. Move it into {}", self.root.display()))
+        if !self.roots.iter().any(|root| real.starts_with(root)) {
+            let own = self.roots[0].display();
+            refuse(format!(
+                "is outside the config's folder. Move it into {own}, or add its folder to OPENCLAW_INCLUDE_ROOTS"
+            ))
         } else if self.chain.contains(&real) {
             refuse("includes itself. Break the cycle".into())
         } else if self.chain.len() > MAX_INCLUDE_DEPTH {

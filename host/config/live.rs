@@ -103,7 +103,7 @@ impl FlushConfig {
     fn read(section: Section) -> Result<Self> {
         let config = Self {
             enabled: section.flag("enabled")?.unwrap_or(true),
-            model: section.text("model")?,
+            model: section.name("model")?,
             soft_threshold_tokens: section.integer("softThresholdTokens", NOT_NEGATIVE)?,
             force_at_bytes: Some(section.size("forceFlushTranscriptBytes")?.unwrap_or(2 << 20))
                 .filter(|&bytes| bytes > 0),

@@ -1,11 +1,14 @@
 //! OpenClaw's configuration, with recap's own laid over it.
 
 mod compaction;
+mod environment;
 mod file;
 mod live;
 mod models;
+mod places;
 mod plugins;
 mod section;
+mod services;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -15,11 +18,14 @@ use serde_json::json;
 
 pub use compaction::Mode;
 pub(crate) use compaction::{CompactionConfig, IdentifierPolicy};
+pub(crate) use environment::Environment;
 pub(crate) use live::{LiveConfig, PruningConfig};
-pub(crate) use models::{ModelConfig, ModelsConfig, ServiceConfig};
+pub(crate) use models::{ModelName, ModelsConfig};
+pub(crate) use places::{Places, expand_home, recap_home};
 pub(crate) use plugins::{Limits, PluginConfig, PluginsConfig};
-use section::{NOT_NEGATIVE, Section};
+use section::{NOT_NEGATIVE, POSITIVE, Section};
 pub(crate) use section::{nearest, parse_size};
+pub(crate) use services::{ModelConfig, RequestAuth, ServiceConfig};
 
 use crate::base::Result;
 
@@ -45,23 +51,14 @@ pub struct ConfigSource {
     pub agent: Option<String>,
     /// The conversation's window in tokens.
     pub window: Option<usize>,
+    /// The OpenClaw profile whose config to read.
+    pub profile: Option<String>,
 }
 
 impl ConfigSource {
     /// Reads `file` alone.
     pub fn file(file: impl Into<PathBuf>) -> Self {
         Self { file: Some(file.into()), ..Self::default() }
-    }
-
-    /// The files to read, in order, and whether each must exist.
-    fn layers(&self) -> Vec<(PathBuf, bool)> {
-        if let Some(file) = self.file.clone().or_else(|| crate::base::env("RECAP_CONFIG").map(PathBuf::from)) {
-            return vec![(file, true)];
-        }
-        let state = crate::base::env("OPENCLAW_STATE_DIR").map(|dir| expand_home(&dir));
-        let state = state.or_else(|| Some(std::env::home_dir()?.join(".openclaw")));
-        let layers = [state.map(|dir| dir.join("openclaw.json")), recap_home().map(|dir| dir.join("recap.json"))];
-        layers.into_iter().flatten().map(|file| (file, false)).collect()
     }
 }
 
@@ -70,12 +67,16 @@ impl ConfigSource {
 pub(crate) struct Config {
     /// What was read, to tell whether reading again changed anything.
     pub json: serde_json::Value,
+    pub environment: Environment,
+    pub places: Places,
     pub compaction: CompactionConfig,
     pub live: LiveConfig,
     pub models: ModelsConfig,
     pub plugins: PluginsConfig,
     pub window: Option<usize>,
     pub max_summary_chars: usize,
+    /// What one compaction may spend on models, whoever summarizes.
+    pub max_model_tokens: Option<usize>,
     pub lock_patience: Duration,
     pub warnings: Vec<String>,
 }
@@ -83,22 +84,53 @@ pub(crate) struct Config {
 impl Config {
     /// Adds to `files` every path that a change of the config could come from, even if loading fails.
     pub fn load(source: &ConfigSource, files: &mut Vec<PathBuf>) -> Result<Self> {
-        let layers = source.layers();
+        let named = source.file.clone().or_else(|| crate::base::env("RECAP_CONFIG").map(PathBuf::from));
+        let mut places = Places::find(source.profile.as_deref(), named.as_deref());
+        let is_named = source.profile.is_some() || crate::base::env("OPENCLAW_CONFIG_PATH").is_some();
+        // Each with whether it must exist.
+        let layers: Vec<_> = match named {
+            Some(file) => {
+                places.config = Some(file.clone()).filter(|file| file.ends_with("openclaw.json"));
+                vec![(file, true)]
+            }
+            None => {
+                let own = recap_home().map(|dir| (dir.join("recap.json"), false));
+                places.config.clone().map(|file| (file, is_named)).into_iter().chain(own).collect()
+            }
+        };
+        files.extend(places.env_files.iter().cloned());
         files.extend(layers.iter().map(|(path, _)| path.clone()));
         let mut merged = json!({});
         let mut plugin_base = PathBuf::new();
         for (path, _) in layers.iter().filter(|(path, required)| *required || path.exists()) {
-            let layer = file::load(path, files)?;
+            let layer = file::load(path, &file::USED_SECTIONS, &places.include_roots, files)?;
             if layer["recap"].get("pluginDirs").is_some() {
                 plugin_base = path.with_file_name("");
             }
             file::merge(&mut merged, layer, file::Lists::Replace);
         }
-        let warnings = RefCell::default();
-        let mut config = Self::read(&Section::root(&merged, &warnings), source, &plugin_base)?;
-        config.warnings = warnings.take();
-        config.json = merged;
-        Ok(config)
+        let mut warnings = Vec::from_iter(places.unused_profile.as_ref().map(|unused| {
+            format!(
+                "config: as in OpenClaw, OPENCLAW_PROFILE alone does not select {}. Pass --profile",
+                unused.display()
+            )
+        }));
+        let environment = Environment::load(&places.env_files, &merged, &mut warnings);
+        let warnings = RefCell::new(warnings);
+        let config = Self::read(&Section::root(&merged, &environment, &warnings), source, &plugin_base)?;
+        Ok(Self { warnings: warnings.take(), json: merged, environment, places, ..config })
+    }
+
+    /// What the gateway reads of its compaction and its plugins, without recap's own file.
+    pub fn of_openclaw(&self) -> Result<Option<serde_json::Value>> {
+        let path = self.places.config.as_ref().filter(|path| path.exists());
+        path.map(|path| file::load(path, &["agents", "plugins"], &self.places.include_roots, &mut Vec::new()))
+            .transpose()
+    }
+
+    /// `text` with its `${VARS}` filled in, unless one is not set.
+    pub fn expand(&self, text: &str) -> Option<String> {
+        Section::root(&self.json, &self.environment, &RefCell::default()).expand("", text).ok()
     }
 
     fn read(root: &Section, source: &ConfigSource, plugin_base: &Path) -> Result<Self> {
@@ -110,19 +142,19 @@ impl Config {
         let mut config = Self {
             live: LiveConfig::read(&defaults, &section, &recap, compaction.rotates)?,
             compaction,
-            models: ModelsConfig::read(root, source.agent.as_deref())?,
+            models: ModelsConfig::read(root, source)?,
             plugins: PluginsConfig::read(&recap, plugin_base)?,
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
+            max_model_tokens: recap.integer("maxModelTokens", POSITIVE)?,
             lock_patience: Duration::from_millis(lock_patience.unwrap_or(60_000) as u64),
             warnings: Vec::new(),
             json: serde_json::Value::Null,
+            environment: Environment::default(),
+            places: Places::default(),
         };
         section.finish(&["postIndexSync", "thinkingLevel"]);
         recap.finish(&[]);
-        if let Some(model) = &source.model {
-            config.models.conversation = vec![model.clone()];
-        }
         if !source.plugin_dirs.is_empty() {
             config.plugins.dirs.clone_from(&source.plugin_dirs);
         }
@@ -148,16 +180,5 @@ impl Config {
             Some(exact) => std::slice::from_ref(exact),
             None => &self.models.conversation,
         }
-    }
-}
-
-pub(crate) fn recap_home() -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(".recap"))
-}
-
-fn expand_home(path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::section::{POSITIVE, Section};
-use crate::base::Result;
+use crate::base::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct PluginsConfig {
@@ -18,38 +18,56 @@ pub struct PluginsConfig {
 
 #[derive(Debug, Clone)]
 pub struct PluginConfig {
-    /// JSON text. An unset variable in it fails this plugin alone.
-    pub settings: Result<String>,
+    /// JSON text.
+    pub settings: String,
     pub limits: Limits,
     pub sha256: Option<String>,
     pub allow_llm: bool,
+    /// What is wrong with its config. It fails this plugin alone.
+    pub problem: Option<Error>,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
     pub time: Duration,
     pub memory_bytes: usize,
     pub llm_calls: usize,
     pub llm_tokens: usize,
+    pub compile_time: Duration,
+    pub compile_memory_bytes: u64,
 }
 
 impl PluginsConfig {
     /// `base` is the folder that `pluginDirs` is relative to.
     pub fn read(recap: &Section, base: &Path) -> Result<Self> {
-        let defaults =
-            Limits { time: Duration::from_secs(30), memory_bytes: 256 << 20, llm_calls: 32, llm_tokens: 1_000_000 };
+        let defaults = Limits {
+            time: Duration::from_secs(30),
+            memory_bytes: 256 << 20,
+            llm_calls: 32,
+            llm_tokens: 1_000_000,
+            compile_time: Duration::from_mins(10),
+            compile_memory_bytes: 2 << 30,
+        };
         let limits = defaults.overridden_by(recap.section("limits")?)?;
         let dirs = match recap.texts("pluginDirs")? {
             Some(dirs) => dirs.iter().map(|dir| base.join(super::expand_home(dir))).collect(),
             None => super::recap_home().map(|home| home.join("plugins")).into_iter().collect(),
         };
         let plugins = recap.section("plugins")?;
-        let read = |id| Ok((String::from(id), PluginConfig::read(plugins.section(id)?, limits)?));
+        let unlisted = PluginConfig { settings: "{}".into(), limits, sha256: None, allow_llm: false, problem: None };
+        let read = |id| {
+            let config = plugins.section(id).and_then(|section| PluginConfig::read(section.strict(), limits));
+            let config = config.unwrap_or_else(|problem| {
+                plugins.report(&problem, &format!("{id} cannot be used"));
+                PluginConfig { problem: Some(problem), ..unlisted.clone() }
+            });
+            (String::from(id), config)
+        };
         Ok(Self {
             dirs,
             hooks: recap.texts("hooks")?.unwrap_or_default(),
-            by_id: plugins.keys().map(read).collect::<Result<_>>()?,
-            unlisted: PluginConfig { settings: Ok("{}".into()), limits, sha256: None, allow_llm: false },
+            by_id: plugins.ids().map(read).collect(),
+            unlisted,
         })
     }
 
@@ -66,7 +84,8 @@ impl PluginConfig {
         }
         let allow = section.section("allow")?;
         let config = Self {
-            settings: section.json("settings").map(|json| json.map_or("{}".into(), |json| json.to_string())),
+            settings: section.json("settings")?.map_or("{}".into(), |json| json.to_string()),
+            problem: None,
             limits: limits.overridden_by(section.section("limits")?)?,
             sha256,
             allow_llm: allow.flag("llm")?.unwrap_or(false),
@@ -84,6 +103,8 @@ impl Limits {
             memory_bytes: section.size("memory")?.map_or(self.memory_bytes, |bytes| bytes as usize),
             llm_calls: section.integer("llmCalls", POSITIVE)?.unwrap_or(self.llm_calls),
             llm_tokens: section.integer("llmTokens", POSITIVE)?.unwrap_or(self.llm_tokens),
+            compile_time: section.seconds("compileSeconds")?.unwrap_or(self.compile_time),
+            compile_memory_bytes: section.size("compileMemory")?.unwrap_or(self.compile_memory_bytes),
         };
         if limits.memory_bytes < 1 << 20 {
             return Err(section.invalid("memory", r#"at least "1mb"; a bare number counts bytes"#));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 use serde_json::Value;
 
+use super::Environment;
 use crate::base::text::pattern;
 use crate::base::{Error, Result};
 
@@ -21,12 +22,35 @@ pub struct Section<'a> {
     path: String,
     value: &'a Value,
     known: RefCell<Vec<&'a str>>,
+    environment: &'a Environment,
     warnings: &'a RefCell<Vec<String>>,
+    /// An unset variable is an error, where otherwise its key reads as absent.
+    is_strict: bool,
 }
 
 impl<'a> Section<'a> {
-    pub fn root(value: &'a Value, warnings: &'a RefCell<Vec<String>>) -> Self {
-        Self { path: String::new(), value, known: RefCell::default(), warnings }
+    pub fn root(value: &'a Value, environment: &'a Environment, warnings: &'a RefCell<Vec<String>>) -> Self {
+        Self { path: String::new(), value, known: RefCell::default(), environment, warnings, is_strict: false }
+    }
+
+    /// For settings whose default could do harm, such as an address or a pin.
+    pub fn strict(self) -> Self {
+        Self { is_strict: true, ..self }
+    }
+
+    /// Warns of `error`, which stops only what needs the value.
+    pub fn report(&self, error: &Error, consequence: &str) {
+        self.warnings.borrow_mut().push(format!("{error}; {consequence}"));
+    }
+
+    fn unless_unset(&self, text: Deferred) -> Result<Option<String>> {
+        match text {
+            Err(unset) if !self.is_strict => {
+                self.report(&unset, "the value is ignored");
+                Ok(None)
+            }
+            text => text.map(Some),
+        }
     }
 
     pub fn raw(&self, key: &'a str) -> Option<&'a Value> {
@@ -51,7 +75,7 @@ impl<'a> Section<'a> {
         if !value.is_object() && !value.is_null() {
             return Err(self.invalid(key, "an object"));
         }
-        Ok(Self { path: self.path_of(key), ..Self::root(value, self.warnings) })
+        Ok(Self { path: self.path_of(key), value, known: RefCell::default(), ..*self })
     }
 
     /// An absent section reads as an empty one.
@@ -71,6 +95,14 @@ impl<'a> Section<'a> {
         keys.map(String::as_str).filter(|key| !key.starts_with(['_', '$']) && !key.starts_with("//"))
     }
 
+    /// The keys of a map of objects, in which an id may look like a comment.
+    pub fn ids(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let (keys, entries) = (Vec::from_iter(self.keys()), self.value.as_object().into_iter().flatten());
+        entries
+            .filter(move |(key, value)| value.is_object() || keys.contains(&key.as_str()))
+            .map(|(key, _)| key.as_str())
+    }
+
     fn typed<T>(&self, key: &'a str, expected: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
         self.raw(key).map(|value| read(value).ok_or_else(|| self.invalid(key, expected))).transpose()
     }
@@ -79,7 +111,10 @@ impl<'a> Section<'a> {
     fn parsed<T>(&self, key: &'a str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let text = match self.raw(key) {
             None => return Ok(None),
-            Some(Value::String(text)) => self.expand(key, text)?,
+            Some(Value::String(text)) => match self.unless_unset(self.expand(key, text))? {
+                Some(text) => text,
+                None => return Ok(None),
+            },
             Some(other) => other.to_string(),
         };
         parse(text.trim()).map(Some).ok_or_else(|| self.invalid(key, expected))
@@ -91,13 +126,25 @@ impl<'a> Section<'a> {
 
     /// Blank text reads as absent.
     pub fn text(&self, key: &'a str) -> Result<Option<String>> {
-        Ok(self.deferred(key)?.transpose()?.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+        let text = self.deferred(key)?.map_or(Ok(None), |text| self.unless_unset(text))?;
+        Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    /// A model's or a provider's. With an unset variable it stays as it is written, so that no default takes its place.
+    pub fn name(&self, key: &'a str) -> Result<Option<String>> {
+        let Some(written) = self.typed(key, "text in quotes", Value::as_str)? else { return Ok(None) };
+        let name = self.expand(key, written).unwrap_or_else(|unset| {
+            self.report(&unset, "whatever needs it will fail");
+            written.into()
+        });
+        Ok(Some(name.trim().to_owned()).filter(|name| !name.is_empty()))
     }
 
     pub fn texts(&self, key: &'a str) -> Result<Option<Vec<String>>> {
         let read = |list: &'a Value| list.as_array()?.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
         let texts = self.typed(key, r#"a list of texts, such as ["a", "b"]"#, read)?;
-        texts.map(|texts| texts.into_iter().map(|text| self.expand(key, text)).collect()).transpose()
+        let expand = |text| self.unless_unset(self.expand(key, text)).transpose();
+        texts.map(|texts| texts.into_iter().filter_map(expand).collect()).transpose()
     }
 
     pub fn flag(&self, key: &'a str) -> Result<Option<bool>> {
@@ -172,7 +219,7 @@ impl<'a> Section<'a> {
         let mut unset = None;
         let expanded = VARIABLE.replace_all(text, |found: &regex::Captures| match found.get(1) {
             Some(_escape) => found[0][1..].to_owned(),
-            None => crate::base::env(&found[2]).unwrap_or_else(|| {
+            None => self.environment.get(&found[2]).unwrap_or_else(|| {
                 unset.get_or_insert(found[2].to_owned());
                 String::new()
             }),

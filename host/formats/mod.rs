@@ -11,6 +11,6 @@ pub mod history;
 mod outcome;
 pub mod pi;
 pub mod request;
-mod responses;
+pub mod responses;
 pub mod summary;
 mod vercel;

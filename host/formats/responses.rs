@@ -1,10 +1,12 @@
 //! The items of OpenAI's Responses, which its Agents SDK and Codex use too.
 
+use serde_json::{Value, json};
+
 use super::blocks::{self, readable};
 use super::decoder::{self, Block, Decoder, plain};
 use super::outcome::reads_as_failure;
 use crate::base::raw::{Fields, Raw};
-use crate::conversation::{Message, Origin, Role};
+use crate::conversation::{Message, Origin, Role, ToolCall};
 
 /// No summary can stand for these: they set the conversation up, or only the service can read them.
 const CARRIED: [&str; 4] = ["additional_tools", "configuration_update", "mcp_list_tools", "compaction"];
@@ -74,6 +76,17 @@ pub fn decode(json: Raw, item: &Fields, decoder: &mut Decoder) {
             decoder.is_in_reply = was_in_reply;
         }
     }
+}
+
+/// The items that stand for `message` in a request.
+pub fn encode(message: &Message) -> Vec<Value> {
+    if let Some(result) = &message.tool_result {
+        return vec![json!({ "type": "function_call_output", "call_id": result.call_id, "output": message.text })];
+    }
+    let role = if message.role == Role::Assistant { "assistant" } else { "user" };
+    let text = (!message.text.is_empty()).then(|| json!({ "role": role, "content": message.text }));
+    let call = |call: &ToolCall| json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments });
+    text.into_iter().chain(message.tool_calls.iter().map(call)).collect()
 }
 
 /// One reply is several items, and the service refuses reasoning without those that follow it.

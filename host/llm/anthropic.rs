@@ -21,7 +21,6 @@ pub fn body(endpoint: &Endpoint, request: Request) -> Value {
         let tool = |tool: &Tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters });
         body["tools"] = request.tools.iter().map(tool).collect();
     }
-    endpoint.copy_params(&["temperature", "top_p", "stop_sequences"], &mut body);
     body
 }
 

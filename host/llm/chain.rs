@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
+use super::allowance::Allowance;
 use super::{Class, LlmError, Model, Models, Reply, Request, Stop};
 use crate::base::Unpoisoned;
 use crate::conversation::tokens::estimate_tokens;
@@ -36,12 +37,18 @@ pub struct Chain<'a> {
     links: Vec<(&'a str, OnceCell<Arc<Model>>)>,
     failures: Mutex<BTreeMap<usize, String>>,
     usage: Mutex<ModelUsage>,
+    allowance: Allowance,
 }
 
 impl<'a> Chain<'a> {
     pub fn new(models: &'a Models, names: &'a [String]) -> Self {
         let links = names.iter().map(|name| (name.as_str(), OnceCell::new())).collect();
-        Self { models, links, failures: Mutex::default(), usage: Mutex::default() }
+        Self { models, links, failures: Mutex::default(), usage: Mutex::default(), allowance: Allowance::default() }
+    }
+
+    /// Refuses any request that could take it past `max_tokens` in all.
+    pub fn within(self, max_tokens: Option<usize>) -> Self {
+        Self { allowance: Allowance::new(max_tokens), ..self }
     }
 
     pub fn usage(&self) -> ModelUsage {
@@ -67,7 +74,7 @@ impl<'a> Chain<'a> {
             if self.failures.unpoisoned().contains_key(&position) {
                 continue;
             }
-            let model = model.get_or_init(|| self.models.get(name)).await;
+            let model = model.get_or_init(|| self.models.for_use(name)).await;
             match model.unusable_because() {
                 None => return Ok((position, model)),
                 Some(error) => self.give_up(position, model, error),
@@ -113,9 +120,17 @@ impl<'a> Chain<'a> {
             }
             for attempt in 1.. {
                 let mut shown = false;
+                let max_tokens = self.allowance.book(prompt_tokens, max_tokens)?;
                 self.usage.unpoisoned().calls += 1;
                 let reply = model.send(Request { max_tokens, ..request }, &mut |text| shown |= show(text)).await;
-                let error = match reply.inspect(|reply| self.tally(model, reply, prompt_tokens)).and_then(&accept) {
+                let cost = match &reply {
+                    Ok(reply) => self.tally(model, reply, prompt_tokens),
+                    // A reply that broke off was paid for, and a request that was refused was not.
+                    Err(error) if error.class == Class::Transient => prompt_tokens,
+                    Err(_) => 0,
+                };
+                self.allowance.settle(prompt_tokens + max_tokens, cost);
+                let error = match reply.and_then(&accept) {
                     Ok(accepted) => return Ok(accepted),
                     Err(error) if shown => return Err(named(LlmError::permanent(error))),
                     Err(error) if matches!(error.class, Class::Overflow | Class::CutShort) => return Err(named(error)),
@@ -132,11 +147,15 @@ impl<'a> Chain<'a> {
         }
     }
 
-    fn tally(&self, model: &Model, reply: &Reply, prompt_tokens: usize) {
+    /// Returns what the reply cost.
+    fn tally(&self, model: &Model, reply: &Reply, prompt_tokens: usize) -> usize {
+        let input = reply.input_tokens.unwrap_or(prompt_tokens);
+        let output = reply.output_tokens.unwrap_or_else(|| estimate_tokens(&reply.text));
         let mut usage = self.usage.unpoisoned();
         usage.model = Some(model.name.clone());
-        usage.input_tokens += reply.input_tokens.unwrap_or(prompt_tokens);
-        usage.output_tokens += reply.output_tokens.unwrap_or_else(|| estimate_tokens(&reply.text));
+        usage.input_tokens += input;
+        usage.output_tokens += output;
+        input + output
     }
 }
 

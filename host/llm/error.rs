@@ -63,7 +63,7 @@ impl LlmError {
             Some(404) => (Class::Permanent, " Check the model's name and the baseUrl."),
             Some(300..=399) => (Class::Permanent, " Redirects are not followed: set baseUrl to the new address."),
             Some(429) => (Class::RateLimited, ""),
-            None if is("rate_limit_error") => (Class::RateLimited, ""),
+            None if is("rate_limit_error") || is("rate_limit_exceeded") => (Class::RateLimited, ""),
             None | Some(408 | 409 | 499 | 500 | 502..) => (Class::Transient, ""),
             Some(_) => (Class::Permanent, ""),
         };

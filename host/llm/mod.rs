@@ -1,15 +1,19 @@
 //! Talking to model servers. A key leaves this module only in a request's headers.
 
+mod allowance;
 mod anthropic;
 mod catalog;
 mod chain;
+mod credentials;
 mod endpoint;
 mod error;
 mod model;
 mod ollama;
 mod openai;
 mod overflow;
+mod params;
 mod probe;
+mod responses;
 mod transport;
 
 use serde_json::Value;
@@ -73,8 +77,18 @@ pub(crate) enum Stop {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Dialect {
     OpenAi,
+    Responses,
     Anthropic,
     Ollama,
+}
+
+impl Dialect {
+    const ALL: [Self; 4] = [Self::OpenAi, Self::Responses, Self::Anthropic, Self::Ollama];
+
+    /// OpenClaw's name for it.
+    fn api(self) -> &'static str {
+        ["openai-completions", "openai-responses", "anthropic-messages", "ollama"][self as usize]
+    }
 }
 
 fn count(value: &Value) -> Option<usize> {

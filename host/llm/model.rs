@@ -1,19 +1,20 @@
 //! From a model's name to its window and its endpoint.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use super::endpoint::{Clients, Endpoint};
+use super::endpoint::{Clients, Endpoint, Wanted};
+use super::params::Params;
 use super::{Dialect, LlmError, catalog, probe};
 use crate::base::Unpoisoned;
-use crate::config::Config;
+use crate::config::{Config, ModelName};
 
 /// What OpenClaw assumes, for a conversation whose model recap is not told.
 const NO_MODEL_WINDOW: usize = 200_000;
 const UNKNOWN_WINDOW: usize = 32_768;
 const UNKNOWN_LOCAL_WINDOW: usize = 8192;
-/// Ollama allocates what it is asked for: 2 GiB of cache for an 8B model at this size.
-const MAX_UNCONFIGURED_OLLAMA_WINDOW: usize = 16_384;
+/// As in OpenClaw. Ollama allocates what it is asked for: 4 GiB of cache for an 8B model at this size.
+const MAX_UNCONFIGURED_OLLAMA_WINDOW: usize = 32_768;
 const UNKNOWN_OUTPUT_LIMIT: usize = 4096;
 
 #[derive(Debug, Clone, Copy, serde::Serialize)]
@@ -29,6 +30,8 @@ pub struct Model {
     pub max_output_tokens: usize,
     /// False if its server was asked about it and did not answer, so that the window may yet change.
     pub was_reachable: bool,
+    /// The settings that OpenClaw would use for it, and recap does not.
+    ignored: Vec<String>,
     /// A model that cannot be called still has a window.
     pub(super) endpoint: Result<Endpoint, LlmError>,
 }
@@ -38,6 +41,7 @@ pub struct Models {
     config: Arc<Config>,
     resolved: Mutex<HashMap<String, Arc<Model>>>,
     clients: Clients,
+    warned: Mutex<HashSet<String>>,
 }
 
 impl Model {
@@ -45,13 +49,13 @@ impl Model {
         self.endpoint.as_ref().err()
     }
 
+    pub fn warning(&self) -> Option<String> {
+        (!self.ignored.is_empty()).then(|| format!("{}: recap does not use {}", self.name, self.ignored.join(", ")))
+    }
+
     /// The dialect by OpenClaw's name for it.
     pub fn api(&self) -> &'static str {
-        match self.endpoint.as_ref().map(|endpoint| endpoint.dialect) {
-            Ok(Dialect::Anthropic) => "anthropic-messages",
-            Ok(Dialect::Ollama) => "ollama",
-            _ => "openai-completions",
-        }
+        self.endpoint.as_ref().map_or(Dialect::OpenAi, |endpoint| endpoint.dialect).api()
     }
 
     /// A local server works on one request at a time, and a queued one would look stalled.
@@ -62,7 +66,7 @@ impl Model {
 
 impl Models {
     pub fn new(config: Arc<Config>) -> Self {
-        Self { config, resolved: Mutex::default(), clients: Clients::default() }
+        Self { config, resolved: Mutex::default(), clients: Clients::default(), warned: Mutex::default() }
     }
 
     /// The window of the model that the conversation runs on.
@@ -80,44 +84,45 @@ impl Models {
         }
     }
 
+    /// Like [`Self::get`], and says once what is ignored of its settings.
+    pub async fn for_use(&self, name: &str) -> Arc<Model> {
+        let model = self.get(name).await;
+        if let Some(warning) = model.warning().filter(|warning| self.warned.unpoisoned().insert(warning.clone())) {
+            tracing::warn!("{warning}");
+        }
+        model
+    }
+
     pub async fn get(&self, name: &str) -> Arc<Model> {
         if let Some(model) = self.resolved.unpoisoned().get(name) {
             return model.clone();
         }
-        let model = Arc::new(self.resolve(&self.full_name(name)).await);
+        let model = Arc::new(self.resolve(&self.config.models.name(name)).await);
         if model.was_reachable {
             self.resolved.unpoisoned().insert(name.into(), model.clone());
         }
         model
     }
 
-    /// Expands an alias, and puts a bare id on the conversation's service.
-    fn full_name(&self, name: &str) -> String {
+    async fn resolve(&self, name: &ModelName) -> Model {
         let models = &self.config.models;
-        let unalias = |name: &str| models.aliases.get(&name.to_lowercase()).cloned().unwrap_or_else(|| name.into());
-        let name = unalias(name);
-        let conversation = models.conversation.first().map(|name| unalias(name)).unwrap_or_default();
-        match conversation.split_once('/') {
-            Some((service, _)) if !name.contains('/') => format!("{service}/{name}"),
-            _ => name,
-        }
-    }
+        let configured = models.settings(name);
+        let (service, settings) = configured.clone().unwrap_or_default();
+        let built_in = catalog::service(&name.service, &name.id);
+        let wanted =
+            Wanted { name, service: &service, settings: &settings, built_in, environment: &self.config.environment };
+        let mut endpoint = configured.map_err(LlmError::from).and_then(|_| self.clients.endpoint(&wanted));
+        let known = catalog::limits(&name.service, &name.id);
 
-    async fn resolve(&self, name: &str) -> Model {
-        let (service_id, model_id) = name.split_once('/').unwrap_or(("", name));
-        let service_id = service_id.to_lowercase();
-        let service = self.config.models.services.get(&service_id).cloned().unwrap_or_default();
-        let settings =
-            service.models.get(model_id).map_or_else(|| service.defaults.clone(), |it| it.over(&service.defaults));
-        let mut endpoint = self.clients.endpoint(&service_id, model_id, &service, &settings);
-        let known = catalog::limits(model_id);
-
-        let is_conversation_model =
-            self.config.models.conversation.first().is_some_and(|it| self.full_name(it) == name);
-        let configured =
-            self.config.window.filter(|_| is_conversation_model).map(|tokens| Window { tokens, source: "--window" });
-        let configured = configured.or(settings.window.map(|tokens| Window { tokens, source: "config" }));
-        let is_hosted = service_id != "ollama" && catalog::service(&service_id).is_some();
+        let is_conversation_model = models.conversation.first().is_some_and(|first| models.name(first).is(name));
+        let by_flag = self.config.window.filter(|_| is_conversation_model);
+        let allocated = settings.num_ctx().or(settings.context_tokens);
+        let by_config =
+            [settings.context_tokens, settings.num_ctx()].into_iter().flatten().min().or(settings.context_window);
+        let configured = by_flag.map(|tokens| Window { tokens, source: "--window" });
+        let configured = configured.or(by_config.map(|tokens| Window { tokens, source: "config" }));
+        let is_hosted = built_in.is_some_and(|service| service.id != "ollama");
+        let is_native_ollama = endpoint.as_ref().is_ok_and(|endpoint| endpoint.dialect == Dialect::Ollama);
         let mut was_reachable = true;
         let mut served = None;
         if let Ok(endpoint) = &mut endpoint
@@ -136,12 +141,26 @@ impl Models {
         let listed = known.filter(|_| !is_ollama).map(|(tokens, _)| Window { tokens, source: "known model" });
         let default =
             Window { tokens: if is_ollama { UNKNOWN_LOCAL_WINDOW } else { UNKNOWN_WINDOW }, source: "default" };
-        Model {
-            was_reachable,
-            name: name.into(),
-            window: configured.or(served).or(listed).unwrap_or(default),
-            max_output_tokens: settings.max_tokens.or(known.map(|(_, output)| output)).unwrap_or(UNKNOWN_OUTPUT_LIMIT),
-            endpoint,
+        let window = configured.or(served).or(listed).unwrap_or(default);
+        let mut max_tokens = settings.max_tokens.or(known.map(|(_, output)| output));
+        if let Ok(endpoint) = &mut endpoint {
+            // A `contextWindow` is what the model can take, which may be far more than the machine can.
+            let is_only_stated = settings.context_window.is_some() && is_native_ollama || service.withholds_num_ctx;
+            endpoint.num_ctx = by_flag.or(allocated).or((!is_only_stated).then_some(window.tokens));
+            // Asking the server may have changed the dialect.
+            endpoint.params = Params::sort(&settings, endpoint.dialect);
+            if built_in.is_some_and(|it| it.id != "openrouter") {
+                endpoint.params.withhold("provider");
+            }
+            if !endpoint.base_url.contains("//ai-gateway.vercel.sh") {
+                endpoint.params.withhold("providerOptions");
+            }
+            max_tokens = [max_tokens, endpoint.params.max_tokens].into_iter().flatten().min();
         }
+        let mut ignored = service.ignored.clone();
+        ignored.extend(endpoint.iter().flat_map(|endpoint| endpoint.params.unsent.clone()));
+        ignored.extend(name.login.as_ref().map(|login| format!("the stored login {login}")));
+        let max_output_tokens = max_tokens.unwrap_or(UNKNOWN_OUTPUT_LIMIT);
+        Model { was_reachable, name: name.to_string(), window, max_output_tokens, ignored, endpoint }
     }
 }

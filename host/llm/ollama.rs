@@ -6,7 +6,7 @@ use super::endpoint::Endpoint;
 use super::{LlmError, Reply, Request, Stop, count, list, openai, string};
 use crate::conversation::{Message, Role, ToolCall};
 
-pub fn body(endpoint: &Endpoint, request: Request, window: usize) -> Value {
+pub fn body(endpoint: &Endpoint, request: Request) -> Value {
     let mut body = json!({
         "model": endpoint.model_id,
         "messages": openai::messages(request, message),
@@ -15,12 +15,15 @@ pub fn body(endpoint: &Endpoint, request: Request, window: usize) -> Value {
         "shift": false,
         // Thinking would spend the few output tokens that a small window leaves.
         "think": false,
-        "options": { "num_ctx": window, "num_predict": request.max_tokens },
+        "options": endpoint.params.options,
     });
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(openai::tool).collect();
     }
-    endpoint.copy_params(&["temperature", "top_p", "seed", "stop"], &mut body["options"]);
+    body["options"]["num_predict"] = request.max_tokens.into();
+    if let Some(tokens) = endpoint.num_ctx {
+        body["options"]["num_ctx"] = tokens.into();
+    }
     body
 }
 

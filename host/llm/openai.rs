@@ -13,12 +13,11 @@ pub fn body(endpoint: &Endpoint, request: Request) -> Value {
         "messages": messages(request, chat::encode),
         "stream": true,
         "stream_options": { "include_usage": true },
-        &endpoint.max_tokens_field: request.max_tokens,
+        endpoint.max_tokens_field(): request.max_tokens,
     });
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();
     }
-    endpoint.copy_params(&["temperature", "top_p", "seed", "stop", "reasoning_effort", "provider"], &mut body);
     body
 }
 
@@ -40,6 +39,8 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
     let choice = &event["choices"][0];
     let delta = choice.get("delta").unwrap_or(&choice["message"]);
     reply.text += string(&delta["content"]);
+    // Mistral sends a list, with the model's thoughts among its parts.
+    reply.text.extend(list(&delta["content"]).filter(|part| part["type"] == "text").map(|part| string(&part["text"])));
     for piece in list(&delta["tool_calls"]) {
         let id = string(&piece["id"]);
         let by_id = reply.tool_calls.iter().position(|call| call.id == id);
@@ -60,13 +61,12 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
         "" => reply.stop,
         "length" | "model_length" | "max_tokens" => Some(Stop::Length),
         "content_filter" => Some(Stop::Refused),
-        "error" | "abort" | "insufficient_system_resource" => {
-            return Err(LlmError::transient("the model failed in mid-reply"));
+        "error" | "network_error" | "abort" | "insufficient_system_resource" => {
+            return Err(LlmError::transient(format!("the model failed in mid-reply ({})", choice["finish_reason"])));
         }
         // Beside OpenAI's own, those of the servers that imitate it.
-        "stop" | "tool_calls" | "function_call" | "end_turn" | "tool_use" | "stop_sequence" | "eos" | "eos_token" => {
-            Some(Stop::Finished)
-        }
+        "stop" | "end" | "tool_calls" | "function_call" | "end_turn" | "tool_use" | "stop_sequence" | "eos"
+        | "eos_token" => Some(Stop::Finished),
         unknown => return Err(LlmError::unknown_ending(unknown)),
     };
     Ok(())

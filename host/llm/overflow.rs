@@ -22,6 +22,8 @@ static TOO_LARGE: LazyLock<Regex> = LazyLock::new(|| {
         // The input is over a maximum.
         r"\b(prompt|input|request|total)\b.{0,60}exceed.{0,40}(max|limit).{0,30}(tokens|size|length|context)",
         r"\b(prompt|input|total)[ _](tokens?|length)\b.{0,60}exceed.{0,40}(max|limit)|exceed.{0,20}model.{0,12}token limit",
+        r"reduce the length of the messages|range of input length should be|body exceeds [0-9]+ bytes",
+        r"prompt has [0-9,]+ tokens?, but.{0,40}context size",
         "上下文(过长|超出|长度超)|超出最大上下文|请压缩上下文",
     ])
 });

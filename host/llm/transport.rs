@@ -14,7 +14,7 @@ use tokio_util::io::StreamReader;
 
 use super::endpoint::Endpoint;
 use super::model::Model;
-use super::{Dialect, LlmError, Reply, Request, anthropic, ollama, openai};
+use super::{Dialect, LlmError, Reply, Request, anthropic, ollama, openai, responses};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Event framing takes about 250 bytes a token, so this is twice the longest answer of any model.
@@ -24,39 +24,40 @@ impl Model {
     /// Sends `request` once, and passes the reply's text to `on_text` as it arrives.
     pub async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
         let endpoint = self.endpoint.as_ref().map_err(Clone::clone)?;
-        let (url, body) = match endpoint.dialect {
-            Dialect::OpenAi => (format!("{}/chat/completions", endpoint.base_url), openai::body(endpoint, request)),
-            Dialect::Anthropic => (format!("{}/v1/messages", endpoint.root()), anthropic::body(endpoint, request)),
-            Dialect::Ollama => {
-                (format!("{}/api/chat", endpoint.root()), ollama::body(endpoint, request, self.window.tokens))
-            }
-        };
-        let sent = endpoint.http.post(url).headers(endpoint.headers.clone()).json(&body).send();
-        let response = timeout(endpoint.stall_timeout, sent).await.map_err(|_| endpoint.stalled())?;
-        let response = response.map_err(|cause| endpoint.unreachable(cause))?;
-        if !response.status().is_success() {
-            let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
-            let body =
-                timeout(endpoint.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &endpoint.scrub_body(&body)) });
+        let field = endpoint.max_tokens_field();
+        match endpoint.send(request, on_text).await {
+            Err(error) if endpoint.learns_field_from(field, &error) => endpoint.send(request, on_text).await,
+            outcome => outcome,
         }
-        let mut reply = endpoint.read_reply(response, on_text).await?;
-        reply.text = endpoint.scrub(&reply.text);
-        Ok(reply)
     }
 }
 
 impl Endpoint {
+    async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let (url, mut body) = match self.dialect {
+            Dialect::OpenAi => (format!("{}/chat/completions", self.base_url), openai::body(self, request)),
+            Dialect::Responses => (format!("{}/responses", self.base_url), responses::body(self, request)),
+            Dialect::Anthropic => (format!("{}/v1/messages", self.root()), anthropic::body(self, request)),
+            Dialect::Ollama => (format!("{}/api/chat", self.root()), ollama::body(self, request)),
+        };
+        self.params.fields.iter().for_each(|(name, value)| body[name] = value.clone());
+        body.as_object_mut().expect("a request is one").retain(|name, _| !self.params.refused.contains(&name.as_str()));
+        let sent = self.http.post(url).headers(self.headers.clone()).json(&body).send();
+        let response = timeout(self.stall_timeout, sent).await.map_err(|_| self.stalled())?;
+        let response = response.map_err(|cause| self.unreachable(cause))?;
+        if !response.status().is_success() {
+            let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
+            let body = timeout(self.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
+            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.scrub_body(&body)) });
+        }
+        let mut reply = self.read_reply(response, on_text).await?;
+        reply.text = self.scrub(&reply.text);
+        Ok(reply)
+    }
+
     /// The address without its version, which people write either way.
     pub(super) fn root(&self) -> &str {
         self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)
-    }
-
-    /// Copies those of the config's `params` that this dialect has.
-    pub(super) fn copy_params(&self, names: &[&str], target: &mut Value) {
-        for (name, value) in self.params.iter().filter(|(name, _)| names.contains(&name.as_str())) {
-            target[name] = value.clone();
-        }
     }
 
     async fn read_reply(&self, response: Response, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
@@ -80,8 +81,9 @@ impl Endpoint {
                     "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
                 )
             })?;
-            if !json["error"].is_null() {
-                return Err(LlmError::from_server(None, &self.scrub(&json.to_string())));
+            let is_error = |it: &&Value| !it["error"].is_null() || it["type"] == "error";
+            if let Some(error) = [&json, &json["response"]].into_iter().find(is_error) {
+                return Err(LlmError::from_server(None, &self.scrub(&without_output(error).to_string())));
             }
             // A keep-alive shows that the connection lives, not that the model does.
             if json["type"] != "ping" {
@@ -90,6 +92,7 @@ impl Endpoint {
             let shown = reply.text.len();
             match self.dialect {
                 Dialect::OpenAi => openai::absorb(&json, &mut reply),
+                Dialect::Responses => responses::absorb(&json, &mut reply),
                 Dialect::Anthropic => anthropic::absorb(&json, &mut reply),
                 Dialect::Ollama => ollama::absorb(&json, &mut reply),
             }?;
@@ -131,6 +134,11 @@ impl Endpoint {
         let cause = anyhow::Error::from(cause.without_url());
         LlmError::transient(format!("cannot reach {server} ({}). Check that it is running", cause.root_cause()))
     }
+}
+
+/// A failed response repeats its request and its text, whose words must not decide the error's class.
+fn without_output(error: &Value) -> Value {
+    if error["output"].is_array() { serde_json::json!({ "error": error["error"] }) } else { error.clone() }
 }
 
 /// The JSON texts of a reply. A server that ignores `stream` sends one.

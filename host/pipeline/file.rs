@@ -87,6 +87,8 @@ impl Conversation for InFile<'_> {
         if appends && summary.is_some() {
             request.in_time(self.transcript.wait_for_openclaw(request.setup.config.lock_patience)).await?;
         }
+        let left = request.deadline().saturating_duration_since(tokio::time::Instant::now());
+        let patience = request.setup.config.lock_patience.min(left);
         let write = move |transcript: &mut Transcript| {
             let entry = match &summary {
                 None => None,
@@ -96,7 +98,7 @@ impl Conversation for InFile<'_> {
             if let Some(output) = &output {
                 transcript.write_copy(output, entry.as_ref())?;
             }
-            let rotated = (entry.is_some() && appends && rotates).then(|| transcript.rotate());
+            let rotated = (entry.is_some() && appends && rotates).then(|| transcript.rotate(patience));
             report.transcript = output.or_else(|| Some(transcript.path().into()));
             Result::<_>::Ok((report, rotated))
         };

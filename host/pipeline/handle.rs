@@ -144,7 +144,7 @@ impl Shared {
         *self.config_files.unpoisoned() = files;
         let current = self.setup.unpoisoned().clone();
         match loaded {
-            Ok(config) if config.json == current.config.json => {}
+            Ok(config) if config.json == current.config.json && config.environment == current.config.environment => {}
             Ok(config) => {
                 *self.setup.unpoisoned() = Setup::new(config);
                 self.emit(Event::ConfigReloaded);

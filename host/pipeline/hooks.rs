@@ -64,5 +64,5 @@ async fn call(request: &Request, id: &str, hook: Hook<'_>) -> Result<(), Failure
     };
     let config = plugins.get(id);
     let limits = Limits { time: config.limits.time.min(HOOK_TIME), ..config.limits };
-    plugin.notify(hook, config.settings.clone().map_err(Failure::load)?, limits).await.outcome
+    plugin.notify(hook, config.settings.clone(), limits).await.outcome
 }

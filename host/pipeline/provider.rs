@@ -64,7 +64,6 @@ async fn fold(request: &Request, id: &str, task: SummaryRequest<'_>, chain: &Cha
     let config = request.setup.config.plugins.get(id);
     request.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
     let plugin = request.recap.registry().get(id, &request.setup.config.plugins).await?;
-    let settings = config.settings.clone().map_err(Failure::load)?;
     let llm = LlmGrant::new(id, config, chain);
 
     let part_bytes = MAX_PART_BYTES.min(config.limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
@@ -81,13 +80,14 @@ async fn fold(request: &Request, id: &str, task: SummaryRequest<'_>, chain: &Cha
             part: (done + 1, parts.len()),
             ..task
         };
-        let text =
-            plugin.summarize(task, settings.clone(), config.limits, &llm).await.outcome.inspect_err(|failure| {
+        let text = plugin.summarize(task, config.settings.clone(), config.limits, &llm).await.outcome.inspect_err(
+            |failure| {
                 failure
                     .backtrace
                     .iter()
                     .for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
-            })?;
+            },
+        )?;
         if is_error_text(&text) {
             return Err(Failure::new(
                 FallbackKind::Error,

@@ -2,7 +2,7 @@
 
 use super::provider::{self, MIN_TOKENS_TO_SHRINK};
 use super::{Event, Request, hooks};
-use crate::base::text::{printable, thousands};
+use crate::base::text::{one_line, printable, thousands};
 use crate::base::{Error, ErrorKind, Fallback, Result, blocking};
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::{Layout, Safeguard};
@@ -62,7 +62,8 @@ pub async fn write(request: &Request, span: Span, max_chars: usize, context_toke
             has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
         },
     };
-    let chain = Chain::new(&request.setup.models, request.setup.config.summary_models());
+    let config = &request.setup.config;
+    let chain = Chain::new(&request.setup.models, config.summary_models()).within(config.max_model_tokens);
     let announcing = hooks::before(request, messages, context_tokens);
     let ((), written) = tokio::join!(announcing, write_body(request, task, replaced_tokens, &chain));
     let (mut body, fallback) = written?;
@@ -108,9 +109,10 @@ async fn write_body(
     let asking = async { Ok(provider::ask(request, id, task, replaced_tokens, chain).await) };
     let failure = match request.in_time(asking).await? {
         Ok(body) => return Ok((body, None)),
+        Err(failure) if failure.is_busy => return Err(Error::new(ErrorKind::Busy, failure)),
         Err(failure) => failure,
     };
-    let fallback = Fallback { provider: printable(id), kind: failure.kind, message: failure.message };
+    let fallback = Fallback { provider: printable(&one_line(id, 200)), kind: failure.kind, message: failure.message };
     request.recap.emit(Event::ProviderFailed(fallback.clone()));
     if !request.may_fall_back {
         return Err(Error::new(ErrorKind::Plugin, &fallback).with_fallback(fallback));

@@ -17,6 +17,7 @@ use super::engine::Sandbox;
 use super::guest::{Guest, LlmCall, MemoryBudget, OutOfMemory, Question};
 use super::log::GuestLog;
 use crate::base::FallbackKind;
+use crate::base::memory::Pool;
 use crate::compaction::SummaryRequest;
 use crate::config::Limits;
 
@@ -75,7 +76,8 @@ where
     let started = Instant::now();
     let (log, used) = (GuestLog::default(), Arc::new(AtomicUsize::new(0)));
     let (ask, mut questions) = mpsc::channel(1);
-    let memory = MemoryBudget { limit: limits.memory_bytes, used: used.clone() };
+    let memory =
+        MemoryBudget { limit: limits.memory_bytes, used: used.clone(), shared: sandbox.pool.get().map(Pool::hold) };
     let (body, ticking) = (body(Guest::store(&sandbox.engine, memory, log.clone(), ask)), sandbox.tick());
     let mut guest = start(sandbox, async move {
         // Held by the task, because only a tick lets an abort reach a spinning guest.
@@ -158,12 +160,18 @@ async fn answer(question: LlmCall, llm: &dyn Completions) -> Option<LlmRefusal> 
 }
 
 fn explain(error: &wasmtime::Error, id: &str, limits: Limits, log: &GuestLog) -> Failure {
-    if error.is::<OutOfMemory>() {
+    if let Some(lack) = error.downcast_ref::<OutOfMemory>() {
         let limit = indicatif::HumanBytes(limits.memory_bytes as u64);
-        return Failure::new(
-            FallbackKind::Memory,
-            format!("it ran past its memory limit of {limit} (recap.plugins.{id}.limits.memory)"),
-        );
+        let message = match lack {
+            OutOfMemory::OwnLimit => {
+                format!("it ran past its memory limit of {limit} (recap.plugins.{id}.limits.memory)")
+            }
+            OutOfMemory::OwnShare => {
+                "it took over a quarter of the server's memory, and no more is free (--max-memory)".into()
+            }
+            OutOfMemory::Busy => "other requests have the server's memory (--max-memory). Try again".into(),
+        };
+        return Failure { is_busy: matches!(lack, OutOfMemory::Busy), ..Failure::new(FallbackKind::Memory, message) };
     }
     let cause = error.root_cause().to_string();
     // wasmtime keeps this error's type private. The test of a 100 MB summary pins its wording.

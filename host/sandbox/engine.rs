@@ -1,17 +1,18 @@
-//! The process's one compiler, and the threads that guests run on.
+//! The process's one engine, and the threads that guests run on.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use wasmtime::component::{HasSelf, Linker};
-use wasmtime::{Cache, CacheConfig, Config, Engine};
+use wasmtime::{Config, Engine};
 
 use super::Failure;
 use super::bindings::Everything;
 use super::guest::Guest;
+use crate::base::memory::Pool;
 
 /// How long a guest runs before it must let others have its thread.
 const TIME_SLICE: Duration = Duration::from_millis(5);
@@ -21,6 +22,7 @@ pub struct Sandbox {
     pub linker: Linker<Guest>,
     /// Guests have threads of their own, so that no number of spinning ones delays the caller's tasks.
     pub runtime: Runtime,
+    pub pool: OnceLock<Arc<Pool>>,
     ticker: Thread,
     running: Arc<AtomicUsize>,
 }
@@ -35,10 +37,7 @@ impl Sandbox {
     }
 
     fn start() -> wasmtime::Result<Self> {
-        let mut config = Config::new();
-        config.epoch_interruption(true).cache(compile_cache());
-        let engine = Engine::new(&config)?;
-
+        let engine = new_engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
@@ -56,7 +55,7 @@ impl Sandbox {
         };
         let ticker = thread::Builder::new().name("recap-epoch".into()).spawn(tick)?.thread().clone();
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("recap-guest").enable_all().build()?;
-        Ok(Self { engine, linker, runtime, ticker, running })
+        Ok(Self { engine, linker, runtime, pool: OnceLock::new(), ticker, running })
     }
 
     pub fn tick(&'static self) -> Ticking {
@@ -72,9 +71,12 @@ impl Drop for Ticking {
     }
 }
 
-/// Without a writable cache folder, plugins still run and only start slower.
-fn compile_cache() -> Option<Cache> {
-    let mut config = CacheConfig::new();
-    config.with_directory(dirs::cache_dir()?.join("recap/compiled"));
-    Cache::new(config).inspect_err(|cause| tracing::info!("compiled plugins will not be cached: {cause:#}")).ok()
+/// Makes all guests of this process draw on `pool`.
+pub fn share_memory(pool: Arc<Pool>) -> Result<(), Failure> {
+    Sandbox::get().map(|sandbox| _ = sandbox.pool.set(pool))
+}
+
+/// Machine code runs only on an engine with the settings that it was compiled for.
+pub fn new_engine() -> wasmtime::Result<Engine> {
+    Engine::new(Config::new().epoch_interruption(true))
 }

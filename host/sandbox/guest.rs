@@ -12,6 +12,7 @@ use super::bindings::{host, llm, types};
 use super::context::Inquiry;
 use super::log::GuestLog;
 use super::{LlmRefusal, Prompt};
+use crate::base::memory::Hold;
 
 /// What one call may copy out of the guest: a prompt for a window of a million tokens.
 const MAX_COPIED_BYTES: usize = 8 << 20;
@@ -22,6 +23,8 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 const MAX_INSTANCES: usize = 256;
 /// Each memory reserves 4 GiB of address space, however small it is.
 const MAX_MEMORIES: usize = 8;
+/// The part of its stack and of wasmtime's tables that a usual guest touches.
+const INSTANCE_BYTES: usize = 256 << 10;
 
 /// What a guest asks of the caller's side, where the key and the conversation are.
 pub enum Question {
@@ -36,7 +39,13 @@ pub enum LlmCall {
 
 #[derive(Debug, thiserror::Error)]
 #[error("out of memory")]
-pub struct OutOfMemory;
+pub enum OutOfMemory {
+    OwnLimit,
+    /// The server has no more, and this guest has taken more than its share.
+    OwnShare,
+    /// The server has no more, because of others.
+    Busy,
+}
 
 pub struct Guest {
     wasi: WasiCtx,
@@ -51,6 +60,8 @@ pub struct MemoryBudget {
     pub limit: usize,
     /// Memories never shrink, so this is also the peak.
     pub used: Arc<AtomicUsize>,
+    /// Its part of the server's budget.
+    pub shared: Option<Hold>,
 }
 
 impl Guest {
@@ -129,7 +140,12 @@ impl MemoryBudget {
         let growth = desired.saturating_sub(current).saturating_mul(unit);
         let total = self.used.load(Ordering::Relaxed).saturating_add(growth);
         if total > self.limit {
-            return Err(OutOfMemory.into());
+            return Err(OutOfMemory::OwnLimit.into());
+        }
+        if let Some(shared) = &mut self.shared
+            && !shared.try_resize(total + INSTANCE_BYTES, shared.capacity())
+        {
+            return Err(if total > shared.capacity() / 4 { OutOfMemory::OwnShare } else { OutOfMemory::Busy }.into());
         }
         self.used.store(total, Ordering::Relaxed);
         Ok(true)

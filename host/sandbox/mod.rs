@@ -4,7 +4,9 @@
 //! limits and nothing else.
 
 mod bindings;
+mod cache;
 mod call;
+mod compiler;
 mod context;
 mod engine;
 mod guest;
@@ -14,6 +16,8 @@ mod plugin;
 use std::fmt;
 
 pub(crate) use call::{Completions, LlmRefusal, Prompt, Run};
+pub(crate) use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};
+pub(crate) use engine::share_memory;
 pub(crate) use plugin::{Hook, MAX_COMPONENT_BYTES, Plugin};
 
 use crate::base::FallbackKind;
@@ -27,6 +31,10 @@ pub(crate) struct Failure {
     pub backtrace: Vec<String>,
     /// The provider said that the conversation is not of a kind that it handles.
     pub declined: bool,
+    /// It is no fault of the plugin's: the server is short of memory.
+    pub is_busy: bool,
+    /// The same file may load next time.
+    pub is_passing: bool,
 }
 
 impl Failure {
@@ -34,7 +42,14 @@ impl Failure {
     pub fn new(kind: FallbackKind, message: impl fmt::Display) -> Self {
         let mut message = crate::base::text::printable(&crate::base::text::trim_middle(&message.to_string(), 3000));
         crate::conversation::secrets::mask(&mut message);
-        Self { kind, message, backtrace: Vec::new(), declined: false }
+        Self {
+            kind,
+            message,
+            backtrace: Vec::new(),
+            declined: false,
+            is_busy: false,
+            is_passing: kind != FallbackKind::Load,
+        }
     }
 
     pub fn load(message: impl fmt::Display) -> Self {

@@ -1,18 +1,19 @@
 //! A compiled component, checked against the contract.
 
+use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, InstancePre};
 
-use super::Failure;
 use super::bindings::{hooks, provider};
 use super::call::{Completions, LlmRefusal, Run, run};
 use super::engine::Sandbox;
 use super::guest::Guest;
-use crate::base::FallbackKind;
+use super::{Failure, compiler};
+use crate::base::{FallbackKind, blocking};
 use crate::compaction::{SummaryRequest, Trigger};
 use crate::config::Limits;
 
-/// Compiling is unbounded work. A Python component with dependencies takes 20 to 40 MB.
+/// A Python component with dependencies takes 20 to 40 MB.
 pub const MAX_COMPONENT_BYTES: usize = 128 << 20;
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 const PACKAGE: &str = "recap:compaction/";
@@ -55,8 +56,14 @@ impl Plugin {
 
     /// Compiles `bytes` and, for a provider, proves that an instance starts.
     pub async fn load(id: &str, bytes: impl AsRef<[u8]> + Send + 'static, limits: Limits) -> Result<Self, Failure> {
+        let wasm = Bytes::from_owner(bytes);
+        check_preamble(&wasm)?;
+        let hashed = wasm.clone();
+        let (sandbox, sha256) = blocking(move || (Sandbox::get(), Self::digest(&hashed))).await;
+        let sandbox = sandbox?;
+        let component = compiler::component(&sandbox.engine, id, wasm, &sha256, limits).await?;
         let id = id.to_owned();
-        let mut plugin = crate::base::blocking(move || Self::compile(id, bytes.as_ref())).await?;
+        let mut plugin = blocking(move || Self::link(sandbox, id, sha256, &component)).await?;
         if let Some(indices) = plugin.provider.clone() {
             let linked = plugin.linked.clone();
             let no_model = not_summarizing();
@@ -71,18 +78,13 @@ impl Plugin {
         Ok(plugin)
     }
 
-    fn compile(id: String, bytes: &[u8]) -> Result<Self, Failure> {
-        check_preamble(bytes)?;
-        let sandbox = Sandbox::get()?;
-        let component = Component::from_binary(&sandbox.engine, bytes).map_err(|cause| {
-            Failure::load(format!("it is damaged or only partly written ({}). Build it again", cause.root_cause()))
-        })?;
+    fn link(sandbox: &'static Sandbox, id: String, sha256: String, component: &Component) -> Result<Self, Failure> {
         let shape = component.component_type();
         let imports: Vec<String> = shape.imports(&sandbox.engine).map(|(name, _)| name.into()).collect();
         let exports: Vec<String> = shape.exports(&sandbox.engine).map(|(name, _)| name.into()).collect();
         check_contract(&imports, &exports)?;
 
-        let linked = sandbox.linker.instantiate_pre(&component).map_err(|cause| {
+        let linked = sandbox.linker.instantiate_pre(component).map_err(|cause| {
             Failure::load(format!(
                 "it imports something that recap does not provide: {cause:#}. Remove the import; \
                  with jco, pass `--disable http fetch-event`"
@@ -93,7 +95,7 @@ impl Plugin {
         let provider = exported("compaction-provider").then(|| provider::GuestIndices::new(&linked));
         let hooks = exported("hooks").then(|| hooks::GuestIndices::new(&linked));
         let (provider, hooks) = (provider.transpose().map_err(mismatch)?, hooks.transpose().map_err(mismatch)?);
-        Ok(Self { id, sha256: Self::digest(bytes), imports, info: None, sandbox, linked, provider, hooks })
+        Ok(Self { id, sha256, imports, info: None, sandbox, linked, provider, hooks })
     }
 
     pub fn is_provider(&self) -> bool {

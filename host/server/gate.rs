@@ -1,24 +1,24 @@
 //! What a request must pass before any work is done for it: the token, and the limits.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Refusal, Server};
+use super::{Refusal, Server, body};
+use crate::base::memory::Hold;
 
-/// A caller that sends slowly holds a slot.
-const BODY_TIME: Duration = Duration::from_secs(30);
+/// A larger body keeps a worker for longer than a small request should wait.
+const BULK_BYTES: usize = 2 << 20;
 
 pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let started = Instant::now();
@@ -44,40 +44,46 @@ impl Server {
         })
     }
 
-    /// Takes a slot, reads the body and has a worker answer it. A caller that hangs up drops this, which cancels the work.
-    pub(super) async fn work<F>(&self, request: Request, answer: impl FnOnce(Bytes) -> F) -> Result<Response, Refusal>
+    /// Takes a slot and memory, reads the body and has a worker answer it.
+    /// A caller that hangs up drops this, which cancels the work.
+    pub(super) async fn work<F>(
+        self: &Arc<Self>,
+        request: Request,
+        answer: impl FnOnce(Bytes) -> F + Send + 'static,
+    ) -> Result<Response, Refusal>
     where
         F: Future<Output = Result<Response, Refusal>> + Send + 'static,
     {
-        let _slot = self.slots.try_acquire().map_err(|_| {
-            let busy = format!("{} requests are under way (--max-concurrent). Try again", self.settings.max_concurrent);
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "busy", busy)
-        })?;
-        let slow = |_| {
-            Refusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", format!("the body took over {BODY_TIME:?} to arrive"))
+        let (mut body, mut hold) = (request.into_body(), self.budget.pool.hold());
+        let busy =
+            |_| Refusal::busy(format!("{} requests are under way (--max-concurrent)", self.settings.max_concurrent));
+        let admitted =
+            async { Ok((self.slots.try_acquire().map_err(busy)?, self.read_body(&mut body, &mut hold).await?)) };
+        let (_slot, bytes) = admitted.await.inspect_err(|_: &Refusal| body::discard(body))?;
+        let workers = if bytes.len() > BULK_BYTES { &self.bulk_workers } else { &self.workers };
+        let server = self.clone();
+        let work = async move {
+            server.budget.admit_parsed(&mut hold, &bytes).await?;
+            let (head, answer) = answer(bytes).await?.into_parts();
+            let answer = answer.collect().await.map(|whole| whole.to_bytes()).unwrap_or_default();
+            hold.try_resize(answer.len(), usize::MAX);
+            Ok(Response::from_parts(head, Bytes::from_owner(Held { answer, _hold: hold }).into()))
         };
-        let body = tokio::time::timeout(BODY_TIME, self.read_body(request)).await.map_err(slow)??;
-        AbortOnDropHandle::new(self.workers.spawn(answer(body))).await.unwrap_or_else(|panic| {
+        AbortOnDropHandle::new(workers.spawn(work)).await.unwrap_or_else(|panic| {
             tracing::error!("a request failed: {panic}");
             Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "recap failed. Its log says why"))
         })
     }
+}
 
-    async fn read_body(&self, request: Request) -> Result<Bytes, Refusal> {
-        let limit = self.settings.max_body_bytes;
-        let too_large = || {
-            let message = format!("the body is over the limit of {} (--max-body)", indicatif::HumanBytes(limit as u64));
-            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message)
-        };
-        let body = request.into_body();
-        // A length that is announced is refused before any of it is read.
-        if body.size_hint().lower() > limit as u64 {
-            return Err(too_large());
-        }
-        match Limited::new(body, limit).collect().await {
-            Ok(body) => Ok(body.to_bytes()),
-            Err(cause) if cause.is::<LengthLimitError>() => Err(too_large()),
-            Err(cause) => Err(crate::base::Error::input(format!("the body broke off: {cause}")).into()),
-        }
+/// An answer counts until its caller has read it.
+struct Held {
+    answer: Bytes,
+    _hold: Hold,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.answer
     }
 }

@@ -1,5 +1,8 @@
 //! The HTTP server. It keeps nothing between requests and takes no file paths.
 
+mod body;
+pub mod budget;
+mod connections;
 mod gate;
 mod metrics;
 mod openapi;
@@ -8,16 +11,18 @@ mod routes;
 pub mod token;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use secrecy::SecretString;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::pipeline::Recap;
+use budget::Budget;
 use metrics::Metrics;
 use refusal::Refusal;
 
@@ -28,6 +33,9 @@ pub struct Settings {
     pub token: SecretString,
     pub max_body_bytes: usize,
     pub max_concurrent: usize,
+    pub max_connections: usize,
+    pub max_memory_bytes: usize,
+    pub grace: Duration,
 }
 
 struct Server {
@@ -37,17 +45,27 @@ struct Server {
     metrics: Metrics,
     /// Compactions run here, and not on the thread that answers `/healthz`.
     workers: Handle,
+    /// Those of large bodies run here, at a lower priority.
+    bulk_workers: Handle,
+    budget: Budget,
 }
 
-/// Serves until `shutdown`, and then until the requests in flight are answered.
+/// Serves until `stop`, and then until the requests in flight are answered or their grace is over.
 pub async fn serve(
     recap: Recap,
     listener: std::net::TcpListener,
     settings: Settings,
-    shutdown: impl Future<Output = ()> + Send + 'static,
+    stop: CancellationToken,
 ) -> std::io::Result<()> {
     let (slots, metrics) = (Semaphore::new(settings.max_concurrent), Metrics::watching(&recap));
-    let server = Arc::new(Server { recap, settings, slots, metrics, workers: Handle::current() });
+    let Settings { max_connections, grace, .. } = settings;
+    let budget = Budget::new(settings.max_memory_bytes);
+    crate::sandbox::share_memory(budget.pool.clone()).map_err(std::io::Error::other)?;
+    let mut bulk = tokio::runtime::Builder::new_multi_thread();
+    let bulk =
+        bulk.thread_name("recap-bulk").on_thread_start(crate::base::lower_thread_priority).enable_all().build()?;
+    let (workers, bulk_workers) = (Handle::current(), bulk.handle().clone());
+    let server = Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget });
     let router = Router::new()
         .route("/v1/summarize", post(routes::summarize))
         .route("/v1/compact", post(routes::compact))
@@ -67,12 +85,15 @@ pub async fn serve(
         })
         .layer(axum::middleware::from_fn_with_state(server.clone(), gate::admit))
         .with_state(server);
-    listener.set_nonblocking(true)?;
     crate::base::blocking(move || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|socket| _ = socket.set_nodelay(true));
-            axum::serve(listener, router).with_graceful_shutdown(shutdown).await
-        })
+        listener.set_nonblocking(true)?;
+        let served = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            connections::accept(listener, router, max_connections, stop, grace).await;
+            Ok(())
+        });
+        bulk.shutdown_background();
+        served
     })
     .await
 }

@@ -27,6 +27,10 @@ impl Refusal {
     pub fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
         Self { status, kind, message: message.into(), fallback: None }
     }
+
+    pub fn busy(cause: String) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "busy", format!("{cause}. Try again"))
+    }
 }
 
 impl From<Error> for Refusal {
@@ -36,6 +40,7 @@ impl From<Error> for Refusal {
             ErrorKind::Input => (StatusCode::BAD_REQUEST, "bad-request"),
             ErrorKind::Plugin => (StatusCode::UNPROCESSABLE_ENTITY, "provider-failed"),
             ErrorKind::Model => (StatusCode::BAD_GATEWAY, "model-failed"),
+            ErrorKind::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
             ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };

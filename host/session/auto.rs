@@ -125,11 +125,7 @@ impl Session {
             keeps_unanswered: !self.tools.is_empty(),
             ..Request::new(&self.recap)
         };
-        let report = pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await?;
-        if report.compacted {
-            self.pruned_messages = 0;
-        }
-        Ok(report)
+        pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await
     }
 
     /// Whether there are messages before the tail, and whether there is a summary.

@@ -34,8 +34,6 @@ pub struct Session {
     system_prompt: String,
     tools: Vec<Tool>,
     backoff: Backoff,
-    /// How many messages the last pruning looked at. It stays put while the prompt cache is warm.
-    pruned_messages: usize,
 }
 
 /// What the model answered.
@@ -78,7 +76,6 @@ impl Recap {
             system_prompt: String::new(),
             tools: Vec::new(),
             backoff: Backoff::default(),
-            pruned_messages: 0,
         })
     }
 }
@@ -263,6 +260,7 @@ impl Session {
             output_tokens: answer.input_tokens.and(answer.output_tokens).unwrap_or(0),
             cached_tokens: answer.cached_tokens,
             is_cut_short: cut_short,
+            pruned_messages: prepared.pruned_messages,
         };
         let message = messages::assistant(&answer.text, &answer.tool_calls, answered);
         Ok((Reply { text: answer.text, tool_calls: answer.tool_calls, cut_short }, message))

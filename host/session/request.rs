@@ -10,7 +10,7 @@ use crate::compaction::pruning::prune;
 use crate::config::LiveConfig;
 use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{Message, Role, ToolResult};
-use crate::formats::pi::messages::{is_cache_warm, reported_tokens};
+use crate::formats::pi::messages::{is_cache_warm, pruned_before, reported_tokens};
 use crate::formats::summary::summary_message;
 use crate::llm::Tool;
 use crate::summarizer::prompts::paragraphs;
@@ -20,6 +20,8 @@ pub struct Prepared {
     pub system: String,
     pub messages: Vec<Message>,
     pub tokens: usize,
+    /// How many of the messages pruning looked at.
+    pub pruned_messages: Option<usize>,
 }
 
 impl Session {
@@ -38,21 +40,20 @@ impl Session {
         let other_tokens = self.fixed_tokens() + estimate_tokens(&added);
         let mut messages = sendable(messages.into_iter(), budget.window);
 
-        if config.live.pruning.enabled {
+        let pruned_messages = config.live.pruning.enabled.then(|| {
             // Pruning changes the start of a prompt, which throws a warm cache away.
-            if !is_cache_warm(&last_reply, config.live.pruning.ttl) {
-                self.pruned_messages = messages.len();
-            }
-            let end = self.pruned_messages.min(messages.len());
+            let is_warm = is_cache_warm(&last_reply, config.live.pruning.ttl);
+            let end = if is_warm { pruned_before(&last_reply).min(messages.len()) } else { messages.len() };
             prune(&mut messages[..end], other_tokens, budget.window, &config.live.pruning);
-        }
+            end
+        });
 
         let estimate = other_tokens + messages.iter().map(Message::tokens).sum::<usize>();
         let since_reply = messages.iter().rev().take_while(|message| message.role != Role::Assistant);
         let reported = reported_tokens(&last_reply) + since_reply.map(Message::tokens).sum::<usize>();
         // Some servers leave the cached part of a prompt out of their count.
         let tokens = if reported_tokens(&last_reply) > 0 && reported >= estimate / 2 { reported } else { estimate };
-        Ok(Prepared { system: paragraphs(&[&self.system_prompt, &added]), messages, tokens })
+        Ok(Prepared { system: paragraphs(&[&self.system_prompt, &added]), messages, tokens, pruned_messages })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The files that one conversation has lived in, and its states before each compaction.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use super::Transcript;
 use super::successor::session_id;
 use crate::base::durable::{self, folder};
 use crate::base::{Error, Result};
+use crate::conversation::Key;
 use crate::formats::pi::Entry;
 
 const MAX_HEADER_BYTES: u64 = 16 << 10;
@@ -29,16 +31,38 @@ pub struct Checkpoint {
     pub transcript: String,
     #[serde(skip)]
     place: (PathBuf, u64),
+    #[serde(skip)]
+    milliseconds: Option<i64>,
+    #[serde(skip)]
+    summary: Key,
+}
+
+impl Checkpoint {
+    /// The same in a successor's copy of the compaction. Its id is not, if the file is of version 1.
+    fn key(&self) -> (Option<i64>, Key) {
+        (self.milliseconds, self.summary)
+    }
+}
+
+/// By the name of the file that they call their parent.
+type Children = HashMap<OsString, BTreeSet<(bool, PathBuf)>>;
+
+fn children(folder: &Path) -> Children {
+    let mut children = Children::new();
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "jsonl") && file.is_file()) {
+        let Some(header) = header(&file) else { continue };
+        let Some(parent) = header.parent_session().and_then(|parent| Path::new(parent).file_name()) else { continue };
+        // Copies and restored states name the same parent. Rotation's own file has its id and the earliest time in its name.
+        children.entry(parent.into()).or_default().insert((!file.to_string_lossy().contains(header.id()), file));
+    }
+    children
 }
 
 impl Transcript {
     /// Says which file took this one's place, if one did.
     pub(crate) fn archive_notice(&self) -> Option<String> {
-        let mut seen = HashSet::new();
-        let successors = std::iter::successors(self.successor(), |later| {
-            seen.insert(later.path.clone()).then(|| later.successor())?
-        });
-        let newest = successors.last()?;
+        let newest = self.newest_successor()?;
         Some(format!("{} is an archive. The conversation goes on in {}", self.path.display(), newest.path.display()))
     }
 
@@ -46,19 +70,17 @@ impl Transcript {
         self.archive_notice().map_or(Ok(()), |notice| Err(Error::input(notice)))
     }
 
-    fn successor(&self) -> Option<Self> {
-        let leaf = self.leaf().filter(|&leaf| self.is_compaction(leaf) && self.is_file())?;
+    pub(super) fn newest_successor(&self) -> Option<Self> {
+        self.leaf().filter(|&leaf| self.is_compaction(leaf) && self.is_file())?;
+        let mut children = children(folder(&fs::canonicalize(&self.path).ok()?));
+        std::iter::successors(self.successor(&mut children), |later| later.successor(&mut children)).last()
+    }
+
+    /// Takes its own out of `children`, so that a cycle ends.
+    fn successor(&self, children: &mut Children) -> Option<Self> {
+        let leaf = self.leaf().filter(|&leaf| self.is_compaction(leaf))?;
         let (path, time) = (fs::canonicalize(&self.path).ok()?, self.entry(leaf).ok()?.time().clone());
-        let siblings = fs::read_dir(folder(&path)).ok()?.flatten().map(|entry| entry.path());
-        let siblings =
-            siblings.filter(|it| *it != path && it.extension().is_some_and(|ending| ending == "jsonl") && it.is_file());
-        let child = |sibling: PathBuf| {
-            let header = header(&sibling)?;
-            let is_child = Path::new(header.parent_session()?).file_name() == path.file_name();
-            is_child.then(|| (!sibling.to_string_lossy().contains(header.id()), sibling))
-        };
-        // Copies and restored states name the same parent. Rotation's own file has its id and the earliest time in its name.
-        let children: BTreeSet<_> = siblings.filter_map(child).collect();
+        let children = children.remove(path.file_name()?)?;
         // A fork names its parent too, but has lost nothing before the compaction.
         let has_it_sooner = |child: &Self| {
             let mut sooner = (1..leaf.min(child.index.entries.len())).filter(|&position| child.is_compaction(position));
@@ -94,33 +116,49 @@ impl Transcript {
     }
 
     pub(crate) fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        let mut checkpoints = Vec::new();
-        let mut until = i64::MAX;
+        // Newest first. Clocks go back, so only the files' structure gives the order.
+        let mut checkpoints: Vec<Checkpoint> = Vec::new();
+        // Where those of the file that was read last start, and whether its oldest was inherited.
+        let (mut later_files, mut inherited) = (None, 0);
         self.with_predecessors(|file| {
-            // What preceded an inherited compaction is in the predecessor.
-            let created = file.entry(0)?.milliseconds();
-            let since = file.predecessor()?.and(created).unwrap_or(i64::MIN);
-            for position in (1..file.index.entries.len()).rev().filter(|&position| file.is_compaction(position)) {
-                let entry = file.entry(position)?;
-                if entry.milliseconds().is_none_or(|time| since < time && time <= until) {
-                    checkpoints.push(Checkpoint {
-                        number: 0,
-                        entry_id: file.id(position)?,
-                        time: entry.time().clone(),
-                        tokens_before: entry.tokens_before().clone(),
-                        summarizer: entry.recorded("summarizer").clone(),
-                        trigger: entry.recorded("trigger").clone(),
-                        transcript: file.path.display().to_string(),
-                        place: (file.path.clone(), file.index.entries[position].offset),
-                    });
-                }
+            let positions = (1..file.index.entries.len()).rev().filter(|&position| file.is_compaction(position));
+            let mut own = positions.map(|position| file.checkpoint(position)).collect::<Result<Vec<_>>>()?;
+            if let Some(start) = later_files {
+                // The later file branched off at the newest compaction that it has a copy of.
+                let later: HashSet<_> = checkpoints[start..].iter().map(Checkpoint::key).collect();
+                own.drain(..own.iter().take_while(|it| !later.contains(&it.key())).count());
+                // What preceded that is here, and not in the copy.
+                let here: HashSet<_> = own.iter().map(Checkpoint::key).collect();
+                let not_here = checkpoints.split_off(start).into_iter().filter(|it| !here.contains(&it.key()));
+                checkpoints.extend(not_here);
             }
-            until = since;
+            let created = file.predecessor()?.and(file.entry(0)?.milliseconds());
+            inherited = own.last().map_or(0, |oldest| usize::from(created.is_some() && oldest.milliseconds <= created));
+            later_files = Some(checkpoints.len());
+            checkpoints.extend(own);
             Ok(())
         })?;
+        // The oldest file's predecessor is gone, and with it the state before the compaction that it passed on.
+        checkpoints.truncate(checkpoints.len() - inherited);
         checkpoints.reverse();
         checkpoints.iter_mut().zip(1..).for_each(|(checkpoint, number)| checkpoint.number = number);
         Ok(checkpoints)
+    }
+
+    fn checkpoint(&self, position: usize) -> Result<Checkpoint> {
+        let entry = self.entry(position)?;
+        Ok(Checkpoint {
+            number: 0,
+            entry_id: self.id(position)?,
+            time: entry.time().clone(),
+            tokens_before: entry.tokens_before().clone(),
+            summarizer: entry.recorded("summarizer").clone(),
+            trigger: entry.recorded("trigger").clone(),
+            transcript: self.path.display().to_string(),
+            place: (self.path.clone(), self.index.entries[position].offset),
+            milliseconds: entry.milliseconds(),
+            summary: Key::of(entry.summary().unwrap_or_default()),
+        })
     }
 
     /// Writes the conversation as it was at `checkpoint` to a new file, as a session of its own.

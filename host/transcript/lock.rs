@@ -31,14 +31,28 @@ struct OpenClawLock {
 /// Takes recap's lock on `file`. It lasts until the file is closed.
 pub async fn exclude_recap(file: &File, path: &Path, patience: Duration) -> Result<()> {
     // Trying never waits, so it needs no thread of its own.
-    wait(path, patience, || {
-        std::future::ready(match file.try_lock() {
-            Ok(()) => Ok(None),
-            Err(TryLockError::WouldBlock) => Ok(Some("another recap process".into())),
-            Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", path),
-        })
-    })
-    .await
+    wait(path, patience, || std::future::ready(try_lock(file, path))).await
+}
+
+/// Takes recap's lock on `file` once OpenClaw has none on `path`. It blocks its thread meanwhile.
+pub fn exclude_all(file: &File, path: &Path, patience: Duration) -> Result<()> {
+    let started = Instant::now();
+    while let Some(holder) = try_lock(file, path)?.or_else(|| holder(&path.with_added_extension("lock"))) {
+        if started.elapsed() >= patience {
+            return Err(Error::new(ErrorKind::Busy, format!("{} is locked by {holder}", path.display())));
+        }
+        std::thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+/// Who has the lock instead.
+fn try_lock(file: &File, path: &Path) -> Result<Option<String>> {
+    match file.try_lock() {
+        Ok(()) => Ok(None),
+        Err(TryLockError::WouldBlock) => Ok(Some("another recap process".into())),
+        Err(TryLockError::Error(cause)) => Err(cause).cannot("lock", path),
+    }
 }
 
 pub async fn wait_for_openclaw(path: &Path, patience: Duration) -> Result<()> {

@@ -169,7 +169,7 @@ impl Transcript {
         compaction.map(|position| &self.index.entries[position]).map_or(0, |entry| entry.offset + u64::from(entry.len))
     }
 
-    fn is_file(&self) -> bool {
+    pub(crate) fn is_file(&self) -> bool {
         matches!(self.source, Source::File(_))
     }
 

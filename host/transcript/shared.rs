@@ -48,6 +48,9 @@ impl SharedTranscript {
         let path = path.to_owned();
         blocking(move || {
             let transcript = Transcript::read(&path, Source::File(file))?;
+            if let Err(error) = transcript.finish_rotation(patience) {
+                tracing::warn!("an earlier rotation could not be finished: {error}");
+            }
             transcript.refuse_archive()?;
             Ok(transcript.into())
         })

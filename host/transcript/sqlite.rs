@@ -42,8 +42,11 @@ pub fn export(path: &Path, key: Option<&str>) -> Result<Vec<u8>> {
         return Err(Error::input(format!("{} {problem}. Choose one with --session KEY:\n  {keys}", path.display())));
     };
 
-    let events = "SELECT event_json, event_zstd FROM transcript_events WHERE session_id = ?1 ORDER BY seq";
-    let mut events = snapshot.prepare(events).map_err(sql)?;
+    // Compression came with version 23 of the schema.
+    let compresses = snapshot.column_exists(None::<&str>, "transcript_events", "event_zstd").map_err(sql)?;
+    let packed = if compresses { "event_zstd" } else { "NULL" };
+    let events = format!("SELECT event_json, {packed} FROM transcript_events WHERE session_id = ?1 ORDER BY seq");
+    let mut events = snapshot.prepare(&events).map_err(sql)?;
     let mut jsonl = Vec::new();
     for event in events.query_map([session], |row| Ok((row.get(0)?, row.get(1)?))).map_err(sql)? {
         let start = jsonl.len();

@@ -3,9 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::source::Source;
-use super::{Context, Transcript, open_file, store};
+use super::store::{self, Store};
+use super::{Context, Transcript, open_file};
 use crate::base::durable::{self, folder};
 use crate::base::{IoContext, Result};
 use crate::conversation::{Key, Role};
@@ -30,12 +32,13 @@ pub fn session_id(path: &Path) -> String {
 
 impl Transcript {
     /// Moves on to a successor of this transcript, which must end in a compaction.
-    pub(crate) fn rotate(&mut self) -> Result<()> {
+    pub(crate) fn rotate(&mut self, patience: Duration) -> Result<()> {
         let context = self.context()?;
         if context.boundary != context.leaf {
             return Err(self.changed());
         }
         let old_path = fs::canonicalize(&self.path).cannot("find", &self.path)?;
+        let store = Store::lock(&old_path, patience)?;
         let old_header = self.entry(0)?;
         let path = new_path(folder(&old_path));
         let header =
@@ -47,12 +50,23 @@ impl Transcript {
         })?;
 
         let successor = self.open_successor(&path).inspect_err(|_| _ = fs::remove_file(&path))?;
-        if let Err(error) = store::repoint(&old_path, old_header.id(), &path, header.id()) {
+        if let Some(Err(error)) = store.map(|store| store.repoint(&old_path, old_header.id(), &path, header.id())) {
             // An agent that went by the index would write to the archive.
             let _ = fs::remove_file(&path);
             return Err(error);
         }
         *self = successor;
+        Ok(())
+    }
+
+    /// Completes a rotation into or out of this file that was killed before it had moved the index.
+    pub(super) fn finish_rotation(&self, patience: Duration) -> Result<()> {
+        let earlier = self.predecessor()?.filter(|path| store::names(path)).and_then(|path| Self::open(path).ok());
+        for archive in earlier.iter().chain([self]).filter(|archive| store::names(&archive.path)) {
+            let Some(newest) = archive.newest_successor() else { continue };
+            let Some(store) = Store::lock(&newest.path, patience)? else { continue };
+            store.repoint(&archive.path, archive.entry(0)?.id(), &newest.path, newest.entry(0)?.id())?;
+        }
         Ok(())
     }
 

@@ -8,8 +8,8 @@ use std::process::Command;
 use crate::support::*;
 use crate::{median, row, time};
 
-struct Measured {
-    seconds: f64,
+pub struct Measured {
+    pub seconds: f64,
     mebibytes: f64,
     /// What the process itself said that it took.
     own_seconds: f64,
@@ -39,7 +39,7 @@ fn measure(home: &Home, file: &Path, runs: usize, command: &[&str]) -> Measured 
     Measured { seconds: of(0), mebibytes: of(1), own_seconds: of(2) }
 }
 
-fn recap(home: &Home, file: &Path, runs: usize, args: &[&str]) -> Measured {
+pub fn recap(home: &Home, file: &Path, runs: usize, args: &[&str]) -> Measured {
     measure(home, file, runs, &[&[env!("CARGO_BIN_EXE_recap")], args].concat())
 }
 
@@ -51,11 +51,16 @@ fn corpus_file() -> PathBuf {
     Path::new(&from_runner("RECAP_CORPUS")).join("transcripts/before-compaction.jsonl")
 }
 
-/// The corpus file's messages over and over with fresh ids, and perhaps a compaction 200 messages from the end.
-fn repeated(home: &Home, megabytes: usize, is_compacted: bool) -> PathBuf {
+/// As JSON.
+pub fn corpus_messages() -> Vec<String> {
     let entries = fs::read_to_string(corpus_file()).unwrap();
     let messages = entries.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["message"].take());
-    let messages: Vec<_> = messages.filter(Value::is_object).map(|message| message.to_string()).collect();
+    messages.filter(Value::is_object).map(|message| message.to_string()).collect()
+}
+
+/// The corpus file's messages over and over with fresh ids, and perhaps a compaction 200 messages from the end.
+fn repeated(home: &Home, megabytes: usize, is_compacted: bool) -> PathBuf {
+    let messages = corpus_messages();
     let path = home.path("large.jsonl");
     let mut file = BufWriter::new(File::create(&path).unwrap());
     writeln!(file, "{}", header(3)).unwrap();
@@ -113,13 +118,11 @@ pub fn scaling() {
     ];
     for (name, write) in shapes {
         let [tenth, whole] = [1, 10].map(|scale| recap(&home, &write(scale), 5, &["compact"]));
-        let ratio = whole.seconds / tenth.seconds;
-        let cells = [
-            &format!("`compact`, {name}"),
-            &whole.to_string(),
-            &format!("a tenth of it: {tenth}"),
-            &format!("{ratio:.1}× the time"),
-        ];
-        row(cells.map(String::as_str));
+        growth(&format!("`compact`, {name}"), &tenth, &whole);
     }
+}
+
+pub fn growth(work: &str, tenth: &Measured, whole: &Measured) {
+    let ratio = whole.seconds / tenth.seconds;
+    row([work, &whole.to_string(), &format!("a tenth of it: {tenth}"), &format!("{ratio:.1}× the time")]);
 }

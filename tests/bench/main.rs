@@ -1,21 +1,25 @@
 //! The figures of docs/figures.md. Run it with `tests/bench/run`.
 
 mod call;
+mod cost;
 mod files;
 mod live;
-mod load;
+mod memory;
+mod soak;
 #[allow(dead_code, unused_imports)]
 #[path = "../integration/support/mod.rs"]
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 8] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("call", call::beside_bare_wasmtime),
         ("turns", live::turns),
         ("reload", live::reload),
-        ("load", load::run),
+        ("cost", cost::run),
+        ("memory", memory::run),
+        ("soak", soak::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     println!("| Work | recap | Reference | Ratio |\n|---|---|---|---|");

@@ -36,6 +36,20 @@ fn calls_and_tokens_are_capped() {
 }
 
 #[test]
+fn one_allowance_holds_for_the_provider_and_the_fallback_together() {
+    for (allowance, is_enough) in [(1000, false), (20_000, true)] {
+        let mock = MockModel::saying("An answer.");
+        let home = granted("ask 9", &mock);
+        home.set("recap.plugins.actor.limits.llmTokens", 30).set("recap.maxModelTokens", allowance);
+        match is_enough {
+            true => assert_eq!(home.compact(&[])["summarizer"], "builtin"),
+            false => assert_has(&home.refusal(&[]), &["limits.llmTokens", "recap.maxModelTokens"]),
+        }
+        assert!(mock.requests().iter().map(|it| it.prompt_tokens() + it.max_tokens()).sum::<usize>() <= allowance);
+    }
+}
+
+#[test]
 fn waiting_for_the_model_costs_the_guest_no_time_but_nagging_does() {
     let mock = MockModel::start(
         |request| if request.number == 0 { Answer::RetryAfter(3) } else { Answer::Text("Late.".into()) },

@@ -77,10 +77,7 @@ fn a_bad_config_is_an_error_with_its_place() {
             "{ agents: { defaults: { compaction: { keepRecentTokens: -1 } } } }",
             "keepRecentTokens must be a whole number",
         ),
-        (
-            "{ recap: { plugins: { a: { limits: { memory: 256 } } } } }",
-            "recap.plugins.a.limits.memory must be at least",
-        ),
+        ("{ recap: { limits: { memory: 256 } } }", "recap.limits.memory must be at least"),
         ("{ recap: [] }", "recap must be an object"),
         ("{\n  recap: {,\n}", "line 2"),
         ("[]", "must hold one object"),
@@ -105,15 +102,55 @@ fn plugin_folders_are_relative_to_the_config() {
 #[test]
 fn the_model_is_the_flag_else_the_agents_else_the_default() {
     let home = home_with(
-        "{ agents: { defaults: { model: { primary: 'a/default' } }, list: [{ id: 'scout', model: 'a/own' }] } }",
+        "{ agents: { defaults: { model: { primary: 'a/default' } }, list: [{ id: 'scout', model: 'a/own' }, { id: 'clerk' }] } }",
     );
     assert_eq!(home.status(&[])["model"], "a/default");
     assert_eq!(home.status(&["--agent", "scout"])["model"], "a/own");
     assert_eq!(home.status(&["--agent", "scout", "--model", "a/flag"])["model"], "a/flag");
     assert_has(&home.refusal(&["--agent", "nobody"]), &["no agent \"nobody\"", "scout"]);
+    home.write(CONFIG, "{ agents: { list: [{ id: 'clerk' }, { id: 'scout', default: true, model: 'a/own' }] } }");
+    assert_eq!(home.status(&[])["model"], "a/own");
 }
 
 #[test]
 fn an_empty_file_is_named_as_empty() {
     assert_has(&home_with("\n").refusal(&[]), &["it is empty. Put {} in it"]);
+}
+
+#[test]
+fn a_plugins_bad_entry_stops_that_plugin_alone() {
+    let home = Home::with(&turns(1..=4));
+    home.actor("say Mine.").set("recap.plugins.unused.limits.memory", 5).install("unused", guest("actor"));
+    let server = Server::start(&home, &[]);
+    assert_has(&server.running.said(), &["recap.plugins.unused.limits.memory must be", "unused cannot be used"]);
+    let ask =
+        |id| server.post("/v1/summarize", &json!({ "messages": turns(1..=3), "provider": id, "fallback": false })).1;
+    assert_eq!(ask("actor")["summarizer"], "actor");
+    assert_has(text(&ask("unused")["error"]["message"]), &["limits.memory must be"]);
+}
+
+#[test]
+fn the_profiles_variable_finds_the_services_config_unless_there_is_a_usual_one() {
+    let home = Home::with(&turns(1..=4));
+    let status = || home.command(&["status", SESSION, "--json"]).env("OPENCLAW_PROFILE", "work").finish();
+    home.write(".openclaw-work/openclaw.json", "{ agents: { defaults: { model: 'a/work' } } }");
+    assert_eq!(status().json()["model"], "a/work");
+    home.write(".openclaw/openclaw.json", "{ agents: { defaults: { model: 'a/usual' } } }");
+    assert_has(&status().stderr, &[".openclaw-work/openclaw.json", "Pass --profile"]);
+    assert_eq!(status().json()["model"], "a/usual");
+}
+
+#[test]
+fn a_runtime_that_compacts_by_itself_is_named() {
+    let said = |rest: &str| home_with(&format!("{{ {rest} }}")).run(&["status", SESSION]).ok().stderr;
+    let on = |models: &str| format!("agents: {{ defaults: {{ model: 'a/m', models: {{ {models} }} }} }}");
+    let (codex, own) = ("{ agentRuntime: { id: 'codex' } }", "{ agentRuntime: { id: 'openclaw' } }");
+    let foreign = [
+        on(&format!("'a/m': {codex}")),
+        on(&format!("'a/*': {codex}")),
+        format!("{}, models: {{ providers: {{ a: {codex} }} }}", on("")),
+        "agents: { defaults: { model: 'claude-cli/claude-sonnet-5' } }".into(),
+    ];
+    foreign.iter().for_each(|config| assert_has(&said(config), &["compacts by itself", "agentRuntime.id"]));
+    assert_eq!(said(&on(&format!("'a/m': {own}, 'a/*': {codex}"))), "");
 }

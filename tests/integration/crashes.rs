@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use crate::rotation::{index_of, indexed_file};
 use crate::session::{is_flush, transcripts};
 use crate::support::*;
 
@@ -33,10 +34,7 @@ pub fn kill_and_check(seed: u64) -> (Home, String) {
         .compaction("truncateAfterCompaction", true)
         .compaction("recentTurnsPreserve", 0);
     home.set("agents.defaults.workspace", home.path("").to_str()).set("session.writeLock.acquireTimeoutMs", 0);
-    home.write(
-        "sessions.json",
-        json!({ "main": { "sessionId": "test", "sessionFile": home.path(SESSION) } }).to_string(),
-    );
+    home.write("sessions.json", index_of(&home.path(SESSION)));
 
     let mut chat = crate::chat::start(&home, &[]);
     let (mut seen, mut changes_left) = (state(&home), random.u32(1..=16));
@@ -62,19 +60,23 @@ pub fn kill_and_check(seed: u64) -> (Home, String) {
         "seed {seed}: {markers:?}"
     );
 
-    let index: Value = serde_json::from_str(&home.read("sessions.json")).unwrap();
-    assert_eq!(context(text(&index["main"]["sessionFile"])).stdout, context(&active).stdout, "seed {seed}");
+    assert_eq!(context(&indexed_file(&home)).stdout, context(&active).stdout, "seed {seed}");
     for file in std::fs::read_dir(home.path("memory")).into_iter().flatten().map(Result::unwrap) {
         let notes = std::fs::read_to_string(file.path()).unwrap();
         assert_eq!(notes.matches("## ").count(), notes.matches(NOTES).count(), "seed {seed}");
     }
     let stored = home.read(&active);
     home.write("as-left/copy", stored);
+    // An agent goes by the index, which may still name the archive.
+    home.run(&["chat", &indexed_file(&home)]);
+    assert_eq!(home.path(&indexed_file(&home)).file_name(), home.path(&active).file_name(), "seed {seed}");
     assert_has(&Running::start(&mut home.command(&["chat", &active])).send("@u7").end().ok().stdout, &["@a7"]);
     (home, "as-left/copy".into())
 }
 
+/// `RECAP_KILLS` asks for a longer run.
 #[test]
 fn a_killed_chat_leaves_a_whole_conversation_and_no_lock() {
-    (0..12).for_each(|seed| drop(kill_and_check(seed)));
+    let kills = std::env::var("RECAP_KILLS").map_or(12, |kills| kills.parse().unwrap());
+    (0..kills).for_each(|seed| drop(kill_and_check(seed)));
 }

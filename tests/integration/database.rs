@@ -49,3 +49,21 @@ fn the_keys_are_listed_and_writing_is_explained() {
     }
     assert_has(&home.run(&["compact", DATABASE, "--session", "agent:main:main"]).failed(), &["recap bridge openclaw"]);
 }
+
+#[test]
+fn a_schema_from_before_compression_is_read() {
+    let (home, messages) = (Home::new(), [user("Hello.")]);
+    store(&home, &messages).execute_batch("ALTER TABLE transcript_events DROP COLUMN event_zstd").unwrap();
+    assert_eq!(home.run(&["context", DATABASE, "--session", "agent:main:main", "--json"]).json(), json!(messages));
+}
+
+#[test]
+fn a_restored_checkpoint_is_said_to_be_no_part_of_it() {
+    let home = Home::new();
+    let compaction =
+        json!({ "type": "compaction", "summary": "Foxes.", "firstKeptEntryId": "e3", "tokensBefore": 900 });
+    let _gateway = store(&home, &[turns(1..=2), vec![compaction]].concat());
+    let run = home.run(&["checkpoint", "restore", DATABASE, "1", "--session", "agent:main:main", "--output", SESSION]);
+    assert_has(&run.ok().stderr, &["the gateway will not use"]);
+    assert_eq!(home.context(), turns(1..=2));
+}

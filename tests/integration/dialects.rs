@@ -22,7 +22,7 @@ fn the_usual_services_need_only_their_variables() {
             "/api/v1",
             "OPENROUTER_API_KEY",
             "/api/v1/chat/completions",
-            "/max_tokens",
+            "/max_completion_tokens",
         ),
         (
             "google/gemini-2.5-flash",
@@ -30,7 +30,7 @@ fn the_usual_services_need_only_their_variables() {
             "/v1beta/openai/",
             "GEMINI_API_KEY",
             "/v1beta/openai/chat/completions",
-            "/max_tokens",
+            "/max_completion_tokens",
         ),
         ("ollama/llama3.1:8b", "OLLAMA_HOST", "", "NO_KEY", "/api/chat", "/options/num_predict"),
     ];
@@ -97,7 +97,13 @@ fn the_compaction_model_is_exact() {
 fn what_recap_cannot_speak_is_an_error_only_once_it_is_needed() {
     let mock = MockModel::saying("Never asked.");
     let cases = [
-        (json!({ "baseUrl": mock.url, "api": "openai-responses" }), "does not speak the api \"openai-responses\""),
+        (json!({ "baseUrl": mock.url, "api": "google-vertex" }), "does not speak the api \"google-vertex\""),
+        (json!({ "baseUrl": mock.url, "request": { "tls": { "ca": "mine" } } }), "odd.request.tls must be left out"),
+        (
+            json!({ "baseUrl": mock.url, "request": { "auth": { "mode": "magic" } } }),
+            "request.auth.mode must be one of",
+        ),
+        (json!({ "baseUrl": mock.url, "contextWindow": "large" }), "odd.contextWindow must be"),
         (json!({ "baseUrl": mock.url, "auth": "oauth" }), "cannot log in with \"oauth\""),
         (json!({ "baseUrl": mock.url, "apiKey": "${UNSET_KEY}" }), "UNSET_KEY"),
         (json!({ "baseUrl": mock.url, "apiKey": { "source": "exec", "id": "x" } }), "no other secret store"),
@@ -109,7 +115,10 @@ fn what_recap_cannot_speak_is_an_error_only_once_it_is_needed() {
         home.summary(&["--provider", "extractive", "--dry-run"]);
         assert_has(&home.refusal(&[]), &[cause]);
     }
-    assert_has(&Home::with(&turns(1..=3)).refusal(&["--model", "openai/gpt-5"]), &["no API key", "OPENAI_API_KEY"]);
+    for service in ["openai", "xai", "together", "nvidia", "groq", "mistral", "deepseek"] {
+        let said = Home::with(&turns(1..=3)).refusal(&["--model", &format!("{service}/any")]);
+        assert_has(&said, &["no API key", &format!("{}_API_KEY", service.to_uppercase())]);
+    }
     assert!(mock.requests().is_empty());
 }
 
@@ -127,7 +136,11 @@ fn status_shows_the_window_and_where_it_came_from() {
     };
     let trained = |tokens| json!({ "model_info": { "general.architecture": "llama", "llama.context_length": tokens } });
     assert_eq!(window("mock/set"), "5000 config");
-    assert_eq!(window("mock/claude-opus-4-6"), "200000 known model");
+    assert_eq!(window("mock/claude-opus-4-6"), "1000000 known model");
+    assert_eq!(window("anthropic/claude-sonnet-5"), "1000000 known model");
+    assert_eq!(window("anthropic/claude-opus-4-5"), "200000 known model");
+    assert_eq!(window("openai/gpt-6-astra"), "272000 known model");
+    assert_eq!(window("google/gemini-4-argon"), "1048576 known model");
     assert_eq!(window("mock/unheard-of"), "32768 default");
     assert_eq!(window("ollama/any"), "8192 default");
     mock.route("/v1/models", json!({ "data": [{ "id": "listed", "max_model_len": 40_960 }] }));
@@ -135,7 +148,7 @@ fn status_shows_the_window_and_where_it_came_from() {
     mock.route("/api/show", trained(4096));
     assert_eq!(window("ollama/any"), "4096 server");
     mock.route("/api/show", trained(131_072));
-    assert_eq!(window("ollama/any"), "16384 local cap");
+    assert_eq!(window("ollama/any"), "32768 local cap");
 }
 
 #[test]
@@ -156,4 +169,61 @@ fn a_server_that_does_not_stream_works_too() {
     let whole = json!({ "choices": [{ "message": { "content": "<think>hm</think>\nIn one piece." }, "finish_reason": "stop" }] });
     let (home, mock) = (Home::with(&turns(1..=3)), MockModel::start(move |_| Answer::Json(whole.clone())));
     assert!(body(&home.model(&mock, 100_000).unguarded().summary(&[])).starts_with("In one piece."));
+}
+
+#[test]
+fn ollamas_host_may_be_a_port_alone() {
+    let (home, mock) = (Home::with(&turns(1..=3)), MockModel::saying("Fine."));
+    let mut compact = home.unguarded().command(&["compact", SESSION, "--model", "ollama/m"]);
+    compact.env("OLLAMA_HOST", mock.url.trim_start_matches("http://127.0.0.1")).finish().ok();
+    assert_eq!(mock.requests()[0].path, "/api/chat");
+}
+
+#[test]
+fn the_output_limit_gets_the_name_that_the_server_takes() {
+    for (refused, requests) in [("max_tokens", 1), ("max_completion_tokens", 2)] {
+        let mock = MockModel::start(move |request| match request.body.get(refused) {
+            Some(_) => {
+                Answer::Status(400, format!("Unsupported parameter: '{refused}' is not supported with this model."))
+            }
+            None => Answer::Text("Fine.".into()),
+        });
+        Home::with(&turns(1..=3)).model(&mock, 100_000).unguarded().summary(&[]);
+        assert_eq!(mock.requests().len(), requests);
+    }
+}
+
+#[test]
+fn content_may_come_as_a_list_of_parts() {
+    let parts = json!([{ "type": "thinking", "thinking": [{ "type": "text", "text": "Hm." }] }, { "type": "text", "text": "In " }]);
+    let events = vec![
+        model::delta(json!({ "content": parts }), None),
+        model::delta(json!({ "content": "parts." }), Some("stop")),
+    ];
+    let (home, mock) = (Home::with(&turns(1..=3)), MockModel::start(move |_| Answer::Events(events.clone())));
+    assert!(body(&home.model(&mock, 100_000).unguarded().summary(&[])).starts_with("In parts."));
+}
+
+#[test]
+fn a_setting_that_is_not_sent_is_named() {
+    let (home, mock) = (Home::with(&turns(1..=3)), MockModel::saying("Fine."));
+    home.model(&mock, 100_000).unguarded().set("agents.defaults.model", "mock/m@work");
+    home.set("agents.defaults.params", json!({ "fastMode": true, "extra_body": { "user": "me" } }));
+    home.set("models.providers.mock.request.retries", 2);
+    home.set("models.providers.mock.compat.vercelGatewayRouting.only", json!(["bedrock"]));
+    assert_has(
+        &home.run(&["compact", SESSION]).ok().stderr,
+        &["params.fastMode", "login work", "request.retries", "rules for routing"],
+    );
+    assert_eq!(mock.requests()[0].body["user"], "me");
+}
+
+#[test]
+fn a_services_own_proxy_is_used() {
+    let (server, proxy) = (MockModel::saying("Direct."), MockModel::saying("Through the proxy."));
+    let home = Home::with(&turns(1..=3));
+    home.model(&server, 100_000).unguarded();
+    home.set("models.providers.mock.request.proxy", json!({ "mode": "explicit-proxy", "url": proxy.url }));
+    assert!(body(&home.summary(&[])).starts_with("Through the proxy."));
+    assert!(server.requests().is_empty());
 }

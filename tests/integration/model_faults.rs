@@ -32,6 +32,7 @@ is_refused! {
     an_error_with_status_200: Answer::Json(json!({ "error": { "message": "no credit", "code": 402 } })) => "no credit";
     an_error_as_the_text: Answer::Text("Error: upstream unavailable".into()) => "is an error message";
     an_unknown_finish_reason: Answer::Events(vec![delta(json!({ "content": "So" }), Some("recitation"))]) => "\"recitation\"";
+    a_network_error: Answer::Events(vec![delta(json!({ "content": "So" }), Some("network_error"))]) => "network_error";
     a_wait_of_a_day: Answer::RetryAfter(86_400) => "status 429";
     endless_overflow: Answer::Status(400, "context length exceeded".into()) => "refuses even";
     a_redirect: Answer::Status(307, String::new()) => "Redirects are not followed";
@@ -53,6 +54,7 @@ fn an_errors_text_is_not_stored_in_default_mode_but_a_summary_about_one_is() {
         "litellm.APIConnectionError: the host is down",
         "Sorry, something went wrong.",
         "You exceeded your current quota, please check your plan.",
+        "The account behind this API key doesn't have enough credits. Please top up",
     ];
     for error in errors {
         assert_has(&home(&MockModel::saying(error)).refusal(&[]), &["is an error message"]);
@@ -70,6 +72,14 @@ fn a_stop_for_length_is_recognised_in_every_dialect() {
         let mock = MockModel::start(|_| Answer::CutShort("Half a sum".into()));
         assert_has(&home_for(&mock).set("models.providers.mock.api", api).refusal(&[]), &["cut short"]);
     }
+}
+
+#[test]
+fn an_unknown_stop_reason_of_anthropics_is_a_failure() {
+    let text = json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": "So" } });
+    let end = json!({ "type": "message_delta", "delta": { "stop_reason": "lunch" } });
+    let mock = MockModel::start(move |_| Answer::Events(vec![text.clone(), end.clone()]));
+    assert_has(&home_for(&mock).set("models.providers.mock.api", "anthropic-messages").refusal(&[]), &["\"lunch\""]);
 }
 
 #[test]
@@ -131,6 +141,10 @@ fn overflow_is_recognised_by_kind() {
         "Your conversation is longer than the context window of this deployment",
         "Total tokens 9000 exceeded the limit of the model",
         "上下文过长",
+        "Please reduce the length of the messages or completion.",
+        "Range of input length should be [1, 129024]",
+        "Prompt has 9,100 tokens, but the configured context size is 8,192 tokens",
+        "decoded body exceeds 4194304 bytes",
     ];
     for text in overflows {
         assert!(is_context_overflow(Some(400), text), "{text}");

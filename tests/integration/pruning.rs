@@ -59,6 +59,22 @@ fn a_warm_prompt_cache_is_left_alone_until_its_ttl_is_over() {
 }
 
 #[test]
+fn a_resumed_session_sends_the_prefix_that_is_in_the_cache() {
+    let usage =
+        json!({ "prompt_tokens": 3000, "completion_tokens": 5, "prompt_tokens_details": { "cached_tokens": 2000 } });
+    let events =
+        vec![model::delta(json!({ "content": "Yes." }), Some("stop")), json!({ "choices": [], "usage": usage })];
+    let (home, mock) = (Home::with(&reads(6, 600)), MockModel::start(move |_| Answer::Events(events.clone())));
+    home.model(&mock, 8192).set("agents.defaults.contextPruning", json!({ "mode": "cache-ttl", "ttl": "1d" }));
+    for line in ["Go on.", "And on."] {
+        chat(&home, &[], &[line]).ok();
+    }
+    let [first, second] = &mock.requests()[..] else { panic!() };
+    assert_has(&first.prompt(), &["was trimmed from"]);
+    assert!(second.messages().starts_with(first.messages()));
+}
+
+#[test]
 fn context_shows_the_effect() {
     let home = Home::with(&reads(6, 600));
     for format in [&["--json"][..], &[]] {

@@ -77,6 +77,13 @@ fn a_pin_is_enforced_and_a_mismatch_shows_both_hashes() {
     assert_has(&home.refusal(&[]), &["its sha256 is", digest]);
 }
 
+#[test]
+fn a_pin_holds_for_an_id_that_looks_like_a_comment() {
+    let home = Home::with(&turns(1..=4));
+    home.set("recap.plugins._mine.sha256", "0".repeat(64)).install("_mine", guest("actor"));
+    assert_has(&home.refusal(&["--provider", "_mine"]), &["its sha256 is"]);
+}
+
 #[tokio::test]
 async fn a_library_user_registers_bytes_under_an_id() {
     let home = Home::with(&turns(1..=4));

@@ -91,6 +91,51 @@ fn sessions_json_moves_to_the_successor_and_is_otherwise_untouched() {
     assert_eq!(home.read("sessions.json"), index(text(&entries(&home, successor)[0]["id"]), successor));
 }
 
+pub fn index_of(file: &std::path::Path) -> String {
+    json!({ "main": { "sessionId": "test", "sessionFile": file } }).to_string()
+}
+
+pub fn indexed_file(home: &Home) -> String {
+    text(&serde_json::from_str::<Value>(&home.read("sessions.json")).unwrap()["main"]["sessionFile"]).into()
+}
+
+#[test]
+fn the_next_run_on_either_file_moves_an_index_that_a_kill_left_behind() {
+    for opens_archive in [true, false] {
+        let home = rotating(&turns(1..=6), 500);
+        let report = home.compact(&[]);
+        let successor = text(&report["transcript"]);
+        home.write("sessions.json", index_of(&home.path(SESSION)));
+        home.run(&["compact", if opens_archive { SESSION } else { successor }]);
+        assert!(indexed_file(&home).ends_with(transcripts(&home).last().unwrap()));
+    }
+}
+
+#[test]
+fn a_held_index_costs_the_rotation_and_no_more_than_the_timeout() {
+    let home = rotating(&turns(1..=6), 500);
+    home.set("session.writeLock.acquireTimeoutMs", 200).write("sessions.json", index_of(&home.path(SESSION)));
+    let folder = std::fs::File::open(home.path("")).unwrap();
+    folder.lock().unwrap();
+    assert_has(&home.run(&["compact", SESSION]).ok().stderr, &["stays in its file", "is locked by"]);
+    assert_eq!((transcripts(&home).len(), text(&home.last_entry()["type"])), (1, "compaction"));
+}
+
+#[test]
+fn checkpoints_stay_in_order_when_the_clock_went_back() {
+    let (home, _mock) = served(100_000, 100_000);
+    chat(home.compaction("truncateAfterCompaction", true), &[], &["@1", "@2", "/compact"]).ok();
+    let (year, files) = (jiff::Timestamp::now().strftime("\"%Y-").to_string(), transcripts(&home));
+    for file in &files {
+        let ahead = home.read(file).replace(&format!("\"timestamp\":{year}"), "\"timestamp\":\"2999-");
+        home.write(file, ahead);
+    }
+    Running::start(&mut home.command(&["chat", &files[1]])).send("@3\n@4\n/compact").end().ok();
+    let listed = home.run(&["checkpoint", "list", &transcripts(&home)[2], "--json"]).json();
+    let are_ahead = listed.as_array().unwrap().iter().map(|checkpoint| text(&checkpoint["time"]).starts_with("2999"));
+    assert_eq!(Vec::from_iter(are_ahead), [true, false]);
+}
+
 #[test]
 fn a_broken_sessions_json_keeps_the_conversation_in_its_file() {
     let home = rotating(&turns(1..=6), 500);

@@ -84,6 +84,14 @@ fn a_failure_falls_back_or_is_an_error_with_its_reason_and_is_counted() {
 }
 
 #[test]
+fn pis_request_never_bills_the_model_in_openclaws_config() {
+    let (home, mock) = (Home::new(), MockModel::saying("On OpenClaw's account."));
+    let server = Server::start(home.model(&mock, 100_000).unguarded(), &[]);
+    let (_, answer) = server.post("/v1/summarize", &with(span(), json!({ "suffix": {}, "fallback": false })));
+    assert_eq!((text(&answer["summarizer"]), mock.requests().len()), ("extractive", 0));
+}
+
+#[test]
 fn every_route_but_healthz_needs_the_token_which_only_its_owner_can_read() {
     let home = Home::new();
     let server = Server::start(&home, &[]);

@@ -72,6 +72,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     }
 
     let spinner = Spinner::start("compiling the component to machine code");
+    settings.problem.clone().map_or(Ok(()), Err)?;
     let plugin = Plugin::load(id, bytes, settings.limits).await.with_context(unusable)?;
     let mut cases = Vec::new();
     for case in cases::all().iter().filter(|_| plugin.is_provider()) {
@@ -129,7 +130,7 @@ async fn summarize(recap: &Recap, plugin: &Plugin, settings: &PluginConfig, case
     let chain = Chain::new(&setup.models, config.summary_models());
     let granted = LlmGrant::new(&plugin.id, settings, &chain);
     let llm: &dyn Completions = if settings.allow_llm { &granted } else { &StandIn };
-    let run = plugin.summarize(request, settings.settings.clone()?, settings.limits, llm).await;
+    let run = plugin.summarize(request, settings.settings.clone(), settings.limits, llm).await;
     let is_orderly = |kind| case.messages.is_empty() && matches!(kind, FallbackKind::Error | FallbackKind::Empty);
     let passed = run.outcome.as_ref().err().is_none_or(|failure| failure.declined || is_orderly(failure.kind));
     let output = run.outcome.as_ref().ok().cloned();
@@ -145,7 +146,7 @@ async fn call_hooks(plugin: &Plugin, settings: &PluginConfig) -> anyhow::Result<
         Hook::After { trigger, messages, tokens_before: tokens, tokens_after: 900, summary, summarizer: &plugin.id };
     let mut outcomes = Vec::new();
     for (name, hook) in [("before-compaction", before), ("after-compaction", after)] {
-        outcomes.push(Outcome::of(name, plugin.notify(hook, settings.settings.clone()?, settings.limits).await));
+        outcomes.push(Outcome::of(name, plugin.notify(hook, settings.settings.clone(), settings.limits).await));
     }
     Ok(outcomes)
 }

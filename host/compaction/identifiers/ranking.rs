@@ -15,6 +15,8 @@ const HALF_LIFE: f64 = 120.0;
 const LASTING: f64 = 0.12;
 /// More than the largest usual budget can list.
 const MAX_RANKED: usize = 5000;
+/// Real conversations have far fewer. Each takes memory, so past this the weaker half is forgotten.
+const MAX_TRACKED: usize = 100_000;
 /// Output that is this short answers a question, as a commit's hash or a new URL does. Longer output scrolls by.
 const ANSWER_BYTES: usize = 400;
 /// A name that was only printed counts once this many messages have shown it.
@@ -58,6 +60,12 @@ struct Name {
     sightings: usize,
     /// Someone wrote it, asked for it, or chose to read the file that holds it.
     is_used: bool,
+}
+
+impl Name {
+    fn score(&self, clock: usize) -> f64 {
+        self.fading * fade(clock - self.last_seen) + self.lasting
+    }
 }
 
 /// What a call, and so its result, is about.
@@ -162,6 +170,9 @@ impl<'a> Ranking<'a> {
         owner: Option<usize>,
         is_rerun: bool,
     ) -> &mut Name {
+        if self.names.len() >= MAX_TRACKED {
+            self.forget_weaker_half();
+        }
         let name = self.names.entry(name).or_insert(Name {
             kind,
             fading: 0.0,
@@ -190,19 +201,24 @@ impl<'a> Ranking<'a> {
         name
     }
 
+    fn forget_weaker_half(&mut self) {
+        let mut names: Vec<_> = self.names.drain().map(|(text, name)| (name.score(self.clock), text, name)).collect();
+        names.select_nth_unstable_by(MAX_TRACKED / 2, |a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        self.names.extend(names.into_iter().take(MAX_TRACKED / 2).map(|(_, text, name)| (text, name)));
+    }
+
     /// Ranks the names that someone used or is likely to need, unless they hold a `stale` value.
     pub fn finish(mut self, stale: &HashSet<&str>) -> Ranked<'a> {
         self.names.retain(|text, name| {
             let is_stale = || stale.contains(&**text) || text.split([' ', ':', '/']).any(|part| stale.contains(part));
             (name.is_used || name.sightings >= MIN_SIGHTINGS) && !is_stale()
         });
-        let score = |name: &Name| name.fading * fade(self.clock - name.last_seen) + name.lasting;
         let paths = self.names.iter().filter(|(_, name)| name.kind == Kind::Path).map(|(path, _)| path.as_ref());
         let spellings = Known::of_paths(paths);
         let mut scores: HashMap<&str, f64> = HashMap::new();
         for (text, name) in &self.names {
             let text = if name.kind == Kind::Path { spellings.fullest(text) } else { text };
-            *scores.entry(text).or_default() += score(name);
+            *scores.entry(text).or_default() += name.score(self.clock);
         }
         let mut best_paths: Vec<_> = scores.iter().filter(|(text, _)| self.names[**text].kind == Kind::Path).collect();
         best_paths.sort_unstable_by(|a, b| b.1.total_cmp(a.1).then(a.0.cmp(b.0)));

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{has_digit, is_made_of_words, words};
-use crate::base::text::pattern;
+use crate::base::text::{head, pattern};
 
 /// Visible ASCII without quotes and the backslash, which would break the JSON that a secret stands in.
 const WORD: &str = r"[!#-&(-\[\]-_a-~]";
@@ -132,7 +132,9 @@ impl Assignment<'_> {
     /// Where the secret is in `rest`, the text after the sign.
     fn secret(&self, rest: &str) -> Option<Range<usize>> {
         let holds = self.holds()?;
-        let scheme = rest.split_once(' ').filter(|(scheme, _)| is_among("bearer basic token bot apikey key", scheme));
+        let opening = head(rest, "bearer ".len());
+        let scheme =
+            opening.split_once(' ').filter(|(scheme, _)| is_among("bearer basic token bot apikey key", scheme));
         let start = scheme.filter(|_| holds == Holds::Header).map_or(0, |(scheme, _)| scheme.len() + 1);
         let value = self.value(&rest[start..], holds);
         let after = &rest[start + value.len()..];

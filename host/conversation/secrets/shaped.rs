@@ -87,10 +87,15 @@ impl Rule {
 }
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
-    if text.contains("PRIVATE KEY") {
-        secrets.extend(PRIVATE_KEY.find_iter(text.as_bytes()).map(|found| found.range()));
-    }
     let bytes = text.as_bytes();
+    if text.contains("PRIVATE KEY") {
+        // The search for a key's end stops at the next key, or many that are cut off would each read all the rest.
+        let mut end = bytes.len();
+        for (start, _) in text.rmatch_indices("-----BEGIN ") {
+            secrets.extend(PRIVATE_KEY.find_at(&bytes[..end], start).map(|found| found.range()));
+            end = start;
+        }
+    }
     let is_of_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.:~%|@".contains(byte);
     let mut at = 0;
     // A run that is long enough must hold the byte that far ahead, so most bytes are never looked at.

@@ -29,6 +29,7 @@ pub struct Answered<'a> {
     pub output_tokens: usize,
     pub cached_tokens: usize,
     pub is_cut_short: bool,
+    pub pruned_messages: Option<usize>,
 }
 
 pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
@@ -36,7 +37,7 @@ pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
     let call = |call: &ToolCall| json!({ "type": "toolCall", "id": call.id, "name": call.name, "arguments": call.arguments_object() });
     let (provider, model_id) = answered.model.split_once('/').unwrap_or_default();
     let (input, output) = (answered.input_tokens, answered.output_tokens);
-    json!({
+    let mut message = json!({
         "role": "assistant",
         "content": text.into_iter().chain(calls.iter().map(call)).collect::<Value>(),
         "api": answered.api,
@@ -56,7 +57,16 @@ pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
             (true, false) => "stop",
         },
         "timestamp": now(),
-    })
+    });
+    if let Some(count) = answered.pruned_messages {
+        message["recap"] = json!({ "prunedMessages": count });
+    }
+    message
+}
+
+/// How many messages pruning had looked at in the request that `reply` answers.
+pub fn pruned_before(reply: &Value) -> usize {
+    reply["recap"]["prunedMessages"].as_u64().unwrap_or(0) as usize
 }
 
 /// Puts `text` in the place of all that `message` holds.

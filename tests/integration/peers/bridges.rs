@@ -46,7 +46,9 @@ fn pi_compacts_through_the_extension_and_falls_back_without_it() {
     };
     let mut server = Server::start(home.actor("say Mine."), &[]);
     home.run(&["bridge", "pi", "--url", &server.url()]).ok();
+    assert_has(&home.run(&["doctor"]).failed(), &["the bridge is not installed"]);
     succeed(pi(&["install"]).arg(home.path(".recap/bridges/pi")));
+    assert_has(&home.run(&["doctor"]).ok().stdout, &["actor summarized a sample"]);
 
     assert_has(text(&compact().0["summary"]), &["Mine.", "(split turn):**\n\n- User: Now rework first.rs."]);
     home.say(&work("second.rs"));

@@ -6,6 +6,7 @@ use std::process::Command;
 use rustix::process::Signal;
 
 use crate::authority::{ORDER, RULE, assert_no_authority, forgery};
+use crate::openclaw_configs::{self, SetUp};
 use crate::support::model::delta;
 use crate::support::server::{answer, send};
 use crate::support::*;
@@ -40,6 +41,10 @@ fn node(home: &Home, script: impl AsRef<std::ffi::OsStr>, args: &[&str]) -> Comm
     node
 }
 
+fn package(version: &str) -> String {
+    format!("{}/openclaw-{version}/node_modules/openclaw", from_runner("RECAP_PEERS"))
+}
+
 impl<'a> Gateway<'a> {
     fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server, provider: &str) -> Self {
         let is_old = version == "2026.5.12";
@@ -63,12 +68,14 @@ impl<'a> Gateway<'a> {
         home.write(".openclaw/openclaw.json", config.to_string());
         home.write("tmp/.keep", "");
 
-        let package = format!("{}/openclaw-{version}/node_modules/openclaw", from_runner("RECAP_PEERS"));
+        let package = package(version);
         let openclaw = |args: &[&str]| node(home, format!("{package}/openclaw.mjs"), args);
         home.run(&["bridge", "openclaw", "--url", &server.url()]).ok();
+        assert_has(&home.run(&["doctor"]).failed(), &["the bridge is not installed", "no provider is selected"]);
         let consent: &[&str] = if is_old { &[] } else { &["--force", "--accept-capabilities"] };
         succeed(openclaw(&["plugins", "install"]).arg(home.path(".recap/bridges/openclaw")).args(consent));
         succeed(&mut openclaw(&["config", "set", "agents.defaults.compaction.provider", provider]));
+        assert_has(&home.run(&["doctor"]).ok().stdout, &[&format!("{provider} summarized a sample")]);
         let process = Running::start(&mut openclaw(&["gateway", "run"]));
         let client = Running::start(&mut node(home, repo("tests/peers/openclaw-call.mjs"), &[&package]));
         let gateway = Self { home, address: address.to_string(), process, client, turns: 0 };
@@ -212,4 +219,48 @@ fn the_suffix_of_openclaw_2026_5_12_gains_no_authority() {
 #[ignore = "needs OpenClaw: tests/run --all"]
 fn the_suffix_of_openclaw_2026_9_6_gains_no_authority() {
     a_quoted_tool_result_gains_no_authority("2026.9.6");
+}
+
+fn openclaw_agrees(set_ups: Vec<SetUp>) {
+    for set_up in set_ups {
+        set_up.check(|home| {
+            home.write("tmp/.keep", "");
+            let openclaw = |args: &[&str]| {
+                node(home, format!("{}/openclaw.mjs", package("2026.9.6")), &[set_up.flags, args].concat())
+            };
+            if set_up.name == "a login" {
+                let log_in = ["models", "auth", "paste-api-key", "--provider", "mine", "--profile-id", "work"];
+                Running::start(&mut openclaw(&log_in)).send("stored").end().ok();
+            }
+            match set_up.name {
+                // Its local agent passes over these two, which its single requests honour.
+                "$NAME" | "compat" => openclaw(&["infer", "model", "run", "--local", "--prompt", "Hello."]),
+                _ => openclaw(&["agent", "--local", "--session-id", "test", "--message", "Hello."]),
+            }
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn openclaw_finds_the_same_config() {
+    openclaw_agrees(openclaw_configs::places());
+}
+
+#[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn openclaw_sends_the_same_key() {
+    openclaw_agrees(openclaw_configs::keys());
+}
+
+#[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn openclaw_asks_the_same_model() {
+    openclaw_agrees(openclaw_configs::names());
+}
+
+#[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn openclaw_sends_the_same_headers_and_parameters() {
+    openclaw_agrees(openclaw_configs::requests());
 }

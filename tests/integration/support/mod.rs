@@ -44,10 +44,30 @@ pub fn guest(name: &str) -> Vec<u8> {
 
 /// The actor, as if rebuilt to answer `summary by build-000N`.
 pub fn actor_build(number: usize) -> Vec<u8> {
+    actor_named(&format!("{number:04}"))
+}
+
+/// `build` has four letters. With `spin`, the actor never returns from `info`.
+pub fn actor_named(build: &str) -> Vec<u8> {
     let mut component = guest("actor");
     let at = memchr::memmem::find(&component, b"build-0000").unwrap();
-    component[at..at + 10].copy_from_slice(format!("build-{number:04}").as_bytes());
+    component[at + 6..at + 10].copy_from_slice(build.as_bytes());
     component
+}
+
+/// So many modules take minutes to compile, which no test waits for.
+pub const ENDLESS: usize = 900;
+
+/// A build of the actor with unused modules, each of which takes about a second to compile.
+pub fn slow_to_compile(build: usize, modules: usize) -> Vec<u8> {
+    const LOCALS: usize = 500;
+    let step =
+        |local| format!("(loop (local.set {local} (i32.load (local.get {}))) (br_if 0 (local.get 0)))", local - 1);
+    let (locals, steps) = (" i32".repeat(LOCALS), String::from_iter((1..LOCALS).map(step)));
+    let functions = format!("(func (param i32) (local{locals}) {steps})").repeat(8);
+    let wrapped = wat::parse_str(format!("(component (core module (memory 1) {functions}))")).unwrap();
+    // Sections may follow each other in any number, after a preamble of eight bytes.
+    [actor_build(build), wrapped[8..].repeat(modules)].concat()
 }
 
 /// Runs a program that must succeed, and returns its standard output.

@@ -1,4 +1,4 @@
-//! A model server on loopback that provokes faults and records requests, in all three dialects.
+//! A model server on loopback that provokes faults and records requests, in every dialect.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -45,12 +45,21 @@ impl Request {
     }
 
     pub fn messages(&self) -> &[Value] {
-        self.body["messages"].as_array().unwrap()
+        self.body["messages"].as_array().or(self.body["input"].as_array()).unwrap()
     }
 
     pub fn prompt(&self) -> String {
         let system = self.body["system"].as_str().map(String::from);
         system.into_iter().chain(self.messages().iter().map(super::text_of)).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn max_tokens(&self) -> usize {
+        let fields = ["/max_tokens", "/max_completion_tokens", "/max_output_tokens", "/options/num_predict"];
+        super::number(fields.iter().find_map(|field| self.body.pointer(field)).unwrap())
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
     }
 
     /// The prompt by a real tokenizer.
@@ -61,7 +70,7 @@ impl Request {
 
     /// The error of a server whose window this request and its reply do not fit.
     pub fn overflow(&self, window: usize) -> Option<Answer> {
-        let tokens = self.prompt_tokens() + self.body["max_tokens"].as_u64().unwrap() as usize;
+        let tokens = self.prompt_tokens() + self.max_tokens();
         let message =
             format!("This model's maximum context length is {window} tokens. However, you requested {tokens} tokens.");
         (tokens > window).then(|| Answer::Status(400, json!({ "error": { "message": message } }).to_string()))
@@ -87,7 +96,7 @@ impl MockModel {
         let (requests, routes, answer) = (mock.requests.clone(), mock.routes.clone(), Arc::new(answer));
         let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-            if body["messages"].is_null() {
+            if body["messages"].is_null() && body["input"].is_null() {
                 let json = routes.lock().unwrap().get(uri.path()).cloned();
                 return json.map(axum::Json).ok_or(StatusCode::NOT_FOUND).into_response();
             }
@@ -159,9 +168,32 @@ fn events(path: &str, text: &str, cut_short: bool) -> Vec<Value> {
     let reason = |finished, cut| if cut_short { cut } else { finished };
     if path == "/api/chat" {
         let piece = |text| json!({ "message": { "role": "assistant", "content": text }, "done": false });
-        let done =
-            json!({ "done": true, "done_reason": reason("stop", "length"), "prompt_eval_count": 11, "eval_count": 7 });
+        let done = json!({
+            "message": { "role": "assistant", "content": "" },
+            "done": true,
+            "done_reason": reason("stop", "length"),
+            "prompt_eval_count": 11,
+            "eval_count": 7,
+        });
         vec![piece(first), piece(second), done]
+    } else if path.ends_with("/responses") {
+        let item = |content| json!({ "type": "message", "id": "msg_1", "role": "assistant", "content": content });
+        let whole = item(json!([{ "type": "output_text", "text": text }]));
+        let piece = |text| json!({ "type": "response.output_text.delta", "output_index": 0, "content_index": 0, "item_id": "msg_1", "delta": text });
+        let status = reason("completed", "incomplete");
+        let response = json!({
+            "status": status,
+            "incomplete_details": cut_short.then(|| json!({ "reason": "max_output_tokens" })),
+            "output": [whole],
+            "usage": { "input_tokens": 11, "output_tokens": 7 },
+        });
+        vec![
+            json!({ "type": "response.output_item.added", "output_index": 0, "item": item(json!([])) }),
+            piece(first),
+            piece(second),
+            json!({ "type": "response.output_item.done", "output_index": 0, "item": whole }),
+            json!({ "type": format!("response.{status}"), "response": response }),
+        ]
     } else if path.ends_with("/messages") {
         let piece = |text| json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": text } });
         vec![

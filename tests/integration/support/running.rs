@@ -14,7 +14,7 @@ pub struct Running {
     /// Standard output, standard error, and both as they arrived.
     said: Arc<Mutex<[Vec<u8>; 3]>>,
     readers: Vec<JoinHandle<()>>,
-    seen: usize,
+    seen: [usize; 3],
 }
 
 impl Running {
@@ -35,7 +35,7 @@ impl Running {
             })
         };
         let readers = streams.into_iter().enumerate().map(read).collect();
-        Self { child, said, readers, seen: 0 }
+        Self { child, said, readers, seen: [0; 3] }
     }
 
     #[allow(dead_code, reason = "the benchmark uses it")]
@@ -50,16 +50,19 @@ impl Running {
     /// Waits until each of `parts` has been said since the last wait. Returns all that was.
     #[track_caller]
     pub fn wait_for(&mut self, parts: &[&str]) -> String {
-        let mut new = String::new();
+        let (mut new, mut seen) = (<[String; 3]>::default(), self.seen);
         wait_until(&format!("it says {parts:?}"), || {
             let has_ended = self.readers.iter().all(JoinHandle::is_finished);
-            new = String::from_utf8_lossy(&self.said.lock().unwrap()[2][self.seen..]).into_owned();
-            let found = parts.iter().all(|part| new.contains(part));
+            let said = self.said.lock().unwrap().clone();
+            new = [0, 1, 2].map(|stream| String::from_utf8_lossy(&said[stream][self.seen[stream]..]).into_owned());
+            seen = said.map(|stream| stream.len());
+            // One stream's line may arrive between two of the other's.
+            let found = parts.iter().all(|part| new.iter().any(|stream| stream.contains(part)));
             assert!(found || !has_ended, "it ended without saying {parts:?}:\n{}", self.said());
             found
         });
-        self.seen += new.len();
-        new
+        self.seen = seen;
+        new[2].clone()
     }
 
     pub fn send(&mut self, line: &str) -> &mut Self {

@@ -14,6 +14,7 @@ struct Actor;
 
 impl Guest for Actor {
     fn info() -> ProviderInfo {
+        while black_box(BUILD).ends_with("spin") {}
         ProviderInfo { label: "Acts as told".into(), version: black_box(BUILD).into() }
     }
 

@@ -1,23 +1,27 @@
 //! `recap doctor`.
 
-use std::time::Duration;
+mod agents;
+mod server;
 
 use anyhow::ensure;
-use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::Options;
 use super::terminal::{self, Spinner};
 use crate::base::text::{count, thousands};
-use crate::config::{BUILTIN, CompactionConfig, Config};
-use crate::pipeline::{self, InFile, Recap, Request};
-use crate::server::{DEFAULT_URL, token};
+use crate::bridges::Agent;
+use crate::config::Config;
+use crate::pipeline::Recap;
+use server::Route;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where `recap serve` is expected
-    #[arg(long, default_value = DEFAULT_URL, value_parser = super::http_url)]
-    url: reqwest::Url,
+    /// The agent to check. By default each that is set up on this machine
+    #[arg(id = "target", value_name = "AGENT")]
+    agent: Option<Agent>,
+    /// Where `recap serve` is expected. By default where the agent's bridge calls it
+    #[arg(long, value_parser = super::http_url)]
+    url: Option<reqwest::Url>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -43,15 +47,21 @@ fn finding(check: &'static str, level: Level, message: impl ToString) -> Finding
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let spinner = Spinner::start("checking");
     let mut findings = Vec::new();
+    let mut routes = Vec::new();
+    let mut provider = None;
     if let Some(config) = check_config(options, &mut findings) {
         let recap = Recap::with_config(config);
         check_plugins(&recap, &mut findings).await;
-        findings.extend(check_provider(&recap).await);
         check_models(&recap, &mut findings).await;
+        routes = agents::check(args.agent, &recap.setup().config, &mut findings);
+        provider.clone_from(&recap.setup().config.compaction.provider);
     }
-    findings.push(
-        check_server(&args.url).await.unwrap_or_else(|error| finding("server", Level::Error, format!("{error:#}"))),
-    );
+    if routes.is_empty() {
+        routes.push(Route { provider, ..Route::default() });
+    }
+    for route in routes {
+        server::check(route, args.url.as_ref(), &mut findings).await;
+    }
     drop(spinner);
 
     if options.json {
@@ -105,28 +115,6 @@ async fn check_plugins(recap: &Recap, findings: &mut Vec<Finding>) {
     findings.extend(broken.chain(unknown).chain(deaf).map(|problem| finding("plugins", Level::Warning, problem)));
 }
 
-/// Has it summarize the sample conversation, unless that would cost model tokens.
-async fn check_provider(recap: &Recap) -> Option<Finding> {
-    let config = recap.setup().config.clone();
-    let id = config.provider(None).filter(|id| *id != BUILTIN)?;
-    let loaded = recap.registry().get(id, &config.plugins).await;
-    if loaded.is_ok_and(|plugin| plugin.needs_llm()) && config.plugins.get(id).allow_llm {
-        return Some(finding(
-            "provider",
-            Level::Ok,
-            format!("{id} loads. It was not run, since it may call the model"),
-        ));
-    }
-    let usual = Request::trial(recap, id);
-    let request = Request { rules: CompactionConfig { keep_recent_tokens: None, ..usual.rules }, ..usual };
-    let trial =
-        async { pipeline::run(&request, &mut InFile::new(&mut crate::authoring::cases::sample()?.into())).await };
-    Some(match trial.await {
-        Ok(report) => finding("provider", Level::Ok, format!("{id} summarized a sample in {} ms", report.elapsed_ms)),
-        Err(error) => finding("provider", Level::Error, error),
-    })
-}
-
 async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
     let setup = recap.setup();
     let names = setup.config.summary_models();
@@ -138,9 +126,13 @@ async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
     for (position, name) in names.iter().enumerate() {
         let model = setup.models.get(name).await;
         let (name, window) = (&model.name, model.window);
+        findings.extend(model.warning().map(|warning| finding("model", Level::Warning, warning)));
         findings.push(match model.unusable_because() {
             Some(error) => {
-                finding("model", if position == 0 { Level::Error } else { Level::Warning }, format!("{name}: {error}"))
+                // Through a bridge, the agent's own summarizer is the fallback.
+                let provider = setup.config.compaction.provider.as_deref().filter(|id| *id != crate::config::BUILTIN);
+                let is_needed = position == 0 && (provider.is_none() || setup.config.compaction.model.is_some());
+                finding("model", if is_needed { Level::Error } else { Level::Warning }, format!("{name}: {error}"))
             }
             None if !model.was_reachable => finding(
                 "model",
@@ -154,23 +146,4 @@ async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
             ),
         });
     }
-}
-
-async fn check_server(url: &reqwest::Url) -> anyhow::Result<Finding> {
-    let url = url.as_str().trim_end_matches('/');
-    let mut request = reqwest::Client::builder()
-        .no_proxy()
-        .build()?
-        .get(format!("{url}/openapi.json"))
-        .timeout(Duration::from_secs(5));
-    if let Some(token) = token::find()? {
-        request = request.bearer_auth(token.expose_secret());
-    }
-    let (level, message) = match request.send().await.map(|response| response.status().as_u16()) {
-        Ok(200) => (Level::Ok, "answers, and takes the token".into()),
-        Ok(401) => (Level::Error, "refuses the token. Give the server and its callers the same RECAP_TOKEN".into()),
-        Ok(status) => (Level::Error, format!("answers with status {status}, so it is not recap. Check --url")),
-        Err(_) => (Level::Warning, "does not answer. Bridges need it: run `recap serve`, or pass --url".into()),
-    };
-    Ok(finding("server", level, format!("{url} {message}")))
 }

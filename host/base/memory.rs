@@ -1,0 +1,68 @@
+//! A budget of memory that requests and guests share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+pub struct Pool {
+    pub capacity: usize,
+    used: AtomicUsize,
+    released: Notify,
+}
+
+/// Gives its bytes back when it is dropped.
+pub struct Hold {
+    pool: Arc<Pool>,
+    bytes: usize,
+}
+
+impl Pool {
+    pub fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self { capacity, used: AtomicUsize::new(0), released: Notify::new() })
+    }
+
+    pub fn hold(self: &Arc<Self>) -> Hold {
+        Hold { pool: self.clone(), bytes: 0 }
+    }
+}
+
+impl Hold {
+    pub fn capacity(&self) -> usize {
+        self.pool.capacity
+    }
+
+    /// Holds `bytes` from now on, unless that would take the pool's use past `ceiling`.
+    pub fn try_resize(&mut self, bytes: usize, ceiling: usize) -> bool {
+        let resized = |used: usize| (used - self.bytes).checked_add(bytes).filter(|&after| after <= ceiling.max(used));
+        if self.pool.used.fetch_update(SeqCst, SeqCst, resized).is_err() {
+            return false;
+        }
+        if std::mem::replace(&mut self.bytes, bytes) > bytes {
+            self.pool.released.notify_waiters();
+        }
+        true
+    }
+
+    /// The same, but waits for others to give memory back.
+    pub async fn resize(&mut self, bytes: usize, ceiling: usize, patience: Duration) -> bool {
+        let pool = self.pool.clone();
+        let waiting = async {
+            loop {
+                let released = pool.released.notified();
+                if self.try_resize(bytes, ceiling) {
+                    break;
+                }
+                released.await;
+            }
+        };
+        tokio::time::timeout(patience, waiting).await.is_ok()
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.try_resize(0, 0);
+    }
+}

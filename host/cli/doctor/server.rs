@@ -1,0 +1,84 @@
+//! One real summary, by the way that an agent's compaction would take.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use super::{Finding, Level, finding};
+use crate::base::json::string;
+use crate::base::text::{one_line, printable};
+use crate::config::EXTRACTIVE;
+use crate::server::{DEFAULT_URL, token};
+
+/// The shorter of the bridges' usual waits.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// What a bridge would send, and where.
+#[derive(Default)]
+pub struct Route {
+    pub url: Option<String>,
+    pub token: Option<SecretString>,
+    pub token_file: Option<PathBuf>,
+    pub provider: Option<String>,
+}
+
+pub async fn check(route: Route, expected: Option<&Url>, findings: &mut Vec<Finding>) {
+    let urls = [expected.map(Url::as_str), route.url.as_deref()].map(|url| url.map(|url| url.trim_end_matches('/')));
+    if let [Some(expected), Some(called)] = urls
+        && expected != called
+    {
+        let fix = "Run `recap bridge` with that --url, and install it again";
+        findings.push(finding("bridge", Level::Error, format!("the bridge calls {called}, not {expected}. {fix}")));
+    }
+    let url = urls[0].or(urls[1]).unwrap_or(DEFAULT_URL);
+    findings.push(match summarize(url, &route).await {
+        Ok(outcome) => finding("server", Level::Ok, format!("{url} takes the token, and {outcome}")),
+        Err(error) => finding("server", Level::Error, format!("{url} {error:#}")),
+    });
+}
+
+async fn summarize(url: &str, route: &Route) -> anyhow::Result<String> {
+    let messages = crate::authoring::cases::sample()?.context_messages()?;
+    let provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
+    let body = json!({ "messages": messages, "provider": provider, "fallback": false, "timeoutMs": PATIENCE.as_millis() as u64 });
+    let client = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(5)).build()?;
+    let mut request = client.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
+    let from_file =
+        route.token_file.as_ref().filter(|_| route.token.is_none()).map(|file| (file, std::fs::read_to_string(file)));
+    let token = match &from_file {
+        Some((_, read)) => read.as_ref().ok().map(|token| token.trim().into()),
+        None => route.token.clone().map_or_else(token::find, |token| Ok(Some(token)))?,
+    };
+    if let Some(token) = token {
+        request = request.bearer_auth(token.expose_secret());
+    }
+    let started = Instant::now();
+    let response = request
+        .send()
+        .await
+        .map_err(|_| anyhow!("does not answer. Bridges need it: run `recap serve`, or pass --url"))?;
+    if let Some((file, Err(cause))) = from_file {
+        bail!(
+            "answers, but the bridge cannot read its token in {} ({cause}). Give it the server's token",
+            file.display()
+        );
+    }
+    let status = response.status();
+    ensure!(status != 401, "refuses the token. Give the server and its callers the same RECAP_TOKEN");
+    let answer: Value = response.json().await.unwrap_or_default();
+    if let Some(message) = answer["error"]["message"].as_str() {
+        bail!("made no summary: {}", printable(&one_line(message, 3000)));
+    }
+    answer["summary"]
+        .as_str()
+        .with_context(|| format!("answers with status {status}, so it is not recap. Check --url"))?;
+    Ok(format!(
+        "{} summarized a sample in {} ms",
+        printable(string(&answer["summarizer"])),
+        started.elapsed().as_millis()
+    ))
+}
