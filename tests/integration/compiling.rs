@@ -16,7 +16,6 @@ fn a_slow_compile_delays_neither_another_provider_nor_its_own_fallback() {
     let mut server = Server::start(&home, &["--verbose"]);
     let _waiting = server.begin("POST /v1/summarize", &span("slow").to_string());
     server.running.wait_for(&["loading slow"]);
-    assert_eq!(server.post("/v1/summarize", &span("actor")).1["summarizer"], "actor");
 
     let mut hurried = span("slow");
     hurried["timeoutMs"] = 30_000.into();
@@ -26,6 +25,8 @@ fn a_slow_compile_delays_neither_another_provider_nor_its_own_fallback() {
         (&json!("builtin"), &json!("timeout")),
         "{answer}"
     );
+    // Asked last, when the compile is well under way.
+    assert_eq!(server.post("/v1/summarize", &span("actor")).1["summarizer"], "actor");
 }
 
 #[test]
