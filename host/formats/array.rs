@@ -141,8 +141,7 @@ impl<'a> Array<'a> {
             let places = self.carried.iter().filter(move |&&(place, is_first)| place < first_kept && is_first == first);
             places.map(|&(place, _)| Cow::from(all[place].json()))
         };
-        // Every format takes a user's message in this form.
-        let summary = json!({ "role": "user", "content": summary_message(summary) }).to_string();
+        let summary = summary_item(summary, &all[first_kept..]);
         let items = carried(true).chain([summary.into()]).chain(carried(false)).collect();
         let mut compacted = Compacted { items, thinking_removed: 0 };
         let unsigns = anthropic::refuses_moved_thinking(&self.document.fields);
@@ -168,6 +167,19 @@ impl<'a> Compacted<'a> {
             self.items.push(replace_items(item.json(), content, &rest).into());
         }
     }
+}
+
+/// Every format takes a user's message as bare text. But an item of an unknown type is read only as one of Responses,
+/// and the items that told the format may now be gone. Then the summary tells it.
+fn summary_item(summary: &str, tail: &[Raw]) -> String {
+    let is_unknown = |item: Fields| decoder::role(&item).is_none() && !responses::recognizes(&item, &[]);
+    let text = summary_message(summary);
+    let content = if tail.iter().map(|item| item.fields()).any(is_unknown) {
+        json!([{ "type": "input_text", "text": text }])
+    } else {
+        json!(text)
+    };
+    json!({ "role": "user", "content": content }).to_string()
 }
 
 fn decode(json: Raw, usual: Format, is_named: bool, decoder: &mut Decoder) -> Result<(), String> {

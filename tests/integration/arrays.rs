@@ -234,6 +234,25 @@ fn a_named_format_settles_a_doubt() {
 }
 
 #[test]
+fn the_result_still_tells_its_format_when_the_tail_holds_an_unknown_item() {
+    let home = Home::new();
+    home.actor("markers").compaction("keepRecentTokens", 300);
+    let (reference, note) = (json!({ "type": "item_reference", "id": "a" }), json!({ "type": "weather_note" }));
+    let plain = |numbers: std::ops::RangeInclusive<usize>| {
+        let said = |role, text| json!({ "role": role, "content": text });
+        Vec::from_iter(numbers.flat_map(|turn| [said("user", format!("@u{turn}")), said("assistant", filler(2000))]))
+    };
+    let compact = |items: &[Vec<Value>]| raw(&home, &["--json"], &json!(items.concat()).to_string()).json();
+
+    let first = compact(&[vec![reference], plain(1..=4), vec![note.clone()]]);
+    let kept = first["messages"].as_array().unwrap().clone();
+    assert_eq!((&first["compacted"], kept.last()), (&json!(true), Some(&note)));
+    let second = compact(&[kept, plain(5..=8)]);
+    assert_eq!(second["format"], "responses");
+    assert_has(text(&second["messages"][0]["content"]), &["@u1", "@u7"]);
+}
+
+#[test]
 fn a_body_that_is_not_utf8_is_refused_rather_than_mended() {
     let home = Home::new();
     let input = home.write("latin1.json", b"[{\"role\":\"user\",\"content\":\"caf\xe9\"}]");
