@@ -13,7 +13,7 @@ use super::discovery::Stamp;
 use super::{Change, watch};
 use crate::base::{FallbackKind, Unpoisoned, blocking};
 use crate::config::{Limits, PluginConfig};
-use crate::sandbox::{Failure, MAX_COMPONENT_BYTES, Plugin};
+use crate::sandbox::{Failure, MAX_COMPONENT_BYTES, Plugin, Wasm};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Source {
@@ -176,15 +176,17 @@ async fn load(
 ) -> Result<Arc<Plugin>, Failure> {
     let file = match (source, &serving) {
         (Source::Bundled(_), Some(unchanged)) => return Ok(unchanged.clone()),
-        (Source::Bundled(bytes), None) => return Plugin::load(id, *bytes, config.limits).await.map(Arc::new),
+        (Source::Bundled(bytes), None) => {
+            return Plugin::load(id, Wasm::new(*bytes).await, config.limits).await.map(Arc::new);
+        }
         (Source::File(stamp), _) => stamp.path.clone(),
     };
-    let (digest, bytes) = blocking(move || read_component(&file).map(|bytes| (Plugin::digest(&bytes), bytes))).await?;
+    let wasm = Wasm::new(blocking(move || read_component(&file)).await?).await;
     // Before compiling, so that no byte of an unapproved file reaches the compiler.
-    check_pin(id, &digest, config)?;
-    match serving.filter(|serving| serving.sha256 == digest) {
+    check_pin(id, wasm.sha256(), config)?;
+    match serving.filter(|serving| serving.sha256 == wasm.sha256()) {
         Some(unchanged) => Ok(unchanged),
-        None => Plugin::load(id, bytes, config.limits).await.map(Arc::new),
+        None => Plugin::load(id, wasm, config.limits).await.map(Arc::new),
     }
 }
 

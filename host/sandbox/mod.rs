@@ -18,7 +18,7 @@ use std::fmt;
 pub(crate) use call::{Completions, LlmRefusal, Prompt, Run};
 pub(crate) use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};
 pub(crate) use engine::share_memory;
-pub(crate) use plugin::{Hook, MAX_COMPONENT_BYTES, Plugin};
+pub(crate) use plugin::{Hook, MAX_COMPONENT_BYTES, Plugin, Wasm};
 
 use crate::base::FallbackKind;
 

@@ -49,19 +49,29 @@ pub enum Hook<'a> {
     },
 }
 
-impl Plugin {
-    pub fn digest(bytes: &[u8]) -> String {
-        hex::encode(Sha256::digest(bytes))
+/// A component's bytes with their hash, which its pin and the compile cache both go by.
+pub struct Wasm {
+    bytes: Bytes,
+    sha256: String,
+}
+
+impl Wasm {
+    pub async fn new(bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+        blocking(move || Self { sha256: hex::encode(Sha256::digest(&bytes)), bytes: Bytes::from_owner(bytes) }).await
     }
 
-    /// Compiles `bytes` and, for a provider, proves that an instance starts.
-    pub async fn load(id: &str, bytes: impl AsRef<[u8]> + Send + 'static, limits: Limits) -> Result<Self, Failure> {
-        let wasm = Bytes::from_owner(bytes);
-        check_preamble(&wasm)?;
-        let hashed = wasm.clone();
-        let (sandbox, sha256) = blocking(move || (Sandbox::get(), Self::digest(&hashed))).await;
-        let sandbox = sandbox?;
-        let component = compiler::component(&sandbox.engine, id, wasm, &sha256, limits).await?;
+    pub fn sha256(&self) -> &str {
+        &self.sha256
+    }
+}
+
+impl Plugin {
+    /// Compiles `wasm` and, for a provider, proves that an instance starts.
+    pub async fn load(id: &str, wasm: Wasm, limits: Limits) -> Result<Self, Failure> {
+        let Wasm { bytes, sha256 } = wasm;
+        check_preamble(&bytes)?;
+        let sandbox = blocking(Sandbox::get).await?;
+        let component = compiler::component(&sandbox.engine, id, bytes, &sha256, limits).await?;
         let id = id.to_owned();
         let mut plugin = blocking(move || Self::link(sandbox, id, sha256, &component)).await?;
         if let Some(indices) = plugin.provider.clone() {

@@ -13,7 +13,7 @@ use crate::cli::Options;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::Config;
 use crate::registry::read_component;
-use crate::sandbox::Plugin;
+use crate::sandbox::{Plugin, Wasm};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,7 +45,7 @@ pub async fn build(dir: &Path, config: &Config) -> anyhow::Result<Built> {
     let path = Build { dir, report: &report }.run().await?;
     Spinner::step("compiling the component to machine code");
     let bytes = read_component(&path)?;
-    let loaded = Plugin::load(&id, bytes.clone(), config.plugins.get(&id).limits).await;
+    let loaded = Plugin::load(&id, Wasm::new(bytes.clone()).await, config.plugins.get(&id).limits).await;
     let plugin = loaded.with_context(|| format!("{} is no usable plugin", path.display()))?;
     Ok(Built { path, bytes, plugin })
 }

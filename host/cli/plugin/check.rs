@@ -18,7 +18,7 @@ use crate::config::{Mode, PluginConfig};
 use crate::llm::Chain;
 use crate::pipeline::Recap;
 use crate::registry::{id_of, is_reserved, read_component};
-use crate::sandbox::{Completions, Hook, LlmRefusal, Plugin, Prompt, Run};
+use crate::sandbox::{Completions, Hook, LlmRefusal, Plugin, Prompt, Run, Wasm};
 use crate::summarizer::prompts;
 
 const SHOWN_LOG_LINES: usize = 8;
@@ -73,7 +73,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 
     let spinner = Spinner::start("compiling the component to machine code");
     settings.problem.clone().map_or(Ok(()), Err)?;
-    let plugin = Plugin::load(id, bytes, settings.limits).await.with_context(unusable)?;
+    let plugin = Plugin::load(id, Wasm::new(bytes).await, settings.limits).await.with_context(unusable)?;
     let mut cases = Vec::new();
     for case in cases::all().iter().filter(|_| plugin.is_provider()) {
         Spinner::say(case.name);
