@@ -35,6 +35,7 @@ mod formats;
 pub mod fuzzing;
 mod llm;
 mod pipeline;
+mod proxy;
 mod registry;
 mod sandbox;
 mod server;

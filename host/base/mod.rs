@@ -24,6 +24,15 @@ pub fn http_url(text: &str) -> Option<url::Url> {
     url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
+pub fn is_same_origin(address: &str, url: &url::Url) -> bool {
+    http_url(address).is_some_and(|address| address.origin() == url.origin())
+}
+
+pub fn is_loopback(url: &url::Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
 /// The one door for files, locks and long work, which must stay off the async threads.
 ///
 /// `work` runs to its end even if the caller stops waiting.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// A valid JSON value. The default stands for a field that is absent.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub struct Raw<'a>(&'a str);
 
 /// An object's fields. Of two with one name the last counts, as in JavaScript.

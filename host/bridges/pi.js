@@ -1,8 +1,7 @@
 // A pi extension that gets each compaction's summary from `recap serve`.
 
 import { summarize } from "./client.js";
-
-const PATIENCE_MS = 180_000;
+import { PATIENCE_MS } from "./protocol.js";
 
 /**
  * @typedef {object} Preparation

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use clap::ValueEnum;
 
 use super::{Options, terminal};
-use crate::bridges::{self, Agent};
+use crate::bridges::{self, Agent, ID, MARKETPLACE};
 use crate::server::{DEFAULT_URL, token};
 
 #[derive(clap::Args)]
@@ -14,7 +13,7 @@ pub struct Args {
     /// The agent to connect
     #[arg(id = "target", value_name = "AGENT")]
     agent: Agent,
-    /// Where to write the plugin, by default ~/.recap/bridges/AGENT
+    /// Where to write the bridge, by default ~/.recap/bridges/AGENT
     dir: Option<PathBuf>,
     /// Where the agent finds `recap serve`
     #[arg(long, default_value = DEFAULT_URL, value_parser = super::http_url)]
@@ -22,29 +21,45 @@ pub struct Args {
 }
 
 pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
-    let name = args.agent.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default();
-    let in_home = || Some(crate::config::recap_home()?.join("bridges").join(&name));
+    let name = args.agent.name();
+    let in_home = || Some(crate::config::recap_home()?.join("bridges").join(name));
     let dir = std::path::absolute(args.dir.or_else(in_home).context("there is no home folder. Name a folder")?)?;
     let is_empty = std::fs::read_dir(&dir).into_iter().flatten().next().is_none();
-    let is_ours =
-        std::fs::read_to_string(dir.join("package.json")).is_ok_and(|package| package.contains("\"recap-bridge\""));
-    ensure!(is_empty || is_ours, "{} holds other files. Choose a new folder", dir.display());
+    ensure!(is_empty || bridges::is_in(&dir), "{} holds other files. Choose a new folder", dir.display());
     bridges::write(args.agent, &dir, args.url.as_str(), &token::path()?)?;
     let dir = dir.display().to_string();
     if options.json {
         return terminal::print_json(&serde_json::json!({ "agent": name, "dir": dir }));
     }
-    let quoted = format!("'{}'", dir.replace('\'', r"'\''"));
-    let steps = match args.agent {
+    let steps = steps(args.agent, &dir, args.url.as_str());
+    Ok(terminal::print(&format!(
+        "The bridge is in {dir}. With `recap serve` running:\n{steps}\n`recap doctor` checks the set-up."
+    ))?)
+}
+
+fn steps(agent: Agent, dir: &str, url: &str) -> String {
+    let dir = format!("'{}'", dir.replace('\'', r"'\''"));
+    let token = |agent: &str| format!("If the server has RECAP_TOKEN set, set it for {agent} too.");
+    match agent {
         Agent::Openclaw => format!(
-            "openclaw plugins install {quoted}   # from 2026.9 on, add --force --accept-capabilities\n  \
+            "  openclaw plugins install {dir}   # from 2026.9 on, add --force --accept-capabilities\n  \
              openclaw config set agents.defaults.compaction.provider extractive   # or your provider's id\n  \
              openclaw gateway restart   # or stop it and start it again\n\
-             If the server has RECAP_TOKEN set, put that token in plugins.entries.recap-bridge.config.token."
+             If the server has RECAP_TOKEN set, put that token in plugins.entries.{ID}.config.token."
         ),
-        Agent::Pi => format!("pi install {quoted}\nIf the server has RECAP_TOKEN set, set it for pi too."),
-    };
-    Ok(terminal::print(&format!(
-        "The bridge is in {dir}. With `recap serve` running:\n  {steps}\n`recap doctor` checks the set-up."
-    ))?)
+        Agent::Pi => format!("  pi install {dir}\n{}", token("pi")),
+        Agent::ClaudeCode => format!(
+            "  claude plugin marketplace add {dir}\n  claude plugin install {ID}@{MARKETPLACE}\n{}",
+            token("Claude Code")
+        ),
+        Agent::Opencode => format!("  opencode plugin --global {dir}\n{}", token("opencode")),
+        Agent::Codex => format!(
+            "1. Put this in ~/.recap/recap.json. With an API key in the place of a ChatGPT login, the url is\n   \
+                https://api.openai.com/v1\n\n\
+             {{ recap: {{ proxies: {{ codex: {{ url: \"https://chatgpt.com/backend-api/codex\", fold: false }} }} }} }}\n\n\
+             2. Put these lines at the top of ~/.codex/config.toml:\n\n{}\n\
+             All of Codex's requests then go through recap. To undo that, take the lines out again.",
+            bridges::codex_settings(url)
+        ),
+    }
 }

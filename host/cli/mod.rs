@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::config::{Config, ConfigSource};
+use crate::config::{Config, ConfigSource, MIN_WINDOW};
 use crate::pipeline::Recap;
 use crate::sandbox;
 use crate::transcript::Transcript;
@@ -54,7 +54,7 @@ struct Options {
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
     /// The conversation's window
-    #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(256..))]
+    #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(i64::from(MIN_WINDOW)..))]
     window: Option<u32>,
     /// The session to read when the file is OpenClaw's SQLite database
     #[arg(long, global = true, value_name = "KEY")]
@@ -87,9 +87,9 @@ enum Command {
     Recall(recall::Args),
     /// Compare summarizers on recorded conversations
     Eval(eval::Args),
-    /// Serve providers to other agents over HTTP
+    /// Serve providers to agents over HTTP, or stand between an agent and its model
     Serve(serve::Args),
-    /// Write the plugin that connects OpenClaw or pi to the server
+    /// Connect an agent to the server
     Bridge(bridge::Args),
     /// Check that an agent's compactions would go through recap
     Doctor(doctor::Args),
@@ -112,6 +112,7 @@ impl Options {
             agent: self.agent.clone(),
             profile: self.profile.clone(),
             window: self.window.map(|tokens| tokens as usize),
+            ..ConfigSource::default()
         }
     }
 

@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Options;
-use crate::config::BUILTIN;
+use crate::config::{BUILTIN, ConfigSource, PROXY_ROUTE};
 use crate::pipeline::Recap;
 use crate::server::{self, DEFAULT_ADDRESS, Settings, token};
 
@@ -16,6 +16,9 @@ pub struct Args {
     /// The address to listen on
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     listen: String,
+    /// Forward /proxy/NAME/ to this model service, and fold long conversations on the way (repeatable)
+    #[arg(long, value_name = "NAME=URL", value_parser = crate::config::parse_proxy)]
+    proxy: Vec<(String, url::Url)>,
     /// The largest request
     #[arg(long, value_name = "SIZE", default_value = "32mb", value_parser = |text: &str| crate::config::parse_size(text))]
     max_body: u64,
@@ -34,7 +37,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
-    let recap = Recap::watching(options.source())?;
+    let listener = std::net::TcpListener::bind(&args.listen)
+        .with_context(|| format!("cannot listen on {}. Choose another host:port with --listen", args.listen))?;
+    let address = listener.local_addr()?;
+    let recap = Recap::watching(ConfigSource { proxies: args.proxy, listening: Some(address), ..options.source() })?;
     let settings = Settings {
         token: token::find_or_make()?,
         max_body_bytes: args.max_body as usize,
@@ -44,9 +50,6 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         grace: Duration::from_secs(args.grace.into()),
     };
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let listener = std::net::TcpListener::bind(&args.listen)
-        .with_context(|| format!("cannot listen on {}. Choose another host:port with --listen", args.listen))?;
-    let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
         tracing::warn!(
             "{address} can be reached from other machines, without TLS. Put a proxy with TLS in front of it"
@@ -58,6 +61,13 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         token::path()?.display().to_string()
     };
     tracing::info!("listening on http://{address} with the token in {origin}");
+    let proxies = &recap.setup().config.proxies;
+    for name in proxies.by_name.keys() {
+        match proxies.get(name) {
+            Ok(proxy) => tracing::info!("http://{address}{PROXY_ROUTE}{name} stands for {}", proxy.url),
+            Err(problem) => tracing::warn!("{problem}"),
+        }
+    }
     tokio::spawn(preload(recap.clone()));
 
     let stop = CancellationToken::new();

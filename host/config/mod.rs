@@ -7,6 +7,7 @@ mod live;
 mod models;
 mod places;
 mod plugins;
+mod proxies;
 mod section;
 mod services;
 
@@ -25,6 +26,7 @@ pub(crate) use places::{Places, expand_home, recap_home};
 pub(crate) use plugins::{
     GrantedUrl, Limits, PluginConfig, PluginsConfig, check_granted_url, grant_names, parse_sha256,
 };
+pub(crate) use proxies::{PROXY_ROUTE, ProxiesConfig, ProxyConfig, parse_proxy, proxy_in};
 use section::{NOT_NEGATIVE, POSITIVE, Section};
 pub(crate) use section::{nearest, parse_size};
 pub(crate) use services::{ModelConfig, RequestAuth, Secret, ServiceConfig};
@@ -35,6 +37,9 @@ use crate::base::Result;
 pub const BUILTIN: &str = "builtin";
 /// The id of the bundled provider that needs no model.
 pub const EXTRACTIVE: &str = "extractive";
+
+/// The smallest window that recap works with.
+pub const MIN_WINDOW: u32 = 256;
 
 /// Where the configuration comes from, and what overrides it.
 ///
@@ -55,6 +60,10 @@ pub struct ConfigSource {
     pub window: Option<usize>,
     /// The OpenClaw profile whose config to read.
     pub profile: Option<String>,
+    /// The proxies that the server's flags name.
+    pub(crate) proxies: Vec<(String, url::Url)>,
+    /// The server's own address.
+    pub(crate) listening: Option<std::net::SocketAddr>,
 }
 
 impl ConfigSource {
@@ -75,6 +84,7 @@ pub(crate) struct Config {
     pub live: LiveConfig,
     pub models: ModelsConfig,
     pub plugins: PluginsConfig,
+    pub proxies: ProxiesConfig,
     pub window: Option<usize>,
     pub max_summary_chars: usize,
     /// What one compaction may spend on models, whoever summarizes.
@@ -146,6 +156,7 @@ impl Config {
             compaction,
             models: ModelsConfig::read(root, source)?,
             plugins: PluginsConfig::read(&recap, plugin_base)?,
+            proxies: ProxiesConfig::read(&recap, source)?,
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
             max_model_tokens: recap.integer("maxModelTokens", POSITIVE)?,
@@ -167,6 +178,11 @@ impl Config {
     pub fn provider<'a>(&'a self, chosen: Option<&'a str>) -> Option<&'a str> {
         let default = self.summary_models().is_empty().then_some(EXTRACTIVE);
         chosen.or(self.compaction.provider.as_deref()).or(default)
+    }
+
+    /// The provider for an agent that has a summarizer of its own. The model in this config may be another agent's.
+    pub fn provider_for_agents(&self) -> &str {
+        self.compaction.provider.as_deref().unwrap_or(EXTRACTIVE)
     }
 
     /// The keys that are set and that only a live conversation reads.

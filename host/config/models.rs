@@ -177,6 +177,12 @@ impl ModelsConfig {
         Ok((service, settings))
     }
 
+    /// What the config says of the model `id`, at each of its services.
+    pub fn settings_everywhere(&self, id: &str) -> impl Iterator<Item = ModelConfig> {
+        let name = move |service: &String| ModelName { service: service.clone(), id: id.into(), login: None };
+        self.services.keys().filter_map(move |service| Some(self.settings(&name(service)).ok()?.1))
+    }
+
     /// The program that runs the conversation, if that is not OpenClaw itself.
     pub fn foreign_runtime(&self) -> Option<String> {
         let name = self.name(self.conversation.first()?);

@@ -90,6 +90,8 @@ pub const LEADING: &[Marker] = &[
     mark("[Forwarded ", Message, Outside, "forwarded message"),
     mark("Use the \"", Through("User input:"), Runtime, "skill").with("\" skill for this request"),
     mark("Use the \"", Through("User input:"), Runtime, "skill").with("\n\nUser input:"),
+    // recap, in an agent that has no place of its own for a summary
+    mark("This summary stands for the earlier part of our conversation:", Through("\n</summary>"), Summary, ""),
     // pi
     mark("The conversation history before this point", Message, Summary, ""),
     mark("The following is a summary of a branch", Message, Summary, ""),

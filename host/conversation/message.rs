@@ -214,10 +214,14 @@ impl Message {
         thinking.into_iter().chain(attached).chain(text).chain(images).chain(calls).collect::<Vec<_>>().join("\n")
     }
 
-    pub fn mask_secrets(&mut self) {
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let arguments = self.tool_calls.iter_mut().map(|call| &mut call.arguments);
         let attached = self.attachments.iter_mut().map(|attachment| &mut attachment.text);
-        arguments.chain(attached).chain([&mut self.text, &mut self.thinking]).for_each(super::secrets::mask);
+        arguments.chain(attached).chain([&mut self.text, &mut self.thinking])
+    }
+
+    pub fn mask_secrets(&mut self) {
+        self.texts_mut().for_each(super::secrets::mask);
     }
 
     pub fn shape(&self) -> Shape {

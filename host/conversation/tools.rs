@@ -23,7 +23,7 @@ const NAMES: [(ToolClass, &[&str]); 8] = [
     (ToolClass::Write, &["write", "edit", "multiedit", "notebookedit", "write_file", "edit_file", "apply_patch", "patch"]),
     (ToolClass::Shell, &["bash", "exec", "shell", "exec_command", "shell_command", "local_shell", "bash_code_execution"]),
     (ToolClass::Plan, &["todowrite", "todo_write", "taskcreate", "taskupdate", "update_plan", "progress_card"]),
-    (ToolClass::Question, &["askuserquestion", "request_user_input", "ask_user"]),
+    (ToolClass::Question, &["askuserquestion", "request_user_input", "ask_user", "question"]),
     (ToolClass::Message, &["message", "heartbeat_respond"]),
     (ToolClass::Delegate, &["task", "agent", "spawn_agent", "sessions_spawn", "sessions_send"]),
     (ToolClass::Schedule, &["cron", "automations", "croncreate"]),

@@ -77,6 +77,11 @@ pub fn refuses_moved_thinking(request: &Fields) -> bool {
     behavior.as_deref() != Some("drop_block") && !is_older
 }
 
+/// Whether `error` is the refusal of such thinking.
+pub fn is_about_moved_thinking(error: &str) -> bool {
+    error.contains("bound to a different conversation")
+}
+
 /// A message of any role but assistant is sent as the user's.
 pub fn encode(messages: &[Message]) -> Value {
     // The results of parallel calls must share one message.

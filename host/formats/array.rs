@@ -1,6 +1,7 @@
 //! Message arrays: telling their format, reading them, and putting a summary in.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde_json::json;
 
@@ -16,7 +17,7 @@ use crate::conversation::{Message, Role};
 const SUPPORTED: &str = "recap reads OpenAI Chat Completions (chat), OpenAI Responses and its Agents SDK (responses), \
                          Anthropic Messages (anthropic) and the Vercel AI SDK (vercel). Convert the messages to one of these";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// OpenAI Chat Completions
@@ -41,8 +42,38 @@ pub struct Array<'a> {
     pub fixed_tokens: usize,
     /// For each message, the item that it starts in.
     places: Vec<usize>,
-    /// The items that no summary replaces, and whether each goes before it.
-    carried: Vec<(usize, bool)>,
+    carried: Vec<Carried>,
+}
+
+/// An item that no summary replaces.
+pub struct Carried {
+    pub place: usize,
+    precedes_summary: bool,
+}
+
+impl Carried {
+    pub fn new(document: &Document, place: usize, is_leading: bool) -> Self {
+        // The service's own summary is of all that came before recap's.
+        Self { place, precedes_summary: is_leading || responses::is_compaction(document.items[place]) }
+    }
+}
+
+/// What a request holds beside its list.
+#[derive(Clone, Copy, Hash)]
+pub struct Preamble<'a> {
+    system: Raw<'a>,
+    tools: Raw<'a>,
+}
+
+impl<'a> Preamble<'a> {
+    pub fn of(request: &Fields<'a>) -> Self {
+        Self { system: request.first(&["system", "instructions"]), tools: request.get("tools") }
+    }
+
+    pub fn tokens(self) -> usize {
+        let system = decoder::plain(Role::System, self.system);
+        estimate_tokens(&blocks::readable(self.tools)) + if system.is_empty() { 0 } else { system.tokens() }
+    }
 }
 
 pub struct Compacted<'a> {
@@ -57,6 +88,21 @@ impl Format {
         let name = field.as_str().filter(|name| !["", "json"].contains(name));
         let unknown = |_| serde::de::Error::custom("it must be chat, responses, anthropic or vercel");
         name.map(|name| clap::ValueEnum::from_str(name, true).map_err(unknown)).transpose()
+    }
+
+    /// The format that a service takes at `path`.
+    pub fn of_route(path: &str) -> Option<Self> {
+        let routes =
+            [("/chat/completions", Self::Chat), ("/responses", Self::Responses), ("/messages", Self::Anthropic)];
+        routes.into_iter().find(|(ending, _)| path.trim_end_matches('/').ends_with(ending)).map(|(_, format)| format)
+    }
+
+    /// `summary` as the user's message in a request.
+    pub fn summary_item(self, summary: &str) -> String {
+        let text = summary_message(summary);
+        let content =
+            if self == Self::Responses { json!([{ "type": "input_text", "text": text }]) } else { json!(text) };
+        json!({ "role": "user", "content": content }).to_string()
     }
 
     /// The one format that has such an item, if there is only one.
@@ -90,14 +136,27 @@ impl<'a> Array<'a> {
     /// With no format `named`, each item goes by its own shape, since agents that change services mix them.
     pub fn read(document: &'a Document<'a>, named: Option<Format>) -> Result<Self> {
         let format = named.unwrap_or_else(|| Format::detect(document));
+        Self::read_places(document, format, named.is_some(), 0..document.items.len())
+    }
+
+    /// Reads only the items at `places`, of a request to a service that takes `format`.
+    pub fn read_part(document: &'a Document<'a>, format: Format, places: impl Iterator<Item = usize>) -> Result<Self> {
+        Self::read_places(document, format, false, places)
+    }
+
+    fn read_places(
+        document: &'a Document<'a>,
+        format: Format,
+        is_named: bool,
+        places: impl Iterator<Item = usize>,
+    ) -> Result<Self> {
         let mut decoder = Decoder::default();
-        for (place, &item) in document.items.iter().enumerate() {
+        for place in places {
             decoder.place = place;
-            decode(item, format, named.is_some(), &mut decoder).map_err(|problem| at(place, problem))?;
+            decode(document.items[place], format, is_named, &mut decoder).map_err(|problem| at(place, problem))?;
         }
-        let mut system = decoder::plain(Role::System, document.fields.first(&["system", "instructions"]));
-        let mut fixed_tokens = estimate_tokens(&blocks::readable(document.fields.get("tools")));
-        fixed_tokens += if system.is_empty() { 0 } else { system.tokens() };
+        let preamble = Preamble::of(&document.fields);
+        let (mut system, mut fixed_tokens) = (decoder::plain(Role::System, preamble.system), preamble.tokens());
         let (mut messages, mut places, mut carried) = (Vec::new(), Vec::new(), Vec::new());
         for (place, message) in decoder.messages {
             if message.role != Role::System {
@@ -105,9 +164,7 @@ impl<'a> Array<'a> {
                 places.push(place);
                 continue;
             }
-            // The service's own summary is of all that came before recap's.
-            let is_first = messages.is_empty() || document.items[place].get("type").json() == r#""compaction""#;
-            carried.push((place, is_first));
+            carried.push(Carried::new(document, place, messages.is_empty()));
             fixed_tokens += message.tokens();
             system.add_text(message.text);
         }
@@ -133,26 +190,41 @@ impl<'a> Array<'a> {
         Compacted { items: self.document.items.iter().map(|item| item.json().into()).collect(), thinking_removed: 0 }
     }
 
+    /// The item in which the messages after the first `cut` start.
+    pub fn first_kept(&self, cut: usize) -> usize {
+        self.places.get(cut).copied().unwrap_or(self.document.items.len())
+    }
+
     /// The items with `summary` in the place of the first `cut` messages.
     pub fn compacted(&self, cut: usize, summary: &str) -> Compacted<'a> {
-        let all = &self.document.items;
-        let first_kept = self.places.get(cut).copied().unwrap_or(all.len());
-        let carried = |first: bool| {
-            let places = self.carried.iter().filter(move |&&(place, is_first)| place < first_kept && is_first == first);
-            places.map(|&(place, _)| Cow::from(all[place].json()))
-        };
+        let (all, first_kept) = (&self.document.items, self.first_kept(cut));
         let summary = summary_item(summary, &all[first_kept..]);
-        let items = carried(true).chain([summary.into()]).chain(carried(false)).collect();
-        let mut compacted = Compacted { items, thinking_removed: 0 };
-        let unsigns = anthropic::refuses_moved_thinking(&self.document.fields);
-        for &item in &all[first_kept..] {
-            if unsigns { compacted.push_unsigned(item) } else { compacted.items.push(item.json().into()) }
-        }
-        compacted
+        Compacted::new(self.document, &self.carried, summary.into(), first_kept..all.len())
     }
 }
 
 impl<'a> Compacted<'a> {
+    /// The items of `document` with `summary` in the place of those before `older`.
+    ///
+    /// The items in `older` were written before there was this summary, so their signed thinking no longer holds.
+    pub fn new(document: &Document<'a>, carried: &[Carried], summary: Cow<'a, str>, older: Range<usize>) -> Self {
+        let all = &document.items;
+        let carried = |first: bool| {
+            let items = carried.iter().filter(move |item| item.place < older.start && item.precedes_summary == first);
+            items.map(|item| Cow::from(all[item.place].json()))
+        };
+        let items = carried(true).chain([summary]).chain(carried(false)).collect();
+        let mut compacted = Self { items, thinking_removed: 0 };
+        let unsigns = anthropic::refuses_moved_thinking(&document.fields);
+        for (place, &item) in all.iter().enumerate().skip(older.start) {
+            match unsigns && place < older.end {
+                true => compacted.push_unsigned(item),
+                false => compacted.items.push(item.json().into()),
+            }
+        }
+        compacted
+    }
+
     /// Adds `item` without its signed thinking. One that held nothing else is left out, as the service takes no empty one.
     fn push_unsigned(&mut self, item: Raw<'a>) {
         let content = item.get("content");
@@ -164,7 +236,7 @@ impl<'a> Compacted<'a> {
             self.items.push(item.json().into());
         } else if !rest.is_empty() {
             let rest: Vec<_> = rest.iter().map(|block| block.json.json().into()).collect();
-            self.items.push(replace_items(item.json(), content, &rest).into());
+            self.items.push(replace_items(item.json(), &content.items(), &rest).into());
         }
     }
 }
@@ -173,16 +245,11 @@ impl<'a> Compacted<'a> {
 /// and the items that told the format may now be gone. Then the summary tells it.
 fn summary_item(summary: &str, tail: &[Raw]) -> String {
     let is_unknown = |item: Fields| decoder::role(&item).is_none() && !responses::recognizes(&item, &[]);
-    let text = summary_message(summary);
-    let content = if tail.iter().map(|item| item.fields()).any(is_unknown) {
-        json!([{ "type": "input_text", "text": text }])
-    } else {
-        json!(text)
-    };
-    json!({ "role": "user", "content": content }).to_string()
+    let has_unknown = tail.iter().map(|item| item.fields()).any(is_unknown);
+    if has_unknown { Format::Responses } else { Format::Chat }.summary_item(summary)
 }
 
-fn decode(json: Raw, usual: Format, is_named: bool, decoder: &mut Decoder) -> Result<(), String> {
+pub(super) fn decode(json: Raw, usual: Format, is_named: bool, decoder: &mut Decoder) -> Result<(), String> {
     let item = json.fields();
     let blocks = Block::all(item.get("content"));
     let own = Format::of(&item, &blocks);

@@ -15,7 +15,6 @@ pub struct Document<'a> {
     text: &'a str,
     /// None for a bare list.
     pub fields: Fields<'a>,
-    list: Raw<'a>,
     pub items: Vec<Raw<'a>>,
 }
 
@@ -34,11 +33,16 @@ impl<'a> Document<'a> {
         if !list.is_list() {
             return Err(Error::input(r#"the input has no list of messages. Send {"messages": [...]}"#));
         }
-        Ok(Self { text, fields, list, items: list.items() })
+        Ok(Self { text, fields, items: list.items() })
     }
 
     pub fn is_bare(&self) -> bool {
         self.text.starts_with('[')
+    }
+
+    /// Whether the service has the earlier messages, and this request only adds to them.
+    pub fn continues_stored_history(&self) -> bool {
+        self.fields.first(&["previous_response_id", "conversation", "thread"]).is_set()
     }
 
     /// The fields beside the list whose names are `wanted`.
@@ -56,13 +60,12 @@ impl<'a> Document<'a> {
 
     /// The whole text with `items` in the place of its own, laid out as those were.
     pub fn with_items(&self, items: &[Cow<str>]) -> String {
-        replace_items(self.text, self.list, items)
+        replace_items(self.text, &self.items, items)
     }
 }
 
-/// `text` with `items` in the place of those of `list`, which is part of it.
-pub fn replace_items(text: &str, list: Raw, items: &[Cow<str>]) -> String {
-    let old = list.items();
+/// `text` with `items` in the place of the `old` items of one of its lists.
+pub fn replace_items(text: &str, old: &[Raw], items: &[Cow<str>]) -> String {
     let (Some(first), Some(last)) = (old.first(), old.last()) else { return text.into() };
     let (first, last) = (first.place_in(text), last.place_in(text));
     let separator = old.get(1).map_or(",", |second| &text[first.end..second.place_in(text).start]);

@@ -27,6 +27,16 @@ pub fn is_carried(item: &Fields) -> bool {
     CARRIED.contains(&item.text("type").as_str())
 }
 
+/// Whether `item` is a summary that only its service can read.
+pub fn is_compaction(item: Raw) -> bool {
+    item.get("type").json() == r#""compaction""#
+}
+
+/// Whether an event of a stream only says that the request was received.
+pub fn is_opening_event(event: &Fields) -> bool {
+    ["response.created", "response.queued", "response.in_progress"].contains(&event.text("type").as_str())
+}
+
 fn is_call(kind: &str) -> bool {
     kind.ends_with("_call") || ["program", "mcp_approval_request"].contains(&kind)
 }

@@ -46,6 +46,11 @@ impl<'a> Chain<'a> {
         Self { models, links, failures: Mutex::default(), usage: Mutex::default(), allowance: Allowance::default() }
     }
 
+    /// A chain of one model that the config does not name.
+    pub fn of(models: &'a Models, model: &'a Arc<Model>) -> Self {
+        Self { links: vec![(&model.name, model.clone().into())], ..Self::new(models, &[]) }
+    }
+
     /// Refuses any request that could take it past `max_tokens` in all.
     pub fn within(self, max_tokens: Option<usize>) -> Self {
         Self { allowance: Allowance::new(max_tokens), ..self }

@@ -10,7 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::params::Params;
 use super::{Class, Dialect, LlmError, catalog, credentials};
-use crate::config::{Environment, ModelConfig, ModelName, ServiceConfig};
+use crate::base::is_loopback;
+use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, ServiceConfig};
+
+pub const USER_AGENT: &str = concat!("recap/", env!("CARGO_PKG_VERSION"));
 
 /// The two names that Chat Completions has had for its limit.
 const MAX_TOKENS_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
@@ -22,6 +25,7 @@ pub(super) struct Wanted<'a> {
     pub settings: &'a ModelConfig,
     pub built_in: Option<catalog::Service>,
     pub environment: &'a Environment,
+    pub proxies: &'a ProxiesConfig,
 }
 
 pub(super) struct Endpoint {
@@ -29,11 +33,13 @@ pub(super) struct Endpoint {
     pub dialect: Dialect,
     /// Without a trailing slash.
     pub base_url: String,
+    /// Where requests go, if that is not the dialect's usual route under `base_url`.
+    pub route: Option<Url>,
     pub model_id: String,
     pub headers: HeaderMap,
     /// Whatever a server could echo that must not be shown.
     pub secrets: Vec<SecretString>,
-    takes_old_field: AtomicBool,
+    pub takes_old_field: AtomicBool,
     pub params: Params,
     /// The window that Ollama is to allocate. Without one it chooses.
     pub num_ctx: Option<usize>,
@@ -42,6 +48,26 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
+    /// With no credentials and no settings.
+    pub fn bare(http: Client, dialect: Dialect, url: &Url, model_id: &str) -> Self {
+        let is_local = is_loopback(url);
+        Self {
+            http,
+            dialect,
+            base_url: url.as_str().trim_end_matches('/').to_owned(),
+            route: None,
+            model_id: model_id.into(),
+            headers: HeaderMap::new(),
+            secrets: Vec::new(),
+            takes_old_field: catalog::service_at(url).is_some_and(|it| it.max_tokens_field == "max_tokens").into(),
+            params: Params::default(),
+            num_ctx: None,
+            // A laptop is silent for minutes while it reads a long prompt.
+            stall_timeout: Duration::from_secs(if is_local { 300 } else { 120 }),
+            is_local,
+        }
+    }
+
     pub fn max_tokens_field(&self) -> &'static str {
         MAX_TOKENS_FIELDS[usize::from(self.takes_old_field.load(Relaxed))]
     }
@@ -79,33 +105,25 @@ impl Clients {
                 "it is no alias and not of the form provider/model-id, such as openai/gpt-5-mini",
             ));
         }
-        let url = base_url(wanted)?;
+        let url = wanted.proxies.past_own(base_url(wanted)?)?;
         let base_url = url.as_str().trim_end_matches('/').to_owned();
         // At an address of its own, a service that names no api speaks Chat Completions, as in OpenClaw.
         let usual_api = built_in.filter(|it| it.url == base_url || matches!(it.id, "anthropic" | "ollama"));
         let usual_api = usual_api.map(|it| it.api);
         let dialect = dialect(&name.service, settings.api.as_deref().or(usual_api))?;
-        let is_local = is_loopback(&url);
         let (headers, secrets) = credentials::headers(wanted, dialect, &url)?;
-        let is_its_host = |it: &catalog::Service| Url::parse(it.url).is_ok_and(|its| its.origin() == url.origin());
-        let usual_field = built_in.or_else(|| catalog::services().find(is_its_host)).map(|it| it.max_tokens_field);
+        let field = settings.max_tokens_field.as_deref().or(built_in.map(|it| it.max_tokens_field));
         let http = match service.proxy.clone().transpose()? {
             Some(proxy) => client(false, Some(proxy.expose_secret())),
             None => self.to(&url),
         };
+        let bare = Endpoint::bare(http?, dialect, &url, &name.id);
         Ok(Endpoint {
-            http: http?,
-            dialect,
-            base_url,
-            model_id: name.id.clone(),
             headers,
             secrets,
-            takes_old_field: (settings.max_tokens_field.as_deref().or(usual_field) == Some("max_tokens")).into(),
-            params: Params::default(),
-            num_ctx: None,
-            // A laptop is silent for minutes while it reads a long prompt.
-            stall_timeout: service.stall_timeout.unwrap_or(Duration::from_secs(if is_local { 300 } else { 120 })),
-            is_local,
+            takes_old_field: field.map_or(bare.takes_old_field, |field| (field == "max_tokens").into()),
+            stall_timeout: service.stall_timeout.unwrap_or(bare.stall_timeout),
+            ..bare
         })
     }
 }
@@ -114,7 +132,7 @@ fn client(is_local: bool, proxy: Option<&str>) -> Result<Client, LlmError> {
     // A redirect would carry `x-api-key` to another host.
     let builder =
         Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(15));
-    let builder = builder.user_agent(concat!("recap/", env!("CARGO_PKG_VERSION")));
+    let builder = builder.user_agent(USER_AGENT);
     let builder = match proxy.map(Proxy::all) {
         Some(proxy) => builder.proxy(proxy.map_err(|_| LlmError::permanent("request.proxy.url must be an address"))?),
         None if is_local => builder.no_proxy(),
@@ -164,9 +182,4 @@ fn base_url(wanted: &Wanted) -> Result<Url, LlmError> {
         let _ = url.set_port(Some(11434));
     }
     Ok(url)
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
 }

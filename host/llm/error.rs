@@ -76,6 +76,15 @@ impl LlmError {
     }
 }
 
+/// The error that an event of a stream tells of, as JSON.
+pub fn error_in_event(event: &Value) -> Option<String> {
+    let is_error = |it: &&Value| !it["error"].is_null() || it["type"] == "error";
+    let error = [event, &event["response"]].into_iter().find(is_error)?;
+    // A failed response repeats its request and its text, whose words must not decide the error's class.
+    let is_response = error["output"].is_array();
+    Some(if is_response { serde_json::json!({ "error": error["error"] }).to_string() } else { error.to_string() })
+}
+
 impl From<crate::base::Error> for LlmError {
     fn from(error: crate::base::Error) -> Self {
         Self::permanent(error)

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod anthropic;
+mod borrowed;
 mod catalog;
 mod chain;
 mod credentials;
@@ -18,12 +19,14 @@ mod transport;
 
 use serde_json::Value;
 
+pub(crate) use borrowed::Borrowed;
 pub(crate) use chain::Chain;
 pub use chain::ModelUsage;
-pub(crate) use endpoint::is_loopback;
-pub(crate) use error::{Class, LlmError};
-pub(crate) use model::{Model, Models, Window};
+pub(crate) use endpoint::USER_AGENT;
+pub(crate) use error::{Class, LlmError, error_in_event};
+pub(crate) use model::{Model, Models, NO_MODEL_WINDOW, Window};
 pub use overflow::is_context_overflow;
+pub(crate) use overflow::stated_window;
 
 use crate::base::json::{list, string};
 use crate::conversation::{Message, ToolCall};

@@ -10,12 +10,12 @@ use crate::base::Unpoisoned;
 use crate::config::{Config, ModelName};
 
 /// What OpenClaw assumes, for a conversation whose model recap is not told.
-const NO_MODEL_WINDOW: usize = 200_000;
+pub const NO_MODEL_WINDOW: usize = 200_000;
 const UNKNOWN_WINDOW: usize = 32_768;
 const UNKNOWN_LOCAL_WINDOW: usize = 8192;
 /// As in OpenClaw. Ollama allocates what it is asked for: 4 GiB of cache for an 8B model at this size.
 const MAX_UNCONFIGURED_OLLAMA_WINDOW: usize = 32_768;
-const UNKNOWN_OUTPUT_LIMIT: usize = 4096;
+pub(super) const UNKNOWN_OUTPUT_LIMIT: usize = 4096;
 
 #[derive(Debug, Clone, Copy, serde::Serialize)]
 pub struct Window {
@@ -31,14 +31,14 @@ pub struct Model {
     /// False if its server was asked about it and did not answer, so that the window may yet change.
     pub was_reachable: bool,
     /// The settings that OpenClaw would use for it, and recap does not.
-    ignored: Vec<String>,
+    pub(super) ignored: Vec<String>,
     /// A model that cannot be called still has a window.
     pub(super) endpoint: Result<Endpoint, LlmError>,
 }
 
 /// The models of one configuration. Nothing is checked or contacted until it is needed.
 pub struct Models {
-    config: Arc<Config>,
+    pub(super) config: Arc<Config>,
     resolved: Mutex<HashMap<String, Arc<Model>>>,
     clients: Clients,
     warned: Mutex<HashSet<String>>,
@@ -114,8 +114,8 @@ impl Models {
         let configured = models.settings(name);
         let (service, settings) = configured.clone().unwrap_or_default();
         let built_in = catalog::service(&name.service, &name.id);
-        let wanted =
-            Wanted { name, service: &service, settings: &settings, built_in, environment: &self.config.environment };
+        let Config { environment, proxies, .. } = &*self.config;
+        let wanted = Wanted { name, service: &service, settings: &settings, built_in, environment, proxies };
         let mut endpoint = configured.map_err(LlmError::from).and_then(|_| self.clients.endpoint(&wanted));
         let known = catalog::limits(&name.service, &name.id);
 

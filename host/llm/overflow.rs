@@ -48,6 +48,19 @@ pub fn is_context_overflow(status: Option<u16>, text: &str) -> bool {
         && !output_fills_window(text)
 }
 
+/// The window that the text of an overflow names, if it names one.
+pub fn stated_window(text: &str) -> Option<usize> {
+    static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
+        any_of(&[
+            r"(?:context|prompt) (?:length|size|window)(?: is| of)? \(?([0-9][0-9,]{2,})",
+            r"(?:[0-9]|tokens) (?:>|\\u003e) ([0-9][0-9,]{2,})",
+            r"(?:tokens allowed|limit of) \(?([0-9][0-9,]{2,})",
+        ])
+    });
+    let figure = LIMIT.captures(text)?.iter().skip(1).flatten().next()?;
+    figure.as_str().replace(',', "").parse().ok()
+}
+
 fn output_fills_window(text: &str) -> bool {
     static FIGURES: LazyLock<Regex> = LazyLock::new(|| {
         any_of(&[r"context length is ([0-9]+).*?\b([0-9]+) (?:in the (?:output|completion)|output tokens)"])

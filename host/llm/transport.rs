@@ -14,7 +14,7 @@ use tokio_util::io::StreamReader;
 
 use super::endpoint::Endpoint;
 use super::model::Model;
-use super::{Dialect, LlmError, Reply, Request, anthropic, ollama, openai, responses};
+use super::{Dialect, LlmError, Reply, Request, anthropic, error_in_event, ollama, openai, responses};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Event framing takes about 250 bytes a token, so this is twice the longest answer of any model.
@@ -40,6 +40,7 @@ impl Endpoint {
             Dialect::Anthropic => (format!("{}/v1/messages", self.root()), anthropic::body(self, request)),
             Dialect::Ollama => (format!("{}/api/chat", self.root()), ollama::body(self, request)),
         };
+        let url = self.route.as_ref().map_or(url, ToString::to_string);
         self.params.fields.iter().for_each(|(name, value)| body[name] = value.clone());
         body.as_object_mut().expect("a request is one").retain(|name, _| !self.params.refused.contains(&name.as_str()));
         let sent = self.http.post(url).headers(self.headers.clone()).json(&body).send();
@@ -81,9 +82,8 @@ impl Endpoint {
                     "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
                 )
             })?;
-            let is_error = |it: &&Value| !it["error"].is_null() || it["type"] == "error";
-            if let Some(error) = [&json, &json["response"]].into_iter().find(is_error) {
-                return Err(LlmError::from_server(None, &self.scrub(&without_output(error).to_string())));
+            if let Some(error) = error_in_event(&json) {
+                return Err(LlmError::from_server(None, &self.scrub(&error)));
             }
             // A keep-alive shows that the connection lives, not that the model does.
             if json["type"] != "ping" {
@@ -134,11 +134,6 @@ impl Endpoint {
         let cause = anyhow::Error::from(cause.without_url());
         LlmError::transient(format!("cannot reach {server} ({}). Check that it is running", cause.root_cause()))
     }
-}
-
-/// A failed response repeats its request and its text, whose words must not decide the error's class.
-fn without_output(error: &Value) -> Value {
-    if error["output"].is_array() { serde_json::json!({ "error": error["error"] }) } else { error.clone() }
 }
 
 /// The JSON texts of a reply. A server that ignores `stream` sends one.

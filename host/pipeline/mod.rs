@@ -23,6 +23,7 @@ pub use event::Event;
 pub(crate) use file::InFile;
 pub(crate) use given::Given;
 pub use handle::Recap;
+pub(crate) use handle::Setup;
 pub(crate) use rehearsal::Rehearsal;
 pub use report::Report;
 pub use request::CompactOptions;

@@ -40,7 +40,7 @@ pub async fn ask(
     state: &State,
 ) -> Result<String, Failure> {
     let folding = fold(request, id, task, chain, state);
-    let body = if request.may_fall_back && !request.setup.config.summary_models().is_empty() {
+    let body = if request.may_fall_back && request.has_model() {
         let share = request.deadline().saturating_duration_since(Instant::now()) / 2;
         let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
         timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??

@@ -13,6 +13,7 @@ use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
 use crate::compaction::safeguard::Suffix;
 use crate::config::{BUILTIN, CompactionConfig, Mode};
+use crate::llm::{Chain, Model};
 
 /// How to compact. By default the config decides, and the transcript is appended to.
 #[derive(Debug, Clone, Default)]
@@ -52,6 +53,8 @@ pub(crate) struct Request {
     pub window: Window,
     /// The summary's limit, instead of a share of the window.
     pub max_chars: Option<usize>,
+    /// Summarizes where the config names no model.
+    pub spare_model: Option<Arc<Model>>,
     pub rehearsal: Option<Arc<Rehearsal>>,
     pub started: Instant,
     /// Stops all but a write that has begun, so that the caller learns what was stored.
@@ -86,6 +89,7 @@ impl Request {
             suffix: Suffix::All,
             window: Window::OfModel,
             max_chars: None,
+            spare_model: None,
             rehearsal: None,
             started: Instant::now(),
             cancelled: CancellationToken::new(),
@@ -104,6 +108,20 @@ impl Request {
 
     pub fn mode(&self) -> Mode {
         self.setup.config.provider(self.provider.as_deref()).map_or(self.rules.mode, |_| Mode::Safeguard)
+    }
+
+    pub fn has_model(&self) -> bool {
+        self.spare_model.is_some() || !self.setup.config.summary_models().is_empty()
+    }
+
+    /// The models that may write its summary.
+    pub fn chain(&self) -> Chain<'_> {
+        let Setup { config, models, .. } = &*self.setup;
+        let chain = match (config.summary_models(), &self.spare_model) {
+            ([], Some(spare)) => Chain::of(models, spare),
+            (names, _) => Chain::new(models, names),
+        };
+        chain.within(config.max_model_tokens)
     }
 
     pub fn deadline(&self) -> Instant {

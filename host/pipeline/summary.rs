@@ -64,8 +64,7 @@ pub async fn write(request: &Request, span: Span, max_chars: usize, context_toke
             has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
         },
     };
-    let config = &request.setup.config;
-    let chain = Chain::new(&request.setup.models, config.summary_models()).within(config.max_model_tokens);
+    let chain = request.chain();
     let own_state = span.state.as_ref().filter(|saved| Some(saved.provider.as_str()) == request.provider_id());
     let state = State::new(own_state.map(|saved| saved.text.clone()));
     let announcing = hooks::before(request, messages, context_tokens);

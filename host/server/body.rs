@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt, stream};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -17,7 +19,11 @@ const BODY_TIME: Duration = Duration::from_secs(30);
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 impl Server {
-    pub(super) async fn read_body(&self, body: &mut Body, hold: &mut Hold) -> Result<Bytes, Refusal> {
+    pub(super) async fn read_body(&self, mut body: Body, hold: &mut Hold) -> Result<Bytes, Refusal> {
+        self.read_whole(&mut body, hold).await.inspect_err(|_| discard(body))
+    }
+
+    async fn read_whole(&self, body: &mut Body, hold: &mut Hold) -> Result<Bytes, Refusal> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_length(announced)?;
         let (mut bytes, deadline) = (Vec::with_capacity(announced), Instant::now() + BODY_TIME);
@@ -46,6 +52,13 @@ impl Server {
         }
         self.budget.check_length(bytes)
     }
+}
+
+/// A body of any length, which fails if it pauses for too long.
+pub fn steadily(body: Body) -> impl Stream<Item = Result<Bytes, BoxError>> {
+    stream::try_unfold(body.into_data_stream(), |mut chunks| async move {
+        Ok(timeout(IDLE_TIME, chunks.try_next()).await??.map(|chunk| (chunk, chunks)))
+    })
 }
 
 /// A caller that is still sending would otherwise get a reset in the place of its refusal.

@@ -22,6 +22,8 @@ const PER_BYTE: usize = 6;
 const PER_MESSAGE: usize = 600;
 const PER_OBJECT: usize = 300;
 const PER_VALUE: usize = 100;
+/// The buffers of a body that only passes through.
+pub const PER_STREAM: usize = 512 << 10;
 
 pub struct Budget {
     pub pool: Arc<Pool>,
@@ -42,6 +44,10 @@ impl Budget {
     /// Makes room for the part of a body that has arrived. The rest costs nothing yet, so a slow caller holds little.
     pub async fn admit_arrived(&self, hold: &mut Hold, arrived: usize, announced: usize) -> Result<(), Refusal> {
         self.admit(hold, unparsed(arrived), unparsed(arrived.max(announced))).await
+    }
+
+    pub async fn admit_stream(&self, hold: &mut Hold) -> Result<(), Refusal> {
+        self.admit(hold, PER_STREAM, PER_STREAM).await
     }
 
     /// Makes room for all that parsing `body` will make.

@@ -12,10 +12,12 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Refusal, Server, body};
 use crate::base::memory::Hold;
+use crate::config::PROXY_ROUTE;
 
 /// A larger body keeps a worker for longer than a small request should wait.
 const BULK_BYTES: usize = 2 << 20;
@@ -23,7 +25,8 @@ const BULK_BYTES: usize = 2 << 20;
 pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let started = Instant::now();
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let response = match route == "/healthz" || server.is_authorized(&request) {
+    // The proxy has a check of its own.
+    let response = match route == "/healthz" || route.starts_with(PROXY_ROUTE) || server.is_authorized(&request) {
         true => next.run(request).await,
         false => {
             let fix = "send `Authorization: Bearer TOKEN`, with the server's RECAP_TOKEN or its ~/.recap/token";
@@ -38,14 +41,33 @@ pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Ne
 impl Server {
     fn is_authorized(&self, request: &Request) -> bool {
         let sent = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        sent.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer")
-                && bool::from(token.trim().as_bytes().ct_eq(self.settings.token.expose_secret().as_bytes()))
+        sent.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is_token(token.as_bytes()))
+    }
+
+    pub(super) fn is_token(&self, sent: &[u8]) -> bool {
+        sent.trim_ascii().ct_eq(self.settings.token.expose_secret().as_bytes()).into()
+    }
+
+    pub(super) fn slot(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        let busy =
+            |_| Refusal::busy(format!("{} requests are under way (--max-concurrent)", self.settings.max_concurrent));
+        self.slots.clone().try_acquire_owned().map_err(busy)
+    }
+
+    /// Runs the `work` for a body of `bytes`. A caller that hangs up drops this, which cancels the work.
+    pub(super) async fn on_worker<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let workers = if bytes > BULK_BYTES { &self.bulk_workers } else { &self.workers };
+        AbortOnDropHandle::new(workers.spawn(work)).await.unwrap_or_else(|panic| {
+            tracing::error!("a request failed: {panic}");
+            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "recap failed. Its log says why"))
         })
     }
 
     /// Takes a slot and memory, reads the body and has a worker answer it.
-    /// A caller that hangs up drops this, which cancels the work.
     pub(super) async fn work<F>(
         self: &Arc<Self>,
         request: Request,
@@ -55,13 +77,9 @@ impl Server {
         F: Future<Output = Result<Response, Refusal>> + Send + 'static,
     {
         let (mut body, mut hold) = (request.into_body(), self.budget.pool.hold());
-        let busy =
-            |_| Refusal::busy(format!("{} requests are under way (--max-concurrent)", self.settings.max_concurrent));
-        let admitted =
-            async { Ok((self.slots.try_acquire().map_err(busy)?, self.read_body(&mut body, &mut hold).await?)) };
-        let (_slot, bytes) = admitted.await.inspect_err(|_: &Refusal| body::discard(body))?;
-        let workers = if bytes.len() > BULK_BYTES { &self.bulk_workers } else { &self.workers };
-        let server = self.clone();
+        let _slot = self.slot().inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
+        let bytes = self.read_body(body, &mut hold).await?;
+        let (server, size) = (self.clone(), bytes.len());
         let work = async move {
             server.budget.admit_parsed(&mut hold, &bytes).await?;
             let (head, answer) = answer(bytes).await?.into_parts();
@@ -69,10 +87,7 @@ impl Server {
             hold.try_resize(answer.len(), usize::MAX);
             Ok(Response::from_parts(head, Bytes::from_owner(Held { answer, _hold: hold }).into()))
         };
-        AbortOnDropHandle::new(workers.spawn(work)).await.unwrap_or_else(|panic| {
-            tracing::error!("a request failed: {panic}");
-            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "recap failed. Its log says why"))
-        })
+        self.on_worker(size, work).await
     }
 }
 

@@ -1,4 +1,4 @@
-//! The HTTP server. It keeps nothing between requests and takes no file paths.
+//! The HTTP server. It takes no file paths, and keeps nothing between requests but the proxy's cache.
 
 mod body;
 pub mod budget;
@@ -6,6 +6,7 @@ mod connections;
 mod gate;
 mod metrics;
 mod openapi;
+mod proxied;
 mod refusal;
 mod routes;
 pub mod token;
@@ -15,13 +16,14 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use secrecy::SecretString;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::pipeline::Recap;
+use crate::proxy::Proxy;
 use budget::Budget;
 use metrics::Metrics;
 use refusal::Refusal;
@@ -41,13 +43,15 @@ pub struct Settings {
 struct Server {
     recap: Recap,
     settings: Settings,
-    slots: Semaphore,
+    slots: Arc<Semaphore>,
     metrics: Metrics,
     /// Compactions run here, and not on the thread that answers `/healthz`.
     workers: Handle,
     /// Those of large bodies run here, at a lower priority.
     bulk_workers: Handle,
     budget: Budget,
+    proxy: Proxy,
+    is_on_loopback: bool,
 }
 
 /// Serves until `stop`, and then until the requests in flight are answered or their grace is over.
@@ -57,7 +61,7 @@ pub async fn serve(
     settings: Settings,
     stop: CancellationToken,
 ) -> std::io::Result<()> {
-    let (slots, metrics) = (Semaphore::new(settings.max_concurrent), Metrics::watching(&recap));
+    let (slots, metrics) = (Arc::new(Semaphore::new(settings.max_concurrent)), Metrics::watching(&recap));
     let Settings { max_connections, grace, .. } = settings;
     let budget = Budget::new(settings.max_memory_bytes);
     crate::sandbox::share_memory(budget.pool.clone()).map_err(std::io::Error::other)?;
@@ -65,11 +69,15 @@ pub async fn serve(
     let bulk =
         bulk.thread_name("recap-bulk").on_thread_start(crate::base::lower_thread_priority).enable_all().build()?;
     let (workers, bulk_workers) = (Handle::current(), bulk.handle().clone());
-    let server = Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget });
+    let proxy = Proxy::new(&budget.pool, settings.max_body_bytes);
+    let is_on_loopback = listener.local_addr()?.ip().is_loopback();
+    let server =
+        Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget, proxy, is_on_loopback });
     let router = Router::new()
         .route("/v1/summarize", post(routes::summarize))
         .route("/v1/compact", post(routes::compact))
         .route("/v1/providers", get(routes::providers))
+        .route("/proxy/{*path}", any(proxied::forward))
         .route("/openapi.json", get(routes::openapi))
         .route("/metrics", get(routes::metrics))
         .route("/healthz", get(routes::health))

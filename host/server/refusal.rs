@@ -19,7 +19,7 @@ pub struct Refusal {
     #[serde(skip)]
     status: StatusCode,
     kind: &'static str,
-    message: String,
+    pub(super) message: String,
     fallback: Option<Fallback>,
 }
 

@@ -15,7 +15,7 @@ const FLOORS: [&[&str]; 10] = [
     &["transcript", "llm", "sandbox"],
     &["summarizer", "registry", "capabilities"],
     &["pipeline"],
-    &["session", "eval", "authoring", "bridges"],
+    &["session", "proxy", "eval", "authoring", "bridges"],
     &["server"],
     &["cli"],
 ];

@@ -7,8 +7,8 @@ use anyhow::{Context, anyhow, ensure};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use url::Url;
 
+use crate::base::is_loopback;
 use crate::cli::terminal::Spinner;
-use crate::llm::is_loopback;
 use crate::sandbox::{Code, Kind, MAX_CODE_BYTES};
 
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -90,7 +90,7 @@ impl<'a> Reader<'a, '_> {
             if let Some(result) = &mut message.tool_result {
                 let answers = line.fields.get("toolUseResult").get("answers");
                 result.answers = answers.is_object().then(|| answers.json().into());
-            } else if line.fields.get("isCompactSummary").is_true()
+            } else if (line.fields.get("isCompactSummary").is_true() || summary_in(&message.text).is_some())
                 && let Some(Event::Compaction { summary, .. }) =
                     self.boundary.take().map(|step| &mut self.steps[step].event)
             {

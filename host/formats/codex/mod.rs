@@ -1,6 +1,7 @@
 //! The rollouts of Codex: a list of Responses items, among events that the model never sees.
 
 mod authors;
+pub mod wire;
 
 use serde_json::json;
 
@@ -62,7 +63,8 @@ impl<'a> Reader<'a, '_> {
         let mut messages: Vec<_> = self.decoder.messages.drain(..).map(|(_, message)| message).collect();
         match messages.first().map(|message| message.role) {
             _ if item.text("type") == "compaction" => {
-                messages = vec![Message::new(Role::Custom, ENCRYPTED).by(Origin::Summary, "")]
+                let summary = wire::summary_in_item(json).unwrap_or_else(|| ENCRYPTED.into());
+                messages = vec![Message::new(Role::Custom, summary).by(Origin::Summary, "")]
             }
             Some(Role::User) => messages = self.authors.judge(messages.remove(0), &item, twin),
             Some(Role::Tool) => self.authors.note_output(&messages[0].text),

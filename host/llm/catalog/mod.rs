@@ -55,6 +55,10 @@ pub fn service(id: &str, model_id: &str) -> Option<Service> {
     Some(own_route.map_or(service, |(api, url)| Service { api, url, ..service }))
 }
 
+pub fn service_at(url: &url::Url) -> Option<Service> {
+    services().find(|service| crate::base::is_same_origin(service.url, url))
+}
+
 struct Listed {
     id: &'static str,
     limits: (usize, usize),

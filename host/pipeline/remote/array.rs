@@ -10,14 +10,12 @@ use super::Choices;
 use crate::base::{Error, Result};
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::{Span, Unframed, summary_tokens};
-use crate::config::CompactionConfig;
+use crate::config::{CompactionConfig, MIN_WINDOW};
 use crate::conversation::Message;
 use crate::formats::array::{Array, Compacted, Format};
 use crate::formats::request::Document;
 use crate::formats::summary::summary_message;
 use crate::pipeline::{Conversation, Plan, Recap, Report, Request, Summary, Window, run};
-
-const MIN_WINDOW: u32 = 256;
 
 /// What the caller of an array's compaction may also choose.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use crate::base::{Error, Fallback, Result};
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::Suffix;
 use crate::compaction::{Span, Trigger, Unframed};
-use crate::config::{CompactionConfig, EXTRACTIVE, IdentifierPolicy};
+use crate::config::{CompactionConfig, IdentifierPolicy};
 use crate::conversation::Role;
 use crate::formats::pi::decode_message;
 use crate::formats::request::{Document, at};
@@ -103,9 +103,9 @@ impl Recap {
             _ => Trigger::Other,
         };
         choices.focus = choices.focus.or_else(|| focus_in(request.custom_instructions.as_deref()?));
-        // Such an agent has a model of its own. The one in this machine's config may be another agent's.
-        if wants_suffix && choices.fallback == Some(false) && self.setup().config.compaction.provider.is_none() {
-            choices.provider = choices.provider.filter(|id| !id.trim().is_empty()).or(Some(EXTRACTIVE.into()));
+        if wants_suffix && choices.fallback == Some(false) {
+            let chosen = choices.provider.filter(|id| !id.trim().is_empty());
+            choices.provider = chosen.or_else(|| Some(self.setup().config.provider_for_agents().into()));
         }
         let chosen = choices.request(self)?;
         let policy = request.summarization_instructions.and_then(Identifiers::policy);

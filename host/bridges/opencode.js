@@ -1,0 +1,143 @@
+// An opencode plugin that gets each compaction's summary from `recap serve`.
+//
+// No hook skips opencode's call of its model. So that model is given only recap's summary to read, and its
+// answer is overwritten. Were the last step ever to fail, the conversation would still have a summary.
+
+import { summarize } from "./client.js";
+import { openTurnLength, PATIENCE_MS } from "./protocol.js";
+
+/**
+ * @typedef {import("./protocol.js").Message} Message
+ * @typedef {object} Part
+ * @property {string} type
+ * @property {string} [text]
+ * @property {boolean} [synthetic] opencode wrote it.
+ * @property {boolean} [ignored] The model is not shown it.
+ * @property {string} [tool]
+ * @property {string} [callID]
+ * @property {{ status: string, input?: unknown, output?: string, error?: string, metadata?: { exit?: number } }} [state]
+ * @property {string} [filename]
+ * @property {string} [mime]
+ *
+ * @typedef {object} Entry
+ * @property {{ sessionID: string, role: string, time: { created: number }, summary?: unknown, finish?: string, error?: unknown }} info
+ * @property {Part[]} parts
+ *
+ * @typedef {object} Client
+ * @property {{ messages(request: { path: { id: string }, throwOnError: true }): Promise<{ data: Entry[] }> }} session
+ * @property {{ log(request: { body: object }): Promise<unknown> }} app
+ * @property {{ showToast(request: { body: object }): Promise<unknown> }} tui
+ *
+ * @typedef {{ sessionID: string }} InSession
+ */
+
+/** @param {{ client: Client }} opencode */
+export async function recapBridge({ client }) {
+  /** @type {Set<string>} The sessions whose next list of messages is a span. Ordinary turns use the same hooks. */
+  const compacting = new Set();
+  /** @type {Map<string, string>} */
+  const summaries = new Map();
+  return {
+    /** @param {InSession} input */
+    "experimental.session.compacting": async ({ sessionID }) => void compacting.add(sessionID),
+
+    /**
+     * @param {unknown} _input
+     * @param {{ messages: Entry[] }} output
+     */
+    "experimental.chat.messages.transform": async (_input, { messages }) => {
+      const info = messages[0]?.info;
+      summaries.delete(info?.sessionID);
+      if (!compacting.delete(info?.sessionID)) return;
+      try {
+        const text = await summaryOf(messages, client);
+        summaries.set(info.sessionID, text);
+        messages.splice(0, messages.length, { info: { ...info, role: "user" }, parts: [{ type: "text", text }] });
+      } catch (error) {
+        const message = `recap-bridge: opencode's own summarizer takes over. ${error}`;
+        await Promise.allSettled([
+          client.app.log({ body: { service: "recap-bridge", level: "warn", message } }),
+          client.tui.showToast({ body: { variant: "warning", message } }),
+        ]);
+      }
+    },
+
+    /**
+     * An empty span names no session, so the mark has to be taken off here.
+     * @param {InSession & { agent: string }} input
+     */
+    "chat.params": async ({ sessionID, agent }) => void (agent === "compaction" && compacting.delete(sessionID)),
+
+    /**
+     * @param {InSession} input
+     * @param {{ text: string }} output
+     */
+    "experimental.text.complete": async ({ sessionID }, output) => {
+      output.text = summaries.get(sessionID) ?? output.text;
+      summaries.delete(sessionID);
+    },
+  };
+}
+
+/**
+ * @param {Entry[]} span
+ * @param {Client} client
+ * @returns {Promise<string>}
+ */
+async function summaryOf(span, client) {
+  const { data: all } = await client.session.messages({ path: { id: span[0].info.sessionID }, throwOnError: true });
+  const previous = all.findLast(({ info }) => info.summary === true && info.finish && !info.error);
+  const messages = span.flatMap(converted);
+  const request = {
+    messages,
+    previousSummary: previous?.parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n"),
+    provider: process.env.RECAP_PROVIDER,
+    suffix: { splitTurnMessages: openTurnLength(messages) },
+  };
+  const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
+  return (await summarize(server, request, PATIENCE_MS)).summary;
+}
+
+/**
+ * @param {Entry} entry
+ * @returns {Message[]}
+ */
+function converted({ info, parts }) {
+  const shown = parts.filter((part) => !part.ignored);
+  const notices = shown.filter((part) => part.synthetic && info.role === "user");
+  const content = shown.filter((part) => !notices.includes(part)).flatMap(blocksOf);
+  const messages = [
+    ...notices.map((part) => ({ role: "custom", content: blocksOf(part) })),
+    { role: info.role, content },
+    ...shown.filter((part) => part.type === "tool").map(resultOf),
+  ];
+  return messages.filter((it) => it.content.length > 0).map((it) => ({ ...it, timestamp: info.time.created }));
+}
+
+/**
+ * @param {Part} part
+ * @returns {import("./protocol.js").Block[]}
+ */
+function blocksOf({ type, text, tool, callID, state, filename, mime }) {
+  if (type === "text") return [{ type, text }];
+  if (type === "reasoning") return [{ type: "thinking", thinking: text }];
+  if (type === "tool") return [{ type: "toolCall", id: callID, name: tool, arguments: state?.input }];
+  if (type === "file") return [mime?.startsWith("image/") ? { type: "image", mimeType: mime } : { type, filename }];
+  return [];
+}
+
+/**
+ * @param {Part} part
+ * @returns {Message}
+ */
+function resultOf({ tool, callID, state }) {
+  const exitCode = state?.metadata?.exit;
+  return {
+    role: "toolResult",
+    toolCallId: callID,
+    toolName: tool,
+    content: [{ type: "text", text: state?.output ?? state?.error ?? "The call did not finish." }],
+    isError: state?.status !== "completed" || Boolean(exitCode),
+    details: { exitCode },
+  };
+}

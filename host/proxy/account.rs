@@ -1,0 +1,57 @@
+//! What the proxy did with a request, for its caller and for the metrics.
+
+use axum::http::HeaderValue;
+use axum::response::Response;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Passed,
+    /// A summary was written for this request.
+    Folded,
+    /// It had the summary of an earlier one.
+    Reused,
+    /// recap answered a client's request for a summary.
+    Answered,
+    /// It should have been folded or answered, and went on as it came.
+    Failed,
+}
+
+#[derive(Clone)]
+pub struct Account {
+    pub action: Action,
+    pub summarizer: Option<String>,
+    pub messages_folded: usize,
+    pub tokens_saved: usize,
+    pub retries: usize,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        ["passed", "folded", "reused", "answered", "failed"][self as usize]
+    }
+}
+
+impl Account {
+    pub(super) fn of(action: Action) -> Self {
+        Self { action, summarizer: None, messages_folded: 0, tokens_saved: 0, retries: 0 }
+    }
+
+    /// The answer to a request that was only passed on gets no header.
+    pub(super) fn attach_to(self, mut response: Response) -> Response {
+        let figure = |count: usize| (count > 0).then(|| count.to_string());
+        let headers = [
+            ("x-recap-action", (self.action != Action::Passed).then(|| self.action.name().to_owned())),
+            ("x-recap-summarizer", self.summarizer.clone()),
+            ("x-recap-messages-folded", figure(self.messages_folded)),
+            ("x-recap-tokens-saved", figure(self.tokens_saved)),
+            ("x-recap-retries", figure(self.retries)),
+        ];
+        for (name, value) in headers {
+            if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
+                response.headers_mut().insert(name, value);
+            }
+        }
+        response.extensions_mut().insert(self);
+        response
+    }
+}

@@ -1,0 +1,129 @@
+//! One request on its way to the upstream: its address, its headers and whose it is.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, USER_AGENT};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method};
+use axum::response::Response;
+use bytes::Bytes;
+use secrecy::SecretString;
+use url::Url;
+
+use crate::base::{Error, ErrorKind, Result};
+use crate::config::{ProxyConfig, proxy_in};
+use crate::formats::array::Format;
+use crate::formats::item::{Digest, digest};
+use crate::llm::{self, Borrowed, Model};
+use crate::pipeline::{Recap, Request, Setup};
+
+/// These are about one connection, and do not travel.
+#[rustfmt::skip]
+const HOP_BY_HOP: [&str; 11] = [
+    "connection", "keep-alive", "proxy-connection", "proxy-authenticate", "proxy-authorization", "te", "trailer",
+    "transfer-encoding", "upgrade", "host", "expect",
+];
+/// How the names of the headers and parameters end that say who calls.
+const CREDENTIALS: [&str; 6] = ["authorization", "api-key", "api_key", "apikey", "subscription-key", "auth-token"];
+/// How the names start of the other headers that a service may need of each request.
+const OF_THE_ACCOUNT: [&str; 3] = ["anthropic-", "openai-", "chatgpt-"];
+
+pub struct Call {
+    pub name: String,
+    pub config: ProxyConfig,
+    pub(super) setup: Arc<Setup>,
+    pub(super) headers: HeaderMap,
+    recap: Recap,
+    method: Method,
+    url: Url,
+}
+
+impl Call {
+    pub fn new(recap: &Recap, head: Parts) -> Result<Self> {
+        let (name, rest) = proxy_in(head.uri.path()).unwrap_or_default();
+        let setup = recap.setup();
+        let config = setup.config.proxies.get(name)?.clone();
+        let url = config.url_of(rest, head.uri.query())?;
+        let headers = end_to_end(head.headers);
+        Ok(Self { name: name.into(), config, setup, headers, recap: recap.clone(), method: head.method, url })
+    }
+
+    /// The format of its conversation, if it has one to look at. A summarizer of another recap is never folded.
+    pub fn format(&self) -> Option<Format> {
+        let is_recap = self.headers.get(USER_AGENT).is_some_and(|agent| agent == llm::USER_AGENT);
+        Format::of_route(self.url.path()).filter(|_| self.method == Method::POST && !is_recap)
+    }
+
+    /// Sends it with the body that it came with. The answer's own body is still to arrive.
+    pub async fn send(&self, body: Option<reqwest::Body>) -> Result<Response> {
+        self.send_with(self.headers.clone(), body).await
+    }
+
+    pub(super) async fn send_instead(&self, json: Bytes) -> Result<Response> {
+        let mut headers = self.headers.clone();
+        headers.remove(CONTENT_LENGTH);
+        headers.remove(CONTENT_ENCODING);
+        self.send_with(headers, Some(json.into())).await
+    }
+
+    async fn send_with(&self, headers: HeaderMap, body: Option<reqwest::Body>) -> Result<Response> {
+        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
+        (*request.headers_mut(), *request.body_mut()) = (headers, body);
+        let answer = self.setup.models.client_to(&self.url)?.execute(request).await.map_err(|cause| {
+            // The query may hold a key.
+            let (cause, upstream) = (anyhow::Error::from(cause.without_url()), self.url.origin().ascii_serialization());
+            let fix = format!("Check that it is running, and the address of the proxy {}", self.name);
+            Error::new(ErrorKind::Model, format!("recap got no answer from {upstream} ({}). {fix}", cause.root_cause()))
+        })?;
+        let (head, body) = Response::from(answer).into_parts();
+        let mut response = Response::new(Body::new(body));
+        (*response.status_mut(), *response.headers_mut()) = (head.status, end_to_end(head.headers));
+        Ok(response)
+    }
+
+    /// Stands for the caller at this route, so that nobody is given another's summary.
+    pub(super) fn caller(&self) -> Digest {
+        digest([self.url.to_string()].into_iter().chain(self.keys()))
+    }
+
+    pub(super) fn keys(&self) -> Vec<String> {
+        let in_headers = self.headers.iter().filter(|(name, _)| is_credential(name.as_str()));
+        let in_headers = in_headers.filter_map(|(_, value)| Some(value.to_str().ok()?.rsplit(' ').next()?.to_owned()));
+        let in_query = self.url.query_pairs().filter(|(name, _)| name == "key" || is_credential(name));
+        let mut keys: Vec<_> = in_headers.chain(in_query.map(|(_, value)| value.into_owned())).collect();
+        keys.sort();
+        keys
+    }
+
+    pub(super) fn window_of(&self, model: &str) -> Option<usize> {
+        let set = self.config.window.or(self.setup.config.window);
+        set.or_else(|| self.setup.models.window_at(&self.url, model))
+    }
+
+    /// A compaction for this call, in which the request's own `model` stands in where the config names none.
+    pub(super) fn compaction(&self, format: Format, model: &str, window: usize) -> Request {
+        Request { spare_model: Some(Arc::new(self.own_model(format, model, window))), ..Request::new(&self.recap) }
+    }
+
+    fn own_model(&self, format: Format, id: &str, window: usize) -> Model {
+        let is_needed = |name: &str| is_credential(name) || OF_THE_ACCOUNT.iter().any(|start| name.starts_with(start));
+        let headers = self.headers.iter().filter(|(name, _)| is_needed(name.as_str()));
+        let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let secrets = self.keys().into_iter().map(SecretString::from).collect();
+        self.setup.models.borrow(Borrowed { service: &self.name, id, url: &self.url, format, headers, secrets, window })
+    }
+}
+
+fn is_credential(name: &str) -> bool {
+    CREDENTIALS.iter().any(|ending| name.ends_with(ending))
+}
+
+fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    let listed = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed: Vec<_> = listed.flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
+    for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    headers
+}

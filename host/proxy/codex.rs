@@ -1,0 +1,74 @@
+//! Answering Codex when it asks its model for a summary.
+
+use std::time::Duration;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+
+use super::{Account, Action, Call, span};
+use crate::base::{Error, Result};
+use crate::compaction::{Span, Trigger, cut, frame};
+use crate::config::CompactionConfig;
+use crate::conversation::Message;
+use crate::formats::array::{Array, Format};
+use crate::formats::codex::wire::{self, Wanted};
+use crate::formats::request::Document;
+use crate::formats::responses;
+use crate::llm::NO_MODEL_WINDOW;
+use crate::pipeline::{self, Given, Request, Window};
+
+/// Codex gives up after five minutes of silence, and its own summarizer may need the rest.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// `None` if `document` is any other request. Codex has no fallback, so after an error the request must go on.
+pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Response>> {
+    let header = call.headers.get(wire::METADATA).and_then(|value| value.to_str().ok());
+    let Some(wanted) = Wanted::by(document, header) else { return Ok(None) };
+    let mut span = span_of(document)?;
+    span::hide_keys(&mut span, &call.keys());
+    let model = document.fields.text("model");
+    let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
+    let usual = call.compaction(Format::Responses, &model, window);
+    let request = Request {
+        rules: CompactionConfig { timeout: usual.rules.timeout.min(PATIENCE), ..usual.rules },
+        provider: Some(usual.setup.config.provider_for_agents().into()),
+        trigger: Trigger::Other,
+        may_fall_back: false,
+        is_decided: true,
+        window: Window::Tokens(window),
+        ..usual
+    };
+    let report = pipeline::run(&request, &mut Given::new(span)).await?;
+    let summary = report.summary.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))?;
+    let account = Account {
+        summarizer: report.summarizer,
+        messages_folded: report.messages_summarized,
+        tokens_saved: report.tokens_before.saturating_sub(report.tokens_after),
+        ..Account::of(Action::Answered)
+    };
+    Ok(Some(account.attach_to(([(CONTENT_TYPE, "text/event-stream")], wanted.events(&summary)).into_response())))
+}
+
+fn span_of(document: &Document) -> Result<Span> {
+    // Codex would drop the service's summary for one that has nothing of it.
+    if document.continues_stored_history() || document.items.iter().copied().any(responses::is_compaction) {
+        return Err(Error::input("only the service can read the earlier part of this conversation"));
+    }
+    let array = Array::read_part(document, Format::Responses, 0..document.items.len() - 1)?;
+    let (mut messages, mut previous_summary) = (array.messages, array.previous_summary);
+    if let Some(position) = messages.iter().rposition(|message| wire::summary_of(message).is_some()) {
+        previous_summary = wire::summary_of(&messages.remove(position)).map(String::from);
+        // Codex repeats the person's messages before a summary. One of recap's was written from them.
+        if previous_summary.as_deref().and_then(frame::read).is_some() {
+            messages.drain(..position);
+        }
+    }
+    let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
+    Ok(Span {
+        split_turn: cut::split_turn(&Vec::from_iter(&shapes), shapes.len()),
+        messages,
+        previous_summary,
+        system_prompt: Some(array.system_prompt).filter(|prompt| !prompt.is_empty()),
+        ..Span::default()
+    })
+}

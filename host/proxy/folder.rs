@@ -1,0 +1,211 @@
+//! Finding or making the fold that one request is sent with.
+
+use std::sync::Arc;
+
+use super::folds::{Fold, Learned, Turn};
+use super::outline::Outline;
+use super::overflow::{Overflow, Size};
+use super::{Account, Action, Call, Proxy, span};
+use crate::base::Result;
+use crate::base::text::{count, thousands};
+use crate::compaction::budget::Budget;
+use crate::compaction::{Span, Trigger, summary_tokens};
+use crate::config::{EXTRACTIVE, MIN_WINDOW};
+use crate::formats::array::{Compacted, Format};
+use crate::formats::item::digest;
+use crate::formats::request::Document;
+use crate::formats::summary::summary_message;
+use crate::llm::NO_MODEL_WINDOW;
+use crate::pipeline::{self, Given, Request, Window};
+
+pub struct Folder<'a> {
+    proxy: &'a Proxy,
+    call: &'a Call,
+    format: Format,
+    document: &'a Document<'a>,
+    outline: Outline,
+    model: String,
+    known_window: Option<usize>,
+    learned: Option<Learned>,
+    fold: Option<Arc<Fold>>,
+    /// Why the fold was made, if that was for this request.
+    made_for: Option<Trigger>,
+    has_failed: bool,
+}
+
+impl<'a> Folder<'a> {
+    /// `None` if the request is not one to fold.
+    pub fn new(proxy: &'a Proxy, call: &'a Call, format: Format, document: &'a Document<'a>) -> Option<Self> {
+        if !call.config.folds || document.continues_stored_history() {
+            return None;
+        }
+        let outline = proxy.outliner.outline(document, format, call.caller());
+        let outline =
+            outline.inspect_err(|cause| tracing::info!("the proxy {} cannot fold: {cause}", call.name)).ok()?;
+        let model = document.fields.text("model");
+        let known_window = call.window_of(&model);
+        let (learned, fold, made_for, has_failed) = (None, None, None, false);
+        Some(Self { proxy, call, format, document, outline, model, known_window, learned, fold, made_for, has_failed })
+    }
+
+    /// Takes the longest fold that the history still starts with, unless the request needs none, and folds on from there.
+    pub async fn fit(&mut self) {
+        let longest = self.proxy.folds.longest(&self.outline);
+        let learned = longest.as_ref().and_then(|fold| fold.learned.clone());
+        self.learned = learned.filter(|learned| learned.model == digest([&self.model]));
+        if self.learned.is_some() || self.is_too_large_for(self.window()) {
+            self.fold = longest;
+            self.fold_to(self.window(), Trigger::Threshold).await;
+        }
+    }
+
+    /// Folds further after the upstream has refused the request. Returns whether that made it smaller.
+    pub async fn shrink(&mut self, overflow: Overflow) -> bool {
+        let refused = self.size().tokens;
+        // The estimate may be low, but a document that it does not see at all must not shrink the window for good.
+        let most = overflow.stated_window.into_iter().chain(self.known_window).min();
+        let window = most.map_or(refused, |most| refused.clamp(most / 2, most)).min(self.window());
+        let window = window.max(MIN_WINDOW as usize);
+        self.learned = Some(Learned { model: digest([&self.model]), window });
+        tracing::info!("the upstream of {} has no room for about {} tokens", self.call.name, thousands(refused));
+
+        if !self.has_failed {
+            self.fold_to(window.min(refused), Trigger::Overflow).await;
+        }
+        if self.has_failed && self.call.setup.config.live.last_resort {
+            tracing::warn!("the request no longer fits, so the {EXTRACTIVE} provider summarizes as a last resort");
+            self.fold_to(window.min(refused), Trigger::Overflow).await;
+        }
+        self.size().tokens < refused
+    }
+
+    /// A fold that did not cure an overflow has given up more than was needed.
+    pub fn forget_refused(&self) {
+        if let Some(fold) = self.fold.as_ref().filter(|_| self.made_for == Some(Trigger::Overflow)) {
+            self.proxy.folds.forget(&fold.prefix);
+        }
+    }
+
+    /// The request to send in the place of the caller's.
+    pub fn folded(&self) -> Option<String> {
+        let (fold, outline) = (self.fold.as_ref()?, &self.outline);
+        let older = outline.place_after(fold.replaced)..outline.place_after(fold.seen);
+        let items = Compacted::new(self.document, &outline.carried, fold.item.as_str().into(), older).items;
+        Some(self.document.with_items(&items))
+    }
+
+    pub fn size(&self) -> Size {
+        let tokens = match &self.fold {
+            Some(fold) => self.outline.tokens - self.outline.said[fold.replaced - 1].tokens + fold.tokens,
+            None => self.outline.tokens,
+        };
+        Size { tokens, window: self.window() }
+    }
+
+    /// Without a fold, the action is `otherwise`.
+    pub fn account(&self, otherwise: Action) -> Account {
+        let Some(fold) = &self.fold else {
+            return Account::of(if self.has_failed { Action::Failed } else { otherwise });
+        };
+        Account {
+            summarizer: Some(fold.summarizer.clone()),
+            messages_folded: fold.replaced,
+            tokens_saved: self.outline.tokens.saturating_sub(self.size().tokens),
+            ..Account::of(if self.made_for.is_some() { Action::Folded } else { Action::Reused })
+        }
+    }
+
+    fn window(&self) -> usize {
+        let learned = self.learned.as_ref().map(|learned| learned.window);
+        learned.into_iter().chain(self.known_window).min().unwrap_or(NO_MODEL_WINDOW)
+    }
+
+    fn threshold(&self, window: usize) -> usize {
+        Budget::new(&self.call.setup.config.compaction, window).threshold()
+    }
+
+    /// Where the tools and the system prompt nearly fill the window, a fold for every request would not help.
+    fn is_too_large_for(&self, window: usize) -> bool {
+        let tokens = self.size().tokens;
+        tokens > self.threshold(window) && tokens - self.outline.fixed_tokens > window / 8
+    }
+
+    /// The window that the summary and the tail are measured against, less a share for what no fold takes away.
+    fn foldable_part_of(&self, window: usize) -> usize {
+        let threshold = self.threshold(window).max(1);
+        let part = window * threshold.saturating_sub(self.outline.fixed_tokens) / threshold;
+        part.max(window / 8).max(MIN_WINDOW as usize)
+    }
+
+    /// Makes one fold at most. Requests with the same history share it.
+    async fn fold_to(&mut self, window: usize, trigger: Trigger) {
+        let (call, part) = (self.call, self.foldable_part_of(window));
+        let rules = &call.setup.config.compaction;
+        while self.is_too_large_for(window) {
+            let (request, current) = ((self.document, self.format, &self.outline), self.fold.as_deref());
+            let Ok((span, replaced)) = span::next(request, current, rules, Budget::new(rules, part)) else { return };
+            // After an overflow, a summary that was written for a larger window may have to shrink by itself.
+            let least = current.map_or(1, |fold| fold.replaced + usize::from(trigger != Trigger::Overflow));
+            if !(least..self.outline.said.len()).contains(&replaced) {
+                return;
+            }
+            match self.proxy.folds.turn(&self.outline, current, self.outline.said[replaced - 1].prefix) {
+                Turn::Take(fold) => (self.fold, self.made_for) = (Some(fold), None),
+                Turn::WaitFor(mut other) => {
+                    drop(span);
+                    if other.wait_for(|has_failed| *has_failed).await.is_ok() {
+                        self.has_failed = true;
+                        return;
+                    }
+                }
+                Turn::Make(claim) => {
+                    match self.summarize(span, replaced, part, trigger).await {
+                        Ok(Some(fold)) => {
+                            claim.fulfil(fold.clone());
+                            (self.fold, self.made_for) = (Some(fold), Some(trigger));
+                        }
+                        Ok(None) => {}
+                        Err(cause) => {
+                            tracing::warn!("the proxy {} could not fold a request: {cause}", call.name);
+                            self.has_failed = true;
+                            claim.fail();
+                        }
+                    }
+                    return;
+                }
+            }
+        }
+    }
+
+    /// `None` if there is nothing to gain.
+    async fn summarize(
+        &self,
+        mut span: Span,
+        replaced: usize,
+        part: usize,
+        trigger: Trigger,
+    ) -> Result<Option<Arc<Fold>>> {
+        span::hide_keys(&mut span, &self.call.keys());
+        let request = Request {
+            trigger,
+            provider: self.has_failed.then(|| EXTRACTIVE.into()),
+            may_fall_back: !self.has_failed,
+            window: Window::Tokens(part),
+            ..self.call.compaction(self.format, &self.model, self.window())
+        };
+        let mut given = Given::new(span);
+        let report = pipeline::run(&request, &mut given).await?;
+        let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else { return Ok(None) };
+        tracing::info!("{summarizer} folded {} for the proxy {}", count(replaced, "message"), self.call.name);
+        Ok(Some(Arc::new(Fold {
+            prefix: self.outline.said[replaced - 1].prefix,
+            replaced,
+            seen: self.outline.said.len(),
+            item: self.format.summary_item(&summary),
+            tokens: summary_tokens(&summary_message(&summary)),
+            summarizer,
+            next: given.carry_on(Some(summary)),
+            learned: self.learned.clone(),
+        })))
+    }
+}

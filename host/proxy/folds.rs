@@ -1,0 +1,152 @@
+//! The folds that were made, and those that are being made.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use hashlink::LruCache;
+use tokio::sync::watch;
+
+use super::outline::Outline;
+use crate::base::Unpoisoned;
+use crate::base::memory::Hold;
+use crate::compaction::Span;
+use crate::formats::item::Digest;
+
+/// For the struct itself, and for each path in its lists.
+const OVERHEAD_BYTES: (usize, usize) = (1024, 48);
+
+/// A summary in the place of the start of a conversation. It never changes, so the prompt cache holds.
+pub struct Fold {
+    pub prefix: Digest,
+    /// How many of the items that were said it replaces.
+    pub replaced: usize,
+    /// How many there were when it was made.
+    pub seen: usize,
+    /// The summary, as it is sent.
+    pub item: String,
+    pub tokens: usize,
+    pub summarizer: String,
+    /// What the next fold starts from.
+    pub next: Span,
+    pub learned: Option<Learned>,
+}
+
+/// A model has refused this conversation, which shows its window better than any table.
+#[derive(Clone)]
+pub struct Learned {
+    pub model: Digest,
+    pub window: usize,
+}
+
+impl Fold {
+    fn bytes(&self) -> usize {
+        let Span { files, state, .. } = &self.next;
+        let paths: usize = files.read.iter().chain(&files.modified).map(|path| path.len() + OVERHEAD_BYTES.1).sum();
+        OVERHEAD_BYTES.0 + 2 * self.item.len() + paths + state.as_ref().map_or(0, |state| state.text.len())
+    }
+
+    fn improves_on(&self, other: Option<&Self>) -> bool {
+        other.is_none_or(|other| (self.replaced, other.tokens) > (other.replaced, self.tokens))
+    }
+}
+
+pub struct Folds(Mutex<Store>);
+
+struct Store {
+    made: LruCache<Digest, Arc<Fold>>,
+    /// Each says true if it comes to nothing, and closes when it ends in any way.
+    under_way: HashMap<Digest, watch::Receiver<bool>>,
+    bytes: usize,
+    max_bytes: usize,
+    hold: Hold,
+}
+
+/// What a request that needs another fold is to do.
+pub enum Turn<'a> {
+    Take(Arc<Fold>),
+    WaitFor(watch::Receiver<bool>),
+    Make(Claim<'a>),
+}
+
+/// The duty to make a fold. If it is dropped, as when a caller hangs up, one of those who wait takes over.
+pub struct Claim<'a> {
+    folds: &'a Folds,
+    prefix: Digest,
+    has_failed: watch::Sender<bool>,
+}
+
+impl Folds {
+    pub fn new(hold: Hold, max_bytes: usize) -> Self {
+        Self(Mutex::new(Store {
+            made: LruCache::new_unbounded(),
+            under_way: HashMap::new(),
+            bytes: 0,
+            max_bytes,
+            hold,
+        }))
+    }
+
+    pub fn longest(&self, outline: &Outline) -> Option<Arc<Fold>> {
+        self.0.unpoisoned().longest(outline)
+    }
+
+    /// For a request that has the fold `current`, and would make one that ends with `prefix`.
+    pub fn turn(&self, outline: &Outline, current: Option<&Fold>, prefix: Digest) -> Turn<'_> {
+        let mut store = self.0.unpoisoned();
+        if let Some(better) = store.longest(outline).filter(|known| known.improves_on(current)) {
+            return Turn::Take(better);
+        }
+        let from = current.map_or(0, |fold| fold.replaced - 1);
+        if let Some(awaited) = foldable(outline).skip(from).find_map(|prefix| store.under_way.get(prefix)) {
+            return Turn::WaitFor(awaited.clone());
+        }
+        let (has_failed, awaited) = watch::channel(false);
+        store.under_way.insert(prefix, awaited);
+        Turn::Make(Claim { folds: self, prefix, has_failed })
+    }
+
+    pub fn forget(&self, prefix: &Digest) {
+        self.0.unpoisoned().remove(prefix);
+    }
+}
+
+/// The last thing said stays, since it is what the model is to answer.
+fn foldable(outline: &Outline) -> impl DoubleEndedIterator<Item = &Digest> {
+    outline.said[..outline.said.len().saturating_sub(1)].iter().map(|said| &said.prefix)
+}
+
+impl Store {
+    fn longest(&mut self, outline: &Outline) -> Option<Arc<Fold>> {
+        foldable(outline).rev().find_map(|prefix| self.made.get(prefix).cloned())
+    }
+
+    fn remove(&mut self, prefix: &Digest) {
+        self.bytes -= self.made.remove(prefix).map_or(0, |fold| fold.bytes());
+    }
+
+    fn insert(&mut self, fold: Arc<Fold>) {
+        self.remove(&fold.prefix);
+        self.bytes += fold.bytes();
+        self.made.insert(fold.prefix, fold);
+        while self.bytes > self.max_bytes || !self.hold.try_resize(self.bytes, self.hold.capacity()) {
+            let Some((_, oldest)) = self.made.remove_lru() else { break };
+            self.bytes -= oldest.bytes();
+        }
+    }
+}
+
+impl Claim<'_> {
+    pub fn fulfil(self, fold: Arc<Fold>) {
+        self.folds.0.unpoisoned().insert(fold);
+    }
+
+    pub fn fail(self) {
+        self.has_failed.send_replace(true);
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.folds.0.unpoisoned().under_way.remove(&self.prefix);
+    }
+}

@@ -1,0 +1,83 @@
+//! A request's size, and a digest of each of its beginnings.
+
+use std::sync::Mutex;
+
+use hashlink::LruCache;
+
+use crate::base::memory::Hold;
+use crate::base::{Result, Unpoisoned};
+use crate::conversation::Key;
+use crate::formats::array::{Carried, Format, Preamble};
+use crate::formats::item::{Digest, Item, Kind, digest};
+use crate::formats::request::{Document, at};
+
+/// What the cache takes for an item, its table included.
+const BYTES_PER_ITEM: usize = 128;
+
+pub struct Outline {
+    /// The items that a summary can stand for. A system prompt is not among them, so one that changes costs no fold.
+    pub said: Vec<Said>,
+    pub carried: Vec<Carried>,
+    pub tokens: usize,
+    /// The part of the tokens that no fold takes away.
+    pub fixed_tokens: usize,
+}
+
+pub struct Said {
+    pub place: usize,
+    /// Stands for the caller, and all that was said up to here.
+    pub prefix: Digest,
+    /// What a fold that ends here replaces.
+    pub tokens: usize,
+}
+
+/// Each request repeats the one before, so an item is decoded only the first time that it comes.
+pub struct Outliner(Mutex<(LruCache<Key, Item>, Hold)>);
+
+impl Outliner {
+    pub fn new(hold: Hold, max_bytes: usize) -> Self {
+        Self(Mutex::new((LruCache::new(max_bytes / BYTES_PER_ITEM), hold)))
+    }
+
+    pub fn outline(&self, document: &Document, format: Format, caller: Digest) -> Result<Outline> {
+        let preamble = Preamble::of(&document.fields);
+        let beside = self.item(Key::of(preamble), || Ok(Item { kind: Kind::Carried, tokens: preamble.tokens() }))?;
+        let (mut fixed_tokens, mut tokens, mut prefix) = (beside.tokens, 0, caller);
+        let (mut said, mut carried) = (Vec::new(), Vec::new());
+        for (place, &json) in document.items.iter().enumerate() {
+            let item =
+                self.item(Key::of((format, json)), || Item::of(json, format).map_err(|cause| at(place, cause)))?;
+            match item.kind {
+                Kind::Carried => {
+                    fixed_tokens += item.tokens;
+                    carried.push(Carried::new(document, place, said.is_empty()));
+                }
+                Kind::Thinking => tokens += item.tokens,
+                Kind::Said(content) => {
+                    (tokens, prefix) = (tokens + item.tokens, digest([prefix, content]));
+                    said.push(Said { place, prefix, tokens });
+                }
+            }
+        }
+        Ok(Outline { said, carried, tokens: fixed_tokens + tokens, fixed_tokens })
+    }
+
+    fn item(&self, key: Key, read: impl FnOnce() -> Result<Item>) -> Result<Item> {
+        if let Some(&known) = self.0.unpoisoned().0.get(&key) {
+            return Ok(known);
+        }
+        let item = read()?;
+        let (known, hold) = &mut *self.0.unpoisoned();
+        if hold.try_resize((known.len() + 1) * BYTES_PER_ITEM, hold.capacity()) {
+            known.insert(key, item);
+        }
+        Ok(item)
+    }
+}
+
+impl Outline {
+    /// The place at which the items start that follow the first `count` that were said.
+    pub fn place_after(&self, count: usize) -> usize {
+        self.said[..count.min(self.said.len())].last().map_or(0, |last| last.place + 1)
+    }
+}
