@@ -150,13 +150,15 @@ function parts(messages) {
   /** @type {Message[][]} */
   const all = [[]];
   let used = 0;
-  for (const message of messages) {
-    const size = JSON.stringify(message).length;
-    if (used > 0 && used + size > MAX_PART_CHARS && message.role !== "toolResult") {
+  for (let start = 0, end = 1; start < messages.length; start = end++) {
+    while (messages[end]?.role === "toolResult") end++;
+    const step = messages.slice(start, end);
+    const size = JSON.stringify(step).length;
+    if (used > 0 && used + size > MAX_PART_CHARS) {
       all.push([]);
       used = 0;
     }
-    all[all.length - 1].push(message);
+    all[all.length - 1].push(...step);
     used += size;
   }
   return all;

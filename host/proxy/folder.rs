@@ -62,13 +62,17 @@ impl<'a> Folder<'a> {
     /// Folds further after the upstream has refused the request. Returns whether that made it smaller.
     pub async fn shrink(&mut self, overflow: Overflow) -> bool {
         let refused = self.size().tokens;
-        // The estimate may be low, but a document that it does not see at all must not shrink the window for good.
-        let most = overflow.stated_window.into_iter().chain(self.known_window).min();
-        let window = most.map_or(refused, |most| refused.clamp(most / 2, most)).min(self.window());
-        let window = window.max(MIN_WINDOW as usize);
+        let mut window = self.window();
+        if let Overflow::TooLarge { stated_window } = overflow {
+            // The estimate may be low, but a document that it does not see must not shrink the window for good.
+            let most = stated_window.into_iter().chain(self.known_window).min();
+            window = most.map_or(refused, |most| refused.clamp(most / 2, most)).min(window).max(MIN_WINDOW as usize);
+            let (name, [tokens, taken]) = (&self.call.name, [refused, window].map(thousands));
+            tracing::info!(
+                "the upstream of {name} refused about {tokens} tokens, so its window is taken to be {taken}"
+            );
+        }
         self.learned = Some(Learned { model: digest([&self.model]), window });
-        tracing::info!("the upstream of {} has no room for about {} tokens", self.call.name, thousands(refused));
-
         if !self.has_failed {
             self.fold_to(window.min(refused), Trigger::Overflow).await;
         }
@@ -99,7 +103,7 @@ impl<'a> Folder<'a> {
             Some(fold) => self.outline.tokens - self.outline.said[fold.replaced - 1].tokens + fold.tokens,
             None => self.outline.tokens,
         };
-        Size { tokens, window: self.window() }
+        Size { tokens, window: self.known_window }
     }
 
     /// Without a fold, the action is `otherwise`.

@@ -22,15 +22,30 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// The services that refuse inside a stream have larger windows than this.
 const MIN_TOKENS_FOR_STREAMS: usize = 4096;
 
-pub struct Overflow {
-    pub stated_window: Option<usize>,
+pub enum Overflow {
+    TooLarge {
+        stated_window: Option<usize>,
+    },
+    /// The history has thinking that was signed under a fold which is lost. Only a new fold takes that out.
+    FoldIsLost,
+}
+
+impl Overflow {
+    fn of(status: Option<u16>, error: &str, sent: Size) -> Option<Self> {
+        if is_context_overflow(status, error) {
+            return Some(Self::TooLarge { stated_window: stated_window(error) });
+        }
+        // In a shorter history it was the client that moved the thinking.
+        let may_have_been_folded = sent.window.is_none_or(|window| sent.tokens > window / 2);
+        (may_have_been_folded && anthropic::is_about_moved_thinking(error)).then_some(Self::FoldIsLost)
+    }
 }
 
 /// What was sent, by recap's estimate.
 #[derive(Clone, Copy)]
 pub struct Size {
     pub tokens: usize,
-    pub window: usize,
+    pub window: Option<usize>,
 }
 
 /// Reads an error to its end, and a stream up to its first event with content. Only then is it too late to try again.
@@ -60,12 +75,7 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
             encoding::decode(&head.headers, &start, MAX_BYTES).ok().map(|text| String::from_utf8_lossy(&text).into())
         }
     };
-    let is_overflow = |error: &String| {
-        // Such thinking was signed under a fold that has been lost, and only a new one takes it out.
-        let was_folded = anthropic::is_about_moved_thinking(error) && sent.tokens > sent.window / 2;
-        was_folded || is_context_overflow((!is_stream).then_some(status.as_u16()), error)
-    };
-    let overflow = error.filter(is_overflow).map(|error| Overflow { stated_window: stated_window(&error) });
+    let overflow = error.and_then(|error| Overflow::of((!is_stream).then_some(status.as_u16()), &error, sent));
     let body = stream::iter([Ok(start)].into_iter().chain(broke_off)).chain(rest);
     (Response::from_parts(head, Body::from_stream(body)), overflow)
 }

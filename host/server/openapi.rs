@@ -10,6 +10,7 @@ use crate::registry::Description;
 
 const REFUSALS: &str = "400 bad-request, 401 unauthorized, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
                         413 too-large, 422 provider-failed or nothing-to-gain, 500 internal, 502 model-failed, 503 busy";
+const PROXY_REFUSALS: &str = "403 forbidden, 426 no-websocket, or one of the other routes'";
 
 pub fn description() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
@@ -33,6 +34,7 @@ pub fn description() -> Value {
     paths["/v1/summarize"]["post"]["requestBody"] = json!({ "required": true, "content": body(span) });
     paths["/v1/compact"]["post"]["requestBody"] =
         json!({ "required": true, "content": body(json!({ "oneOf": [array, messages] })) });
+    paths["/proxy/{name}/{rest}"] = proxy();
     paths["/healthz"]["get"]["security"] = json!([]);
     json!({
         "openapi": "3.1.0",
@@ -40,11 +42,25 @@ pub fn description() -> Value {
         "security": [{ "token": [] }],
         "paths": paths,
         "components": {
-            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+            "securitySchemes": {
+                "token": { "type": "http", "scheme": "bearer" },
+                "proxyToken": { "type": "apiKey", "in": "header", "name": super::proxied::TOKEN_HEADER },
+            },
             "responses": { "Refusal": { "description": REFUSALS, "content": body(schema::<Refused>(schemas)) } },
             "schemas": schemas.take_definitions(true),
         },
     })
+}
+
+fn proxy() -> Value {
+    let parameter =
+        |name: &str| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });
+    let mut post =
+        operation("Forward to a model service, with any method. A long conversation is folded", json!({ "*/*": {} }));
+    post["security"] = json!([{}, { "proxyToken": [] }]);
+    post["responses"]["default"] =
+        json!({ "description": format!("The service's own error, or a refusal: {PROXY_REFUSALS}") });
+    json!({ "parameters": [parameter("name"), parameter("rest")], "post": post })
 }
 
 fn schema<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {

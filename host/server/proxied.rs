@@ -19,7 +19,7 @@ use crate::config::proxy_in;
 use crate::proxy::{Account, Call, Room};
 
 /// `Authorization` is the upstream's.
-const TOKEN_HEADER: &str = "x-recap-token";
+pub const TOKEN_HEADER: &str = "x-recap-token";
 
 pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
     let (mut head, mut body) = request.into_parts();

@@ -5,6 +5,7 @@ mod cost;
 mod files;
 mod live;
 mod memory;
+mod proxy;
 mod scripts;
 mod soak;
 #[allow(dead_code, unused_imports)]
@@ -12,13 +13,14 @@ mod soak;
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("call", call::beside_bare_wasmtime),
         ("turns", live::turns),
         ("reload", live::reload),
         ("scripts", scripts::run),
+        ("proxy", proxy::beside_litellm),
         ("cost", cost::run),
         ("memory", memory::run),
         ("soak", soak::run),

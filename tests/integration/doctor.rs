@@ -85,3 +85,56 @@ fn it_passes_only_if_openclaw_would_ask_recap() {
         assert_has(&with(key, value).failed(), &[cause]);
     }
 }
+
+#[test]
+fn it_passes_only_if_claude_code_or_opencode_would_load_the_bridge() {
+    let home = Home::new();
+    let server = Server::start(&home, &[]);
+    let [claude, opencode] = ["claude-code", "opencode"]
+        .map(|agent| home.run(&["bridge", agent, "--url", &server.url(), "--json"]).json()["dir"].take());
+    home.write(
+        ".claude/plugins/known_marketplaces.json",
+        json!({ "recap": { "installLocation": claude } }).to_string(),
+    );
+    let enabled = |is: bool| json!({ "enabledPlugins": { "recap-bridge@recap": is } }).to_string();
+    let cases = [
+        ("claude-code", ".claude/settings.json", "{}".into(), Some("is not installed")),
+        ("claude-code", ".claude/settings.json", enabled(false), Some("claude plugin enable recap-bridge@recap")),
+        ("claude-code", ".claude/settings.json", enabled(true), None),
+        ("claude-code", ".claude/settings.local.json", r#"{"disableAllHooks":true}"#.into(), Some("disableAllHooks")),
+        ("opencode", ".config/opencode/opencode.json", r#"{"plugin":["other"]}"#.into(), Some("is not installed")),
+        (
+            "opencode",
+            ".config/opencode/opencode.jsonc",
+            format!("// mine\r\n{{\"plugin\":[[{opencode},{{}}],]}}"),
+            None,
+        ),
+    ];
+    for (agent, file, content, problem) in cases {
+        home.write(file, content);
+        let run = home.run(&["doctor", agent, "--url", &server.url()]);
+        match problem {
+            Some(problem) => assert_has(&run.failed(), &[problem]),
+            None => assert_has(&run.ok().stdout, &[agent, "extractive summarized a sample"]),
+        }
+    }
+}
+
+#[test]
+fn it_passes_only_if_codex_would_reach_the_proxy() {
+    let (home, upstream) = (Home::new(), MockService::start(|_| "unused"));
+    let server = Server::start(&home, &["--proxy", &format!("mine={}", upstream.url("/v1"))]);
+    let with = |config: &str| {
+        home.write(".codex/config.toml", config);
+        home.run(&["doctor", "codex", "--url", &server.url()])
+    };
+    let to = |name: &str| {
+        format!("model_provider = 'p'\r\n[model_providers.p] # mine\r\nbase_url = '{}/proxy/{name}'\r\n", server.url())
+    };
+    assert_has(&with(&to("mine")).ok().stdout, &["recap.proxies.mine.fold to false", "cannot reach its model while"]);
+    assert_has(&with(&to("other")).failed(), &["there is no proxy named other"]);
+    assert_has(&with("model = 'm'").failed(), &["is not recap's proxy", "recap bridge codex"]);
+    let said = with("token = 'half a sentence").failed();
+    assert!(said.contains("is not valid TOML") && !said.contains("half a sentence"), "{said}");
+    assert!(upstream.hits().is_empty());
+}

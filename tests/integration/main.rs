@@ -39,6 +39,7 @@ mod model_faults;
 mod openclaw_configs;
 mod peers;
 mod probes;
+mod proxy;
 mod pruning;
 mod recall;
 mod registry;

@@ -98,7 +98,9 @@ fn every_route_but_healthz_needs_the_token_which_only_its_owner_can_read() {
     assert_eq!(std::fs::metadata(home.path(".recap/token")).unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(Server::start(&home, &[]).token, server.token);
     let description: Value = serde_json::from_str(&server.get("/openapi.json")).unwrap();
-    for (path, methods) in description["paths"].as_object().unwrap() {
+    for (path, methods) in
+        description["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.starts_with("/proxy/"))
+    {
         let route = format!("{} {path}", methods.as_object().unwrap().keys().next().unwrap().to_uppercase());
         for headers in ["", "authorization: Bearer wrong\r\n", "authorization: Bearer \r\n"] {
             assert_eq!(

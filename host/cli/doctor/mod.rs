@@ -1,6 +1,9 @@
 //! `recap doctor`.
 
 mod agents;
+mod codex;
+mod hooks;
+mod openclaw;
 mod server;
 
 use anyhow::ensure;
@@ -47,20 +50,23 @@ fn finding(check: &'static str, level: Level, message: impl ToString) -> Finding
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let spinner = Spinner::start("checking");
     let mut findings = Vec::new();
-    let mut routes = Vec::new();
-    let mut provider = None;
+    let (mut present, mut provider) = (Vec::new(), None);
     if let Some(config) = check_config(options, &mut findings) {
         let recap = Recap::with_config(config);
         check_plugins(&recap, &mut findings).await;
         check_models(&recap, &mut findings).await;
-        routes = agents::check(args.agent, &recap.setup().config, &mut findings);
-        provider.clone_from(&recap.setup().config.compaction.provider);
+        let config = &recap.setup().config;
+        provider.clone_from(&config.compaction.provider);
+        present = args.agent.map_or_else(|| agents::present(config), |wanted| vec![wanted]);
+        for &agent in &present {
+            let route = agents::check(agent, config, &mut findings).await;
+            server::check(route, args.url.as_ref(), &mut findings).await;
+        }
+        let none = "none is set up on this machine. `recap bridge` connects one";
+        findings.extend(present.is_empty().then(|| finding("agent", Level::Note, none)));
     }
-    if routes.is_empty() {
-        routes.push(Route { provider, ..Route::default() });
-    }
-    for route in routes {
-        server::check(route, args.url.as_ref(), &mut findings).await;
+    if present.is_empty() {
+        server::check(Route { provider, ..Route::default() }, args.url.as_ref(), &mut findings).await;
     }
     drop(spinner);
 
@@ -69,7 +75,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     } else {
         for Finding { check, level, message } in &findings {
             let level = serde_json::to_value(level)?;
-            terminal::print(&format!("{:8} {check:9} {message}", level.as_str().unwrap_or_default()))?;
+            terminal::print(&format!("{:8} {check:11} {message}", level.as_str().unwrap_or_default()))?;
         }
     }
     let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
@@ -119,8 +125,7 @@ async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
     let setup = recap.setup();
     let names = setup.config.summary_models();
     if names.is_empty() {
-        let problem =
-            "the provider has no model to fall back on, so its failure fails the compaction, except through a bridge";
+        let problem = "the provider has no model to fall back on, so its failure fails the compaction, except through a bridge or the proxy";
         findings.push(finding("model", Level::Warning, format!("{problem}. Set agents.defaults.compaction.model")));
     }
     for (position, name) in names.iter().enumerate() {

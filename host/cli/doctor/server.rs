@@ -1,6 +1,6 @@
 //! One real summary, by the way that an agent's compaction would take.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -16,6 +16,7 @@ use crate::server::{DEFAULT_URL, token};
 
 /// The shorter of the bridges' usual waits.
 const PATIENCE: Duration = Duration::from_secs(90);
+pub const CONNECT_TIME: Duration = Duration::from_secs(5);
 
 /// What a bridge would send, and where.
 #[derive(Default)]
@@ -24,6 +25,17 @@ pub struct Route {
     pub token: Option<SecretString>,
     pub token_file: Option<PathBuf>,
     pub provider: Option<String>,
+}
+
+impl Route {
+    pub fn of_bridge(dir: &Path) -> Option<Self> {
+        let (url, token_file) = crate::bridges::defaults(dir)?;
+        Some(Self { url: Some(url), token_file: Some(token_file), ..Self::default() })
+    }
+}
+
+pub fn client() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIME).build()
 }
 
 pub async fn check(route: Route, expected: Option<&Url>, findings: &mut Vec<Finding>) {
@@ -45,8 +57,8 @@ async fn summarize(url: &str, route: &Route) -> anyhow::Result<String> {
     let messages = crate::authoring::cases::sample()?.context_messages()?;
     let provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
     let body = json!({ "messages": messages, "provider": provider, "fallback": false, "timeoutMs": PATIENCE.as_millis() as u64 });
-    let client = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(5)).build()?;
-    let mut request = client.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
+    let mut request =
+        client()?.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
     let from_file =
         route.token_file.as_ref().filter(|_| route.token.is_none()).map(|file| (file, std::fs::read_to_string(file)));
     let token = match &from_file {

@@ -1,9 +1,11 @@
 //! recap beside the real programs that it works with. `tests/run --all` installs and starts them.
 
 mod bridges;
+mod clients;
 mod languages;
 mod local_models;
 mod openclaw;
 pub mod pi;
 mod projects;
+mod proxy;
 pub mod sdks;

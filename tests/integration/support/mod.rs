@@ -6,8 +6,9 @@ pub mod model;
 mod running;
 mod scripts;
 pub mod server;
-mod service;
+pub mod service;
 mod summary;
+pub mod upstream;
 mod witness;
 
 use std::path::{Path, PathBuf};
@@ -21,8 +22,9 @@ pub use model::{Answer, MockModel};
 pub use running::Running;
 pub use serde_json::{Value, json};
 pub use server::Server;
-pub use service::{MockService, meeting_of};
+pub use service::{Hit, MockService, meeting_of};
 pub use summary::*;
+pub use upstream::Upstream;
 pub use witness::Witnessed;
 
 pub fn repo(path: &str) -> PathBuf {

@@ -13,10 +13,18 @@ pub struct Server {
 
 impl Server {
     pub fn start(home: &Home, args: &[&str]) -> Self {
-        let mut running = Running::start(&mut home.command(&[&["serve", "--listen", "127.0.0.1:0"], args].concat()));
+        Self::start_at("127.0.0.1:0", home, args)
+    }
+
+    pub fn start_at(address: &str, home: &Home, args: &[&str]) -> Self {
+        let mut running = Running::start(&mut home.command(&[&["serve", "--listen", address], args].concat()));
         let said = running.wait_for(&["listening on http://", " with the token"]);
         let address = said.split("http://").nth(1).unwrap().split(' ').next().unwrap().into();
         Self { running, address, token: home.read(".recap/token").trim().into() }
+    }
+
+    pub fn stop(&mut self) {
+        self.running.signal(rustix::process::Signal::TERM).end().ok();
     }
 
     pub fn url(&self) -> String {

@@ -4,7 +4,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use axum::body::Bytes;
-use axum::http::{HeaderMap, Uri};
+use axum::extract::DefaultBodyLimit;
+use axum::http::{HeaderMap, Method, Uri};
 use axum::response::{IntoResponse, Response};
 
 pub struct MockService {
@@ -16,10 +17,17 @@ pub struct MockService {
 
 #[derive(Clone)]
 pub struct Hit {
+    pub method: Method,
     /// With its query, as it was sent.
     pub path: String,
     pub headers: HeaderMap,
     pub body: String,
+}
+
+impl Hit {
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
 }
 
 impl MockService {
@@ -27,13 +35,13 @@ impl MockService {
     pub fn start<R: IntoResponse>(answer: impl Fn(&Hit) -> R + Send + Sync + 'static) -> Self {
         let (hits, answer) = (Arc::<Mutex<Vec<Hit>>>::default(), Arc::new(answer));
         let record = hits.clone();
-        let handle = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
-            let hit = Hit { path: uri.to_string(), headers, body: String::from_utf8_lossy(&body).into() };
+        let handle = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
+            let hit = Hit { method, path: uri.to_string(), headers, body: String::from_utf8_lossy(&body).into() };
             record.lock().unwrap().push(hit.clone());
             let answering = tokio::task::spawn_blocking(move || -> Response { answer(&hit).into_response() });
             answering.await.unwrap()
         };
-        let (address, _stop) = serve(axum::Router::new().fallback(handle));
+        let (address, _stop) = serve(axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable()));
         Self { address, hits, _stop }
     }
 

@@ -1,0 +1,62 @@
+//! Codex's requests for a summary. `peers/clients.rs` has the real program.
+
+use super::*;
+
+const MARK: &str = r#"{"request_kind":"compaction"}"#;
+const MARKED: [(&str, &str); 1] = [("x-codex-turn-metadata", MARK)];
+
+fn asking(history: &[Value], last: Value) -> Value {
+    json!({ "model": "m", "input": ([history, &[last]].concat()) })
+}
+
+fn item_in(answered: &Answered) -> Value {
+    assert_eq!(answered.action(), "answered");
+    serde_json::from_str::<Value>(&line_with(&answered.body, "\"item\":")["data: ".len()..]).unwrap()["item"].take()
+}
+
+#[test]
+fn a_summary_as_text_is_carried_on_without_the_messages_that_codex_repeats() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    let server = before(&upstream.service, home.actor("markers").set("recap.proxies.up.fold", false), &[]);
+    let summary_of = |history: &[Value]| {
+        let mut body = asking(history, user("@prompt Write a handoff."));
+        body["client_metadata"] = json!({ "x-codex-turn-metadata": MARK });
+        text(&item_in(&post(&server, "responses", &[], &body))["content"][0]["text"]).to_owned()
+    };
+    let after = |summary: &str| {
+        [vec![user("@u1 Kept."), user(format!("Another language model started this:\n{summary}"))], turns(2..=2)]
+            .concat()
+    };
+    let first = summary_of(&turns(1..=1));
+    assert_eq!(body(&summary_of(&after(&first))), "seen: @u1 @a1 @u2 @a2");
+    assert_eq!(body(&summary_of(&after("Codex's own:"))), "Codex's own: @u1 @u2 @a2");
+    assert!(upstream.service.hits().is_empty());
+}
+
+#[test]
+fn a_summary_as_an_item_is_expanded_before_the_service_sees_it() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    let server = before(&upstream.service, home.actor("markers").set("recap.proxies.up.fold", false), &[]);
+    let compact = |history: &[Value]| {
+        item_in(&post(&server, "responses", &MARKED, &asking(history, json!({ "type": "compaction_trigger" }))))
+    };
+    let first = compact(&turns(1..=1));
+    let second = compact(&[vec![first], turns(2..=2)].concat());
+    assert_eq!(second["type"], "compaction");
+    let packed = zstd::encode_all(asking(&[second], user("Go on.")).to_string().as_bytes(), 0).unwrap();
+    assert_eq!(request(&server, "POST /proxy/up/responses", &[("content-encoding", "zstd")], packed).status, 200);
+    assert_has(&text_of(&upstream.last()["input"][0]), &["seen: @u1 @a1 @u2 @a2\n"]);
+}
+
+#[test]
+fn the_service_summarizes_if_the_provider_fails_or_only_it_can_read_the_history() {
+    let sealed = json!({ "type": "compaction", "encrypted_content": "sealed" });
+    for (script, history) in [("fail", turns(1..=3)), ("say Mine.", [vec![sealed], turns(1..=3)].concat())] {
+        let (home, upstream, model) = (Home::new(), MockService::start(|_| "its own"), MockModel::saying("unused"));
+        let server = before(&upstream, home.actor(script).model(&model, 50_000), &[]);
+        let body = asking(&history, user("Write a handoff."));
+        let answered = post(&server, "responses", &MARKED, &body);
+        assert_eq!((answered.action(), answered.body.as_str()), ("failed", "its own"));
+        assert_eq!((upstream.hits()[0].json(), model.requests().len()), (body, 0));
+    }
+}

@@ -1,0 +1,127 @@
+//! Who writes a fold's summary, and what happens if nobody does.
+
+use std::sync::{Arc, Barrier};
+
+use super::*;
+use crate::support::server::send;
+
+const WINDOW: [&str; 2] = ["--window", "4000"];
+
+#[test]
+fn with_no_model_configured_the_requests_own_takes_over_with_its_key() {
+    for (dialect, header) in [(CHAT, "authorization"), ("responses", "api-key"), ("messages", "x-api-key")] {
+        let (home, upstream, key) = (Home::new(), Upstream::start(4000), made_up_key());
+        let server = before(&upstream.service, home.actor("fail").unguarded(), &WINDOW);
+        let mut messages = turns(1..=10);
+        messages.insert(0, user(format!("It printed {key} there.")));
+        messages.splice(1..2, []);
+        messages.push(user("And now?"));
+        let body =
+            json!({ "model": "their-model", if dialect == "responses" { "input" } else { "messages" }: messages });
+        let headers = [(header, key.as_str()), ("anthropic-version", "2023-06-01"), ("x-trace", "1")];
+        let answered = post(&server, &format!("{dialect}?api-version=7"), &headers, &body);
+        assert_eq!((answered.action(), answered.header("x-recap-summarizer")), ("folded", "builtin"));
+
+        let hits = upstream.service.hits();
+        assert!(hits.len() > 1 && !hits[0].headers.contains_key("x-trace"));
+        for hit in &hits {
+            assert_eq!((&hit.path, &hit.json()["model"]), (&format!("/v1/{dialect}?api-version=7"), &body["model"]));
+            assert_eq!(hit.headers[header], key);
+            assert_lacks(&hit.body, &[&key]);
+        }
+        assert_has(&upstream.last().to_string(), &[&format!("Reply {}.", hits.len() - 2)]);
+        assert_lacks(&server.running.said(), &[&key]);
+    }
+}
+
+#[test]
+fn a_configured_model_never_gets_the_callers_key() {
+    let (home, upstream, model) = (Home::new(), Upstream::start(4000), MockModel::saying("By the model."));
+    let server =
+        before(&upstream.service, home.model(&model, 50_000).unguarded().set("recap.proxies.up.window", 4000), &[]);
+    let key = format!("Bearer {}", made_up_key());
+    assert_eq!(post(&server, CHAT, &[("authorization", &key)], &chat(10)).action(), "folded");
+    assert_eq!((model.requests().len(), model.requests()[0].header("authorization")), (1, None));
+    assert_has(&upstream.last().to_string(), &["By the model."]);
+}
+
+#[test]
+fn a_summarizer_whose_address_is_the_proxy_goes_past_it() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    // A call of its own server would find no slot.
+    let mut server = before(&upstream.service, home.unguarded(), &["--window", "4000", "--max-concurrent", "1"]);
+    let address = format!("{}/proxy/up", server.url().replace("127.0.0.1", "localhost"));
+    let agents =
+        json!({ "defaults": { "compaction": { "model": "openai/gpt-5-mini", "qualityGuard": { "enabled": false } } } });
+    home.write(CONFIG, json!({ "agents": agents, "env": { "vars": { "OPENAI_BASE_URL": address } } }).to_string());
+    server.running.wait_for(&["reloaded the config"]);
+    assert_eq!(ask(&server, &chat(10)).header("x-recap-summarizer"), "builtin");
+    assert_eq!(upstream.accepted()[0]["model"], "gpt-5-mini");
+    assert_has(&server.get("/metrics"), &["recap_requests_total{route=\"/proxy/{*path}\",status=\"200\"} 1\n"]);
+
+    // Another process does go through it, and its long request is not folded.
+    home.write(SESSION, transcript(&turns(1..=20)));
+    assert_eq!(home.compact(&[])["summarizer"], "builtin");
+    assert_has(&upstream.last().to_string(), &["@u1 ", "@u20 "]);
+    assert_has(&server.get("/metrics"), &["action=\"folded\"} 1\n"]);
+}
+
+#[test]
+fn if_nobody_can_summarize_the_request_goes_on_as_it_came() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    let model = MockModel::start(|_| Answer::Status(401, "no".into()));
+    let server = before(&upstream.service, home.actor("panic").model(&model, 50_000), &WINDOW);
+    assert_eq!(ask(&server, &chat(10)).action(), "failed");
+    assert_eq!(upstream.service.hits()[0].body, chat(10).to_string());
+    assert_has(&server.running.said(), &["could not fold a request", "Check the API key"]);
+}
+
+#[test]
+fn concurrent_requests_share_one_summary_though_their_histories_end_differently() {
+    let (home, upstream, release) = (Home::new(), Upstream::start(4000), Arc::new(Barrier::new(2)));
+    home.set("recap.proxies.up.window", 4000);
+    let released = release.clone();
+    let model = MockModel::start(move |request| {
+        if request.number == 0 {
+            released.wait();
+        }
+        Answer::Text("By the model.".into())
+    });
+    let server = before(&upstream.service, home.model(&model, 50_000).unguarded(), &["--max-concurrent", "6"]);
+    let mut actions: Vec<_> = std::thread::scope(|scope| {
+        let server = &server;
+        // The check below may have a slot for a moment.
+        let start = |turns| {
+            scope.spawn(move || {
+                std::iter::repeat_with(|| ask(server, &chat(turns))).find(|it| it.status != 503).unwrap()
+            })
+        };
+        let mut callers = vec![start(10)];
+        wait_until("the model is asked", || !model.requests().is_empty());
+        callers.extend([10, 10, 11, 11, 12].map(start));
+        wait_until("all six are under way", || server.post("/v1/compact", &json!([])).0 == 503);
+        release.wait();
+        callers.into_iter().map(|caller| caller.join().unwrap().action().to_owned()).collect()
+    });
+    actions.dedup();
+    assert_eq!((actions, model.requests().len()), (vec!["folded".to_owned(), "reused".into()], 1));
+}
+
+#[test]
+fn when_a_caller_hangs_up_another_that_waited_for_its_summary_takes_over() {
+    let (home, upstream) = (Home::new(), Upstream::start(4000));
+    let model =
+        MockModel::start(|request| if request.number == 0 { Answer::Stall } else { Answer::Text("Second.".into()) });
+    let server = before(&upstream.service, home.model(&model, 50_000).unguarded(), &WINDOW);
+    let body = chat(10).to_string();
+    let begin = || {
+        send(&server.address, "POST /proxy/up/chat/completions", &format!("content-length: {}\r\n", body.len()), &body)
+    };
+    let first = begin();
+    wait_until("the model is asked", || !model.requests().is_empty());
+    let second = begin();
+    drop(first);
+    assert_eq!(server::answer(second).0, 200);
+    assert_eq!(upstream.accepted().len(), 1);
+    assert_has(&upstream.last().to_string(), &["Second."]);
+}

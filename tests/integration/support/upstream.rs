@@ -1,0 +1,289 @@
+//! A model service that is as strict as the real ones, in Chat Completions, Responses and Anthropic Messages.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+
+use super::model::o200k;
+use super::*;
+
+pub const DIALECTS: [&str; 3] = ["chat/completions", "responses", "messages"];
+/// It calls this tool once in each turn, if a request offers it.
+const TOOL: &str = "lookup";
+
+pub struct Upstream {
+    pub service: MockService,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    accepted: Vec<Value>,
+    refusals: Vec<String>,
+    next_usage: Option<usize>,
+    next_call: Option<(String, Value)>,
+    tokens: HashMap<String, usize>,
+}
+
+impl Upstream {
+    pub fn start(window: usize) -> Self {
+        let state = Arc::<Mutex<State>>::default();
+        let shared = state.clone();
+        Self { service: MockService::start(move |hit| shared.lock().unwrap().answer(hit, window)), state }
+    }
+
+    /// The conversations that it answered. Its reply to the first is `Reply 0.`, and so on.
+    pub fn accepted(&self) -> Vec<Value> {
+        self.state.lock().unwrap().accepted.clone()
+    }
+
+    pub fn last(&self) -> Value {
+        self.state.lock().unwrap().accepted.last().unwrap().clone()
+    }
+
+    pub fn refusals(&self) -> Vec<String> {
+        self.state.lock().unwrap().refusals.clone()
+    }
+
+    /// Its next reply reports so many input tokens.
+    pub fn report(&self, tokens: usize) {
+        self.state.lock().unwrap().next_usage = Some(tokens);
+    }
+
+    pub fn call(&self, tool: &str, arguments: Value) {
+        self.state.lock().unwrap().next_call = Some((tool.into(), arguments));
+    }
+}
+
+pub fn items(request: &Value) -> &[Value] {
+    request["messages"].as_array().or(request["input"].as_array()).map_or(&[], Vec::as_slice)
+}
+
+/// Whether a prompt cache that holds `before` serves the start of `after`.
+pub fn extends(before: &Value, after: &Value) -> bool {
+    let [before, after] = [before, after].map(|request| Vec::from_iter(items(request).iter().map(as_cached)));
+    after.starts_with(&before)
+}
+
+fn as_cached(item: &Value) -> Value {
+    let mut item = item.clone();
+    if let Some(text) = item["content"].as_str() {
+        item["content"] = json!([{ "type": "text", "text": text }]);
+    }
+    for block in item.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
+        block.as_object_mut().unwrap().shift_remove("cache_control");
+    }
+    item
+}
+
+fn blocks<'a>(item: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    item["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
+}
+
+fn calls_in(item: &Value) -> Vec<&Value> {
+    let listed = item["tool_calls"].as_array().into_iter().flatten().chain(blocks(item, "tool_use"));
+    listed.map(|call| &call["id"]).chain(item.get("call_id").filter(|_| item["type"] == "function_call")).collect()
+}
+
+fn results_in(item: &Value) -> Vec<&Value> {
+    let own = item.get("tool_call_id").or(item.get("call_id").filter(|_| item["type"] == "function_call_output"));
+    blocks(item, "tool_result").map(|result| &result["tool_use_id"]).chain(own).collect()
+}
+
+/// Returns the signature of thinking that would follow the request.
+fn check(dialect: &str, request: &Value) -> Result<String, String> {
+    let (mut open, mut prefix) = (Vec::new(), DefaultHasher::new());
+    let (items, mut last_speaker) = (items(request), "");
+    for (place, item) in items.iter().enumerate() {
+        let refuse = |problem: &str| Err(format!("messages.{place}: {problem}"));
+        let (role, results) = (item["role"].as_str().unwrap_or_default(), results_in(item));
+        for id in &results {
+            let Some(position) = open.iter().position(|call| call == id) else { return refuse("a result has no call") };
+            open.remove(position);
+        }
+        if !open.is_empty() && !role.is_empty() && role != "tool" {
+            return refuse("a call has no result");
+        }
+        open.extend(calls_in(item));
+        let next = items.get(place + 1).unwrap_or(&Value::Null);
+        if item["type"] == "reasoning" && next["type"] != "function_call" && next["role"] != "assistant" {
+            return refuse("reasoning was provided without its required following item");
+        }
+        if item["type"] == "function_call" && item["id"].is_string() && items[place - 1]["type"] != "reasoning" {
+            return refuse("a call was provided without its required reasoning");
+        }
+        if item["type"] == "compaction" {
+            return refuse("the encrypted content could not be verified");
+        }
+        if dialect == "messages" && item["content"] == json!([]) {
+            return refuse("all messages must have non-empty content");
+        }
+        if dialect == "messages" && role == "system" && last_speaker != "user" {
+            return refuse("a system message must follow a user turn");
+        }
+        if dialect != "responses" && last_speaker.is_empty() && role == "assistant" {
+            return refuse("the first message must be the user's");
+        }
+        if dialect == "chat/completions" && role == "user" && last_speaker == "user" {
+            return refuse("conversation roles must alternate");
+        }
+        if blocks(item, "thinking").any(|thinking| thinking["signature"] != prefix.finish().to_string()) {
+            return refuse("the thinking block is bound to a different conversation");
+        }
+        if !["system", "developer"].contains(&role) {
+            last_speaker = role;
+        }
+        as_cached(item).to_string().hash(&mut prefix);
+    }
+    if open.is_empty() { Ok(prefix.finish().to_string()) } else { Err("the last call has no result".into()) }
+}
+
+/// What a model answers, in no dialect yet.
+struct Reply {
+    number: usize,
+    text: String,
+    call: Option<(String, Value)>,
+    /// It thinks only for those who offer its own tool.
+    signature: Option<String>,
+    input_tokens: usize,
+}
+
+impl State {
+    fn answer(&mut self, hit: &Hit, window: usize) -> Response {
+        let path = hit.path.split('?').next().unwrap();
+        let Some(dialect) = DIALECTS.into_iter().find(|dialect| path.ends_with(dialect)) else {
+            return StatusCode::NOT_FOUND.into_response();
+        };
+        let request = hit.json();
+        let parts = items(&request).iter().chain([&request["system"], &request["tools"]]).map(Value::to_string);
+        let tokens = parts.map(|part| *self.tokens.entry(part).or_insert_with_key(|part| o200k(part))).sum();
+        let fitting = |signature| if tokens > window { Err(too_long(dialect, tokens, window)) } else { Ok(signature) };
+        let signature = match check(dialect, &request).and_then(fitting) {
+            Ok(signature) => signature,
+            Err(message) => {
+                self.refusals.push(message.clone());
+                return refusal(dialect, tokens > window, &message);
+            }
+        };
+        let (number, has_tool) = (self.accepted.len(), request["tools"].to_string().contains(&format!("\"{TOOL}\"")));
+        let last_said = items(&request).iter().rfind(|item| item["role"] != "system").unwrap();
+        let own_call = (has_tool && results_in(last_said).is_empty()).then(|| (TOOL.into(), json!({ "page": number })));
+        let reply = Reply {
+            number,
+            text: format!("Reply {number}."),
+            call: self.next_call.take().or(own_call),
+            signature: has_tool.then_some(signature),
+            input_tokens: self.next_usage.take().unwrap_or(10),
+        };
+        self.accepted.push(request);
+        stream(&match dialect {
+            "messages" => reply.in_anthropic(),
+            "responses" => reply.in_responses(),
+            _ => reply.in_chat(),
+        })
+    }
+}
+
+fn too_long(dialect: &str, tokens: usize, window: usize) -> String {
+    match dialect {
+        "messages" => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+        "responses" => "Your input exceeds the context window of this model.".into(),
+        _ => format!("This model's maximum context length is {window} tokens. Your messages resulted in {tokens}."),
+    }
+}
+
+fn refusal(dialect: &str, is_overflow: bool, message: &str) -> Response {
+    let error = json!({ "type": "invalid_request_error", "message": message });
+    if dialect == "responses" && is_overflow {
+        let created = json!({ "type": "response.created", "response": { "id": "resp", "output": [], "error": null } });
+        return stream(&[created, json!({ "type": "response.failed", "response": { "output": [], "error": error } })]);
+    }
+    (StatusCode::BAD_REQUEST, axum::Json(json!({ "type": "error", "error": error }))).into_response()
+}
+
+fn stream(events: &[Value]) -> Response {
+    let frame = |event: &Value| match event["type"].as_str() {
+        Some(kind) => format!("event: {kind}\ndata: {event}\n\n"),
+        None => format!("data: {event}\n\n"),
+    };
+    ([("content-type", "text/event-stream")], String::from_iter(events.iter().map(frame))).into_response()
+}
+
+impl Reply {
+    fn id(&self, kind: &str) -> String {
+        format!("{kind}_{}", self.number)
+    }
+
+    fn in_chat(&self) -> Vec<Value> {
+        let mut delta = json!({ "role": "assistant", "content": self.text });
+        if let Some((name, arguments)) = &self.call {
+            let function = json!({ "name": name, "arguments": arguments.to_string() });
+            delta["tool_calls"] =
+                json!([{ "index": 0, "id": self.id("call"), "type": "function", "function": function }]);
+        }
+        let chunk = |delta, reason: Option<&str>| {
+            let choice = json!({ "index": 0, "delta": delta, "finish_reason": reason });
+            json!({ "id": self.id("chat"), "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice] })
+        };
+        let mut last = chunk(json!({}), Some(if self.call.is_some() { "tool_calls" } else { "stop" }));
+        last["usage"] = json!({ "prompt_tokens": self.input_tokens, "completion_tokens": 3, "total_tokens": self.input_tokens + 3 });
+        vec![chunk(delta, None), last]
+    }
+
+    fn in_responses(&self) -> Vec<Value> {
+        let reasoning =
+            json!({ "type": "reasoning", "id": self.id("rs"), "summary": [], "encrypted_content": "sealed" });
+        let mut output = Vec::from_iter(self.signature.as_ref().map(|_| reasoning));
+        output.push(match &self.call {
+            Some((name, arguments)) => {
+                let id = self.signature.as_ref().map(|_| self.id("fc"));
+                json!({ "type": "function_call", "id": id, "call_id": self.id("call"), "name": name, "arguments": arguments.to_string() })
+            }
+            None => {
+                let content = json!([{ "type": "output_text", "text": self.text, "annotations": [] }]);
+                json!({ "type": "message", "id": self.id("msg"), "role": "assistant", "content": content })
+            }
+        });
+        let mut events =
+            vec![json!({ "type": "response.created", "response": { "id": self.id("resp"), "output": [] } })];
+        for (index, item) in output.iter().enumerate() {
+            events.push(json!({ "type": "response.output_item.done", "output_index": index, "item": item }));
+        }
+        let usage =
+            json!({ "input_tokens": self.input_tokens, "output_tokens": 3, "total_tokens": self.input_tokens + 3 });
+        let response = json!({ "id": self.id("resp"), "status": "completed", "output": output, "usage": usage });
+        events.push(json!({ "type": "response.completed", "response": response }));
+        events
+    }
+
+    fn in_anthropic(&self) -> Vec<Value> {
+        let usage = json!({ "input_tokens": self.input_tokens, "output_tokens": 1 });
+        let message = json!({ "id": self.id("msg"), "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage });
+        let thinking = self.signature.as_ref().map(|signature| {
+            (
+                json!({ "type": "thinking", "thinking": "Hm.", "signature": "" }),
+                json!({ "type": "signature_delta", "signature": signature }),
+            )
+        });
+        let text = (json!({ "type": "text", "text": "" }), json!({ "type": "text_delta", "text": self.text }));
+        let call = self.call.as_ref().map(|(name, arguments)| {
+            let block = json!({ "type": "tool_use", "id": self.id("toolu"), "name": name, "input": {} });
+            (block, json!({ "type": "input_json_delta", "partial_json": arguments.to_string() }))
+        });
+        let mut events = vec![json!({ "type": "message_start", "message": message })];
+        for (index, (block, delta)) in thinking.into_iter().chain([text]).chain(call).enumerate() {
+            events.push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
+            events.push(json!({ "type": "content_block_delta", "index": index, "delta": delta }));
+            events.push(json!({ "type": "content_block_stop", "index": index }));
+        }
+        let reason = if self.call.is_some() { "tool_use" } else { "end_turn" };
+        events.push(
+            json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": 3 } }),
+        );
+        events.push(json!({ "type": "message_stop" }));
+        events
+    }
+}
