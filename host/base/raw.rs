@@ -42,7 +42,7 @@ impl<'a> Raw<'a> {
 
     /// Anything but an object has none.
     pub fn fields(self) -> Fields<'a> {
-        Fields(self.is_object().then(|| serde_json::from_str(self.0).ok()).flatten().unwrap_or_default())
+        self.is_object().then(|| Fields::parse(self.0).ok()).flatten().unwrap_or_default()
     }
 
     pub fn get(self, name: &str) -> Self {
@@ -51,8 +51,21 @@ impl<'a> Raw<'a> {
 
     /// Anything but a list has none.
     pub fn items(self) -> Vec<Self> {
-        let items: Option<Vec<&RawValue>> = self.is_list().then(|| serde_json::from_str(self.0).ok()).flatten();
-        items.into_iter().flatten().map(|item| Self(item.get())).collect()
+        let Some(inside) = self.0.strip_prefix('[') else { return Vec::new() };
+        let (mut items, mut start, mut depth) = (Vec::new(), 0, 0);
+        for (at, sign) in signs(inside.as_bytes()) {
+            match sign {
+                b',' | b']' if depth == 0 => {
+                    items.push(Self(inside[start..at].trim_ascii()));
+                    start = at + 1;
+                }
+                b'[' | b'{' => depth += 1,
+                b']' | b'}' => depth -= 1,
+                _ => {}
+            }
+        }
+        items.retain(|item| !item.0.is_empty());
+        items
     }
 
     /// A string's text. Half of a surrogate pair reads as U+FFFD.
@@ -79,20 +92,6 @@ impl<'a> Raw<'a> {
         compact
     }
 
-    /// How many lists and objects its innermost value is in.
-    pub fn depth(self) -> usize {
-        let (mut depth, mut deepest) = (0, 0);
-        for token in tokens(self.0) {
-            match token {
-                "[" | "{" => depth += 1,
-                "]" | "}" => depth -= 1,
-                _ => {}
-            }
-            deepest = deepest.max(depth);
-        }
-        deepest
-    }
-
     /// Where it stands in the `document` that it was read from.
     pub fn place_in(self, document: &str) -> Range<usize> {
         let start = self.0.as_ptr().addr() - document.as_ptr().addr();
@@ -101,6 +100,10 @@ impl<'a> Raw<'a> {
 }
 
 impl<'a> Fields<'a> {
+    pub fn parse(object: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(object).map(Self)
+    }
+
     pub fn get(&self, name: &str) -> Raw<'a> {
         self.0.get(name).map_or(Raw::default(), |value| Raw(value.get()))
     }
@@ -131,17 +134,7 @@ impl<'a> Fields<'a> {
 fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         json = json.trim_ascii_start();
-        let bytes = json.as_bytes();
-        let mut end = 1;
-        if *bytes.first()? == b'"' {
-            loop {
-                end += memchr::memchr2(b'"', b'\\', &bytes[end..])? + 1;
-                if bytes[end - 1] == b'"' {
-                    break;
-                }
-                end += 1;
-            }
-        }
+        let end = if *json.as_bytes().first()? == b'"' { string_length(json.as_bytes()) } else { 1 };
         let (token, rest) = json.split_at(end);
         json = rest;
         Some(token)
@@ -169,33 +162,44 @@ pub struct Census {
     pub outer_objects: usize,
     pub objects: usize,
     pub values: usize,
+    /// How many lists and objects the innermost value is in.
+    pub depth: usize,
 }
 
 impl Census {
-    pub fn of(mut json: &[u8]) -> Self {
+    pub fn of(json: &[u8]) -> Self {
         let (mut census, mut depth) = (Self::default(), 0_usize);
-        while let [byte, rest @ ..] = json {
-            json = rest;
-            match byte {
-                b'"' => json = after_string(json),
+        for (_, sign) in signs(json) {
+            match sign {
                 b'{' | b'[' => depth += 1,
                 b'}' | b']' => depth = depth.saturating_sub(1),
                 _ => {}
             }
-            census.outer_objects += usize::from(*byte == b'{' && depth <= 3);
-            census.objects += usize::from(*byte == b'{');
-            census.values += usize::from(b",[".contains(byte));
+            census.outer_objects += usize::from(sign == b'{' && depth <= 3);
+            census.objects += usize::from(sign == b'{');
+            census.values += usize::from(b",[".contains(&sign));
+            census.depth = census.depth.max(depth);
         }
         census
     }
 }
 
-fn after_string(mut json: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', json) {
-        if json[at] == b'"' {
-            return &json[at + 1..];
+/// Each bracket and comma that is outside a string, with its place.
+fn signs(json: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let (at, byte) = (next, *json.get(next)?);
+            next += if byte == b'"' { string_length(&json[at..]) } else { 1 };
+            if matches!(byte, b'[' | b']' | b'{' | b'}' | b',') {
+                return Some((at, byte));
+            }
         }
-        json = json.get(at + 2..).unwrap_or_default();
-    }
-    &[]
+    })
+}
+
+/// Of the string that `json` starts with, both quotes included. Code has far more backslashes than quotes.
+fn string_length(json: &[u8]) -> usize {
+    let is_escaped = |at: usize| json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+    memchr::memchr_iter(b'"', &json[1..]).find(|&at| !is_escaped(at + 1)).map_or(json.len(), |at| at + 2)
 }

@@ -17,7 +17,7 @@ pub struct Shape {
 pub struct Key(std::num::NonZeroU64);
 
 impl Key {
-    pub fn of(id: impl std::hash::Hash) -> Self {
+    pub fn of(id: &str) -> Self {
         use std::hash::{BuildHasher, RandomState};
         static HASHER: std::sync::LazyLock<RandomState> = std::sync::LazyLock::new(RandomState::new);
         Self(std::num::NonZeroU64::MIN | HASHER.hash_one(id))

@@ -17,7 +17,7 @@ use crate::conversation::{Message, Role};
 const SUPPORTED: &str = "recap reads OpenAI Chat Completions (chat), OpenAI Responses and its Agents SDK (responses), \
                          Anthropic Messages (anthropic) and the Vercel AI SDK (vercel). Convert the messages to one of these";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// OpenAI Chat Completions

@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 use serde_json::Map;
 
-use crate::base::raw::{Fields, Raw};
+use crate::base::raw::{Census, Fields, Raw};
 use crate::base::text::one_line;
 use crate::base::{Error, Result, json};
 
 const MAX_DEPTH: usize = 128;
 
 pub struct Document<'a> {
-    text: &'a str,
+    pub text: &'a str,
     /// None for a bare list.
     pub fields: Fields<'a>,
     pub items: Vec<Raw<'a>>,
@@ -24,12 +24,17 @@ impl<'a> Document<'a> {
             Error::input(format!("the input is not valid JSON in UTF-8, or nests over {MAX_DEPTH} deep: {cause}"))
         };
         let text = str::from_utf8(bytes).map_err(|cause| invalid(&cause))?.trim_start_matches('\u{feff}').trim_ascii();
-        let json = Raw::parse(text).map_err(|cause| invalid(&cause))?;
-        if json.depth() > MAX_DEPTH {
-            return Err(invalid(&format_args!("it nests {} deep", json.depth())));
+        let (fields, list) = if text.starts_with('{') {
+            let fields = Fields::parse(text).map_err(|cause| invalid(&cause))?;
+            let list = fields.first(&["messages", "input"]);
+            (fields, list)
+        } else {
+            (Fields::default(), Raw::parse(text).map_err(|cause| invalid(&cause))?)
+        };
+        let depth = Census::of(bytes).depth;
+        if depth > MAX_DEPTH {
+            return Err(invalid(&format_args!("it nests {depth} deep")));
         }
-        let fields = json.fields();
-        let list = if json.is_list() { json } else { fields.first(&["messages", "input"]) };
         if !list.is_list() {
             return Err(Error::input(r#"the input has no list of messages. Send {"messages": [...]}"#));
         }

@@ -11,18 +11,23 @@ use crate::base::text::{count, thousands};
 use crate::compaction::budget::Budget;
 use crate::compaction::{Span, Trigger, summary_tokens};
 use crate::config::{EXTRACTIVE, MIN_WINDOW};
+use crate::conversation::tokens::estimate_tokens;
 use crate::formats::array::{Compacted, Format};
-use crate::formats::item::digest;
+use crate::formats::item::{Digest, digest};
 use crate::formats::request::Document;
 use crate::formats::summary::summary_message;
 use crate::llm::NO_MODEL_WINDOW;
 use crate::pipeline::{self, Given, Request, Window};
+
+const USUAL_BYTES_PER_TOKEN: usize = 4;
 
 pub struct Folder<'a> {
     proxy: &'a Proxy,
     call: &'a Call,
     format: Format,
     document: &'a Document<'a>,
+    caller: Digest,
+    /// It has only a rough size until it is read.
     outline: Outline,
     model: String,
     known_window: Option<usize>,
@@ -39,17 +44,36 @@ impl<'a> Folder<'a> {
         if !call.config.folds || document.continues_stored_history() {
             return None;
         }
-        let outline = proxy.outliner.outline(document, format, call.caller());
-        let outline =
-            outline.inspect_err(|cause| tracing::info!("the proxy {} cannot fold: {cause}", call.name)).ok()?;
         let model = document.fields.text("model");
-        let known_window = call.window_of(&model);
-        let (learned, fold, made_for, has_failed) = (None, None, None, false);
-        Some(Self { proxy, call, format, document, outline, model, known_window, learned, fold, made_for, has_failed })
+        Some(Self {
+            proxy,
+            call,
+            format,
+            document,
+            caller: call.caller(),
+            outline: Outline::default(),
+            known_window: call.window_of(&model),
+            model,
+            learned: None,
+            fold: None,
+            made_for: None,
+            has_failed: false,
+        })
     }
 
     /// Takes the longest fold that the history still starts with, unless the request needs none, and folds on from there.
     pub async fn fit(&mut self) {
+        // Most requests fit even with their JSON counted as text, and need no closer look.
+        let (text, threshold) = (self.document.text, self.threshold(self.window()));
+        if text.len() <= threshold * USUAL_BYTES_PER_TOKEN && !self.proxy.folds.has_refusal_of(&self.caller) {
+            self.outline.tokens = estimate_tokens(text);
+            if self.outline.tokens <= threshold {
+                return;
+            }
+        }
+        if !self.read_outline() {
+            return;
+        }
         let longest = self.proxy.folds.longest(&self.outline);
         let learned = longest.as_ref().and_then(|fold| fold.learned.clone());
         self.learned = learned.filter(|learned| learned.model == digest([&self.model]));
@@ -61,6 +85,10 @@ impl<'a> Folder<'a> {
 
     /// Folds further after the upstream has refused the request. Returns whether that made it smaller.
     pub async fn shrink(&mut self, overflow: Overflow) -> bool {
+        if self.outline.said.is_empty() && !self.read_outline() {
+            return false;
+        }
+        self.proxy.folds.note_refusal_of(self.caller);
         let refused = self.size().tokens;
         let mut window = self.window();
         if let Overflow::TooLarge { stated_window } = overflow {
@@ -117,6 +145,15 @@ impl<'a> Folder<'a> {
             tokens_saved: self.outline.tokens.saturating_sub(self.size().tokens),
             ..Account::of(if self.made_for.is_some() { Action::Folded } else { Action::Reused })
         }
+    }
+
+    /// Returns whether all of its items could be read.
+    fn read_outline(&mut self) -> bool {
+        match self.proxy.outliner.outline(self.document, self.format, self.caller) {
+            Ok(outline) => self.outline = outline,
+            Err(cause) => tracing::info!("the proxy {} cannot fold a request: {cause}", self.call.name),
+        }
+        !self.outline.said.is_empty()
     }
 
     fn window(&self) -> usize {

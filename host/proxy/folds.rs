@@ -14,6 +14,7 @@ use crate::formats::item::Digest;
 
 /// For the struct itself, and for each path in its lists.
 const OVERHEAD_BYTES: (usize, usize) = (1024, 48);
+const MAX_REFUSED_CALLERS: usize = 4096;
 
 /// A summary in the place of the start of a conversation. It never changes, so the prompt cache holds.
 pub struct Fold {
@@ -56,6 +57,8 @@ struct Store {
     made: LruCache<Digest, Arc<Fold>>,
     /// Each says true if it comes to nothing, and closes when it ends in any way.
     under_way: HashMap<Digest, watch::Receiver<bool>>,
+    /// The callers that may have a fold with a learned window.
+    refused: LruCache<Digest, ()>,
     bytes: usize,
     max_bytes: usize,
     hold: Hold,
@@ -80,6 +83,7 @@ impl Folds {
         Self(Mutex::new(Store {
             made: LruCache::new_unbounded(),
             under_way: HashMap::new(),
+            refused: LruCache::new(MAX_REFUSED_CALLERS),
             bytes: 0,
             max_bytes,
             hold,
@@ -103,6 +107,14 @@ impl Folds {
         let (has_failed, awaited) = watch::channel(false);
         store.under_way.insert(prefix, awaited);
         Turn::Make(Claim { folds: self, prefix, has_failed })
+    }
+
+    pub fn note_refusal_of(&self, caller: Digest) {
+        self.0.unpoisoned().refused.insert(caller, ());
+    }
+
+    pub fn has_refusal_of(&self, caller: &Digest) -> bool {
+        self.0.unpoisoned().refused.get(caller).is_some()
     }
 
     pub fn forget(&self, prefix: &Digest) {

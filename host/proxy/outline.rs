@@ -1,12 +1,12 @@
 //! A request's size, and a digest of each of its beginnings.
 
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 
 use hashlink::LruCache;
 
 use crate::base::memory::Hold;
 use crate::base::{Result, Unpoisoned};
-use crate::conversation::Key;
 use crate::formats::array::{Carried, Format, Preamble};
 use crate::formats::item::{Digest, Item, Kind, digest};
 use crate::formats::request::{Document, at};
@@ -14,6 +14,7 @@ use crate::formats::request::{Document, at};
 /// What the cache takes for an item, its table included.
 const BYTES_PER_ITEM: usize = 128;
 
+#[derive(Default)]
 pub struct Outline {
     /// The items that a summary can stand for. A system prompt is not among them, so one that changes costs no fold.
     pub said: Vec<Said>,
@@ -32,21 +33,28 @@ pub struct Said {
 }
 
 /// Each request repeats the one before, so an item is decoded only the first time that it comes.
-pub struct Outliner(Mutex<(LruCache<Key, Item>, Hold)>);
+pub struct Outliner {
+    /// It sees every byte of every request. Each hash starts with the caller, so none can stand in for another's item.
+    hasher: foldhash::quality::RandomState,
+    known: Mutex<(LruCache<u64, Item>, Hold)>,
+}
 
 impl Outliner {
     pub fn new(hold: Hold, max_bytes: usize) -> Self {
-        Self(Mutex::new((LruCache::new(max_bytes / BYTES_PER_ITEM), hold)))
+        Self { hasher: Default::default(), known: Mutex::new((LruCache::new(max_bytes / BYTES_PER_ITEM), hold)) }
     }
 
     pub fn outline(&self, document: &Document, format: Format, caller: Digest) -> Result<Outline> {
         let preamble = Preamble::of(&document.fields);
-        let beside = self.item(Key::of(preamble), || Ok(Item { kind: Kind::Carried, tokens: preamble.tokens() }))?;
+        let beside = self.item(self.hasher.hash_one((caller, preamble)), || {
+            Ok(Item { kind: Kind::Carried, tokens: preamble.tokens() })
+        })?;
         let (mut fixed_tokens, mut tokens, mut prefix) = (beside.tokens, 0, caller);
         let (mut said, mut carried) = (Vec::new(), Vec::new());
         for (place, &json) in document.items.iter().enumerate() {
-            let item =
-                self.item(Key::of((format, json)), || Item::of(json, format).map_err(|cause| at(place, cause)))?;
+            let item = self.item(self.hasher.hash_one((caller, json)), || {
+                Item::of(json, format).map_err(|cause| at(place, cause))
+            })?;
             match item.kind {
                 Kind::Carried => {
                     fixed_tokens += item.tokens;
@@ -62,12 +70,12 @@ impl Outliner {
         Ok(Outline { said, carried, tokens: fixed_tokens + tokens, fixed_tokens })
     }
 
-    fn item(&self, key: Key, read: impl FnOnce() -> Result<Item>) -> Result<Item> {
-        if let Some(&known) = self.0.unpoisoned().0.get(&key) {
+    fn item(&self, key: u64, read: impl FnOnce() -> Result<Item>) -> Result<Item> {
+        if let Some(&known) = self.known.unpoisoned().0.get(&key) {
             return Ok(known);
         }
         let item = read()?;
-        let (known, hold) = &mut *self.0.unpoisoned();
+        let (known, hold) = &mut *self.known.unpoisoned();
         if hold.try_resize((known.len() + 1) * BYTES_PER_ITEM, hold.capacity()) {
             known.insert(key, item);
         }

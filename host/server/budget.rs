@@ -52,7 +52,7 @@ impl Budget {
 
     /// Makes room for all that parsing `body` will make.
     pub async fn admit_parsed(&self, hold: &mut Hold, body: &[u8]) -> Result<(), Refusal> {
-        let Census { outer_objects, objects, values } = Census::of(body);
+        let Census { outer_objects, objects, values, .. } = Census::of(body);
         let bytes = unparsed(body.len()) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
         self.check(bytes)?;
         self.admit(hold, bytes, bytes).await
