@@ -156,8 +156,9 @@ pub fn splice(document: &[u8], mut edits: Vec<(Range<usize>, String)>) -> Vec<u8
 }
 
 /// What parsing would find, counted without building it. The bytes need not be valid.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Census {
+    pub bytes: usize,
     /// The objects that are at most three deep, as a request's messages are.
     pub outer_objects: usize,
     pub objects: usize,
@@ -168,7 +169,7 @@ pub struct Census {
 
 impl Census {
     pub fn of(json: &[u8]) -> Self {
-        let (mut census, mut depth) = (Self::default(), 0_usize);
+        let (mut census, mut depth) = (Self { bytes: json.len(), ..Self::default() }, 0_usize);
         for (_, sign) in signs(json) {
             match sign {
                 b'{' | b'[' => depth += 1,

@@ -111,7 +111,12 @@ function converted(rows, asSent) {
       messages.push({ role: "toolResult", toolCallId: id, toolName: tools.get(id), content: text, isError, details });
       messages.push(...saidMeanwhile(sentOutputs.get(id), text));
     }
-    const calls = toolUses.map((use) => ({ type: "toolCall", id: use.tool_use_id, name: use.tool, arguments: use.input }));
+    const calls = toolUses.map((use) => ({
+      type: "toolCall",
+      id: use.tool_use_id,
+      name: use.tool,
+      arguments: use.input,
+    }));
     const content = [...(text ? [{ type: "text", text }] : []), ...calls];
     const last = messages.at(-1);
     if (role === "assistant" && last?.role === role) last.content = [...blocksOf(last), ...content];

@@ -20,6 +20,11 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        Self::parse_counted(bytes, Census::of(bytes))
+    }
+
+    /// Saves a pass where the `census` of `bytes` has been taken.
+    pub fn parse_counted(bytes: &'a [u8], Census { depth, .. }: Census) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| {
             Error::input(format!("the input is not valid JSON in UTF-8, or nests over {MAX_DEPTH} deep: {cause}"))
         };
@@ -31,7 +36,6 @@ impl<'a> Document<'a> {
         } else {
             (Fields::default(), Raw::parse(text).map_err(|cause| invalid(&cause))?)
         };
-        let depth = Census::of(bytes).depth;
         if depth > MAX_DEPTH {
             return Err(invalid(&format_args!("it nests {depth} deep")));
         }

@@ -27,6 +27,7 @@ pub use call::Call;
 
 use crate::base::Result;
 use crate::base::memory::Pool;
+use crate::base::raw::Census;
 use crate::formats::array::Format;
 use crate::formats::codex::wire;
 use crate::formats::request::Document;
@@ -48,7 +49,7 @@ pub struct Proxy {
 /// A request's share of the server's memory.
 pub trait Room: Send {
     /// Makes room for parsing and summarizing `json`.
-    fn widen_for(&mut self, json: &[u8]) -> impl Future<Output = Result<()>> + Send;
+    fn widen_for(&mut self, json: Census) -> impl Future<Output = Result<()>> + Send;
 
     /// Gives back all but `bytes`, since a model may take minutes to answer.
     fn narrow_to(&mut self, bytes: usize);
@@ -65,15 +66,17 @@ impl Proxy {
     pub async fn exchange(&self, call: &Call, format: Format, body: Bytes, room: &mut impl Room) -> Result<Response> {
         let held = body.len();
         let mut sent = Sent { body, is_rewritten: false };
-        let json = match self.readable(call, format, &mut sent, room).await {
-            Ok(json) => json,
+        let (json, census) = match self.readable(call, format, &mut sent, room).await {
+            Ok(readable) => readable,
             Err(cause) => {
                 tracing::warn!("the proxy {} passes a request on unread: {cause}", call.name);
                 return sent.pass(call, room, Action::Failed).await;
             }
         };
         // The service words its own refusal of a request that is not one.
-        let Ok(document) = Document::parse(&json) else { return sent.pass(call, room, Action::Passed).await };
+        let Ok(document) = Document::parse_counted(&json, census) else {
+            return sent.pass(call, room, Action::Passed).await;
+        };
         let mut action = Action::Passed;
         if format == Format::Responses {
             match codex::answer(call, &document).await {
@@ -102,7 +105,7 @@ impl Proxy {
             let (response, overflow) = overflow::look_for(response, folder.size()).await;
             let Some(overflow) = overflow else { return Ok(account.attach_to(response)) };
             folder.forget_refused();
-            if retries == MAX_RETRIES || room.widen_for(&json).await.is_err() || !folder.shrink(overflow).await {
+            if retries == MAX_RETRIES || room.widen_for(census).await.is_err() || !folder.shrink(overflow).await {
                 return Ok(account.attach_to(response));
             }
             retries += 1;
@@ -110,13 +113,20 @@ impl Proxy {
     }
 
     /// The request as JSON, with room made for it. It may have to be `sent` in that form.
-    async fn readable(&self, call: &Call, format: Format, sent: &mut Sent, room: &mut impl Room) -> Result<Bytes> {
+    async fn readable(
+        &self,
+        call: &Call,
+        format: Format,
+        sent: &mut Sent,
+        room: &mut impl Room,
+    ) -> Result<(Bytes, Census)> {
         let json = encoding::decode(&call.headers, &sent.body, self.max_body_bytes)?;
-        room.widen_for(&json).await?;
+        let census = Census::of(&json);
+        room.widen_for(census).await?;
         let expanded = (format == Format::Responses).then(|| wire::with_own_items_expanded(&json)).flatten();
-        let Some(expanded) = expanded else { return Ok(json) };
+        let Some(expanded) = expanded else { return Ok((json, census)) };
         *sent = Sent { body: expanded.into(), is_rewritten: true };
-        Ok(sent.body.clone())
+        Ok((sent.body.clone(), census))
     }
 }
 

@@ -50,10 +50,10 @@ impl Budget {
         self.admit(hold, PER_STREAM, PER_STREAM).await
     }
 
-    /// Makes room for all that parsing `body` will make.
-    pub async fn admit_parsed(&self, hold: &mut Hold, body: &[u8]) -> Result<(), Refusal> {
-        let Census { outer_objects, objects, values, .. } = Census::of(body);
-        let bytes = unparsed(body.len()) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
+    /// Makes room for all that parsing a body will make.
+    pub async fn admit_parsed(&self, hold: &mut Hold, body: Census) -> Result<(), Refusal> {
+        let Census { bytes, outer_objects, objects, values, .. } = body;
+        let bytes = unparsed(bytes) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
         self.check(bytes)?;
         self.admit(hold, bytes, bytes).await
     }

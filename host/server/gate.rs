@@ -17,6 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Refusal, Server, body};
 use crate::base::memory::Hold;
+use crate::base::raw::Census;
 use crate::config::PROXY_ROUTE;
 
 /// A larger body keeps a worker for longer than a small request should wait.
@@ -81,7 +82,7 @@ impl Server {
         let bytes = self.read_body(body, &mut hold).await?;
         let (server, size) = (self.clone(), bytes.len());
         let work = async move {
-            server.budget.admit_parsed(&mut hold, &bytes).await?;
+            server.budget.admit_parsed(&mut hold, Census::of(&bytes)).await?;
             let (head, answer) = answer(bytes).await?.into_parts();
             let answer = answer.collect().await.map(|whole| whole.to_bytes()).unwrap_or_default();
             hold.try_resize(answer.len(), usize::MAX);

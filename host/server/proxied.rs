@@ -14,6 +14,7 @@ use serde_json::json;
 use super::budget::PER_STREAM;
 use super::{Refusal, Server, body};
 use crate::base::memory::Hold;
+use crate::base::raw::Census;
 use crate::base::{self, Error, ErrorKind};
 use crate::config::proxy_in;
 use crate::proxy::{Account, Call, Room};
@@ -118,7 +119,7 @@ struct Share {
 }
 
 impl Room for Share {
-    async fn widen_for(&mut self, json: &[u8]) -> base::Result<()> {
+    async fn widen_for(&mut self, json: Census) -> base::Result<()> {
         let admitted = self.server.budget.admit_parsed(&mut self.hold, json).await;
         admitted.map_err(|refusal| Error::new(ErrorKind::Busy, refusal.message))
     }

@@ -40,7 +40,9 @@ def messages(client, history):
         reply = stream.get_final_message()
     history.append({"role": "assistant", "content": [block.model_dump(exclude_none=True) for block in reply.content]})
     calls = [block for block in reply.content if block.type == "tool_use"]
-    return [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": it.id, "content": PAGE}]} for it in calls]
+    return [
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": it.id, "content": PAGE}]} for it in calls
+    ]
 
 
 def main():

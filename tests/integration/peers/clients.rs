@@ -100,11 +100,11 @@ fn claude_code_compacts_through_its_hook_and_falls_back() {
     client.spin();
     say(&client, "/compact");
     say(&client, "Now @u4");
-    client.assert_own_summary("<analysis>");
+    client.assert_own_summary("create a detailed summary");
     client.server.stop();
     say(&client, "/compact");
     say(&client, "Now @u5");
-    client.assert_own_summary("<analysis>");
+    client.assert_own_summary("create a detailed summary");
 }
 
 #[test]
