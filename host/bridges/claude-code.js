@@ -67,7 +67,7 @@ export function register(on) {
 async function compact({ trigger, instructions, messages: rows }, asSent, summarize) {
   // An automatic compaction comes between a prompt and its answer.
   const answered = rows.findLastIndex((row) => row.role === "assistant" || row.toolResults?.length) + 1;
-  const end = trigger === "manual" || answered === 0 ? rows.length : answered;
+  const end = trigger === "manual" ? rows.length : answered || rows.length - 1;
   let summary = summaryIn(rows[0]);
   const messages = converted(rows.slice(summary === undefined ? 0 : 1, end), asSent);
   const all = parts(messages);

@@ -1,5 +1,6 @@
 //! `recap serve`.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -7,9 +8,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Options;
-use crate::config::{BUILTIN, ConfigSource, PROXY_ROUTE};
+use crate::config::{BUILTIN, Config, ConfigSource, PROXY_ROUTE};
 use crate::pipeline::Recap;
 use crate::server::{self, DEFAULT_ADDRESS, Settings, token};
+
+const OLLAMA_PORT: u16 = 11434;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,13 +64,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         token::path()?.display().to_string()
     };
     tracing::info!("listening on http://{address} with the token in {origin}");
-    let proxies = &recap.setup().config.proxies;
-    for name in proxies.by_name.keys() {
-        match proxies.get(name) {
-            Ok(proxy) => tracing::info!("http://{address}{PROXY_ROUTE}{name} stands for {}", proxy.url),
-            Err(problem) => tracing::warn!("{problem}"),
-        }
-    }
+    announce_proxies(&recap.setup().config, address);
     tokio::spawn(preload(recap.clone()));
 
     let stop = CancellationToken::new();
@@ -81,6 +78,18 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     tokio::select! {
         served = server::serve(recap, listener, settings, stop.clone()) => Ok(served?),
         () = second_signal => anyhow::bail!("stopped with requests under way"),
+    }
+}
+
+fn announce_proxies(config: &Config, address: SocketAddr) {
+    for name in config.proxies.by_name.keys() {
+        let Ok(proxy) = config.proxies.get(name).inspect_err(|problem| tracing::warn!("{problem}")) else { continue };
+        tracing::info!("http://{address}{PROXY_ROUTE}{name} stands for {}", proxy.url);
+        if proxy.url.port() == Some(OLLAMA_PORT) && proxy.folds && proxy.window.or(config.window).is_none() {
+            let fix =
+                format!("Pass the context length that it runs with as --window, or set recap.proxies.{name}.window");
+            tracing::warn!("Ollama drops what does not fit without an error, so recap cannot learn its window. {fix}");
+        }
     }
 }
 

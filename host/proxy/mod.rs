@@ -120,7 +120,10 @@ impl Proxy {
         sent: &mut Sent,
         room: &mut impl Room,
     ) -> Result<(Bytes, Census)> {
-        let json = encoding::decode(&call.headers, &sent.body, self.max_body_bytes)?;
+        if let Some(bytes) = encoding::unpacked_size(&call.headers, &sent.body, self.max_body_bytes)? {
+            room.widen_for(Census { bytes, ..Census::default() }).await?;
+        }
+        let json = encoding::unpack(&call.headers, &sent.body, self.max_body_bytes)?;
         let census = Census::of(&json);
         room.widen_for(census).await?;
         let expanded = (format == Format::Responses).then(|| wire::with_own_items_expanded(&json)).flatten();

@@ -72,7 +72,7 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
     let error = match is_stream {
         true => events.first_in(&start).and_then(|event| error_in_event(&json::parse(event).ok()?)),
         false => {
-            encoding::decode(&head.headers, &start, MAX_BYTES).ok().map(|text| String::from_utf8_lossy(&text).into())
+            encoding::unpack(&head.headers, &start, MAX_BYTES).ok().map(|text| String::from_utf8_lossy(&text).into())
         }
     };
     let overflow = error.and_then(|error| Overflow::of((!is_stream).then_some(status.as_u16()), &error, sent));

@@ -13,7 +13,7 @@ mod soak;
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("call", call::beside_bare_wasmtime),
@@ -21,6 +21,7 @@ fn main() {
         ("reload", live::reload),
         ("scripts", scripts::run),
         ("proxy", proxy::beside_litellm),
+        ("crowd", proxy::crowded),
         ("cost", cost::run),
         ("memory", memory::run),
         ("soak", soak::run),

@@ -82,6 +82,36 @@ pub fn beside_litellm() {
     }
 }
 
+/// Many callers at once, each with a long conversation of its own that has to be folded.
+pub fn crowded() {
+    const CALLERS: usize = 64;
+    let (upstream, _stop) = service::serve(axum::Router::new().fallback(async |_: Bytes| "ok"));
+    let (home, proxy) = (Home::new(), format!("up=http://{upstream}"));
+    let server = Server::start(&home, &["--proxy", &proxy, "--window", "128000", "--max-memory", "256mb"]);
+    let body = format!(r#"{{"messages":[{},{{"role":"user","content":"Go on."}}]}}"#, vec![history(); 5].join(","));
+    let refusals = |caller: usize| {
+        let headers = format!("x-api-key: {caller}\r\ncontent-length: {}\r\n", body.len());
+        let attempt =
+            || server::answer(server::send(&server.address, "POST /proxy/up/chat/completions", &headers, &body));
+        // The upstream takes no body as large as an unfolded one.
+        std::iter::repeat_with(attempt)
+            .take_while(|(status, _)| *status != 200)
+            .inspect(|it| assert_eq!(it.0, 503, "{it:?}"))
+            .count()
+    };
+    let refused: usize = std::thread::scope(|scope| {
+        let callers: Vec<_> = (0..CALLERS).map(|caller| scope.spawn(move || refusals(caller))).collect();
+        callers.into_iter().map(|caller| caller.join().unwrap()).sum()
+    });
+    let peak = format!("{:.0} MiB of a budget of 256", crate::memory::mebibytes(server.running.pid(), "VmHWM"));
+    row([
+        &format!("The proxy's peak, {CALLERS} conversations of 4 MB at once"),
+        &peak,
+        &format!("{refused} times 503"),
+        "",
+    ]);
+}
+
 /// A real run as Chat Completions messages, each of which has `@@` in it.
 fn history() -> String {
     let mut messages = Vec::new();

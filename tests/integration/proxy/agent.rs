@@ -17,7 +17,7 @@ impl Agent {
     pub fn turn(&mut self, server: &Server) -> [Answered; 2] {
         self.turns += 1;
         self.history.push(json!({ "role": "user", "content": format!("@u{} Look it up.", self.turns) }));
-        if self.dialect == "messages" && self.turns % 10 == 0 {
+        if self.dialect == "messages" && self.turns.is_multiple_of(10) {
             self.history.push(json!({ "role": "system", "content": format!("@s{} Mind the time.", self.turns) }));
         }
         let call = self.send(server);

@@ -139,12 +139,14 @@ fn each_mistake_in_the_set_up_is_named_with_its_fix() {
     for flag in ["openai", "a/b=http://x", "a=ftp://x", "a=http://me:word@x", "a=http://x?key=1"] {
         assert_has(&home.run(&["serve", "--proxy", flag]).stderr, &["expected NAME=URL"]);
     }
-    let mut server = Server::start(&home, &["--proxy", "down=http://127.0.0.1:1/v1"]);
+    let mut server =
+        Server::start(&home, &["--proxy", "down=http://127.0.0.1:1/v1", "--proxy", "local=http://localhost:11434"]);
     home.set(
         "recap.proxies",
         json!({ "bad": { "url": "nowhere" }, "loop": { "url": format!("{}/proxy/loop", server.url()) } }),
     );
     server.running.wait_for(&["reloaded the config"]);
+    assert_has(&server.running.said(), &["set recap.proxies.local.window"]);
     let key = made_up_key();
     let cases = [
         ("down/models", 502, "no answer from http://127.0.0.1:1"),

@@ -13,8 +13,7 @@ fn with_no_model_configured_the_requests_own_takes_over_with_its_key() {
         let (home, upstream, key) = (Home::new(), Upstream::start(4000), made_up_key());
         let server = before(&upstream.service, home.actor("fail").unguarded(), &WINDOW);
         let mut messages = turns(1..=10);
-        messages.insert(0, user(format!("It printed {key} there.")));
-        messages.splice(1..2, []);
+        messages[0] = user(format!("It printed {key} there."));
         messages.push(user("And now?"));
         let body =
             json!({ "model": "their-model", if dialect == "responses" { "input" } else { "messages" }: messages });

@@ -130,7 +130,8 @@ fn check(dialect: &str, request: &Value) -> Result<String, String> {
         if dialect == "chat/completions" && role == "user" && last_speaker == "user" {
             return refuse("conversation roles must alternate");
         }
-        if blocks(item, "thinking").any(|thinking| thinking["signature"] != prefix.finish().to_string()) {
+        let signature = prefix.finish().to_string();
+        if blocks(item, "thinking").any(|thinking| thinking["signature"] != signature) {
             return refuse("the thinking block is bound to a different conversation");
         }
         if !["system", "developer"].contains(&role) {
