@@ -10,6 +10,8 @@ const CLOSING = "\n</summary>";
 const CARRY_ON = "\nCarry on with the work that was under way.";
 /** How Claude Code's own summary starts. */
 const OWN_OPENING = "This session is being continued";
+/** The command of the last compaction is left behind its summary. */
+const OWN_COMMAND = "<command-name>/compact<";
 const MID_TURN_WORDS =
   /<system-reminder>\nThe user sent a new message while you were working:\n(.*?)(?:\n\nThis is how Claude Code [^\n]*)?\n<\/system-reminder>/gs;
 
@@ -69,7 +71,8 @@ async function compact({ trigger, instructions, messages: rows }, asSent, summar
   const answered = rows.findLastIndex((row) => row.role === "assistant" || row.toolResults?.length) + 1;
   const end = trigger === "manual" ? rows.length : answered || rows.length - 1;
   let summary = summaryIn(rows[0]);
-  const messages = converted(rows.slice(summary === undefined ? 0 : 1, end), asSent);
+  const span = rows.slice(summary === undefined ? 0 : 1, end).filter((row) => !row.text.startsWith(OWN_COMMAND));
+  const messages = converted(span, asSent);
   const all = parts(messages);
   for (const part of all) {
     summary = await summarize({

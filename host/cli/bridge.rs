@@ -52,9 +52,12 @@ fn steps(agent: Agent, dir: &str, url: &str) -> String {
             "  claude plugin marketplace add {dir}\n  claude plugin install {ID}@{MARKETPLACE}\n{}",
             token("Claude Code")
         ),
-        Agent::Opencode => format!("  opencode plugin --global {dir}\n{}", token("opencode")),
+        Agent::Opencode => format!(
+            "  mkdir -p ~/.config/opencode/plugins\n  ln -sf {dir}/index.js ~/.config/opencode/plugins/recap.js\n{}",
+            token("opencode")
+        ),
         Agent::Codex => format!(
-            "1. Put this in ~/.recap/recap.json. With an API key in the place of a ChatGPT login, the url is\n   \
+            "1. Merge this into ~/.recap/recap.json. With an API key in the place of a ChatGPT login, the url is\n   \
                 https://api.openai.com/v1\n\n\
              {{ recap: {{ proxies: {{ codex: {{ url: \"https://chatgpt.com/backend-api/codex\", fold: false }} }} }} }}\n\n\
              2. Put these lines at the top of ~/.codex/config.toml:\n\n{}\n\

@@ -8,8 +8,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Options;
+use crate::base::text::{count, thousands};
 use crate::config::{BUILTIN, Config, ConfigSource, PROXY_ROUTE};
-use crate::pipeline::Recap;
+use crate::pipeline::{Event, Recap};
 use crate::server::{self, DEFAULT_ADDRESS, Settings, token};
 
 const OLLAMA_PORT: u16 = 11434;
@@ -65,6 +66,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     };
     tracing::info!("listening on http://{address} with the token in {origin}");
     announce_proxies(&recap.setup().config, address);
+    recap.subscribe(log_compaction);
     tokio::spawn(preload(recap.clone()));
 
     let stop = CancellationToken::new();
@@ -82,7 +84,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 }
 
 fn announce_proxies(config: &Config, address: SocketAddr) {
-    for name in config.proxies.by_name.keys() {
+    for (name, _) in config.proxies.by_name.iter().filter(|(_, proxy)| proxy.is_ok()) {
         let Ok(proxy) = config.proxies.get(name).inspect_err(|problem| tracing::warn!("{problem}")) else { continue };
         tracing::info!("http://{address}{PROXY_ROUTE}{name} stands for {}", proxy.url);
         if proxy.url.port() == Some(OLLAMA_PORT) && proxy.folds && proxy.window.or(config.window).is_none() {
@@ -90,6 +92,15 @@ fn announce_proxies(config: &Config, address: SocketAddr) {
                 format!("Pass the context length that it runs with as --window, or set recap.proxies.{name}.window");
             tracing::warn!("Ollama drops what does not fit without an error, so recap cannot learn its window. {fix}");
         }
+    }
+}
+
+/// An agent does not show who summarized.
+fn log_compaction(event: &Event) {
+    if let Event::AfterCompaction(report) = event {
+        let (summarizer, messages) = (report.summarizer.as_deref().unwrap_or_default(), report.messages_summarized);
+        let [before, after] = [report.tokens_before, report.tokens_after].map(thousands);
+        tracing::info!("{summarizer} summarized {}: {before} tokens became {after}", count(messages, "message"));
     }
 }
 

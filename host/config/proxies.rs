@@ -23,7 +23,7 @@ pub struct ProxyConfig {
 
 #[derive(Debug, Clone)]
 pub struct ProxiesConfig {
-    /// A bad entry fails its own proxy alone. Only the server tells of it, since a flag may give the address.
+    /// A bad entry fails its own proxy alone.
     pub by_name: BTreeMap<String, Result<ProxyConfig>>,
     listening: Option<SocketAddr>,
 }
@@ -41,6 +41,12 @@ impl ProxiesConfig {
                 true => proxies.section(name).and_then(|section| ProxyConfig::read(section.strict(), by_flag)),
                 false => Err(proxies.invalid(name, NAME_RULE)),
             };
+            // Without an address, the entry may be waiting for the server's flag.
+            if let Err(problem) = &proxy
+                && proxies.raw(name).is_none_or(|entry| entry.get("url").is_some() || source.listening.is_some())
+            {
+                proxies.report(problem, "that proxy cannot be used");
+            }
             by_name.insert(name.into(), proxy);
         }
         Ok(Self { by_name, listening: source.listening })

@@ -13,6 +13,8 @@ pub type Digest = [u8; 32];
 pub struct Item {
     pub kind: Kind,
     pub tokens: usize,
+    /// It has an image or a file, whose real size the tokens do not tell.
+    pub has_media: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -35,13 +37,14 @@ impl Item {
         decode(json, format, false, &mut decoder)?;
         let mut messages: Vec<_> = decoder.messages.into_iter().map(|(_, message)| message).collect();
         let tokens = messages.iter().map(Message::tokens).sum();
+        let has_media = messages.iter().any(|message| !message.images.is_empty() || !message.attachments.is_empty());
         messages.iter_mut().for_each(|message| message.thinking.clear());
         let kind = match messages.as_slice() {
             [only] if only.role == Role::System => Kind::Carried,
             [only] if only.role == Role::Assistant && only.is_empty() => Kind::Thinking,
             _ => Kind::Said(digest(messages.iter().flat_map(shown))),
         };
-        Ok(Self { kind, tokens })
+        Ok(Self { kind, tokens, has_media })
     }
 }
 

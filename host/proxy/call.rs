@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, USER_AGENT};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
 use secrecy::SecretString;
@@ -28,6 +28,7 @@ const HOP_BY_HOP: [&str; 11] = [
 const CREDENTIALS: [&str; 6] = ["authorization", "api-key", "api_key", "apikey", "subscription-key", "auth-token"];
 /// How the names start of the other headers that a service may need of each request.
 const OF_THE_ACCOUNT: [&str; 3] = ["anthropic-", "openai-", "chatgpt-"];
+const MIN_WORDS_KEY_BYTES: usize = 16;
 
 pub struct Call {
     pub name: String,
@@ -76,6 +77,12 @@ impl Call {
             let fix = format!("Check that it is running, and the address of the proxy {}", self.name);
             Error::new(ErrorKind::Model, format!("recap got no answer from {upstream} ({}). {fix}", cause.root_cause()))
         })?;
+        if answer.status() == StatusCode::NOT_FOUND && self.format().is_some() {
+            let (name, path) = (&self.name, self.url.path());
+            tracing::warn!(
+                "the upstream of {name} answered 404 at {path}. Check the model, and that /v1 is there once"
+            );
+        }
         let (head, body) = Response::from(answer).into_parts();
         let mut response = Response::new(Body::new(body));
         (*response.status_mut(), *response.headers_mut()) = (head.status, end_to_end(head.headers));
@@ -87,7 +94,13 @@ impl Call {
         digest([self.url.to_string()].into_iter().chain(self.keys()))
     }
 
-    pub(super) fn keys(&self) -> Vec<String> {
+    /// Local servers take any word for a key, and masking "anything" would spoil a summary.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let is_secret = |key: &String| key.len() >= MIN_WORDS_KEY_BYTES || key.contains(|c: char| c.is_ascii_digit());
+        self.keys().into_iter().filter(is_secret).collect()
+    }
+
+    fn keys(&self) -> Vec<String> {
         let in_headers = self.headers.iter().filter(|(name, _)| is_credential(name.as_str()));
         let in_headers = in_headers.filter_map(|(_, value)| Some(value.to_str().ok()?.rsplit(' ').next()?.to_owned()));
         let in_query = self.url.query_pairs().filter(|(name, _)| name == "key" || is_credential(name));
@@ -110,7 +123,7 @@ impl Call {
         let is_needed = |name: &str| is_credential(name) || OF_THE_ACCOUNT.iter().any(|start| name.starts_with(start));
         let headers = self.headers.iter().filter(|(name, _)| is_needed(name.as_str()));
         let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-        let secrets = self.keys().into_iter().map(SecretString::from).collect();
+        let secrets = self.secrets().into_iter().map(SecretString::from).collect();
         self.setup.models.borrow(Borrowed { service: &self.name, id, url: &self.url, format, headers, secrets, window })
     }
 }

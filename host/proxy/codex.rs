@@ -25,7 +25,7 @@ pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Respo
     let header = call.headers.get(wire::METADATA).and_then(|value| value.to_str().ok());
     let Some(wanted) = Wanted::by(document, header) else { return Ok(None) };
     let mut span = span_of(document)?;
-    span::hide_keys(&mut span, &call.keys());
+    span::hide_keys(&mut span, &call.secrets());
     let model = document.fields.text("model");
     let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
     let usual = call.compaction(Format::Responses, &model, window);

@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 use axum::http::header::CONTENT_ENCODING;
 use bytes::Bytes;
 
-use crate::base::{Error, Result};
+use crate::base::{Error, ErrorKind, Result};
 
 const BROTLI_BUFFER_BYTES: usize = 4096;
 
@@ -16,7 +16,7 @@ pub fn unpacked_size(headers: &HeaderMap, body: &[u8], max_bytes: usize) -> Resu
     let size = io::copy(&mut decoder.take(max_bytes as u64 + 1), &mut io::sink()).map_err(invalid)?;
     if size > max_bytes as u64 {
         let limit = indicatif::HumanBytes(max_bytes as u64);
-        return Err(Error::input(format!("its body unpacks to over {limit} (--max-body)")));
+        return Err(Error::new(ErrorKind::TooLarge, format!("the body unpacks to over {limit} (--max-body)")));
     }
     Ok(Some(size as usize))
 }

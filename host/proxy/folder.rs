@@ -6,8 +6,8 @@ use super::folds::{Fold, Learned, Turn};
 use super::outline::Outline;
 use super::overflow::{Overflow, Size};
 use super::{Account, Action, Call, Proxy, span};
-use crate::base::Result;
-use crate::base::text::{count, thousands};
+use crate::base::text::thousands;
+use crate::base::{Result, Unpoisoned};
 use crate::compaction::budget::Budget;
 use crate::compaction::{Span, Trigger, summary_tokens};
 use crate::config::{EXTRACTIVE, MIN_WINDOW};
@@ -33,9 +33,11 @@ pub struct Folder<'a> {
     known_window: Option<usize>,
     learned: Option<Learned>,
     fold: Option<Arc<Fold>>,
-    /// Why the fold was made, if that was for this request.
-    made_for: Option<Trigger>,
+    /// The fold was made for this request.
+    is_new: bool,
     has_failed: bool,
+    /// The summarizer was not asked, since it failed a moment ago.
+    has_skipped: bool,
 }
 
 impl<'a> Folder<'a> {
@@ -56,8 +58,9 @@ impl<'a> Folder<'a> {
             model,
             learned: None,
             fold: None,
-            made_for: None,
+            is_new: false,
             has_failed: false,
+            has_skipped: false,
         })
     }
 
@@ -75,11 +78,14 @@ impl<'a> Folder<'a> {
             return;
         }
         let longest = self.proxy.folds.longest(&self.outline);
-        let learned = longest.as_ref().and_then(|fold| fold.learned.clone());
+        let learned = longest.as_ref().and_then(|fold| fold.learned.unpoisoned().clone());
         self.learned = learned.filter(|learned| learned.model == digest([&self.model]));
         if self.learned.is_some() || self.is_too_large_for(self.window()) {
+            self.has_skipped = self.proxy.folds.is_pausing(&self.outline, longest.as_deref());
             self.fold = longest;
-            self.fold_to(self.window(), Trigger::Threshold).await;
+            if !self.has_skipped {
+                self.fold_to(self.window(), Trigger::Threshold).await;
+            }
         }
     }
 
@@ -92,9 +98,11 @@ impl<'a> Folder<'a> {
         let refused = self.size().tokens;
         let mut window = self.window();
         if let Overflow::TooLarge { stated_window } = overflow {
-            // The estimate may be low, but a document that it does not see must not shrink the window for good.
-            let most = stated_window.into_iter().chain(self.known_window).min();
-            window = most.map_or(refused, |most| refused.clamp(most / 2, most)).min(window).max(MIN_WINDOW as usize);
+            let most = stated_window.into_iter().chain(self.known_window).min().unwrap_or(NO_MODEL_WINDOW);
+            // One large picture or document must not shrink the window for good.
+            let sent = &self.outline.said[self.fold.as_ref().map_or(0, |fold| fold.replaced)..];
+            let least = if sent.iter().any(|said| said.has_media) { most / 2 } else { 0 };
+            window = refused.clamp(least, most).min(window).max(MIN_WINDOW as usize);
             let (name, [tokens, taken]) = (&self.call.name, [refused, window].map(thousands));
             tracing::info!(
                 "the upstream of {name} refused about {tokens} tokens, so its window is taken to be {taken}"
@@ -108,12 +116,15 @@ impl<'a> Folder<'a> {
             tracing::warn!("the request no longer fits, so the {EXTRACTIVE} provider summarizes as a last resort");
             self.fold_to(window.min(refused), Trigger::Overflow).await;
         }
-        self.size().tokens < refused
+        let Some(fold) = self.fold.as_ref().filter(|_| self.size().tokens < refused) else { return false };
+        // It may have been made for another model.
+        fold.learned.unpoisoned().clone_from(&self.learned);
+        true
     }
 
-    /// A fold that did not cure an overflow has given up more than was needed.
+    /// A fold for a request that was refused all the same may have given up far more than the next one needs to.
     pub fn forget_refused(&self) {
-        if let Some(fold) = self.fold.as_ref().filter(|_| self.made_for == Some(Trigger::Overflow)) {
+        if let Some(fold) = self.fold.as_ref().filter(|_| self.is_new) {
             self.proxy.folds.forget(&fold.prefix);
         }
     }
@@ -137,13 +148,13 @@ impl<'a> Folder<'a> {
     /// Without a fold, the action is `otherwise`.
     pub fn account(&self, otherwise: Action) -> Account {
         let Some(fold) = &self.fold else {
-            return Account::of(if self.has_failed { Action::Failed } else { otherwise });
+            return Account::of(if self.has_failed || self.has_skipped { Action::Failed } else { otherwise });
         };
         Account {
             summarizer: Some(fold.summarizer.clone()),
             messages_folded: fold.replaced,
             tokens_saved: self.outline.tokens.saturating_sub(self.size().tokens),
-            ..Account::of(if self.made_for.is_some() { Action::Folded } else { Action::Reused })
+            ..Account::of(if self.is_new { Action::Folded } else { Action::Reused })
         }
     }
 
@@ -191,7 +202,7 @@ impl<'a> Folder<'a> {
                 return;
             }
             match self.proxy.folds.turn(&self.outline, current, self.outline.said[replaced - 1].prefix) {
-                Turn::Take(fold) => (self.fold, self.made_for) = (Some(fold), None),
+                Turn::Take(fold) => (self.fold, self.is_new) = (Some(fold), false),
                 Turn::WaitFor(mut other) => {
                     drop(span);
                     if other.wait_for(|has_failed| *has_failed).await.is_ok() {
@@ -203,7 +214,7 @@ impl<'a> Folder<'a> {
                     match self.summarize(span, replaced, part, trigger).await {
                         Ok(Some(fold)) => {
                             claim.fulfil(fold.clone());
-                            (self.fold, self.made_for) = (Some(fold), Some(trigger));
+                            (self.fold, self.is_new) = (Some(fold), true);
                         }
                         Ok(None) => {}
                         Err(cause) => {
@@ -226,7 +237,7 @@ impl<'a> Folder<'a> {
         part: usize,
         trigger: Trigger,
     ) -> Result<Option<Arc<Fold>>> {
-        span::hide_keys(&mut span, &self.call.keys());
+        span::hide_keys(&mut span, &self.call.secrets());
         let request = Request {
             trigger,
             provider: self.has_failed.then(|| EXTRACTIVE.into()),
@@ -237,7 +248,6 @@ impl<'a> Folder<'a> {
         let mut given = Given::new(span);
         let report = pipeline::run(&request, &mut given).await?;
         let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else { return Ok(None) };
-        tracing::info!("{summarizer} folded {} for the proxy {}", count(replaced, "message"), self.call.name);
         Ok(Some(Arc::new(Fold {
             prefix: self.outline.said[replaced - 1].prefix,
             replaced,
@@ -246,7 +256,7 @@ impl<'a> Folder<'a> {
             tokens: summary_tokens(&summary_message(&summary)),
             summarizer,
             next: given.carry_on(Some(summary)),
-            learned: self.learned.clone(),
+            learned: self.learned.clone().into(),
         })))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use hashlink::LruCache;
 use tokio::sync::watch;
@@ -14,9 +15,12 @@ use crate::formats::item::Digest;
 
 /// For the struct itself, and for each path in its lists.
 const OVERHEAD_BYTES: (usize, usize) = (1024, 48);
-const MAX_REFUSED_CALLERS: usize = 4096;
+/// Of refused callers, and of failures.
+const MAX_NOTES: usize = 4096;
+/// After a failure, a conversation that still fits goes on without a new attempt for so many times as long as that took.
+const PAUSE_FACTOR: u32 = 10;
 
-/// A summary in the place of the start of a conversation. It never changes, so the prompt cache holds.
+/// A summary in the place of the start of a conversation. Its text never changes, so the prompt cache holds.
 pub struct Fold {
     pub prefix: Digest,
     /// How many of the items that were said it replaces.
@@ -29,7 +33,7 @@ pub struct Fold {
     pub summarizer: String,
     /// What the next fold starts from.
     pub next: Span,
-    pub learned: Option<Learned>,
+    pub learned: Mutex<Option<Learned>>,
 }
 
 /// A model has refused this conversation, which shows its window better than any table.
@@ -59,6 +63,7 @@ struct Store {
     under_way: HashMap<Digest, watch::Receiver<bool>>,
     /// The callers that may have a fold with a learned window.
     refused: LruCache<Digest, ()>,
+    paused_until: LruCache<Digest, Instant>,
     bytes: usize,
     max_bytes: usize,
     hold: Hold,
@@ -76,6 +81,7 @@ pub struct Claim<'a> {
     folds: &'a Folds,
     prefix: Digest,
     has_failed: watch::Sender<bool>,
+    started: Instant,
 }
 
 impl Folds {
@@ -83,7 +89,8 @@ impl Folds {
         Self(Mutex::new(Store {
             made: LruCache::new_unbounded(),
             under_way: HashMap::new(),
-            refused: LruCache::new(MAX_REFUSED_CALLERS),
+            refused: LruCache::new(MAX_NOTES),
+            paused_until: LruCache::new(MAX_NOTES),
             bytes: 0,
             max_bytes,
             hold,
@@ -106,7 +113,14 @@ impl Folds {
         }
         let (has_failed, awaited) = watch::channel(false);
         store.under_way.insert(prefix, awaited);
-        Turn::Make(Claim { folds: self, prefix, has_failed })
+        Turn::Make(Claim { folds: self, prefix, has_failed, started: Instant::now() })
+    }
+
+    /// Whether a fold after `current` has failed too recently to be tried again.
+    pub fn is_pausing(&self, outline: &Outline, current: Option<&Fold>) -> bool {
+        let store = self.0.unpoisoned();
+        let later = foldable(outline).skip(current.map_or(0, |fold| fold.replaced));
+        later.filter_map(|prefix| store.paused_until.peek(prefix)).any(|until| Instant::now() < *until)
     }
 
     pub fn note_refusal_of(&self, caller: Digest) {
@@ -153,6 +167,8 @@ impl Claim<'_> {
     }
 
     pub fn fail(self) {
+        let until = Instant::now() + PAUSE_FACTOR * self.started.elapsed();
+        self.folds.0.unpoisoned().paused_until.insert(self.prefix, until);
         self.has_failed.send_replace(true);
     }
 }

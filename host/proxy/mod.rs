@@ -5,7 +5,7 @@
 //!                                              └────────── an overflow, three times ─┘
 //! ```
 //!
-//! Whatever fails here, the request goes on without that step.
+//! If a summary fails, the request goes on without it.
 
 mod account;
 mod call;
@@ -25,15 +25,16 @@ use bytes::Bytes;
 pub use account::{Account, Action};
 pub use call::Call;
 
-use crate::base::Result;
 use crate::base::memory::Pool;
 use crate::base::raw::Census;
+use crate::base::{ErrorKind, Result};
 use crate::formats::array::Format;
 use crate::formats::codex::wire;
 use crate::formats::request::Document;
 use folder::Folder;
 use folds::Folds;
 use outline::Outliner;
+use overflow::Size;
 
 const MAX_RETRIES: usize = 3;
 /// What stays of each item while the upstream is waited for.
@@ -62,15 +63,19 @@ impl Proxy {
         Self { folds: Folds::new(pool.hold(), 3 * share), outliner: Outliner::new(pool.hold(), share), max_body_bytes }
     }
 
-    /// Answers a request that holds a conversation in `format`. It fails only if the upstream cannot be reached.
+    /// Answers a request that holds a conversation in `format`. It fails only without an upstream, or memory.
     pub async fn exchange(&self, call: &Call, format: Format, body: Bytes, room: &mut impl Room) -> Result<Response> {
         let held = body.len();
         let mut sent = Sent { body, is_rewritten: false };
         let (json, census) = match self.readable(call, format, &mut sent, room).await {
             Ok(readable) => readable,
+            Err(cause) if cause.kind() == ErrorKind::Busy => return Err(cause),
             Err(cause) => {
                 tracing::warn!("the proxy {} passes a request on unread: {cause}", call.name);
-                return sent.pass(call, room, Action::Failed).await;
+                let response = sent.pass(call, room, Action::Failed).await?;
+                // The service's error would hide why nothing was folded.
+                let (response, overflow) = overflow::look_for(response, Size::UNREAD).await;
+                return overflow.map_or(Ok(response), |_| Err(cause));
             }
         };
         // The service words its own refusal of a request that is not one.
@@ -105,7 +110,8 @@ impl Proxy {
             let (response, overflow) = overflow::look_for(response, folder.size()).await;
             let Some(overflow) = overflow else { return Ok(account.attach_to(response)) };
             folder.forget_refused();
-            if retries == MAX_RETRIES || room.widen_for(census).await.is_err() || !folder.shrink(overflow).await {
+            room.widen_for(census).await?;
+            if retries == MAX_RETRIES || !folder.shrink(overflow).await {
                 return Ok(account.attach_to(response));
             }
             retries += 1;

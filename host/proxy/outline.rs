@@ -30,6 +30,7 @@ pub struct Said {
     pub prefix: Digest,
     /// What a fold that ends here replaces.
     pub tokens: usize,
+    pub has_media: bool,
 }
 
 /// Each request repeats the one before, so an item is decoded only the first time that it comes.
@@ -47,7 +48,7 @@ impl Outliner {
     pub fn outline(&self, document: &Document, format: Format, caller: Digest) -> Result<Outline> {
         let preamble = Preamble::of(&document.fields);
         let beside = self.item(self.hasher.hash_one((caller, preamble)), || {
-            Ok(Item { kind: Kind::Carried, tokens: preamble.tokens() })
+            Ok(Item { kind: Kind::Carried, tokens: preamble.tokens(), has_media: false })
         })?;
         let (mut fixed_tokens, mut tokens, mut prefix) = (beside.tokens, 0, caller);
         let (mut said, mut carried) = (Vec::new(), Vec::new());
@@ -63,7 +64,7 @@ impl Outliner {
                 Kind::Thinking => tokens += item.tokens,
                 Kind::Said(content) => {
                     (tokens, prefix) = (tokens + item.tokens, digest([prefix, content]));
-                    said.push(Said { place, prefix, tokens });
+                    said.push(Said { place, prefix, tokens, has_media: item.has_media });
                 }
             }
         }

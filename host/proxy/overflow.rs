@@ -48,6 +48,10 @@ pub struct Size {
     pub window: Option<usize>,
 }
 
+impl Size {
+    pub const UNREAD: Self = Self { tokens: usize::MAX, window: None };
+}
+
 /// Reads an error to its end, and a stream up to its first event with content. Only then is it too late to try again.
 pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overflow>) {
     let (status, headers) = (response.status(), response.headers());

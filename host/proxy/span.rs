@@ -48,7 +48,9 @@ fn cut_in(shapes: &mut [Shape], tail: Tail, max_tail: usize) -> usize {
     shapes.iter_mut().for_each(|shape| shape.joins_previous |= shape.role != Role::Assistant);
     let at_reply = start(shapes);
     let extra = cut::tokens(&Vec::from_iter(&shapes[at_reply.min(anywhere)..anywhere]));
-    if at_reply > 0 && extra <= max_tail { at_reply } else { anywhere }
+    // A cut at the very start folds nothing, which is right only if there is little to gain.
+    let spare = if at_reply > 0 { max_tail } else { max_tail / 8 };
+    if extra <= spare { at_reply } else { anywhere }
 }
 
 /// Masking knows keys by their shape or their name, and the caller's may have neither.

@@ -19,6 +19,7 @@ use super::{Refusal, Server, body};
 use crate::base::memory::Hold;
 use crate::base::raw::Census;
 use crate::config::PROXY_ROUTE;
+use crate::formats::array::Format;
 
 /// A larger body keeps a worker for longer than a small request should wait.
 const BULK_BYTES: usize = 2 << 20;
@@ -29,6 +30,10 @@ pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Ne
     // The proxy has a check of its own.
     let response = match route == "/healthz" || route.starts_with(PROXY_ROUTE) || server.is_authorized(&request) {
         true => next.run(request).await,
+        false if Format::of_route(request.uri().path()).is_some() => {
+            let fix = "recap is no model service. To reach one through it, use the base URL /proxy/NAME, and --proxy";
+            Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", fix).into_response()
+        }
         false => {
             let fix = "send `Authorization: Bearer TOKEN`, with the server's RECAP_TOKEN or its ~/.recap/token";
             Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", format!("the token is missing or wrong: {fix}"))

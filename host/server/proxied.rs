@@ -6,6 +6,7 @@ use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::header::{HOST, MAX_FORWARDS, ORIGIN, UPGRADE};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
@@ -15,7 +16,7 @@ use super::budget::PER_STREAM;
 use super::{Refusal, Server, body};
 use crate::base::memory::Hold;
 use crate::base::raw::Census;
-use crate::base::{self, Error, ErrorKind};
+use crate::base::{self, Error};
 use crate::config::proxy_in;
 use crate::proxy::{Account, Call, Room};
 
@@ -23,24 +24,10 @@ use crate::proxy::{Account, Call, Room};
 pub const TOKEN_HEADER: &str = "x-recap-token";
 
 pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
-    let (mut head, mut body) = request.into_parts();
-    let admitted = server.check_caller(&head.headers).and_then(|()| {
-        // Codex goes back to plain HTTP at once for this status, and only after many tries for any other.
-        if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
-            let fix = "the proxy takes no WebSocket. Use plain HTTP";
-            return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, "no-websocket", fix));
-        }
-        let is_for_recap = head.method == Method::OPTIONS && head.headers.get(MAX_FORWARDS).is_some_and(|it| it == "0");
-        server.remove_token(&mut head.headers);
-        let name = proxy_in(head.uri.path()).unwrap_or_default().0;
-        let is_known = server.recap.setup().config.proxies.by_name.contains_key(name);
-        let call = Call::new(&server.recap, head).map_err(|error| match is_known {
-            true => Refusal::from(error),
-            false => Refusal::new(StatusCode::NOT_FOUND, "not-found", error.to_string()),
-        });
-        Ok((call?, is_for_recap, server.slot()?))
-    });
-    let (call, is_for_recap, slot) = admitted.inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
+    let (head, mut body) = request.into_parts();
+    let is_for_recap = head.method == Method::OPTIONS && head.headers.get(MAX_FORWARDS).is_some_and(|it| it == "0");
+    let admitted = server.call(head).and_then(|call| Ok((call, server.slot()?)));
+    let (call, slot) = admitted.inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
     if is_for_recap {
         return Ok(Json(json!({ "upstream": call.config.url, "fold": call.config.folds })).into_response());
     }
@@ -77,6 +64,27 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
 }
 
 impl Server {
+    fn call(&self, mut head: Parts) -> Result<Call, Refusal> {
+        self.check_caller(&head.headers)?;
+        // Codex goes back to plain HTTP at once for this status, and only after many tries for any other.
+        if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+            let fix = "the proxy takes no WebSocket. Use plain HTTP";
+            return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, "no-websocket", fix));
+        }
+        let mut parameters = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        if parameters.any(|(_, value)| self.is_token(value.as_bytes())) {
+            let fix = format!("Send the service's key there, and the token in {TOKEN_HEADER}");
+            return Err(Error::input(format!("the query holds recap's token. {fix}")).into());
+        }
+        self.remove_token(&mut head.headers);
+        let name = proxy_in(head.uri.path()).unwrap_or_default().0;
+        let is_known = self.recap.setup().config.proxies.by_name.contains_key(name);
+        Call::new(&self.recap, head).map_err(|error| match is_known {
+            true => error.into(),
+            false => Refusal::new(StatusCode::NOT_FOUND, "not-found", error.to_string()),
+        })
+    }
+
     /// On loopback, any program may call. A web page may not, though it can send there or have its name point there.
     fn check_caller(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         if headers.get(TOKEN_HEADER).is_some_and(|token| self.is_token(token.as_bytes())) {
@@ -120,8 +128,7 @@ struct Share {
 
 impl Room for Share {
     async fn widen_for(&mut self, json: Census) -> base::Result<()> {
-        let admitted = self.server.budget.admit_parsed(&mut self.hold, json).await;
-        admitted.map_err(|refusal| Error::new(ErrorKind::Busy, refusal.message))
+        Ok(self.server.budget.admit_parsed(&mut self.hold, json).await?)
     }
 
     fn narrow_to(&mut self, bytes: usize) {

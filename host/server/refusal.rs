@@ -19,7 +19,7 @@ pub struct Refusal {
     #[serde(skip)]
     status: StatusCode,
     kind: &'static str,
-    pub(super) message: String,
+    message: String,
     fallback: Option<Fallback>,
 }
 
@@ -41,10 +41,19 @@ impl From<Error> for Refusal {
             ErrorKind::Plugin => (StatusCode::UNPROCESSABLE_ENTITY, "provider-failed"),
             ErrorKind::Model => (StatusCode::BAD_GATEWAY, "model-failed"),
             ErrorKind::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+            ErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
             ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };
         Self { fallback: error.fallback().cloned(), ..Self::new(status, kind, error.to_string()) }
+    }
+}
+
+/// For the budget's refusals, which are of these two kinds.
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let is_busy = refusal.status == StatusCode::SERVICE_UNAVAILABLE;
+        Self::new(if is_busy { ErrorKind::Busy } else { ErrorKind::TooLarge }, refusal.message)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the proxy adds to a request of 800 kB, beside LiteLLM's proxy before the same upstream.
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
 
@@ -94,10 +94,13 @@ pub fn crowded() {
         let attempt =
             || server::answer(server::send(&server.address, "POST /proxy/up/chat/completions", &headers, &body));
         // The upstream takes no body as large as an unfolded one.
-        std::iter::repeat_with(attempt)
-            .take_while(|(status, _)| *status != 200)
-            .inspect(|it| assert_eq!(it.0, 503, "{it:?}"))
-            .count()
+        let mut refusals = 0;
+        while let refusal @ (201.., _) = attempt() {
+            assert_eq!(refusal.0, 503, "{}", refusal.1);
+            refusals += 1;
+            std::thread::sleep(Duration::from_millis(fastrand::u64(1000..2000)));
+        }
+        refusals
     };
     let refused: usize = std::thread::scope(|scope| {
         let callers: Vec<_> = (0..CALLERS).map(|caller| scope.spawn(move || refusals(caller))).collect();

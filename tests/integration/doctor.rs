@@ -131,7 +131,9 @@ fn it_passes_only_if_codex_would_reach_the_proxy() {
     let to = |name: &str| {
         format!("model_provider = 'p'\r\n[model_providers.p] # mine\r\nbase_url = '{}/proxy/{name}'\r\n", server.url())
     };
-    assert_has(&with(&to("mine")).ok().stdout, &["recap.proxies.mine.fold to false", "cannot reach its model while"]);
+    assert_has(&with(&to("mine")).ok().stdout, &["recap.proxies.mine.fold to false"]);
+    home.set("recap.proxies", json!({ "good": { "url": upstream.url("") }, "bad": { "url": "127.0.0.1:1" } }));
+    assert_has(&with(&to("mine")).ok().stdout, &["cannot reach its model while", "recap.proxies.bad.url must be"]);
     assert_has(&with(&to("other")).failed(), &["there is no proxy named other"]);
     assert_has(&with("model = 'm'").failed(), &["is not recap's proxy", "recap bridge codex"]);
     let said = with("token = 'half a sentence").failed();

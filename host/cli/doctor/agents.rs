@@ -24,9 +24,6 @@ pub async fn check(agent: Agent, config: &Config, findings: &mut Vec<Finding>) -
     findings.extend(problems.is_empty().then(|| finding(name, Level::Ok, "its bridge is installed and selected")));
     findings.extend(problems.into_iter().map(|problem| finding(name, Level::Error, problem)));
     findings.extend(risk.map(|risk| finding(name, Level::Warning, risk)));
-    if agent == Agent::Codex {
-        findings.push(finding(name, Level::Note, "it cannot reach its model while `recap serve` is down"));
-    }
     route
 }
 

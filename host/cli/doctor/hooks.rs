@@ -76,9 +76,10 @@ fn claude_setting(pointer: &str) -> Option<bool> {
 
 fn of_opencode() -> Vec<PathBuf> {
     let folders = [".".into(), ".opencode".into(), folder_in("XDG_CONFIG_HOME", "~/.config").join("opencode")];
-    let folders = folders.into_iter().chain(env("OPENCODE_CONFIG_DIR").map(PathBuf::from));
-    let files = folders.flat_map(|folder| ["opencode.json", "opencode.jsonc"].map(|name| folder.join(name)));
-    let mut plugins = Vec::new();
+    let folders = Vec::from_iter(folders.into_iter().chain(env("OPENCODE_CONFIG_DIR").map(PathBuf::from)));
+    let linked = folders.iter().flat_map(|folder| entries(&folder.join("plugins")));
+    let mut plugins: Vec<_> = linked.filter_map(|link| Some(link.canonicalize().ok()?.with_file_name(""))).collect();
+    let files = folders.iter().flat_map(|folder| ["opencode.json", "opencode.jsonc"].map(|name| folder.join(name)));
     for file in files.chain(env("OPENCODE_CONFIG").map(PathBuf::from)) {
         // An entry is a path, or a path and its options.
         for path in list(&read(&file)["plugin"]).filter_map(|entry| entry.as_str().or(entry[0].as_str())) {

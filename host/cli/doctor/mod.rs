@@ -57,12 +57,16 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         check_models(&recap, &mut findings).await;
         let config = &recap.setup().config;
         provider.clone_from(&config.compaction.provider);
+        for (name, proxy) in config.proxies.by_name.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
+            let risk = "An agent behind it cannot reach its model while `recap serve` is down";
+            findings.push(finding("proxy", Level::Note, format!("{name} stands for {}. {risk}", proxy.url)));
+        }
         present = args.agent.map_or_else(|| agents::present(config), |wanted| vec![wanted]);
         for &agent in &present {
             let route = agents::check(agent, config, &mut findings).await;
             server::check(route, args.url.as_ref(), &mut findings).await;
         }
-        let none = "none is set up on this machine. `recap bridge` connects one";
+        let none = "none has a bridge on this machine. `recap bridge` connects one";
         findings.extend(present.is_empty().then(|| finding("agent", Level::Note, none)));
     }
     if present.is_empty() {
@@ -126,7 +130,7 @@ async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
     let names = setup.config.summary_models();
     if names.is_empty() {
         let problem = "the provider has no model to fall back on, so its failure fails the compaction, except through a bridge or the proxy";
-        findings.push(finding("model", Level::Warning, format!("{problem}. Set agents.defaults.compaction.model")));
+        findings.push(finding("model", Level::Note, format!("{problem}. Set agents.defaults.compaction.model")));
     }
     for (position, name) in names.iter().enumerate() {
         let model = setup.models.get(name).await;

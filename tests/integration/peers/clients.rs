@@ -22,7 +22,7 @@ impl Client {
         let steps = home.run(&["bridge", agent, "--url", &server.url()]).ok().stdout;
         let client = Self { home, model, server, steps };
         assert_has(&client.home.run(&["doctor"]).failed(), &[&format!("Run `recap bridge {agent}`")]);
-        for step in client.steps.lines().filter(|line| line.starts_with("  claude") || line.starts_with("  opencode")) {
+        for step in client.steps.lines().filter(|line| line.starts_with("  ") && agent != "codex") {
             client.run("bash", &["-c", step]);
         }
         client

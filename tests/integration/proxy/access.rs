@@ -39,6 +39,7 @@ fn elsewhere_the_token_is_needed_and_never_goes_upstream() {
     }
     let headers = [("x-recap-token", token), ("authorization", &bearer), ("api-key", token), ("x-api-key", &key)];
     assert_eq!(post(&server, CHAT, &headers, &chat(1)).status, 200);
+    assert_eq!(request(&server, &format!("GET /proxy/up/models?key={token}"), &headers, "").status, 400);
     let [hit] = &upstream.hits()[..] else { panic!("a refused request went on") };
     assert_lacks(&format!("{:?}", hit.headers), &[token, "x-recap"]);
     assert_eq!(hit.headers["x-api-key"], key);

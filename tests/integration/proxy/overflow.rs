@@ -103,19 +103,51 @@ fn a_request_that_cannot_shrink_and_any_other_error_are_not_sent_again() {
 }
 
 #[test]
-fn a_document_that_the_estimate_misses_does_not_shrink_a_known_window_for_good() {
-    let upstream = MockService::start(|hit| match hit.body.contains("file_id") {
+fn a_picture_that_the_estimate_misses_does_not_shrink_the_window_for_good() {
+    for (status, error, flags) in [(400, TOO_LONG, &["--window", "100000"][..]), (413, "Too Large", &[])] {
+        let upstream = MockService::start(move |hit| match hit.body.contains("image_url") {
+            true => (StatusCode::from_u16(status).unwrap(), error),
+            false => (StatusCode::OK, "ok"),
+        });
+        let home = Home::new();
+        let server = before(&upstream, &home, flags);
+        let with_picture = |turns| {
+            let mut body = chat(turns);
+            body["messages"][3]["content"] = json!([{ "type": "image_url" }]);
+            ask(&server, &body).action().to_owned()
+        };
+        assert_eq!([10, 11, 80].map(with_picture), ["folded", "reused", "reused"]);
+    }
+}
+
+#[test]
+fn each_model_of_a_conversation_costs_one_refusal_even_if_the_catalog_is_far_off() {
+    let upstream = MockService::start(|hit| match hit.body.len() > 40_000 {
         true => (StatusCode::BAD_REQUEST, TOO_LONG),
         false => (StatusCode::OK, "ok"),
     });
     let home = Home::new();
-    let server = before(&upstream, &home, &["--window", "100000"]);
-    let with_document = |turns| {
-        let mut body = chat(turns);
-        body["messages"][3]["content"] = json!([{ "type": "image_url", "file_id": "1" }]);
-        ask(&server, &body).action().to_owned()
-    };
-    assert_eq!([10, 11, 80].map(with_document), ["folded", "reused", "reused"]);
+    let server = before(&upstream, &home, &[]);
+    for (model, turns) in [("gpt-4o", 19..50), ("another", 50..53)] {
+        let retried = turns.filter(|&turns| {
+            let mut body = chat(turns);
+            body["model"] = model.into();
+            let answered = ask(&server, &body);
+            !answered.action().is_empty() && !answered.header("x-recap-retries").is_empty()
+        });
+        assert_eq!(retried.count(), 1, "{model}");
+    }
+}
+
+#[test]
+fn a_message_that_was_too_large_and_is_withdrawn_costs_no_recent_turn() {
+    let (home, upstream) = (Home::new(), Upstream::start(8000));
+    let server = before(&upstream.service, &home, &["--window", "8000"]);
+    assert_eq!(ask(&server, &chat(16)).action(), "folded");
+    let (sent, mut pasted) = (upstream.last(), chat(16));
+    pasted["messages"][65]["content"] = filler(12_000).into();
+    assert_eq!(ask(&server, &pasted).status, 400);
+    assert_eq!((ask(&server, &chat(16)).action(), upstream.last()), ("reused", sent));
 }
 
 #[test]

@@ -130,7 +130,10 @@ fn only_a_conversation_is_held_to_the_limits_of_size_and_memory() {
     let costly = format!(r#"{{"messages":[{}0]}}"#, "0,".repeat(900_000));
     let answered = request(&server, "POST /proxy/up/messages", &[], costly.clone());
     assert_eq!((answered.action(), &answered.body), ("failed", &costly.len().to_string()));
-    assert_has(&server.running.said(), &["--max-memory"]);
+
+    let full = MockService::start(|_| (StatusCode::BAD_REQUEST, "prompt is too long"));
+    let answered = request(&before(&full, &home, &["--max-memory", "128mb"]), "POST /proxy/up/messages", &[], costly);
+    assert!(answered.status == 413 && answered.body.contains("--max-memory"), "{}", answered.body);
 }
 
 #[test]
@@ -160,5 +163,6 @@ fn each_mistake_in_the_set_up_is_named_with_its_fix() {
         let (status, said) = answer(send(&server.address, &format!("GET /proxy/{path}?key={key}"), "", ""));
         assert!(status == expected && said.contains(cause) && !said.contains(&key), "{path}: {status} {said}");
     }
+    assert_has(&request(&server, "POST /v1/chat/completions", &[], "").body, &["the base URL /proxy/NAME"]);
     assert_eq!(answer(send(&server.address, "GET /proxy/down/responses", "upgrade: websocket\r\n", "")).0, 426);
 }

@@ -69,10 +69,10 @@ fn a_summarizer_whose_address_is_the_proxy_goes_past_it() {
 fn if_nobody_can_summarize_the_request_goes_on_as_it_came() {
     let (home, upstream) = (Home::new(), Upstream::start(100_000));
     let model = MockModel::start(|_| Answer::Status(401, "no".into()));
-    let server = before(&upstream.service, home.actor("panic").model(&model, 50_000), &WINDOW);
+    let mut server = before(&upstream.service, home.actor("panic").model(&model, 50_000), &WINDOW);
     assert_eq!(ask(&server, &chat(10)).action(), "failed");
     assert_eq!(upstream.service.hits()[0].body, chat(10).to_string());
-    assert_has(&server.running.said(), &["could not fold a request", "Check the API key"]);
+    server.running.wait_for(&["could not fold a request", "Check the API key"]);
 }
 
 #[test]
@@ -123,4 +123,26 @@ fn when_a_caller_hangs_up_another_that_waited_for_its_summary_takes_over() {
     assert_eq!(server::answer(second).0, 200);
     assert_eq!(upstream.accepted().len(), 1);
     assert_has(&upstream.last().to_string(), &["Second."]);
+}
+
+#[test]
+fn a_summarizer_that_hung_is_not_waited_for_again_until_the_request_overflows() {
+    let (home, upstream) = (Home::new(), Upstream::start(8000));
+    let model =
+        MockModel::start(|request| if request.number == 0 { Answer::Stall } else { Answer::Text("Back.".into()) });
+    home.model(&model, 50_000).unguarded().compaction("timeoutSeconds", 5).set("recap.proxies.up.window", 4000);
+    let server = before(&upstream.service, &home, &[]);
+    assert_eq!([10, 11].map(|turns| ask(&server, &chat(turns)).action().to_owned()), ["failed", "failed"]);
+    assert_eq!(model.requests().len(), 1);
+    assert_eq!(ask(&server, &chat(30)).header("x-recap-summarizer"), "builtin");
+}
+
+#[test]
+fn a_word_in_the_place_of_a_key_is_not_masked() {
+    let (home, upstream) = (Home::new(), Upstream::start(4000));
+    let (mut server, mut body) = (before(&upstream.service, &home, &WINDOW), chat(10));
+    body["messages"][1]["content"] = "Never change anything in the config.".into();
+    assert_eq!(post(&server, CHAT, &[("authorization", "Bearer anything")], &body).action(), "folded");
+    assert_has(&upstream.last().to_string(), &["User: Never change anything in the config."]);
+    server.running.wait_for(&["extractive summarized 35 messages"]);
 }
