@@ -72,10 +72,12 @@ impl Budget {
     }
 
     /// Requests leave a quarter to the guests, and large ones leave an eighth to the small.
+    ///
+    /// A body grows only while there is room for all of it. Otherwise many could hold a part each, and none finish.
     async fn admit(&self, hold: &mut Hold, bytes: usize, final_bytes: usize) -> Result<(), Refusal> {
         let eighth = self.pool.capacity / 8;
         let ceiling = if final_bytes > eighth / 4 { 5 * eighth } else { 6 * eighth };
-        match hold.resize(bytes, ceiling, PATIENCE).await {
+        match hold.resize(bytes, ceiling - (final_bytes - bytes), PATIENCE).await {
             true => Ok(()),
             false => Err(Refusal::busy(format!("other requests have the server's {} (--max-memory)", self.limit))),
         }

@@ -63,6 +63,17 @@ fn uploads_past_the_budget_are_told_to_retry_and_leave_room_for_small_requests()
 }
 
 #[test]
+fn an_upload_that_could_not_finish_takes_no_memory_from_one_that_can() {
+    let home = Home::new();
+    let server = Server::start(&home, &["--max-memory", "128mb"]);
+    let mut first = slow_upload(&server, 4_900_000, 4_899_000);
+    server.get("/healthz");
+    assert_eq!(answer(slow_upload(&server, 4_900_000, 1000)).0, 503);
+    first.write_all(&[b' '; 1000]).unwrap();
+    assert_has(&answer(first).1, &["not valid JSON"]);
+}
+
+#[test]
 fn guests_draw_on_the_same_budget() {
     let home = Home::new();
     let server = Server::start(home.actor("allocate").set("recap.limits.memory", "1gb"), &["--max-memory", "128mb"]);
