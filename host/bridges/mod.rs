@@ -34,8 +34,8 @@ pub fn defaults(dir: &Path) -> Option<(String, PathBuf)> {
 }
 
 pub fn is_in(dir: &Path) -> bool {
-    let names_us = |file: &str| std::fs::read_to_string(dir.join(file)).is_ok_and(|text| text.contains(ID));
-    names_us("package.json") || names_us("recap.config.toml")
+    let has = |file: &str, mark: String| std::fs::read_to_string(dir.join(file)).is_ok_and(|text| text.contains(&mark));
+    has("package.json", format!("\"{ID}\"")) || has("recap.config.toml", format!("# {ID}:"))
 }
 
 pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<()> {

@@ -110,11 +110,14 @@ impl Proxy {
             let (response, overflow) = overflow::look_for(response, folder.size()).await;
             let Some(overflow) = overflow else { return Ok(account.attach_to(response)) };
             folder.forget_refused();
-            room.widen_for(census).await?;
-            if retries == MAX_RETRIES || !folder.shrink(overflow).await {
-                return Ok(account.attach_to(response));
+            if retries < MAX_RETRIES {
+                room.widen_for(census).await?;
+                if folder.shrink(overflow).await {
+                    retries += 1;
+                    continue;
+                }
             }
-            retries += 1;
+            return Ok(account.attach_to(response));
         }
     }
 

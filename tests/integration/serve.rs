@@ -180,3 +180,16 @@ fn a_bridge_is_written_beside_nothing_else_and_edits_no_config() {
     assert_has(&home.run(&["bridge", "pi", "."]).failed(), &["holds other files"]);
     assert_eq!(home.run(&["bridge", "pi", "--url", "localhost:7327"]).code, Some(2));
 }
+
+#[test]
+fn a_bridge_replaces_itself_but_no_package_with_a_similar_name() {
+    let home = Home::new();
+    home.write("mine/package.json", r#"{ "name": "my-recap-bridge-fork" }"#);
+    for agent in ["claude-code", "codex", "opencode"] {
+        assert_has(&home.run(&["bridge", agent, "mine"]).failed(), &["holds other files"]);
+        for port in [1, 2] {
+            home.run(&["bridge", agent, agent, "--url", &format!("http://127.0.0.1:{port}")]).ok();
+        }
+    }
+    assert_has(&home.read("codex/recap.config.toml"), &["http://127.0.0.1:2/proxy/codex"]);
+}
