@@ -20,6 +20,7 @@
 //! [`Recap::session`] runs a live conversation that compacts itself.
 //! Warnings and plugins' logs go to [`tracing`].
 
+mod archive;
 mod authoring;
 mod base;
 mod bridges;
@@ -33,12 +34,15 @@ mod formats;
 #[cfg(fuzzing)]
 #[path = "../tests/fuzz/targets.rs"]
 pub mod fuzzing;
+mod history;
 mod llm;
+mod mcp;
 mod pipeline;
 mod proxy;
 mod registry;
 mod sandbox;
 mod server;
+mod service;
 mod session;
 mod summarizer;
 mod transcript;
@@ -52,6 +56,6 @@ pub use config::{ConfigSource, Mode};
 pub use conversation::ToolCall;
 pub use conversation::tokens::estimate_tokens;
 pub use llm::{ModelUsage, Tool, is_context_overflow};
-pub use pipeline::{CompactOptions, Event, Recap, Report};
+pub use pipeline::{Archived, CompactOptions, Event, Recap, Report};
 pub use session::{Reply, Session, SessionStatus};
 pub use transcript::Transcript;

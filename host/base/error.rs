@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Timeout,
     /// A turn does not fit the model's window, even after compaction.
     TooLarge,
+    /// The archive is off, or has nothing for a handle or an entry.
+    NotFound,
 }
 
 impl Error {

@@ -124,3 +124,20 @@ pub fn keywords(request: &str) -> impl Iterator<Item = String> {
         }
     })
 }
+
+/// The words of `user_profile`, `userProfile` or `HTTPServer`, each with the digits that follow it.
+pub fn name_parts(name: &str) -> impl Iterator<Item = &str> {
+    let mut rest = name;
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
+        let bytes = rest.as_bytes();
+        let starts_word = |at: usize| {
+            let ends_capitals = bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
+            bytes[at].is_ascii_uppercase() && (!bytes[at - 1].is_ascii_uppercase() || ends_capitals)
+        };
+        let end = (1..bytes.len()).find(|&at| !bytes[at].is_ascii_alphanumeric() || starts_word(at));
+        let word;
+        (word, rest) = rest.split_at(end.unwrap_or(bytes.len()));
+        Some(word).filter(|word| !word.is_empty())
+    })
+}

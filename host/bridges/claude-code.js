@@ -1,7 +1,7 @@
 // A Claude Code plugin that gets each compaction's summary from `recap serve`.
 
 import defaults from "./defaults.js";
-import { answerIn, GRACE_MS, openTurnLength, PATIENCE_MS, post, route, unanswered } from "./protocol.js";
+import { answerIn, GRACE_MS, openTurnLength, PATIENCE_MS, post, route, unanswered, withoutFallback } from "./protocol.js";
 
 /** Claude Code sends no body over 4,194,304 characters. The rest is for the previous summary. */
 const MAX_PART_CHARS = 3_500_000;
@@ -42,16 +42,19 @@ export function register(on) {
   on("session.compact", async ($, event, next) => {
     if (event.trigger === "precompute") return { skip: "recap summarizes when the time has come" };
     try {
-      const url = route(await $.env.get("RECAP_URL"));
+      const url = route(await $.env.get("RECAP_URL"), "summarize");
       const token = (await $.env.get("RECAP_TOKEN")) || (await $.fs.read(defaults.tokenFile));
       const provider = await $.env.get("RECAP_PROVIDER");
       const asSent = await $.session.messages({ as: "api", agentId: event.agentId });
       return await compact(event, Array.isArray(asSent) ? asSent : [], async (request) => {
-        const init = { ...post(token, { ...request, provider }, PATIENCE_MS), timeoutMs: PATIENCE_MS + GRACE_MS };
+        const body = withoutFallback({ ...request, provider }, PATIENCE_MS);
+        const init = { ...post(token, body), timeoutMs: PATIENCE_MS + GRACE_MS };
         const response = await $.http.fetch(url, init).catch((error) => {
           throw unanswered(url, error);
         });
-        return answerIn(url, response.status, response.text).summary;
+        const { summary, archive } = answerIn(url, response.status, response.text, "summary");
+        if (archive?.problem) $.ui.log(`recap-bridge: ${archive.problem}`);
+        return summary;
       });
     } catch (error) {
       $.ui.log(`recap-bridge: Claude Code's own summarizer takes over. ${error}`);

@@ -1,8 +1,8 @@
-// Asks `recap serve` for a summary, from Node or Bun.
+// Calls `recap serve`, from Node or Bun.
 
 import { readFile } from "node:fs/promises";
 import defaults from "./defaults.js";
-import { answerIn, GRACE_MS, post, route, unanswered } from "./protocol.js";
+import { answerIn, GRACE_MS, post, route, unanswered, withoutFallback } from "./protocol.js";
 
 /** Node's fetch gives up after five minutes of silence. */
 const MAX_TIMEOUT_MS = 290_000;
@@ -18,13 +18,24 @@ const MAX_TIMEOUT_MS = 290_000;
  * @returns {Promise<import("./protocol.js").Answer>}
  */
 export async function summarize(server, request, patienceMs, cancelled) {
-  const url = route(server.url);
   const timeoutMs = Math.ceil(Math.min(patienceMs, MAX_TIMEOUT_MS));
   const deadline = AbortSignal.timeout(timeoutMs + Math.min(GRACE_MS, Math.ceil(timeoutMs / 2)));
+  return await call(server, "summarize", withoutFallback(request, timeoutMs), [deadline, cancelled]);
+}
+
+/**
+ * @param {Server} server
+ * @param {"summarize" | "recall"} name
+ * @param {Record<string, unknown>} request
+ * @param {(AbortSignal | undefined)[]} signals
+ * @returns {Promise<any>}
+ */
+export async function call(server, name, request, signals) {
+  const url = route(server.url, name);
   const token = server.token || (await readFile(server.tokenFile || defaults.tokenFile, "utf8"));
-  const signal = cancelled ? AbortSignal.any([cancelled, deadline]) : deadline;
-  const response = await fetch(url, { ...post(token, request, timeoutMs), signal }).catch((error) => {
+  const signal = AbortSignal.any(signals.filter((it) => it !== undefined));
+  const response = await fetch(url, { ...post(token, request), signal }).catch((error) => {
     throw unanswered(url, error);
   });
-  return answerIn(url, response.status, await response.text());
+  return answerIn(url, response.status, await response.text(), name === "recall" ? "text" : "summary");
 }

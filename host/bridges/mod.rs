@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::archive::{TOOL, TOOL_NAME};
 use crate::base::{Result, durable};
 use crate::config::PROXY_ROUTE;
 
@@ -39,7 +40,7 @@ pub fn is_in(dir: &Path) -> bool {
 }
 
 pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<()> {
-    let defaults = json!({ "url": url, "tokenFile": token_file.to_string_lossy() });
+    let defaults = json!({ "agent": agent.name(), "url": url, "tokenFile": token_file.to_string_lossy() });
     let plugin = |index: &str, mut package: Value| {
         let usual = json!({ "name": ID, "version": env!("CARGO_PKG_VERSION"), "private": true, "type": "module" });
         usual.as_object().into_iter().flatten().for_each(|(name, value)| package[name] = value.clone());
@@ -51,12 +52,15 @@ pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<(
         ]
     };
     let client = ("client.js", include_str!("client.js").to_owned());
+    let recall = [("recall.js", include_str!("recall.js").to_owned()), ("tool.js", format!("export default {TOOL}"))];
+    let with_recall = |files: Vec<_>| [files, recall.into()].concat();
     let extensions = json!({ "extensions": ["./index.js"] });
     let files = match agent {
-        Agent::Openclaw => {
-            [plugin(include_str!("openclaw.js"), json!({ "openclaw": extensions })), vec![client, openclaw_manifest()]]
-        }
-        Agent::Pi => [plugin(include_str!("pi.js"), json!({ "pi": extensions })), vec![client]],
+        Agent::Openclaw => [
+            plugin(include_str!("openclaw.js"), json!({ "openclaw": extensions })),
+            with_recall(vec![client, openclaw_manifest()]),
+        ],
+        Agent::Pi => [plugin(include_str!("pi.js"), json!({ "pi": extensions })), with_recall(vec![client])],
         Agent::Opencode => [plugin(include_str!("opencode.js"), json!({ "main": "./index.js" })), vec![client]],
         Agent::ClaudeCode => [plugin(include_str!("claude-code.js"), json!({})), claude_code_manifests()],
         Agent::Codex => [vec![("recap.config.toml", codex_settings(url))], Vec::new()],
@@ -87,6 +91,7 @@ fn openclaw_manifest() -> (&'static str, String) {
         "id": ID,
         // Without this, OpenClaw never registers the provider.
         "activation": { "onStartup": true },
+        "contracts": { "tools": [TOOL_NAME] },
         "configSchema": {
             "type": "object",
             "additionalProperties": false,

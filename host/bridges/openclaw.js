@@ -1,6 +1,7 @@
-// An OpenClaw plugin that serves `agents.defaults.compaction.provider` from `recap serve`.
+// An OpenClaw plugin that serves `agents.defaults.compaction.provider` from `recap serve`, and adds recall.
 
 import { summarize } from "./client.js";
+import { recallTool } from "./recall.js";
 
 /** The shortest default among OpenClaw's versions. */
 const USUAL_TIMEOUT_SECONDS = 180;
@@ -11,6 +12,7 @@ const USUAL_TIMEOUT_SECONDS = 180;
  * @property {{ agents?: { defaults?: { compaction?: { provider?: string, timeoutSeconds?: number } } } }} config
  * @property {import("./client.js").Server} [pluginConfig]
  * @property {{ warn(message: string): void }} logger
+ * @property {(tool: object) => void} registerTool
  * @property {(provider: { id: string, label: string, summarize(params: Params): Promise<string> }) => void} registerCompactionProvider
  */
 
@@ -20,6 +22,8 @@ export default {
 
   /** @param {Api} api */
   register(api) {
+    const server = api.pluginConfig ?? {};
+    api.registerTool(recallTool(server));
     const compaction = api.config.agents?.defaults?.compaction;
     const provider = compaction?.provider?.trim();
     if (!provider) {
@@ -34,7 +38,9 @@ export default {
       label: `${provider} (recap)`,
       async summarize({ signal, ...request }) {
         try {
-          return (await summarize(api.pluginConfig ?? {}, { ...request, provider }, patienceMs, signal)).summary;
+          const { summary, archive } = await summarize(server, { ...request, provider }, patienceMs, signal);
+          if (archive?.problem) api.logger.warn(`recap-bridge: ${archive.problem}`);
+          return summary;
         } catch (error) {
           signal?.throwIfAborted();
           api.logger.warn(`recap-bridge: OpenClaw's own summarizer takes over. ${error}`);

@@ -54,11 +54,7 @@ export async function recapBridge({ client }) {
         summaries.set(info.sessionID, text);
         messages.splice(0, messages.length, { info: { ...info, role: "user" }, parts: [{ type: "text", text }] });
       } catch (error) {
-        const message = `recap-bridge: opencode's own summarizer takes over. ${error}`;
-        await Promise.allSettled([
-          client.app.log({ body: { service: "recap-bridge", level: "warn", message } }),
-          client.tui.showToast({ body: { variant: "warning", message } }),
-        ]);
+        await warn(client, `opencode's own summarizer takes over. ${error}`);
       }
     },
 
@@ -95,7 +91,21 @@ async function summaryOf(span, client) {
     suffix: { splitTurnMessages: openTurnLength(messages) },
   };
   const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
-  return (await summarize(server, request, PATIENCE_MS)).summary;
+  const { summary, archive } = await summarize(server, request, PATIENCE_MS);
+  if (archive?.problem) await warn(client, archive.problem);
+  return summary;
+}
+
+/**
+ * @param {Client} client
+ * @param {string} problem
+ */
+async function warn(client, problem) {
+  const message = `recap-bridge: ${problem}`;
+  await Promise.allSettled([
+    client.app.log({ body: { service: "recap-bridge", level: "warn", message } }),
+    client.tui.showToast({ body: { variant: "warning", message } }),
+  ]);
 }
 
 /**

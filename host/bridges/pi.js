@@ -1,7 +1,8 @@
-// A pi extension that gets each compaction's summary from `recap serve`.
+// A pi extension that gets each compaction's summary from `recap serve`, and adds recall.
 
 import { summarize } from "./client.js";
 import { PATIENCE_MS } from "./protocol.js";
+import { recallTool } from "./recall.js";
 
 /**
  * @typedef {object} Preparation
@@ -22,22 +23,36 @@ import { PATIENCE_MS } from "./protocol.js";
  * @typedef {{ hasUI: boolean, ui: { notify(message: string, level: "warning"): void } }} Context
  */
 
-/** @param {{ on(name: string, handler: (event: BeforeCompact, context: Context) => Promise<unknown>): void }} pi */
+/**
+ * @param {object} pi
+ * @param {(name: string, handler: (event: BeforeCompact, context: Context) => Promise<unknown>) => void} pi.on
+ * @param {(tool: object) => void} pi.registerTool
+ */
 export default function recapBridge(pi) {
+  const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
+  pi.registerTool(recallTool(server));
   pi.on("session_before_compact", async (event, context) => {
     const { firstKeptEntryId, tokensBefore } = event.preparation;
-    const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
     try {
-      const { summary, readFiles, modifiedFiles } = await summarize(server, request(event), PATIENCE_MS, event.signal);
+      const answer = await summarize(server, request(event), PATIENCE_MS, event.signal);
+      const { summary, readFiles, modifiedFiles, archive } = answer;
+      if (archive?.problem) warn(context, archive.problem);
       return { compaction: { summary, firstKeptEntryId, tokensBefore, details: { readFiles, modifiedFiles } } };
     } catch (error) {
       if (event.signal.aborted) return { cancel: true };
-      const warning = `recap-bridge: pi's own summarizer takes over. ${error}`;
-      if (context.hasUI) context.ui.notify(warning, "warning");
-      else console.warn(warning);
+      warn(context, `pi's own summarizer takes over. ${error}`);
       return undefined;
     }
   });
+}
+
+/**
+ * @param {Context} context
+ * @param {string} problem
+ */
+function warn(context, problem) {
+  if (context.hasUI) context.ui.notify(`recap-bridge: ${problem}`, "warning");
+  else console.warn(`recap-bridge: ${problem}`);
 }
 
 /**

@@ -8,34 +8,43 @@ export const GRACE_MS = 1000;
 export const PATIENCE_MS = 180_000;
 
 /**
- * @typedef {{ summary: string, readFiles: string[], modifiedFiles: string[] }} Answer
+ * @typedef {{ summary: string, readFiles: string[], modifiedFiles: string[], archive?: { problem?: string } }} Answer
  * @typedef {{ type: string } & Record<string, unknown>} Block
  * @typedef {{ role: string, content: string | Block[] } & Record<string, unknown>} Message In the form of pi's.
  */
 
 /**
  * @param {string | undefined} server
+ * @param {"summarize" | "recall"} name
  * @returns {string}
  */
-export function route(server) {
-  return `${(server || defaults.url).replace(/\/+$/, "")}/v1/summarize`;
+export function route(server, name) {
+  return `${(server || defaults.url).replace(/\/+$/, "")}/v1/${name}`;
 }
 
 /**
- * The agent's own summarizer is the fallback, so recap's stays off.
  * @param {string} token
  * @param {Record<string, unknown>} request
- * @param {number} timeoutMs
  * @returns {{ method: string, headers: Record<string, string>, body: string }}
  */
-export function post(token, request, timeoutMs) {
+export function post(token, request) {
   // An invalid header's value would be quoted in fetch's error.
   if (!/^[!-~]+$/.test(token.trim())) throw new Error("the token must be one word of ASCII");
   return {
     method: "POST",
-    headers: { authorization: `Bearer ${token.trim()}`, "content-type": "application/json" },
-    body: JSON.stringify({ ...request, fallback: false, timeoutMs }, withoutImageData),
+    headers: { authorization: `Bearer ${token.trim()}`, "content-type": "application/json", "x-recap-agent": defaults.agent },
+    body: JSON.stringify(request, withoutImageData),
   };
+}
+
+/**
+ * The agent's own summarizer is the fallback, so recap's stays off.
+ * @param {Record<string, unknown>} request
+ * @param {number} timeoutMs
+ * @returns {Record<string, unknown>}
+ */
+export function withoutFallback(request, timeoutMs) {
+  return { ...request, fallback: false, timeoutMs };
 }
 
 /**
@@ -48,21 +57,22 @@ export function unanswered(url, error) {
 }
 
 /**
- * Throws if there is no summary.
+ * Throws if the answer lacks `field`.
  * @param {string} url
  * @param {number} status
  * @param {string} body
- * @returns {Answer}
+ * @param {"summary" | "text"} field
+ * @returns {any}
  */
-export function answerIn(url, status, body) {
+export function answerIn(url, status, body, field) {
   let answer;
   try {
     answer = JSON.parse(body);
   } catch {
     // Whatever answered is not recap, which the error below says.
   }
-  if (status === 200 && typeof answer?.summary === "string") return answer;
-  throw new Error(answer?.error?.message ?? `${url} answered with status ${status} and no summary`);
+  if (status === 200 && typeof answer?.[field] === "string") return answer;
+  throw new Error(answer?.error?.message ?? `${url} answered with status ${status} and no ${field}`);
 }
 
 /**

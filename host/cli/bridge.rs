@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 
 use super::{Options, terminal};
+use crate::archive::TOOL_NAME;
 use crate::bridges::{self, Agent, ID, MARKETPLACE};
+use crate::config::Config;
 use crate::server::{DEFAULT_URL, token};
 
 #[derive(clap::Args)]
@@ -32,13 +34,59 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         return terminal::print_json(&serde_json::json!({ "agent": name, "dir": dir }));
     }
     let steps = steps(args.agent, &dir, args.url.as_str());
+    let (archive, recall) = (archive_offer(options), recall_step(args.agent, options)?);
     Ok(terminal::print(&format!(
-        "The bridge is in {dir}. With `recap serve` running:\n{steps}\n`recap doctor` checks the set-up."
+        "The bridge is in {dir}. With `recap serve` running (`recap service install` keeps it so):\n{steps}\n\
+         `recap doctor` checks the set-up.\n\n{archive}\n{recall}"
     ))?)
 }
 
+/// A broken config is for `recap doctor` to report.
+fn archive_offer(options: &Options) -> String {
+    let config = Config::load(&options.source(), &mut Vec::new()).map(|config| config.archive).unwrap_or_default();
+    let state = match config.is_enabled {
+        true => "The archive is on, so the agent can get back what a summary left out.",
+        false => {
+            "The archive is off. It lets the agent get back what a summary left out. To switch it on, merge\n\
+             { recap: { archive: { enabled: true } } } into ~/.recap/recap.json."
+        }
+    };
+    let path = config.path.as_ref().map_or("one file".into(), |path| path.display().to_string());
+    format!(
+        "{state}\nIt keeps every summarized message and tool output, with credentials masked but not encrypted, in\n\
+         {path}, which only you can read. Text stays for {} days, within {} in all.",
+        config.max_days(),
+        indicatif::HumanBytes(config.max_bytes)
+    )
+}
+
+fn recall_step(agent: Agent, options: &Options) -> anyhow::Result<String> {
+    let mut command = vec![crate::service::program()?, "mcp".into()];
+    command.extend(options.config_flags()?);
+    let line = Vec::from_iter(command.iter().map(|word| quoted(word))).join(" ");
+    let lead = "To give the agent the tool that searches it";
+    Ok(match agent {
+        Agent::Openclaw => format!(
+            "The bridge adds the tool {TOOL_NAME}, which searches it. With a tools.profile, add it to tools.alsoAllow."
+        ),
+        Agent::Pi => format!("The bridge adds the tool {TOOL_NAME}, which searches it."),
+        Agent::ClaudeCode => format!("{lead}:\n  claude mcp add --scope user recap -- {line}"),
+        Agent::Codex => format!("{lead}:\n  codex mcp add recap -- {line}"),
+        Agent::Opencode => {
+            let settings = serde_json::json!({ "mcp": { "recap": { "type": "local", "command": command } } });
+            format!("{lead}, merge this into ~/.config/opencode/opencode.json:\n{settings}")
+        }
+    })
+}
+
+/// As one word of a shell.
+fn quoted(word: &str) -> String {
+    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte));
+    if is_plain && !word.is_empty() { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 fn steps(agent: Agent, dir: &str, url: &str) -> String {
-    let dir = format!("'{}'", dir.replace('\'', r"'\''"));
+    let dir = quoted(dir);
     let token = |agent: &str| format!("If the server has RECAP_TOKEN set, set it for {agent} too.");
     match agent {
         Agent::Openclaw => format!(

@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout; progress, warnings and errors to stderr.
 
+mod archive;
 mod bridge;
 mod chat;
 mod checkpoint;
@@ -7,10 +8,12 @@ mod compact;
 mod context;
 mod doctor;
 mod eval;
+mod history;
 mod logging;
 mod plugin;
 mod recall;
 mod serve;
+mod service;
 mod status;
 mod terminal;
 
@@ -85,10 +88,20 @@ enum Command {
     Checkpoint(checkpoint::Command),
     /// Search what compaction took out of view
     Recall(recall::Args),
+    /// Give an agent recall as a tool, over standard input and output
+    Mcp,
+    /// List or forget the conversations in the archive
+    #[command(subcommand)]
+    Archive(archive::Command),
+    /// Show past compactions: who summarized, fallbacks, time and tokens
+    History(history::Args),
     /// Compare summarizers on recorded conversations
     Eval(eval::Args),
     /// Serve providers to agents over HTTP, or stand between an agent and its model
     Serve(serve::Args),
+    /// Keep `recap serve` running for this user
+    #[command(subcommand)]
+    Service(service::Command),
     /// Connect an agent to the server
     Bridge(bridge::Args),
     /// Check that an agent's compactions would go through recap
@@ -112,8 +125,26 @@ impl Options {
             agent: self.agent.clone(),
             profile: self.profile.clone(),
             window: self.window.map(|tokens| tokens as usize),
+            keeps_history: true,
             ..ConfigSource::default()
         }
+    }
+
+    /// The flags that give another recap the same config, in whatever folder it runs.
+    fn config_flags(&self) -> anyhow::Result<Vec<String>> {
+        let whole = |path: &Path| anyhow::Ok(std::path::absolute(path)?.display().to_string());
+        let config = self.config.clone().or_else(|| crate::base::env("RECAP_CONFIG").map(PathBuf::from));
+        let mut flags = vec![
+            ("--config", config.as_deref().map(whole).transpose()?),
+            ("--model", self.model.clone()),
+            ("--agent", self.agent.clone()),
+            ("--profile", self.profile.clone()),
+            ("--window", self.window.map(|tokens| tokens.to_string())),
+        ];
+        for dir in &self.plugins {
+            flags.push(("--plugins", Some(whole(dir)?)));
+        }
+        Ok(flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
     }
 
     fn open(&self, file: &Path) -> crate::base::Result<Transcript> {
@@ -175,6 +206,10 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         Command::Bridge(args) => bridge::run(args, options),
         Command::Doctor(args) => doctor::run(args, options).await,
         Command::Recall(args) => recall::run(args, options),
+        Command::Mcp => Ok(crate::mcp::serve(options.source()).await?),
+        Command::Archive(command) => archive::run(command, options),
+        Command::History(args) => history::run(args, options),
+        Command::Service(command) => service::run(command, options),
         Command::Eval(args) => eval::run(args, options).await,
         Command::Completions { shell } => {
             // clap_complete panics if its writer fails, as a closed pipe does.

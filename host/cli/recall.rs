@@ -3,30 +3,39 @@
 use std::path::PathBuf;
 
 use super::{Options, terminal};
+use crate::archive::{Archive, Question};
 use crate::base::text::thousands;
+use crate::compaction::recall::Handle;
 use crate::transcript::{Found, Transcript};
 
 pub const USUAL_LIMIT: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A transcript of OpenClaw, pi, Claude Code or Codex
+    /// A transcript of OpenClaw, pi, Claude Code or Codex, or the handle at the start of a summary
+    #[arg(value_name = "FILE|HANDLE")]
     file: PathBuf,
-    /// Words that the message must all have, in any case
+    /// Words to look for, in any case. In a file, a message must have them all
     #[arg(required_unless_present = "entry")]
     query: Vec<String>,
     /// Print this entry whole instead
     #[arg(long, value_name = "ID", conflicts_with = "query")]
     entry: Option<String>,
-    /// How many excerpts to print
-    #[arg(long, value_name = "COUNT", default_value_t = USUAL_LIMIT)]
-    limit: usize,
+    /// How many results to print. By default 10 from a file, and 5 from the archive
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<usize>,
 }
 
 pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+    if let Some(handle) = args.file.to_str().filter(|text| Handle::is_meant_by(text) && !args.file.exists()) {
+        let (handle, query) = (handle.into(), Some(args.query.join(" ")));
+        let question = Question { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
+        let answer = Archive::new(&options.config()?.archive)?.recall(&question)?;
+        return if options.json { terminal::print_json(&answer) } else { Ok(terminal::print(&answer.text)?) };
+    }
     let transcript = options.open(&args.file)?;
     transcript.warnings().iter().for_each(|warning| terminal::warning(warning));
-    show(&transcript, &args.query.join(" "), args.entry.as_deref(), args.limit, options.json)
+    show(&transcript, &args.query.join(" "), args.entry.as_deref(), args.limit.unwrap_or(USUAL_LIMIT), options.json)
 }
 
 pub fn show(

@@ -8,12 +8,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Options;
+use crate::archive::Archive;
+use crate::base::blocking;
 use crate::base::text::{count, thousands};
 use crate::config::{BUILTIN, Config, ConfigSource, PROXY_ROUTE};
 use crate::pipeline::{Event, Recap};
 use crate::server::{self, DEFAULT_ADDRESS, Settings, token};
 
 const OLLAMA_PORT: u16 = 11434;
+const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,6 +71,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     announce_proxies(&recap.setup().config, address);
     recap.subscribe(log_compaction);
     tokio::spawn(preload(recap.clone()));
+    tokio::spawn(trim_archive(recap.clone()));
 
     let stop = CancellationToken::new();
     let mut signalled = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
@@ -107,6 +111,17 @@ fn log_compaction(event: &Event) {
 fn memory(text: &str) -> Result<u64, &'static str> {
     let bytes = crate::config::parse_size(text).ok().filter(|&bytes| bytes >= server::budget::MIN_BYTES);
     bytes.ok_or("expected a size of 128mb or more")
+}
+
+/// Text must leave the archive at its age even if nothing new comes in, or the archive has been switched off.
+async fn trim_archive(recap: Recap) {
+    loop {
+        let archive = Archive::new(&recap.setup().config.archive);
+        if let Err(cause) = blocking(move || archive.map_or(Ok(()), |archive| archive.trim())).await {
+            tracing::warn!("{cause}");
+        }
+        tokio::time::sleep(TRIM_INTERVAL).await;
+    }
 }
 
 /// A first compile can take longer than a caller waits.

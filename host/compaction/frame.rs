@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! ⟦summary by extractive⟧
+//! ⟦recall recap:…⟧ how to get the rest
 //! what the summarizer wrote
 //!
 //! ⟦files⟧
@@ -17,6 +18,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
 
+use super::recall::Recall;
 use crate::base::text::{chars, pattern};
 use crate::conversation::plain_name;
 
@@ -45,6 +47,7 @@ const SECTIONS: [(Section, &str); 5] = [
 /// A frame that was read.
 pub struct Frame<'a> {
     pub author: &'a str,
+    pub recall: Option<Recall>,
     /// If the frame is not whole, this runs on into whatever the agent added.
     pub body: &'a str,
     pub sections: Vec<(Section, &'a str)>,
@@ -64,6 +67,14 @@ pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
     text + &end
 }
 
+/// Adds the line of `recall` to a frame that [`write`] made. It comes first, since agents cut from the end.
+pub fn with_recall(frame: &str, recall: Recall) -> String {
+    let (unclosed, _) = frame.rsplit_once(END).expect("a frame has an end");
+    let text = unclosed.replacen('\n', &format!("\n{}", recall.line()), 1);
+    let end = end_of(&text);
+    text + &end
+}
+
 /// The most that the marks take.
 pub fn overhead_chars(author: &str, has_sections: bool) -> usize {
     let marks = SECTIONS.iter().filter(|_| has_sections).map(|(_, mark)| chars(mark));
@@ -72,11 +83,13 @@ pub fn overhead_chars(author: &str, has_sections: bool) -> usize {
 
 pub fn read(summary: &str) -> Option<Frame<'_>> {
     let summary = summary.trim_start();
-    let (author, rest) = summary.strip_prefix(START)?.split_once("⟧\n").filter(|(author, _)| !author.contains('\n'))?;
+    let (author, mut rest) =
+        summary.strip_prefix(START)?.split_once("⟧\n").filter(|(author, _)| !author.contains('\n'))?;
+    let recall = Recall::take_from(&mut rest);
     let start = summary.len() - rest.len();
     let whole = rest.find(END).and_then(|end| Some((end, rest[end..].strip_prefix(&end_of(&summary[..start + end]))?)));
     let Some((end, after)) = whole else {
-        return Some(Frame { author, body: rest, sections: Vec::new(), after: None });
+        return Some(Frame { author, recall, body: rest, sections: Vec::new(), after: None });
     };
     let mut body = &rest[..end];
     let mut sections = Vec::new();
@@ -85,7 +98,7 @@ pub fn read(summary: &str) -> Option<Frame<'_>> {
         sections.splice(0..0, SECTIONS.into_iter().find_map(marked));
         body = &body[..at];
     }
-    Some(Frame { author, body, sections, after: Some(after) })
+    Some(Frame { author, recall, body, sections, after: Some(after) })
 }
 
 fn end_of(text: &str) -> String {

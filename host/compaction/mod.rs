@@ -10,6 +10,7 @@ pub mod frame;
 mod identifiers;
 mod previous;
 pub mod pruning;
+pub mod recall;
 pub mod safeguard;
 mod task;
 mod told;

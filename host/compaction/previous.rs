@@ -1,6 +1,7 @@
 //! The previous summary, read back: what its summarizer wrote, recap's sections, and what is only quoted.
 
 use super::frame::{self, Section};
+use super::recall::Recall;
 use super::{failures, files, identifiers};
 use crate::conversation::secrets;
 
@@ -28,6 +29,8 @@ pub struct Previous {
     pub text: String,
     /// Its id, if a frame names it.
     pub author: Option<String>,
+    /// Its handle, which only a frame can give.
+    pub recall: Option<Recall>,
     sections: Vec<(Section, String)>,
     /// What was added outside a frame. Tool output is in there unescaped, so no line of it can be trusted.
     unverified: String,
@@ -50,6 +53,7 @@ impl Previous {
                 Self {
                     text: text.into(),
                     author: Some(frame.author.into()),
+                    recall: frame.recall,
                     sections: frame.sections.into_iter().map(|(section, text)| (section, text.into())).collect(),
                     unverified: unverified.trim().into(),
                 }
@@ -82,7 +86,7 @@ impl Previous {
         if let Some(names) = take_last(&mut text, identifiers::HEADING) {
             sections.insert(0, (Section::Identifiers, names.into()));
         }
-        Self { text: text.into(), author: None, sections, unverified: unverified.trim().into() }
+        Self { text: text.into(), author: None, recall: None, sections, unverified: unverified.trim().into() }
     }
 
     pub fn section(&self, wanted: Section) -> &str {

@@ -1,5 +1,6 @@
 //! OpenClaw's configuration, with recap's own laid over it.
 
+mod archive;
 mod compaction;
 mod environment;
 mod file;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+pub(crate) use archive::ArchiveConfig;
 pub use compaction::Mode;
 pub(crate) use compaction::{CompactionConfig, IdentifierPolicy};
 pub(crate) use environment::Environment;
@@ -64,6 +66,8 @@ pub struct ConfigSource {
     pub(crate) proxies: Vec<(String, url::Url)>,
     /// The server's own address.
     pub(crate) listening: Option<std::net::SocketAddr>,
+    /// The command line keeps a history. A program that embeds recap has its reports.
+    pub(crate) keeps_history: bool,
 }
 
 impl ConfigSource {
@@ -85,6 +89,9 @@ pub(crate) struct Config {
     pub models: ModelsConfig,
     pub plugins: PluginsConfig,
     pub proxies: ProxiesConfig,
+    pub archive: ArchiveConfig,
+    /// The file that records each compaction.
+    pub history: Option<PathBuf>,
     pub window: Option<usize>,
     pub max_summary_chars: usize,
     /// What one compaction may spend on models, whoever summarizes.
@@ -157,6 +164,8 @@ impl Config {
             models: ModelsConfig::read(root, source)?,
             plugins: PluginsConfig::read(&recap, plugin_base)?,
             proxies: ProxiesConfig::read(&recap, source)?,
+            archive: ArchiveConfig::read(&recap)?,
+            history: archive::read_history(&recap)?.filter(|_| source.keeps_history),
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
             max_model_tokens: recap.integer("maxModelTokens", POSITIVE)?,

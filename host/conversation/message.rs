@@ -42,6 +42,12 @@ pub enum Origin {
     Summary,
 }
 
+impl Origin {
+    pub fn name(self) -> &'static str {
+        ["person", "agent", "outside", "runtime", "summary"][self as usize]
+    }
+}
+
 /// Text in a message that its sender did not write.
 #[derive(Debug, Clone)]
 pub struct Attachment {
@@ -206,12 +212,17 @@ impl Message {
 
     /// All that it holds, for people to read.
     pub fn body(&self) -> String {
+        Vec::from_iter(self.body_in_parts().into_iter().filter(|part| !part.is_empty())).join("\n")
+    }
+
+    /// Its thinking, what it says, and its calls.
+    pub fn body_in_parts(&self) -> [String; 3] {
         let thinking = (!self.thinking.is_empty()).then(|| format!("(thinking) {}", self.thinking));
         let text = (!self.text.is_empty()).then(|| self.text.clone());
         let images = self.images.iter().map(|media_type| format!("[image {media_type}]"));
+        let said = self.attachments.iter().map(Attachment::to_string).chain(text).chain(images);
         let calls = self.tool_calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
-        let attached = self.attachments.iter().map(Attachment::to_string);
-        thinking.into_iter().chain(attached).chain(text).chain(images).chain(calls).collect::<Vec<_>>().join("\n")
+        [thinking.unwrap_or_default(), Vec::from_iter(said).join("\n"), Vec::from_iter(calls).join("\n")]
     }
 
     pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {

@@ -68,6 +68,8 @@ impl<'a> InFile<'a> {
 }
 
 impl Conversation for InFile<'_> {
+    const IS_TRANSCRIPT: bool = true;
+
     async fn plan(&mut self, tail: Tail) -> Result<Plan> {
         let output = self.output.clone();
         let read = move |transcript: &mut Transcript| {

@@ -7,18 +7,21 @@
 //!
 //! Every caller goes through [`run`]. They differ in the [`Request`], and in the [`Conversation`] that they hold.
 
+mod archiving;
 mod event;
 mod file;
 mod given;
 mod handle;
 mod hooks;
 mod provider;
+mod record;
 mod rehearsal;
 pub mod remote;
 mod report;
 mod request;
 mod summary;
 
+pub use archiving::Archived;
 pub use event::Event;
 pub(crate) use file::InFile;
 pub(crate) use given::Given;
@@ -35,10 +38,14 @@ use crate::base::text::{chars, thousands};
 use crate::compaction::budget::Budget;
 use crate::compaction::cut::Tail;
 use crate::compaction::{Span, Trigger, summary_tokens};
-use summary::Outcome;
+use crate::llm::Chain;
+use summary::{Outcome, Room};
 
 /// A conversation that can be cut, and can take a summary in the place of its older part.
 pub(crate) trait Conversation {
+    /// Whether it keeps the messages that a summary replaces, so that they need no archive.
+    const IS_TRANSCRIPT: bool = false;
+
     async fn plan(&mut self, tail: Tail) -> Result<Plan>;
 
     /// Keeps `summary`, if there is one. It corrects the report where the outcome differs from the plan.
@@ -53,6 +60,16 @@ pub(crate) struct Plan {
 }
 
 pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation) -> Result<Report> {
+    let chain = request.chain();
+    let result = compact(request, conversation, &chain).await;
+    record::keep(request, &result, &chain.usage()).await;
+    if let Some(report) = result.as_ref().ok().filter(|report| report.compacted) {
+        hooks::after(request, report).await;
+    }
+    result
+}
+
+async fn compact<C: Conversation>(request: &Request, conversation: &mut C, chain: &Chain<'_>) -> Result<Report> {
     let budget = request.budget().await?;
     let tail = Tail::new(&request.rules, budget, request.trigger).keeping_unanswered(request.keeps_unanswered);
     let Plan { span, tokens, messages_kept } = request.in_time(conversation.plan(tail)).await?;
@@ -61,7 +78,10 @@ pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation)
         request.max_chars.unwrap_or_else(|| budget.summary_chars(request.setup.config.max_summary_chars, &span));
 
     let outcome = match is_worth_summarizing(request, &span, max_chars) {
-        true => summary::write(request, span, max_chars, tokens).await?,
+        true => {
+            let room = Room { max_chars, context_tokens: tokens, has_transcript: C::IS_TRANSCRIPT };
+            summary::write(request, chain, span, room).await?
+        }
         false => Outcome::nothing(nothing_to_summarize(request, budget)),
     };
     let summary = outcome.summary.as_ref().ok();
@@ -82,18 +102,13 @@ pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation)
         unknown_blocks,
         thinking_removed: 0,
         over_window: false,
-        usage: outcome.usage,
+        usage: chain.usage(),
+        archive: outcome.archive,
         elapsed_ms: 0,
         transcript: None,
     };
-    let report = conversation
-        .store(request, outcome.summary.ok(), report)
-        .await?
-        .concluded(request.started.elapsed(), budget.window);
-    if report.compacted {
-        hooks::after(request, &report).await;
-    }
-    Ok(report)
+    let report = conversation.store(request, outcome.summary.ok(), report).await?;
+    Ok(report.concluded(request.started.elapsed(), budget.window))
 }
 
 fn is_worth_summarizing(request: &Request, span: &Span, max_chars: usize) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::Archived;
 use crate::base::Fallback;
 use crate::compaction::Trigger;
 use crate::config::Mode;
@@ -49,6 +50,8 @@ pub struct Report {
     pub over_window: bool,
     /// What was asked of models, by the provider and the built-in summarizer together.
     pub usage: ModelUsage,
+    /// What the archive made of the span, if it is on and the conversation is no transcript.
+    pub archive: Option<Archived>,
     /// How long it took.
     pub elapsed_ms: u64,
     /// The file to carry on from.
@@ -66,6 +69,7 @@ impl Report {
             compacted: false,
             summarizer: None,
             summary: None,
+            archive: None,
             tokens_after: self.tokens_before,
             messages_summarized: 0,
             messages_kept: self.messages_kept + self.messages_summarized,

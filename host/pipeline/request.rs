@@ -37,6 +37,8 @@ pub(crate) struct Request {
     pub setup: Arc<Setup>,
     /// The config's rules, which a caller may override.
     pub rules: CompactionConfig,
+    /// Who asks, for the history and the archive.
+    pub agent: String,
     pub trigger: Trigger,
     /// The provider to use instead of the configured one.
     pub provider: Option<String>,
@@ -78,6 +80,7 @@ impl Request {
             recap: recap.clone(),
             rules: setup.config.compaction.clone(),
             setup,
+            agent: "recap compact".into(),
             trigger: Trigger::Manual,
             provider: None,
             focus: None,

@@ -1,15 +1,20 @@
 //! From a span to a summary that is fit to store.
 
+use std::sync::Arc;
+
+use super::archiving::{Archived, Keeper};
 use super::provider::{self, MIN_TOKENS_TO_SHRINK};
 use super::{Event, Request, hooks};
 use crate::base::text::{printable_line, thousands};
 use crate::base::{Error, ErrorKind, Fallback, Result, blocking};
 use crate::compaction::files::FileLists;
+use crate::compaction::recall::Recall;
 use crate::compaction::safeguard::{Layout, Safeguard};
-use crate::compaction::{Previous, SavedState, Span, SummaryRequest, Surroundings, summary_tokens};
+use crate::compaction::{Previous, SavedState, Span, SummaryRequest, Surroundings, frame, summary_tokens};
 use crate::config::BUILTIN;
+use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{has_several_people, secrets};
-use crate::llm::{Chain, ModelUsage};
+use crate::llm::Chain;
 use crate::sandbox::State;
 use crate::summarizer::{self, prompts};
 
@@ -25,32 +30,42 @@ pub struct Outcome {
     /// Or why there is nothing to gain.
     pub summary: Result<Summary, String>,
     pub fallback: Option<Fallback>,
-    pub usage: ModelUsage,
+    pub archive: Option<Archived>,
+}
+
+/// Where a summary will stand.
+pub struct Room {
+    pub max_chars: usize,
+    pub context_tokens: usize,
+    pub has_transcript: bool,
 }
 
 impl Outcome {
     pub fn nothing(reason: String) -> Self {
-        Self { summary: Err(reason), fallback: None, usage: ModelUsage::default() }
+        Self { summary: Err(reason), fallback: None, archive: None }
     }
 }
 
-/// Summarizes `span` within `max_chars`.
-pub async fn write(request: &Request, span: Span, max_chars: usize, context_tokens: usize) -> Result<Outcome> {
+pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room) -> Result<Outcome> {
     let (messages, replaced_tokens) = (span.messages.len(), span.tokens());
     let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
-    let (span, previous) = blocking(move || {
+    let material = blocking(move || {
         let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
-        (span.for_summarizer(&previous), previous)
+        Arc::new((span.for_summarizer(&previous), previous))
     })
     .await;
+    let (span, previous) = &*material;
+    let keeper = Keeper::new(request, previous, room.has_transcript, room.max_chars);
+    let max_chars = room.max_chars - keeper.planned.map_or(0, Recall::chars);
+    let line_tokens = keeper.planned.map_or(0, |recall| estimate_tokens(&recall.line()));
     let mut focus = request.focus.as_deref().unwrap_or_default().trim().to_owned();
     secrets::mask(&mut focus);
     let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN);
     let layout = Layout { mode: request.mode(), suffix: request.suffix, max_chars, author };
-    let safeguard = Safeguard::new(&span, &previous, &request.rules, layout);
+    let safeguard = Safeguard::new(span, previous, &request.rules, layout);
     let task = SummaryRequest {
         messages: &span.messages,
-        previous: span.previous_summary.as_ref().map(|_| &previous),
+        previous: span.previous_summary.as_ref().map(|_| previous),
         instructions: &prompts::instructions(&request.rules, request.mode()),
         identifier_policy: &request.rules.identifier_policy,
         focus: Some(focus.as_str()).filter(|focus| !focus.is_empty()),
@@ -64,21 +79,21 @@ pub async fn write(request: &Request, span: Span, max_chars: usize, context_toke
             has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
         },
     };
-    let chain = request.chain();
     let own_state = span.state.as_ref().filter(|saved| Some(saved.provider.as_str()) == request.provider_id());
     let state = State::new(own_state.map(|saved| saved.text.clone()));
-    let announcing = hooks::before(request, messages, context_tokens);
-    let ((), written) = tokio::join!(announcing, write_body(request, task, replaced_tokens, &chain, &state));
+    let announcing = hooks::before(request, messages, room.context_tokens);
+    let writing = write_body(request, task, replaced_tokens, chain, &state);
+    let ((), draft, written) = tokio::join!(announcing, keeper.draft(&material), writing);
     let (mut body, fallback) = written?;
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
     secrets::mask(&mut body);
-    let assembled = safeguard.assemble(summarizer, &body, max_tokens);
+    let assembled = safeguard.assemble(summarizer, &body, max_tokens.saturating_sub(line_tokens));
 
-    let new_tokens = summary_tokens(&assembled.text);
+    let new_tokens = summary_tokens(&assembled.text) + line_tokens;
     if new_tokens >= max_tokens {
         let (new, replaced) = (thousands(new_tokens), thousands(replaced_tokens));
         let reason = format!("a summary of {new} tokens would replace only {replaced}");
-        return Ok(Outcome { summary: Err(reason), fallback, usage: chain.usage() });
+        return Ok(Outcome { summary: Err(reason), fallback, archive: None });
     }
     let trimmed_chars = assembled.trimmed_chars;
     if trimmed_chars > 0 {
@@ -89,9 +104,10 @@ pub async fn write(request: &Request, span: Span, max_chars: usize, context_toke
     let saved =
         state.load().filter(|_| fallback.is_none()).map(|text| SavedState { provider: summarizer.into(), text });
     let state = saved.or_else(|| span.state.clone());
-    let summary =
-        Summary { text: assembled.text, files: safeguard.files, summarizer: summarizer.into(), trimmed_chars, state };
-    Ok(Outcome { summary: Ok(summary), fallback, usage: chain.usage() })
+    let (recall, archive) = keeper.keep(draft).await;
+    let text = recall.map_or(assembled.text.clone(), |recall| frame::with_recall(&assembled.text, recall));
+    let summary = Summary { text, files: safeguard.files, summarizer: summarizer.into(), trimmed_chars, state };
+    Ok(Outcome { summary: Ok(summary), fallback, archive })
 }
 
 /// The summarizer's own text, and the provider's failure if the built-in one took over.

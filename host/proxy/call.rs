@@ -116,7 +116,8 @@ impl Call {
 
     /// A compaction for this call, in which the request's own `model` stands in where the config names none.
     pub(super) fn compaction(&self, format: Format, model: &str, window: usize) -> Request {
-        Request { spare_model: Some(Arc::new(self.own_model(format, model, window))), ..Request::new(&self.recap) }
+        let spare_model = Some(Arc::new(self.own_model(format, model, window)));
+        Request { spare_model, agent: format!("proxy {}", self.name), ..Request::new(&self.recap) }
     }
 
     fn own_model(&self, format: Format, id: &str, window: usize) -> Model {

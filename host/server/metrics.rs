@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::encoding::text::{encode_eof, encode_registry};
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::history::Totals;
 use crate::pipeline::{Event, Recap};
 use crate::proxy::Account;
 
@@ -73,9 +75,28 @@ impl Metrics {
         self.retries.get_or_create(&proxy).inc_by(account.retries as u64);
     }
 
-    pub fn text(&self) -> String {
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a string takes any text");
+    pub fn text(&self, totals: Option<Totals>) -> String {
+        let (mut text, history) = (String::new(), totals.map(of_history).unwrap_or_default());
+        encode_registry(&mut text, &self.registry)
+            .and_then(|()| encode_registry(&mut text, &history))
+            .and_then(|()| encode_eof(&mut text))
+            .expect("a string takes any text");
         text
     }
+}
+
+/// The totals of `recap history`. Unlike the other metrics they outlast the process.
+fn of_history(totals: Totals) -> Registry {
+    let mut registry = Registry::with_prefix("recap_history");
+    let counts = [
+        ("compactions", "Compactions that gave a summary", totals.compactions),
+        ("failures", "Compactions that failed", totals.failures),
+        ("fallbacks", "Compactions in which the provider failed", totals.fallbacks),
+        ("archive_failures", "Compactions at which the archive lacked or lost a span", totals.archive_failures),
+        ("model_tokens", "Tokens spent on models", totals.model_tokens),
+        ("tokens_saved", "Estimated tokens taken out of contexts", totals.tokens_saved),
+    ];
+    counts.into_iter().for_each(|(name, help, count)| registry.register(name, help, ConstCounter::new(count)));
+    registry.register("seconds", "Time spent", ConstCounter::new(totals.elapsed_ms as f64 / 1000.0));
+    registry
 }

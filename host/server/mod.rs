@@ -1,4 +1,4 @@
-//! The HTTP server. It takes no file paths, and keeps nothing between requests but the proxy's cache.
+//! The HTTP server. It takes no file paths, and keeps nothing in memory between requests but the proxy's cache.
 
 mod body;
 pub mod budget;
@@ -76,6 +76,7 @@ pub async fn serve(
     let router = Router::new()
         .route("/v1/summarize", post(routes::summarize))
         .route("/v1/compact", post(routes::compact))
+        .route("/v1/recall", post(routes::recall))
         .route("/v1/providers", get(routes::providers))
         .route("/proxy/{*path}", any(proxied::forward))
         .route("/openapi.json", get(routes::openapi))

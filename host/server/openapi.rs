@@ -5,6 +5,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::refusal::Refused;
+use crate::archive::{Answer, Question};
 use crate::pipeline::remote::{ArrayChoices, Choices, CompactedArray, SpanChoices, Summarized};
 use crate::registry::Description;
 
@@ -26,6 +27,7 @@ pub fn description() -> Value {
     let mut paths = json!({
         "/v1/summarize": { "post": operation("Summarize a span of OpenClaw or pi messages", body(schema::<Summarized>(schemas))) },
         "/v1/compact": { "post": operation("Compact a message array. A bare array gets a bare array", body(compacted)) },
+        "/v1/recall": { "post": operation("Search what a summary left out, or open one entry", body(schema::<Answer>(schemas))) },
         "/v1/providers": { "get": operation("List the plugins", body(schema::<Vec<Description>>(schemas))) },
         "/healthz": { "get": operation("Whether the server is up", object()) },
         "/metrics": { "get": operation("Prometheus metrics", json!({ "application/openmetrics-text": {} })) },
@@ -34,6 +36,12 @@ pub fn description() -> Value {
     paths["/v1/summarize"]["post"]["requestBody"] = json!({ "required": true, "content": body(span) });
     paths["/v1/compact"]["post"]["requestBody"] =
         json!({ "required": true, "content": body(json!({ "oneOf": [array, messages] })) });
+    paths["/v1/recall"]["post"]["requestBody"] =
+        json!({ "required": true, "content": body(schema::<Question>(schemas)) });
+    let agent = json!({ "name": super::routes::AGENT_HEADER, "in": "header", "description": "The caller's name in the history", "schema": { "type": "string" } });
+    for route in ["/v1/summarize", "/v1/compact"] {
+        paths[route]["post"]["parameters"] = json!([agent]);
+    }
     paths["/proxy/{name}/{rest}"] = proxy();
     paths["/healthz"]["get"]["security"] = json!([]);
     json!({

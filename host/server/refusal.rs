@@ -42,6 +42,7 @@ impl From<Error> for Refusal {
             ErrorKind::Model => (StatusCode::BAD_GATEWAY, "model-failed"),
             ErrorKind::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
             ErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too-large"),
+            ErrorKind::NotFound => (StatusCode::NOT_FOUND, "not-found"),
             ErrorKind::Timeout => (StatusCode::GATEWAY_TIMEOUT, "timeout"),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "internal"),
         };

@@ -10,13 +10,20 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use super::{Refusal, Server};
+use crate::archive::{Archive, Question};
+use crate::base::{Error, blocking};
 use crate::formats::request::Document;
+use crate::history::History;
+use crate::pipeline::remote::Choices;
+
+pub const AGENT_HEADER: &str = "x-recap-agent";
+const MAX_AGENT_CHARS: usize = 40;
 
 type Shared = State<Arc<Server>>;
 
 pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, Refusal> {
-    let recap = server.recap.clone();
-    let answer = async move |body: bytes::Bytes| match recap.summarize(&Document::parse(&body)?).await? {
+    let (recap, agent) = (server.recap.clone(), agent_of(&request));
+    let answer = async move |body: bytes::Bytes| match recap.summarize(&Document::parse(&body)?, agent).await? {
         Ok(summarized) => Ok(Json(summarized).into_response()),
         Err(reason) => Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
     };
@@ -24,10 +31,10 @@ pub async fn summarize(State(server): Shared, request: Request) -> Result<Respon
 }
 
 pub async fn compact(State(server): Shared, request: Request) -> Result<Response, Refusal> {
-    let recap = server.recap.clone();
+    let (recap, agent) = (server.recap.clone(), Some(agent_of(&request)));
     let answer = async move |body: bytes::Bytes| {
         let document = Document::parse(&body)?;
-        let choices = (document.options(|_| true)?, document.options(|_| true)?);
+        let choices = (Choices { agent, ..document.options(|_| true)? }, document.options(|_| true)?);
         let compacted = recap.compact_array(&document, choices, false).await?;
         // A bare array has no other place for what its caller must know.
         let report = &compacted.report;
@@ -45,6 +52,25 @@ pub async fn compact(State(server): Shared, request: Request) -> Result<Response
     server.work(request, answer).await
 }
 
+/// What the caller calls itself, or else its route.
+fn agent_of(request: &Request) -> String {
+    let named = request.headers().get(AGENT_HEADER).and_then(|name| name.to_str().ok());
+    let name = named.filter(|name| !name.is_empty()).unwrap_or(request.uri().path());
+    crate::base::text::printable_line(name, MAX_AGENT_CHARS)
+}
+
+pub async fn recall(State(server): Shared, request: Request) -> Result<Response, Refusal> {
+    let recap = server.recap.clone();
+    let answer = async move |body: bytes::Bytes| {
+        let archive = Archive::if_enabled(&recap.setup().config.archive)?;
+        let json =
+            serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body is not JSON: {cause}")));
+        let question = Question::read(json?)?;
+        Ok(Json(blocking(move || archive.recall(&question)).await?).into_response())
+    };
+    server.work(request, answer).await
+}
+
 pub async fn providers(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let recap = server.recap.clone();
     server
@@ -57,7 +83,9 @@ pub async fn openapi() -> Json<Value> {
 }
 
 pub async fn metrics(State(server): Shared) -> impl IntoResponse {
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], server.metrics.text())
+    let path = server.recap.setup().config.history.clone();
+    let totals = blocking(move || Some(History::read(&path?).ok()?.totals())).await;
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], server.metrics.text(totals))
 }
 
 pub async fn health() -> Json<Value> {

@@ -117,6 +117,7 @@ impl Session {
             self.flush(trigger == Trigger::Manual).await;
         }
         let request = Request {
+            agent: "recap chat".into(),
             trigger,
             provider: provider.map(Into::into),
             focus: focus.map(Into::into),

@@ -1,5 +1,6 @@
 //! The figures of docs/figures.md. Run it with `tests/bench/run`.
 
+mod archive;
 mod call;
 mod cost;
 mod files;
@@ -13,13 +14,14 @@ mod soak;
 mod support;
 
 fn main() {
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 12] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("call", call::beside_bare_wasmtime),
         ("turns", live::turns),
         ("reload", live::reload),
         ("scripts", scripts::run),
+        ("archive", archive::run),
         ("proxy", proxy::beside_litellm),
         ("crowd", proxy::crowded),
         ("cost", cost::run),

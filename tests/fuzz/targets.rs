@@ -4,6 +4,7 @@
 use std::sync::LazyLock;
 
 use crate::compaction::frame::{self, Section};
+use crate::compaction::recall::{Handle, Recall};
 use crate::compaction::safeguard::{Layout, Safeguard, Suffix};
 use crate::compaction::{Previous, Span, Unframed};
 use crate::config::{Config, ConfigSource, Mode};
@@ -61,6 +62,12 @@ pub fn frame(bytes: &[u8]) {
     let written = sections.iter().map(|(section, text)| (*section, frame::without_marks(text)));
     assert!(written.eq(read.sections.iter().map(|(section, text)| (*section, text.to_string()))));
     carry_over(&framed, Unframed::Unverified);
+
+    assert!(read.recall.is_none());
+    let recall = Recall::Archived(Handle([7; 16]));
+    let linked = frame::with_recall(&frame::write(author, body, &sections), recall) + after;
+    let linked = frame::read(&linked).expect("a frame is one");
+    assert!(linked.recall == Some(recall) && (linked.body, linked.after) == (read.body, read.after));
 }
 
 fn carry_over(summary: &str, unframed: Unframed) {

@@ -13,9 +13,9 @@ const FLOORS: [&[&str]; 10] = [
     &["config", "formats"],
     &["compaction"],
     &["transcript", "llm", "sandbox"],
-    &["summarizer", "registry", "capabilities"],
+    &["summarizer", "registry", "capabilities", "archive", "history"],
     &["pipeline"],
-    &["session", "proxy", "eval", "authoring", "bridges"],
+    &["session", "proxy", "mcp", "eval", "authoring", "bridges", "service"],
     &["server"],
     &["cli"],
 ];

@@ -4,6 +4,7 @@
 //! marked as ignored, and `tests/run --all` sets those up and runs them.
 
 mod agents;
+mod archive;
 mod arrays;
 mod authoring;
 mod authority;
@@ -27,6 +28,7 @@ mod floors;
 mod guard;
 mod handover;
 mod hardship;
+mod history;
 mod http_grant;
 mod hybrid;
 mod identifiers;
@@ -51,6 +53,7 @@ mod safeguard;
 mod scripts;
 mod secrets;
 mod serve;
+mod service;
 mod session;
 mod speakers;
 mod staging;

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::Options;
 use super::terminal::{self, Spinner};
+use crate::archive::Archive;
 use crate::base::text::{count, thousands};
 use crate::bridges::Agent;
 use crate::config::Config;
@@ -56,6 +57,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         check_plugins(&recap, &mut findings).await;
         check_models(&recap, &mut findings).await;
         let config = &recap.setup().config;
+        findings.extend(config.archive.is_enabled.then(|| check_archive(config)));
         provider.clone_from(&config.compaction.provider);
         for (name, proxy) in config.proxies.by_name.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
             let risk = "An agent behind it cannot reach its model while `recap serve` is down";
@@ -108,6 +110,15 @@ fn check_config(options: &Options, findings: &mut Vec<Finding>) -> Option<Config
         findings.push(finding("config", Level::Note, format!("{scope}: {}", live_only.join(", "))));
     }
     Some(config)
+}
+
+fn check_archive(config: &Config) -> Finding {
+    match Archive::new(&config.archive).and_then(|archive| Ok((archive.list()?.len(), archive.path))) {
+        Ok((kept, path)) => {
+            finding("archive", Level::Ok, format!("{} has {}", path.display(), count(kept, "conversation")))
+        }
+        Err(error) => finding("archive", Level::Warning, error),
+    }
 }
 
 async fn check_plugins(recap: &Recap, findings: &mut Vec<Finding>) {

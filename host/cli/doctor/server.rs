@@ -56,7 +56,7 @@ pub async fn check(route: Route, expected: Option<&Url>, findings: &mut Vec<Find
 async fn summarize(url: &str, route: &Route) -> anyhow::Result<String> {
     let messages = crate::authoring::cases::sample()?.context_messages()?;
     let provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
-    let body = json!({ "messages": messages, "provider": provider, "fallback": false, "timeoutMs": PATIENCE.as_millis() as u64 });
+    let body = json!({ "messages": messages, "provider": provider, "fallback": false, "dryRun": true, "timeoutMs": PATIENCE.as_millis() as u64 });
     let mut request =
         client()?.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
     let from_file =

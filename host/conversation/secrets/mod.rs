@@ -6,6 +6,8 @@ mod shaped;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::base::text::name_parts;
+
 pub const MASK: &str = "[redacted]";
 
 /// Masks whatever looks like a credential. JSON stays valid JSON.
@@ -39,27 +41,10 @@ fn has_digit(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit())
 }
 
-/// The words of `user_profile`, `userProfile` or `HTTPServer`, each with the digits that follow it.
-fn words(name: &str) -> impl Iterator<Item = &str> {
-    let mut rest = name;
-    std::iter::from_fn(move || {
-        rest = rest.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
-        let bytes = rest.as_bytes();
-        let starts_word = |at: usize| {
-            let ends_capitals = bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
-            bytes[at].is_ascii_uppercase() && (!bytes[at - 1].is_ascii_uppercase() || ends_capitals)
-        };
-        let end = (1..bytes.len()).find(|&at| !bytes[at].is_ascii_alphanumeric() || starts_word(at));
-        let word;
-        (word, rest) = rest.split_at(end.unwrap_or(bytes.len()));
-        Some(word).filter(|word| !word.is_empty())
-    })
-}
-
 /// Whether a person made `value` up from words, as with `user_profile_v2` or `PAY-1187`.
 fn is_made_of_words(value: &str) -> bool {
     let (mut count, mut letters, mut readable) = (0, 0, 0);
-    for word in words(value) {
+    for word in name_parts(value) {
         let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
         if has_digit(stem) || stem.len() > 16 || word.len() - stem.len() > 10 {
             return false;

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{has_digit, is_made_of_words, words};
-use crate::base::text::{head, pattern};
+use super::{has_digit, is_made_of_words};
+use crate::base::text::{head, name_parts, pattern};
 
 /// Visible ASCII without quotes and the backslash, which would break the JSON that a secret stands in.
 const WORD: &str = r"[!#-&(-\[\]-_a-~]";
@@ -103,7 +103,7 @@ struct Assignment<'a> {
 
 impl Assignment<'_> {
     fn holds(&self) -> Option<Holds> {
-        let name: Vec<_> = words(self.name).map(str::to_ascii_lowercase).collect();
+        let name: Vec<_> = name_parts(self.name).map(str::to_ascii_lowercase).collect();
         if is_among(ABOUT, name.last()?) {
             return None;
         }
@@ -205,6 +205,6 @@ fn is_random(value: &str) -> bool {
 fn is_id(value: &str) -> bool {
     let is_namespaced = value
         .split_once(':')
-        .is_some_and(|(space, rest)| is_made_of_words(space) && (rest.contains(':') || words(space).count() > 2));
+        .is_some_and(|(space, rest)| is_made_of_words(space) && (rest.contains(':') || name_parts(space).count() > 2));
     is_namespaced || value.len() >= 36 && uuid::Uuid::try_parse(&value[value.len() - 36..]).is_ok()
 }

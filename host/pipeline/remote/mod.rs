@@ -32,6 +32,9 @@ pub struct Choices {
     /// The summary's limit in UTF-16 units.
     #[schemars(range(min = *SUMMARY_CHARS.start(), max = *SUMMARY_CHARS.end()))]
     pub max_chars: Option<usize>,
+    /// It comes in a header, since a request's own fields may be a service's.
+    #[serde(skip)]
+    pub agent: Option<String>,
 }
 
 impl Choices {
@@ -47,6 +50,7 @@ impl Choices {
         let timeout = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(usual.rules.timeout);
         Ok(Request {
             rules: CompactionConfig { timeout, ..usual.rules },
+            agent: self.agent.unwrap_or(usual.agent),
             provider: self.provider.filter(|id| !id.trim().is_empty()),
             focus: self.focus,
             may_fall_back: self.fallback.unwrap_or(true),

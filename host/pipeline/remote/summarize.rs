@@ -12,7 +12,7 @@ use crate::config::{CompactionConfig, IdentifierPolicy};
 use crate::conversation::Role;
 use crate::formats::pi::decode_message;
 use crate::formats::request::{Document, at};
-use crate::pipeline::{Given, Recap, Request, Window, run};
+use crate::pipeline::{Archived, Given, Recap, Request, Window, run};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
 const ROOM_IN_OPENCLAW: usize = 8000;
@@ -33,6 +33,8 @@ pub struct SpanChoices {
     /// Asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
     /// `recap.maxSummaryChars`, and without it to 8000 at most.
     suffix: Option<WantedSuffix>,
+    /// Only tries the provider: no hook runs, and nothing is archived or recorded.
+    dry_run: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,13 +69,14 @@ pub struct Summarized {
     /// A provider's id, or `builtin`.
     summarizer: String,
     fallback: Option<Fallback>,
+    archive: Option<Archived>,
     read_files: Vec<String>,
     modified_files: Vec<String>,
 }
 
 impl Recap {
     /// The inner error says why there is nothing to gain.
-    pub(crate) async fn summarize(&self, document: &Document<'_>) -> Result<Result<Summarized, String>> {
+    pub(crate) async fn summarize(&self, document: &Document<'_>, agent: String) -> Result<Result<Summarized, String>> {
         let (mut choices, request): (Choices, SpanChoices) = (document.options(|_| true)?, document.options(|_| true)?);
         let wants_suffix = request.suffix.is_some();
         let suffix = request.suffix.unwrap_or_default();
@@ -107,7 +110,7 @@ impl Recap {
             let chosen = choices.provider.filter(|id| !id.trim().is_empty());
             choices.provider = chosen.or_else(|| Some(self.setup().config.provider_for_agents().into()));
         }
-        let chosen = choices.request(self)?;
+        let chosen = Choices { agent: Some(agent), ..choices }.request(self)?;
         let policy = request.summarization_instructions.and_then(Identifiers::policy);
         let usual_chars = chosen.setup.config.max_summary_chars;
         let usual_chars = if wants_suffix { usual_chars } else { usual_chars.min(ROOM_IN_OPENCLAW) };
@@ -118,6 +121,7 @@ impl Recap {
                 ..chosen.rules
             },
             trigger,
+            dry_run: request.dry_run.unwrap_or(false),
             suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
             // Without an answer the caller would ask a model for no less.
             is_decided: true,
@@ -131,7 +135,8 @@ impl Recap {
             return Ok(Err(report.reason.unwrap_or_default()));
         };
         let FileLists { read: read_files, modified: modified_files } = given.files;
-        Ok(Ok(Summarized { summary, summarizer, fallback: report.fallback, read_files, modified_files }))
+        let (fallback, archive) = (report.fallback, report.archive);
+        Ok(Ok(Summarized { summary, summarizer, fallback, archive, read_files, modified_files }))
     }
 }
 

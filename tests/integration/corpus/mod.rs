@@ -2,6 +2,7 @@
 
 mod arrays;
 mod quality;
+mod recall;
 mod speakers;
 
 use std::path::PathBuf;

@@ -4,6 +4,19 @@ use std::process::Command;
 
 use crate::support::*;
 
+/// Makes the commands of a pi whose model `mock/m` is `mock`.
+pub fn pi_with<'a>(home: &'a Home, mock: &MockModel) -> impl Fn(&[&str]) -> Command + use<'a> {
+    let service = json!({ "baseUrl": format!("{}/v1", mock.url), "apiKey": "none", "api": "openai-completions", "models": [{ "id": "m" }] });
+    home.write(".pi/agent/models.json", json!({ "providers": { "mock": service } }).to_string());
+    home.write(".pi/agent/settings.json", json!({ "compaction": { "keepRecentTokens": 500 } }).to_string());
+    |args| {
+        let mut pi = Command::new(format!("{}/pi/node_modules/.bin/pi", from_runner("RECAP_PEERS")));
+        pi.args(args).current_dir(home.path("")).env_clear().env("PATH", from_runner("PATH"));
+        pi.env("HOME", home.path("")).env("PI_OFFLINE", "1");
+        pi
+    }
+}
+
 #[test]
 #[ignore = "needs pi: tests/run --all"]
 fn pi_compacts_through_the_extension_and_falls_back_without_it() {
@@ -22,15 +35,7 @@ fn pi_compacts_through_the_extension_and_falls_back_without_it() {
     let mut header = header(3);
     header["cwd"] = home.path("").to_str().into();
     home.write(SESSION, lines(&[vec![header], chain(&work("first.rs"), 1, Value::Null)].concat()));
-    let service = json!({ "baseUrl": format!("{}/v1", mock.url), "apiKey": "none", "api": "openai-completions", "models": [{ "id": "m" }] });
-    home.write(".pi/agent/models.json", json!({ "providers": { "mock": service } }).to_string());
-    home.write(".pi/agent/settings.json", json!({ "compaction": { "keepRecentTokens": 500 } }).to_string());
-    let pi = |args: &[&str]| {
-        let mut pi = Command::new(format!("{}/pi/node_modules/.bin/pi", from_runner("RECAP_PEERS")));
-        pi.args(args).current_dir(home.path("")).env_clear().env("PATH", from_runner("PATH"));
-        pi.env("HOME", home.path("")).env("PI_OFFLINE", "1");
-        pi
-    };
+    let pi = pi_with(&home, &mock);
     let compact = || {
         let mut running = Running::start(&mut pi(&[
             "--mode",

@@ -6,23 +6,25 @@ use crate::support::*;
 
 const OURS: &str = "⟦summary by actor⟧";
 
-struct Client {
-    home: Home,
-    model: Upstream,
-    server: Server,
+pub struct Client {
+    pub home: Home,
+    pub model: Upstream,
+    pub server: Server,
     /// All that `recap bridge` said.
-    steps: String,
+    pub steps: String,
 }
 
 impl Client {
-    fn set_up(agent: &str) -> Self {
+    pub fn set_up(agent: &str) -> Self {
         let (home, model) = (Home::new(), Upstream::start(usize::MAX));
         home.write("notes.txt", "Some notes.");
         let server = Server::start(home.actor("markers"), &[]);
         let steps = home.run(&["bridge", agent, "--url", &server.url()]).ok().stdout;
         let client = Self { home, model, server, steps };
         assert_has(&client.home.run(&["doctor"]).failed(), &[&format!("Run `recap bridge {agent}`")]);
-        for step in client.steps.lines().filter(|line| line.starts_with("  ") && agent != "codex") {
+        for step in
+            client.steps.lines().filter(|line| line.starts_with("  ") && (agent != "codex" || line.contains(" mcp ")))
+        {
             client.run("bash", &["-c", step]);
         }
         client
@@ -47,7 +49,7 @@ impl Client {
 
     /// Returns the last request that the model got.
     #[track_caller]
-    fn run(&self, program: &str, args: &[&str]) -> String {
+    pub fn run(&self, program: &str, args: &[&str]) -> String {
         succeed(&mut self.command(program, args));
         self.model.accepted().last().map(Value::to_string).unwrap_or_default()
     }

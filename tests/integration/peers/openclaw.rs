@@ -26,7 +26,7 @@ const QUIET: [&str; 9] = [
 const MODELS_SUMMARY: &str = "## Decisions\nThe model wrote this.\n## Open TODOs\nNone.\n## Constraints/Rules\nNone.\n\
                               ## Pending user asks\nNone.\n## Exact identifiers\nNone.";
 
-struct Gateway<'a> {
+pub struct Gateway<'a> {
     home: &'a Home,
     address: String,
     process: Running,
@@ -46,7 +46,7 @@ fn package(version: &str) -> String {
 }
 
 impl<'a> Gateway<'a> {
-    fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server, provider: &str) -> Self {
+    pub fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server, provider: &str) -> Self {
         let is_old = version == "2026.5.12";
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let model = json!({ "id": "m", "name": "m", "contextWindow": 128_000, "maxTokens": 4096 });
@@ -93,7 +93,7 @@ impl<'a> Gateway<'a> {
         said
     }
 
-    fn say(&mut self, message: &str) {
+    pub fn say(&mut self, message: &str) {
         self.turns += 1;
         let turn = json!({ "sessionKey": KEY, "message": message, "idempotencyKey": format!("turn-{}", self.turns) });
         self.client.send(&json!(["agent", turn]).to_string());
@@ -101,7 +101,7 @@ impl<'a> Gateway<'a> {
     }
 
     /// Talks for a while, asks for a compaction, does `meanwhile`, and returns the summary that OpenClaw stored.
-    fn compact(&mut self, meanwhile: impl FnOnce(&Self)) -> String {
+    pub fn compact(&mut self, meanwhile: impl FnOnce(&Self)) -> String {
         for _ in 0..4 {
             self.say(&format!("@u{} {}", self.turns + 1, filler(100)));
         }

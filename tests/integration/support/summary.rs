@@ -3,7 +3,15 @@
 /// What the summarizer wrote, without the frame and the host's sections. Other text comes back as it is.
 pub fn body(summary: &str) -> &str {
     let framed = summary.strip_prefix("⟦summary by ").and_then(|rest| rest.split_once("⟧\n"));
-    framed.map_or(summary, |(_, rest)| rest.split('⟦').next().unwrap().trim_end())
+    let Some((_, rest)) = framed else { return summary };
+    let rest = rest.strip_prefix("⟦recall").map_or(rest, |line| line.split_once('\n').unwrap().1);
+    rest.split('⟦').next().unwrap().trim_end()
+}
+
+/// The handle in the recall line of the first summary in `text`.
+#[track_caller]
+pub fn handle_in(text: &str) -> String {
+    text.split_once("⟦recall ").unwrap_or_else(|| panic!("no handle in:\n{text}")).1[..38].into()
 }
 
 /// The text under `heading`.

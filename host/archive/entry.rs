@@ -1,0 +1,78 @@
+//! A stored message, or one part of a long one.
+
+use jiff::Timestamp;
+use rusqlite::Row;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// An entry's id is its conversation's, shifted so far, plus its own number.
+pub const NUMBER_BITS: u32 = 32;
+pub const MAX_NUMBER: i64 = u32::MAX as i64;
+pub const COLUMNS: &str = "id, kind, part, parts, speaker, origin, sent, archived, text";
+
+/// As `schema.sql` numbers them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Other,
+    /// The agent's words between its tool calls.
+    Remark,
+    /// Its last words in a turn.
+    Closing,
+    Person,
+}
+
+impl Kind {
+    pub fn is_dialogue(self) -> bool {
+        self >= Self::Closing
+    }
+}
+
+/// A quotation from the archive. A long message is several entries in a row.
+#[derive(Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    #[serde(skip)]
+    pub id: i64,
+    #[serde(skip)]
+    pub kind: Kind,
+    /// Its number in its conversation, to pass as `entry`.
+    pub entry_id: String,
+    pub speaker: String,
+    /// `person`, `agent`, `outside`, `runtime` or `summary`.
+    pub origin: String,
+    /// When it was sent, if the agent said.
+    pub time: Option<String>,
+    pub archived_at: String,
+    /// Which of its message's `parts` it is, from 1.
+    pub part: u32,
+    pub parts: u32,
+    pub text: String,
+}
+
+impl Entry {
+    /// From a row of [`COLUMNS`].
+    pub fn read(row: &Row) -> rusqlite::Result<Self> {
+        let id = row.get(0)?;
+        let kinds = [Kind::Other, Kind::Remark, Kind::Closing, Kind::Person];
+        Ok(Self {
+            id,
+            kind: kinds.get(usize::from(row.get::<_, u8>(1)?)).copied().unwrap_or(Kind::Other),
+            entry_id: (id & MAX_NUMBER).to_string(),
+            part: row.get(2)?,
+            parts: row.get(3)?,
+            speaker: row.get(4)?,
+            origin: row.get(5)?,
+            time: row.get::<_, Option<i64>>(6)?.map(to_the_second),
+            archived_at: to_the_second(row.get(7)?),
+            text: row.get(8)?,
+        })
+    }
+
+    pub fn is_part_after(&self, other: &Self) -> bool {
+        self.id == other.id + 1 && self.part > 1
+    }
+}
+
+pub fn to_the_second(milliseconds: i64) -> String {
+    Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string()
+}

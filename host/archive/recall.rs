@@ -1,0 +1,142 @@
+//! A question to the archive, and its answer. The server, `recap mcp` and `recap recall` all ask through here.
+
+use std::ops::RangeInclusive;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::context::{self, Match};
+use super::entry::MAX_NUMBER;
+use super::lineage::{Among, Lineage};
+use super::{Archive, Fault, PATIENCE, quote, search};
+use crate::base::text::{chars, one_line};
+use crate::base::{Error, ErrorKind, Result};
+
+const MAX_QUERY_CHARS: usize = 1000;
+const USUAL_LIMIT: usize = 5;
+const LIMITS: RangeInclusive<usize> = 1..=50;
+/// OpenClaw cuts a tool's result at 16,000.
+const USUAL_CHARS: usize = 15_000;
+/// The least holds any one entry.
+const CHARS: RangeInclusive<usize> = 5_000..=200_000;
+/// For the words before and after the quotations, and the heading of each result.
+const NOTES_CHARS: usize = 450;
+const HEADING_CHARS: usize = 16;
+
+/// A search of what a summary left out, or one entry of it.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    /// From the summary's recall line: `recap:` and 32 hex digits.
+    pub handle: String,
+    /// Words, a name, a path or a question.
+    #[schemars(length(max = MAX_QUERY_CHARS))]
+    pub query: Option<String>,
+    /// The `entryId` to open with its neighbours, as a number or as text. It wins over a query.
+    #[serde(default)]
+    #[schemars(with = "Option<u32>")]
+    pub entry: Value,
+    /// The most results. By default 5.
+    #[schemars(range(min = *LIMITS.start(), max = *LIMITS.end()))]
+    pub limit: Option<usize>,
+    /// The limit of `text` in UTF-16 units. By default 15,000.
+    #[schemars(range(min = *CHARS.start(), max = *CHARS.end()))]
+    pub max_chars: Option<usize>,
+}
+
+/// What the archive has.
+#[derive(Serialize, JsonSchema)]
+pub struct Answer {
+    /// The best first.
+    pub matches: Vec<Match>,
+    /// All of them, marked as quotations, to give to a model.
+    pub text: String,
+}
+
+enum Wanted<'a> {
+    Search(&'a str),
+    Entry(u32),
+}
+
+impl Question {
+    pub fn read(json: Value) -> Result<Self> {
+        serde_path_to_error::deserialize(json).map_err(|cause| {
+            Error::input(format!("{}. Send {{handle, query}} or {{handle, entry}}", one_line(&cause.to_string(), 300)))
+        })
+    }
+
+    /// Some models fill in every parameter, with an empty text or a zero for those that they do not mean.
+    fn wanted(&self) -> Result<Wanted<'_>> {
+        let entry = self.entry.as_str().map_or_else(|| self.entry.to_string(), |text| text.trim().into());
+        match self.query.as_deref().map(str::trim).unwrap_or_default() {
+            _ if !["null", "", "0"].contains(&entry.as_str()) => {
+                entry.parse().map(Wanted::Entry).map_err(|_| Error::input("entry must be the number of one entry"))
+            }
+            "" => Err(Error::input("give a query to search for, or the number of an entry to open")),
+            query if chars(query) > MAX_QUERY_CHARS => {
+                Err(Error::input(format!("the query is over the limit of {MAX_QUERY_CHARS} characters. Shorten it")))
+            }
+            query => Ok(Wanted::Search(query)),
+        }
+    }
+}
+
+impl Archive {
+    pub fn recall(&self, question: &Question) -> Result<Answer> {
+        let (handle, wanted) = (question.handle.parse()?, question.wanted()?);
+        let limit = within("limit", question.limit.unwrap_or(USUAL_LIMIT), LIMITS)?;
+        let room = within("maxChars", question.max_chars.unwrap_or(USUAL_CHARS), CHARS)? - NOTES_CHARS;
+        let answer = self.with(PATIENCE, |database| {
+            let snapshot = database.transaction()?;
+            let lineage = Lineage::of(&snapshot, handle)?.ok_or_else(unknown_handle)?;
+            let mut answer = match wanted {
+                Wanted::Search(query) => found(&lineage, query, limit, room - limit * HEADING_CHARS)?,
+                Wanted::Entry(number) => opened(&lineage, number, room)?,
+            };
+            if lineage.is_cut {
+                answer.text += " The start of the conversation has passed the archive's limits, and is gone.";
+            }
+            Ok(answer)
+        });
+        answer?.ok_or_else(unknown_handle)
+    }
+}
+
+fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<Answer, Fault> {
+    let matches = context::of_matches(lineage, search::ranked(lineage, query)?, limit, room)?;
+    let mut text = String::new();
+    for (rank, found) in (1..).zip(&matches) {
+        text += &format!("\n## Result {rank}\n{}", quote::render(found, true));
+    }
+    let text = match matches.is_empty() {
+        true => format!("No entry has any of these words. Try others, or open an entry. {}", extent(lineage)),
+        false => format!("{}\n{text}\nOpen an entry to see all that is around it. {}", quote::NOTICE, extent(lineage)),
+    };
+    Ok(Answer { matches, text })
+}
+
+fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<Answer, Fault> {
+    let missing = || Error::new(ErrorKind::NotFound, format!("this handle has no entry {number}. {}", extent(lineage)));
+    let entry = lineage.entry(lineage.last() & !MAX_NUMBER | i64::from(number))?.ok_or_else(missing)?;
+    let opened = context::of_opened(lineage, entry, room)?;
+    let last_shown = opened.after.last().unwrap_or(&opened.entry).id;
+    let next = lineage.after(last_shown, Among::All, 1)?.pop();
+    let next = next.map_or(String::new(), |next| format!("To read on, open entry {}. ", next.entry_id));
+    let text = format!("{}\n\n{}\n{next}{}", quote::NOTICE, quote::render(&opened, false), extent(lineage));
+    Ok(Answer { matches: vec![opened], text })
+}
+
+fn extent(lineage: &Lineage) -> String {
+    format!("The entries run from {} to {}.", lineage.first() & MAX_NUMBER, lineage.last() & MAX_NUMBER)
+}
+
+fn within(name: &str, value: usize, range: RangeInclusive<usize>) -> Result<usize> {
+    let refusal = || Error::input(format!("{name} must be from {} to {}", range.start(), range.end()));
+    Some(value).filter(|value| range.contains(value)).ok_or_else(refusal)
+}
+
+pub fn unknown_handle() -> Error {
+    let causes = "It may be mistyped, or its conversation was forgotten or has passed the archive's limits";
+    Error::new(ErrorKind::NotFound, format!("the archive has nothing for this handle. {causes}"))
+}

@@ -1,0 +1,167 @@
+//! The terms that a text is found by. Stored files depend on them: see `schema::STEPS`.
+//!
+//! `src/userProfiles.ts` gives its words (`src`, `userprofil`, `ts`), the parts of a name (`user`, `profil`), and each
+//! pair of words that are joined. Scripts that are written without spaces give their characters, alone and in pairs.
+
+use std::borrow::Cow;
+use std::hash::Hasher;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use rust_stemmers::{Algorithm, Stemmer};
+use siphasher::sip::SipHasher13;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::base::text::name_parts;
+
+/// The length of a commit's short hash.
+const SHORT_HASH: usize = 7;
+/// Only a query loses these, and only if it has other words.
+const FILLERS: &str = "a an and are as at be been by did do does for from had has have how i if in is it its of on or s \
+                       so than that the their them then there these they this to was we were what when where which who \
+                       why will with you";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term(u64);
+
+/// A conversation's own key to the index.
+pub type Key = [u8; 16];
+
+impl Term {
+    /// Stands in every entry of the dialogue between people and the agent.
+    pub const DIALOGUE: Self = Self(0);
+
+    fn of(text: &str) -> Self {
+        Self(digest([text.as_bytes()]))
+    }
+
+    /// Adds it as the index has it. No word reaches the index, which keeps what was deleted until its next merge.
+    pub fn write(self, key: &Key, tokens: &mut String) {
+        let hash = SipHasher13::new_with_key(key).hash(&self.0.to_le_bytes());
+        // A search reads the entries that it finds, so 35 bits that collide cost no wrong result.
+        tokens.extend(
+            (0..7).map(|place| b"0123456789abcdefghijklmnopqrstuv"[(hash >> (5 * place)) as usize & 31] as char),
+        );
+        tokens.push(' ');
+    }
+}
+
+/// The same on every machine and in every release.
+pub fn digest<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+    let mut hasher = SipHasher13::new();
+    for field in fields {
+        hasher.write(field);
+        hasher.write(&[0xff]);
+    }
+    hasher.finish()
+}
+
+/// Remembers the terms of each run of letters, since most come again and stemming is slow.
+#[derive(Default)]
+pub struct Reader<'a> {
+    known: HashMap<&'a str, Range<usize>>,
+    terms: Vec<Term>,
+}
+
+impl<'a> Reader<'a> {
+    /// In order, and each as often as it occurs.
+    pub fn terms(&mut self, text: &'a str) -> Vec<Term> {
+        let mut found = Vec::with_capacity(text.len() / 4);
+        for run in runs(text) {
+            let place = self.known.entry(run).or_insert_with(|| {
+                let start = self.terms.len();
+                read_run(run, &mut self.terms);
+                start..self.terms.len()
+            });
+            found.extend_from_slice(&self.terms[place.clone()]);
+        }
+        found
+    }
+}
+
+/// Each term of `query` once, in order.
+pub fn of_query(query: &str) -> Vec<Term> {
+    let is_filler = |run: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(run.trim_matches('.')));
+    let has_other_words = !runs(query).all(is_filler);
+    let mut terms = Vec::new();
+    runs(query).filter(|run| !(has_other_words && is_filler(run))).for_each(|run| read_run(run, &mut terms));
+    let mut seen = std::collections::BTreeSet::new();
+    terms.retain(|term| seen.insert(*term));
+    terms
+}
+
+/// Words with what joins them, as in a path, an address or a version.
+fn runs(text: &str) -> impl Iterator<Item = &str> {
+    let ends_run = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !is_joiner(c) && c != '_';
+    text.split(ends_run).filter(|run| !run.is_empty())
+}
+
+fn is_joiner(c: char) -> bool {
+    matches!(c, '/' | '\\' | '.' | '-' | ':' | '@')
+}
+
+fn read_run(run: &str, terms: &mut Vec<Term>) {
+    let run = plain(run);
+    let (mut rest, mut before): (&str, Option<Term>) = (&run, None);
+    while let Some(start) = rest.find(|c: char| c.is_alphanumeric()) {
+        let (gap, from_word) = rest.split_at(start);
+        let is_dense = from_word.starts_with(is_unspaced);
+        let is_of_word = |c: char| (c.is_alphanumeric() || c == '_' && !is_dense) && is_unspaced(c) == is_dense;
+        let word;
+        (word, rest) = from_word.split_at(from_word.find(|c| !is_of_word(c)).unwrap_or(from_word.len()));
+        if is_dense {
+            read_characters(word, terms);
+            before = None;
+            continue;
+        }
+        let term = read_word(word, terms);
+        // In JSON, a line may start with `\n`.
+        if let Some(unescaped) = word.strip_prefix(['n', 't']).filter(|it| gap.ends_with('\\') && !it.is_empty()) {
+            read_word(unescaped, terms);
+        }
+        if let Some(before) = before.replace(term).filter(|_| gap.contains(is_joiner)) {
+            terms.push(Term(digest([&before.0.to_le_bytes()[..], &term.0.to_le_bytes()])));
+        }
+    }
+}
+
+/// Returns the term of the whole word.
+fn read_word(word: &str, terms: &mut Vec<Term>) -> Term {
+    let whole = stem(word.trim_end_matches('_'));
+    terms.push(whole);
+    if word.len() > SHORT_HASH && word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        terms.push(stem(&word[..SHORT_HASH]));
+    } else if word.is_ascii() && word.bytes().skip(1).any(|byte| byte == b'_' || byte.is_ascii_uppercase()) {
+        terms.extend(name_parts(word).map(stem).filter(|part| *part != whole));
+    }
+    whole
+}
+
+fn read_characters(text: &str, terms: &mut Vec<Term>) {
+    let mut before = None;
+    for (at, c) in text.char_indices() {
+        let end = at + c.len_utf8();
+        terms.extend(before.replace(at).into_iter().chain([at]).map(|start| Term::of(&text[start..end])));
+    }
+}
+
+fn stem(word: &str) -> Term {
+    let lower = word.to_lowercase();
+    match lower.len() <= 40 && lower.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        true => Term::of(&Stemmer::create(Algorithm::English).stem(&lower)),
+        false => Term::of(&lower),
+    }
+}
+
+/// Without accents, and with one form for letters that have a wide, a narrow or a decomposed one.
+fn plain(text: &str) -> Cow<'_, str> {
+    match text.is_ascii() {
+        true => text.into(),
+        false => text.nfkd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc().collect(),
+    }
+}
+
+/// Thai, Lao, Burmese, Khmer, Chinese and Japanese, and Korean, whose words take endings.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{11ff}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{9fff}' | '\u{ac00}'..='\u{d7ff}' | '\u{20000}'..='\u{3ffff}')
+}

@@ -1,0 +1,27 @@
+// Recall as a tool, in the form that OpenClaw and pi both take.
+
+import { call } from "./client.js";
+import tool from "./tool.js";
+
+const PATIENCE_MS = 30_000;
+
+/**
+ * A failure is thrown, and both agents show it to their model.
+ * @param {import("./client.js").Server} server
+ * @returns {object}
+ */
+export function recallTool(server) {
+  return {
+    ...tool,
+    label: "Recall",
+    /**
+     * @param {string} _callId
+     * @param {Record<string, unknown>} question
+     * @param {AbortSignal} [cancelled]
+     */
+    async execute(_callId, question, cancelled) {
+      const { text } = await call(server, "recall", question, [AbortSignal.timeout(PATIENCE_MS), cancelled]);
+      return { content: [{ type: "text", text }], details: {} };
+    },
+  };
+}

@@ -1,0 +1,147 @@
+//! The record of past compactions. It holds figures and ids, and none of a conversation's text.
+//!
+//! It is a file with a line of JSON for each. Past its limit, the older half gives way to one line with its totals.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::durable::{self, Access};
+use crate::base::{IoContext, Result};
+
+/// About 3,000 compactions.
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub time: String,
+    pub agent: String,
+    pub trigger: String,
+    pub outcome: Outcome,
+    pub summarizer: Option<String>,
+    /// A provider's own message may quote the conversation, so it stays out.
+    pub fallback: Option<Fallback>,
+    /// The kind of error, if it failed.
+    pub error: Option<String>,
+    pub elapsed_ms: u64,
+    pub messages_summarized: u64,
+    pub model_tokens: u64,
+    pub tokens_saved: u64,
+    /// `None` if the archive had no part in it.
+    pub archive: Option<Archiving>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Compacted,
+    NothingToGain,
+    Failed,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Archiving {
+    Stored,
+    /// Stored, but the archive no longer had the spans before it.
+    EarlierLost,
+    Failed,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Fallback {
+    pub provider: String,
+    pub kind: String,
+}
+
+/// Since the file was started, so they never fall.
+#[derive(Default, Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Totals {
+    pub compactions: u64,
+    pub failures: u64,
+    pub fallbacks: u64,
+    pub archive_failures: u64,
+    pub elapsed_ms: u64,
+    pub model_tokens: u64,
+    pub tokens_saved: u64,
+}
+
+impl Totals {
+    fn add(&mut self, record: &Record) {
+        self.compactions += u64::from(record.outcome == Outcome::Compacted);
+        self.failures += u64::from(record.outcome == Outcome::Failed);
+        self.fallbacks += u64::from(record.fallback.is_some());
+        self.archive_failures += u64::from(record.archive.is_some_and(|archive| archive != Archiving::Stored));
+        self.elapsed_ms = self.elapsed_ms.saturating_add(record.elapsed_ms);
+        self.model_tokens = self.model_tokens.saturating_add(record.model_tokens);
+        self.tokens_saved = self.tokens_saved.saturating_add(record.tokens_saved);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Dropped {
+    earlier: Totals,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// The oldest first.
+    pub records: Vec<Record>,
+    /// Of the records that were dropped.
+    earlier: Totals,
+}
+
+impl History {
+    /// A line that a kill has torn is passed over.
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = match fs::read(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.cannot("read", path)?,
+        };
+        let mut history = Self::default();
+        for line in bytes.split(|&byte| byte == b'\n') {
+            if let Ok(record) = serde_json::from_slice(line) {
+                history.records.push(record);
+            } else if let Ok(Dropped { earlier }) = serde_json::from_slice(line) {
+                history.earlier = earlier;
+            }
+        }
+        Ok(history)
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.earlier.clone();
+        self.records.iter().for_each(|record| totals.add(record));
+        totals
+    }
+}
+
+/// It is not flushed to disk: a power cut may cost the last lines.
+pub fn append(path: &Path, record: &Record) -> Result<()> {
+    let open = |path: &Path| File::options().read(true).append(true).create(true).mode(0o600).open(path);
+    let locked = fs::create_dir_all(durable::folder(path)).and_then(|()| open(&path.with_extension("lock")));
+    let _lock = locked.and_then(|file| file.lock().map(|()| file)).cannot("lock", path)?;
+
+    let mut file = open(path).cannot("open", path)?;
+    let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);
+    file.read_at(&mut last, bytes.saturating_sub(1)).cannot("read", path)?;
+    let mending = if last == [b'\n'] { "" } else { "\n" };
+    file.write_all(format!("{mending}{}", line(record)).as_bytes()).cannot("write", path)?;
+    if bytes > MAX_BYTES { drop_older_half(path) } else { Ok(()) }
+}
+
+fn drop_older_half(path: &Path) -> Result<()> {
+    let mut history = History::read(path)?;
+    let kept = history.records.split_off(history.records.len() / 2);
+    let text = line(&Dropped { earlier: history.totals() }) + &String::from_iter(kept.iter().map(line));
+    durable::replace(path, Access::Private, text.as_bytes())
+}
+
+fn line(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it has only text and numbers") + "\n"
+}

@@ -1,0 +1,115 @@
+//! What archiving adds to a summary, and how long a search takes in a large archive.
+
+use std::time::Instant;
+
+use crate::files::corpus_messages;
+use crate::support::server::answer;
+use crate::support::*;
+use crate::{median, quantile, row, time};
+
+const SPAN_BYTES: usize = 800_000;
+const MILLION: usize = 1_000_000;
+const QUERIES: [&str; 6] = [
+    "AgentSession",
+    "packages/coding-agent/src/main.ts",
+    "What did the user say about committing the work before the next refactoring of the interactive mode?",
+    "const import return export function file error test type string",
+    "npm run check failed",
+    "zebra",
+];
+
+fn serving(is_archiving: bool) -> (Home, Server) {
+    let home = Home::new();
+    let server = Server::start(home.set("recap.archive", json!({ "enabled": is_archiving, "maxSize": "20gb" })), &[]);
+    (home, server)
+}
+
+/// Returns the seconds that it took.
+fn timed(server: &Server, route: &str, body: &str) -> (f64, Value) {
+    let started = Instant::now();
+    let (status, answer) = answer(server.begin(route, body));
+    let seconds = started.elapsed().as_secs_f64();
+    assert_eq!(status, 200, "{answer}");
+    (seconds, serde_json::from_str(&answer).unwrap())
+}
+
+/// Sends real messages with new times, so that none is stored already.
+struct Talker {
+    messages: Vec<Value>,
+    sent: usize,
+}
+
+impl Talker {
+    fn next_message(&mut self) -> String {
+        let place = self.sent % self.messages.len();
+        self.sent += 1;
+        self.messages[place]["timestamp"] = (1_700_000_000_000 + self.sent).into();
+        self.messages[place].to_string()
+    }
+
+    fn span(&mut self, is_enough: impl Fn(usize, usize) -> bool) -> String {
+        let (mut span, mut bytes) = (Vec::new(), 0);
+        while !is_enough(span.len(), bytes) {
+            span.push(self.next_message());
+            bytes += span[span.len() - 1].len();
+        }
+        span.join(",")
+    }
+}
+
+fn summarize(server: &Server, span: &str, previous: &mut Value) -> f64 {
+    let body = format!(r#"{{"previousSummary":{},"messages":[{span}]}}"#, previous["summary"]);
+    let seconds;
+    (seconds, *previous) = timed(server, "POST /v1/summarize", &body);
+    assert!(previous["archive"]["problem"].is_null(), "{}", previous["archive"]);
+    seconds
+}
+
+fn added(talker: &mut Talker, archiving: &Server, size: &str) {
+    let (_home, plain) = serving(false);
+    let (mut previous, mut times) = ([Value::Null, Value::Null], Vec::new());
+    for _ in 0..61 {
+        let span = talker.span(|_, bytes| bytes >= SPAN_BYTES);
+        times.push([summarize(&plain, &span, &mut previous[0]), summarize(archiving, &span, &mut previous[1])]);
+    }
+    let added = Vec::from_iter(times[1..].iter().map(|[without, with]| with - without));
+    let figure = format!("{} more, {} at p90", time(median(added.clone())), time(quantile(added, 0.9)));
+    let without = format!("without the archive {}", time(median(times[1..].iter().map(|[without, _]| *without))));
+    row([&format!("Archiving a span of 800 kB into {size}"), &figure, &without, ""]);
+}
+
+fn searched(server: &Server, handles: &[Value], among: &str) {
+    let mut seconds = Vec::new();
+    for handle in handles.iter().cycle().take(20) {
+        for query in QUERIES {
+            let (taken, answer) =
+                timed(server, "POST /v1/recall", &json!({ "handle": handle, "query": query }).to_string());
+            assert_eq!(answer["matches"][0].is_null(), query == "zebra", "{query}");
+            seconds.push(taken);
+        }
+    }
+    let figure = format!("{}, at worst {}", time(median(seconds.clone())), time(quantile(seconds, 1.0)));
+    row([&format!("A search among a million messages, {among}"), &figure, "", ""]);
+}
+
+pub fn run() {
+    let messages = corpus_messages().iter().map(|message| serde_json::from_str(message).unwrap()).collect();
+    let mut talker = Talker { messages, sent: 0 };
+    let (_home, server) = serving(true);
+    added(&mut talker, &server, "a new archive");
+    for (conversations, among) in [(200, "in 200 conversations"), (1, "all in one conversation")] {
+        const SPAN: usize = 2500;
+        let ((home, server), mut latest) = (serving(true), vec![Value::Null; conversations]);
+        for number in 0..MILLION / SPAN {
+            summarize(&server, &talker.span(|count, _| count == SPAN), &mut latest[number % conversations]);
+        }
+        searched(&server, &Vec::from_iter(latest.iter().map(|answer| answer["archive"]["handle"].clone())), among);
+        if conversations > 1 {
+            let bytes = home.path(".recap/archive.sqlite").metadata().unwrap().len();
+            added(&mut talker, &server, &format!("those {:.1} GB", bytes as f64 / 1e9));
+            let started = Instant::now();
+            home.run(&["archive", "forget", text(&latest[0]["archive"]["handle"])]).ok();
+            row(["Forgetting one of them", &time(started.elapsed().as_secs_f64()), "", ""]);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! What the file holds, for how long, and for whom.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+/// About 100 kB in which every line has `mark` and words of its own.
+fn log(mark: &str, random: &mut fastrand::Rng) -> Vec<Value> {
+    let mut line = || {
+        format!(
+            "{mark} {}\n",
+            String::from_iter(
+                (0..random.usize(5..200)).map(|_| random.choice(['a', 'b', 'c', 'd', 'e', ' ']).unwrap())
+            )
+        )
+    };
+    Vec::from_iter((0..90).flat_map(|step| tool("exec", json!({}), String::from_iter((0..step % 20).map(|_| line())))))
+}
+
+#[test]
+fn the_file_is_its_owners_alone_and_has_no_credential_or_hidden_message() {
+    let (home, server) = archiving();
+    let (key, password) = (format!("ghp_{}", "a1B2c3D4e5F6".repeat(3)), ["hunter", "2swordfish"].concat());
+    let thinking =
+        json!({ "role": "assistant", "content": [{ "type": "thinking", "thinking": format!("Use {key}") }] });
+    let hidden =
+        json!({ "role": "bashExecution", "command": "cat diary", "output": "walrus", "excludeFromContext": true });
+    let call =
+        tool("exec", json!({ "command": format!("export DB_PASSWORD={password}") }), format!("{}{key}", filler(265)));
+    let messages = [vec![user(format!("My token is {key}")), thinking, hidden], call].concat();
+    let summary = summarize(&server, &messages, &format!("They gave {key}."));
+    assert_eq!(everything(&server, &summary).matches("[redacted]").count(), 5);
+    assert_has(&stored_bytes(&home), &["my token is"]);
+    assert_lacks(&stored_bytes(&home), &["a1b2c3d4", &password, "walrus"]);
+    assert_has(&search(&server, &summary, &key), &["No entry has"]);
+    assert_lacks(&server.running.said(), &[&handle_in(&summary)]);
+
+    let mode = || home.path(FILE).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(), 0o600);
+    std::fs::set_permissions(home.path(FILE), PermissionsExt::from_mode(0o644)).unwrap();
+    summarize(&server, &reading("heron"), &summary);
+    assert_eq!(mode(), 0o600);
+}
+
+#[test]
+fn a_forgotten_conversation_leaves_no_bytes_and_the_others_stay() {
+    let ((home, server), mut random) = (archiving(), fastrand::Rng::with_seed(1));
+    let mut summaries = [String::new(), String::new(), String::new()];
+    let mut first = None;
+    for _ in 0..3 {
+        for (summary, mark) in summaries.iter_mut().zip(["heron", "walrus", "marmot"]) {
+            *summary = summarize(
+                &server,
+                &[vec![user(format!("About the {mark}."))], log(mark, &mut random)].concat(),
+                summary,
+            );
+        }
+        first.get_or_insert(summaries[1].clone());
+    }
+    let branch = summarize(&server, &reading("walrus on a branch"), first.as_ref().unwrap());
+    assert_has(line_with(&home.run(&["archive", "list"]).ok().stdout, &handle_in(&branch)), &["About the walrus."]);
+
+    assert_has(&home.run(&["archive", "forget", &handle_in(&summaries[1])]).ok().stdout, &["of 4 spans"]);
+    assert_lacks(&stored_bytes(&home), &["walrus"]);
+    assert_has(&home.run(&["recall", &handle_in(&branch), "walrus"]).failed(), &["was forgotten"]);
+    assert_has(&home.run(&["archive", "forget", &handle_in(&branch)]).failed(), &["nothing for this handle"]);
+    assert_has(
+        &(search(&server, &summaries[0], "heron") + &search(&server, &summaries[2], "marmot")),
+        &["> heron", "> marmot"],
+    );
+    assert_eq!((count(&home, "conversations"), count(&home, "words")), (2, count(&home, "entries")));
+}
+
+#[test]
+fn the_oldest_spans_give_way_to_the_limit_of_size() {
+    let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(2));
+    let server = Server::start(home.set("recap.archive", json!({ "enabled": true, "maxSize": "1mb" })), &[]);
+    let other = summarize(&server, &reading("heron"), "");
+    let mut summary = String::new();
+    for number in 0..25 {
+        summary = summarize(&server, &log(&format!("mark{number}x"), &mut random), &summary);
+        assert!(home.path(FILE).metadata().unwrap().len() <= 1 << 20);
+    }
+    assert_has(&search(&server, &summary, "mark22x"), &["> mark22x", "has passed the archive's limits"]);
+    assert_has(&search(&server, &summary, "mark0x"), &["No entry has"]);
+    assert_eq!(server.post("/v1/recall", &json!({ "handle": handle_in(&other), "query": "heron" })).0, 404);
+}
+
+#[test]
+fn old_spans_leave_at_the_next_write_or_when_a_server_starts() {
+    let (home, server) = archiving();
+    let age = |span: u32| {
+        database(&home).execute("UPDATE spans SET archived = archived - 91 * 86400000 WHERE id = ?1", [span])
+    };
+    let first = summarize(&server, &reading("walrus"), "");
+    let second = summarize(&server, &reading("heron"), &first);
+    age(1).unwrap();
+    assert_has(&home.run(&["recall", &handle_in(&second), "walrus"]).ok().stdout, &["> walrus"]);
+    let third = summarize(&server, &reading("marmot"), &second);
+    assert_has(&search(&server, &third, "walrus heron"), &["> heron"]);
+    assert_lacks(&stored_bytes(&home), &["walrus"]);
+
+    [2, 3].into_iter().for_each(|span| assert_eq!(age(span), Ok(1)));
+    let _restarted = Server::start(home.set("recap.archive.enabled", false), &[]);
+    wait_until("the archive is empty", || count(&home, "conversations") == 0);
+    assert_lacks(&stored_bytes(&home), &["heron", "marmot"]);
+}
+
+#[test]
+fn an_archive_of_each_version_opens_whole_and_goes_on() {
+    let (home, server) = archiving();
+    summarize(&server, &reading("heron"), "");
+    let current: u32 = database(&home).pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
+    home.set("recap.archive.maxAgeDays", 36_500);
+    let server = Server::start(&home, &[]);
+    for version in 1..=current {
+        let stored =
+            |ending: &str| std::fs::read(repo(&format!("tests/fixtures/archives/{version}.{ending}"))).unwrap();
+        home.write(FILE, stored("sqlite"));
+        let summary = summarize(&server, &reading("marmot"), &String::from_utf8(stored("txt")).unwrap());
+        for query in ["retried", "ledger writer", "billing/webhooks.py", "连接池", "9fceb02", "marmot"] {
+            assert_has(&search(&server, &summary, query), &["← match"]);
+        }
+        assert_has(
+            &everything(&server, &summary),
+            &["User, origin person, 2026-01-01T00:00:00Z\n> Never retry a refund."],
+        );
+    }
+}
+
+#[test]
+fn a_wrong_setting_is_named() {
+    let cases = [
+        ("path", json!("here.sqlite"), "starts with / or ~"),
+        ("maxSize", json!(500), "1mb"),
+        ("maxAgeDays", json!(0), "from 0.01"),
+    ];
+    for (key, value, fix) in cases {
+        let key = format!("recap.archive.{key}");
+        assert_has(&Home::new().set(&key, value).run(&["archive", "list"]).failed(), &[&key, fix]);
+    }
+}

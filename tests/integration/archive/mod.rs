@@ -1,0 +1,72 @@
+//! The archive, through the server, `recap mcp` and the command line.
+
+mod faults;
+mod keeping;
+mod linking;
+mod searching;
+mod tools;
+
+use crate::support::*;
+
+pub const FILE: &str = ".recap/archive.sqlite";
+
+pub fn archiving() -> (Home, Server) {
+    let home = Home::new();
+    let server = Server::start(home.set("recap.archive.enabled", true), &[]);
+    (home, server)
+}
+
+/// A turn in which a tool prints `output` among much else.
+pub fn reading(output: &str) -> Vec<Value> {
+    let read = tool("read", json!({ "path": "notes.txt" }), format!("{}\n{output}\n{}", filler(400), filler(400)));
+    [vec![user("Read the notes.")], read, vec![assistant("I have read them.")]].concat()
+}
+
+#[track_caller]
+fn answer_to(server: &Server, messages: &[Value], previous: &str) -> Value {
+    let (status, answer) = server.post("/v1/summarize", &json!({ "messages": messages, "previousSummary": previous }));
+    assert_eq!(status, 200, "{answer}");
+    answer
+}
+
+/// The summary, which must have been archived.
+#[track_caller]
+pub fn summarize(server: &Server, messages: &[Value], previous: &str) -> String {
+    let answer = answer_to(server, messages, previous);
+    assert_eq!(answer["archive"], json!({ "handle": handle_in(text(&answer["summary"])), "problem": null }));
+    text(&answer["summary"]).into()
+}
+
+#[track_caller]
+fn ask(server: &Server, summary: &str, mut question: Value) -> Value {
+    question["handle"] = handle_in(summary).into();
+    let (status, answer) = server.post("/v1/recall", &question);
+    assert_eq!(status, 200, "{answer}");
+    answer
+}
+
+/// What a model would be shown.
+#[track_caller]
+pub fn search(server: &Server, summary: &str, query: &str) -> String {
+    text(&ask(server, summary, json!({ "query": query }))["text"]).into()
+}
+
+/// All that the handle of a short conversation opens.
+#[track_caller]
+fn everything(server: &Server, summary: &str) -> String {
+    text(&ask(server, summary, json!({ "entry": 1, "maxChars": 200_000 }))["text"]).into()
+}
+
+fn database(home: &Home) -> rusqlite::Connection {
+    rusqlite::Connection::open(home.path(FILE)).unwrap()
+}
+
+fn count(home: &Home, rows: &str) -> u32 {
+    database(home).query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
+}
+
+/// Every file of recap's, in lower case.
+fn stored_bytes(home: &Home) -> String {
+    let files = std::fs::read_dir(home.path(".recap")).unwrap().map(|file| std::fs::read(file.unwrap().path()));
+    String::from_utf8_lossy(&files.flatten().flatten().collect::<Vec<u8>>()).to_lowercase()
+}
