@@ -94,8 +94,6 @@ pub fn expire(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result
 
 /// Deletes the oldest spans until the file is within its size. It fails if that would take the span of `kept`.
 pub fn make_room(database: &Connection, config: &ArchiveConfig, kept: Option<Handle>) -> Result<(), Fault> {
-    // FTS5 holds new terms in memory until a savepoint or the commit, and they must count.
-    database.execute_batch("SAVEPOINT measured; RELEASE measured")?;
     while bytes(database)?.0 > config.max_bytes {
         let Some((_, last, _)) = oldest(database)?.filter(|(handle, ..)| Some(*handle) != kept) else {
             // The index lets go of deleted entries only when it is merged.
@@ -131,6 +129,8 @@ fn oldest_expired(database: &Connection, config: &ArchiveConfig) -> rusqlite::Re
 
 /// Those that are in use, and those of the whole file.
 fn bytes(database: &Connection) -> rusqlite::Result<(u64, u64)> {
+    // FTS5 holds its changes in memory until a savepoint or the commit, and they must count.
+    database.execute_batch("SAVEPOINT measured; RELEASE measured")?;
     let pragma = |name| database.pragma_query_value(None, name, |row| row.get::<_, u32>(0)).map(u64::from);
     let (pages, page) = (pragma("page_count")?, pragma("page_size")?);
     Ok(((pages - pragma("freelist_count")?) * page, pages * page))

@@ -23,7 +23,8 @@ export default {
   /** @param {Api} api */
   register(api) {
     const server = api.pluginConfig ?? {};
-    api.registerTool(recallTool(server));
+    // Behind OpenClaw's tool search, a result is wrapped in JSON, where no line is marked as a quotation.
+    api.registerTool({ ...recallTool(server), catalogMode: "direct-only" });
     const compaction = api.config.agents?.defaults?.compaction;
     const provider = compaction?.provider?.trim();
     if (!provider) {

@@ -79,7 +79,8 @@ fn the_oldest_spans_give_way_to_the_limit_of_size() {
     let mut summary = String::new();
     for number in 0..25 {
         summary = summarize(&server, &log(&format!("mark{number}x"), &mut random), &summary);
-        assert!(home.path(FILE).metadata().unwrap().len() <= 1 << 20);
+        let bytes = home.path(FILE).metadata().unwrap().len();
+        assert!(bytes <= 1 << 20, "{bytes}");
     }
     assert_has(&search(&server, &summary, "mark22x"), &["> mark22x", "has passed the archive's limits"]);
     assert_has(&search(&server, &summary, "mark0x"), &["No entry has"]);

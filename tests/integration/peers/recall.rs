@@ -25,6 +25,7 @@ fn model() -> MockModel {
             (_, true) => ("read", json!({ "path": "notes.txt" })),
             _ => return Answer::Text(filler(150)),
         };
+        assert_has(&request.body["tools"].to_string(), &[&format!("\"name\":\"{name}\"")]);
         let function = json!({ "name": name, "arguments": arguments.to_string() });
         let call =
             json!({ "index": 0, "id": format!("call{}", request.number), "type": "function", "function": function });
@@ -36,7 +37,6 @@ fn model() -> MockModel {
 #[track_caller]
 fn assert_came_back(home: &Home, agent: &str, requests: &[Value]) {
     let [.., asking, answered] = requests else { panic!() };
-    assert_has(&asking["tools"].to_string(), &["recap_recall"]);
     assert_lacks(&asking.to_string(), &[VALUE]);
     assert_has(&answered.to_string(), &[VALUE, "origin outside", "These are quotations"]);
     let listed = home.run(&["archive", "list", "--json"]).json();
@@ -109,6 +109,7 @@ fn claude_code_recalls() {
         sent = say("Go on.");
     }
     client.model.call(TOOL, json!({ "handle": handle_in(&sent), "query": ASK }));
+    assert_has(&sent, &[TOOL]);
     say(ASK);
     assert_came_back(&client.home, "claude-code", &client.model.accepted());
 }
