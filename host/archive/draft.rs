@@ -37,10 +37,6 @@ impl Draft {
         let summary = Message { origin: Origin::Summary, ..Message::new(Role::Custom, previous.readable()) };
         Self { earlier: previous.recall, summary: entries(&[summary]), entries: entries(messages) }
     }
-
-    pub fn earlier(&self) -> Option<Recall> {
-        self.earlier
-    }
 }
 
 fn entries(messages: &[Message]) -> Vec<Drafted> {

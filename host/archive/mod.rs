@@ -3,7 +3,8 @@
 //! A message is stored as one *entry*, or as several if it is long. Each entry follows another, so a conversation is
 //! a tree, and the handle of a span opens the path from its last entry to the root.
 //!
-//! Every operation opens the file anew, so it may be deleted, replaced or shared at any time.
+//! Every operation opens the file anew, so it may be deleted, replaced or shared at any time. It has SQLite's
+//! usual journal, which is gone after each write, where a write-ahead log would keep deleted text.
 
 mod context;
 mod draft;
@@ -83,8 +84,6 @@ impl Archive {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut database = Connection::open_with_flags(&self.path, flags)?;
         database.busy_timeout(patience)?;
-        // SQLite's usual journal is gone after each write, where a write-ahead log would keep deleted text.
-        database.execute_batch("PRAGMA secure_delete = ON")?;
         schema::migrate(&mut database, &schema::STEPS)?;
         Ok(database)
     }

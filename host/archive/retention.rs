@@ -139,6 +139,8 @@ fn bytes(database: &Connection) -> rusqlite::Result<(u64, u64)> {
 /// Deletes the entry `last` and those numbered before it in its conversation. Returns how many spans ended in them.
 fn delete_up_to(database: &Connection, last: i64) -> rusqlite::Result<usize> {
     let root = last & !MAX_NUMBER;
+    // Only here, since it doubles what each merge of the index writes.
+    database.pragma_update(None, "secure_delete", true)?;
     database.execute("DELETE FROM words WHERE rowid BETWEEN ?1 AND ?2", [root, last])?;
     database.execute("DELETE FROM entries WHERE id BETWEEN ?1 AND ?2", [root, last])?;
     let spans = database.execute("DELETE FROM spans WHERE last_entry BETWEEN ?1 AND ?2", [root, last])?;

@@ -19,8 +19,8 @@ pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), Fault> {
         return Ok(());
     }
     if found == 0 {
-        // Lets the file shrink. It cannot be set in a transaction.
-        database.pragma_update(None, "auto_vacuum", "incremental")?;
+        // Large pages take fewer writes, and the vacuum lets the file shrink. Neither can be set in a transaction.
+        database.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = incremental")?;
     }
     let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have been first.

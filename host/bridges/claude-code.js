@@ -1,7 +1,16 @@
 // A Claude Code plugin that gets each compaction's summary from `recap serve`.
 
 import defaults from "./defaults.js";
-import { answerIn, GRACE_MS, openTurnLength, PATIENCE_MS, post, route, unanswered, withoutFallback } from "./protocol.js";
+import {
+  answerIn,
+  GRACE_MS,
+  openTurnLength,
+  PATIENCE_MS,
+  post,
+  route,
+  unanswered,
+  withoutFallback,
+} from "./protocol.js";
 
 /** Claude Code sends no body over 4,194,304 characters. The rest is for the previous summary. */
 const MAX_PART_CHARS = 3_500_000;

@@ -32,7 +32,11 @@ export function post(token, request) {
   if (!/^[!-~]+$/.test(token.trim())) throw new Error("the token must be one word of ASCII");
   return {
     method: "POST",
-    headers: { authorization: `Bearer ${token.trim()}`, "content-type": "application/json", "x-recap-agent": defaults.agent },
+    headers: {
+      authorization: `Bearer ${token.trim()}`,
+      "content-type": "application/json",
+      "x-recap-agent": defaults.agent,
+    },
     body: JSON.stringify(request, withoutImageData),
   };
 }

@@ -44,22 +44,19 @@ impl<'a> Keeper<'a> {
         Self { request, archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
     }
 
-    /// Runs beside the summarizer.
-    pub async fn draft(&self, material: &Arc<(Span, Previous)>) -> Option<Draft> {
-        let material = self.archives.then(|| material.clone())?;
-        Some(blocking(move || Draft::new(&material.0.messages, &material.1)).await)
-    }
-
-    /// Returns the summary's line, and what to report.
-    pub async fn keep(&self, draft: Option<Draft>) -> (Option<Recall>, Option<Archived>) {
-        let Some(draft) = draft else { return (self.planned, None) };
-        let earlier = draft.earlier().and_then(Recall::handle);
+    /// Returns the summary's line, and what to report. It runs beside the summarizer, so a span is kept even if that fails.
+    pub async fn keep(&self, material: Arc<(Span, Previous)>) -> (Option<Recall>, Option<Archived>) {
+        if !self.archives {
+            return (self.planned, None);
+        }
+        let earlier = material.1.recall.and_then(Recall::handle);
+        let draft = blocking(move || Draft::new(&material.0.messages, &material.1)).await;
         let (line, handle, problem) = match self.store(draft).await {
             Ok(Stored { handle, has_lost_earlier }) => {
                 (Recall::Archived(handle), Some(handle.to_string()), has_lost_earlier.then(|| EARLIER_LOST.into()))
             }
             Err(cause) => {
-                let problem = format!("the summary stands, but its messages were not archived: {cause}");
+                let problem = format!("the compaction goes on, but its messages were not archived: {cause}");
                 (earlier.map_or(Recall::NotArchived, Recall::InPart), None, Some(problem))
             }
         };

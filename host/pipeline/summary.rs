@@ -83,7 +83,7 @@ pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room)
     let state = State::new(own_state.map(|saved| saved.text.clone()));
     let announcing = hooks::before(request, messages, room.context_tokens);
     let writing = write_body(request, task, replaced_tokens, chain, &state);
-    let ((), draft, written) = tokio::join!(announcing, keeper.draft(&material), writing);
+    let ((), (recall, archive), written) = tokio::join!(announcing, keeper.keep(material.clone()), writing);
     let (mut body, fallback) = written?;
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
     secrets::mask(&mut body);
@@ -104,7 +104,6 @@ pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room)
     let saved =
         state.load().filter(|_| fallback.is_none()).map(|text| SavedState { provider: summarizer.into(), text });
     let state = saved.or_else(|| span.state.clone());
-    let (recall, archive) = keeper.keep(draft).await;
     let text = recall.map_or(assembled.text.clone(), |recall| frame::with_recall(&assembled.text, recall));
     let summary = Summary { text, files: safeguard.files, summarizer: summarizer.into(), trimmed_chars, state };
     Ok(Outcome { summary: Ok(summary), fallback, archive })

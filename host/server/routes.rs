@@ -62,10 +62,10 @@ fn agent_of(request: &Request) -> String {
 pub async fn recall(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let recap = server.recap.clone();
     let answer = async move |body: bytes::Bytes| {
-        let archive = Archive::if_enabled(&recap.setup().config.archive)?;
         let json =
             serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body is not JSON: {cause}")));
         let question = Question::read(json?)?;
+        let archive = Archive::if_enabled(&recap.setup().config.archive)?;
         Ok(Json(blocking(move || archive.recall(&question)).await?).into_response())
     };
     server.work(request, answer).await

@@ -72,7 +72,8 @@ fn hooks_see_counts_the_trigger_and_the_summary_but_not_dry_runs() {
             "[observer] Before",
             "Manual",
             "message-count: 12",
-            "summary: \"⟦summary by actor⟧\\nMine.",
+            "summary: \"⟦summary by actor⟧\\n",
+            "\\nMine.",
             "summarizer: \"actor\"",
         ],
     );

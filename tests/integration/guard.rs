@@ -66,7 +66,8 @@ fn default_mode_has_no_audit_and_adds_only_the_files() {
         (text(&report["mode"]), text(&report["summary"])),
         (
             "default",
-            "⟦summary by builtin⟧\nPlain.\n\n⟦files⟧\n<modified-files>\na.rs\n</modified-files>\n⟦end 50799e4b⟧"
+            "⟦summary by builtin⟧\n⟦recall⟧ What this summary leaves out is in the transcript: `recap recall FILE WORDS`.\n\
+             Plain.\n\n⟦files⟧\n<modified-files>\na.rs\n</modified-files>\n⟦end 62cf16c3⟧"
         )
     );
 }

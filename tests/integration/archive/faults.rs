@@ -48,13 +48,13 @@ fn a_full_disk_leaves_the_archive_as_it_was() {
     let (home, server) = archiving();
     let other = summarize(&server, &reading("walrus"), "");
     let mut messages = crate::arrays::openai(1..=2);
-    messages[2]["content"] = filler(100_000).into();
+    messages[2]["content"] = filler(200_000).into();
     home.write("array.json", json!(messages).to_string());
     // The limit counts blocks of 512 bytes or more, and an ignored signal makes the write fail instead.
     let mut limited = std::process::Command::new("sh");
     limited.args([
         "-c",
-        "trap '' XFSZ; ulimit -f 200; exec \"$0\" compact - --json <array.json",
+        "trap '' XFSZ; ulimit -f 600; exec \"$0\" compact - --json <array.json",
         env!("CARGO_BIN_EXE_recap"),
     ]);
     limited.current_dir(home.path("")).env_clear().env("HOME", home.path("")).env("XDG_CACHE_HOME", scratch("cache"));
@@ -76,7 +76,7 @@ fn a_file_that_is_damaged_foreign_or_newer_is_left_alone() {
     };
     let faults: [(&dyn Fn(&Home), &str); 4] = [
         (&overwrite(0), "move it away"),
-        (&overwrite(3 * 4096), "move it away"),
+        (&overwrite(3 * 16384), "move it away"),
         (&sql("PRAGMA user_version = 99"), "a later recap"),
         (&sql("PRAGMA application_id = 0"), "another program's database"),
     ];

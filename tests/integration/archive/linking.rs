@@ -93,6 +93,15 @@ fn another_summarizers_summary_is_archived_with_the_span_after_it() {
 }
 
 #[test]
+fn the_operator_can_get_a_span_whose_summary_failed() {
+    let (home, server) = archiving();
+    let request = json!({ "messages": reading("walrus"), "provider": "missing", "fallback": false });
+    assert_eq!(server.post("/v1/summarize", &request).0, 422);
+    let listed = home.run(&["archive", "list", "--json"]).json();
+    assert_has(&home.run(&["recall", text(&listed[0]["handle"]), "walrus"]).ok().stdout, &["> walrus"]);
+}
+
+#[test]
 fn each_message_is_stored_once() {
     let (home, server) = archiving();
     let timed = |range: std::ops::RangeInclusive<u64>| {
