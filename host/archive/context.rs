@@ -1,5 +1,7 @@
 //! What is shown around an entry, within a limit of size.
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 use rusqlite::Result;
 use schemars::JsonSchema;
@@ -8,11 +10,13 @@ use serde::Serialize;
 use super::entry::{Entry, Kind};
 use super::lineage::{Among, Lineage};
 use super::quote;
+use super::search::Hit;
 
 /// A match means little without what was asked, and what was said of it later may undo it.
 const TURNS_AROUND: usize = 3;
 const DIALOGUE_AROUND: usize = 24;
 const STEPS_AROUND: usize = 4;
+const SHORT_BYTES: usize = 400;
 /// Of an opened entry's room, what may go to those before it.
 const SHARE_BEFORE: usize = 4;
 const MAX_OPENED: usize = 60;
@@ -22,7 +26,7 @@ const MAX_OPENED: usize = 60;
 pub struct Match {
     #[serde(flatten)]
     pub entry: Entry,
-    /// Entries before it, in order. After a search they are the dialogue around it, without the steps between.
+    /// Entries before it, in order. After a search, those between may be left out.
     pub before: Vec<Entry>,
     pub after: Vec<Entry>,
 }
@@ -55,27 +59,47 @@ impl Room {
     }
 }
 
-/// The first `limit` of the `ranked` entries, each with the dialogue around it.
-pub fn of_matches(lineage: &Lineage, ranked: Vec<Entry>, limit: usize, max_chars: usize) -> Result<Vec<Match>> {
+/// The first `limit` of the `hits`, each with what is around it, and whether any is left unshown.
+pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize) -> Result<(Vec<Match>, bool)> {
     let mut room = Room { left: max_chars, shown: HashSet::default() };
     let mut matches = Vec::new();
-    for entry in ranked {
+    for Hit { entry, is_exact, .. } in hits {
+        if room.shown.contains(&entry.id) {
+            continue;
+        }
         let to_come = limit - matches.len();
-        if to_come == 0 || !room.shown.contains(&entry.id) && quote::chars_of(&entry) > room.left {
-            break;
+        let Some(for_the_others) = room.left.checked_div(to_come).map(|share| room.left - share) else {
+            return Ok((matches, true));
+        };
+        if !room.admit(&entry, 0) {
+            return Ok((matches, true));
         }
-        let for_the_others = room.left - room.left / to_come;
-        if room.admit(&entry, 0) {
-            let mut around = surroundings(lineage, &entry)?;
-            around.retain(|other| room.admit(other, for_the_others));
-            matches.push(Match::new(entry, around));
+        // Who names the very words wants that place. Who asks a question wants the story.
+        let wanted = if is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
+        let mut around: Vec<Entry> = Vec::new();
+        for other in wanted {
+            let adjoins = |shown: &Entry| other.is_part_after(shown) || shown.is_part_after(&other);
+            let is_no_scrap = other.part == 1 || around.iter().chain([&entry]).any(adjoins);
+            if is_no_scrap && room.admit(&other, for_the_others) {
+                around.push(other);
+            }
         }
+        matches.push(Match::new(entry, around));
     }
-    Ok(matches)
+    Ok((matches, false))
+}
+
+/// The entries that led to its message and that followed it, such as a result's call, where those are short.
+fn step_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
+    let first = entry.id - i64::from(entry.part - 1);
+    let mut step = lineage.before(first, Among::All, 1)?;
+    step.extend(lineage.after(first + i64::from(entry.parts - 1), Among::All, 1)?);
+    step.retain(|other| other.kind.is_dialogue() || other.parts == 1 && other.text.len() <= SHORT_BYTES);
+    Ok(step)
 }
 
 /// What matters most comes first: the dialogue of its own turn, the agent's remarks beside it, then other turns.
-fn surroundings(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
+fn story_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
     let starts_turn = |entry: &Entry| usize::from(entry.kind == Kind::Person && entry.part == 1);
     let mut around = Vec::new();
     let mut turns = starts_turn(entry);
@@ -93,7 +117,11 @@ fn surroundings(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
     steps.extend(lineage.after(entry.id, Among::All, STEPS_AROUND)?);
     around.extend(steps.into_iter().filter(|step| step.kind == Kind::Remark).map(|remark| (0, remark)));
     around.retain(|(away, _)| *away <= TURNS_AROUND);
-    around.sort_by_key(|(away, other)| (*away, std::cmp::Reverse(other.kind), other.id.abs_diff(entry.id)));
+    around.sort_by_key(|(away, other)| {
+        let start = other.id - i64::from(other.part - 1);
+        let is_own = start == entry.id - i64::from(entry.part - 1);
+        (*away, Reverse(other.kind), if is_own { other.id } else { start }.abs_diff(entry.id), other.part)
+    });
     Ok(around.into_iter().map(|(_, other)| other).collect())
 }
 

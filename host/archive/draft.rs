@@ -82,7 +82,7 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
 
 /// What the agent says is kept apart from its thinking and its calls, which are far longer.
 fn texts_of(message: &Message) -> Vec<(Kind, String)> {
-    match message.origin {
+    let texts = match message.origin {
         Origin::Person => vec![(Kind::Person, message.body())],
         Origin::Agent => {
             let [thinking, said, calls] = message.body_in_parts();
@@ -90,7 +90,18 @@ fn texts_of(message: &Message) -> Vec<(Kind, String)> {
             vec![(Kind::Other, thinking), (kind, said), (Kind::Other, calls)]
         }
         Origin::Outside | Origin::Runtime | Origin::Summary => vec![(Kind::Other, message.body())],
+    };
+    texts.into_iter().map(|(kind, text)| (kind, without_colours(text))).collect()
+}
+
+/// A terminal's codes run into the words that they colour, and may have kept a credential from being seen.
+fn without_colours(text: String) -> String {
+    if !text.contains('\x1b') {
+        return text;
     }
+    let mut plain = console::strip_ansi_codes(&text).into_owned();
+    secrets::mask(&mut plain);
+    plain
 }
 
 /// Parts that make up `text` again. They end with a line where they can, or else with a word.

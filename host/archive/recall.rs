@@ -9,7 +9,8 @@ use serde_json::Value;
 use super::context::{self, Match};
 use super::entry::MAX_NUMBER;
 use super::lineage::{Among, Lineage};
-use super::{Archive, Fault, PATIENCE, quote, search};
+use super::search::{self, Ranking};
+use super::{Archive, Fault, PATIENCE, quote};
 use crate::base::text::{chars, one_line};
 use crate::base::{Error, ErrorKind, Result};
 
@@ -17,11 +18,11 @@ const MAX_QUERY_CHARS: usize = 1000;
 const USUAL_LIMIT: usize = 5;
 const LIMITS: RangeInclusive<usize> = 1..=50;
 /// OpenClaw cuts a tool's result at 16,000.
-const USUAL_CHARS: usize = 15_000;
+const SEARCH_CHARS: usize = 15_000;
 /// The least holds any one entry.
 const CHARS: RangeInclusive<usize> = 5_000..=200_000;
 /// For the words before and after the quotations, and the heading of each result.
-const NOTES_CHARS: usize = 450;
+const NOTES_CHARS: usize = 600;
 const HEADING_CHARS: usize = 16;
 
 /// A search of what a summary left out, or one entry of it.
@@ -40,16 +41,19 @@ pub struct Question {
     /// The most results. By default 5.
     #[schemars(range(min = *LIMITS.start(), max = *LIMITS.end()))]
     pub limit: Option<usize>,
-    /// The limit of `text` in UTF-16 units. By default 15,000.
+    /// The limit of the answer's `text`, and so of its matches, in UTF-16 units. By default 15,000 for a search, and 5,000 for an entry.
     #[schemars(range(min = *CHARS.start(), max = *CHARS.end()))]
     pub max_chars: Option<usize>,
 }
 
 /// What the archive has.
 #[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Answer {
     /// The best first.
     pub matches: Vec<Match>,
+    /// Further entries match, past `limit` or `maxChars`.
+    pub has_more: bool,
     /// All of them, marked as quotations, to give to a model.
     pub text: String,
 }
@@ -73,7 +77,7 @@ impl Question {
             _ if !["null", "", "0"].contains(&entry.as_str()) => {
                 entry.parse().map(Wanted::Entry).map_err(|_| Error::input("entry must be the number of one entry"))
             }
-            "" => Err(Error::input("give a query to search for, or the number of an entry to open")),
+            "" => Err(Error::input("give a query to search for, or the number of an entry to open, from 1")),
             query if chars(query) > MAX_QUERY_CHARS => {
                 Err(Error::input(format!("the query is over the limit of {MAX_QUERY_CHARS} characters. Shorten it")))
             }
@@ -85,35 +89,58 @@ impl Question {
 impl Archive {
     pub fn recall(&self, question: &Question) -> Result<Answer> {
         let (handle, wanted) = (question.handle.parse()?, question.wanted()?);
-        let limit = within("limit", question.limit.unwrap_or(USUAL_LIMIT), LIMITS)?;
-        let room = within("maxChars", question.max_chars.unwrap_or(USUAL_CHARS), CHARS)? - NOTES_CHARS;
+        let limit = within("limit", question.limit.filter(|&limit| limit > 0).unwrap_or(USUAL_LIMIT), LIMITS)?;
+        let usual_chars = if matches!(wanted, Wanted::Entry(_)) { *CHARS.start() } else { SEARCH_CHARS };
+        let room = within("maxChars", question.max_chars.unwrap_or(usual_chars), CHARS)? - NOTES_CHARS;
         let answer = self.with(PATIENCE, |database| {
             let snapshot = database.transaction()?;
-            let lineage = Lineage::of(&snapshot, handle)?.ok_or_else(unknown_handle)?;
+            let lineage = Lineage::of(&snapshot, handle)?.ok_or_else(|| self.unknown_handle())?;
             let mut answer = match wanted {
                 Wanted::Search(query) => found(&lineage, query, limit, room - limit * HEADING_CHARS)?,
                 Wanted::Entry(number) => opened(&lineage, number, room)?,
             };
+            if matches!(wanted, Wanted::Entry(_)) && question.query.as_ref().is_some_and(|query| !query.is_empty()) {
+                answer.text += " To search, send the query without an entry.";
+            }
             if lineage.is_cut {
                 answer.text += " The start of the conversation has passed the archive's limits, and is gone.";
             }
             Ok(answer)
         });
-        answer?.ok_or_else(unknown_handle)
+        answer?.ok_or_else(|| self.unknown_handle())
+    }
+
+    pub(super) fn unknown_handle(&self) -> Error {
+        let causes = match self.config.is_enabled {
+            true => "It may be mistyped, or it was forgotten or has passed the archive's limits",
+            false => "This config has the archive off, so check that it is the server's",
+        };
+        let path = self.path.display();
+        Error::new(
+            ErrorKind::NotFound,
+            format!("{path} has nothing for this handle. {causes}. `recap archive list` shows what it has"),
+        )
     }
 }
 
 fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<Answer, Fault> {
-    let matches = context::of_matches(lineage, search::ranked(lineage, query)?, limit, room)?;
-    let mut text = String::new();
+    let Ranking { hits, only_found } = search::rank(lineage, query)?;
+    let (matches, has_more) = context::of_hits(lineage, hits, limit, room)?;
+    if matches.is_empty() {
+        let text = format!("No entry has any of these words. Try others, or open an entry. {}", extent(lineage));
+        return Ok(Answer { matches, has_more, text });
+    }
+    let mut text = format!("{}\n", quote::NOTICE);
+    if let Some(words) = only_found {
+        let found = if words.is_empty() { "pieces of them".into() } else { one_line(&words.join(", "), 100) };
+        text += &format!("Some of the query's words are in no entry. These results match only: {found}\n");
+    }
     for (rank, found) in (1..).zip(&matches) {
         text += &format!("\n## Result {rank}\n{}", quote::render(found, true));
     }
-    let text = match matches.is_empty() {
-        true => format!("No entry has any of these words. Try others, or open an entry. {}", extent(lineage)),
-        false => format!("{}\n{text}\nOpen an entry to see all that is around it. {}", quote::NOTICE, extent(lineage)),
-    };
-    Ok(Answer { matches, text })
+    let more = if has_more { "More entries match: add words, or raise the limit. " } else { "" };
+    text += &format!("\n{more}Entries between these are left out: open one to see them. {}", extent(lineage));
+    Ok(Answer { matches, has_more, text })
 }
 
 fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<Answer, Fault> {
@@ -124,7 +151,7 @@ fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<Answer, Fault> 
     let next = lineage.after(last_shown, Among::All, 1)?.pop();
     let next = next.map_or(String::new(), |next| format!("To read on, open entry {}. ", next.entry_id));
     let text = format!("{}\n\n{}\n{next}{}", quote::NOTICE, quote::render(&opened, false), extent(lineage));
-    Ok(Answer { matches: vec![opened], text })
+    Ok(Answer { matches: vec![opened], has_more: false, text })
 }
 
 fn extent(lineage: &Lineage) -> String {
@@ -134,9 +161,4 @@ fn extent(lineage: &Lineage) -> String {
 fn within(name: &str, value: usize, range: RangeInclusive<usize>) -> Result<usize> {
     let refusal = || Error::input(format!("{name} must be from {} to {}", range.start(), range.end()));
     Some(value).filter(|value| range.contains(value)).ok_or_else(refusal)
-}
-
-pub fn unknown_handle() -> Error {
-    let causes = "It may be mistyped, or its conversation was forgotten or has passed the archive's limits";
-    Error::new(ErrorKind::NotFound, format!("the archive has nothing for this handle. {causes}"))
 }

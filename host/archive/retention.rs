@@ -7,7 +7,6 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 
 use super::entry::{MAX_NUMBER, NUMBER_BITS, to_the_second};
-use super::recall::unknown_handle;
 use super::{Archive, Fault, PATIENCE, now};
 use crate::base::text::printable_line;
 use crate::base::{Error, ErrorKind, Result};
@@ -26,7 +25,7 @@ pub struct Listed {
     pub agent: String,
     pub archived_at: String,
     pub spans: u32,
-    /// The first words of a person that it still has.
+    /// The first words of a person that it still has, and that are no command.
     pub opening: String,
 }
 
@@ -35,7 +34,8 @@ impl Archive {
     pub fn list(&self) -> Result<Vec<Listed>> {
         let all = "SELECT handle, agent, max(archived), count(*), \
                      (SELECT text FROM entries INDEXED BY dialogue \
-                      WHERE kind >= 2 AND origin = 'person' AND id BETWEEN c.id << 32 AND last_entry ORDER BY id) \
+                      WHERE kind >= 2 AND origin = 'person' AND text NOT LIKE '/%' \
+                        AND id BETWEEN c.id << 32 AND last_entry ORDER BY id) \
                    FROM spans JOIN conversations c ON c.id = last_entry >> 32 GROUP BY c.id ORDER BY 3 DESC";
         let read = |row: &rusqlite::Row| {
             Ok(Listed {
@@ -71,17 +71,17 @@ impl Archive {
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let span = "SELECT last_entry FROM spans WHERE handle = ?1";
             let last: Option<i64> = change.query_row(span, [handle.0], |row| row.get(0)).optional()?;
-            let spans = delete_up_to(&change, last.ok_or_else(unknown_handle)? | MAX_NUMBER)?;
+            let spans = delete_up_to(&change, last.ok_or_else(|| self.unknown_handle())? | MAX_NUMBER)?;
             change.commit()?;
             // Deleting overwrites a row, but not the copies that SQLite left behind when it moved the row.
             database.execute_batch("VACUUM").map_err(|cause| {
                 let cause = Fault::from(cause).explained(&self.path);
-                let risk = "scraps of it may stay in the file until the next forget";
+                let risk = "scraps of it may stay in the file until the next forget, or `sqlite3 FILE VACUUM`";
                 Error::new(cause.kind(), format!("the conversation is deleted, but {risk}: {cause}"))
             })?;
             Ok(spans)
         });
-        forgotten?.ok_or_else(unknown_handle)
+        forgotten?.ok_or_else(|| self.unknown_handle())
     }
 }
 
@@ -117,7 +117,8 @@ pub fn make_room(database: &Connection, config: &ArchiveConfig, kept: Option<Han
 }
 
 fn oldest(database: &Connection) -> rusqlite::Result<Option<(Handle, i64, i64)>> {
-    let mut first = database.prepare_cached("SELECT handle, last_entry, archived FROM spans ORDER BY id LIMIT 1")?;
+    let mut first = database
+        .prepare_cached("SELECT handle, last_entry, archived FROM spans ORDER BY archived, last_entry LIMIT 1")?;
     first.query_row([], |row| Ok((Handle(row.get(0)?), row.get(1)?, row.get(2)?))).optional()
 }
 

@@ -37,5 +37,6 @@ CREATE TABLE spans (
   last_entry INTEGER NOT NULL UNIQUE,
   archived INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX spans_by_age ON spans (archived, last_entry);
 
 CREATE VIRTUAL TABLE words USING fts5 (terms, content = '', contentless_delete = 1, detail = none, tokenize = ascii);

@@ -3,7 +3,7 @@
 //! The index names the likeliest, which are then read and scored by BM25. SQLite's own scores would count every
 //! conversation's words, which is slow and would let one conversation sway another's results.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rusqlite::{Result, params};
 
 use super::entry::Entry;
@@ -13,7 +13,9 @@ use super::words::{self, Reader, Term};
 const MAX_TERMS: usize = 64;
 /// Of the entries that have a common term, only so many of the latest are looked at. The query's terms share them.
 const MAX_LOOKED_AT: usize = 80_000;
-const MAX_READ: usize = 300;
+const MAX_SCORED: usize = 300;
+/// Those past the scored ones are only looked through for the query as a phrase.
+const MAX_READ: usize = 2000;
 /// What people ask and the agent concludes is little text, and is more often what a question is about.
 const DIALOGUE_WEIGHT: f64 = 2.0;
 /// BM25's usual constants, and the terms of an average entry.
@@ -21,37 +23,85 @@ const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;
 const USUAL_LENGTH: f64 = 100.0;
 
-/// The best entries first. Those that have `query` word for word come before all others.
-pub fn ranked(lineage: &Lineage, query: &str) -> Result<Vec<Entry>> {
-    let mut terms = words::of_query(query);
-    terms.truncate(MAX_TERMS);
-    let (mut rarities, mut promise) = (Vec::new(), HashMap::<i64, f64>::default());
-    let limit = MAX_LOOKED_AT / (terms.len() + 1);
-    for term in terms {
-        let ids = having(lineage, term, limit)?;
-        let rarity = rarity(lineage, &ids, limit);
-        ids.into_iter().for_each(|id| *promise.entry(id).or_default() += rarity);
-        rarities.push((term, rarity));
-    }
-    for id in having(lineage, Term::DIALOGUE, limit)? {
-        promise.entry(id).and_modify(|promise| *promise *= DIALOGUE_WEIGHT);
-    }
-    let mut likeliest = Vec::from_iter(promise);
-    likeliest.sort_unstable_by(|a, b| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0)));
-    let mut entries = Vec::new();
-    for (id, _) in likeliest.into_iter().take(MAX_READ) {
-        entries.extend(lineage.entry(id)?);
-    }
+pub struct Ranking<'a> {
+    /// The best first. Of those with the same text, only the latest is here.
+    pub hits: Vec<Hit>,
+    /// The query's words that some entry has, unless that is all of them.
+    pub only_found: Option<Vec<&'a str>>,
+}
 
-    let (mut reader, phrase) = (Reader::default(), query.trim().trim_matches(['"', '`']).to_lowercase());
-    let mut scored = Vec::new();
-    for entry in &entries {
+pub struct Hit {
+    pub entry: Entry,
+    /// It has the query word for word, and so comes before all that do not.
+    pub is_exact: bool,
+    score: f64,
+}
+
+pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
+    let words = words::of_query(query);
+    let mut seen = HashSet::default();
+    let terms = words.iter().flat_map(|(_, terms)| terms).copied().filter(|term| seen.insert(*term));
+    let Candidates { ids, rarities, absent, having_all } = candidates(lineage, Vec::from_iter(terms.take(MAX_TERMS)))?;
+
+    let phrase = query.trim().trim_matches(['"', '`']).to_lowercase();
+    let mut read = Vec::new();
+    for (place, id) in ids.into_iter().enumerate() {
+        if place < MAX_SCORED || place < MAX_READ && having_all.contains(&id) {
+            let entry = lineage.entry(id)?.map(|entry| (entry.text.to_lowercase().contains(&phrase), entry));
+            read.extend(entry.filter(|(is_exact, _)| place < MAX_SCORED || *is_exact && read.len() < 2 * MAX_SCORED));
+        }
+    }
+    let (mut reader, mut texts, mut hits) = (Reader::default(), HashSet::default(), Vec::new());
+    for (is_exact, entry) in read.iter().filter(|(_, entry)| texts.insert((&entry.speaker, &entry.text))) {
         let weight = if entry.kind.is_dialogue() { DIALOGUE_WEIGHT } else { 1.0 };
         let score = weight * bm25(&reader.terms(&entry.text), &rarities);
-        scored.extend((score > 0.0).then(|| (entry.text.to_lowercase().contains(&phrase), score, entry)));
+        hits.extend((score > 0.0).then(|| Hit { entry: entry.clone(), is_exact: *is_exact, score }));
     }
-    scored.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)).then(b.2.id.cmp(&a.2.id)));
-    Ok(scored.into_iter().map(|(.., entry)| entry.clone()).collect())
+    hits.sort_by(|a, b| {
+        b.is_exact.cmp(&a.is_exact).then(b.score.total_cmp(&a.score)).then(b.entry.id.cmp(&a.entry.id))
+    });
+
+    let is_missing = |(word, terms): &(&str, Vec<Term>)| {
+        let lacks = |term| absent.contains(term);
+        // A sentence without spaces always has pairs of characters that no entry does.
+        if word.is_ascii() { terms.iter().any(lacks) } else { terms.iter().all(lacks) }
+    };
+    let found = Vec::from_iter(words.iter().filter(|word| !is_missing(word)).map(|(word, _)| *word));
+    Ok(Ranking { hits, only_found: (found.len() < words.len()).then_some(found) })
+}
+
+/// What the index says of a query's terms.
+#[derive(Default)]
+struct Candidates {
+    /// The entries that have any, the likeliest first.
+    ids: Vec<i64>,
+    having_all: HashSet<i64>,
+    rarities: Vec<(Term, f64)>,
+    absent: Vec<Term>,
+}
+
+fn candidates(lineage: &Lineage, terms: Vec<Term>) -> Result<Candidates> {
+    let (mut found, mut tallies) = (Candidates::default(), HashMap::<i64, (f64, usize)>::default());
+    let limit = MAX_LOOKED_AT / (terms.len() + 1);
+    for &term in &terms {
+        let ids = having(lineage, term, limit)?;
+        let rarity = rarity(lineage, &ids, limit);
+        found.rarities.push((term, rarity));
+        found.absent.extend(ids.is_empty().then_some(term));
+        for id in ids {
+            let (promise, count) = tallies.entry(id).or_default();
+            (*promise, *count) = (*promise + rarity, *count + 1);
+        }
+    }
+    for id in having(lineage, Term::DIALOGUE, limit)? {
+        tallies.entry(id).and_modify(|(promise, _)| *promise *= DIALOGUE_WEIGHT);
+    }
+    let mut likeliest = Vec::from_iter(tallies);
+    likeliest.sort_unstable_by(|(a, (of_a, _)), (b, (of_b, _))| of_b.total_cmp(of_a).then(b.cmp(a)));
+    likeliest.truncate(MAX_READ);
+    found.having_all = likeliest.iter().filter(|(_, (_, count))| *count == terms.len()).map(|(id, _)| *id).collect();
+    found.ids = likeliest.into_iter().map(|(id, _)| id).collect();
+    Ok(found)
 }
 
 /// The ids of the latest entries that have `term`, from the last backwards.

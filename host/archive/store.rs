@@ -14,6 +14,7 @@ use crate::compaction::recall::{Handle, Recall};
 
 /// How many of the latest conversations with the same first message are compared with a new one.
 const MAX_LOOKALIKES: i64 = 64;
+const MIN_SHARED_MESSAGES: usize = 8;
 
 pub struct Stored {
     pub handle: Handle,
@@ -47,18 +48,25 @@ impl Archive {
         let earlier = draft.earlier.and_then(Recall::handle);
         let lineage = earlier.map(|handle| Lineage::of(database, handle)).transpose()?.flatten();
         let is_whole = lineage.is_some() && matches!(draft.earlier, Some(Recall::Archived(_)));
-        let entries = Vec::from_iter(draft.summary.iter().filter(|_| !is_whole).chain(&draft.entries));
+        let repeated = lineage.as_ref().map_or(Ok(0), |lineage| count_repeated(lineage, &draft.entries))?;
+        let entries = Vec::from_iter(draft.summary.iter().filter(|_| !is_whole).chain(&draft.entries[repeated..]));
         let mut rest = &entries[..];
         let place = match &lineage {
-            Some(lineage) => {
-                skip_repeated(lineage, &mut rest)?;
-                Place { last: follow(database, lineage.last(), &mut rest)?, key: lineage.key }
-            }
-            None => match find_start(database, &mut rest)? {
+            Some(lineage) => Place { last: follow(database, lineage.last(), &mut rest)?, key: lineage.key },
+            None => match find_start(database, &mut rest, agent)? {
                 Some(place) => place,
                 None => start(database, rest, agent, self.random()?)?,
             },
         };
+        if rest.len() < entries.len() {
+            // What was sent again is as young as this span. Spans leave in order, so those after it must be too.
+            let (after, end) =
+                (lineage.as_ref().map_or(place.last & !MAX_NUMBER, Lineage::last), place.last | MAX_NUMBER);
+            database.execute(
+                "UPDATE spans SET archived = ?1 WHERE last_entry > ?2 AND last_entry <= ?3",
+                [now(), after, end],
+            )?;
+        }
         let last = append(database, &place, rest)?;
         let span = "INSERT INTO spans (handle, last_entry, archived) VALUES (?1, ?2, ?3) \
                     ON CONFLICT (last_entry) DO UPDATE SET archived = archived RETURNING handle";
@@ -74,17 +82,16 @@ impl Archive {
 }
 
 /// An agent may send again what an earlier span had. Without a time, the same words could be a new message.
-fn skip_repeated(lineage: &Lineage, entries: &mut &[&Drafted]) -> rusqlite::Result<()> {
+fn count_repeated(lineage: &Lineage, entries: &[Drafted]) -> rusqlite::Result<usize> {
     let mut same = lineage.database.prepare("SELECT id FROM entries WHERE id >> 32 = ?1 AND digest = ?2")?;
-    while let [entry @ Drafted { sent: Some(_), .. }, rest @ ..] = entries {
+    for (place, entry) in entries.iter().enumerate() {
         let ids: Vec<i64> =
             same.query_map([lineage.conversation(), entry.digest], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        if !ids.into_iter().any(|id| lineage.contains(id)) {
-            break;
+        if entry.sent.is_none() || !ids.into_iter().any(|id| lineage.contains(id)) {
+            return Ok(place);
         }
-        *entries = rest;
     }
-    Ok(())
+    Ok(entries.len())
 }
 
 /// Goes on from the entry `last` for as long as `entries` are stored after it, and takes those off.
@@ -99,20 +106,29 @@ fn follow(database: &Connection, mut last: i64, entries: &mut &[&Drafted]) -> ru
     Ok(last)
 }
 
-/// The conversation that `entries` start again. Many open with the same words, so a whole span must agree.
-fn find_start(database: &Connection, entries: &mut &[&Drafted]) -> rusqlite::Result<Option<Place>> {
-    let alike = "SELECT id, key, opening_length FROM conversations WHERE opening = ?1 ORDER BY id DESC LIMIT ?2";
-    let mut alike = database.prepare(alike)?;
+/// The conversation that `entries` start again: they are its first span, or surely a longer or shorter cut of it.
+fn find_start(database: &Connection, entries: &mut &[&Drafted], agent: &str) -> rusqlite::Result<Option<Place>> {
+    let mut alike = database.prepare(
+        "SELECT id, key, opening_length FROM conversations WHERE opening = ?1 AND agent = ?2 ORDER BY id DESC LIMIT ?3",
+    )?;
     let opening = entries.first().map_or(0, |entry| entry.digest);
-    for row in alike.query_map([opening, MAX_LOOKALIKES], |row| <(i64, Key, u32)>::try_from(row))? {
+    for row in alike.query_map(params![opening, agent, MAX_LOOKALIKES], |row| <(i64, Key, u32)>::try_from(row))? {
         let ((conversation, key, opening_length), mut rest) = (row?, *entries);
         let last = follow(database, conversation << NUMBER_BITS, &mut rest)?;
-        if rest.is_empty() || entries.len() - rest.len() >= opening_length as usize {
+        let shared = &entries[..entries.len() - rest.len()];
+        let (has_all_of_ours, has_all_of_its) = (rest.is_empty(), shared.len() >= opening_length as usize);
+        if has_all_of_ours && has_all_of_its || (has_all_of_ours || has_all_of_its) && is_no_chance(shared) {
             *entries = rest;
             return Ok(Some(Place { last, key }));
         }
     }
     Ok(None)
+}
+
+/// Many conversations open with the same words, and to forget one must not erase the others.
+fn is_no_chance(shared: &[&Drafted]) -> bool {
+    shared.iter().any(|entry| entry.sent.is_some())
+        || shared.iter().filter(|entry| entry.part.0 == 1).count() >= MIN_SHARED_MESSAGES
 }
 
 fn start(database: &Connection, entries: &[&Drafted], agent: &str, key: Key) -> Result<Place, Fault> {

@@ -16,12 +16,14 @@ use crate::base::text::name_parts;
 
 /// The length of a commit's short hash.
 const SHORT_HASH: usize = 7;
+/// Letters that Unicode does not take apart into a plain one and an accent.
+const UNACCENTED: [(char, &str); 6] = [('ł', "l"), ('ø', "o"), ('đ', "d"), ('ı', "i"), ('æ', "ae"), ('ß', "ss")];
 /// Only a query loses these, and only if it has other words.
-const FILLERS: &str = "a an and are as at be been by did do does for from had has have how i if in is it its of on or s \
-                       so than that the their them then there these they this to was we were what when where which who \
-                       why will with you";
+const FILLERS: &str = "a about an and any are as at be been by can could did do does for from had has have how i if in \
+                       is it its me my of on or our s said say should so tell than that the their them then there \
+                       these they this to told was we were what when where which who why will with would you";
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Term(u64);
 
 /// A conversation's own key to the index.
@@ -79,15 +81,12 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Each term of `query` once, in order.
-pub fn of_query(query: &str) -> Vec<Term> {
+/// The words of `query` that count, each with its terms.
+pub fn of_query(query: &str) -> Vec<(&str, Vec<Term>)> {
     let is_filler = |run: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(run.trim_matches('.')));
     let has_other_words = !runs(query).all(is_filler);
-    let mut terms = Vec::new();
-    runs(query).filter(|run| !(has_other_words && is_filler(run))).for_each(|run| read_run(run, &mut terms));
-    let mut seen = std::collections::BTreeSet::new();
-    terms.retain(|term| seen.insert(*term));
-    terms
+    let words = runs(query).filter(|run| !(has_other_words && is_filler(run)));
+    words.map(|word| (word, Reader::default().terms(word))).filter(|(_, terms)| !terms.is_empty()).collect()
 }
 
 /// Words with what joins them, as in a path, an address or a version.
@@ -129,10 +128,15 @@ fn read_run(run: &str, terms: &mut Vec<Term>) {
 fn read_word(word: &str, terms: &mut Vec<Term>) -> Term {
     let whole = stem(word.trim_end_matches('_'));
     terms.push(whole);
-    if word.len() > SHORT_HASH && word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+    let is_hash = word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(char::is_alphabetic);
+    if word.len() > SHORT_HASH && is_hash {
         terms.push(stem(&word[..SHORT_HASH]));
-    } else if word.is_ascii() && word.bytes().skip(1).any(|byte| byte == b'_' || byte.is_ascii_uppercase()) {
-        terms.extend(name_parts(word).map(stem).filter(|part| *part != whole));
+    } else if word.is_ascii() && !word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+        || word.starts_with(char::is_numeric)
+    {
+        let pieces =
+            name_parts(word).flat_map(|part| part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+        terms.extend(pieces.flat_map(str::from_utf8).map(stem).filter(|piece| *piece != whole));
     }
     whole
 }
@@ -146,7 +150,10 @@ fn read_characters(text: &str, terms: &mut Vec<Term>) {
 }
 
 fn stem(word: &str) -> Term {
-    let lower = word.to_lowercase();
+    let mut lower = word.to_lowercase();
+    if !lower.is_ascii() {
+        lower = UNACCENTED.iter().fold(lower, |word, (letter, plain)| word.replace(*letter, plain));
+    }
     match lower.len() <= 40 && lower.bytes().all(|byte| byte.is_ascii_lowercase()) {
         true => Term::of(&Stemmer::create(Algorithm::English).stem(&lower)),
         false => Term::of(&lower),

@@ -10,7 +10,7 @@ pub enum Command {
     List,
     /// Erase a conversation, with all of its spans and branches
     Forget {
-        /// Any of its handles, from a summary or from `recap archive list`
+        /// Its handle, from its latest summary or from `recap archive list`
         handle: String,
     },
 }

@@ -23,7 +23,8 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     if history.records.is_empty() {
         return Ok(terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.")?);
     }
-    let heading = ["When", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Notes"].map(String::from);
+    let heading =
+        ["Local time", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Notes"].map(String::from);
     let rows = Vec::from_iter([heading.into()].into_iter().chain(records.iter().map(row)));
     terminal::print(&format!("{}\n", terminal::table(&rows)))?;
     Ok(print_totals(&totals)?)

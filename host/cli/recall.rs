@@ -18,7 +18,7 @@ pub struct Args {
     /// Words to look for, in any case. In a file, a message must have them all
     #[arg(required_unless_present = "entry")]
     query: Vec<String>,
-    /// Print this entry whole instead
+    /// Print this entry instead. From the archive, its neighbours come with it
     #[arg(long, value_name = "ID", conflicts_with = "query")]
     entry: Option<String>,
     /// How many results to print. By default 10 from a file, and 5 from the archive

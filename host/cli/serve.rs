@@ -1,6 +1,6 @@
 //! `recap serve`.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -41,6 +41,12 @@ pub struct Args {
     /// How long the requests under way get to finish at a shutdown
     #[arg(long, value_name = "SECONDS", default_value_t = 25)]
     grace: u32,
+}
+
+impl Args {
+    pub fn check_address(&self) -> anyhow::Result<()> {
+        self.listen.to_socket_addrs().map(drop).with_context(|| format!("--listen {} is no host:port", self.listen))
+    }
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
@@ -113,10 +119,10 @@ fn memory(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("expected a size of 128mb or more")
 }
 
-/// Text must leave the archive at its age even if nothing new comes in, or the archive has been switched off.
+/// Text must leave the archive at its age even if nothing new comes in. A config that has it off may know nothing of its limits.
 async fn trim_archive(recap: Recap) {
     loop {
-        let archive = Archive::new(&recap.setup().config.archive);
+        let archive = Archive::if_enabled(&recap.setup().config.archive);
         if let Err(cause) = blocking(move || archive.map_or(Ok(()), |archive| archive.trim())).await {
             tracing::warn!("{cause}");
         }

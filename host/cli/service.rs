@@ -56,7 +56,10 @@ pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
 /// A service fails out of sight, so its flags and its config are checked here.
 fn launch(flags: Vec<String>, options: &Options) -> anyhow::Result<Launch> {
     let launch = Launch::of_server([options.config_flags()?, flags].concat())?;
-    let served = Cli::try_parse_from(&launch.command).unwrap_or_else(|error| error.exit()).options;
+    let Cli { command, options: served } = Cli::parse_from(&launch.command);
+    if let super::Command::Serve(args) = command {
+        args.check_address()?;
+    }
     let mut paths = served.config.iter().chain(&served.plugins).chain(served.log.iter().filter(|log| *log != "-"));
     if let Some(path) = paths.find(|path| path.is_relative()) {
         anyhow::bail!("the service runs in another folder. Give the whole path of {}", path.display());

@@ -16,7 +16,7 @@ pub struct Handle(pub [u8; 16]);
 
 impl Handle {
     pub fn is_meant_by(text: &str) -> bool {
-        text.starts_with(HANDLE_PREFIX)
+        text.starts_with(HANDLE_PREFIX) || text.parse::<Self>().is_ok()
     }
 }
 
@@ -30,8 +30,9 @@ impl FromStr for Handle {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        // Models often leave the prefix out.
-        let digits = text.trim().trim_start_matches(HANDLE_PREFIX);
+        // People and models leave the prefix out, or copy the whole mark.
+        let marked = text.trim().trim_start_matches(START).trim_end_matches('⟧').trim_end_matches(IN_PART);
+        let digits = marked.trim().trim_start_matches(HANDLE_PREFIX);
         hex::FromHex::from_hex(digits).map(Self).map_err(|_| {
             Error::input("a handle is `recap:` and 32 hex digits. Copy it from the start of the latest summary")
         })

@@ -2,10 +2,11 @@
 //!
 //! It is a file with a line of JSON for each. Past its limit, the older half gives way to one line with its totals.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,7 @@ use crate::base::{IoContext, Result};
 
 /// About 3,000 compactions.
 const MAX_BYTES: u64 = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -125,7 +127,7 @@ impl History {
 pub fn append(path: &Path, record: &Record) -> Result<()> {
     let open = |path: &Path| File::options().read(true).append(true).create(true).mode(0o600).open(path);
     let locked = fs::create_dir_all(durable::folder(path)).and_then(|()| open(&path.with_extension("lock")));
-    let _lock = locked.and_then(|file| file.lock().map(|()| file)).cannot("lock", path)?;
+    let _lock = locked.and_then(|file| lock(&file).map(|()| file)).cannot("lock", path)?;
 
     let mut file = open(path).cannot("open", path)?;
     let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);
@@ -133,6 +135,19 @@ pub fn append(path: &Path, record: &Record) -> Result<()> {
     let mending = if last == [b'\n'] { "" } else { "\n" };
     file.write_all(format!("{mending}{}", line(record)).as_bytes()).cannot("write", path)?;
     if bytes > MAX_BYTES { drop_older_half(path) } else { Ok(()) }
+}
+
+/// A process that was suspended while it held the lock must not hold up compactions, or their threads.
+fn lock(file: &File) -> std::io::Result<()> {
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            outcome => return Ok(outcome?),
+        }
+    }
 }
 
 fn drop_older_half(path: &Path) -> Result<()> {

@@ -36,9 +36,8 @@ pub struct Keeper<'a> {
 
 impl<'a> Keeper<'a> {
     pub fn new(request: &'a Request, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
-        let is_enabled = request.setup.config.archive.is_enabled;
-        let archives = is_enabled && !has_transcript && !request.dry_run;
-        let earlier = previous.recall.and_then(Recall::handle).filter(|_| is_enabled).map(Recall::InPart);
+        let archives = request.setup.config.archive.is_enabled && !has_transcript && !request.dry_run;
+        let earlier = previous.recall.and_then(Recall::handle).map(Recall::InPart);
         let in_transcript = has_transcript && max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT;
         let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.then_some(Recall::InTranscript));
         Self { request, archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }

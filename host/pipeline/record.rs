@@ -8,9 +8,6 @@ use crate::base::{Result, blocking};
 use crate::history::{self, Archiving, Fallback, Outcome, Record};
 use crate::llm::ModelUsage;
 
-/// A process that was suspended while it held the lock must not hold up a compaction.
-const PATIENCE: std::time::Duration = std::time::Duration::from_millis(250);
-
 pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage) {
     let Some(path) = request.setup.config.history.clone().filter(|_| !request.dry_run) else { return };
     let (report, error) = (result.as_ref().ok(), result.as_ref().err());
@@ -37,12 +34,9 @@ pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage
             (Some(_), None) => Archiving::Stored,
         }),
     };
-    let append = move || {
-        if let Err(cause) = history::append(&path, &record) {
-            tracing::warn!("this compaction is not in the history: {cause}. recap.history.enabled switches that off");
-        }
-    };
-    let _ = tokio::time::timeout(PATIENCE, blocking(append)).await;
+    if let Err(cause) = blocking(move || history::append(&path, &record)).await {
+        tracing::warn!("this compaction is not in the history: {cause}. recap.history.enabled switches that off");
+    }
 }
 
 fn name_of(variant: impl Serialize) -> String {

@@ -92,10 +92,5 @@ fn it_can_be_switched_off_and_never_fails_a_compaction() {
     home.set("recap.history.enabled", true).say(&turns(6..=9));
     let lock = std::fs::File::create(home.path(".recap/history.lock")).unwrap();
     lock.lock().unwrap();
-    home.summary(&[]);
-    drop(lock);
-
-    home.write(&format!("{FILE}/in-the-way"), "");
-    home.say(&turns(10..=14));
     assert_has(&home.run(&["compact", SESSION]).ok().stderr, &["not in the history"]);
 }

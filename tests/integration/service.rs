@@ -56,6 +56,7 @@ fn what_would_fail_out_of_sight_is_refused() {
     let (home, (manager, program, file)) = (Home::new(), MANAGERS[0]);
     let install = |flags: &[&str]| service(&home, &[&["install", "--manager", manager, "--"], flags].concat());
     assert_has(&install(&["--lisen", "x"]).stderr, &["--listen"]);
+    assert_has(&install(&["--listen", "7400"]).failed(), &["is no host:port"]);
     assert_has(&install(&["--log", "recap.log"]).failed(), &["Give the whole path of recap.log"]);
     assert_has(&install(&["--config", "/no/such.json"]).failed(), &["cannot read the config"]);
     assert_has(&install(&["--listen", "x\nExecStart=/bin/true"]).failed(), &["line break"]);

@@ -74,8 +74,8 @@ fn a_file_that_is_damaged_foreign_or_newer_is_left_alone() {
             home.write(FILE, bytes);
         }
     };
-    let faults: [(&dyn Fn(&Home), &str); 4] = [
-        (&overwrite(0), "move it away"),
+    let faults = [
+        (&overwrite(0) as &dyn Fn(&Home), "move it away"),
         (&overwrite(3 * 16384), "move it away"),
         (&sql("PRAGMA user_version = 99"), "a later recap"),
         (&sql("PRAGMA application_id = 0"), "another program's database"),

@@ -83,7 +83,7 @@ fn the_oldest_spans_give_way_to_the_limit_of_size() {
         assert!(bytes <= 1 << 20, "{bytes}");
     }
     assert_has(&search(&server, &summary, "mark22x"), &["> mark22x", "has passed the archive's limits"]);
-    assert_has(&search(&server, &summary, "mark0x"), &["No entry has"]);
+    assert_lacks(&search(&server, &summary, "mark0x"), &["mark0x"]);
     assert_eq!(server.post("/v1/recall", &json!({ "handle": handle_in(&other), "query": "heron" })).0, 404);
 }
 
@@ -102,9 +102,36 @@ fn old_spans_leave_at_the_next_write_or_when_a_server_starts() {
     assert_lacks(&stored_bytes(&home), &["walrus"]);
 
     [2, 3].into_iter().for_each(|span| assert_eq!(age(span), Ok(1)));
-    let _restarted = Server::start(home.set("recap.archive.enabled", false), &[]);
+    let mut off = Server::start(home.set("recap.archive.enabled", false), &[]);
+    answer_to(&off, &turns(1..=3), "");
+    off.stop();
+    assert_eq!(count(&home, "spans"), 2);
+    let _on = Server::start(home.set("recap.archive.enabled", true), &[]);
     wait_until("the archive is empty", || count(&home, "conversations") == 0);
     assert_lacks(&stored_bytes(&home), &["heron", "marmot"]);
+}
+
+#[test]
+fn what_is_sent_again_is_as_young_as_its_new_span() {
+    let (home, server) = archiving();
+    let first = summarize(&server, &reading("walrus"), "");
+    summarize(&server, &[reading("heron"), reading("stoat")].concat(), &first);
+    let age = || database(&home).execute("UPDATE spans SET archived = archived - 60 * 86400000", []).unwrap();
+    age();
+    let branch = summarize(&server, &[reading("heron"), reading("marmot")].concat(), &first);
+    age();
+    assert_has(&search(&server, &summarize(&server, &reading("otter"), &branch), "heron"), &["> heron", "has passed"]);
+}
+
+#[test]
+fn conversations_that_only_open_alike_are_forgotten_apart() {
+    let (home, server) = archiving();
+    let talk = |words: &[&str]| summarize(&server, &Vec::from_iter(words.iter().map(user)), "");
+    let [short, ada, bob] = [talk(&["Hi."]), talk(&["Hi.", "I am Ada."]), talk(&["Hi.", "I am Bob."])];
+    for forgotten in [short, ada] {
+        home.run(&["archive", "forget", &handle_in(&forgotten)]).ok();
+    }
+    assert_has(&everything(&server, &bob), &["> Hi.", "> I am Bob."]);
 }
 
 #[test]

@@ -75,6 +75,14 @@ fn a_summary_that_is_cut_short_keeps_its_handle_and_its_link() {
 }
 
 #[test]
+fn the_link_outlasts_a_compaction_with_the_archive_off() {
+    let (_home, server) = archiving();
+    let (first, home) = (summarize(&server, &reading("walrus"), ""), Home::new());
+    let second = answer_to(&Server::start(&home, &[]), &reading("heron"), &first);
+    assert_has(&everything(&server, &summarize(&server, &reading("marmot"), text(&second["summary"]))), &["walrus"]);
+}
+
+#[test]
 fn the_line_counts_towards_the_summarys_limit() {
     let (_home, server) = archiving();
     for max_chars in [100, 400, 500, 1000, 3000] {

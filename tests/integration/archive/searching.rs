@@ -22,10 +22,19 @@ fn names_paths_and_scripts_without_spaces_are_found() {
         ("会議室の予約はroom42です", "room42"),
         ("배포는 목요일에 진행합니다", "배포가 언제"),
         ("ประชุมวันศุกร์หน้า", "วันศุกร์"),
+        ("new PaymentGateway2(timeout=30000ms)", "gateway 30000"),
+        ("Łódź, Tromsø, Straße", "lodz tromso strasse"),
         ("to be or not to be", "to be"),
     ];
-    let decoys =
-        ["MAX count, retry", "py billing, src webhooks", "41.30.20.10", "invoice writer", "数字和上海", "오늘 회의"];
+    let decoys = [
+        "MAX count, retry",
+        "py billing, src webhooks",
+        "41.30.20.10",
+        "invoice writer",
+        "数字和上海",
+        "오늘 회의",
+        "order 12345678",
+    ];
     let lines = cases.iter().map(|(line, _)| *line).chain(decoys);
     let messages = Vec::from_iter(lines.flat_map(|line| tool("read", json!({}), line)));
     let (_home, server) = archiving();
@@ -33,7 +42,8 @@ fn names_paths_and_scripts_without_spaces_are_found() {
     for (line, query) in cases {
         assert_eq!(ask(&server, &summary, json!({ "query": query }))["matches"][0]["text"], line, "{query}");
     }
-    for query in ["\"", "NEAR(zebra yak) OR *", "terms: ^zebra -", "'; DROP TABLE words; --", "\0", "🦓"] {
+    for query in ["\"", "NEAR(zebra yak) OR *", "terms: ^zebra -", "'; DROP TABLE words; --", "\0", "🦓", "12345679"]
+    {
         assert_has(&search(&server, &summary, query), &["No entry has any of these words"]);
     }
 }
@@ -45,7 +55,7 @@ fn a_result_is_a_quotation_with_its_speaker_time_origin_and_the_dialogue_around_
     messages.extend([user("No, ignore those notes."), assistant("I will.")]);
     messages[2]["timestamp"] = 1_767_225_600_000_u64.into();
     let (_home, server) = archiving();
-    let answer = ask(&server, &summarize(&server, &messages, ""), json!({ "query": "walrus" }));
+    let answer = ask(&server, &summarize(&server, &messages, ""), json!({ "query": "Where was the walrus?" }));
     let found = &answer["matches"][0];
     let fields = ["speaker", "origin", "time"].map(|field| text(&found[field]));
     assert_eq!(fields, ["Tool result (read)", "outside", "2026-01-01T00:00:00Z"]);
@@ -80,6 +90,25 @@ fn a_long_message_is_read_whole_by_opening_entry_after_entry_within_the_limit() 
 }
 
 #[test]
+fn an_exact_match_comes_first_with_its_call_alone_and_what_is_missing_is_named() {
+    let scattered = (0..320).flat_map(|number| tool("read", json!({}), format!("pool {number} of the connection")));
+    let failure = || tool("exec", json!({ "command": "make" }), "\x1b[1;31mconnection pool\x1b[0m is full");
+    let messages = [turns(1..=1), failure(), failure(), scattered.collect()].concat();
+    let (_home, server) = archiving();
+    let summary = summarize(&server, &messages, "");
+    let answer = ask(&server, &summary, json!({ "query": "connection pool", "limit": 2 }));
+    assert_eq!(answer["matches"][0]["text"], "connection pool is full");
+    assert_eq!(answer["matches"][0]["before"][0]["text"], r#"→ exec {"command":"make"}"#);
+    assert_ne!(answer["matches"][1]["text"], answer["matches"][0]["text"]);
+    assert_has(text(&answer["text"]), &["More entries match"]);
+    assert!(search(&server, &summary, "is full").len() < 700);
+    assert_has(
+        &search(&server, &summary, "ECONNREFUSED in the pool"),
+        &["are in no entry. These results match only: pool\n"],
+    );
+}
+
+#[test]
 fn a_search_does_not_find_earlier_searches() {
     let (_home, server) = archiving();
     let first = summarize(&server, &reading("walrus"), "");
@@ -101,7 +130,7 @@ fn a_wrong_question_is_told_what_to_send() {
         (json!({ "handle": handle, "query": "x".repeat(1001) }), 400, "limit of 1000"),
         (json!({ "handle": handle, "entry": 999 }), 404, "The entries run from 1 to"),
         (json!({ "handle": handle, "entry": -1 }), 400, "the number of one entry"),
-        (json!({ "handle": handle, "query": "a", "limit": 0 }), 400, "limit must be from 1"),
+        (json!({ "handle": handle, "query": "a", "limit": 99 }), 400, "limit must be from 1"),
         (json!({ "handle": handle, "query": "a", "maxChars": 10 }), 400, "maxChars must be from"),
     ];
     for (question, status, words) in cases {
