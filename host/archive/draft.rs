@@ -1,4 +1,4 @@
-//! A span as the entries to store. This is most of the work, and needs no lock.
+//! A span as the entries to store.
 
 use std::collections::HashSet;
 
@@ -40,9 +40,8 @@ impl Draft {
 }
 
 fn entries(messages: &[Message]) -> Vec<Drafted> {
-    let texts = Vec::from_iter(messages.iter().map(texts_of));
     let (mut entries, mut reader, mut recalls) = (Vec::new(), Reader::default(), HashSet::new());
-    for (message, texts) in messages.iter().zip(&texts) {
+    for message in messages {
         let mut speaker = message.label();
         secrets::mask(&mut speaker);
         let sent = message.time.filter(|_| message.sent().is_some());
@@ -53,7 +52,7 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
         let only_recalls =
             !message.tool_calls.is_empty() && message.tool_calls.iter().all(|call| call.name.ends_with(TOOL_NAME));
         let is_recall = message.tool_result.is_some() && recalls.remove(answers) || only_recalls;
-        for (kind, text) in texts.iter().filter(|(_, text)| !text.trim().is_empty()) {
+        for (kind, text) in texts_of(message).iter().filter(|(_, text)| !text.trim().is_empty()) {
             let calls = message.tool_calls.iter().map(|call| call.id.as_bytes());
             let time = sent.unwrap_or(0).to_le_bytes();
             let whole =
@@ -64,6 +63,7 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
                 terms.extend(kind.is_dialogue().then_some(Term::DIALOGUE));
                 terms.sort_unstable();
                 terms.dedup();
+                terms.shrink_to_fit();
                 entries.push(Drafted {
                     digest: whole.wrapping_add(number as u64) as i64,
                     kind: *kind,

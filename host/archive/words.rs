@@ -5,7 +5,6 @@
 
 use std::borrow::Cow;
 use std::hash::Hasher;
-use std::ops::Range;
 
 use foldhash::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
@@ -14,6 +13,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::base::text::name_parts;
 
+const MAX_REMEMBERED: usize = 20_000;
 /// The length of a commit's short hash.
 const SHORT_HASH: usize = 7;
 /// Letters that Unicode does not take apart into a plain one and an accent.
@@ -60,24 +60,26 @@ pub fn digest<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> u64 {
 
 /// Remembers the terms of each run of letters, since most come again and stemming is slow.
 #[derive(Default)]
-pub struct Reader<'a> {
-    known: HashMap<&'a str, Range<usize>>,
-    terms: Vec<Term>,
+pub struct Reader {
+    known: HashMap<Box<str>, Box<[Term]>>,
 }
 
-impl<'a> Reader<'a> {
+impl Reader {
     /// In order, and each as often as it occurs.
-    pub fn terms(&mut self, text: &'a str) -> Vec<Term> {
-        let mut found = Vec::with_capacity(text.len() / 4);
+    pub fn terms(&mut self, text: &str) -> Vec<Term> {
+        let mut terms = Vec::with_capacity(text.len() / 4);
         for run in runs(text) {
-            let place = self.known.entry(run).or_insert_with(|| {
-                let start = self.terms.len();
-                read_run(run, &mut self.terms);
-                start..self.terms.len()
-            });
-            found.extend_from_slice(&self.terms[place.clone()]);
+            if let Some(known) = self.known.get(run) {
+                terms.extend_from_slice(known);
+                continue;
+            }
+            let start = terms.len();
+            read_run(run, &mut terms);
+            if self.known.len() < MAX_REMEMBERED {
+                self.known.insert(run.into(), terms[start..].into());
+            }
         }
-        found
+        terms
     }
 }
 

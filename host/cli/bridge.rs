@@ -41,9 +41,9 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     ))?)
 }
 
-/// A broken config is for `recap doctor` to report.
 fn archive_offer(options: &Options) -> String {
-    let config = Config::load(&options.source(), &mut Vec::new()).map(|config| config.archive).unwrap_or_default();
+    let config = Config::load(&options.source(), &mut Vec::new()).inspect_err(|error| tracing::warn!("{error}"));
+    let config = config.map(|config| config.archive).unwrap_or_default();
     let state = match config.is_enabled {
         true => "The archive is on, so the agent can get back what a summary left out.",
         false => {

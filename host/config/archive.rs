@@ -7,6 +7,8 @@ use super::section::Section;
 use super::{expand_home, recap_home};
 use crate::base::Result;
 
+/// Beside the config, each write would wake the server's watcher.
+const USUAL_PATH: &str = "archive/archive.sqlite";
 const MIN_BYTES: u64 = 1 << 20;
 const SECONDS_A_DAY: f64 = 86_400.0;
 
@@ -21,7 +23,7 @@ pub struct ArchiveConfig {
 
 impl Default for ArchiveConfig {
     fn default() -> Self {
-        let (path, max_age) = (recap_home().map(|home| home.join("archive.sqlite")), days(90.0));
+        let (path, max_age) = (recap_home().map(|home| home.join(USUAL_PATH)), days(90.0));
         Self { is_enabled: false, path, max_age, max_bytes: 1 << 30 }
     }
 }

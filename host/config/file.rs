@@ -175,7 +175,12 @@ impl<'de> Visitor<'de> for Depth {
         formatter.write_str("a JSON5 value")
     }
 
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_str: &str);
+
+    /// JSON has no `Infinity` or `NaN`. As `null` it would read as unset, and as text its key can refuse it.
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(if number.is_finite() { number.into() } else { number.to_string().into() })
+    }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)

@@ -1,10 +1,11 @@
 //! Keeping what a summary replaces, and choosing the line that says where it is. Nothing here can fail a compaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::Request;
 use crate::archive::{Archive, Draft, PATIENCE, Stored};
@@ -15,6 +16,9 @@ use crate::compaction::{Previous, Span};
 /// A smaller summary needs all of its room, and the transcript is there whether it says so or not.
 const MIN_CHARS_TO_NAME_TRANSCRIPT: usize = 2000;
 const MIN_CHARS_FOR_HANDLE: usize = 400;
+const MAX_TIME: Duration = Duration::from_secs(20);
+/// Enough for another server's write, and so little that a queue before a locked file soon empties.
+const PATIENCE_AFTER_QUEUE: Duration = Duration::from_millis(500);
 const EARLIER_LOST: &str = "the archive no longer has the earlier part of this conversation, only its summary";
 
 /// What became of a span that was to be archived.
@@ -49,8 +53,7 @@ impl<'a> Keeper<'a> {
             return (self.planned, None);
         }
         let earlier = material.1.recall.and_then(Recall::handle);
-        let draft = blocking(move || Draft::new(&material.0.messages, &material.1)).await;
-        let (line, handle, problem) = match self.store(draft).await {
+        let (line, handle, problem) = match self.store(material).await {
             Ok(Stored { handle, has_lost_earlier }) => {
                 (Recall::Archived(handle), Some(handle.to_string()), has_lost_earlier.then(|| EARLIER_LOST.into()))
             }
@@ -63,24 +66,23 @@ impl<'a> Keeper<'a> {
         (self.planned.and(Some(line)), Some(Archived { handle, problem }))
     }
 
-    async fn store(&self, draft: Draft) -> Result<Stored> {
-        /// SQLite's writers wait by sleeping, in no order.
+    async fn store(&self, material: Arc<(Span, Previous)>) -> Result<Stored> {
+        /// SQLite's writers would wait by sleeping, in no order. This also keeps one draft in memory at a time.
         static QUEUE: Mutex<()> = Mutex::const_new(());
         let (archive, agent) = (Archive::new(&self.request.setup.config.archive)?, self.request.agent.clone());
-        let (now, path) = (Instant::now(), archive.path.display().to_string());
-        // The caller stops waiting at the deadline, and a summary is worth more than a handle.
-        let time = self.request.deadline().saturating_duration_since(now) / 2;
-        let lock_deadline = now + PATIENCE.min(time / 2);
+        let late =
+            format!("the archive {} is locked or slow. Close any program that has it open", archive.path.display());
+        // The caller stops waiting at its deadline, and a summary is worth more than a handle.
+        let (started, left) = (Instant::now(), self.request.deadline().saturating_duration_since(Instant::now()));
         let storing = async {
-            let turn = timeout_at(lock_deadline, QUEUE.lock()).await.ok()?;
-            let patience = lock_deadline.saturating_duration_since(Instant::now());
-            Some(blocking(move || (archive.store(&draft, &agent, patience), turn).0).await)
-        };
-        let late = format!("the archive {path} is locked or slow. Close any other program that has it open");
-        timeout_at(now + time.min(4 * PATIENCE), storing)
+            let turn = QUEUE.lock().await;
+            let patience = PATIENCE.saturating_sub(started.elapsed()).max(PATIENCE_AFTER_QUEUE);
+            blocking(move || {
+                let _turn = turn;
+                archive.store(&Draft::new(&material.0.messages, &material.1), &agent, patience)
+            })
             .await
-            .ok()
-            .flatten()
-            .unwrap_or(Err(Error::new(ErrorKind::Busy, late)))
+        };
+        timeout(MAX_TIME.min(left / 2), storing).await.unwrap_or(Err(Error::new(ErrorKind::Busy, late)))
     }
 }

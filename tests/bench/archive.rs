@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use crate::files::corpus_messages;
+use crate::memory::{LARGE, mebibytes};
 use crate::support::server::answer;
 use crate::support::*;
 use crate::{median, quantile, row, time};
@@ -92,11 +93,19 @@ fn searched(server: &Server, handles: &[Value], among: &str) {
     row([&format!("A search among a million messages, {among}"), &figure, "", ""]);
 }
 
+fn peak(talker: &mut Talker, is_archiving: bool) -> String {
+    let (_home, server) = serving(is_archiving);
+    summarize(&server, &talker.span(|_, bytes| bytes >= LARGE), &mut Value::Null);
+    format!("{:.0} MiB", mebibytes(server.running.pid(), "VmHWM"))
+}
+
 pub fn run() {
     let messages = corpus_messages().iter().map(|message| serde_json::from_str(message).unwrap()).collect();
     let mut talker = Talker { messages, sent: 0 };
     let (_home, server) = serving(true);
     added(&mut talker, &server, "a new archive");
+    let [with, without] = [true, false].map(|is_archiving| peak(&mut talker, is_archiving));
+    row(["The server's peak while it archives 31 MB", &with, &format!("without the archive {without}"), ""]);
     for (conversations, among) in [(200, "in 200 conversations"), (1, "all in one conversation")] {
         const SPAN: usize = 2500;
         let ((home, server), mut latest) = (serving(true), vec![Value::Null; conversations]);
@@ -105,7 +114,7 @@ pub fn run() {
         }
         searched(&server, &Vec::from_iter(latest.iter().map(|answer| answer["archive"]["handle"].clone())), among);
         if conversations > 1 {
-            let bytes = home.path(".recap/archive.sqlite").metadata().unwrap().len();
+            let bytes = home.path(".recap/archive/archive.sqlite").metadata().unwrap().len();
             added(&mut talker, &server, &format!("those {:.1} GB", bytes as f64 / 1e9));
             let started = Instant::now();
             home.run(&["archive", "forget", text(&latest[0]["archive"]["handle"])]).ok();

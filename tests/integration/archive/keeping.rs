@@ -167,4 +167,7 @@ fn a_wrong_setting_is_named() {
         let key = format!("recap.archive.{key}");
         assert_has(&Home::new().set(&key, value).run(&["archive", "list"]).failed(), &[&key, fix]);
     }
+    let home = Home::new();
+    home.write(CONFIG, "{ recap: { archive: { maxAgeDays: Infinity } } }");
+    assert_has(&home.run(&["bridge", "pi"]).ok().stderr, &["maxAgeDays must be a number from 0.01 to 36500"]);
 }

@@ -8,7 +8,7 @@ mod tools;
 
 use crate::support::*;
 
-pub const FILE: &str = ".recap/archive.sqlite";
+pub const FILE: &str = ".recap/archive/archive.sqlite";
 
 pub fn archiving() -> (Home, Server) {
     let home = Home::new();
@@ -67,6 +67,7 @@ fn count(home: &Home, rows: &str) -> u32 {
 
 /// Every file of recap's, in lower case.
 fn stored_bytes(home: &Home) -> String {
-    let files = std::fs::read_dir(home.path(".recap")).unwrap().map(|file| std::fs::read(file.unwrap().path()));
+    let files = [".recap", ".recap/archive"].into_iter().flat_map(|dir| std::fs::read_dir(home.path(dir)).unwrap());
+    let files = files.map(|file| std::fs::read(file.unwrap().path()));
     String::from_utf8_lossy(&files.flatten().flatten().collect::<Vec<u8>>()).to_lowercase()
 }
