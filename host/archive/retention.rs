@@ -32,10 +32,11 @@ pub struct Listed {
 impl Archive {
     /// The latest first.
     pub fn list(&self) -> Result<Vec<Listed>> {
-        let all = "SELECT handle, agent, max(archived), count(*), \
+        // With `max`, SQLite takes the bare columns from the row that has it.
+        let all = "SELECT handle, agent, archived, count(*), \
                      (SELECT text FROM entries INDEXED BY dialogue \
                       WHERE kind >= 2 AND origin = 'person' AND text NOT LIKE '/%' \
-                        AND id BETWEEN c.id << 32 AND last_entry ORDER BY id) \
+                        AND id BETWEEN c.id << 32 AND last_entry ORDER BY id), max(spans.id) \
                    FROM spans JOIN conversations c ON c.id = last_entry >> 32 GROUP BY c.id ORDER BY 3 DESC";
         let read = |row: &rusqlite::Row| {
             Ok(Listed {

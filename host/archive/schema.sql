@@ -40,3 +40,5 @@ CREATE TABLE spans (
 CREATE INDEX spans_by_age ON spans (archived, last_entry);
 
 CREATE VIRTUAL TABLE words USING fts5 (terms, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
+-- At the usual 10 percent, a full archive often spends half a second of a write on merging.
+INSERT INTO words (words, rank) VALUES ('deletemerge', 30);

@@ -104,6 +104,12 @@ pub fn run() {
     let mut talker = Talker { messages, sent: 0 };
     let (_home, server) = serving(true);
     added(&mut talker, &server, "a new archive");
+    let home = Home::new();
+    let full = Server::start(home.set("recap.archive", json!({ "enabled": true, "maxSize": "100mb" })), &[]);
+    for _ in 0..250 {
+        summarize(&full, &talker.span(|_, bytes| bytes >= SPAN_BYTES), &mut Value::Null);
+    }
+    added(&mut talker, &full, "one at its limit of 100 MB");
     let [with, without] = [true, false].map(|is_archiving| peak(&mut talker, is_archiving));
     row(["The server's peak while it archives 31 MB", &with, &format!("without the archive {without}"), ""]);
     for (conversations, among) in [(200, "in 200 conversations"), (1, "all in one conversation")] {
