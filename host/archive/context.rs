@@ -68,12 +68,11 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
             continue;
         }
         let to_come = limit - matches.len();
-        let Some(for_the_others) = room.left.checked_div(to_come).map(|share| room.left - share) else {
-            return Ok((matches, true));
-        };
-        if !room.admit(&entry, 0) {
+        let left = room.left;
+        if to_come == 0 || !room.admit(&entry, 0) {
             return Ok((matches, true));
         }
+        let for_the_others = left - left / to_come;
         // Who names the very words wants that place. Who asks a question wants the story.
         let wanted = if is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
         let mut around: Vec<Entry> = Vec::new();
@@ -91,7 +90,7 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
 
 /// The entries that led to its message and that followed it, such as a result's call, where those are short.
 fn step_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
-    let first = entry.id - i64::from(entry.part - 1);
+    let first = entry.message_start();
     let mut step = lineage.before(first, Among::All, 1)?;
     step.extend(lineage.after(first + i64::from(entry.parts - 1), Among::All, 1)?);
     step.retain(|other| other.kind.is_dialogue() || other.parts == 1 && other.text.len() <= SHORT_BYTES);
@@ -118,9 +117,8 @@ fn story_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
     around.extend(steps.into_iter().filter(|step| step.kind == Kind::Remark).map(|remark| (0, remark)));
     around.retain(|(away, _)| *away <= TURNS_AROUND);
     around.sort_by_key(|(away, other)| {
-        let start = other.id - i64::from(other.part - 1);
-        let is_own = start == entry.id - i64::from(entry.part - 1);
-        (*away, Reverse(other.kind), if is_own { other.id } else { start }.abs_diff(entry.id), other.part)
+        let place = if other.message_start() == entry.message_start() { other.id } else { other.message_start() };
+        (*away, Reverse(other.kind), place.abs_diff(entry.id), other.part)
     });
     Ok(around.into_iter().map(|(_, other)| other).collect())
 }

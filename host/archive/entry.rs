@@ -68,9 +68,19 @@ impl Entry {
         })
     }
 
+    /// The id of its message's first part.
+    pub fn message_start(&self) -> i64 {
+        self.id - i64::from(self.part - 1)
+    }
+
     pub fn is_part_after(&self, other: &Self) -> bool {
         self.id == other.id + 1 && self.part > 1
     }
+}
+
+/// The id of number 0 in the conversation of the entry `id`.
+pub fn root_of(id: i64) -> i64 {
+    id & !MAX_NUMBER
 }
 
 pub fn to_the_second(milliseconds: i64) -> String {

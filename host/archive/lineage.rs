@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension, Result};
 
-use super::entry::{COLUMNS, Entry, MAX_NUMBER, NUMBER_BITS};
+use super::entry::{COLUMNS, Entry, NUMBER_BITS, root_of};
 use super::words::Key;
 use crate::compaction::recall::Handle;
 
@@ -32,7 +32,7 @@ impl<'a> Lineage<'a> {
         let Some((mut last, key)) = database.query_row(span, [handle.0], |row| row.try_into()).optional()? else {
             return Ok(None);
         };
-        let root: i64 = last & !MAX_NUMBER;
+        let root = root_of(last);
         let oldest = "SELECT coalesce(min(id), ?2) FROM entries WHERE id > ?1";
         let oldest: i64 = database.query_row(oldest, [root, i64::MAX], |row| row.get(0))?;
         let mut run_of = database.prepare(

@@ -39,7 +39,6 @@ pub const TOOL_NAME: &str = "recap_recall";
 /// How long another process may keep the file locked.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
 pub struct Archive {
     pub path: PathBuf,
     config: ArchiveConfig,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::context::{self, Match};
-use super::entry::MAX_NUMBER;
+use super::entry::{MAX_NUMBER, root_of};
 use super::lineage::{Among, Lineage};
 use super::search::{self, Ranking};
 use super::{Archive, Fault, PATIENCE, quote};
@@ -26,7 +26,7 @@ const NOTES_CHARS: usize = 600;
 const HEADING_CHARS: usize = 16;
 
 /// A search of what a summary left out, or one entry of it.
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Question {
     /// From the summary's recall line: `recap:` and 32 hex digits.
@@ -145,7 +145,7 @@ fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<An
 
 fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<Answer, Fault> {
     let missing = || Error::new(ErrorKind::NotFound, format!("this handle has no entry {number}. {}", extent(lineage)));
-    let entry = lineage.entry(lineage.last() & !MAX_NUMBER | i64::from(number))?.ok_or_else(missing)?;
+    let entry = lineage.entry(root_of(lineage.last()) + i64::from(number))?.ok_or_else(missing)?;
     let opened = context::of_opened(lineage, entry, room)?;
     let last_shown = opened.after.last().unwrap_or(&opened.entry).id;
     let next = lineage.after(last_shown, Among::All, 1)?.pop();

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use serde::Serialize;
 
-use super::entry::{MAX_NUMBER, NUMBER_BITS, to_the_second};
+use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of, to_the_second};
 use super::{Archive, Fault, PATIENCE, now};
 use crate::base::text::printable_line;
 use crate::base::{Error, ErrorKind, Result};
@@ -140,7 +140,7 @@ fn bytes(database: &Connection) -> rusqlite::Result<(u64, u64)> {
 
 /// Deletes the entry `last` and those numbered before it in its conversation. Returns how many spans ended in them.
 fn delete_up_to(database: &Connection, last: i64) -> rusqlite::Result<usize> {
-    let root = last & !MAX_NUMBER;
+    let root = root_of(last);
     // Only here, since it doubles what each merge of the index writes.
     database.pragma_update(None, "secure_delete", true)?;
     database.execute("DELETE FROM words WHERE rowid BETWEEN ?1 AND ?2", [root, last])?;

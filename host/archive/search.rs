@@ -41,12 +41,12 @@ pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
     let words = words::of_query(query);
     let mut seen = HashSet::default();
     let terms = words.iter().flat_map(|(_, terms)| terms).copied().filter(|term| seen.insert(*term));
-    let Candidates { ids, rarities, absent, having_all } = candidates(lineage, Vec::from_iter(terms.take(MAX_TERMS)))?;
+    let Candidates { likeliest, rarities, absent } = candidates(lineage, Vec::from_iter(terms.take(MAX_TERMS)))?;
 
     let phrase = query.trim().trim_matches(['"', '`']).to_lowercase();
     let mut read = Vec::new();
-    for (place, id) in ids.into_iter().enumerate() {
-        if place < MAX_SCORED || place < MAX_READ && having_all.contains(&id) {
+    for (place, (id, has_all_terms)) in likeliest.into_iter().enumerate() {
+        if place < MAX_SCORED || has_all_terms {
             let entry = lineage.entry(id)?.map(|entry| (entry.text.to_lowercase().contains(&phrase), entry));
             read.extend(entry.filter(|(is_exact, _)| place < MAX_SCORED || *is_exact && read.len() < 2 * MAX_SCORED));
         }
@@ -73,9 +73,8 @@ pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
 /// What the index says of a query's terms.
 #[derive(Default)]
 struct Candidates {
-    /// The entries that have any, the likeliest first.
-    ids: Vec<i64>,
-    having_all: HashSet<i64>,
+    /// The ids of entries that have any, each with whether it has all.
+    likeliest: Vec<(i64, bool)>,
     rarities: Vec<(Term, f64)>,
     absent: Vec<Term>,
 }
@@ -99,8 +98,7 @@ fn candidates(lineage: &Lineage, terms: Vec<Term>) -> Result<Candidates> {
     let mut likeliest = Vec::from_iter(tallies);
     likeliest.sort_unstable_by(|(a, (of_a, _)), (b, (of_b, _))| of_b.total_cmp(of_a).then(b.cmp(a)));
     likeliest.truncate(MAX_READ);
-    found.having_all = likeliest.iter().filter(|(_, (_, count))| *count == terms.len()).map(|(id, _)| *id).collect();
-    found.ids = likeliest.into_iter().map(|(id, _)| id).collect();
+    found.likeliest = likeliest.into_iter().map(|(id, (_, count))| (id, count == terms.len())).collect();
     Ok(found)
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use super::draft::{Draft, Drafted};
-use super::entry::{MAX_NUMBER, NUMBER_BITS};
+use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of};
 use super::lineage::Lineage;
 use super::words::Key;
 use super::{Archive, Fault, now, retention};
@@ -60,8 +60,7 @@ impl Archive {
         };
         if rest.len() < entries.len() {
             // What was sent again is as young as this span. Spans leave in order, so those after it must be too.
-            let (after, end) =
-                (lineage.as_ref().map_or(place.last & !MAX_NUMBER, Lineage::last), place.last | MAX_NUMBER);
+            let (after, end) = (lineage.as_ref().map_or(root_of(place.last), Lineage::last), place.last | MAX_NUMBER);
             database.execute(
                 "UPDATE spans SET archived = ?1 WHERE last_entry > ?2 AND last_entry <= ?3",
                 [now(), after, end],
@@ -85,9 +84,12 @@ impl Archive {
 fn count_repeated(lineage: &Lineage, entries: &[Drafted]) -> rusqlite::Result<usize> {
     let mut same = lineage.database.prepare("SELECT id FROM entries WHERE id >> 32 = ?1 AND digest = ?2")?;
     for (place, entry) in entries.iter().enumerate() {
+        if entry.sent.is_none() {
+            return Ok(place);
+        }
         let ids: Vec<i64> =
             same.query_map([lineage.conversation(), entry.digest], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        if entry.sent.is_none() || !ids.into_iter().any(|id| lineage.contains(id)) {
+        if !ids.into_iter().any(|id| lineage.contains(id)) {
             return Ok(place);
         }
     }
@@ -140,7 +142,7 @@ fn start(database: &Connection, entries: &[&Drafted], agent: &str, key: Key) -> 
 
 /// Returns the id of the last entry.
 fn append(database: &Connection, place: &Place, entries: &[&Drafted]) -> rusqlite::Result<i64> {
-    let root = place.last & !MAX_NUMBER;
+    let root = root_of(place.last);
     let newest = "SELECT id, run_start FROM entries WHERE id BETWEEN ?1 AND ?2 ORDER BY id DESC LIMIT 1";
     let newest = database.query_row(newest, [root, root + MAX_NUMBER], |row| row.try_into()).optional()?;
     let (newest, run_start) = newest.unwrap_or((root, root + 1));

@@ -52,20 +52,20 @@ pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<(
         ]
     };
     let client = ("client.js", include_str!("client.js").to_owned());
-    let recall = [("recall.js", include_str!("recall.js").to_owned()), ("tool.js", format!("export default {TOOL}"))];
-    let with_recall = |files: Vec<_>| [files, recall.into()].concat();
+    let recall = ("recall.js", include_str!("recall.js").to_owned());
+    let tool = ("tool.js", format!("export default {TOOL}"));
     let extensions = json!({ "extensions": ["./index.js"] });
-    let files = match agent {
-        Agent::Openclaw => [
+    let (main, others) = match agent {
+        Agent::Openclaw => (
             plugin(include_str!("openclaw.js"), json!({ "openclaw": extensions })),
-            with_recall(vec![client, openclaw_manifest()]),
-        ],
-        Agent::Pi => [plugin(include_str!("pi.js"), json!({ "pi": extensions })), with_recall(vec![client])],
-        Agent::Opencode => [plugin(include_str!("opencode.js"), json!({ "main": "./index.js" })), vec![client]],
-        Agent::ClaudeCode => [plugin(include_str!("claude-code.js"), json!({})), claude_code_manifests()],
-        Agent::Codex => [vec![("recap.config.toml", codex_settings(url))], Vec::new()],
+            vec![client, openclaw_manifest(), recall, tool],
+        ),
+        Agent::Pi => (plugin(include_str!("pi.js"), json!({ "pi": extensions })), vec![client, recall, tool]),
+        Agent::Opencode => (plugin(include_str!("opencode.js"), json!({ "main": "./index.js" })), vec![client]),
+        Agent::ClaudeCode => (plugin(include_str!("claude-code.js"), json!({})), claude_code_manifests()),
+        Agent::Codex => (vec![("recap.config.toml", codex_settings(url))], Vec::new()),
     };
-    for (name, content) in files.concat() {
+    for (name, content) in main.into_iter().chain(others) {
         durable::replace(&dir.join(name), durable::Access::Public, content.as_bytes())?;
     }
     Ok(())

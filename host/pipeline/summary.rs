@@ -104,7 +104,10 @@ pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room)
     let saved =
         state.load().filter(|_| fallback.is_none()).map(|text| SavedState { provider: summarizer.into(), text });
     let state = saved.or_else(|| span.state.clone());
-    let text = recall.map_or(assembled.text.clone(), |recall| frame::with_recall(&assembled.text, recall));
+    let text = match recall {
+        Some(recall) => frame::with_recall(&assembled.text, recall),
+        None => assembled.text,
+    };
     let summary = Summary { text, files: safeguard.files, summarizer: summarizer.into(), trimmed_chars, state };
     Ok(Outcome { summary: Ok(summary), fallback, archive })
 }

@@ -77,7 +77,7 @@ impl Server {
     pub(super) async fn work<F>(
         self: &Arc<Self>,
         request: Request,
-        answer: impl FnOnce(Bytes) -> F + Send + 'static,
+        answer: impl FnOnce(Bytes, Census) -> F + Send + 'static,
     ) -> Result<Response, Refusal>
     where
         F: Future<Output = Result<Response, Refusal>> + Send + 'static,
@@ -87,8 +87,9 @@ impl Server {
         let bytes = self.read_body(body, &mut hold).await?;
         let (server, size) = (self.clone(), bytes.len());
         let work = async move {
-            server.budget.admit_parsed(&mut hold, Census::of(&bytes)).await?;
-            let (head, answer) = answer(bytes).await?.into_parts();
+            let census = Census::of(&bytes);
+            server.budget.admit_parsed(&mut hold, census).await?;
+            let (head, answer) = answer(bytes, census).await?.into_parts();
             let answer = answer.collect().await.map(|whole| whole.to_bytes()).unwrap_or_default();
             hold.try_resize(answer.len(), usize::MAX);
             Ok(Response::from_parts(head, Bytes::from_owner(Held { answer, _hold: hold }).into()))

@@ -23,7 +23,10 @@ type Shared = State<Arc<Server>>;
 
 pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let (recap, agent) = (server.recap.clone(), agent_of(&request));
-    let answer = async move |body: bytes::Bytes| match recap.summarize(&Document::parse(&body)?, agent).await? {
+    let answer = async move |body: bytes::Bytes, census| match recap
+        .summarize(&Document::parse_counted(&body, census)?, agent)
+        .await?
+    {
         Ok(summarized) => Ok(Json(summarized).into_response()),
         Err(reason) => Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
     };
@@ -32,8 +35,8 @@ pub async fn summarize(State(server): Shared, request: Request) -> Result<Respon
 
 pub async fn compact(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let (recap, agent) = (server.recap.clone(), Some(agent_of(&request)));
-    let answer = async move |body: bytes::Bytes| {
-        let document = Document::parse(&body)?;
+    let answer = async move |body: bytes::Bytes, census| {
+        let document = Document::parse_counted(&body, census)?;
         let choices = (Choices { agent, ..document.options(|_| true)? }, document.options(|_| true)?);
         let compacted = recap.compact_array(&document, choices, false).await?;
         // A bare array has no other place for what its caller must know.
@@ -61,7 +64,7 @@ fn agent_of(request: &Request) -> String {
 
 pub async fn recall(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let recap = server.recap.clone();
-    let answer = async move |body: bytes::Bytes| {
+    let answer = async move |body: bytes::Bytes, _| {
         let json =
             serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body is not JSON: {cause}")));
         let question = Question::read(json?)?;
@@ -74,7 +77,7 @@ pub async fn recall(State(server): Shared, request: Request) -> Result<Response,
 pub async fn providers(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let recap = server.recap.clone();
     server
-        .work(request, async move |_| Ok(Json(recap.registry().list(&recap.setup().config).await).into_response()))
+        .work(request, async move |_, _| Ok(Json(recap.registry().list(&recap.setup().config).await).into_response()))
         .await
 }
 
