@@ -40,6 +40,17 @@ fn pi_agrees_on_every_entry_type_before_and_after_a_compaction() {
 
 #[test]
 #[ignore = "needs pi: tests/run --all"]
+fn pi_agrees_on_a_version_1_file_so_long_that_random_ids_would_collide() {
+    let (home, messages) = (Home::new(), 200_000);
+    let line = json!({ "type": "message", "message": { "role": "user", "content": "Go on." } });
+    home.write(SESSION, format!("{}\n{}", header(1), format!("{line}\n").repeat(messages)));
+    let context = home.context();
+    assert_eq!(context.len(), messages);
+    assert!(self::context(&home, SESSION) == json!(context));
+}
+
+#[test]
+#[ignore = "needs pi: tests/run --all"]
 fn pi_agrees_on_random_trees() {
     for seed in 0..12 {
         let (mut agent, home) = Agent::start(seed, 3);
