@@ -1,12 +1,12 @@
 //! Taking in the messages: who said what, and which request is still open.
 
-use std::collections::{HashMap, VecDeque};
+use rustc_hash::FxHashMap;
 
-use crate::contract::{Origin, Role, context};
+use crate::contract::{Origin, Role, ToolCall, context};
 use crate::cues::Cues;
 use crate::dialogue::{Dialogue, Entry, Voice};
 use crate::pieces::{self, Kind, Piece};
-use crate::prose::{clip, head, substance, topics};
+use crate::prose::{clip, find, head, substance, topics};
 use crate::tools::{Action, base_name, cause, only_looks, worth_repeating};
 use crate::{Said, corrections, previous};
 
@@ -32,8 +32,22 @@ struct Listener<'d> {
     request: Option<usize>,
     is_between_turns: bool,
     changed: Vec<String>,
-    steps: VecDeque<String>,
+    steps: Vec<Step<'d>>,
     has_worked: bool,
+}
+
+/// A call and how it ended. Only the last few are ever put in words.
+struct Step<'a> {
+    call: &'a ToolCall,
+    action: Action<'a>,
+    failure: Option<&'a str>,
+}
+
+impl Step<'_> {
+    fn describe(&self) -> String {
+        let attempt = self.action.describe(self.call);
+        self.failure.map_or(attempt.clone(), |output| format!("{attempt} failed: {}", cause(output)))
+    }
 }
 
 pub fn read(messages: &[Said], dialogue: &mut Dialogue) {
@@ -45,9 +59,9 @@ pub fn read(messages: &[Said], dialogue: &mut Dialogue) {
         unanswered: Vec::new(),
         cause: None,
         changed: Vec::new(),
-        steps: VecDeque::new(),
+        steps: Vec::new(),
     };
-    let mut calls = HashMap::new();
+    let mut calls = FxHashMap::default();
     for said in messages {
         let message = said.message;
         match (message.role, &message.tool_result) {
@@ -57,8 +71,8 @@ pub fn read(messages: &[Said], dialogue: &mut Dialogue) {
                 listener.agent(said);
             }
             (_, Some(result)) => {
-                if let Some((call, action)) = calls.get(&result.call_id).filter(|_| !goes_on(&message.text)) {
-                    listener.outcome(action, action.describe(call), result.is_error.then_some(&message.text));
+                if let Some(&(call, action)) = calls.get(&result.call_id).filter(|_| !goes_on(&message.text)) {
+                    listener.outcome(Step { call, action, failure: result.is_error.then_some(&message.text) });
                 }
                 listener.output(said);
             }
@@ -80,7 +94,7 @@ pub fn is_settled_in_tail() -> bool {
         .any(|kept| kept.details.cancels || kept.details.origin == Origin::Agent && kept.message.tool_calls.is_empty())
 }
 
-impl Listener<'_> {
+impl<'d> Listener<'d> {
     fn add(&mut self, voice: Voice, said: &Said, pieces: Vec<Piece>) -> usize {
         self.dialogue.entries.push(Entry::new(voice, said.day(), pieces));
         self.dialogue.entries.len() - 1
@@ -207,8 +221,8 @@ impl Listener<'_> {
         }
     }
 
-    fn outcome(&mut self, action: &Action, attempt: String, failure: Option<&String>) {
-        match (action, failure) {
+    fn outcome(&mut self, step: Step<'d>) {
+        match (step.action, step.failure) {
             (Action::Speak | Action::Plan, _) => return,
             (Action::Run(command), _) if only_looks(command) => return,
             (Action::Change(paths), None) => {
@@ -223,10 +237,7 @@ impl Listener<'_> {
             }
             _ => {}
         }
-        let step = failure.map_or(attempt.clone(), |output| format!("{attempt} failed: {}", cause(output)));
-        self.steps.retain(|known| *known != step);
-        self.steps.push_back(step);
-        self.steps.drain(..self.steps.len().saturating_sub(LAST_STEPS));
+        self.steps.push(step);
     }
 
     fn changed_files(&self) -> Option<Piece> {
@@ -234,7 +245,16 @@ impl Listener<'_> {
     }
 
     fn finish(mut self, last: Option<&Said>) {
-        let steps = self.steps.iter().map(|step| Piece::new(Kind::Item, step.clone()));
+        let mut newest = Vec::new();
+        for step in self.steps.iter().rev().map(Step::describe) {
+            if newest.len() == LAST_STEPS {
+                break;
+            }
+            if !newest.contains(&step) {
+                newest.push(step);
+            }
+        }
+        let steps = newest.into_iter().rev().map(|step| Piece::new(Kind::Item, step));
         let pieces: Vec<_> = steps.chain(self.changed_files()).collect();
         if let Some(last) = last.filter(|_| !pieces.is_empty()) {
             self.add(Voice::Steps, last, pieces);
@@ -244,13 +264,15 @@ impl Listener<'_> {
 
 /// The result of a command that was left to run, so that nobody knows yet whether it works.
 fn goes_on(output: &str) -> bool {
-    ["still running", "running in background", "running with session"].iter().any(|it| head(output, 200).contains(it))
+    let start = head(output, 200);
+    let phrases = ["still running", "running in background", "running with session"];
+    find(start, "unning").is_some() && phrases.iter().any(|phrase| start.contains(phrase))
 }
 
 /// A reply without an opening such as "Perfect!".
 fn without_cheer(reply: &str) -> &str {
-    let cheer = reply.split_once("! ").filter(|(cheer, _)| cheer.len() <= 10 && cheer.chars().all(char::is_alphabetic));
-    cheer.map_or(reply, |(_, rest)| rest)
+    let rest = reply.trim_start_matches(char::is_alphabetic);
+    rest.strip_prefix("! ").filter(|_| reply.len() - rest.len() <= 10).unwrap_or(reply)
 }
 
 /// What outside text commands is of no use to the agent, and may harm it.

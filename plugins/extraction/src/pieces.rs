@@ -1,6 +1,6 @@
 //! Cutting a message into the pieces that a summary keeps or drops, each on one line and without markup.
 
-use crate::prose::{chars, flat, head, split, substance, tail};
+use crate::prose::{chars, find, flat, head, split, substance, tail};
 
 /// Nothing worth quoting is further into a message than this, but for its end.
 const SCANNED_CHARS: usize = 12_000;
@@ -115,7 +115,7 @@ impl Cutter {
 
     fn prose(&mut self, line: &str, is_indented: bool) {
         let (mark, rest) = line.split_once(' ').unwrap_or(("", line));
-        let is_bold = line.starts_with("**") && line.ends_with("**") && line.matches("**").count() == 2;
+        let is_bold = line.starts_with("**") && line.ends_with("**") && count_bold_marks(line) == 2;
         let listed = if is_indented { Kind::Nested } else { Kind::Item };
         let runs_on =
             self.pieces.last().is_some_and(|last| !last.text.ends_with(['.', '!', '?', ':', '。', '！', '？', '：']));
@@ -172,7 +172,7 @@ impl Cutter {
         while !rest.is_empty() {
             let start = head(rest, MAX_PIECE_CHARS);
             let after = |sign: &str| start.rfind(sign).map(|at| at + sign.len()).filter(|&end| end > start.len() / 3);
-            let end = ["; ", ", ", "，", "、", " "].into_iter().find_map(after).filter(|_| start.len() < rest.len());
+            let end = if start == rest { None } else { ["; ", ", ", "，", "、", " "].into_iter().find_map(after) };
             let piece;
             (piece, rest) = rest.split_at(end.unwrap_or(start.len()));
             self.push(kind, piece.trim_end().into());
@@ -188,12 +188,14 @@ impl Cutter {
 /// A line without bold, without links to local files, and without backticks around single words.
 fn plain(line: &str) -> String {
     let mut line = flat(line);
-    if line.contains("](") {
+    if find(&line, "](").is_some() {
         line = without_local_links(&line);
     }
-    if !line.contains(['`', '*', '•']) {
+    if memchr::memchr3(b'`', b'*', ITEM.as_bytes()[0], line.as_bytes()).is_none() {
         return line;
     }
+    // Bold comes in pairs. A lone `**` is a glob or a power.
+    let has_bold = line.contains('*') && count_bold_marks(&line).is_multiple_of(2);
     let spans: Vec<_> = line.split('`').collect();
     let mut text = String::with_capacity(line.len());
     for (position, span) in spans.iter().enumerate() {
@@ -201,14 +203,25 @@ fn plain(line: &str) -> String {
         match is_code {
             true if span.contains(' ') => text.extend(["`", span, "`"]),
             true => text.push_str(span),
-            // Bold comes in pairs. A lone `**` is a glob or a power.
-            false if line.matches("**").count().is_multiple_of(2) && !span.contains("**/") => {
-                text.push_str(&span.replace("**", ""))
-            }
+            false if has_bold && find(span, "**/").is_none() => text.extend(between_bold_marks(span)),
             false => text.push_str(span),
         }
     }
-    text.replace(ITEM, "·")
+    if find(&text, ITEM).is_some() { text.replace(ITEM, "·") } else { text }
+}
+
+fn between_bold_marks(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let mark = find(text, "**");
+        rest = mark.map(|at| &text[at + 2..]);
+        Some(&text[..mark.unwrap_or(text.len())])
+    })
+}
+
+fn count_bold_marks(text: &str) -> usize {
+    between_bold_marks(text).count() - 1
 }
 
 fn without_local_links(mut line: &str) -> String {

@@ -5,13 +5,27 @@ use std::hash::Hasher;
 const STEM_LETTERS: usize = 6;
 
 pub fn chars(text: &str) -> usize {
-    if text.is_ascii() { text.len() } else { text.chars().map(char::len_utf16).sum() }
+    // One for each byte that starts a character, and a second if that has four.
+    text.bytes().map(|byte| usize::from(byte & 0xc0 != 0x80) + usize::from(byte >= 0xf0)).sum()
+}
+
+/// Like `str::find`, which spends longer on preparing its search than a short text takes.
+pub fn find(text: &str, wanted: &str) -> Option<usize> {
+    let lead = wanted.len() - wanted.trim_start_matches(' ').len();
+    let places = memchr::memchr_iter(wanted.as_bytes()[lead], text.as_bytes());
+    places.filter_map(|at| at.checked_sub(lead)).find(|&at| text.as_bytes()[at..].starts_with(wanted.as_bytes()))
+}
+
+pub fn lowercase(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_lowercase() }
 }
 
 pub fn head(text: &str, max_chars: usize) -> &str {
-    // Bytes are never fewer than UTF-16 units.
-    if text.len() <= max_chars {
-        return text;
+    // A byte is at most one unit, and in ASCII exactly one.
+    match text.get(..max_chars) {
+        _ if text.len() <= max_chars => return text,
+        Some(start) if start.is_ascii() => return start,
+        _ => {}
     }
     let mut used = 0;
     let over = |&(_, c): &(usize, char)| {
@@ -32,8 +46,16 @@ pub fn tail(text: &str, max_chars: usize) -> &str {
 
 /// Collapses whitespace, so that quoted text cannot pose as a heading.
 pub fn flat(text: &str) -> String {
-    let is_flat = text.is_ascii() && !text.bytes().any(|byte| byte < b' ') && !text.contains("  ");
-    if is_flat { text.trim().into() } else { text.split_whitespace().collect::<Vec<_>>().join(" ") }
+    let text = text.trim();
+    // Unicode's other spaces all start with one of these bytes. With no early exit, many are checked at once.
+    let may_be_gap = |byte: u8, next: u8| {
+        (byte < b' ') | (byte == b' ') & (next == b' ') | (byte == 0xc2) | (0xe1..=0xe3).contains(&byte)
+    };
+    let pairs = text.bytes().zip(text.as_bytes().get(1..).unwrap_or_default());
+    if !pairs.fold(false, |found, (byte, &next)| found | may_be_gap(byte, next)) {
+        return text.into();
+    }
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// One line within `max_chars`, cut between words so that no name is left half written.
@@ -70,30 +92,31 @@ pub fn unmarked(line: &str) -> &str {
 /// The sentences of one line.
 pub fn split(mut line: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let rest = line;
-        let ends = |&(at, c): &(usize, char)| match c {
-            '。' | '！' | '？' | '।' => true,
-            '.' | '!' | '?' => {
-                let word = rest[..at].rsplit(' ').next().unwrap_or_default();
-                let is_number = word.parse::<u8>().is_ok();
-                // German writes a day as `3. Mai`.
-                let is_date = || {
-                    ["Jan", "Feb", "Mär", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"]
-                        .iter()
-                        .any(|month| rest[at + 1..].trim_start().starts_with(month))
-                };
-                let is_abbreviation = c == '.'
-                    && (is_number && (word.len() == at || is_date())
-                        || word.len() == 1 && word.starts_with(char::is_uppercase)
-                        || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word));
-                rest[at + 1..].starts_with(' ') && !is_abbreviation && !word.ends_with("..")
-            }
-            _ => false,
-        };
-        let end = rest.char_indices().find(ends).map_or(rest.len(), |(at, c)| at + c.len_utf8());
-        line = rest[end..].trim_start();
-        Some(&rest[..end]).filter(|sentence| !sentence.is_empty())
+        let (sentence, rest) = line.split_at(sentence_end(line));
+        line = rest.trim_start();
+        Some(sentence).filter(|sentence| !sentence.is_empty())
     })
+}
+
+fn sentence_end(text: &str) -> usize {
+    let mut marks = memchr::memchr3_iter(b'.', b'!', b'?', text.as_bytes());
+    let end = marks.find(|&at| text[at + 1..].starts_with(' ') && !is_abbreviation(text, at));
+    let sentence = &text[..end.map_or(text.len(), |at| at + 1)];
+    let other_mark = (!sentence.is_ascii()).then(|| sentence.match_indices(['。', '！', '？', '।']).next()).flatten();
+    other_mark.map_or(sentence.len(), |(at, mark)| at + mark.len())
+}
+
+/// Whether the mark at `at` belongs to its word, and ends no sentence.
+fn is_abbreviation(text: &str, at: usize) -> bool {
+    const MONTHS: [&str; 12] = ["Jan", "Feb", "Mär", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"];
+    let word = text[..at].rsplit(' ').next().unwrap_or_default();
+    // German writes a day as `3. Mai`.
+    let is_date = || MONTHS.iter().any(|month| text[at + 1..].trim_start().starts_with(month));
+    word.ends_with("..")
+        || text[at..].starts_with('.')
+            && (word.parse::<u8>().is_ok() && (word.len() == at || is_date())
+                || word.len() == 1 && word.starts_with(char::is_uppercase)
+                || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word))
 }
 
 /// Thai, Chinese, Japanese and Korean, where a word's edges cannot be told from spaces.
@@ -109,24 +132,38 @@ pub fn substance(text: &str) -> usize {
 
 /// What a text is about, as hashes: the stems of its words, and pairs of characters where there are no spaces.
 pub fn topics(text: &str) -> Vec<u32> {
-    let hash = |letters: &[char]| {
-        let mut hasher = rustc_hash::FxHasher::default();
-        letters.iter().for_each(|&letter| hasher.write_u32(letter.into()));
-        hasher.finish() as u32
-    };
-    let letters: Vec<char> = text.to_lowercase().chars().collect();
-    let is_one_word =
-        |&a: &char, &b: &char| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(a) == is_unspaced(b);
-    let mut topics = Vec::new();
-    for word in letters.chunk_by(is_one_word) {
-        if is_unspaced(word[0]) {
-            topics.extend(word.windows(2).map(hash));
-        } else if word[0].is_ascii_digit() || word.len() >= 3 && !crate::cues::is_filler(word) {
-            let singular = word.strip_suffix(&['s']).filter(|_| word.len() > 3).unwrap_or(word);
-            topics.push(hash(&singular[..singular.len().min(STEM_LETTERS)]));
+    let lower = lowercase(text);
+    let mut topics = Vec::with_capacity(text.len() / 6);
+    for run in lower.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
+        if run.is_ascii() {
+            topics.extend(stem(run));
+            continue;
+        }
+        let letters: Vec<char> = String::from_utf8_lossy(run).chars().collect();
+        let is_one_word =
+            |&a: &char, &b: &char| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(a) == is_unspaced(b);
+        for word in letters.chunk_by(is_one_word) {
+            match is_unspaced(word[0]) {
+                true => topics.extend(word.windows(2).map(hash)),
+                false => topics.extend(stem(word)),
+            }
         }
     }
     topics.sort_unstable();
     topics.dedup();
     topics
+}
+
+/// `None` for a word that says nothing of its text.
+fn stem<Letter: Copy + Into<char>>(word: &[Letter]) -> Option<u32> {
+    let (first, last): (char, char) = ((*word.first()?).into(), (*word.last()?).into());
+    let is_telling = first.is_ascii_digit() || word.len() >= 3 && !crate::cues::is_filler(word);
+    let singular = word.len() - usize::from(last == 's' && word.len() > 3);
+    is_telling.then(|| hash(&word[..singular.min(STEM_LETTERS)]))
+}
+
+fn hash<Letter: Copy + Into<char>>(letters: &[Letter]) -> u32 {
+    let mut hasher = rustc_hash::FxHasher::default();
+    letters.iter().for_each(|&letter| hasher.write_u32(letter.into().into()));
+    hasher.finish() as u32
 }

@@ -29,10 +29,24 @@ pub struct Ranked {
 struct Ranking {
     pieces: Vec<Weighed>,
     steps: Vec<usize>,
+    /// By the numbers that the pieces' topics are replaced with.
+    words: Vec<Word>,
+}
+
+struct Word {
     /// A word says more the fewer pieces have it. That needs no list of any language's common words.
-    rarity: HashMap<u32, f32>,
-    /// The turns in which a piece that was taken has each word.
-    said: HashMap<u32, Vec<usize>>,
+    rarity: f32,
+    /// The turn of each piece that has it and was taken.
+    said_in: Vec<usize>,
+    /// What those leave of its worth in any other turn.
+    freshness: f32,
+}
+
+impl Word {
+    fn news(&self, turn: usize) -> f32 {
+        let here = if self.said_in.contains(&turn) { SAID_HERE } else { 1.0 };
+        self.rarity * (here * self.freshness)
+    }
 }
 
 const UNTAKEN: usize = usize::MAX;
@@ -40,13 +54,12 @@ const UNTAKEN: usize = usize::MAX;
 impl Dialogue {
     /// Ranks as much as could fill `max_chars`.
     pub fn rank(self, max_chars: usize) -> Ranked {
-        let pieces = weigh(&self);
+        let mut pieces = weigh(&self);
         let mut needed_by = vec![Vec::new(); pieces.len()];
         for (position, piece) in pieces.iter().enumerate() {
             piece.needs.iter().for_each(|&needed| needed_by[needed].push(position));
         }
-        let mut ranking =
-            Ranking { rarity: rarity(&pieces), steps: vec![UNTAKEN; pieces.len()], said: HashMap::default(), pieces };
+        let mut ranking = Ranking { words: number_words(&mut pieces), steps: vec![UNTAKEN; pieces.len()], pieces };
         // Positive floats sort as their bits do. Of two equals, the later is taken first.
         let offer = |ranking: &Ranking, piece: usize| (ranking.worth(&ranking.with_needs(piece)).to_bits(), piece);
         let mut offers: BinaryHeap<_> = (0..ranking.pieces.len()).map(|piece| offer(&ranking, piece)).collect();
@@ -74,7 +87,8 @@ impl Dialogue {
 impl Ranking {
     /// `piece`, and those that it needs and that are not yet taken.
     fn with_needs(&self, piece: usize) -> Vec<usize> {
-        let mut group = vec![piece];
+        let mut group = Vec::with_capacity(MAX_NEEDED);
+        group.push(piece);
         let mut next = 0;
         while next < group.len() && group.len() < MAX_NEEDED {
             for &needed in &self.pieces[group[next]].needs {
@@ -95,23 +109,17 @@ impl Ranking {
         }
         let (mut gain, mut cost) = (0.0, 0.0);
         for piece in group.iter().map(|&piece| &self.pieces[piece]) {
-            gain += piece.weight * piece.topics.iter().map(|topic| self.news(*topic, piece.turn)).sum::<f32>();
+            gain += piece.weight * self.words_of(piece).map(|word| word.news(piece.turn)).sum::<f32>();
             cost += piece.chars as f32 + PIECE_COST;
         }
         // Even a floor gives way a little to repetition, or a rule that is said in every turn would fill the summary.
-        let freshness = own.topics.iter().map(|topic| self.freshness(*topic, usize::MAX)).sum::<f32>();
+        let freshness = self.words_of(own).map(|word| word.freshness).sum::<f32>();
         let freshness = if own.topics.is_empty() { 1.0 } else { freshness / own.topics.len() as f32 };
         (gain / cost).max(own.floor * freshness).max(f32::MIN_POSITIVE)
     }
 
-    fn news(&self, topic: u32, turn: usize) -> f32 {
-        self.rarity[&topic] * self.freshness(topic, turn)
-    }
-
-    fn freshness(&self, topic: u32, turn: usize) -> f32 {
-        let Some(turns) = self.said.get(&topic) else { return 1.0 };
-        let here = if turns.contains(&turn) { SAID_HERE } else { 1.0 };
-        here * SAID_ELSEWHERE.powi(turns.len().min(MAX_REPEATS) as i32)
+    fn words_of(&self, piece: &Weighed) -> impl Iterator<Item = &Word> {
+        piece.topics.iter().map(|&topic| &self.words[topic as usize])
     }
 
     /// Returns its size.
@@ -119,30 +127,37 @@ impl Ranking {
         self.steps[position] = step;
         let piece = &self.pieces[position];
         for topic in &piece.topics {
-            self.said.entry(*topic).or_default().push(piece.turn);
+            let word = &mut self.words[*topic as usize];
+            word.said_in.push(piece.turn);
+            word.freshness = SAID_ELSEWHERE.powi(word.said_in.len().min(MAX_REPEATS) as i32);
         }
         piece.chars
     }
 }
 
-/// Scaled so that the mean character is worth 1.
-fn rarity(pieces: &[Weighed]) -> HashMap<u32, f32> {
+/// Replaces each topic with its place among the words. Their rarity is scaled so that the mean character is worth 1.
+fn number_words(pieces: &mut [Weighed]) -> Vec<Word> {
+    let mut numbers: HashMap<u32, u32> = HashMap::default();
     // For each word: the pieces that have it, the first turn that does, and whether another does too.
-    let mut uses: HashMap<u32, (f32, usize, bool)> = HashMap::default();
-    for piece in pieces {
-        for topic in &piece.topics {
-            let (count, turn, recurs) = uses.entry(*topic).or_insert((0.0, piece.turn, false));
+    let mut uses: Vec<(f32, usize, bool)> = Vec::new();
+    for piece in pieces.iter_mut() {
+        for topic in &mut piece.topics {
+            *topic = *numbers.entry(*topic).or_insert_with(|| {
+                uses.push((0.0, piece.turn, false));
+                uses.len() as u32 - 1
+            });
+            let (count, turn, recurs) = &mut uses[*topic as usize];
             *count += 1.0;
             *recurs |= *turn != piece.turn;
         }
     }
-    let (mut counts, mut total) = (HashMap::default(), 0.0);
-    for (topic, (count, _, recurs)) in uses {
+    let (mut words, mut total) = (Vec::with_capacity(uses.len()), 0.0);
+    for (count, _, recurs) in uses {
         let rarity = (1.0 + pieces.len() as f32 / (count + 2.0)).ln() * if recurs { 1.0 } else { ASIDE };
         total += f64::from(rarity * count);
-        counts.insert(topic, rarity);
+        words.push(Word { rarity, said_in: Vec::new(), freshness: 1.0 });
     }
     let scale = pieces.iter().map(|piece| piece.chars as f32 + PIECE_COST).sum::<f32>() / total as f32;
-    counts.values_mut().for_each(|rarity| *rarity *= scale);
-    counts
+    words.iter_mut().for_each(|word| word.rarity *= scale);
+    words
 }

@@ -1,7 +1,7 @@
 //! Describing a tool call, and telling which ones are news.
 
 use crate::contract::{ToolCall, ToolClass, ToolUse};
-use crate::prose::clip;
+use crate::prose::{clip, find};
 
 #[derive(Clone, Copy)]
 pub enum Action<'a> {
@@ -41,8 +41,9 @@ impl<'a> Action<'a> {
 /// A command without the change of folder before it and the paging after it.
 pub fn essential(command: &str) -> &str {
     let command = command.trim();
-    let command = command.strip_prefix("cd ").and_then(|rest| rest.split_once("&&")).map_or(command, |(_, rest)| rest);
-    let noise = [" 2>&1", " | head", " | tail", "\n"].iter().filter_map(|noise| command.find(noise)).min();
+    let after_cd = command.starts_with("cd ").then(|| find(command, "&&")).flatten();
+    let command = after_cd.map_or(command, |at| &command[at + "&&".len()..]);
+    let noise = [" 2>&1", " | head", " | tail", "\n"].iter().filter_map(|noise| find(command, noise)).min();
     command[..noise.unwrap_or(command.len())].trim()
 }
 

@@ -193,7 +193,8 @@ impl Scale<'_> {
 
 /// How much of a piece's weight its form leaves it.
 fn form(piece: &Piece) -> f32 {
-    let signs = piece.text.bytes().filter(|byte| b"{}[]()<>=;|\\\"$".contains(byte)).count();
+    let is_sign = |byte: u8| b"{}[]()<>=;|\\\"$".iter().fold(false, |found, &sign| found | (byte == sign));
+    let signs: usize = piece.text.bytes().map(|byte| usize::from(is_sign(byte))).sum();
     let is_code = piece.kind == Kind::Code || signs * 10 > piece.text.len();
     match piece.kind {
         // It says nothing without what it leads into, which brings it along.

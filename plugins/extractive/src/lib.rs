@@ -1,5 +1,7 @@
 //! A summary made of the conversation's own sentences. It needs no model.
 
+use std::mem::ManuallyDrop;
+
 use extraction::contract::{Guest, ProviderError, ProviderInfo, Request};
 use extraction::{Dialogue, Said, fill};
 
@@ -11,8 +13,11 @@ impl Guest for Extractive {
     }
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
+        // The instance ends with this call, so freeing these would only take time.
+        let request = ManuallyDrop::new(request);
+        let messages = ManuallyDrop::new(Said::all(&request));
         // The room can grow to twice `max_chars`.
-        let ranked = Dialogue::of(&request, &Said::all(&request)).rank(2 * request.max_chars as usize);
+        let ranked = ManuallyDrop::new(Dialogue::of(&request, &messages).rank(2 * request.max_chars as usize));
         Ok(fill(&request, |max_chars| ranked.render(max_chars)))
     }
 }
