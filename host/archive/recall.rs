@@ -132,8 +132,9 @@ fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<An
     }
     let mut text = format!("{}\n", quote::NOTICE);
     if let Some(words) = only_found {
-        let found = if words.is_empty() { "pieces of them".into() } else { one_line(&words.join(", "), 100) };
-        text += &format!("Some of the query's words are in no entry. These results match only: {found}\n");
+        let found =
+            if words.is_empty() { " their pieces.".into() } else { format!(": {}", one_line(&words.join(", "), 100)) };
+        text += &format!("Some of the query's words are in no entry. These results match only{found}\n");
     }
     for (rank, found) in (1..).zip(&matches) {
         text += &format!("\n## Result {rank}\n{}", quote::render(found, true));

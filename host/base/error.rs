@@ -60,6 +60,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn cannot(action: &str, path: &Path, cause: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
+    }
+
     /// What kind of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -78,6 +82,6 @@ pub(crate) trait IoContext<T> {
 
 impl<T> IoContext<T> for std::io::Result<T> {
     fn cannot(self, action: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display())))
+        self.map_err(|cause| Error::cannot(action, path, cause))
     }
 }

@@ -99,6 +99,12 @@ impl<'a> Raw<'a> {
     }
 }
 
+impl<'a> From<&'a RawValue> for Raw<'a> {
+    fn from(value: &'a RawValue) -> Self {
+        Self(value.get())
+    }
+}
+
 impl<'a> Fields<'a> {
     pub fn parse(object: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(object).map(Self)

@@ -13,11 +13,17 @@ pub fn pattern(source: &str) -> Regex {
 }
 
 pub fn chars(text: &str) -> usize {
-    text.chars().map(char::len_utf16).sum()
+    if text.is_ascii() { text.len() } else { text.chars().map(char::len_utf16).sum() }
 }
 
 /// The longest start of `text` within `max_chars`.
 pub fn head(text: &str, max_chars: usize) -> &str {
+    // A byte is at most one unit, and in ASCII exactly one.
+    match text.get(..max_chars) {
+        _ if text.len() <= max_chars => return text,
+        Some(start) if start.is_ascii() => return start,
+        _ => {}
+    }
     let mut used = 0;
     let end = text.char_indices().find(|(_, c)| {
         used += c.len_utf16();
@@ -57,7 +63,7 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
 
 /// Keeps about `max_chars` from both ends, where requests and verdicts tend to be.
 pub fn trim_middle(text: &str, max_chars: usize) -> Cow<'_, str> {
-    if text.len() <= max_chars || head(text, max_chars).len() == text.len() {
+    if head(text, max_chars).len() == text.len() {
         return text.into();
     }
     let (start, end) = (head(text, max_chars * 2 / 3), tail(text, max_chars / 3));

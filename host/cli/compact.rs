@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Options;
 use super::terminal::{self, Spinner};
-use crate::base::ErrorKind;
 use crate::base::text::{count, thousands};
+use crate::base::{Error, ErrorKind};
 use crate::config::Mode;
 use crate::formats::array::Format;
 use crate::formats::request::Document;
@@ -72,7 +72,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     };
     let report = outcome.map_err(|error| match error.kind() {
         _ if cancelled.is_cancelled() => anyhow!("cancelled; the transcript is unchanged"),
-        ErrorKind::Model | ErrorKind::Timeout => anyhow!("{error}\nThe transcript is unchanged."),
+        ErrorKind::Model | ErrorKind::Timeout => anyhow!("{}\nThe transcript is unchanged.", news_in(&error)),
         _ => error.into(),
     })?;
     drop(spinner);
@@ -96,7 +96,8 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
         Choices { provider: args.provider, focus: args.focus, ..document.options(|name| name == "maxChars")? },
         ArrayChoices { keep_recent_tokens, window: options.window.or(window), format: args.format.or(format) },
     );
-    let compacted = recap.compact_array(&document, choices, args.dry_run).await?;
+    let compacted =
+        recap.compact_array(&document, choices, args.dry_run).await.map_err(|error| anyhow!(news_in(&error)))?;
     warn_of(&compacted.report);
     if options.json {
         return terminal::print_json(&compacted);
@@ -106,6 +107,13 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
         None => format!("Tokens {}", tokens(&compacted.report)),
     });
     Ok(writeln!(std::io::stdout(), "{}", document.with_items(&compacted.messages))?)
+}
+
+/// Its text without the provider's failure, which was shown as a warning when it happened.
+fn news_in(error: &Error) -> String {
+    let text = error.to_string();
+    let rest = error.fallback().and_then(|failure| text.strip_prefix(&format!("{failure}\nT")));
+    rest.map_or(text.clone(), |rest| format!("t{rest}"))
 }
 
 fn warn_of(report: &Report) {

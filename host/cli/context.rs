@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
-    let transcript = options.open(&args.file)?;
+    let transcript = options.open_context(&args.file)?;
     let context = transcript.context()?;
     transcript.warnings_in(&context).iter().for_each(|warning| terminal::warning(warning));
 

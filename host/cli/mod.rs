@@ -25,12 +25,18 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::config::{Config, ConfigSource, MIN_WINDOW};
 use crate::pipeline::Recap;
 use crate::sandbox;
-use crate::transcript::Transcript;
+use crate::transcript::{Need, Transcript};
 use logging::Shown;
+
+const FIRST_STEPS: &str = "\
+To start:
+  recap compact FILE --dry-run   # see a summary of a transcript; it needs no key or config
+  recap bridge claude-code       # have an agent get its summaries from recap
+  recap plugin new mine.js       # write a provider of your own";
 
 /// Compacts the conversations of LLM agents through sandboxed WebAssembly providers.
 #[derive(Parser)]
-#[command(name = "recap", version, max_term_width = 100)]
+#[command(name = "recap", version, max_term_width = 100, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -50,13 +56,13 @@ struct Options {
     /// The conversation's model, as provider/model-id or an alias
     #[arg(long, global = true)]
     model: Option<String>,
-    /// Use this agent's model
+    /// Use the model of this agent in OpenClaw's config
     #[arg(long, global = true, value_name = "ID")]
     agent: Option<String>,
     /// Read the config of this OpenClaw profile
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
-    /// The conversation's window
+    /// The model's context window, instead of the configured or known one
     #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(i64::from(MIN_WINDOW)..))]
     window: Option<u32>,
     /// The session to read when the file is OpenClaw's SQLite database
@@ -148,7 +154,12 @@ impl Options {
     }
 
     fn open(&self, file: &Path) -> crate::base::Result<Transcript> {
-        Transcript::open_any(file, self.session.as_deref())
+        Transcript::open_any(file, self.session.as_deref(), Need::HISTORY)
+    }
+
+    /// Reads no more of a large file than its context needs.
+    fn open_context(&self, file: &Path) -> crate::base::Result<Transcript> {
+        Transcript::open_any(file, self.session.as_deref(), Need::CONTEXT)
     }
 
     fn config(&self) -> crate::base::Result<Config> {

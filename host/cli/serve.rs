@@ -35,7 +35,7 @@ pub struct Args {
     /// How many connections may be open at once. By default four times --max-concurrent, and 512 or more
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: Option<u32>,
-    /// The memory for all bodies, messages and guests together. By default 32 times --max-body, and 1gb or more
+    /// The memory for all bodies, messages and running plugins together. By default 32 times --max-body, and 1gb or more
     #[arg(long, value_name = "SIZE", value_parser = memory)]
     max_memory: Option<u64>,
     /// How long the requests under way get to finish at a shutdown

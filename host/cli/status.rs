@@ -17,6 +17,9 @@ use crate::llm::Window;
 pub struct Args {
     /// A transcript of OpenClaw, pi, Claude Code or Codex
     file: PathBuf,
+    /// Read all of a large file, to count every compaction and find damage before the context
+    #[arg(long)]
+    whole: bool,
 }
 
 #[derive(Serialize)]
@@ -27,8 +30,11 @@ struct Status {
     agent: Option<Agent>,
     version: Option<u32>,
     bytes: u64,
+    unread_bytes: u64,
     messages: usize,
     compactions: usize,
+    /// Otherwise there may be more in the `unread_bytes`.
+    compactions_exact: bool,
     tokens: usize,
     window: usize,
     window_source: &'static str,
@@ -62,7 +68,7 @@ struct Cut {
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let setup = options.recap()?.setup();
     let config = &setup.config;
-    let transcript = options.open(&args.file)?;
+    let transcript = if args.whole { options.open(&args.file) } else { options.open_context(&args.file) }?;
     let context = transcript.context()?;
     let Window { tokens: window, source: window_source } = setup.models.conversation_window().await;
     let budget = Budget::new(&config.compaction, window);
@@ -78,13 +84,16 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
             window_source: model.window.source,
         });
     }
+    let compactions = transcript.compactions(&context);
     let status = Status {
         transcript: transcript.path().display().to_string(),
         agent: transcript.agent(),
         version: transcript.agent().is_none().then(|| transcript.version()),
         bytes: transcript.bytes(),
+        unread_bytes: transcript.unread_bytes(),
         messages: context.message_count(),
-        compactions: transcript.compactions(&context),
+        compactions: compactions.count,
+        compactions_exact: compactions.is_exact,
         tokens: context.tokens(),
         window,
         window_source,
@@ -115,6 +124,10 @@ fn print(status: &Status, first_kept: Option<String>) -> std::io::Result<()> {
     let model = status.model.as_deref().unwrap_or("no model is configured");
     let format =
         status.agent.map_or_else(|| format!("version {}", status.version.unwrap_or(1)), |agent| agent.to_string());
+    let compactions = match status.compactions_exact {
+        true => status.compactions.to_string(),
+        false => format!("at least {} (--whole counts those further back)", status.compactions),
+    };
     let mut fields = vec![
         ("Transcript", format!("{} ({format}, {})", status.transcript, indicatif::HumanBytes(status.bytes))),
         (
@@ -128,7 +141,7 @@ fn print(status: &Status, first_kept: Option<String>) -> std::io::Result<()> {
             ),
         ),
         ("Window", format!("{} tokens (source: {}; {model})", thousands(*window), status.window_source)),
-        ("Compactions", status.compactions.to_string()),
+        ("Compactions", compactions),
         ("Summarizer", status.provider.clone().unwrap_or_else(|| crate::config::BUILTIN.into())),
     ];
     fields.extend(status.summary_model.as_ref().map(|model| {

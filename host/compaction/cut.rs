@@ -1,6 +1,6 @@
 //! Where the summarized part ends and the kept tail begins.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::Trigger;
 use super::budget::Budget;
@@ -39,7 +39,7 @@ impl Tail {
 ///
 /// A call that never got its result binds nothing, so it blocks no cut.
 pub fn legal_cuts(shapes: &[&Shape]) -> Vec<bool> {
-    let mut latest_call = HashMap::new();
+    let mut latest_call = HashMap::default();
     let mut bound_to = Vec::with_capacity(shapes.len());
     for (position, shape) in shapes.iter().enumerate() {
         bound_to.push(shape.answers.and_then(|id| latest_call.get(&id).copied()).unwrap_or(position));

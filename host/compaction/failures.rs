@@ -1,6 +1,6 @@
 //! The tool calls that failed and were not made good, across compactions.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::frame::{Section, defuse};
 use super::{Previous, Span};
@@ -19,10 +19,10 @@ const EARLIER: &str = " (earlier)";
 
 /// The newest distinct failures that no later call made good, topped up from those of the previous summary.
 pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
-    let mut calls = HashMap::new();
+    let mut calls = HashMap::default();
     let mut attempts = Vec::new();
     for message in &span.messages {
-        calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
+        calls.extend(message.calls_with_uses().map(|(call, used)| (&call.id, (call, used))));
         attempts.extend(message.tool_result.as_ref().map(|result| (calls.remove(&result.call_id), result, message)));
     }
     let listed = previous.section(Section::Failures).lines();
@@ -30,15 +30,15 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
     // What came before the first failure cannot have made one good.
     let first = attempts.iter().position(|(_, result, _)| result.is_error || !listed.is_empty());
 
-    let (mut new, mut done) = (Vec::new(), HashSet::new());
-    for &(call, result, message) in attempts[first.unwrap_or(attempts.len())..].iter().rev().take(MAX_CALLS) {
-        let used = call.map(ToolUse::of);
-        let jobs = call.zip(used.as_ref()).map_or(Vec::new(), |(call, used)| jobs(call, used));
+    let (mut new, mut done) = (Vec::new(), HashSet::default());
+    for (call, result, message) in attempts[first.unwrap_or(attempts.len())..].iter().rev().take(MAX_CALLS) {
+        let call = call.as_ref();
+        let jobs = call.map_or(Vec::new(), |(call, used)| jobs(call, used));
         if !result.is_error {
             done.extend(jobs);
         } else if jobs.is_empty() || !jobs.iter().all(|job| done.contains(job)) {
-            let command = used.and_then(|used| used.command);
-            if !command.as_ref().is_some_and(|command| found_nothing(command, &message.text)) {
+            let command = call.and_then(|(_, used)| used.command.as_deref());
+            if !command.is_some_and(|command| found_nothing(command, &message.text)) {
                 new.push(line(result, &message.text, command));
             }
         }
@@ -50,7 +50,7 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
     let earlier = listed.into_iter().rev().map(|line| line.trim_end_matches(EARLIER));
     let earlier = earlier.filter(|line| !is_made_good(line)).map(|line| format!("{line}{EARLIER}"));
 
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     new.into_iter().chain(earlier).filter(|line| seen.insert(line.trim_end_matches(EARLIER).to_owned())).collect()
 }
 
@@ -75,14 +75,13 @@ fn found_nothing(command: &str, output: &str) -> bool {
     is_search && output.len() < 200 && output.contains("code 1") && !output.contains("grep:") && !output.contains("rg:")
 }
 
-fn line(result: &ToolResult, output: &str, command: Option<String>) -> String {
+fn line(result: &ToolResult, output: &str, command: Option<&str>) -> String {
     let status = result.status.as_ref().map_or(String::new(), |status| format!(" ({status})"));
     let tool = one_line(&format!("{}{status}", result.tool_name), 100);
     // Codex puts its own figures first.
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let output = if output.trim().is_empty() { "failed with no output" } else { output };
-    let command =
-        command.map_or(String::new(), |it| format!("{COMMAND}{}`)", one_line(without_cd(&it), COMMAND_CHARS)));
+    let command = command.map_or(String::new(), |it| format!("{COMMAND}{}`)", one_line(without_cd(it), COMMAND_CHARS)));
     defuse(&format!("- {tool}: {}{command}", one_line(output, FAILURE_CHARS)))
 }
 

@@ -1,11 +1,11 @@
 //! The files that a conversation read and changed, across all of its compactions.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use super::frame::defuse;
 use crate::base::text::{chars, one_line};
 use crate::conversation::Message;
-use crate::conversation::tools::{ToolClass, ToolUse};
+use crate::conversation::tools::ToolClass;
 
 const READ: &str = "read-files";
 const MODIFIED: &str = "modified-files";
@@ -38,8 +38,7 @@ impl FileLists {
     /// These lists followed by the files that `messages` touch.
     pub fn with(mut self, messages: &[Message]) -> Self {
         for (position, message) in messages.iter().enumerate() {
-            for call in &message.tool_calls {
-                let used = ToolUse::of(call);
+            for (call, used) in message.calls_with_uses() {
                 let list = match used.class {
                     ToolClass::Read => &mut self.read,
                     ToolClass::Write => &mut self.modified,
@@ -49,13 +48,15 @@ impl FileLists {
                 let result =
                     later.filter_map(|later| later.tool_result.as_ref()).find(|result| result.call_id == call.id);
                 if !result.is_some_and(|result| result.is_error) {
-                    list.extend(used.paths);
+                    list.extend_from_slice(&used.paths);
                 }
             }
         }
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         for list in [&mut self.modified, &mut self.read] {
-            let newest_first = list.drain(..).rev().map(|path| one_line(&path, MAX_PATH_CHARS));
+            let mut spellings = HashSet::default();
+            let newest_first = list.iter().rev().filter(|path| spellings.insert(*path));
+            let newest_first = newest_first.map(|path| one_line(path, MAX_PATH_CHARS));
             *list = newest_first.filter(|path| seen.insert(path.clone())).take(MAX_FILES).collect();
             list.reverse();
         }

@@ -17,11 +17,16 @@ mod told;
 mod turns;
 mod work;
 
+use std::sync::{Once, OnceLock};
+
 use rayon::prelude::*;
 
-use crate::conversation::{Message, Role, attribute, retractions, secrets};
+use crate::conversation::tools::ToolUse;
+use crate::conversation::{MIN_SHARE, Message, Role, attribute, retractions, secrets};
 pub use error_text::is_error_text;
 use files::FileLists;
+use identifiers::Identifiers;
+pub use identifiers::RECENT_BYTES;
 pub use previous::{Previous, Unframed};
 pub use task::{SummaryRequest, Surroundings, Trigger};
 
@@ -40,6 +45,7 @@ pub struct Span {
     pub tail: Vec<Message>,
     pub system_prompt: Option<String>,
     pub state: Option<SavedState>,
+    pub names: OnceLock<Identifiers>,
 }
 
 /// What a provider saved at an earlier compaction. No other is shown it.
@@ -50,9 +56,8 @@ pub struct SavedState {
 }
 
 impl Span {
-    pub fn tokens(&self) -> usize {
-        let previous = self.previous_summary.as_deref().map_or(0, summary_tokens);
-        previous + self.messages.iter().map(Message::tokens).sum::<usize>()
+    pub fn previous_tokens(&self) -> usize {
+        self.previous_summary.as_deref().map_or(0, summary_tokens)
     }
 
     pub fn unknown_blocks(&self) -> usize {
@@ -78,11 +83,18 @@ impl Span {
         self.system_prompt.iter_mut().for_each(secrets::mask);
         let summarized = self.messages.len();
         self.messages.append(&mut self.tail);
-        // A short span stays on this thread, so that it never queues behind a long one.
-        self.messages.par_iter_mut().with_min_len(256).for_each(Message::mask_secrets);
+        self.messages.par_iter_mut().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE).for_each(|message| {
+            message.mask_secrets();
+            message.tool_uses = message.tool_calls.iter().map(ToolUse::of).collect();
+        });
         retractions::mark(&mut self.messages, &previous.text);
         self.tail = self.messages.split_off(summarized);
         self
+    }
+
+    /// Ranked at the first call, which may be on another thread, ahead of their use.
+    pub fn names(&self, previous: &Previous) -> &Identifiers {
+        self.names.get_or_init(|| Identifiers::new(self, previous))
     }
 
     pub fn has_content(&self) -> bool {
@@ -94,6 +106,18 @@ impl Span {
         };
         self.messages.iter().any(|message| !message.hidden && says_something(message))
     }
+}
+
+/// Has the usual patterns compiled on other threads, by using them. In a new process that takes longer than their work.
+pub fn compile_patterns() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        rayon::spawn(|| secrets::mask(&mut "http://localhost:8080/v1.json".into()));
+        rayon::spawn(|| {
+            let mut messages = attribute(vec![Message::new(Role::User, "Use 8080")]);
+            retractions::mark(&mut messages, &frame::defuse("#"));
+        });
+    });
 }
 
 /// What a summary costs as a message of the context.

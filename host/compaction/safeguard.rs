@@ -5,9 +5,8 @@
 
 use super::files::FileLists;
 use super::frame::{self, Section};
-use super::identifiers::Identifiers;
 use super::turns::Turns;
-use super::{Previous, Span, failures, work};
+use super::{Previous, Span, failures, identifiers, work};
 use crate::base::text::{chars, whole_lines};
 use crate::config::{CompactionConfig, IdentifierPolicy, Mode};
 
@@ -38,15 +37,17 @@ pub enum Suffix {
 
 pub struct Safeguard<'a> {
     span: &'a Span,
+    previous: &'a Previous,
     pub files: FileLists,
     /// The limit, less the frame's marks.
     max_chars: usize,
+    body_chars: usize,
     /// `None` quotes no turn at all.
     recent_turns: Option<usize>,
     work: String,
     failures: Vec<String>,
     lists_files: bool,
-    identifiers: Option<Identifiers<'a>>,
+    lists_names: bool,
 }
 
 struct Lists {
@@ -85,30 +86,44 @@ impl<'a> Safeguard<'a> {
         let mut files = FileLists::read(previous.section(Section::Files));
         files.read.extend_from_slice(&span.files.read);
         files.modified.extend_from_slice(&span.files.modified);
-        let files = files.with(&span.messages);
-
-        let is_strict = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
-        Self {
+        let mut safeguard = Self {
             span,
+            previous,
+            files: files.with(&span.messages),
             max_chars,
+            body_chars: 0,
             recent_turns: (is_guarded && has_suffix).then_some(config.recent_turns),
             work: if is_guarded { work::render(span, previous, max_chars * FOR_WORK / 100) } else { String::new() },
             failures: if is_guarded && has_suffix { failures::find(span, previous) } else { Vec::new() },
             lists_files: has_suffix,
-            files,
-            identifiers: is_strict.then(|| Identifiers::new(span, previous)),
-        }
+            lists_names: is_guarded && config.identifier_policy == IdentifierPolicy::Strict,
+        };
+        // Then the summarizer need not wait for the ranking.
+        safeguard.body_chars = match safeguard.lists_names && identifiers::are_plenty(span) {
+            true => safeguard.room_before_lists("") - safeguard.kept_for_lists(),
+            false => safeguard.room_for(""),
+        };
+        safeguard
+    }
+
+    /// Whether it will need [`Span::names`], and they are yet to be ranked.
+    pub fn awaits_names(&self) -> bool {
+        self.lists_names && self.span.names.get().is_none()
     }
 
     /// The room that the summarizer is told it has.
     pub fn body_chars(&self) -> usize {
-        self.room_for("")
+        self.body_chars
     }
 
     /// The room for a text that says what `body` does. The less that leaves to the host, the more it is.
     pub fn room_for(&self, body: &str) -> usize {
+        self.room_before_lists(body) - self.lists(body, self.kept_for_lists()).chars()
+    }
+
+    fn room_before_lists(&self, body: &str) -> usize {
         let turns = self.turns(body).map_or(0, |turns| chars(&turns.render(self.share(FOR_TURNS.0))));
-        self.max_chars - chars(&self.work) - turns - self.lists(body, self.kept_for_lists()).chars()
+        self.max_chars - chars(&self.work) - turns
     }
 
     /// `body` with the host's sections, in their frame. Those give way where the whole would reach `max_tokens`.
@@ -172,10 +187,10 @@ impl<'a> Safeguard<'a> {
         let failures = failures::render(&self.failures, room(FOR_FAILURES).min(max_chars / 2));
         let left = max_chars - chars(&failures);
         // With no names to list, their room is the files'.
-        let for_files = if self.identifiers.is_some() { room(FOR_FILES).min(left) } else { left };
+        let for_files = if self.lists_names { room(FOR_FILES).min(left) } else { left };
         let files = if self.lists_files { self.files.render(for_files) } else { String::new() };
         let present = [body, &self.work, &failures, &files];
-        let names = self.identifiers.as_ref().map(|names| names.section(&present, left - chars(&files)));
+        let names = self.lists_names.then(|| self.span.names(self.previous).section(&present, left - chars(&files)));
         Lists { names: names.unwrap_or_default(), failures, files }
     }
 }

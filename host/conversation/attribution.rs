@@ -1,29 +1,35 @@
 //! From stored messages to messages that each have one origin.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 
 use super::markers::SILENCE;
 use super::{Message, Origin, Role, speech, voices};
 
 /// The messages as a summarizer sees them. Only a person's words stay in the user's role,
 /// and words that went through a tool get a message of their own.
-pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
-    let mut messages = Vec::with_capacity(stored.len());
-    let mut speaking_calls = HashMap::new();
+pub fn attribute(mut stored: Vec<Message>) -> Vec<Message> {
+    // The queue goes round all of its capacity, which then takes memory.
+    stored.shrink_to(stored.len() + stored.len() / 16);
+    // Each leaves at the front and its parts join at the back, so that a long span is never held twice.
+    let mut messages = VecDeque::from(stored);
+    let mut speaking_calls = HashMap::default();
     // It waits for the last of a run of results, which must stay beside their calls.
     let mut spoken: Vec<Message> = Vec::new();
     let mut last_sent = String::new();
-    for mut message in stored.into_iter().filter(|message| !message.hidden) {
+    for _ in 0..messages.len() {
+        let Some(mut message) = messages.pop_front().filter(|message| !message.hidden) else { continue };
         if let Some(result) = &message.tool_result {
             for said in speech::through(speaking_calls.remove(&result.call_id).as_ref(), &message) {
                 last_sent.clone_from(&said.text);
                 spoken.push(Message { id: message.id.clone(), time: message.time, ..said });
             }
             message.inline_attachments();
-            messages.push(message);
+            messages.push_back(message);
             continue;
         }
-        messages.append(&mut spoken);
+        messages.extend(spoken.drain(..));
         for call in &message.tool_calls {
             match speech::may_speak(call) {
                 true => speaking_calls.insert(call.id.clone(), call.clone()),
@@ -41,18 +47,23 @@ pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
         }
         part(message, &mut messages);
     }
-    messages.append(&mut spoken);
-    messages
+    messages.extend(spoken);
+    messages.into()
 }
 
 /// Adds the parts of `message` to `messages`.
-fn part(mut message: Message, messages: &mut Vec<Message>) {
+fn part(mut message: Message, messages: &mut VecDeque<Message>) {
+    if message.attachments.is_empty() && message.role != Role::User {
+        return messages.push_back(message);
+    }
     let start = messages.len();
     let (id, time) = (message.id.clone(), message.time);
     for attachment in std::mem::take(&mut message.attachments) {
         let source = format!("{} block", attachment.kind);
-        messages
-            .push(Message { time, ..Message::new(Role::Custom, attachment.to_string()).by(Origin::Outside, &source) });
+        messages.push_back(Message {
+            time,
+            ..Message::new(Role::Custom, attachment.to_string()).by(Origin::Outside, &source)
+        });
     }
     match (message.role, message.origin) {
         (Role::User, Origin::Person) => {
@@ -63,11 +74,11 @@ fn part(mut message: Message, messages: &mut Vec<Message>) {
             parts.retain(|part| !part.is_empty());
             messages.extend(parts);
         }
-        (Role::User, _) => messages.push(Message { role: Role::Custom, ..message }),
+        (Role::User, _) => messages.push_back(Message { role: Role::Custom, ..message }),
         (Role::Other, _) if message.is_empty() && messages.len() > start => {}
-        _ => messages.push(message),
+        _ => messages.push_back(message),
     }
-    messages[start..].iter_mut().for_each(|part| part.id.clone_from(&id));
+    messages.range_mut(start..).for_each(|part| part.id.clone_from(&id));
 }
 
 /// The label of the person who speaks in a stored message, or else of its first part.

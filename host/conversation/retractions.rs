@@ -2,9 +2,9 @@
 //!
 //! A stale value that is followed by its correction does less harm than a lost one, so in doubt nothing is taken back.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use regex::Regex;
 
 use super::{Message, Origin};
@@ -22,6 +22,10 @@ const MIN_VALUE_BYTES: usize = 3;
 const GLUE: &str = "a an the it its it's s is are was be to that this make use i meant mean should our my on at of now please \
     instead rather der die das es ist auf le la c est el";
 
+static WORD: LazyLock<Regex> = LazyLock::new(|| {
+    let letter = r"[0-9A-Za-z_\u{c0}-\u{52f}]";
+    pattern(&format!(r"[#/]?{letter}+(?:[./:@-]+{letter}+|,[0-9]{{3}})*|[\u{{3040}}-\u{{d7af}}]"))
+});
 static CORRECTING: LazyLock<Regex> = LazyLock::new(|| {
     let opening = "no|nope|sorry|oops|wait|actually|correction|i meant?|nein|korrektur|non|pardon|perdón|não|нет";
     let inside = "make that|make it|instead|rather than|changed to|moved to|stattdessen|plutôt|en vez|вместо";
@@ -83,7 +87,7 @@ pub fn mark(messages: &mut [Message], summary: &str) {
 
 /// The values that were taken back, and that no person has given again since.
 pub fn stale_values<'a>(messages: impl Iterator<Item = &'a Message>) -> HashSet<&'a str> {
-    let mut stale = HashSet::new();
+    let mut stale = HashSet::default();
     for message in messages.filter(|message| message.origin == Origin::Person) {
         if !stale.is_empty() {
             words(head(&message.text, SCANNED_CHARS)).for_each(|word| _ = stale.remove(word));
@@ -163,10 +167,6 @@ fn only_like<'a>(new: &str, said: &'a str, label: Option<&str>) -> Option<&'a st
 
 /// Words, with the punctuation inside paths and figures. A character of an unspaced script is a word.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| {
-        let letter = r"[0-9A-Za-z_\u{c0}-\u{52f}]";
-        pattern(&format!(r"[#/]?{letter}+(?:[./:@-]+{letter}+|,[0-9]{{3}})*|[\u{{3040}}-\u{{d7af}}]"))
-    });
     WORD.find_iter(text).map(|word| word.as_str())
 }
 

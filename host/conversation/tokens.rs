@@ -82,35 +82,34 @@ const fn cost(before: Class, class: Class) -> u8 {
     }
 }
 
-static COSTS: [[u8; 256]; 256] = {
-    let mut table = [[0; 256]; 256];
+/// By two bytes read as one number, the earlier in its low half.
+static COSTS: [u8; 1 << 16] = {
+    let mut table = [0; 1 << 16];
     let mut pair = 0;
-    while pair < 256 * 256 {
-        let (before, byte) = (pair / 256, pair % 256);
-        table[before][byte] = cost(class(before as u8), class(byte as u8));
+    while pair < table.len() {
+        table[pair] = cost(class(pair as u8), class((pair >> 8) as u8));
         pair += 1;
     }
     table
 };
 
+/// Of each byte, in hundredths of a token. A text starts as a line does.
+fn costs(text: &str) -> impl Iterator<Item = usize> {
+    let cost = |pair: [u8; 2]| usize::from(COSTS[usize::from(u16::from_le_bytes(pair))]);
+    let first = text.bytes().next().map(|byte| cost([b'\n', byte]));
+    first.into_iter().chain(text.as_bytes().array_windows().copied().map(cost))
+}
+
 /// Estimates how many tokens a model needs for `text`, in any language.
 pub fn estimate_tokens(text: &str) -> usize {
-    let mut before = b'\n';
-    let mut hundredths = 0;
-    for &byte in text.as_bytes() {
-        hundredths += usize::from(COSTS[usize::from(before)][usize::from(byte)]);
-        before = byte;
-    }
-    hundredths.div_ceil(100)
+    costs(text).sum::<usize>().div_ceil(100)
 }
 
 /// The longest start of `text` that is estimated at `max_tokens` or less.
 pub fn head(text: &str, max_tokens: usize) -> &str {
-    let mut before = b'\n';
     let mut hundredths = 0;
-    let end = text.bytes().position(|byte| {
-        hundredths += usize::from(COSTS[usize::from(before)][usize::from(byte)]);
-        before = byte;
+    let end = costs(text).position(|cost| {
+        hundredths += cost;
         hundredths > max_tokens.saturating_mul(100)
     });
     &text[..text.floor_char_boundary(end.unwrap_or(text.len()))]

@@ -28,9 +28,12 @@ const NAMES: [(ToolClass, &[&str]); 8] = [
     (ToolClass::Delegate, &["task", "agent", "spawn_agent", "sessions_spawn", "sessions_send"]),
     (ToolClass::Schedule, &["cron", "automations", "croncreate"]),
 ];
+/// A job's id or status stands this near to the start or the end of a tool's output.
+pub const STATUS_CHARS: usize = 600;
 const WRITING_VERBS: [&str; 5] = ["write", "edit", "patch", "create", "replace"];
 const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
 
+#[derive(Debug, Clone)]
 pub struct ToolUse {
     pub class: ToolClass,
     /// The files that it is about.
@@ -46,8 +49,7 @@ pub fn named(name: &str) -> Option<ToolClass> {
 impl ToolUse {
     /// A tool that is not in the table goes by its arguments and the words in its name.
     pub fn of(call: &ToolCall) -> Self {
-        let arguments = Raw::parse(&call.arguments).unwrap_or_default();
-        let fields = arguments.fields();
+        let fields = Fields::parse(&call.arguments).unwrap_or_default();
         let path = fields.first(&["path", "file_path", "filePath", "notebook_path"]).text();
         let mut paths = Vec::from_iter(path.filter(|path| !path.trim().is_empty()));
         let command = command(&fields);
@@ -61,7 +63,8 @@ impl ToolUse {
             _ => ToolClass::Other,
         });
         if class == ToolClass::Write && paths.is_empty() {
-            let patch = arguments.text().or_else(|| fields.first(&["input", "patch", "patchText"]).text());
+            let patch = Raw::parse(&call.arguments).ok().and_then(Raw::text);
+            let patch = patch.or_else(|| fields.first(&["input", "patch", "patchText"]).text());
             paths = patched_files(&patch.unwrap_or_default());
         }
         Self { class, paths, command: command.filter(|_| class == ToolClass::Shell) }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cases::{self, Case};
 use crate::base::text::count;
 use crate::base::{Error, IoContext, Result};
-use crate::transcript::Transcript;
+use crate::transcript::{Need, Transcript};
 
 /// The probes on one span of a recorded conversation.
 #[derive(Serialize, Deserialize)]
@@ -79,7 +79,7 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
             tracing::warn!("{}: {key} in {} is not a known key, and is ignored", path.display(), probed.name);
         }
         let file = path.parent().unwrap_or(path).join(&probed.file);
-        let stretches = cases::stretches(&Transcript::open_any(&file, probed.session.as_deref())?)?;
+        let stretches = cases::stretches(&Transcript::open_any(&file, probed.session.as_deref(), Need::HISTORY)?)?;
         let lacks =
             |what: String| refuse(&format!("{} asks for more than the {what} of {}", probed.name, file.display()));
         let stretch = stretches.get(probed.stretch).ok_or_else(|| lacks(count(stretches.len() - 1, "compaction")))?;

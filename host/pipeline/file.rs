@@ -10,10 +10,11 @@ use super::{CompactOptions, Conversation, Event, Plan, Recap, Report, Request, S
 use crate::base::{Error, ErrorKind, Result, durable};
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::files::FileLists;
-use crate::compaction::{SavedState, Span, Unframed, summary_tokens};
+use crate::compaction::{RECENT_BYTES, SavedState, Span, Unframed, summary_tokens};
 use crate::config::Mode;
+use crate::conversation::Message;
 use crate::formats::pi::entry::{Compaction, Entry};
-use crate::transcript::{Context, Item, SharedTranscript, Transcript};
+use crate::transcript::{Context, Item, Need, SharedTranscript, Transcript};
 
 /// How often the entry is written again because another process's line got in just before it.
 const MAX_APPENDS: usize = 20;
@@ -39,9 +40,12 @@ impl Recap {
         let request = Request { provider, focus, dry_run, cancelled, ..Request::new(self) };
         self.emit(Event::Progress(format!("reading {}", path.display())));
         let _preloading = provider::preload(&request);
-        let mut transcript = match dry_run || output.is_some() {
-            true => request.in_time(SharedTranscript::open(path, session.as_deref())).await?,
-            false => request.in_time(SharedTranscript::lock(path, request.setup.config.lock_patience)).await?,
+        crate::compaction::compile_patterns();
+        let appends = !dry_run && output.is_none();
+        let need = Need { history: appends && request.rules.rotates, messages: true };
+        let mut transcript = match appends {
+            true => request.in_time(SharedTranscript::lock(path, request.setup.config.lock_patience, need)).await?,
+            false => request.in_time(SharedTranscript::open(path, session.as_deref(), need)).await?,
         };
         transcript.log_warnings().await;
         let output = output.filter(|_| !dry_run);
@@ -114,25 +118,30 @@ impl Conversation for InFile<'_> {
 }
 
 impl Planned {
-    fn read(&self, transcript: &Transcript) -> Result<Plan> {
+    fn read(&self, transcript: &mut Transcript) -> Result<Plan> {
         let Self { context, cut } = self;
         let items: Vec<&Item> = context.conversation().collect();
         let compaction = context.compaction.as_ref();
         let is_by_recap = compaction.is_some_and(|entry| entry.recorded("summarizer").is_string());
+        let mut messages = transcript.take_messages(&items)?;
+        fetch_recent(&mut messages, *cut)?;
+        let shapes = context.shapes();
         let span = Span {
-            messages: transcript.messages(&items[..*cut])?,
+            tail: messages.split_off(*cut),
+            messages,
             previous_summary: context.summary().filter(|summary| !summary.is_empty()).map(String::from),
-            split_turn: cut::split_turn(&context.shapes(), *cut),
+            split_turn: cut::split_turn(&shapes, *cut),
             unframed: if is_by_recap { Unframed::EndsInLists } else { Unframed::Unverified },
             files: compaction
                 .map(Entry::files)
                 .map(|[read, modified]| FileLists { read, modified })
                 .unwrap_or_default(),
-            tail: transcript.messages(&items[*cut..])?,
             system_prompt: transcript.system_prompt(context)?,
             state: compaction.and_then(|entry| SavedState::deserialize(entry.recorded("state")).ok()),
+            ..Span::default()
         };
-        Ok(Plan { span, tokens: context.tokens(), messages_kept: items.len() - cut })
+        let message_tokens = cut::tokens(&shapes[..*cut]);
+        Ok(Plan { span, message_tokens, tokens: context.tokens(), messages_kept: items.len() - cut })
     }
 
     /// OpenClaw does not respect our lock, so the file is read again before the write and checked after it.
@@ -203,16 +212,37 @@ impl Planned {
                 "model": report.usage.model,
                 "fallback": report.fallback,
                 "trigger": report.trigger,
-                "count": transcript.compactions(context) + 1,
             }),
             is_safeguarded: report.mode == Mode::Safeguard,
             first_kept: first_kept.map(|position| transcript.id(position)).transpose()?,
             first_kept_position: first_kept.unwrap_or(transcript.entry_count()),
             system_message: transcript.system_message(context)?,
         };
+        let earlier = transcript.compactions(context);
+        if earlier.is_exact {
+            compaction.record["count"] = json!(earlier.count + 1);
+        }
         if let Some(state) = &summary.state {
             compaction.record["state"] = json!(state);
         }
         Ok(Some(Entry::compaction(&transcript.place_after(leaf)?, compaction)))
     }
+}
+
+/// Brings back any shelved text that recap reads itself: that of the tail, and of the newest messages before the `cut`.
+fn fetch_recent(messages: &mut [Message], cut: usize) -> Result<()> {
+    let mut newer_bytes = 0;
+    for (position, message) in messages.iter_mut().enumerate().rev() {
+        // Parting messages by speaker changes their sizes a little.
+        if newer_bytes > RECENT_BYTES + RECENT_BYTES / 8 {
+            break;
+        }
+        if let Some(shelved) = message.shelved.take() {
+            message.text = shelved.fetch()?;
+        }
+        if position < cut && !message.hidden {
+            newer_bytes += message.bytes();
+        }
+    }
+    Ok(())
 }

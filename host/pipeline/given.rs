@@ -1,10 +1,13 @@
 //! A span that its caller has cut, and will store.
 
+use rayon::prelude::*;
+
 use super::{Conversation, Plan, Report, Request, Summary};
 use crate::base::Result;
 use crate::compaction::cut::Tail;
 use crate::compaction::files::FileLists;
 use crate::compaction::{SavedState, Span};
+use crate::conversation::{MIN_SHARE, Message};
 
 pub struct Given {
     span: Span,
@@ -27,7 +30,8 @@ impl Given {
 impl Conversation for Given {
     async fn plan(&mut self, _: Tail) -> Result<Plan> {
         let span = std::mem::take(&mut self.span);
-        Ok(Plan { tokens: span.tokens(), messages_kept: 0, span })
+        let message_tokens = span.messages.par_iter().with_min_len(MIN_SHARE).map(Message::tokens).sum();
+        Ok(Plan { tokens: span.previous_tokens() + message_tokens, message_tokens, messages_kept: 0, span })
     }
 
     async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {

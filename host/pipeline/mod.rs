@@ -13,6 +13,7 @@ mod file;
 mod given;
 mod handle;
 mod hooks;
+mod parts;
 mod provider;
 mod record;
 mod rehearsal;
@@ -54,6 +55,8 @@ pub(crate) trait Conversation {
 
 pub(crate) struct Plan {
     pub span: Span,
+    /// The size of the span's messages.
+    pub message_tokens: usize,
     /// The size of the whole context.
     pub tokens: usize,
     pub messages_kept: usize,
@@ -72,14 +75,15 @@ pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation)
 async fn compact<C: Conversation>(request: &Request, conversation: &mut C, chain: &Chain<'_>) -> Result<Report> {
     let budget = request.budget().await?;
     let tail = Tail::new(&request.rules, budget, request.trigger).keeping_unanswered(request.keeps_unanswered);
-    let Plan { span, tokens, messages_kept } = request.in_time(conversation.plan(tail)).await?;
-    let (messages, replaced_tokens, unknown_blocks) = (span.messages.len(), span.tokens(), span.unknown_blocks());
+    let Plan { span, message_tokens, tokens, messages_kept } = request.in_time(conversation.plan(tail)).await?;
+    let (messages, unknown_blocks) = (span.messages.len(), span.unknown_blocks());
+    let replaced_tokens = span.previous_tokens() + message_tokens;
     let max_chars =
         request.max_chars.unwrap_or_else(|| budget.summary_chars(request.setup.config.max_summary_chars, &span));
 
     let outcome = match is_worth_summarizing(request, &span, max_chars) {
         true => {
-            let room = Room { max_chars, context_tokens: tokens, has_transcript: C::IS_TRANSCRIPT };
+            let room = Room { max_chars, replaced_tokens, context_tokens: tokens, has_transcript: C::IS_TRANSCRIPT };
             summary::write(request, chain, span, room).await?
         }
         false => Outcome::nothing(nothing_to_summarize(request, budget)),

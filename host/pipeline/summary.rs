@@ -36,6 +36,7 @@ pub struct Outcome {
 /// Where a summary will stand.
 pub struct Room {
     pub max_chars: usize,
+    pub replaced_tokens: usize,
     pub context_tokens: usize,
     pub has_transcript: bool,
 }
@@ -47,14 +48,28 @@ impl Outcome {
 }
 
 pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room) -> Result<Outcome> {
-    let (messages, replaced_tokens) = (span.messages.len(), span.tokens());
-    let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
+    let messages = span.messages.len();
     let material = blocking(move || {
         let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
         Arc::new((span.for_summarizer(&previous), previous))
     })
     .await;
-    let (span, previous) = &*material;
+    let outcome = write_from(request, chain, &material, messages, room).await;
+    // Freeing a long span takes a while, and nobody needs to wait for that.
+    tokio::task::spawn_blocking(move || drop(material));
+    outcome
+}
+
+/// `messages` is how many the span had before they were parted by speaker.
+async fn write_from(
+    request: &Request,
+    chain: &Chain<'_>,
+    material: &Arc<(Span, Previous)>,
+    messages: usize,
+    room: Room,
+) -> Result<Outcome> {
+    let ((span, previous), replaced_tokens) = (&**material, room.replaced_tokens);
+    let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
     let keeper = Keeper::new(request, previous, room.has_transcript, room.max_chars);
     let max_chars = room.max_chars - keeper.planned.map_or(0, Recall::chars);
     let line_tokens = keeper.planned.map_or(0, |recall| estimate_tokens(&recall.line()));
@@ -63,6 +78,10 @@ pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room)
     let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN);
     let layout = Layout { mode: request.mode(), suffix: request.suffix, max_chars, author };
     let safeguard = Safeguard::new(span, previous, &request.rules, layout);
+    if safeguard.awaits_names() {
+        let material = material.clone();
+        tokio::task::spawn_blocking(move || _ = material.0.names(&material.1));
+    }
     let task = SummaryRequest {
         messages: &span.messages,
         previous: span.previous_summary.as_ref().map(|_| previous),
@@ -82,7 +101,7 @@ pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room)
     let own_state = span.state.as_ref().filter(|saved| Some(saved.provider.as_str()) == request.provider_id());
     let state = State::new(own_state.map(|saved| saved.text.clone()));
     let announcing = hooks::before(request, messages, room.context_tokens);
-    let writing = write_body(request, task, replaced_tokens, chain, &state);
+    let writing = write_body(request, task, material, replaced_tokens, chain, &state);
     let ((), (recall, archive), written) = tokio::join!(announcing, keeper.keep(material.clone()), writing);
     let (mut body, fallback) = written?;
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
@@ -116,6 +135,7 @@ pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room)
 async fn write_body(
     request: &Request,
     task: SummaryRequest<'_>,
+    material: &Arc<(Span, Previous)>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
     state: &State,
@@ -132,7 +152,7 @@ async fn write_body(
     };
     let Some(id) = request.provider_id() else { return Ok((builtin().await?, None)) };
 
-    let asking = async { Ok(provider::ask(request, id, task, replaced_tokens, chain, state).await) };
+    let asking = async { Ok(provider::ask(request, id, task, material, replaced_tokens, chain, state).await) };
     let failure = match request.in_time(asking).await? {
         Ok(body) => return Ok((body, None)),
         Err(failure) if failure.is_busy => return Err(Error::new(ErrorKind::Busy, failure)),

@@ -46,10 +46,23 @@ pub use self::recap::compaction::{host, llm, types};
 pub use self::recap::context::context;
 pub use self::recap::state::state;
 
+/// The messages of one call, as a guest gets them.
+pub struct Messages(Vec<types::Message>);
+
+impl Messages {
+    pub fn with_capacity(count: usize) -> Self {
+        Self(Vec::with_capacity(count))
+    }
+
+    pub fn push(&mut self, message: &Message, has_several_people: bool) {
+        self.0.push(types::Message::new(message, has_several_people));
+    }
+}
+
 impl provider::Request {
-    pub fn new(request: SummaryRequest, settings: String) -> Self {
+    pub fn new(request: SummaryRequest, Messages(messages): Messages, settings: String) -> Self {
         Self {
-            messages: request.messages.iter().map(|message| types::Message::new(message, request)).collect(),
+            messages,
             previous_summary: request.previous.map(Previous::readable),
             instructions: request.instructions.into(),
             identifier_policy: match request.identifier_policy {
@@ -67,8 +80,8 @@ impl provider::Request {
 }
 
 impl types::Message {
-    pub fn new(message: &Message, request: SummaryRequest) -> Self {
-        let is_named = message.role == Role::User && request.surroundings.has_several_people;
+    pub fn new(message: &Message, has_several_people: bool) -> Self {
+        let is_named = message.role == Role::User && has_several_people;
         let call = |call: &crate::conversation::ToolCall| types::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),

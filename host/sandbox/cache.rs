@@ -7,11 +7,10 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 
 const MAX_BYTES: u64 = 1 << 30;
-const CHECKSUM_BYTES: usize = 32;
+const CHECKSUM_BYTES: usize = 4;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -26,12 +25,15 @@ impl Entry {
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
         let folder = dirs::cache_dir().map(|cache| cache.join("recap/machine-code"));
-        Self { name: format!("{digest}-{:016x}", settings.finish()), folder }
+        Self { name: format!("{digest}-{:016x}.crc", settings.finish()), folder }
     }
 
-    /// The name is part of it, so that no file can stand in for another.
+    /// The name is part of it, so that no file stands in for another by mistake. Malice is kept out by the file's owner.
     fn checksum(&self, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
-        Sha256::new().chain_update(&self.name).chain_update(code).finalize().into()
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(self.name.as_bytes());
+        checksum.update(code);
+        checksum.finalize().to_le_bytes()
     }
 
     pub fn read(&self) -> Option<Vec<u8>> {

@@ -14,7 +14,7 @@ impl context::Host for Guest {
         self.caller
             .inquire(|_, request| {
                 let kept = |message| context::KeptMessage {
-                    message: types::Message::new(message, request),
+                    message: types::Message::new(message, request.surroundings.has_several_people),
                     details: details(message),
                 };
                 request.surroundings.tail.iter().map(kept).collect()
@@ -62,7 +62,7 @@ fn details(message: &Message) -> context::Details {
             Origin::Summary => context::Origin::Summary,
         },
         speaker: message.speaker.clone(),
-        tools: message.tool_calls.iter().map(|call| ToolUse::of(call).into()).collect(),
+        tools: message.calls_with_uses().map(|(_, used)| used.into_owned().into()).collect(),
         cancels: message.retraction.cancels,
         retracts: message.retraction.values.clone(),
     }

@@ -83,5 +83,9 @@ pub fn share_memory(pool: Arc<Pool>) -> Result<(), Failure> {
 
 /// Machine code runs only on an engine with the settings that it was compiled for.
 pub fn new_engine() -> wasmtime::Result<Engine> {
-    Engine::new(Config::new().epoch_interruption(true).max_wasm_stack(STACK_BYTES))
+    let mut config = Config::new();
+    config.epoch_interruption(true).max_wasm_stack(STACK_BYTES);
+    // Backtraces name only functions, and these tables would be loaded at each start.
+    config.generate_address_map(false).native_unwind_info(false);
+    Engine::new(&config)
 }

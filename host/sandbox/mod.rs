@@ -24,6 +24,7 @@ mod settings;
 
 use std::fmt;
 
+pub(crate) use bindings::Messages;
 pub(crate) use call::Run;
 pub(crate) use code::{Code, Kind, MAX_CODE_BYTES, ScriptLanguage, sha256};
 pub(crate) use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};

@@ -9,7 +9,7 @@ use super::component::{Component, has};
 use super::engine::Sandbox;
 use super::manifest::Manifest;
 use super::script::{Script, Sources};
-use super::{Code, Failure, Kind, Lent, settings};
+use super::{Code, Failure, Kind, Lent, Messages, settings};
 use crate::base::text::printable_line;
 use crate::base::{FallbackKind, Unpoisoned, blocking};
 use crate::compaction::{SummaryRequest, Trigger};
@@ -145,7 +145,13 @@ impl Plugin {
     }
 
     /// Succeeds with text that is neither blank nor over the size limit.
-    pub async fn summarize(&self, request: SummaryRequest<'_>, config: &PluginConfig, lent: Lent<'_>) -> Run<String> {
+    pub async fn summarize(
+        &self,
+        request: SummaryRequest<'_>,
+        messages: Messages,
+        config: &PluginConfig,
+        lent: Lent<'_>,
+    ) -> Run<String> {
         if !self.is_provider {
             return Failure::load("it has only hooks, so it belongs in recap.hooks and cannot be the provider").into();
         }
@@ -153,7 +159,7 @@ impl Plugin {
             return failure.into();
         }
         let call = Call { lent, request: Some(request), ..Call::bare(self.sandbox, &self.id, config.limits) };
-        let request = provider::Request::new(request, config.settings.clone());
+        let request = provider::Request::new(request, messages, config.settings.clone());
         match &self.program {
             Program::Component(component) => component.summarize(call, request).await,
             Program::Script(script) => script.summarize(call, request).await,

@@ -170,7 +170,7 @@ impl Session {
     }
 
     async fn compactions(&mut self) -> Result<usize> {
-        self.transcript.with(|transcript| Ok(transcript.compactions(&transcript.context()?))).await
+        self.transcript.with(|transcript| Ok(transcript.compactions(&transcript.context()?).count)).await
     }
 
     async fn budget(&self) -> Budget {

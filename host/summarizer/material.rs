@@ -1,10 +1,12 @@
 //! A conversation as text for a model, in chunks that fit.
 
+use std::borrow::Borrow;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::base::Result;
 use crate::base::text::{LINE_BREAKS, is_blank, pattern, tagged, trim_middle};
 use crate::compaction::Previous;
 use crate::compaction::cut::legal_cuts;
@@ -83,21 +85,36 @@ pub fn tokens(blocks: &[Block]) -> usize {
 
 /// One block for each message, or for each call with its results.
 pub fn conversation(messages: &[Message], chunk_tokens: usize) -> Vec<Block> {
+    exchanges(messages).map(|exchange| block(exchange, chunk_tokens)).collect()
+}
+
+/// The same for a span, whose shelved texts are fetched a few at a time.
+pub fn span(messages: &[Message], chunk_tokens: usize) -> Result<Vec<Block>> {
+    let mut blocks = Vec::new();
+    for exchange in exchanges(messages) {
+        let whole: Vec<_> = exchange.iter().map(Message::whole).collect::<Result<_>>()?;
+        blocks.push(block(&whole, chunk_tokens));
+    }
+    Ok(blocks)
+}
+
+fn exchanges(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
     let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
     let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
-    let mut blocks = Vec::new();
     let mut start = 0;
-    for end in (1..=messages.len()).filter(|&end| legal[end]) {
-        let group = |tool_chars| {
-            let texts: Vec<_> = messages[start..end].iter().map(|message| render(message, tool_chars)).collect();
-            Block::new(Kind::Conversation, texts.join("\n"))
-        };
-        // Trimming harder is better than parting a call from its results.
-        let fitting = [TOOL_CHARS, TOOL_CHARS / 4].into_iter().map(group).find(|block| block.tokens <= chunk_tokens);
-        blocks.push(fitting.unwrap_or_else(|| group(TOOL_CHARS / 10)));
-        start = end;
-    }
-    blocks
+    (1..=messages.len())
+        .filter(move |&end| legal[end])
+        .map(move |end| &messages[std::mem::replace(&mut start, end)..end])
+}
+
+fn block(exchange: &[impl Borrow<Message>], chunk_tokens: usize) -> Block {
+    let within = |tool_chars| {
+        let texts: Vec<_> = exchange.iter().map(|message| render(message.borrow(), tool_chars)).collect();
+        Block::new(Kind::Conversation, texts.join("\n"))
+    };
+    // Trimming harder is better than parting a call from its results.
+    let fitting = [TOOL_CHARS, TOOL_CHARS / 4].into_iter().map(within).find(|block| block.tokens <= chunk_tokens);
+    fitting.unwrap_or_else(|| within(TOOL_CHARS / 10))
 }
 
 /// Only a label opens a line with a bracket, so no text can pose as another speaker.

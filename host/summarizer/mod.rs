@@ -60,7 +60,9 @@ pub async fn summarize(
     let task = paragraphs(&[prompts::SUMMARY, request.instructions, &focus]);
 
     let previous = request.previous.map(Block::previous);
-    let conversation = material::conversation(request.messages, stages.room(&stages.notes_task).await?.material_tokens);
+    let chunk_tokens = stages.room(&stages.notes_task).await?.material_tokens;
+    let conversation =
+        material::span(request.messages, chunk_tokens).map_err(|error| LlmError::permanent(error.to_string()))?;
     let mut blocks: Vec<_> = previous.into_iter().chain(conversation).collect();
 
     let mut problems = Vec::new();

@@ -26,7 +26,8 @@ impl Transcript {
     fn unused_id(&self) -> String {
         loop {
             let mut id = uuid::Uuid::new_v4().to_string();
-            if self.index.version < 4 {
+            // A short id might be that of an entry which was not read.
+            if self.index.version < 4 && self.index.is_whole() {
                 id.truncate(8);
             }
             if self.index.find(Key::of(&id)).is_none() {

@@ -6,7 +6,8 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::Transcript;
-use super::index::Warnings;
+use super::index::Path;
+use super::warnings::Warnings;
 use crate::base::Result;
 use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
 use crate::conversation::{Message, Role, Shape};
@@ -75,45 +76,21 @@ impl Transcript {
     pub(crate) fn context_at(&self, leaf: Option<usize>) -> Result<Context> {
         let entries = &self.index.entries;
         let mut warnings = Warnings::default();
-        let mut walk = self.index.ancestors(leaf);
-        let mut path = Vec::new();
-        let mut boundary = None;
-        for position in walk.by_ref() {
-            if let Kind::Compaction { first_kept } | Kind::Reset { first_kept } = entries[position].kind {
-                boundary = Some((position, first_kept));
-                break;
-            }
-            path.push(position);
+        let Path { positions, boundary, after_boundary, lacks_first_kept } = self.index.path(leaf);
+        if let Some(boundary) = boundary.filter(|_| lacks_first_kept) {
+            let problem = "the first entry that it keeps is not on its branch, so it keeps none";
+            warnings.add(entries[boundary].line(), problem);
         }
-        let after_boundary = path.len();
-        match boundary {
-            Some((position, Some(first_kept))) if entries[position].id != Some(first_kept) => {
-                let found = walk.any(|earlier| {
-                    path.push(earlier);
-                    entries[earlier].id == Some(first_kept)
-                });
-                if !found {
-                    path.truncate(after_boundary);
-                    warnings.add(
-                        entries[position].line,
-                        "the first entry that it keeps is not on its branch, so it keeps none",
-                    );
-                }
-            }
-            Some(_) => {}
-            None => {
-                if let Some(root) = path.last().map(|&root| &entries[root])
-                    && let Some(parent) = root.parent
-                {
-                    let problem = if self.index.find(parent).is_some() { "closes a cycle" } else { "is missing" };
-                    warnings.add(root.line, format_args!("its parent {problem}, so the context starts here"));
-                }
-            }
+        if let (None, Some(root)) = (boundary, positions.last().map(|&root| &entries[root]))
+            && let Some(parent) = root.parent
+        {
+            let problem = if self.index.find(parent).is_some() { "closes a cycle" } else { "is missing" };
+            warnings.add(root.line(), format_args!("its parent {problem}, so the context starts here"));
         }
 
         let mut edits = HashMap::new();
         let mut items = Vec::new();
-        for (age, &position) in path.iter().enumerate() {
+        for (age, &position) in positions.iter().enumerate() {
             match &entries[position].kind {
                 Kind::Edit { target } => _ = edits.entry(*target).or_insert(position),
                 Kind::Message(shape) if shape.role != Role::System || age < after_boundary => {
@@ -131,7 +108,6 @@ impl Transcript {
                 .collect::<Result<_>>()?;
         }
 
-        let boundary = boundary.map(|(position, _)| position);
         let compaction = boundary.filter(|&position| matches!(entries[position].kind, Kind::Compaction { .. }));
         let compaction = compaction.map(|position| self.entry(position)).transpose()?;
         let mut context = Context { compaction, items, leaf, boundary, warnings, system_tokens: 0 };
@@ -163,6 +139,21 @@ impl Transcript {
         items.par_iter().with_min_len(64).map(|item| self.message(item)).collect()
     }
 
+    /// The same, but without parsing again those that were held when the file was read. None is held after.
+    pub(crate) fn take_messages(&mut self, items: &[&Item]) -> Result<Vec<Message>> {
+        let offsets = items.iter().map(|item| self.index.entries[item.entry].offset);
+        let Some(mut messages) = std::mem::take(&mut self.held).into_messages(offsets) else {
+            return self.messages(items);
+        };
+        for (message, item) in messages.iter_mut().zip(items) {
+            match item.edit {
+                Some(_) => *message = self.message(item)?,
+                None => self.name_by_position(message, item.entry),
+            }
+        }
+        Ok(messages)
+    }
+
     pub(crate) fn message(&self, item: &Item) -> Result<Message> {
         if item.edit.is_some() {
             let edited = pi::decode_message(&self.message_json(item)?.to_string())?;
@@ -174,10 +165,14 @@ impl Transcript {
     /// The message of the entry at `position`, whatever later edits made of it.
     pub(crate) fn stored_message(&self, position: usize) -> Result<Message> {
         let mut message = pi::entry_message(&self.line(position)?).ok_or_else(|| self.changed())?;
-        if self.index.version == 1 {
-            message.id = Some(self.id(position)?);
-        }
+        self.name_by_position(&mut message, position);
         Ok(message)
+    }
+
+    fn name_by_position(&self, message: &mut Message, position: usize) {
+        if self.index.version == 1 {
+            message.id = Some(position.to_string());
+        }
     }
 
     /// The message as pi's `buildSessionContext()` gives it.

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::path::Path;
 
 use super::Transcript;
+use super::reading::USUAL_HEADER_BYTES;
 use super::source::Source;
+use super::warnings::Line;
 use crate::base::durable::{self};
 use crate::base::{Error, IoContext, Result};
 use crate::formats::history::{Addition, Agent};
@@ -24,14 +26,17 @@ pub struct Foreign {
 /// The agent whose transcript `file` is, unless that is OpenClaw or pi.
 pub fn detect(file: &File, path: &Path) -> Result<Option<Agent>> {
     let source = Source::File(file.try_clone().cannot("read", path)?);
-    let start =
-        source.len().and_then(|bytes| source.read(0, bytes.min(BYTES_TO_DETECT) as usize)).cannot("read", path)?;
-    let is_pi = start
-        .trim_ascii_start()
-        .split(|&byte| byte == b'\n')
-        .next()
-        .is_some_and(|header| crate::formats::pi::link::version(header).is_ok());
-    Ok(if is_pi { None } else { Agent::detect(&String::from_utf8_lossy(&start)) })
+    let bytes = source.len().cannot("read", path)?;
+    let start = |max_bytes: u64| source.read(0, bytes.min(max_bytes) as usize).cannot("read", path);
+    let has_header = |start: &[u8]| {
+        let first_line = start.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+        crate::formats::pi::link::version(first_line).is_ok()
+    };
+    if has_header(&start(USUAL_HEADER_BYTES)?) {
+        return Ok(None);
+    }
+    let start = start(BYTES_TO_DETECT)?;
+    Ok(if has_header(&start) { None } else { Agent::detect(&String::from_utf8_lossy(&start)) })
 }
 
 pub fn refuse_writing(agent: Agent, path: &Path) -> Error {
@@ -57,7 +62,7 @@ impl Transcript {
             agent.import(&String::from_utf8_lossy(&source.read(0, bytes as usize).cannot("read", path)?));
         let mut transcript = Self::in_memory(path, entries)?;
         for (line, problem) in warnings {
-            transcript.index.warnings.add(line, problem);
+            transcript.index.damage.add(Line::Numbered(line), problem);
         }
         transcript.foreign = Some(Foreign { agent, source, bytes });
         Ok(transcript)

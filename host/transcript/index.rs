@@ -1,135 +1,194 @@
 //! The tree of entries: where each is in the file and how they link, without their text.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use rayon::prelude::*;
+use foldhash::HashMap;
 
+use super::warnings::{Line, Warnings};
 use crate::conversation::Key;
-use crate::formats::pi::link::{self, Kind, Link, Parent, position_key};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-const MAX_WARNINGS: usize = 20;
+use crate::formats::pi::link::{Kind, Link, Parent, position_key};
 
 pub struct Entry {
     pub offset: u64,
     pub len: u32,
-    pub line: u32,
     pub id: Option<Key>,
-    pub parent: Option<Key>,
     pub kind: Kind,
+    /// What `stated_parent` comes to among the entries that were read.
+    pub parent: Option<Key>,
+    stated_parent: Parent,
+    moves_leaf: bool,
+    is_mistyped: bool,
+}
+
+impl Entry {
+    pub fn new(offset: u64, line: &[u8], Link { id, parent, kind, moves_leaf, is_mistyped }: Link) -> Self {
+        let len = line.len() as u32;
+        Self { offset, len, id, kind, parent: None, stated_parent: parent, moves_leaf, is_mistyped }
+    }
+
+    pub fn line(&self) -> Line {
+        Line::At(self.offset)
+    }
+}
+
+/// A stretch of lines, parsed and not yet linked.
+#[derive(Default)]
+pub struct Scanned {
+    pub entries: Vec<Entry>,
+    pub damage: Warnings,
 }
 
 #[derive(Default)]
 pub struct Index {
-    /// Zero until the header is read.
     pub version: u32,
-    /// Every line that parsed, the header first.
+    /// The header, then every line from `start` to `end` that parsed.
     pub entries: Vec<Entry>,
+    pub start: u64,
+    pub end: u64,
     pub leaf: Option<usize>,
     pub newest_compaction: Option<usize>,
-    /// How many bytes have been read.
-    pub end: u64,
-    /// How many newlines those bytes hold.
-    pub lines: u32,
-    pub warnings: Warnings,
+    /// Of the lines that did not parse.
+    pub damage: Warnings,
+    bad_links: Warnings,
     by_id: HashMap<Key, u32>,
+    /// Whether any entry could start a context.
+    has_boundary: bool,
 }
 
-#[derive(Default, Clone)]
-pub struct Warnings {
-    first: Vec<String>,
-    more: usize,
-}
-
-impl Warnings {
-    pub fn add(&mut self, line: u32, problem: impl std::fmt::Display) {
-        if self.first.len() < MAX_WARNINGS {
-            self.first.push(format!("line {line}: {problem}"));
-        } else {
-            self.more += 1;
-        }
-    }
-
-    pub fn list(&self) -> impl Iterator<Item = String> {
-        let more = (self.more > 0).then(|| format!("{} more lines are damaged", self.more));
-        self.first.iter().cloned().chain(more)
-    }
+/// The entries that make up a context, newest first.
+pub struct Path {
+    pub positions: Vec<usize>,
+    /// The compaction or reset that it starts from, which is not among them.
+    pub boundary: Option<usize>,
+    /// How many of them came after that. The rest it kept.
+    pub after_boundary: usize,
+    /// The boundary names a first entry to keep, which is not on its branch.
+    pub lacks_first_kept: bool,
 }
 
 impl Index {
-    /// Adds the lines of `block`, which starts at `self.end`.
-    pub fn extend(&mut self, block: &[u8]) -> Result<(), String> {
-        let mut lines = Vec::new();
-        let mut start = if self.end == 0 && block.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-        for end in memchr::memchr_iter(b'\n', block).chain([block.len()]) {
-            let text = &block[start..end];
-            if !text.trim_ascii().is_empty() {
-                lines.push((self.end + start as u64, self.lines.saturating_add(1), text));
-            }
-            self.lines = self.lines.saturating_add(u32::from(end < block.len()));
-            start = end + 1;
-        }
-        self.end += block.len() as u64;
-
-        let mut lines = lines.as_slice();
-        if self.version == 0 {
-            let Some(&(offset, line, text)) = lines.split_off_first() else { return Ok(()) };
-            self.version = link::version(text)?;
-            self.entries.push(Entry {
-                offset,
-                len: text.len() as u32,
-                line,
-                id: None,
-                parent: None,
-                kind: Kind::Other,
-            });
-        }
-        let version = self.version;
-        let read = |&(_, _, text): &(u64, u32, &[u8])| Link::read(text, version);
-        let parsed: Vec<_> = lines.par_iter().with_min_len(64).map(read).collect();
-        for (&(offset, line, text), parsed) in lines.iter().zip(parsed) {
-            match parsed {
-                Ok(parsed) => self.link(parsed, offset, text.len() as u32, line),
-                Err(cause) => {
-                    self.warnings.add(line, format_args!("skipped, because it is not one valid entry ({cause})"))
-                }
-            }
-        }
-        Ok(())
+    /// With no line read yet but the header.
+    pub fn new(version: u32, header: Entry, end: u64) -> Self {
+        Self { version, entries: vec![header], start: end, end, ..Self::default() }
     }
 
-    fn link(&mut self, mut parsed: Link, offset: u64, len: u32, line: u32) {
-        let position = self.entries.len();
-        if self.version == 1 && parsed.moves_leaf {
-            parsed.id = Some(position_key(position));
+    pub fn header_end(&self) -> u64 {
+        self.entries[0].offset + u64::from(self.entries[0].len)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.start <= self.header_end()
+    }
+
+    /// Whether no earlier line could change the context.
+    pub fn has_context(&self) -> bool {
+        self.is_whole() || {
+            let path = self.path(self.leaf);
+            path.boundary.is_some() && !path.lacks_first_kept
         }
-        if parsed.is_mistyped {
-            self.warnings.add(line, r#"its message is not in the context, because its type is not "message""#);
+    }
+
+    /// Adds the lines from `start` up to those that it has. Every position changes.
+    pub fn prepend(&mut self, earlier: Scanned, start: u64) {
+        let is_boundary = |entry: &Entry| matches!(entry.kind, Kind::Compaction { .. } | Kind::Reset { .. });
+        self.has_boundary |= earlier.entries.iter().any(is_boundary);
+        self.entries.splice(1..1, earlier.entries);
+        self.damage.merge(earlier.damage);
+        self.start = start;
+        if self.has_boundary || self.is_whole() {
+            self.unlink();
+            self.link_from(1);
         }
-        let parent = match parsed.parent {
-            Parent::Named(parent) => parent,
-            Parent::CurrentLeaf => self.leaf.and_then(|leaf| self.entries[leaf].id),
-            Parent::Target(target) => {
-                parsed.moves_leaf = target.is_none_or(|target| self.by_id.contains_key(&target));
-                target
-            }
+    }
+
+    /// Adds the lines after those that it has, up to `end`.
+    pub fn append(&mut self, later: Scanned, end: u64) {
+        let first = self.entries.len();
+        self.entries.extend(later.entries);
+        self.damage.merge(later.damage);
+        self.end = end;
+        self.link_from(first);
+    }
+
+    /// So that they can be appended again, at the same positions.
+    pub fn forget_entries(&mut self) {
+        self.unlink();
+        self.entries.truncate(1);
+        (self.end, self.damage) = (self.start, Warnings::default());
+    }
+
+    pub fn warnings(&self) -> Warnings {
+        let mut all = self.damage.clone();
+        all.merge(self.bad_links.clone());
+        all
+    }
+
+    fn unlink(&mut self) {
+        self.by_id.clear();
+        (self.leaf, self.newest_compaction, self.bad_links) = (None, None, Warnings::default());
+    }
+
+    fn link_from(&mut self, first: usize) {
+        self.by_id.reserve(self.entries.len() - first);
+        (first..self.entries.len()).for_each(|position| self.link(position));
+    }
+
+    fn link(&mut self, position: usize) {
+        let entry = &self.entries[position];
+        let id = if self.version == 1 && entry.moves_leaf { Some(position_key(position)) } else { entry.id };
+        let (parent, moves_leaf) = match entry.stated_parent {
+            Parent::Named(parent) => (parent, entry.moves_leaf),
+            Parent::CurrentLeaf => (self.leaf.and_then(|leaf| self.entries[leaf].id), entry.moves_leaf),
+            Parent::Target(target) if target.is_none_or(|target| self.by_id.contains_key(&target)) => (target, true),
+            Parent::Target(target) if self.is_whole() => (target, false),
+            // Its target may be in the unread part. A branch that ends here has more of the file read.
+            Parent::Target(_) => (None, true),
         };
-        match parsed.id {
+        if entry.is_mistyped {
+            self.bad_links.add(entry.line(), r#"its message is not in the context, because its type is not "message""#);
+        }
+        match id {
             Some(id) => {
                 if let Some(earlier) = self.by_id.insert(id, position as u32) {
-                    let earlier = self.entries[earlier as usize].line;
-                    self.warnings.add(line, format_args!("repeats the id of line {earlier}, and takes its place"));
+                    self.bad_links.add_repeated_id(entry.line(), self.entries[earlier as usize].line());
                 }
-                if parsed.moves_leaf {
+                if moves_leaf {
                     self.leaf = Some(position);
-                    if matches!(parsed.kind, Kind::Compaction { .. }) {
+                    if matches!(entry.kind, Kind::Compaction { .. }) {
                         self.newest_compaction = Some(position);
                     }
                 }
             }
-            None => self.warnings.add(line, "skipped, because it is a second header or has no id"),
+            None => self.bad_links.add(entry.line(), "skipped, because it is a second header or has no id"),
         }
-        self.entries.push(Entry { offset, len, line, id: parsed.id, parent, kind: parsed.kind });
+        (self.entries[position].id, self.entries[position].parent) = (id, parent);
+    }
+
+    /// Of the context that ends in `leaf`.
+    pub fn path(&self, leaf: Option<usize>) -> Path {
+        let mut path = Path { positions: Vec::new(), boundary: None, after_boundary: 0, lacks_first_kept: false };
+        let mut walk = self.ancestors(leaf);
+        let mut wanted = None;
+        for position in walk.by_ref() {
+            let entry = &self.entries[position];
+            if let Kind::Compaction { first_kept } | Kind::Reset { first_kept } = entry.kind {
+                (path.boundary, wanted) = (Some(position), first_kept.filter(|_| first_kept != entry.id));
+                break;
+            }
+            path.positions.push(position);
+        }
+        path.after_boundary = path.positions.len();
+        if wanted.is_some() {
+            for position in walk {
+                path.positions.push(position);
+                if self.entries[position].id == wanted {
+                    return path;
+                }
+            }
+            path.positions.truncate(path.after_boundary);
+            path.lacks_first_kept = true;
+        }
+        path
     }
 
     pub fn find(&self, id: Key) -> Option<usize> {

@@ -72,7 +72,13 @@ impl Transcript {
 
     pub(super) fn newest_successor(&self) -> Option<Self> {
         self.leaf().filter(|&leaf| self.is_compaction(leaf) && self.is_file())?;
-        let mut children = children(folder(&fs::canonicalize(&self.path).ok()?));
+        let path = fs::canonicalize(&self.path).ok()?;
+        let mut children = children(folder(&path));
+        if !self.index.is_whole() {
+            // Only the whole file tells a successor from a fork.
+            children.get(path.file_name()?)?;
+            return Self::open(&self.path).ok()?.newest_successor();
+        }
         std::iter::successors(self.successor(&mut children), |later| later.successor(&mut children)).last()
     }
 

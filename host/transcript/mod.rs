@@ -5,15 +5,18 @@
 mod append;
 mod context;
 mod foreign;
+mod held;
 mod index;
 mod lineage;
 mod lock;
+mod reading;
 mod recall;
 mod shared;
 mod source;
 mod sqlite;
 mod store;
 mod successor;
+mod warnings;
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
@@ -22,12 +25,15 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 pub(crate) use context::{Context, Item};
+use held::Held;
 use index::Index;
 pub(crate) use lineage::Checkpoint;
+pub(crate) use reading::Need;
 pub(crate) use recall::Found;
 pub(crate) use shared::SharedTranscript;
-use source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source};
+use source::Source;
 pub(crate) use successor::new_path;
+use warnings::Warnings;
 
 use crate::base::{Error, ErrorKind, IoContext, Result};
 use crate::formats::history::Agent;
@@ -42,6 +48,7 @@ pub struct Transcript {
     path: PathBuf,
     source: Source,
     index: Index,
+    held: Held,
     /// The first and last bytes that were read.
     witness: Vec<u8>,
     foreign: Option<foreign::Foreign>,
@@ -50,15 +57,15 @@ pub struct Transcript {
 impl Transcript {
     /// Opens a transcript of OpenClaw, pi, Claude Code or Codex for reading. Damaged lines are skipped and listed by [`Self::warnings`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_any(path.as_ref(), None)
+        Self::open_any(path.as_ref(), None, Need::HISTORY)
     }
 
     /// Reads the session that has `key` in OpenClaw's SQLite database. The gateway may be running.
     pub fn open_session(database: impl AsRef<Path>, key: &str) -> Result<Self> {
-        Self::open_any(database.as_ref(), Some(key))
+        Self::open_any(database.as_ref(), Some(key), Need::HISTORY)
     }
 
-    pub(crate) fn open_any(path: &Path, session: Option<&str>) -> Result<Self> {
+    pub(crate) fn open_any(path: &Path, session: Option<&str>, need: Need) -> Result<Self> {
         let file = open_file(path, false)?;
         match (sqlite::is_database(&file), session) {
             (true, _) => {
@@ -68,7 +75,7 @@ impl Transcript {
             }
             (false, None) => match foreign::detect(&file, path)? {
                 Some(agent) => Self::import(path, file, agent),
-                None => Self::read(path, Source::File(file)),
+                None => Self::read(path, Source::File(file), need),
             },
             (false, Some(_)) => {
                 Err(Error::input(format!("{} is no database, so it takes no session key", path.display())))
@@ -90,16 +97,14 @@ impl Transcript {
 
     /// A conversation that is no file. `name` is what messages call it.
     pub(crate) fn in_memory(name: &Path, jsonl: Vec<u8>) -> Result<Self> {
-        Self::read(name, Source::Memory(jsonl))
+        Self::read(name, Source::Memory(jsonl), Need::HISTORY)
     }
 
-    fn read(path: &Path, source: Source) -> Result<Self> {
-        let mut transcript =
-            Self { path: path.to_owned(), source, index: Index::default(), witness: Vec::new(), foreign: None };
-        transcript.read_on()?;
-        if transcript.index.version == 0 {
-            return Err(transcript.unusable("it is empty. Pass a transcript of OpenClaw, pi, Claude Code or Codex"));
-        }
+    fn read(path: &Path, source: Source, need: Need) -> Result<Self> {
+        let (index, held) = (Index::default(), Held::default());
+        let mut transcript = Self { path: path.to_owned(), source, index, held, witness: Vec::new(), foreign: None };
+        transcript.read_first(need)?;
+        transcript.witness = transcript.read_witness().cannot("read", path)?;
         Ok(transcript)
     }
 
@@ -112,27 +117,7 @@ impl Transcript {
                 return Err(self.changed());
             }
         }
-        let grew = self.source.len().cannot("read", &self.path)? > self.index.end;
-        if grew && self.ends_mid_line() {
-            // The unfinished line may have been completed since.
-            self.index = Index::default();
-        }
-        self.read_on()
-    }
-
-    fn read_on(&mut self) -> Result<()> {
-        let end = self.source.len().cannot("read", &self.path)?;
-        if end > MAX_FILE_BYTES {
-            return Err(self.unusable(format!("it is over the limit of {} GiB", MAX_FILE_BYTES >> 30)));
-        }
-        let mut block = Vec::new();
-        while self.index.end < end {
-            if !self.source.read_lines(self.index.end, end, &mut block).cannot("read", &self.path)? {
-                let (line, limit) = (self.index.lines + 1, MAX_LINE_BYTES >> 20);
-                return Err(self.unusable(format!("line {line} is over the limit of {limit} MiB a line")));
-            }
-            self.index.extend(&block).map_err(|cause| self.unusable(cause))?;
-        }
+        self.read_appended()?;
         self.witness = self.read_witness().cannot("read", &self.path)?;
         Ok(())
     }
@@ -195,28 +180,38 @@ impl Transcript {
         self.index.entries.partition_point(|entry| entry.offset < offset).saturating_sub(1)
     }
 
-    /// How often the conversation was compacted, in this file and the ones it succeeds.
-    pub(crate) fn compactions(&self, context: &Context) -> usize {
+    pub(crate) fn compactions(&self, context: &Context) -> Compactions {
         let mut uncounted = 0;
         for position in self.index.ancestors(context.boundary).filter(|&position| self.is_compaction(position)) {
             match self.entry(position).ok().and_then(|entry| entry.recorded("count").as_u64()) {
-                Some(count) => return uncounted + count.min(u32::MAX.into()) as usize,
+                Some(count) => {
+                    return Compactions { count: uncounted + count.min(u32::MAX.into()) as usize, is_exact: true };
+                }
                 None => uncounted += 1,
             }
         }
-        uncounted
+        Compactions { count: uncounted, is_exact: self.index.is_whole() }
+    }
+
+    /// The bytes after the header that the context did not need.
+    pub(crate) fn unread_bytes(&self) -> u64 {
+        self.index.start.saturating_sub(self.index.header_end())
     }
 
     pub(crate) fn warnings_in(&self, context: &Context) -> Vec<String> {
-        let stray = self.index.newest_compaction.filter(|&newest| !self.branch().any(|position| position == newest));
-        let stray = stray.map(|position| {
-            format!(
-                "line {}: the newest compaction is off the active branch, so it has no effect. \
+        let mut stray = Warnings::default();
+        if let Some(newest) = self.index.newest_compaction.filter(|&newest| !self.branch().any(|it| it == newest)) {
+            stray.add(
+                self.index.entries[newest].line(),
+                "the newest compaction is off the active branch, so it has no effect. \
                  An agent that has the file open causes this: stop it and compact again, or use a bridge",
-                self.index.entries[position].line
-            )
-        });
-        self.index.warnings.list().chain(context.warnings.list()).chain(stray).chain(self.archive_notice()).collect()
+            );
+        }
+        let listed = |warnings: &Warnings| {
+            warnings.list(&self.source).cannot("read", &self.path).unwrap_or_else(|error| vec![error.to_string()])
+        };
+        let all = [&self.index.warnings(), &context.warnings, &stray];
+        all.into_iter().flat_map(listed).chain(self.archive_notice()).collect()
     }
 
     fn line(&self, position: usize) -> Result<Vec<u8>> {
@@ -225,10 +220,12 @@ impl Transcript {
     }
 
     pub(crate) fn entry(&self, position: usize) -> Result<Entry> {
-        let line = self.index.entries[position].line;
+        let offset = self.index.entries[position].offset;
         match Entry::parse(&self.line(position)?) {
             Ok(entry) => entry.ok_or_else(|| self.changed()),
-            Err(cause) => Err(self.unusable(format!("line {line} cannot be loaded, or nests over 128 deep ({cause})"))),
+            Err(cause) => {
+                Err(self.unusable_line(offset, format_args!("cannot be loaded, or nests over 128 deep ({cause})")))
+            }
         }
     }
 
@@ -244,13 +241,28 @@ impl Transcript {
         Error::input(format!("cannot use {} as a transcript: {cause}", self.path.display()))
     }
 
-    pub(crate) fn changed(&self) -> Error {
-        let path = self.path.display();
-        Error::new(
-            ErrorKind::Busy,
-            format!("another process rewrote or compacted {path} meanwhile. Run the command again"),
-        )
+    fn unusable_line(&self, offset: u64, problem: impl std::fmt::Display) -> Error {
+        match self.source.line_numbers(vec![offset]).cannot("read", &self.path) {
+            Ok(numbers) => self.unusable(format_args!("line {} {problem}", numbers[&offset])),
+            Err(error) => error,
+        }
     }
+
+    pub(crate) fn changed(&self) -> Error {
+        changed(&self.path)
+    }
+}
+
+fn changed(path: &Path) -> Error {
+    let path = path.display();
+    Error::new(ErrorKind::Busy, format!("another process rewrote or compacted {path} meanwhile. Run the command again"))
+}
+
+/// How often a conversation was compacted, in its file and the ones that it succeeds.
+pub(crate) struct Compactions {
+    pub count: usize,
+    /// Otherwise there may be more in the part of the file that was not read.
+    pub is_exact: bool,
 }
 
 fn open_file(path: &Path, for_appending: bool) -> Result<File> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use super::source::Source;
-use super::{Transcript, foreign, lock, open_file, sqlite, successor};
+use super::{Need, Transcript, foreign, lock, open_file, sqlite, successor};
 use crate::base::durable::{self, Access};
 use crate::base::{IoContext, Result, blocking};
 use crate::formats::pi::Entry;
@@ -26,13 +26,13 @@ impl From<Transcript> for SharedTranscript {
 
 impl SharedTranscript {
     /// Opens any transcript for reading.
-    pub async fn open(path: &Path, session: Option<&str>) -> Result<Self> {
+    pub async fn open(path: &Path, session: Option<&str>, need: Need) -> Result<Self> {
         let (path, session) = (path.to_owned(), session.map(String::from));
-        blocking(move || Transcript::open_any(&path, session.as_deref())).await.map(Self::from)
+        blocking(move || Transcript::open_any(&path, session.as_deref(), need)).await.map(Self::from)
     }
 
     /// Opens a session file for appending, once no other process holds it.
-    pub async fn lock(path: &Path, patience: Duration) -> Result<Self> {
+    pub async fn lock(path: &Path, patience: Duration, need: Need) -> Result<Self> {
         let owned = path.to_owned();
         let file = blocking(move || {
             let file = open_file(&owned, false)?;
@@ -47,7 +47,7 @@ impl SharedTranscript {
         lock::wait_for_openclaw(path, patience).await?;
         let path = path.to_owned();
         blocking(move || {
-            let transcript = Transcript::read(&path, Source::File(file))?;
+            let transcript = Transcript::read(&path, Source::File(file), need)?;
             if let Err(error) = transcript.finish_rotation(patience) {
                 tracing::warn!("an earlier rotation could not be finished: {error}");
             }
@@ -70,7 +70,7 @@ impl SharedTranscript {
             durable::create(&new, Access::Private, |file| writeln!(file, "{header}"))
         };
         blocking(start).await?;
-        Self::lock(path, patience).await
+        Self::lock(path, patience, Need::HISTORY).await
     }
 
     pub fn path(&self) -> &Path {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::source::Source;
 use super::store::{self, Store};
-use super::{Context, Transcript, open_file};
+use super::{Context, Need, Transcript, open_file};
 use crate::base::durable::{self, folder};
 use crate::base::{IoContext, Result};
 use crate::conversation::{Key, Role};
@@ -31,8 +31,9 @@ pub fn session_id(path: &Path) -> String {
 }
 
 impl Transcript {
-    /// Moves on to a successor of this transcript, which must end in a compaction.
+    /// Moves on to a successor of this transcript, which must have been read whole and end in a compaction.
     pub(crate) fn rotate(&mut self, patience: Duration) -> Result<()> {
+        assert!(self.index.is_whole(), "a successor carries settings over from anywhere in the file");
         let context = self.context()?;
         if context.boundary != context.leaf {
             return Err(self.changed());
@@ -73,7 +74,7 @@ impl Transcript {
     fn open_successor(&self, path: &Path) -> Result<Self> {
         let file = open_file(path, true)?;
         file.try_lock().map_err(std::io::Error::from).cannot("lock", path)?;
-        let successor = Self::read(path, Source::File(file))?;
+        let successor = Self::read(path, Source::File(file), Need::HISTORY)?;
         let has_grown = self.source.len().cannot("read", &self.path)? > self.bytes();
         if has_grown { Err(self.changed()) } else { Ok(successor) }
     }

@@ -66,6 +66,17 @@ fn summarize(server: &Server, span: &str, previous: &mut Value) -> f64 {
     seconds
 }
 
+/// Each span is new, and comes with the summary of the one before.
+pub fn summary_alone() {
+    let (_home, server) = serving(false);
+    let messages = corpus_messages().iter().map(|message| serde_json::from_str(message).unwrap()).collect();
+    let (mut talker, mut previous) = (Talker { messages, sent: 0 }, Value::Null);
+    let spans: Vec<_> = (0..110).map(|_| talker.span(|_, bytes| bytes >= SPAN_BYTES)).collect();
+    let seconds = Vec::from_iter(spans.iter().map(|span| summarize(&server, span, &mut previous))).split_off(10);
+    let figure = format!("{}, {} at p90", time(median(seconds.clone())), time(quantile(seconds, 0.9)));
+    row(["`/v1/summarize` of 800 kB with `extractive`", &figure, "", ""]);
+}
+
 fn added(talker: &mut Talker, archiving: &Server, size: &str) {
     let (_home, plain) = serving(false);
     let (mut previous, mut times) = ([Value::Null, Value::Null], Vec::new());

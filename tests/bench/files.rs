@@ -8,6 +8,8 @@ use std::process::Command;
 use crate::support::*;
 use crate::{median, row, time};
 
+const KEPT_MESSAGES: usize = 200;
+
 pub struct Measured {
     pub seconds: f64,
     mebibytes: f64,
@@ -21,30 +23,49 @@ impl std::fmt::Display for Measured {
     }
 }
 
-/// Medians over `runs`, each on a fresh copy of `file`, after one run that warms the caches.
-fn measure(home: &Home, file: &Path, runs: usize, command: &[&str]) -> Measured {
-    let once = |_| {
-        fs::copy(file, home.path(SESSION)).unwrap();
-        // Or the flush of recap's one line would pay for the whole copy.
-        File::open(home.path(SESSION)).unwrap().sync_all().unwrap();
-        let mut python = Command::new("python3");
-        python.arg(repo("tests/bench/measure.py")).args(command).arg(home.path(SESSION));
-        let ended =
-            python.env("RECAP_CONFIG", home.write(CONFIG, "{}")).env("XDG_CACHE_HOME", scratch("cache")).finish().ok();
-        let figures: Vec<f64> = ended.stdout.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-        [figures[0], figures[1], ended.stderr.trim().parse().unwrap_or(0.0)]
+/// Gets `copy` ready to be compacted again, and returns the seconds, the MiB and the seconds that `command` reported.
+fn run_once(home: &Home, file: &Path, copy: &Path, command: &[String]) -> [f64; 3] {
+    let bytes = fs::metadata(file).unwrap().len();
+    // recap only appends, so a large copy is cut back. pi rewrites a file of version 1.
+    if !copy.exists() || bytes < 10_000_000 {
+        fs::copy(file, copy).unwrap();
+    }
+    let written = File::options().write(true).open(copy).unwrap();
+    // Or the flush of recap's one line would pay for the whole copy.
+    written.set_len(bytes).and_then(|()| written.sync_all()).unwrap();
+    let mut python = Command::new("python3");
+    python.arg(repo("tests/bench/measure.py")).args(command).arg(copy);
+    python.env("RECAP_CONFIG", home.write(CONFIG, "{}")).env("XDG_CACHE_HOME", scratch("cache"));
+    let ended = python.env("HOME", home.path("")).finish().ok();
+    let figures: Vec<f64> = ended.stdout.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+    [figures[0], figures[1], ended.stderr.trim().parse().unwrap_or(0.0)]
+}
+
+/// Medians over `runs`, after one that warms the caches. The commands take turns, so that all meet the same noise.
+fn measure<const N: usize>(home: &Home, runs: usize, jobs: [(&Path, Vec<String>); N]) -> [Measured; N] {
+    let copies = tempfile::tempdir().unwrap();
+    let round = |_| {
+        jobs.each_ref()
+            .map(|(file, command)| run_once(home, file, &copies.path().join(file.file_name().unwrap()), command))
     };
-    let all: Vec<_> = (0..=runs).map(once).collect();
-    let of = |figure: usize| median(all[1..].iter().map(|run| run[figure]));
-    Measured { seconds: of(0), mebibytes: of(1), own_seconds: of(2) }
+    let rounds: Vec<_> = (0..=runs).map(round).collect();
+    std::array::from_fn(|job| {
+        let of = |figure: usize| median(rounds[1..].iter().map(|round| round[job][figure]));
+        Measured { seconds: of(0), mebibytes: of(1), own_seconds: of(2) }
+    })
+}
+
+fn ours(args: &[&str]) -> Vec<String> {
+    [env!("CARGO_BIN_EXE_recap")].iter().chain(args).map(|arg| arg.to_string()).collect()
+}
+
+fn pi() -> Vec<String> {
+    vec!["node".into(), repo("tests/bench/pi-plan.mjs").display().to_string(), from_runner("RECAP_PI")]
 }
 
 pub fn recap(home: &Home, file: &Path, runs: usize, args: &[&str]) -> Measured {
-    measure(home, file, runs, &[&[env!("CARGO_BIN_EXE_recap")], args].concat())
-}
-
-fn pi(home: &Home, file: &Path, runs: usize) -> Measured {
-    measure(home, file, runs, &["node", repo("tests/bench/pi-plan.mjs").to_str().unwrap(), &from_runner("RECAP_PI")])
+    let [measured] = measure(home, runs, [(file, ours(args))]);
+    measured
 }
 
 fn corpus_file() -> PathBuf {
@@ -58,7 +79,7 @@ pub fn corpus_messages() -> Vec<String> {
     messages.filter(Value::is_object).map(|message| message.to_string()).collect()
 }
 
-/// The corpus file's messages over and over with fresh ids, and perhaps a compaction 200 messages from the end.
+/// The corpus file's messages over and over with fresh ids, and perhaps a compaction that keeps the last few.
 fn repeated(home: &Home, megabytes: usize, is_compacted: bool) -> PathBuf {
     let messages = corpus_messages();
     let path = home.path("large.jsonl");
@@ -74,33 +95,42 @@ fn repeated(home: &Home, megabytes: usize, is_compacted: bool) -> PathBuf {
         (bytes, parent, count) = (bytes + line.len() + 1, format!("\"{count:08x}\""), count + 1);
     }
     if is_compacted {
-        let fields = json!({ "type": "compaction", "summary": "Earlier work.", "firstKeptEntryId": format!("{:08x}", count - 200), "tokensBefore": 1 });
+        let fields = json!({ "type": "compaction", "summary": "Earlier work.", "firstKeptEntryId": format!("{:08x}", count - KEPT_MESSAGES), "tokensBefore": 1 });
         writeln!(file, "{}", entry("c", parent.trim_matches('"'), fields)).unwrap();
     }
     file.flush().unwrap();
     path
 }
 
+/// The header of `file`, and the lines that its compaction keeps.
+fn tail_alone(home: &Home, file: &Path) -> PathBuf {
+    let tail = succeed(Command::new("tail").args(["-n", &(KEPT_MESSAGES + 1).to_string()]).arg(file));
+    home.write("tail.jsonl", format!("{}\n{tail}", header(3)))
+}
+
 pub fn beside_pi() {
     let home = Home::new();
-    let reference = |pi: &Measured| format!("pi {pi} ({} without start-up)", time(pi.own_seconds));
-    let faster = |ours: &Measured, pi: &Measured| format!("{:.1}× faster", pi.seconds / ours.seconds);
+    let against_pi = |work: &str, ours: &Measured, pi: &Measured| {
+        let reference = format!("pi plans in {}, {:.0} MiB", time(pi.own_seconds), pi.mebibytes);
+        row([work, &ours.to_string(), &reference, &format!("{:.2}× as fast", pi.own_seconds / ours.seconds)]);
+    };
+    let [compact, planning] = measure(&home, 21, [(&corpus_file(), ours(&["compact"])), (&corpus_file(), pi())]);
+    against_pi("`compact`, a real 2.4 MB run", &compact, &planning);
 
-    let (ours, theirs) = (recap(&home, &corpus_file(), 21, &["compact"]), pi(&home, &corpus_file(), 7));
-    let cells = ["`compact`, a real 2.4 MB run", &ours.to_string(), &reference(&theirs), &faster(&ours, &theirs)];
-    row(cells);
+    let large = &repeated(&home, 100, false);
+    let [status, compact, planning] =
+        measure(&home, 7, [(large, ours(&["status"])), (large, ours(&["compact"])), (large, pi())]);
+    against_pi("`status`, 100 MB never compacted", &status, &planning);
+    against_pi("`compact`, the same file", &compact, &planning);
 
-    let large = repeated(&home, 100, false);
-    let (ours, theirs) = (recap(&home, &large, 7, &["status"]), pi(&home, &large, 3));
-    let cells = ["`status`, 100 MB never compacted", &ours.to_string(), &reference(&theirs), &faster(&ours, &theirs)];
-    row(cells);
-    let ours = recap(&home, &large, 3, &["compact"]);
-    let ratio = ours.seconds / theirs.seconds;
-    let cells = ["`compact`, the same file", &ours.to_string(), "the same", &format!("{ratio:.2}× the time")];
-    row(cells);
-
-    let ours = recap(&home, &repeated(&home, 1000, true), 1, &["context"]);
-    row(["`context`, 1 GB compacted near its end", &ours.to_string(), "", ""]);
+    let huge = repeated(&home, 1000, true);
+    let tail = tail_alone(&home, &huge);
+    for command in ["context", "status", "compact"] {
+        let [whole, alone] = measure(&home, 21, [(&huge, ours(&[command])), (&tail, ours(&[command]))]);
+        let (work, ratio) = (format!("`{command}`, 1 GB compacted near its end"), whole.seconds / alone.seconds);
+        row([&work, &whole.to_string(), &format!("its tail alone: {alone}"), &format!("{ratio:.2}× the time")]);
+    }
+    crate::archive::summary_alone();
 }
 
 pub fn scaling() {

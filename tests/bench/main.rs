@@ -49,7 +49,8 @@ fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 fn time(seconds: f64) -> String {
     match seconds {
         1.0.. => format!("{seconds:.2} s"),
-        0.01.. => format!("{:.0} ms", seconds * 1000.0),
+        0.1.. => format!("{:.0} ms", seconds * 1000.0),
+        0.01.. => format!("{:.1} ms", seconds * 1000.0),
         _ => format!("{:.2} ms", seconds * 1000.0),
     }
 }

@@ -34,6 +34,7 @@ mod hybrid;
 mod identifiers;
 mod installing;
 mod invariants;
+mod large;
 mod limits;
 mod manifests;
 mod memory;

@@ -27,7 +27,7 @@ pub struct Args {
     /// A provider to compare, or `builtin` (repeatable). By default `extractive` and the configured one
     #[arg(long, value_name = "ID")]
     provider: Vec<String>,
-    /// Exit with 1 if a summarizer fails, or keeps less than this much more than the host alone
+    /// Exit with 1 if a summarizer fails, or gains less than this over what recap keeps with no summarizer
     #[arg(long, value_name = "SHARE", value_parser = gain)]
     min_gain: Option<f64>,
     /// Exit with 1 if a summarizer fails, or keeps a smaller share of the names that were needed later

@@ -1,7 +1,8 @@
 //! Listing ranked names by what they belong to, without those that a reader already has.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
 
 use super::names::{Kind, Text, base_name, scan};
 
@@ -9,9 +10,10 @@ pub(super) const ROOT_LABEL: &str = "- Under ";
 /// With more files of one name than this, a short path cannot be told to be any of them.
 const MAX_NAMESAKES: usize = 32;
 
-pub struct Ranked<'a> {
+#[derive(Clone)]
+pub struct Ranked {
     /// Best first, each with the position of its file in `owners`.
-    pub(super) names: Vec<(Cow<'a, str>, Kind, Option<usize>)>,
+    pub(super) names: Vec<(String, Kind, Option<usize>)>,
     pub(super) owners: Vec<String>,
     /// The folder that most paths are under, with its slash.
     pub(super) root: String,
@@ -71,7 +73,7 @@ fn ends_in(long: &str, short: &str) -> bool {
     long.strip_suffix(short.trim_start_matches("./")).is_some_and(|rest| rest.ends_with('/'))
 }
 
-impl Ranked<'_> {
+impl Ranked {
     /// The best names that `present` lacks, within `max_chars`. Empty if there are none.
     pub fn list(&self, present: &[&str], max_chars: usize) -> String {
         let mut known = Known::default();
@@ -79,7 +81,7 @@ impl Ranked<'_> {
         let root_line = format!("{ROOT_LABEL}{}:", self.root);
         let mut room = max_chars.saturating_sub(if self.root.is_empty() { 0 } else { root_line.len() + 1 });
         let mut groups: BTreeMap<Group, Vec<&str>> = BTreeMap::new();
-        let mut group_of_file = HashMap::new();
+        let mut group_of_file = HashMap::default();
         for (name, kind, owner) in &self.names {
             if room < 8 {
                 break;
@@ -88,7 +90,7 @@ impl Ranked<'_> {
                 continue;
             }
             let file =
-                if *kind == Kind::Path { Some(name.as_ref()) } else { owner.map(|owner| self.owners[owner].as_str()) };
+                if *kind == Kind::Path { Some(name.as_str()) } else { owner.map(|owner| self.owners[owner].as_str()) };
             let group_of = |path| *group_of_file.entry(path).or_insert_with(|| self.group_of(known.shortest(path)));
             let group = file.map_or(Group::Loose(*kind), group_of);
             let is_member = *kind != Kind::Path;
@@ -96,7 +98,7 @@ impl Ranked<'_> {
             // Bytes are never fewer than UTF-16 units.
             let Some(left) = room.checked_sub(opening + if is_member { name.len() + 2 } else { 0 }) else { continue };
             room = left;
-            groups.entry(group).or_default().extend(is_member.then_some(name.as_ref()));
+            groups.entry(group).or_default().extend(is_member.then_some(name.as_str()));
             known.add(name, *kind);
             if let Some(path) = file.filter(|_| opening > 0) {
                 known.add(path, Kind::Path);

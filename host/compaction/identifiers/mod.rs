@@ -13,12 +13,24 @@ use ranking::{Ranking, Source};
 
 pub const HEADING: &str = "## Further identifiers";
 /// Further back than this, only what the user wrote is still worth the time to read.
-const RECENT_BYTES: usize = 4 << 20;
+pub const RECENT_BYTES: usize = 4 << 20;
 
-pub struct Identifiers<'a>(Ranked<'a>);
+/// A coding run of this size has more names than any list has room for.
+const PLENTY_OF_CALLS: usize = 64;
+const PLENTY_OF_BYTES: usize = 256 << 10;
 
-impl<'a> Identifiers<'a> {
-    pub fn new(span: &'a Span, previous: &'a Previous) -> Self {
+/// Whether the list can be taken to be full before the names are ranked.
+pub fn are_plenty(span: &Span) -> bool {
+    let calls = span.messages.iter().flat_map(|message| message.calls_with_uses());
+    let on_files = calls.filter(|(_, used)| !used.paths.is_empty()).take(PLENTY_OF_CALLS).count();
+    on_files == PLENTY_OF_CALLS && span.messages.iter().map(|message| message.bytes()).sum::<usize>() >= PLENTY_OF_BYTES
+}
+
+#[derive(Clone)]
+pub struct Identifiers(Ranked);
+
+impl Identifiers {
+    pub fn new(span: &Span, previous: &Previous) -> Self {
         let mut ranking = Ranking::default();
         ranking.carry(previous.texts());
         let mut unread: usize = span.messages.iter().map(|message| message.bytes()).sum();
@@ -38,7 +50,7 @@ impl<'a> Identifiers<'a> {
                 }
                 _ => ranking.text(Source::Output, &message.text),
             }
-            message.tool_calls.iter().for_each(|call| ranking.call(call));
+            message.calls_with_uses().for_each(|(call, used)| ranking.call(call, &used));
         }
         Self(ranking.finish(&retractions::stale_values(span.messages.iter().chain(&span.tail))))
     }

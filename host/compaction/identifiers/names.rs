@@ -65,23 +65,17 @@ pub enum Text {
 /// Calls `found` for each name, in order.
 pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)) {
     let bytes = text.as_bytes();
-    let mut previous_run = "";
     let mut at = 0;
-    while at < bytes.len() {
-        if !joins(bytes[at]) {
-            // Tools print JSON too, so `\n` is a break wherever it stands.
-            let is_escape = bytes[at] == b'\\' && matches!(bytes.get(at + 1), Some(b'n' | b't' | b'r' | b'u'));
-            at += 1 + usize::from(is_escape);
-            continue;
-        }
-        let (start, mut makeup) = (at, 0);
-        at += 1;
+    // No name is in small letters alone, and most words are.
+    while let Some(plain) = bytes[at..].iter().position(|&byte| MAKEUP[usize::from(byte)] > LOWER) {
+        let start = after_escape(bytes, at + plain - count_back(&bytes[at..at + plain], u8::is_ascii_lowercase));
+        let mut makeup = 0;
+        at = (at + plain).max(start + 1);
         while let Some(&byte) = bytes.get(at).filter(|&&byte| joins(byte)) {
             makeup |= MAKEUP[usize::from(byte)];
             at += 1;
         }
         if makeup & !LOWER == 0 {
-            previous_run = &text[start..at];
             continue;
         }
         makeup |= MAKEUP[usize::from(bytes[start])];
@@ -98,7 +92,7 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
             at += 2;
             at += bytes[at..].iter().position(|&byte| !joins(byte)).unwrap_or(bytes.len() - at);
         }
-        let run = text[start..at].trim_end_matches(['.', ':', '-', '?', '#']);
+        let run = without_closing_marks(&text[start..at]);
         if form == Text::Json && text[at..].starts_with("\":") {
             continue;
         }
@@ -109,18 +103,41 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
                 found(run, Kind::Url)
             }
             ..=MAX_NAME_BYTES if is_windows_path => found(run, Kind::Path),
-            ..=5 if previous_run.eq_ignore_ascii_case("port") && is_number(run) && text[..start].ends_with(' ') => {
+            ..=5 if is_number(run)
+                && text[..start].ends_with(' ')
+                && last_run(&text[..start]).eq_ignore_ascii_case("port") =>
+            {
                 let label = text[..start].trim_end();
                 found(
-                    if label.ends_with(previous_run) { &text[label.len() - 4..start + run.len()] } else { run },
+                    if label.ends_with(last_run(label)) { &text[label.len() - 4..start + run.len()] } else { run },
                     Kind::Address,
                 );
             }
             3..=MAX_NAME_BYTES => classify(run, makeup, found),
             _ => {}
         }
-        previous_run = run;
     }
+}
+
+fn count_back(bytes: &[u8], is_counted: impl Fn(&u8) -> bool) -> usize {
+    bytes.iter().rev().take_while(|byte| is_counted(byte)).count()
+}
+
+/// Tools print JSON too, so `\n` is a break wherever it stands.
+fn after_escape(bytes: &[u8], start: usize) -> usize {
+    let is_escape = start > 0 && matches!(bytes[start - 1..], [b'\\', b'n' | b't' | b'r' | b'u', ..]);
+    start + usize::from(is_escape)
+}
+
+fn without_closing_marks(run: &str) -> &str {
+    &run[..run.len() - count_back(run.as_bytes(), |byte| matches!(byte, b'.' | b':' | b'-' | b'?' | b'#'))]
+}
+
+fn last_run(text: &str) -> &str {
+    let bytes = text.as_bytes();
+    let end = bytes.len() - count_back(bytes, |&byte| !joins(byte));
+    let start = after_escape(bytes, end - count_back(&bytes[..end], |&byte| joins(byte)));
+    without_closing_marks(&text[start.min(end)..end])
 }
 
 /// Placeholders, and what is the same on every machine.
@@ -138,13 +155,20 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, Kind))
     if makeup & (SEPARATOR | DIGIT) == 0 {
         let last = run.bytes().rposition(|byte| byte == b'.').map(|dot| &run[dot + 1..]);
         if !last.is_some_and(|last| is_file_ending(last) || DOMAINS.contains(&last)) {
-            return symbols(run, found);
+            if makeup & (UPPER | UNDERSCORE) != 0 {
+                symbols(run, found);
+            }
+            return;
         }
     }
-    if is_address(run) {
+    // A bare number, as in every line of a listing.
+    if makeup == DIGIT && run.len() < 6 {
+        return;
+    }
+    if makeup & (DOT | SEPARATOR) != 0 && is_address(run) {
         return found(run, Kind::Address);
     }
-    if is_reference(run) {
+    if makeup & (LOWER | UNDERSCORE) == 0 && is_reference(run) {
         return found(run, Kind::Reference);
     }
     // Compilers and grep write `path:line:text`.

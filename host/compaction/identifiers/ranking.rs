@@ -1,7 +1,10 @@
 //! Ranking names by how likely the agent is to need them.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use foldhash::{HashMap, HashSet};
 
 use super::listing::{Known, ROOT_LABEL, Ranked};
 use super::names::{Kind, Text, base_name, scan};
@@ -89,7 +92,9 @@ pub struct Ranking<'a> {
 }
 
 fn fade(messages: usize) -> f64 {
-    0.5_f64.powf(messages as f64 / HALF_LIFE)
+    let fade = |messages: usize| 0.5_f64.powf(messages as f64 / HALF_LIFE);
+    static RECENT: OnceLock<[f64; 512]> = OnceLock::new();
+    RECENT.get_or_init(|| std::array::from_fn(fade)).get(messages).copied().unwrap_or_else(|| fade(messages))
 }
 
 impl<'a> Ranking<'a> {
@@ -123,15 +128,14 @@ impl<'a> Ranking<'a> {
         self.observe(source, text, Subject { owner: None, is_code: source != Source::Output, is_rerun: false });
     }
 
-    pub fn call(&mut self, call: &'a ToolCall) {
-        let used = ToolUse::of(call);
+    pub fn call(&mut self, call: &'a ToolCall, used: &ToolUse) {
         let is_code =
             !used.paths.is_empty() || used.class == ToolClass::Shell || call.arguments.contains("\"pattern\"");
         let is_file =
-            |path: &String| base_name(path).contains('.') && path.len() <= 200 && !path.contains(char::is_control);
-        let path = used.paths.into_iter().next().filter(is_file);
+            |path: &&String| base_name(path).contains('.') && path.len() <= 200 && !path.contains(char::is_control);
+        let path = used.paths.first().filter(is_file);
         let owner = path.map(|path| {
-            self.owners.push(path);
+            self.owners.push(path.clone());
             self.owners.len() - 1
         });
         let subject = Subject { owner, is_code, is_rerun: !self.calls.insert(&call.arguments) };
@@ -208,14 +212,14 @@ impl<'a> Ranking<'a> {
     }
 
     /// Ranks the names that someone used or is likely to need, unless they hold a `stale` value.
-    pub fn finish(mut self, stale: &HashSet<&str>) -> Ranked<'a> {
+    pub fn finish(mut self, stale: &HashSet<&str>) -> Ranked {
         self.names.retain(|text, name| {
             let is_stale = || stale.contains(&**text) || text.split([' ', ':', '/']).any(|part| stale.contains(part));
             (name.is_used || name.sightings >= MIN_SIGHTINGS) && !is_stale()
         });
         let paths = self.names.iter().filter(|(_, name)| name.kind == Kind::Path).map(|(path, _)| path.as_ref());
         let spellings = Known::of_paths(paths);
-        let mut scores: HashMap<&str, f64> = HashMap::new();
+        let mut scores: HashMap<&str, f64> = HashMap::default();
         for (text, name) in &self.names {
             let text = if name.kind == Kind::Path { spellings.fullest(text) } else { text };
             *scores.entry(text).or_default() += name.score(self.clock);
@@ -230,8 +234,8 @@ impl<'a> Ranking<'a> {
         let mut ranked: Vec<_> = scores.iter().map(|(&text, &score)| (worth(text, score), text)).collect();
         ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
         let entry = |&(_, text): &(f64, &str)| {
-            let (text, name) = self.names.get_key_value(text)?;
-            Some((text.clone(), name.kind, name.owner.map(|(owner, _)| owner)))
+            let name = self.names.get(text)?;
+            Some((text.to_owned(), name.kind, name.owner.map(|(owner, _)| owner)))
         };
         let names = ranked.iter().take(MAX_RANKED).filter_map(entry).collect();
         Ranked { names, owners: self.owners.iter().map(|owner| spellings.fullest(owner).into()).collect(), root }

@@ -1,7 +1,8 @@
 //! Names of the common languages' own libraries. An agent knows them, so listing one tells it nothing.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
+
+use foldhash::HashSet;
 
 const NAMES: &str = "\
     toLowerCase toUpperCase toString toFixed toISOString toLocaleString startsWith endsWith indexOf lastIndexOf \

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::base::json::string;
 use crate::base::text::{head, one_line, pattern, tail};
-use crate::conversation::tools::{self, ToolClass, ToolUse};
+use crate::conversation::tools::{self, STATUS_CHARS, ToolClass, ToolUse};
 use crate::conversation::{Message, Role, ToolCall};
 
 pub const HEADING: &str = "## Started, and not seen to end";
@@ -16,8 +16,6 @@ const MAX_JOBS: usize = 40;
 /// Commands often end unseen, so only the newest are worth naming.
 const MAX_COMMANDS: usize = 6;
 const TASK_CHARS: usize = 200;
-/// Ids and statuses stand this near to the start or the end of a text.
-const STATUS_CHARS: usize = 600;
 /// OpenClaw's notice of a command's end has only this much of its id.
 const SHORT_ID_CHARS: usize = 8;
 
@@ -25,15 +23,22 @@ const SUB_AGENT: &str = "Sub-agent";
 const COMMAND: &str = "Command";
 const REMINDER: &str = "Scheduled";
 
-/// How the results of OpenClaw, Claude Code and Codex name a job that goes on.
-static STARTED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-    [
-        r#""(?:childSessionKey|agent_id|task_name)": ?"|^Async agent launched(?s:.*?)agentId: "#,
-        r"^Command (?:running in background|was manually backgrounded by user) with ID: |(?m:^)Command still running \(session |^(?:.*\n){0,3}Process running with session ID ",
-        r#""(?:id|jobId)": ?"|^Scheduled [a-z -]*(?:job|task) "#,
-    ]
-    .map(|lead| pattern(&format!(r"(?:{lead})([A-Za-z0-9_:/-]{{1,100}})")))
+// How the results of OpenClaw, Claude Code and Codex name a job that goes on.
+static SUB_AGENT_STARTED: LazyLock<Regex> = LazyLock::new(|| {
+    id_after(r#""(?:childSessionKey|agent_id|task_name)": ?"|^Async agent launched(?s:.*?)agentId: "#)
 });
+static COMMAND_STARTED: LazyLock<Regex> = LazyLock::new(|| {
+    id_after(
+        r"^Command (?:running in background|was manually backgrounded by user) with ID: |(?m:^)Command still running \(session |^(?:.*\n){0,3}Process running with session ID ",
+    )
+});
+static REMINDER_SET: LazyLock<Regex> =
+    LazyLock::new(|| id_after(r#""(?:id|jobId)": ?"|^Scheduled [a-z -]*(?:job|task) "#));
+
+fn id_after(lead: &str) -> Regex {
+    pattern(&format!(r"(?:{lead})([A-Za-z0-9_:/-]{{1,100}})"))
+}
+
 static ENDED: LazyLock<Regex> = LazyLock::new(|| {
     let status = r#"(?:<status>|"status": ?")(?:completed|done|failed|killed|stopped)"#;
     pattern(&format!("{status}|Process exited with|No session found|[Uu]nknown process"))
@@ -117,13 +122,17 @@ impl Jobs {
 
 impl Job {
     fn started_by(call: &ToolCall, output: &str) -> Option<Self> {
+        let start = head(output, STATUS_CHARS);
         let (kind, started) = match tools::named(&call.name)? {
-            ToolClass::Delegate => (SUB_AGENT, &STARTED[0]),
-            ToolClass::Shell => (COMMAND, &STARTED[1]),
-            ToolClass::Schedule => (REMINDER, &STARTED[2]),
+            ToolClass::Delegate => (SUB_AGENT, &SUB_AGENT_STARTED),
+            // Most commands have ended, and the pattern is slow to tell.
+            ToolClass::Shell if ["running", "backgrounded"].iter().any(|word| start.contains(word)) => {
+                (COMMAND, &COMMAND_STARTED)
+            }
+            ToolClass::Schedule => (REMINDER, &REMINDER_SET),
             _ => return None,
         };
-        let id = started.captures(head(output, STATUS_CHARS))?[1].trim_end_matches(':').to_owned();
+        let id = started.captures(start)?[1].trim_end_matches(':').to_owned();
         let arguments = call.arguments_object();
         let job = arguments.get("job").unwrap_or(&arguments);
         let first = |of: &Value, names: &[&str]| names.iter().find_map(|name| of[name].as_str()).map(String::from);

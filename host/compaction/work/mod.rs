@@ -3,7 +3,7 @@
 mod jobs;
 mod plan;
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::frame::{Section, defuse};
 use super::{Previous, Span};
@@ -16,7 +16,7 @@ use plan::Plan;
 pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
     let carried = previous.section(Section::Work);
     let (mut plan, mut jobs) = (Plan::read(carried), Jobs::read(carried));
-    let mut calls = HashMap::new();
+    let mut calls = HashMap::default();
     for message in &span.messages {
         calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
         let answered = message.tool_result.as_ref().and_then(|result| Some((calls.remove(&result.call_id)?, result)));

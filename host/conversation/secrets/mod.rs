@@ -12,6 +12,9 @@ pub const MASK: &str = "[redacted]";
 
 /// Masks whatever looks like a credential. JSON stays valid JSON.
 pub fn mask(text: &mut String) {
+    if text.is_empty() {
+        return;
+    }
     let mut secrets = Vec::new();
     shaped::find(text, &mut secrets);
     named::find(text, &mut secrets);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use aho_corasick::{AhoCorasick, Input, MatchKind};
 use regex::Regex;
 
 use super::{has_digit, is_made_of_words};
@@ -26,7 +27,7 @@ const ABOUT: &str = "file path dir url uri id ids name type length len size coun
 const NO_PASSWORDS: &str = "string boolean number required optional undefined missing invalid incorrect password \
     secret example redacted hidden masked provided unchanged changed updated unknown";
 
-/// The end of a name, and what gives it a value, also inside escaped JSON.
+/// The end of a name, and what gives it a value, also inside escaped JSON. It is for text in lower case.
 static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
     let name = "key|token|secret|pass(?:w(?:or)?d|phrase)?|pwd|credentials?|authorization|cookie";
     let block = r"(?:[|>]-?(?:\r?\n|\\n)[ \t]+)?";
@@ -34,7 +35,7 @@ static ASSIGNED: LazyLock<Regex> = LazyLock::new(|| {
     // Kubernetes has the value on the next line, and a call or a table has it in the next place.
     let follows = r"(?:\r?\n|\\n)[ \t]+value: *|, ?| *\| *| is:? | +";
     let sign = format!(r#"(?:\\*["'`]\]?|\*\*)?(?:{assigns}|{follows})"#);
-    pattern(&format!(r#"(?i-u)((?:{name})(?:[_-][a-z0-9]+){{0,2}})({sign})(\\*["'`])?"#))
+    pattern(&format!(r#"((?:{name})(?:[_-][a-z0-9]+){{0,2}})({sign})(\\*["'`])?"#))
 });
 
 static BEARER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:Bearer|Basic) +([A-Za-z0-9_+/=~.-]{12,})"));
@@ -53,34 +54,81 @@ static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+#[derive(Clone, Copy)]
+enum Rare {
+    Bearer,
+    Argument,
+    Spoken,
+}
+
+/// Every match of a rare pattern has one of its hints. One search for these spares most texts three, and their compiling.
+#[rustfmt::skip]
+const HINTS: [(Rare, &str); 22] = {
+    use Rare::*;
+    [
+        (Bearer, "Bearer "), (Bearer, "Basic "),
+        (Argument, "://"), (Argument, "-u "), (Argument, "--user "), (Argument, "mysql"), (Argument, "mariadb"),
+        (Argument, "sshpass"), (Argument, "docker login"), (Argument, "redis-cli"),
+        (Spoken, "swort"), (Spoken, "nwort"), (Spoken, "ot de passe"), (Spoken, "ña"), (Spoken, "senha"),
+        (Spoken, "Senha"), (Spoken, "ifre"), (Spoken, "ароль"), (Spoken, "密"), (Spoken, "ー"), (Spoken, "비밀"),
+        (Spoken, "："),
+    ]
+};
+
+fn hinted(text: &str) -> [bool; 3] {
+    static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        let hints = HINTS.map(|(_, hint)| hint);
+        AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(hints).expect("there are few")
+    });
+    let (mut hinted, mut at) = ([false; 3], 0);
+    while let Some(hint) = SEARCH.find(Input::new(text).range(at..)) {
+        hinted[HINTS[hint.pattern().as_usize()].0 as usize] = true;
+        at = hint.start() + 1;
+    }
+    hinted
+}
+
 fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
+    find_assigned(text, secrets);
+    let hinted = hinted(text);
+    if hinted[Rare::Bearer as usize] {
+        for value in BEARER.captures_iter(text).filter_map(|found| found.get(1)) {
+            let secret = value.as_str().trim_end_matches('.');
+            secrets.extend((!is_made_of_words(secret)).then(|| value.start()..value.start() + secret.len()));
+        }
+    }
+    if hinted[Rare::Argument as usize] {
+        for value in ARGUMENT.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))) {
+            secrets.extend((!value.as_str().starts_with(['$', '[', '<'])).then(|| value.range()));
+        }
+    }
+    if hinted[Rare::Spoken as usize] {
+        for value in SPOKEN.captures_iter(text).filter_map(|found| found.get(1)) {
+            let secret = value.as_str().trim_end_matches(['.', ',', ';', ')']);
+            let is_secret = has_digit(secret) && !secret.contains('(');
+            secrets.extend(is_secret.then(|| value.start()..value.start() + secret.len()));
+        }
+    }
+}
+
+fn find_assigned(text: &str, secrets: &mut Vec<Range<usize>>) {
+    // Searching a copy is faster than searching for every spelling of a name.
+    let lower = text.to_ascii_lowercase();
     let mut at = 0;
-    while let Some(found) = ASSIGNED.captures_at(text, at) {
+    while let Some(found) = ASSIGNED.captures_at(&lower, at) {
         let is_of_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
         let whole = found.get_match();
         let before = text[..whole.start()].bytes().rev().take(MAX_NAME_BYTES).take_while(is_of_name).count();
         let before = before - usize::from(before > 0 && text[..whole.start() - before].ends_with('\\'));
-        let name = &text[whole.start() - before..whole.start() + found[1].len()];
-        let assignment = Assignment { name, sign: &found[2], is_quoted: found.get(3).is_some() };
-        let secret = assignment.secret(&text[whole.end()..]);
+        let name_end = whole.start() + found[1].len();
+        let (name, sign) = (&text[whole.start() - before..name_end], &text[name_end..][..found[2].len()]);
+        let secret = Assignment { name, sign, is_quoted: found.get(3).is_some() }.secret(&text[whole.end()..]);
         at = whole.end() + secret.as_ref().map_or(0, |secret| secret.end);
         secrets.extend(secret.map(|secret| whole.end() + secret.start..at));
-    }
-    for value in BEARER.captures_iter(text).filter_map(|found| found.get(1)) {
-        let secret = value.as_str().trim_end_matches('.');
-        secrets.extend((!is_made_of_words(secret)).then(|| value.start()..value.start() + secret.len()));
-    }
-    for value in ARGUMENT.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))) {
-        secrets.extend((!value.as_str().starts_with(['$', '[', '<'])).then(|| value.range()));
-    }
-    for value in SPOKEN.captures_iter(text).filter_map(|found| found.get(1)) {
-        let secret = value.as_str().trim_end_matches(['.', ',', ';', ')']);
-        secrets
-            .extend((has_digit(secret) && !secret.contains('(')).then(|| value.start()..value.start() + secret.len()));
     }
 }
 

@@ -9,11 +9,13 @@ use std::sync::{LazyLock, OnceLock};
 use aho_corasick::AhoCorasick;
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::{has_digit, is_made_of_words};
+use super::is_made_of_words;
 
 const MIN_KEY_BYTES: usize = 15;
 /// A longer run is encoded data, and only its start is looked at.
 const MAX_KEY_BYTES: usize = 4096;
+/// No word of a language is this long.
+const LONG_WORD_BYTES: usize = 30;
 /// How far before a key its service's name may stand.
 const NAME_BYTES: usize = 64;
 
@@ -88,7 +90,7 @@ impl Rule {
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     let bytes = text.as_bytes();
-    if text.contains("PRIVATE KEY") {
+    if memchr::memmem::find(bytes, b"PRIVATE KEY").is_some() {
         // The search for a key's end stops at the next key, or many that are cut off would each read all the rest.
         let mut end = bytes.len();
         for (start, _) in text.rmatch_indices("-----BEGIN ") {
@@ -96,29 +98,54 @@ pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
             end = start;
         }
     }
-    let is_of_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/=.:~%|@".contains(byte);
     let mut at = 0;
-    // A run that is long enough must hold the byte that far ahead, so most bytes are never looked at.
-    while let Some(ahead) = bytes.get(at..at + MIN_KEY_BYTES) {
-        if let Some(gap) = ahead.iter().rposition(|byte| !is_of_key(byte)) {
-            at += gap + 1;
-            continue;
-        }
-        let end = at + bytes[at..].iter().take_while(|byte| is_of_key(byte)).count();
-        let start = at + usize::from(at > 0 && bytes[at - 1] == b'\\');
-        let run = start..end.min(start + MAX_KEY_BYTES);
-        if could_hold_key(&text[run.clone()]) {
+    while let Some(run) = next_long_run(bytes, at) {
+        at = run.end;
+        let start = run.start + usize::from(run.start > 0 && bytes[run.start - 1] == b'\\');
+        let run = start..run.end.min(start + MAX_KEY_BYTES);
+        if could_hold_key(&bytes[run.clone()]) {
             find_in_run(text, run, secrets);
         }
-        at = end;
     }
 }
 
-fn could_hold_key(run: &str) -> bool {
-    let is_long_word = |word: &str| word.len() >= 30;
-    has_digit(run)
-        || run.bytes().filter(u8::is_ascii_uppercase).count() >= 8
-        || run.split(|c: char| !c.is_ascii_alphabetic()).any(is_long_word)
+static IS_OF_KEY: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte < 128 {
+        let is_sign = matches!(byte, b'_' | b'-' | b'+' | b'/' | b'=' | b'.' | b':' | b'~' | b'%' | b'|' | b'@');
+        table[byte as usize] = byte.is_ascii_alphanumeric() || is_sign;
+        byte += 1;
+    }
+    table
+};
+
+/// The first run of a key's characters from `at` on that is long enough for one.
+///
+/// This sees every byte of a conversation, so it takes 64 at a time as bits, with no branch for each word.
+fn next_long_run(bytes: &[u8], mut at: usize) -> Option<Range<usize>> {
+    let is_of_key = |byte: &u8| IS_OF_KEY[usize::from(*byte)];
+    let bits_of = |block: &[u8]| block.iter().rev().fold(0, |bits, byte| bits << 1 | u64::from(is_of_key(byte)));
+    while at + MIN_KEY_BYTES <= bytes.len() {
+        let bits = match bytes[at..].first_chunk::<64>() {
+            Some(block) => (0..8).fold(0, |bits, eighth| bits | bits_of(&block[8 * eighth..][..8]) << (8 * eighth)),
+            None => bits_of(&bytes[at..]),
+        };
+        let starts = (1..MIN_KEY_BYTES).fold(bits, |starts, ahead| starts & bits >> ahead);
+        if starts != 0 {
+            let start = at + starts.trailing_zeros() as usize;
+            let known = start + MIN_KEY_BYTES;
+            return Some(start..known + bytes[known..].iter().take_while(|byte| is_of_key(byte)).count());
+        }
+        at += 64 - MIN_KEY_BYTES + 1;
+    }
+    None
+}
+
+fn could_hold_key(run: &[u8]) -> bool {
+    let has_long_word = || run.split(|byte| !byte.is_ascii_alphabetic()).any(|word| word.len() >= LONG_WORD_BYTES);
+    run.iter().any(u8::is_ascii_digit)
+        || run.iter().filter(|byte| byte.is_ascii_uppercase()).nth(7).is_some()
+        || run.len() >= LONG_WORD_BYTES && has_long_word()
 }
 
 fn find_in_run(text: &str, run: Range<usize>, secrets: &mut Vec<Range<usize>>) {

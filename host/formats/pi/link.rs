@@ -2,7 +2,7 @@
 
 use super::loose::Loose;
 use super::record::Record;
-use crate::conversation::{Key, Shape};
+use crate::conversation::{Key, Message, Shape};
 
 const NEWEST_VERSION: u32 = 4;
 
@@ -16,6 +16,7 @@ pub struct Link {
     pub is_mistyped: bool,
 }
 
+#[derive(Clone, Copy)]
 pub enum Parent {
     Named(Option<Key>),
     CurrentLeaf,
@@ -39,8 +40,12 @@ pub enum Kind {
 }
 
 impl Link {
-    pub fn read(line: &[u8], version: u32) -> Result<Self, String> {
-        Record::with(line, |record| parse(record, line, version))
+    pub const HEADER: Self =
+        Self { id: None, parent: Parent::Named(None), kind: Kind::Other, moves_leaf: false, is_mistyped: false };
+
+    /// With `holds_message`, any message of the entry comes too.
+    pub fn read(line: &[u8], version: u32, holds_message: bool) -> Result<(Self, Option<Message>), String> {
+        Record::with(line, |record| parse(record, line, version, holds_message))
     }
 }
 
@@ -57,11 +62,14 @@ pub fn version(header: &[u8]) -> Result<u32, String> {
         Ok(Some(version)) => {
             Err(format!("it is version {version}, and this recap reads versions 1 to {NEWEST_VERSION}. Upgrade recap"))
         }
+        _ if header.trim_ascii_start().starts_with(b"[") => {
+            Err("its first line is not a header, but starts a list. For a message array, run `recap compact - < FILE`".into())
+        }
         _ => Err(r#"its first line is not a header such as {"type":"session",...}. Pass a transcript of OpenClaw, pi, Claude Code or Codex: UTF-8, one JSON entry a line"#.into()),
     }
 }
 
-fn parse(record: Record, line: &[u8], version: u32) -> Link {
+fn parse(record: Record, line: &[u8], version: u32, holds_message: bool) -> (Link, Option<Message>) {
     let key = |field: &Loose| field.text().filter(|id| !id.is_empty()).map(Key::of);
     let first_kept = || match version {
         1 => record.first_kept_entry_index.number().map(|position| position_key(position as usize)),
@@ -77,11 +85,16 @@ fn parse(record: Record, line: &[u8], version: u32) -> Link {
         (.., parent) => Parent::Named(key(parent)),
     };
     let is_mistyped = record.has_message() && entry_type != "message";
+    let mut held = None;
     let kind = match entry_type {
         "compaction" => Kind::Compaction { first_kept: first_kept() },
         "reset" if version >= 4 => Kind::Reset { first_kept: first_kept() },
         "context_edit" => key(&record.target_id).map_or(Kind::Other, |target| Kind::Edit { target }),
+        _ if holds_message => {
+            held = record.into_dated_message(line);
+            held.as_ref().map_or(Kind::Other, |message| Kind::Message(message.shape()))
+        }
         _ => record.into_message(line).map_or(Kind::Other, |message| Kind::Message(message.shape())),
     };
-    Link { id, parent, kind, moves_leaf, is_mistyped }
+    (Link { id, parent, kind, moves_leaf, is_mistyped }, held)
 }

@@ -1,5 +1,8 @@
 //! One line of a transcript, and the message that it stands for.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -84,21 +87,31 @@ pub fn entry_id(line: &[u8]) -> Option<String> {
 
 /// What the entry on `line` puts in the context.
 pub fn entry_message(line: &[u8]) -> Option<Message> {
-    let read = |record: Record| {
-        let id = record.id.text().map(String::from);
-        let time = record.timestamp.text().and_then(|time| time.parse().ok()).map(jiff::Timestamp::as_millisecond);
-        let message = record.into_message(line)?;
-        Some(Message { id, time: message.time.or(time), ..message })
-    };
-    Record::with(line, read).ok().flatten()
+    Record::with(line, |record| record.into_dated_message(line)).ok().flatten()
 }
 
 /// Reads a message in the form that transcripts store.
 pub fn decode_message(json: &str) -> Result<Message> {
-    let entry = format!(r#"{{"type":"message","message":{json}}}"#);
-    let read = |record: Record| record.has_message().then(|| record.into_message(entry.as_bytes())).flatten();
-    let message = Record::with(entry.as_bytes(), read).ok().flatten();
+    let read = |stored: Loose<StoredMessage>| match stored {
+        Loose::Object(stored) if stored.role.text().is_some() => {
+            let mut message = Message::from(stored);
+            if !message.attachments.is_empty() {
+                message.attachments = attachments(Raw::parse(json).unwrap_or_default());
+            }
+            Some(message)
+        }
+        _ => None,
+    };
+    let message = match serde_json::from_str(json) {
+        Ok(stored) => read(stored),
+        Err(_) => mended(json.as_bytes()).ok().and_then(|json| read(serde_json::from_str(&json).ok()?)),
+    };
     message.ok_or_else(|| Error::input("a message must be an object with a `role`"))
+}
+
+/// JavaScript also accepts lone surrogates, invalid UTF-8 and repeated keys.
+fn mended(json: &[u8]) -> serde_json::Result<String> {
+    parse_line(json).map(|value| value.to_string())
 }
 
 impl Record<'_> {
@@ -107,17 +120,23 @@ impl Record<'_> {
         if !line.trim_ascii_start().starts_with(b"{") {
             return Err("it is not a JSON object".into());
         }
-        if let Ok(record) = serde_json::from_slice(line) {
+        if let Ok(Ok(record)) = simdutf8::basic::from_utf8(line).map(serde_json::from_str) {
             return Ok(read(record));
         }
-        // JavaScript also accepts lone surrogates, invalid UTF-8 and repeated keys.
         let describe = |error: serde_json::Error| error.to_string().replace("line 1 column", "column");
-        let mended = parse_line(line).map_err(describe)?.to_string();
-        serde_json::from_str(&mended).map(read).map_err(describe)
+        serde_json::from_str(&mended(line).map_err(describe)?).map(read).map_err(describe)
     }
 
     pub fn has_message(&self) -> bool {
         matches!(&self.message, Loose::Object(message) if message.role.text().is_some())
+    }
+
+    /// Like [`Self::into_message`], with the entry's id and time.
+    pub fn into_dated_message(mut self, line: &[u8]) -> Option<Message> {
+        let (id, written) = (self.id.text().map(String::from), std::mem::take(&mut self.timestamp));
+        let message = self.into_message(line)?;
+        let time = message.time.or_else(|| written.text()?.parse().ok().map(jiff::Timestamp::as_millisecond));
+        Some(Message { id, time, ..message })
     }
 
     /// What this entry, which was read from `line`, puts in the context. Compactions are the caller's concern.
@@ -217,6 +236,8 @@ fn from_content(role: Role, content: Loose<Block>) -> Message {
         Loose::List(blocks) => blocks,
         single => vec![single],
     };
+    let is_call = |block: &&Loose<Block>| block.object().is_some_and(|block| block.r#type.text() == Some("toolCall"));
+    message.tool_calls.reserve_exact(blocks.iter().filter(is_call).count());
     for block in blocks {
         let Loose::Object(block) = block else {
             message.add_text(block.into_text());
@@ -242,5 +263,6 @@ fn from_content(role: Role, content: Loose<Block>) -> Message {
 /// Some writers escape all that is not ASCII, which neither a model nor a provider should pay for.
 fn arguments(raw: &RawValue) -> String {
     let json = raw.get();
-    if json.contains("\\u") { Raw::parse(json).unwrap_or_default().compact() } else { json.to_owned() }
+    static ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\\u"));
+    if ESCAPE.find(json.as_bytes()).is_some() { Raw::from(raw).compact() } else { json.to_owned() }
 }

@@ -104,7 +104,7 @@ impl Conversation for InArray<'_> {
             system_prompt: Some(std::mem::take(&mut self.array.system_prompt)).filter(|prompt| !prompt.is_empty()),
             ..Span::default()
         };
-        Ok(Plan { messages_kept: span.tail.len(), span, tokens })
+        Ok(Plan { messages_kept: span.tail.len(), span, message_tokens: replaced, tokens })
     }
 
     async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {

@@ -1,5 +1,6 @@
 //! A summary for OpenClaw or pi, which choose the cut and store the result themselves.
 
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +10,7 @@ use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::Suffix;
 use crate::compaction::{Span, Trigger, Unframed};
 use crate::config::{CompactionConfig, IdentifierPolicy};
-use crate::conversation::Role;
+use crate::conversation::{MIN_SHARE, Role};
 use crate::formats::pi::decode_message;
 use crate::formats::request::{Document, at};
 use crate::pipeline::{Archived, Given, Recap, Request, Window, run};
@@ -80,10 +81,10 @@ impl Recap {
         let (mut choices, request): (Choices, SpanChoices) = (document.options(|_| true)?, document.options(|_| true)?);
         let wants_suffix = request.suffix.is_some();
         let suffix = request.suffix.unwrap_or_default();
-        let mut decoded = Vec::with_capacity(document.items.len());
-        for (place, message) in document.items.iter().enumerate() {
-            decoded.push(decode_message(message.json()).map_err(|error| at(place, error))?);
-        }
+        let items = document.items.par_iter().enumerate().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE);
+        let decoded = items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error)));
+        // In two steps, so that the error is that of the first bad message.
+        let mut decoded = decoded.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
         decoded.retain(|message| message.role != Role::System);
         let span = Span {
             split_turn: (suffix.split_turn_messages > 0)

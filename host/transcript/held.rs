@@ -1,0 +1,91 @@
+//! The messages that were parsed while their file was indexed, so that a compaction need not parse them again.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::source::Source;
+use crate::base::text::head;
+use crate::base::{IoContext, Result};
+use crate::conversation::tools::{self, STATUS_CHARS, ToolClass};
+use crate::conversation::{Message, Shelved};
+use crate::formats::pi;
+
+/// A shorter text takes little more memory than the note of where it is.
+const MIN_SHELVED_BYTES: usize = 256;
+
+/// Newest first, as the file is read.
+#[derive(Default)]
+pub struct Held {
+    offsets: Vec<u64>,
+    messages: Vec<Message>,
+}
+
+impl Held {
+    /// `earlier` is in the file's order, and ends before those that it has.
+    pub fn add(&mut self, earlier: Vec<(u64, Message)>) {
+        for (offset, message) in earlier.into_iter().rev() {
+            self.offsets.push(offset);
+            self.messages.push(message);
+        }
+    }
+
+    /// Those at the `wanted` offsets, oldest first. `None` unless it has them all, in that order.
+    pub fn into_messages(mut self, wanted: impl DoubleEndedIterator<Item = u64>) -> Option<Vec<Message>> {
+        let (mut wanted, mut offsets) = (wanted.rev().peekable(), self.offsets.iter());
+        self.messages.retain(|_| wanted.next_if(|wanted| Some(wanted) == offsets.next()).is_some());
+        self.messages.reverse();
+        wanted.next().is_none().then_some(self.messages)
+    }
+}
+
+/// The transcript, as the place where old output waits.
+#[derive(Debug)]
+pub struct Shelf {
+    source: Source,
+    path: PathBuf,
+}
+
+#[derive(Debug)]
+struct OnShelf {
+    shelf: Arc<Shelf>,
+    offset: u64,
+    line_bytes: usize,
+    text_bytes: usize,
+}
+
+impl Shelf {
+    /// With a handle of its own, which holds no lock.
+    pub fn open(path: &Path) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { source: Source::File(File::open(path).cannot("open", path)?), path: path.into() }))
+    }
+
+    /// Takes the text out of `message` if it is a file that the agent read, or what a command printed.
+    /// Those are most of a long conversation, and only a summarizer looks at the old ones.
+    pub fn put(self: &Arc<Self>, message: &mut Message, offset: u64, line_bytes: usize) {
+        let Some(result) = message.tool_result.as_ref().filter(|result| !result.is_error) else { return };
+        let start = match tools::named(&result.tool_name) {
+            Some(ToolClass::Read) => "",
+            Some(ToolClass::Shell) => head(&message.text, STATUS_CHARS),
+            _ => return,
+        };
+        let text_bytes = message.text.len();
+        if text_bytes >= start.len() + MIN_SHELVED_BYTES && message.attachments.is_empty() {
+            message.text = start.to_owned();
+            message.shelved = Some(Arc::new(OnShelf { shelf: self.clone(), offset, line_bytes, text_bytes }));
+        }
+    }
+}
+
+impl Shelved for OnShelf {
+    fn bytes(&self) -> usize {
+        self.text_bytes
+    }
+
+    fn fetch(&self) -> Result<String> {
+        let Shelf { source, path } = &*self.shelf;
+        let line = source.read(self.offset, self.line_bytes).cannot("read", path)?;
+        let text = pi::entry_message(&line).map(|message| message.text);
+        text.filter(|text| text.len() == self.text_bytes).ok_or_else(|| super::changed(path))
+    }
+}
