@@ -37,6 +37,7 @@ mod invariants;
 mod large;
 mod limits;
 mod manifests;
+mod manual;
 mod memory;
 mod model_faults;
 mod openclaw_configs;
