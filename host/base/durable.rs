@@ -20,6 +20,7 @@ pub enum Access {
 /// Creates `path`. An existing file is never replaced.
 pub fn create(path: &Path, access: Access, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     refuse_existing(path)?;
+    fs::metadata(folder(path)).cannot("find the folder of", path)?;
     let created = stage(path, access, write).and_then(|staged| Ok(staged.persist_noclobber(path)?));
     created.and_then(|_| sync_folder(path)).cannot("write", path)
 }

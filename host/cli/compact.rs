@@ -28,7 +28,7 @@ pub struct Args {
     /// What the summary should favour
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     focus: Option<String>,
-    /// Show the summary and write nothing
+    /// Show the result, and store nothing
     #[arg(long, conflicts_with = "output")]
     dry_run: bool,
     /// Write a compacted copy to this new file instead
@@ -109,11 +109,11 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
     Ok(writeln!(std::io::stdout(), "{}", document.with_items(&compacted.messages))?)
 }
 
-/// Its text without the provider's failure, which was shown as a warning when it happened.
+/// Its text without the cause of a provider's failure, which was shown as a warning when it happened.
 fn news_in(error: &Error) -> String {
     let text = error.to_string();
-    let rest = error.fallback().and_then(|failure| text.strip_prefix(&format!("{failure}\nT")));
-    rest.map_or(text.clone(), |rest| format!("t{rest}"))
+    let Some(failure) = error.fallback() else { return text };
+    text.replacen(&failure.to_string(), "the provider failed, as the warning above says.", 1)
 }
 
 fn warn_of(report: &Report) {

@@ -63,12 +63,12 @@ struct Options {
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
     /// The model's context window, instead of the configured or known one
-    #[arg(long, global = true, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(i64::from(MIN_WINDOW)..))]
+    #[arg(long, global = true, value_name = "TOKENS", value_parser = window)]
     window: Option<u32>,
     /// The session to read when the file is OpenClaw's SQLite database
     #[arg(long, global = true, value_name = "KEY")]
     session: Option<String>,
-    /// Print the result as JSON
+    /// Print the result as JSON, where there is one
     #[arg(long, global = true)]
     json: bool,
     /// Also show retries, reloads and plugins' logs
@@ -230,6 +230,11 @@ async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
         }
         Command::Plugin(command) => plugin::run(command, options).await,
     }
+}
+
+fn window(text: &str) -> Result<u32, String> {
+    let tokens = text.parse().ok().filter(|&tokens| tokens >= MIN_WINDOW);
+    tokens.ok_or_else(|| format!("expected a number of tokens such as 32000, and {MIN_WINDOW} or more"))
 }
 
 fn http_url(text: &str) -> Result<reqwest::Url, &'static str> {

@@ -60,6 +60,9 @@ pub fn show(
         terminal::print(&format!("{text}\n"))?;
     }
     match total {
+        0 if transcript.context()?.boundary.is_none() && transcript.predecessor()?.is_none() => {
+            terminal::print("This conversation has not been compacted, so no message is out of view.")?
+        }
         0 => terminal::print("No message that was taken out of view has all of these words.")?,
         _ if entry.is_none() => {
             terminal::note(&format!("Shown: {} of {}. --entry ID prints one whole.", found.len(), thousands(total)))

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use crate::base::{Error, IoContext, Result};
@@ -59,7 +59,7 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn file(&mut self, path: &Path, is_top_level: bool) -> Result<Value> {
         self.files.push(path.to_owned());
-        let mut value = parse(path)?;
+        let Shallow(mut value) = parse(path)?;
         if let (Value::Object(sections), true) = (&mut value, is_top_level) {
             sections.retain(|name, _| name == INCLUDE || self.sections.contains(&name.as_str()));
         }
@@ -120,7 +120,7 @@ impl Loader<'_> {
     }
 }
 
-fn parse(path: &Path) -> Result<Value> {
+pub fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let invalid = |problem: String| Error::config(format!("cannot read the config {}: {problem}", path.display()));
     let mut bytes = Vec::new();
     File::open(path)
@@ -133,12 +133,18 @@ fn parse(path: &Path) -> Result<Value> {
     if text.trim().is_empty() {
         return Err(invalid("it is empty. Put {} in it, or remove it".into()));
     }
-    let parsed = json5::from_str::<Shallow>(&text);
-    parsed.map(|Shallow(value)| value).map_err(|cause| invalid(format!("it is not valid JSON5: {cause}")))
+    json5::from_str(&text).map_err(|cause| {
+        let hint = match cause.to_string() {
+            said if said.starts_with("EOF") => ". Close the bracket or the quote that opens there",
+            _ if !text.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '/']) => ". Put it all inside { }",
+            _ => "",
+        };
+        invalid(format!("it is not valid JSON5: {cause}{hint}"))
+    })
 }
 
 /// A value that is refused before its nesting can overflow the stack, which json5 does not check.
-struct Shallow(Value);
+pub struct Shallow(pub Value);
 
 impl<'de> serde::Deserialize<'de> for Shallow {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -11,6 +11,7 @@ mod plugins;
 mod proxies;
 mod section;
 mod services;
+mod strays;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -120,15 +121,18 @@ impl Config {
         files.extend(places.env_files.iter().cloned());
         files.extend(layers.iter().map(|(path, _)| path.clone()));
         let mut merged = json!({});
-        let mut plugin_base = PathBuf::new();
+        let (mut plugin_base, mut warnings) = (PathBuf::new(), Vec::new());
         for (path, _) in layers.iter().filter(|(path, required)| *required || path.exists()) {
             let layer = file::load(path, &file::USED_SECTIONS, &places.include_roots, files)?;
             if layer["recap"].get("pluginDirs").is_some() {
                 plugin_base = path.with_file_name("");
             }
             file::merge(&mut merged, layer, file::Lists::Replace);
+            if path.ends_with("recap.json") {
+                warnings.extend(strays::warnings(path));
+            }
         }
-        let mut warnings = Vec::from_iter(places.unused_profile.as_ref().map(|unused| {
+        warnings.extend(places.unused_profile.as_ref().map(|unused| {
             format!(
                 "config: as in OpenClaw, OPENCLAW_PROFILE alone does not select {}. Pass --profile",
                 unused.display()

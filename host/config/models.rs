@@ -218,7 +218,9 @@ fn find_agent<'a>(agents: &Section<'a>, wanted: Option<&str>) -> Result<Option<S
         (None, Some(wanted)) => {
             let ids: Vec<_> = all.iter().map(|(id, _)| id.as_str()).collect();
             let known = if ids.is_empty() { "none".into() } else { ids.join(", ") };
-            Err(Error::config(format!("the config has no agent \"{wanted}\". Its agents: {known}")))
+            Err(Error::config(format!(
+                "the config has no agent \"{wanted}\". Its agents: {known}. --agent takes an id from agents.list"
+            )))
         }
     }
 }

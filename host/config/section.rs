@@ -92,7 +92,7 @@ impl<'a> Section<'a> {
     /// The keys, without those that people use for comments.
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let keys = self.value.as_object().into_iter().flat_map(|object| object.keys());
-        keys.map(String::as_str).filter(|key| !key.starts_with(['_', '$']) && !key.starts_with("//"))
+        keys.map(String::as_str).filter(|key| !is_comment(key))
     }
 
     /// The keys of a map of objects, in which an id may look like a comment.
@@ -242,6 +242,10 @@ impl<'a> Section<'a> {
             self.warn(key, &format!("is not a known key, and is ignored{hint}"));
         }
     }
+}
+
+pub fn is_comment(key: &str) -> bool {
+    key.starts_with(['_', '$']) || key.starts_with("//")
 }
 
 /// A kilobyte is 1,024 bytes, as in OpenClaw.

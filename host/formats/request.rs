@@ -25,10 +25,12 @@ impl<'a> Document<'a> {
 
     /// Saves a pass where the `census` of `bytes` has been taken.
     pub fn parse_counted(bytes: &'a [u8], Census { depth, .. }: Census) -> Result<Self> {
-        let invalid = |cause: &dyn std::fmt::Display| {
-            Error::input(format!("the input is not valid JSON in UTF-8, or nests over {MAX_DEPTH} deep: {cause}"))
-        };
-        let text = str::from_utf8(bytes).map_err(|cause| invalid(&cause))?.trim_start_matches('\u{feff}').trim_ascii();
+        let invalid = |cause: &dyn std::fmt::Display| Error::input(format!("the input is not valid JSON: {cause}"));
+        if depth > MAX_DEPTH {
+            return Err(invalid(&format_args!("it nests over {MAX_DEPTH} deep")));
+        }
+        let text = str::from_utf8(bytes).map_err(|cause| invalid(&format_args!("it is not UTF-8 ({cause})")))?;
+        let text = text.trim_start_matches('\u{feff}').trim_ascii();
         let (fields, list) = if text.starts_with('{') {
             let fields = Fields::parse(text).map_err(|cause| invalid(&cause))?;
             let list = fields.first(&["messages", "input"]);
@@ -36,9 +38,6 @@ impl<'a> Document<'a> {
         } else {
             (Fields::default(), Raw::parse(text).map_err(|cause| invalid(&cause))?)
         };
-        if depth > MAX_DEPTH {
-            return Err(invalid(&format_args!("it nests {depth} deep")));
-        }
         if !list.is_list() {
             return Err(Error::input(r#"the input has no list of messages. Send {"messages": [...]}"#));
         }

@@ -50,6 +50,11 @@ pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBu
             first.display(),
             second.display()
         ))),
+        [] if id.contains('/') || Kind::of(Path::new(id)).is_some() => Err(Failure::new(
+            FallbackKind::UnknownProvider,
+            "that names a file, and a provider goes by its id. For ./mine.js, pass `--plugins . --provider mine`, \
+             or install it with `recap plugin install`",
+        )),
         [] => {
             let ids: Vec<_> =
                 other_ids.iter().map(String::as_str).chain(files.iter().filter_map(|file| id_of(file))).collect();

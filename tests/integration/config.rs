@@ -154,3 +154,44 @@ fn a_runtime_that_compacts_by_itself_is_named() {
     foreign.iter().for_each(|config| assert_has(&said(config), &["compacts by itself", "agentRuntime.id"]));
     assert_eq!(said(&on(&format!("'a/m': {own}, 'a/*': {codex}"))), "");
 }
+
+#[test]
+fn a_key_in_the_wrong_place_of_recaps_own_file_is_named_with_the_right_one() {
+    let home = Home::with(&turns(1..=1));
+    let cases = [
+        ("{ archive: { enabled: true } }", "archive is not a known key, and is ignored. Did you mean recap.archive?"),
+        ("{ compaction: { provider: 'mine' } }", "Did you mean agents.defaults.compaction?"),
+        ("{ agents: { default: {} } }", "Did you mean agents.defaults?"),
+        ("{ agents: { defaults: { provider: 'mine' } } }", "Did you mean agents.defaults.compaction.provider?"),
+        ("{ recpa: {} }", "Did you mean recap?"),
+        ("{ agents: {}, recap: {}, agents: {} }", "has agents twice, and only the last counts"),
+    ];
+    for (config, warning) in cases {
+        home.write(CONFIG, config);
+        assert_has(&home.run(&["status", SESSION]).ok().stderr, &[warning]);
+    }
+    home.write(CONFIG, "{ '//': 'a note', '//': 'another', $schema: 'x' }");
+    home.write(".openclaw/openclaw.json", "{ gateway: {}, plugins: {}, agents: { defaults: { heartbeat: {} } } }");
+    assert_eq!(home.run(&["status", SESSION]).ok().stderr, "");
+}
+
+#[test]
+fn a_newcomers_slips_get_their_fix() {
+    let home = Home::with(&turns(1..=3));
+    home.write("array.json", "[]");
+    home.write("bare.json5", "recap: {}");
+    home.write("open.json5", "{ recap: {}");
+    let cases: [(&[&str], &str); 7] = [
+        (&["compact", SESSION, "--provider", "./mine.js"], "--plugins . --provider mine"),
+        (&["compact", SESSION, "--output", "no/copy.jsonl"], "cannot find the folder of no/copy.jsonl"),
+        (&["compact", "array.json"], "recap compact - < FILE"),
+        (&["status", SESSION, "--window", "32k"], "such as 32000"),
+        (&["status", SESSION, "--config", "bare.json5"], "Put it all inside { }"),
+        (&["status", SESSION, "--config", "open.json5"], "Close the bracket"),
+        (&["recall", SESSION, "foxes"], "has not been compacted"),
+    ];
+    for (args, fix) in cases {
+        let ended = home.run(args);
+        assert_eq!((ended.stdout + &ended.stderr).matches(fix).count(), 1, "{args:?}: {}", ended.stderr);
+    }
+}

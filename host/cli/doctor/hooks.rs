@@ -12,7 +12,8 @@ use crate::config::{Config, expand_home};
 
 pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route {
     let bridge = installed(agent).unwrap_or_else(|| {
-        problems.push(format!("the bridge is not installed. Run `recap bridge {}`, and what it prints", agent.name()));
+        let fix = format!("Run the commands that `recap bridge {}` prints", agent.name());
+        problems.push(format!("the bridge is not installed in the agent. {fix}"));
         Route::default()
     });
     if agent == Agent::ClaudeCode {

@@ -140,7 +140,7 @@ async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
     let setup = recap.setup();
     let names = setup.config.summary_models();
     if names.is_empty() {
-        let problem = "the provider has no model to fall back on, so its failure fails the compaction, except through a bridge or the proxy";
+        let problem = "there is no model to fall back on, so `recap compact` fails if the provider does";
         findings.push(finding("model", Level::Note, format!("{problem}. Set agents.defaults.compaction.model")));
     }
     for (position, name) in names.iter().enumerate() {

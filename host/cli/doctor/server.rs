@@ -59,26 +59,15 @@ async fn summarize(url: &str, route: &Route) -> anyhow::Result<String> {
     let body = json!({ "messages": messages, "provider": provider, "fallback": false, "dryRun": true, "timeoutMs": PATIENCE.as_millis() as u64 });
     let mut request =
         client()?.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
-    let from_file =
-        route.token_file.as_ref().filter(|_| route.token.is_none()).map(|file| (file, std::fs::read_to_string(file)));
-    let token = match &from_file {
-        Some((_, read)) => read.as_ref().ok().map(|token| token.trim().into()),
-        None => route.token.clone().map_or_else(token::find, |token| Ok(Some(token)))?,
-    };
-    if let Some(token) = token {
+    let token = token_of(route);
+    if let Ok(Some(token)) = &token {
         request = request.bearer_auth(token.expose_secret());
     }
     let started = Instant::now();
-    let response = request
-        .send()
-        .await
-        .map_err(|_| anyhow!("does not answer. Bridges need it: run `recap serve`, or pass --url"))?;
-    if let Some((file, Err(cause))) = from_file {
-        bail!(
-            "answers, but the bridge cannot read its token in {} ({cause}). Give it the server's token",
-            file.display()
-        );
-    }
+    let response = request.send().await.map_err(|_| {
+        anyhow!("does not answer. Bridges need it: run `recap serve`, with --listen if this is not its usual address")
+    })?;
+    token.map_err(|cause| anyhow!("answers, but {cause}"))?;
     let status = response.status();
     ensure!(status != 401, "refuses the token. Give the server and its callers the same RECAP_TOKEN");
     let answer: Value = response.json().await.unwrap_or_default();
@@ -93,4 +82,18 @@ async fn summarize(url: &str, route: &Route) -> anyhow::Result<String> {
         printable(string(&answer["summarizer"])),
         started.elapsed().as_millis()
     ))
+}
+
+/// The one that the bridge would send.
+fn token_of(route: &Route) -> anyhow::Result<Option<SecretString>> {
+    match (&route.token, &route.token_file) {
+        (Some(token), _) => Ok(Some(token.clone())),
+        (None, Some(file)) => match std::fs::read_to_string(file) {
+            Ok(token) => Ok(Some(token.trim().into())),
+            Err(cause) => {
+                bail!("the bridge cannot read its token in {} ({cause}). Give it the server's token", file.display())
+            }
+        },
+        (None, None) => Ok(token::find()?),
+    }
 }
