@@ -1,6 +1,6 @@
 //! How a window is divided. OpenClaw's defaults assume a large one, so each is capped by a share of it.
 
-use super::Span;
+use super::{RECENT_MESSAGES, Span};
 use crate::base::text::{chars, head};
 use crate::config::CompactionConfig;
 use crate::conversation::tokens::estimate_tokens;
@@ -50,7 +50,7 @@ impl Budget {
 
     /// An eighth of the window, in characters of the language that `span` is in.
     pub fn summary_chars(&self, setting: usize, span: &Span) -> usize {
-        let samples = || span.messages.iter().rev().take(200).map(|message| head(&message.text, 500));
+        let samples = || span.messages.iter().rev().take(RECENT_MESSAGES).map(|message| head(&message.text, 500));
         let (sample_chars, sample_tokens) =
             (samples().map(chars).sum::<usize>(), samples().map(estimate_tokens).sum::<usize>());
         let chars_per_token =

@@ -30,6 +30,9 @@ pub use identifiers::RECENT_BYTES;
 pub use previous::{Previous, Unframed};
 pub use task::{SummaryRequest, Surroundings, Trigger};
 
+/// How many of a span's last messages tell its language, or may be quoted after its summary.
+pub const RECENT_MESSAGES: usize = 200;
+
 /// What a summary replaces.
 #[derive(Default, Clone)]
 pub struct Span {

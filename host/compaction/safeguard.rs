@@ -98,8 +98,9 @@ impl<'a> Safeguard<'a> {
             lists_files: has_suffix,
             lists_names: is_guarded && config.identifier_policy == IdentifierPolicy::Strict,
         };
-        // Then the summarizer need not wait for the ranking.
-        safeguard.body_chars = match safeguard.lists_names && identifiers::are_plenty(span) {
+        // If the lists will be full, the summarizer need not wait for the names to be ranked.
+        safeguard.body_chars = match safeguard.lists_names && identifiers::would_fill(span, safeguard.kept_for_lists())
+        {
             true => safeguard.room_before_lists("") - safeguard.kept_for_lists(),
             false => safeguard.room_for(""),
         };

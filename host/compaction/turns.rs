@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::Span;
 use super::frame::defuse;
 use super::told::Told;
+use super::{RECENT_MESSAGES, Span};
 use crate::base::text::{chars, one_line, trim_middle};
 use crate::conversation::{Message, Origin, Role};
 
@@ -14,8 +14,6 @@ const SPLIT_HEADING: &str = "**Turn Context (split turn):**\n";
 const BULLET_CHARS: usize = 600;
 const TOOL_BULLET_CHARS: usize = 240;
 const MIN_BULLET_CHARS: usize = 60;
-/// More than any budget can show.
-const MAX_BULLETS: usize = 200;
 const GAP: &str = "- (...)";
 
 pub struct Turns<'a> {
@@ -68,8 +66,9 @@ impl<'a> Turns<'a> {
                 wanted.push(positions.start);
             }
         }
+        wanted.retain(|&position| messages[position].shelved.is_none());
         wanted.sort_by_key(|&position| Reverse((importance(position), position)));
-        wanted.truncate(MAX_BULLETS);
+        wanted.truncate(RECENT_MESSAGES);
         Self { messages, recent, split, wanted }
     }
 

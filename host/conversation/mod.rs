@@ -20,4 +20,4 @@ pub use message::{Attachment, Message, Origin, Role, Shelved, ToolCall, ToolResu
 pub use shape::{Key, Shape};
 
 /// The fewest messages that are worth another thread. A short span stays on its own, and never queues behind a long one.
-pub const MIN_SHARE: usize = 16;
+pub const MIN_SHARE: usize = 32;

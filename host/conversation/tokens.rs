@@ -93,22 +93,26 @@ static COSTS: [u8; 1 << 16] = {
     table
 };
 
-/// Of each byte, in hundredths of a token. A text starts as a line does.
-fn costs(text: &str) -> impl Iterator<Item = usize> {
-    let cost = |pair: [u8; 2]| usize::from(COSTS[usize::from(u16::from_le_bytes(pair))]);
-    let first = text.bytes().next().map(|byte| cost([b'\n', byte]));
-    first.into_iter().chain(text.as_bytes().array_windows().copied().map(cost))
+fn cost_of(pair: [u8; 2]) -> usize {
+    COSTS[usize::from(u16::from_le_bytes(pair))].into()
+}
+
+/// In hundredths of a token: the cost of the first byte, which is that of a line's, and of each after it.
+fn costs(text: &str) -> (usize, impl Iterator<Item = usize>) {
+    let first = text.bytes().next().map_or(0, |byte| cost_of([b'\n', byte]));
+    (first, text.as_bytes().array_windows().copied().map(cost_of))
 }
 
 /// Estimates how many tokens a model needs for `text`, in any language.
 pub fn estimate_tokens(text: &str) -> usize {
-    costs(text).sum::<usize>().div_ceil(100)
+    let (first, rest) = costs(text);
+    (first + rest.sum::<usize>()).div_ceil(100)
 }
 
 /// The longest start of `text` that is estimated at `max_tokens` or less.
 pub fn head(text: &str, max_tokens: usize) -> &str {
-    let mut hundredths = 0;
-    let end = costs(text).position(|cost| {
+    let ((first, rest), mut hundredths) = (costs(text), 0);
+    let end = [first].into_iter().chain(rest).position(|cost| {
         hundredths += cost;
         hundredths > max_tokens.saturating_mul(100)
     });

@@ -10,7 +10,7 @@ use super::{CompactOptions, Conversation, Event, Plan, Recap, Report, Request, S
 use crate::base::{Error, ErrorKind, Result, durable};
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::files::FileLists;
-use crate::compaction::{RECENT_BYTES, SavedState, Span, Unframed, summary_tokens};
+use crate::compaction::{RECENT_BYTES, RECENT_MESSAGES, SavedState, Span, Unframed, summary_tokens};
 use crate::config::Mode;
 use crate::conversation::Message;
 use crate::formats::pi::entry::{Compaction, Entry};
@@ -234,7 +234,7 @@ fn fetch_recent(messages: &mut [Message], cut: usize) -> Result<()> {
     let mut newer_bytes = 0;
     for (position, message) in messages.iter_mut().enumerate().rev() {
         // Parting messages by speaker changes their sizes a little.
-        if newer_bytes > RECENT_BYTES + RECENT_BYTES / 8 {
+        if newer_bytes > RECENT_BYTES + RECENT_BYTES / 8 && position + RECENT_MESSAGES < cut {
             break;
         }
         if let Some(shelved) = message.shelved.take() {

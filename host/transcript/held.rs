@@ -32,8 +32,9 @@ impl Held {
 
     /// Those at the `wanted` offsets, oldest first. `None` unless it has them all, in that order.
     pub fn into_messages(mut self, wanted: impl DoubleEndedIterator<Item = u64>) -> Option<Vec<Message>> {
-        let (mut wanted, mut offsets) = (wanted.rev().peekable(), self.offsets.iter());
-        self.messages.retain(|_| wanted.next_if(|wanted| Some(wanted) == offsets.next()).is_some());
+        let mut wanted = wanted.rev().peekable();
+        let mut is_wanted = self.offsets.iter().map(|offset| wanted.next_if_eq(offset).is_some());
+        self.messages.retain(|_| is_wanted.next() == Some(true));
         self.messages.reverse();
         wanted.next().is_none().then_some(self.messages)
     }
@@ -55,9 +56,13 @@ struct OnShelf {
 }
 
 impl Shelf {
-    /// With a handle of its own, which holds no lock.
-    pub fn open(path: &Path) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { source: Source::File(File::open(path).cannot("open", path)?), path: path.into() }))
+    /// With a handle of its own on the file that `read` is, so that it holds no lock.
+    pub fn open(path: &Path, read: &File) -> Result<Arc<Self>> {
+        let file = File::open(path).cannot("open", path)?;
+        if !super::is_same_file(read, file.metadata()) {
+            return Err(super::changed(path));
+        }
+        Ok(Arc::new(Self { source: Source::File(file), path: path.into() }))
     }
 
     /// Takes the text out of `message` if it is a file that the agent read, or what a command printed.
@@ -66,7 +71,7 @@ impl Shelf {
         let Some(result) = message.tool_result.as_ref().filter(|result| !result.is_error) else { return };
         let start = match tools::named(&result.tool_name) {
             Some(ToolClass::Read) => "",
-            Some(ToolClass::Shell) => head(&message.text, STATUS_CHARS),
+            Some(ToolClass::Shell) => status_lines(&message.text),
             _ => return,
         };
         let text_bytes = message.text.len();
@@ -75,6 +80,12 @@ impl Shelf {
             message.shelved = Some(Arc::new(OnShelf { shelf: self.clone(), offset, line_bytes, text_bytes }));
         }
     }
+}
+
+/// In whole lines, since masking would not know half of a credential.
+fn status_lines(output: &str) -> &str {
+    let status = head(output, STATUS_CHARS).len();
+    output[status..].find('\n').map_or(output, |rest| &output[..status + rest])
 }
 
 impl Shelved for OnShelf {

@@ -51,6 +51,8 @@ pub struct Index {
     pub damage: Warnings,
     bad_links: Warnings,
     by_id: HashMap<Key, u32>,
+    /// Stretches before `entries`, the newest first. Linking them is no use until one has a boundary.
+    waiting: Vec<Vec<Entry>>,
     /// Whether any entry could start a context.
     has_boundary: bool,
 }
@@ -92,10 +94,13 @@ impl Index {
     pub fn prepend(&mut self, earlier: Scanned, start: u64) {
         let is_boundary = |entry: &Entry| matches!(entry.kind, Kind::Compaction { .. } | Kind::Reset { .. });
         self.has_boundary |= earlier.entries.iter().any(is_boundary);
-        self.entries.splice(1..1, earlier.entries);
+        self.waiting.push(earlier.entries);
         self.damage.merge(earlier.damage);
         self.start = start;
         if self.has_boundary || self.is_whole() {
+            let later = self.entries.split_off(1);
+            self.entries.reserve(self.waiting.iter().map(Vec::len).sum::<usize>() + later.len());
+            self.entries.extend(self.waiting.drain(..).rev().flatten().chain(later));
             self.unlink();
             self.link_from(1);
         }

@@ -111,8 +111,7 @@ impl Transcript {
     /// Reads what other processes appended. Fails if they did anything else to the file.
     pub(crate) fn refresh(&mut self) -> Result<()> {
         if let Source::File(file) = &self.source {
-            let identity = |file: fs::Metadata| (file.dev(), file.ino());
-            let replaced = file.metadata().map(identity).ok() != fs::metadata(&self.path).map(identity).ok();
+            let replaced = !is_same_file(file, fs::metadata(&self.path));
             if replaced || self.read_witness().ok().as_ref() != Some(&self.witness) {
                 return Err(self.changed());
             }
@@ -251,6 +250,11 @@ impl Transcript {
     pub(crate) fn changed(&self) -> Error {
         changed(&self.path)
     }
+}
+
+fn is_same_file(file: &File, other: std::io::Result<fs::Metadata>) -> bool {
+    let identity = |file: fs::Metadata| (file.dev(), file.ino());
+    file.metadata().map(identity).ok() == other.map(identity).ok()
 }
 
 fn changed(path: &Path) -> Error {

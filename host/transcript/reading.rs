@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Transcript;
 use super::held::Shelf;
 use super::index::{Entry, Index, Scanned};
-use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Unread};
+use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source, Unread};
 use super::warnings::Line;
 use crate::base::{Error, IoContext, Result};
 use crate::formats::pi::link::{self, Link};
@@ -51,17 +51,21 @@ impl Transcript {
         self.index = self.read_header(end)?;
         // Version 1 knows an entry by its place from the start.
         let reads_all = need.history || end <= SMALL_FILE_BYTES || self.index.version == 1;
-        let shelves = need.messages && self.is_file() && end > UNSHELVED_BYTES;
-        let holding =
-            Holding { is_wanted: need.messages, shelf: shelves.then(|| Shelf::open(&self.path)).transpose()? };
+        let shelf = match &self.source {
+            Source::File(file) if need.messages && end > UNSHELVED_BYTES => Some(Shelf::open(&self.path, file)?),
+            _ => None,
+        };
+        let holding = Holding { is_wanted: need.messages, shelf };
         let floor = self.index.header_end();
+        let mut first_entry = end;
         loop {
             let known = self.index.start;
             // No entry for so long may be a line over the limit, which only its start shows.
-            let is_barren = self.index.entries.get(1).map_or(end, |entry| entry.offset) - known > MAX_LINE_BYTES as u64;
-            let step = if reads_all || is_barren { known } else { ((end - known) / 4).max(2 * CHUNK_BYTES) };
+            let is_barren = first_entry - known > MAX_LINE_BYTES as u64;
+            let step = if reads_all || is_barren { known } else { ((end - known) / 3).max(2 * CHUNK_BYTES) };
             let start = known.saturating_sub(step).max(floor);
             let scanned = self.scan(start..known, end, &holding)?;
+            first_entry = scanned.entries.first().map_or(first_entry, |entry| entry.offset);
             self.index.prepend(scanned, start);
             if self.index.has_context() {
                 return Ok(());

@@ -10,11 +10,12 @@ use crate::{median, row, time};
 type Shape = fn(usize) -> Vec<Value>;
 
 pub fn run() {
-    let shapes: [(&str, usize, Shape); 6] = [
+    let shapes: [(&str, usize, Shape); 7] = [
         ("50,000 distinct files", 50_000, files),
         ("200,000 names", 200_000, names),
         ("100,000 secrets in one text", 100_000, secrets),
         ("20,000 private keys that are cut off", 20_000, cut_off_keys),
+        ("replies of 10,000 characters in Chinese", 10_000, chinese),
         ("5,000 corrections", 5000, corrections),
         ("50,000 turns of \"continue\"", 50_000, continues),
     ];
@@ -47,6 +48,10 @@ fn files(count: usize) -> Vec<Value> {
 fn names(count: usize) -> Vec<Value> {
     let list = |turn| String::from_iter((0..50).map(|place| format!("`load_item_{turn}_{place}`, ")));
     (0..count / 50).flat_map(|turn| [user(format!("Check {}", list(turn))), assistant(list(turn))]).collect()
+}
+
+fn chinese(chars: usize) -> Vec<Value> {
+    (0..190).flat_map(|_| [user("继续"), assistant("好。a.b".repeat(chars / 5))]).collect()
 }
 
 fn secrets(count: usize) -> Vec<Value> {

@@ -183,3 +183,38 @@ fn old_output_reaches_the_built_in_summarizer_masked() {
     assert_has(&prompts, &["opening [redacted]", " ending", "[redacted] last-line"]);
     assert_lacks(&prompts, &[&key]);
 }
+
+#[test]
+fn old_output_is_quoted_whole_and_masked_or_not_at_all() {
+    let password = "s3cret".repeat(3);
+    let output = format!("{}postgres://app:{password}@db/shop\n{}", " ".repeat(570), filler(300));
+    let mut messages = vec![user("Look at the settings.")];
+    messages.extend(tool("read", json!({ "path": "a.txt" }), format!("The old settings. {}", filler(300))));
+    messages.extend(tool("bash", json!({ "command": "env" }), output));
+    for later_messages in [0, 110] {
+        let home = Home::with(&messages);
+        let last = text(&home.last_entry()["id"]).to_owned();
+        append(&home.path(SESSION), &ballast("end", &last, 9 << 20));
+        let bulk = (0..5).flat_map(|_| tool("fetch", json!({}), "- ".repeat(500_000)));
+        let notices = (0..2 * later_messages).map(|_| json!({ "role": "custom", "content": "tick" }));
+        home.say(&Vec::from_iter(bulk.chain(notices)));
+        home.write(".recap/plugins/mine.js", "export const summarize = () => 'Mine.';");
+        let summary = home.summary(&["--provider", "mine"]);
+        assert_lacks(&summary, &["s3cret", "(read):\n"]);
+        assert_eq!(summary.contains("(read): The old settings."), later_messages == 0, "{summary}");
+    }
+}
+
+#[test]
+fn a_provider_is_promised_the_room_that_few_names_leave() {
+    let room = |file: &dyn Fn(usize) -> String| {
+        let reads = (0..100).flat_map(|number| tool("read", json!({ "path": "notes.txt" }), file(number)));
+        let home = Home::with(&Vec::from_iter([user("Read these.")].into_iter().chain(reads)));
+        home.write(".recap/plugins/room.js", "export const summarize = ({ maxChars }) => `Room ${maxChars}.`;");
+        let summary = home.summary(&["--provider", "room"]);
+        summary.split("Room ").nth(1).unwrap().split('.').next().unwrap().parse::<usize>().unwrap()
+    };
+    assert!(room(&|_| filler(800)) > 13_000);
+    let code = |file: usize| String::from_iter((0..200).map(|line| format!("let someName{file}x{line} = 1;\n")));
+    assert!(room(&code) < 12_000);
+}

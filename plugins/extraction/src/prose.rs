@@ -99,11 +99,16 @@ pub fn split(mut line: &str) -> impl Iterator<Item = &str> {
 }
 
 fn sentence_end(text: &str) -> usize {
-    let mut marks = memchr::memchr3_iter(b'.', b'!', b'?', text.as_bytes());
-    let end = marks.find(|&at| text[at + 1..].starts_with(' ') && !is_abbreviation(text, at));
-    let sentence = &text[..end.map_or(text.len(), |at| at + 1)];
-    let other_mark = (!sentence.is_ascii()).then(|| sentence.match_indices(['。', '！', '？', '।']).next()).flatten();
-    other_mark.map_or(sentence.len(), |(at, mark)| at + mark.len())
+    const FULL_STOPS: [char; 4] = ['。', '！', '？', '।'];
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'.' | b'!' | b'?' if text[at + 1..].starts_with(' ') && !is_abbreviation(text, at) => return at + 1,
+            // Each of them has three bytes.
+            0xe0..=0xef if text[at..].starts_with(FULL_STOPS) => return at + 3,
+            _ => {}
+        }
+    }
+    text.len()
 }
 
 /// Whether the mark at `at` belongs to its word, and ends no sentence.
