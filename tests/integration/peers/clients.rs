@@ -21,7 +21,7 @@ impl Client {
         let server = Server::start(home.actor("markers"), &[]);
         let steps = home.run(&["bridge", agent, "--url", &server.url()]).ok().stdout;
         let client = Self { home, model, server, steps };
-        assert_has(&client.home.run(&["doctor"]).failed(), &[&format!("Run `recap bridge {agent}`")]);
+        assert_has(&client.home.run(&["doctor"]).failed(), &[&format!("commands that `recap bridge {agent}` prints")]);
         for step in
             client.steps.lines().filter(|line| line.starts_with("  ") && (agent != "codex" || line.contains(" mcp ")))
         {
