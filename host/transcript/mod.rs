@@ -12,6 +12,7 @@ mod lock;
 mod reading;
 mod recall;
 mod shared;
+mod shelf;
 mod source;
 mod sqlite;
 mod store;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::Transcript;
-use super::held::Shelf;
 use super::index::{Entry, Index, Scanned};
+use super::shelf::Shelf;
 use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source, Unread};
 use super::warnings::Line;
 use crate::base::{Error, IoContext, Result};

@@ -27,6 +27,10 @@ pub async fn check(agent: Agent, config: &Config, findings: &mut Vec<Finding>) -
     route
 }
 
+pub fn not_installed(agent: Agent) -> String {
+    format!("the bridge is not installed in the agent. Run the commands that `recap bridge {}` prints", agent.name())
+}
+
 pub fn present(config: &Config) -> Vec<Agent> {
     let is_written = |agent: Agent| recap_home().is_some_and(|home| home.join("bridges").join(agent.name()).exists());
     let is_installed =

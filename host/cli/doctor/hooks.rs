@@ -12,8 +12,7 @@ use crate::config::{Config, expand_home};
 
 pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route {
     let bridge = installed(agent).unwrap_or_else(|| {
-        let fix = format!("Run the commands that `recap bridge {}` prints", agent.name());
-        problems.push(format!("the bridge is not installed in the agent. {fix}"));
+        problems.push(super::agents::not_installed(agent));
         Route::default()
     });
     if agent == Agent::ClaudeCode {

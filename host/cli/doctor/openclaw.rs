@@ -60,9 +60,7 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
     let linked = list(&plugins["load"]["paths"]).filter_map(text).map(|path| expand_home(&path));
     let installed = config.places.state.iter().map(|state| state.join("extensions").join(ID));
     let bridge = linked.chain(installed).find_map(|dir| Route::of_bridge(&dir)).unwrap_or_else(|| {
-        problems.push(
-            "the bridge is not installed in the agent. Run the commands that `recap bridge openclaw` prints".into(),
-        );
+        problems.push(super::agents::not_installed(crate::bridges::Agent::Openclaw));
         Route::default()
     });
     let set = &plugins["entries"][ID]["config"];
