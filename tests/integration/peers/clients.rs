@@ -21,7 +21,8 @@ impl Client {
         let server = Server::start(home.actor("markers"), &[]);
         let steps = home.run(&["bridge", agent, "--url", &server.url()]).ok().stdout;
         let client = Self { home, model, server, steps };
-        assert_has(&client.home.run(&["doctor"]).failed(), &[&format!("commands that `recap bridge {agent}` prints")]);
+        let findings = client.home.run(&["doctor"]).failed();
+        assert_has(line_with(&findings, &format!("error    {agent}")), &[&format!("`recap bridge {agent}`")]);
         for step in
             client.steps.lines().filter(|line| line.starts_with("  ") && (agent != "codex" || line.contains(" mcp ")))
         {
