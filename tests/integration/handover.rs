@@ -46,6 +46,16 @@ fn noise_displaces_no_request() {
 }
 
 #[test]
+fn a_time_in_seconds_gives_the_same_day() {
+    for time in [json!(1_788_782_400_000_i64), json!(1_788_782_400), json!(1_788_782_400.25)] {
+        let mut request = user("Let us hold the party next Friday.");
+        request["timestamp"] = time;
+        let home = Home::with(&[vec![request, assistant("Noted.")], turns(1..=8)].concat());
+        assert_has(&home.summary(&[]), &["### Mon 2026-09-07\nUser: Let us hold the party"]);
+    }
+}
+
+#[test]
 fn each_statement_keeps_its_speaker_and_its_day() {
     let said = [
         (0, "Ada", "Let us hold the party next Friday."),

@@ -191,7 +191,7 @@ impl From<StoredMessage<'_>> for Message {
         };
         let mut message = from_content(role, stored.content);
         message.hidden = stored.exclude_from_context.is_true();
-        message.time = stored.timestamp.number().map(|time| time as i64);
+        message.time = stored.timestamp.number().map(milliseconds);
         match role {
             Role::Tool => {
                 message.tool_result = Some(ToolResult {
@@ -222,6 +222,11 @@ impl From<StoredMessage<'_>> for Message {
             None => message,
         }
     }
+}
+
+/// pi writes milliseconds, and other programs often seconds. As milliseconds, those would all fall in 1970.
+fn milliseconds(time: f64) -> i64 {
+    (if (1e9..1e10).contains(&time) { time * 1000.0 } else { time }) as i64
 }
 
 fn status(details: &ToolDetails) -> Option<String> {
