@@ -66,8 +66,14 @@ struct Cut {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
-    let setup = options.recap()?.setup();
+    let recap = options.recap()?;
+    let setup = recap.setup();
     let config = &setup.config;
+    if let Some(id) = config.provider(None).filter(|id| *id != crate::config::BUILTIN)
+        && let Err(failure) = recap.registry().check_id(id, &config.plugins).await
+    {
+        terminal::warning(&format!("the provider {id} cannot be used: {}", failure.message));
+    }
     let transcript = if args.whole { options.open(&args.file) } else { options.open_context(&args.file) }?;
     let context = transcript.context()?;
     let Window { tokens: window, source: window_source } = setup.models.conversation_window().await;

@@ -52,6 +52,14 @@ impl Registry {
         }
     }
 
+    /// Fails unless `id` names one plugin. Nothing is compiled.
+    pub async fn check_id(&self, id: &str, config: &PluginsConfig) -> Result<(), Failure> {
+        if self.ids_without_file().iter().any(|known| known == id) {
+            return Ok(());
+        }
+        self.locate(id, config).await.map(drop)
+    }
+
     /// Serves `plugin` under its id, in place of any file with that id.
     pub fn register(&self, plugin: Arc<Plugin>) {
         self.slots.unpoisoned().insert(plugin.id.clone(), Arc::new(Slot::registered(plugin)));

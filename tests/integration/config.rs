@@ -156,6 +156,15 @@ fn a_runtime_that_compacts_by_itself_is_named() {
 }
 
 #[test]
+fn status_warns_of_a_provider_that_does_not_exist() {
+    let home = Home::with(&turns(1..=1));
+    let said = |id: &str| home.compaction("provider", id).run(&["status", SESSION]).ok().stderr;
+    assert_has(&said("extractiv"), &["the provider extractiv cannot be used", "did you mean extractive?"]);
+    home.write(".recap/plugins/mine.js", "export const summarize = () => 'Mine.';");
+    assert_eq!(["mine", "hybrid", "builtin"].map(said), ["", "", ""]);
+}
+
+#[test]
 fn a_key_in_the_wrong_place_of_recaps_own_file_is_named_with_the_right_one() {
     let home = Home::with(&turns(1..=1));
     let cases = [
