@@ -4,9 +4,9 @@ use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc;
@@ -78,11 +78,11 @@ where
         MemoryBudget { limit: limits.memory_bytes, used: used.clone(), shared: sandbox.pool.get().map(Pool::hold) };
     let store = Guest::store(&sandbox.engine, memory, log.clone(), Caller(ask), lent.state.cloned());
     let (body, ticking) = (busy.clone().time(body(store)), sandbox.tick());
-    let mut guest = start(sandbox, async move {
+    let mut guest = Box::pin(finish(sandbox, async move {
         // Held by the task, because only a tick lets an abort reach a spinning guest.
         let _ticking = ticking;
         body.await
-    });
+    }));
 
     let mut deadline = started + limits.time;
     let (mut errands, mut denial) = (FuturesUnordered::new(), None);
@@ -154,15 +154,22 @@ impl Stopwatch {
 
 /// Runs the first time slice here, since changing threads costs as much as a short call, and the rest on the
 /// guests' threads. `None` stands for a panic.
-fn start<T: Send + 'static>(
+async fn finish<T: Send + 'static>(
     sandbox: &'static Sandbox,
     call: impl Future<Output = T> + Send + 'static,
-) -> BoxFuture<'static, Option<T>> {
+) -> Option<T> {
     let mut call = AssertUnwindSafe(call).catch_unwind().map(Result::ok).boxed();
-    let _timers = sandbox.runtime.enter();
-    match (&mut call).now_or_never() {
-        Some(ended) => std::future::ready(ended).boxed(),
-        None => AbortOnDropHandle::new(sandbox.runtime.spawn(call)).map(|ended| ended.ok().flatten()).boxed(),
+    let first_slice = sandbox.slice();
+    let here = std::future::poll_fn(|context| {
+        if sandbox.slice() != first_slice {
+            return Poll::Ready(None);
+        }
+        let _timers = sandbox.runtime.enter();
+        call.poll_unpin(context).map(Some)
+    });
+    match here.await {
+        Some(ended) => ended,
+        None => AbortOnDropHandle::new(sandbox.runtime.spawn(call)).await.ok().flatten(),
     }
 }
 
