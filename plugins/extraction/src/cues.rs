@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 
-use crate::prose::{is_unspaced, lowercase};
+use crate::prose::{is_unspaced, lowercase, topics_of_lower};
 
 const STANDING_RULE: &str = "always|never|from now on|going forward|at all times|under no circumstances|whenever|every time|\
     ^rule|^important|^remember|keep in mind|house rule|standing rule|allergic|allergy|\
@@ -163,8 +163,14 @@ impl Cues {
                 lists |= u16::from(cue.stands_in(&lower, at)) << cue.list as u16;
             }
             at += bytes[at..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count().max(1);
+            at += usize::from(bytes.get(at) == Some(&b' '));
         }
         Self { lower, lists }
+    }
+
+    /// The sentence's topics, which are cheaper to get from here.
+    pub fn topics(&self) -> Vec<u32> {
+        topics_of_lower(&self.lower)
     }
 
     fn has(&self, list: List) -> bool {

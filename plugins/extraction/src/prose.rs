@@ -137,8 +137,11 @@ pub fn substance(text: &str) -> usize {
 
 /// What a text is about, as hashes: the stems of its words, and pairs of characters where there are no spaces.
 pub fn topics(text: &str) -> Vec<u32> {
-    let lower = lowercase(text);
-    let mut topics = Vec::with_capacity(text.len() / 6);
+    topics_of_lower(&lowercase(text))
+}
+
+pub fn topics_of_lower(lower: &str) -> Vec<u32> {
+    let mut topics = Vec::with_capacity(lower.len() / 6);
     for run in lower.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
         if run.is_ascii() {
             topics.extend(stem(run));

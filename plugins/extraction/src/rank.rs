@@ -38,13 +38,16 @@ struct Word {
     rarity: f32,
     /// The turn of each piece that has it and was taken.
     said_in: Vec<usize>,
+    /// A bit for each of those, modulo 64, which mostly spares the search.
+    said_in_bits: u64,
     /// What those leave of its worth in any other turn.
     freshness: f32,
 }
 
 impl Word {
     fn news(&self, turn: usize) -> f32 {
-        let here = if self.said_in.contains(&turn) { SAID_HERE } else { 1.0 };
+        let is_said_here = self.said_in_bits & 1 << (turn % 64) != 0 && self.said_in.contains(&turn);
+        let here = if is_said_here { SAID_HERE } else { 1.0 };
         self.rarity * (here * self.freshness)
     }
 }
@@ -61,9 +64,11 @@ impl Dialogue {
         }
         let mut ranking = Ranking { words: number_words(&mut pieces), steps: vec![UNTAKEN; pieces.len()], pieces };
         // Positive floats sort as their bits do. Of two equals, the later is taken first.
-        let offer = |ranking: &Ranking, piece: usize| (ranking.worth(&ranking.with_needs(piece)).to_bits(), piece);
+        let mut group = Vec::new();
+        let mut offer =
+            |ranking: &Ranking, piece| (ranking.worth(ranking.with_needs(piece, &mut group)).to_bits(), piece);
         let mut offers: BinaryHeap<_> = (0..ranking.pieces.len()).map(|piece| offer(&ranking, piece)).collect();
-        let (mut used, mut step) = (0, 0);
+        let (mut used, mut step, mut taken) = (0, 0, Vec::new());
         while let Some((_, piece)) = offers.pop().filter(|&(worth, _)| worth > 0 && used < max_chars) {
             if ranking.steps[piece] != UNTAKEN {
                 continue;
@@ -74,7 +79,7 @@ impl Dialogue {
                 offers.push(current);
                 continue;
             }
-            let taken = ranking.with_needs(piece);
+            ranking.with_needs(piece, &mut taken);
             used += taken.iter().map(|&piece| ranking.take(piece, step)).sum::<usize>();
             step += 1;
             let freed = taken.iter().flat_map(|&piece| &needed_by[piece]).filter(|&&it| ranking.steps[it] == UNTAKEN);
@@ -85,9 +90,9 @@ impl Dialogue {
 }
 
 impl Ranking {
-    /// `piece`, and those that it needs and that are not yet taken.
-    fn with_needs(&self, piece: usize) -> Vec<usize> {
-        let mut group = Vec::with_capacity(MAX_NEEDED);
+    /// Fills `group` with `piece`, and those that it needs and that are not yet taken.
+    fn with_needs<'g>(&self, piece: usize, group: &'g mut Vec<usize>) -> &'g [usize] {
+        group.clear();
         group.push(piece);
         let mut next = 0;
         while next < group.len() && group.len() < MAX_NEEDED {
@@ -112,6 +117,9 @@ impl Ranking {
             gain += piece.weight * self.words_of(piece).map(|word| word.news(piece.turn)).sum::<f32>();
             cost += piece.chars as f32 + PIECE_COST;
         }
+        if own.floor == 0.0 {
+            return (gain / cost).max(f32::MIN_POSITIVE);
+        }
         // Even a floor gives way a little to repetition, or a rule that is said in every turn would fill the summary.
         let freshness = self.words_of(own).map(|word| word.freshness).sum::<f32>();
         let freshness = if own.topics.is_empty() { 1.0 } else { freshness / own.topics.len() as f32 };
@@ -129,6 +137,7 @@ impl Ranking {
         for topic in &piece.topics {
             let word = &mut self.words[*topic as usize];
             word.said_in.push(piece.turn);
+            word.said_in_bits |= 1 << (piece.turn % 64);
             word.freshness = SAID_ELSEWHERE.powi(word.said_in.len().min(MAX_REPEATS) as i32);
         }
         piece.chars
@@ -155,7 +164,7 @@ fn number_words(pieces: &mut [Weighed]) -> Vec<Word> {
     for (count, _, recurs) in uses {
         let rarity = (1.0 + pieces.len() as f32 / (count + 2.0)).ln() * if recurs { 1.0 } else { ASIDE };
         total += f64::from(rarity * count);
-        words.push(Word { rarity, said_in: Vec::new(), freshness: 1.0 });
+        words.push(Word { rarity, said_in: Vec::new(), said_in_bits: 0, freshness: 1.0 });
     }
     let scale = pieces.iter().map(|piece| piece.chars as f32 + PIECE_COST).sum::<f32>() / total as f32;
     words.iter_mut().for_each(|word| word.rarity *= scale);

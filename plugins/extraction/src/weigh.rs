@@ -96,7 +96,7 @@ impl Scale<'_> {
             } else if cues.is_decision() || cues.is_diagnosis() || cues.is_open_work() {
                 weight *= if entry.voice == Voice::Working { 2.0 } else { 1.3 };
             }
-            let topics = topics(&piece.text);
+            let topics = cues.topics();
             let relevance = self.dialogue.relevance(&topics);
             floor = floor.max(RECENT_TURN * relevance * relevance);
 
