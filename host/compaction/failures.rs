@@ -21,7 +21,9 @@ const EARLIER: &str = " (earlier)";
 pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
     let mut calls = HashMap::default();
     let mut attempts = Vec::new();
-    for message in &span.messages {
+    // Twice as far back as is needed, so that the oldest results still find their calls.
+    let mut results = span.messages.iter().enumerate().filter(|(_, message)| message.tool_result.is_some());
+    for message in &span.messages[results.nth_back(2 * MAX_CALLS).map_or(0, |(position, _)| position)..] {
         calls.extend(message.calls_with_uses().map(|(call, used)| (&call.id, (call, used))));
         attempts.extend(message.tool_result.as_ref().map(|result| (calls.remove(&result.call_id), result, message)));
     }

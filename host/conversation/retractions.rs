@@ -5,9 +5,10 @@
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
+use rayon::prelude::*;
 use regex::Regex;
 
-use super::{Message, Origin};
+use super::{MIN_SHARE, Message, Origin};
 use crate::base::text::{head, keywords, pattern};
 
 /// A longer message is mostly pasted, or about more than one thing.
@@ -56,32 +57,33 @@ pub struct Retraction {
 
 /// Fills in each message's retraction. `summary` stands for what was said before them.
 pub fn mark(messages: &mut [Message], summary: &str) {
-    let mut people: Vec<usize> = Vec::new();
-    for position in 0..messages.len() {
-        let message = &messages[position];
-        if message.origin != Origin::Person {
-            continue;
-        }
-        if message.text.len() <= MAX_CORRECTION_BYTES {
-            let earlier = people.iter().rev().take(MESSAGES_BACK).map(|&earlier| &messages[earlier]);
-            let own = earlier.clone().filter(|earlier| earlier.speaker == message.speaker);
-            let own = own.map(|earlier| head(&earlier.text, SCANNED_CHARS));
-            let speaks = |line: &&str| message.speaker.as_ref().is_none_or(|name| line.contains(name));
-            let summarized = summary.lines().rev().filter(speaks).take(MESSAGES_BACK.saturating_sub(people.len()));
-            let reply = position.checked_sub(1).map(|before| &messages[before]);
-            let reply = reply.filter(|reply| reply.origin == Origin::Agent).map(|it| head(&it.text, SCANNED_CHARS));
-            // Nobody calls off another's request with a bare "never mind".
-            let is_own_request = earlier.clone().next().is_none_or(|last| last.speaker == message.speaker);
-            let requests = earlier.map(|earlier| head(&earlier.text, SCANNED_CHARS));
-            let values = corrected_values(&message.text, own.chain(summarized), reply);
-            let retraction = Retraction {
-                cancels: cancels(&message.text, is_own_request, requests.chain(summary.lines().rev()).take(3)),
-                corrects: !values.is_empty() || CORRECTING.is_match(&message.text.trim().to_lowercase()),
-                values,
-            };
-            messages[position].retraction = retraction;
-        }
-        people.push(position);
+    let people = Vec::from_iter((0..messages.len()).filter(|&position| messages[position].origin == Origin::Person));
+    let turns = people.par_iter().enumerate().with_min_len(MIN_SHARE);
+    let found: Vec<_> = turns.map(|(turn, &at)| retraction(&messages[..=at], &people[..turn], summary)).collect();
+    for (position, retraction) in people.into_iter().zip(found) {
+        messages[position].retraction = retraction;
+    }
+}
+
+/// What the last of `messages` takes back. `people` has the positions of the others that a person wrote.
+fn retraction(messages: &[Message], people: &[usize], summary: &str) -> Retraction {
+    let Some((message, before)) = messages.split_last().filter(|(it, _)| it.text.len() <= MAX_CORRECTION_BYTES) else {
+        return Retraction::default();
+    };
+    let earlier = people.iter().rev().take(MESSAGES_BACK).map(|&earlier| &before[earlier]);
+    let own = earlier.clone().filter(|earlier| earlier.speaker == message.speaker);
+    let own = own.map(|earlier| head(&earlier.text, SCANNED_CHARS));
+    let speaks = |line: &&str| message.speaker.as_ref().is_none_or(|name| line.contains(name));
+    let summarized = summary.lines().rev().filter(speaks).take(MESSAGES_BACK.saturating_sub(people.len()));
+    let reply = before.last().filter(|reply| reply.origin == Origin::Agent).map(|it| head(&it.text, SCANNED_CHARS));
+    // Nobody calls off another's request with a bare "never mind".
+    let is_own_request = earlier.clone().next().is_none_or(|last| last.speaker == message.speaker);
+    let requests = earlier.map(|earlier| head(&earlier.text, SCANNED_CHARS));
+    let values = corrected_values(&message.text, own.chain(summarized), reply);
+    Retraction {
+        cancels: cancels(&message.text, is_own_request, requests.chain(summary.lines().rev()).take(3)),
+        corrects: !values.is_empty() || CORRECTING.is_match(&message.text.trim().to_lowercase()),
+        values,
     }
 }
 

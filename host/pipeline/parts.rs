@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::base::text::trim_middle;
@@ -73,7 +74,7 @@ fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
     let size = |message: &Message| message.bytes().min(max_bytes / 4) + MESSAGE_OVERHEAD_BYTES;
     let (mut ranges, mut start, mut used) = (Vec::new(), 0, 0);
     if messages.iter().map(size).sum::<usize>() > max_bytes {
-        let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
+        let shapes: Vec<_> = messages.par_iter().map(Message::pairing).collect();
         let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
         for (position, message) in messages.iter().enumerate() {
             // A call with more results than a guest can hold has to be parted from some.
