@@ -86,19 +86,15 @@ impl<'a> Safeguard<'a> {
         let mut files = FileLists::read(previous.section(Section::Files));
         files.read.extend_from_slice(&span.files.read);
         files.modified.extend_from_slice(&span.files.modified);
-        let (work, (files, failures)) = rayon::join(
-            || if is_guarded { work::render(span, previous, max_chars * FOR_WORK / 100) } else { String::new() },
-            || (files.with(&span.messages), (is_guarded && has_suffix).then(|| failures::find(span, previous))),
-        );
         let mut safeguard = Self {
             span,
             previous,
-            files,
+            files: files.with(&span.messages),
             max_chars,
             body_chars: 0,
             recent_turns: (is_guarded && has_suffix).then_some(config.recent_turns),
-            work,
-            failures: failures.unwrap_or_default(),
+            work: if is_guarded { work::render(span, previous, max_chars * FOR_WORK / 100) } else { String::new() },
+            failures: if is_guarded && has_suffix { failures::find(span, previous) } else { Vec::new() },
             lists_files: has_suffix,
             lists_names: is_guarded && config.identifier_policy == IdentifierPolicy::Strict,
         };
