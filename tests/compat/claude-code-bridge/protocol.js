@@ -1,0 +1,101 @@
+// What `recap serve` takes and answers. It imports nothing of Node's, which Claude Code's hooks lack.
+
+import defaults from "./defaults.js";
+
+/** Lets the server's own account of a timeout arrive. */
+export const GRACE_MS = 1000;
+/** For an agent that sets no limit of its own. */
+export const PATIENCE_MS = 180_000;
+
+/**
+ * @typedef {{ summary: string, readFiles: string[], modifiedFiles: string[], archive?: { problem?: string } }} Answer
+ * @typedef {{ type: string } & Record<string, unknown>} Block
+ * @typedef {{ role: string, content: string | Block[] } & Record<string, unknown>} Message In the form of pi's.
+ */
+
+/**
+ * @param {string | undefined} server
+ * @param {"summarize" | "recall"} name
+ * @returns {string}
+ */
+export function route(server, name) {
+  return `${(server || defaults.url).replace(/\/+$/, "")}/v1/${name}`;
+}
+
+/**
+ * @param {string} token
+ * @param {Record<string, unknown>} request
+ * @returns {{ method: string, headers: Record<string, string>, body: string }}
+ */
+export function post(token, request) {
+  // An invalid header's value would be quoted in fetch's error.
+  if (!/^[!-~]+$/.test(token.trim())) throw new Error("the token must be one word of ASCII");
+  return {
+    method: "POST",
+    headers: {
+      authorization: `Bearer ${token.trim()}`,
+      "content-type": "application/json",
+      "x-recap-agent": defaults.agent,
+    },
+    body: JSON.stringify(request, withoutImageData),
+  };
+}
+
+/**
+ * The agent's own summarizer is the fallback, so recap's stays off.
+ * @param {Record<string, unknown>} request
+ * @param {number} timeoutMs
+ * @returns {Record<string, unknown>}
+ */
+export function withoutFallback(request, timeoutMs) {
+  return { ...request, fallback: false, timeoutMs };
+}
+
+/**
+ * @param {string} url
+ * @param {any} error
+ * @returns {Error}
+ */
+export function unanswered(url, error) {
+  return new Error(`no answer from ${url} (${error.cause?.code ?? error.message}). Is \`recap serve\` running?`);
+}
+
+/**
+ * Throws if the answer lacks `field`.
+ * @param {string} url
+ * @param {number} status
+ * @param {string} body
+ * @param {"summary" | "text"} field
+ * @returns {any}
+ */
+export function answerIn(url, status, body, field) {
+  let answer;
+  try {
+    answer = JSON.parse(body);
+  } catch {
+    // Whatever answered is not recap, which the error below says.
+  }
+  if (status === 200 && typeof answer?.[field] === "string") return answer;
+  throw new Error(answer?.error?.message ?? `${url} answered with status ${status} and no ${field}`);
+}
+
+/**
+ * How many of the last messages are a turn that the agent has not finished.
+ * @param {Message[]} messages
+ * @returns {number}
+ */
+export function openTurnLength(messages) {
+  if (messages.at(-1)?.role === "assistant") return 0;
+  const start = messages.findLastIndex(({ role }) => role === "user");
+  return messages.length - Math.max(start, 0);
+}
+
+/**
+ * Providers never see an image's data, which is most of a conversation's bytes.
+ * @param {string} _key
+ * @param {any} value
+ * @returns {unknown}
+ */
+function withoutImageData(_key, value) {
+  return value?.type === "image" ? { type: "image", mimeType: value.mimeType } : value;
+}
