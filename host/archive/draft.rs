@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::TOOL_NAME;
-use super::entry::Kind;
+use super::entry::{Kind, THINKING};
 use super::words::{Reader, Term, digest};
-use crate::compaction::Previous;
 use crate::compaction::recall::Recall;
+use crate::compaction::{Previous, Span};
 use crate::conversation::{Message, Origin, Role, secrets};
 
 /// A search ranks and shows entries, so one should be about a paragraph.
@@ -18,11 +18,14 @@ pub struct Draft {
     /// That summary, to stand in for whatever the archive lacks before the span.
     pub(super) summary: Vec<Drafted>,
     pub(super) entries: Vec<Drafted>,
+    /// What follows the span. It is not stored, and only helps to recognize a forgotten conversation.
+    pub(super) tail: Vec<Drafted>,
 }
 
 pub struct Drafted {
     pub digest: i64,
     pub kind: Kind,
+    pub is_thinking: bool,
     pub part: (usize, usize),
     pub speaker: String,
     pub origin: Origin,
@@ -32,10 +35,11 @@ pub struct Drafted {
 }
 
 impl Draft {
-    /// `messages` are as a summarizer sees them: parted by speaker, and masked.
-    pub fn new(messages: &[Message], previous: &Previous) -> Self {
+    /// `span` is as a summarizer sees it: parted by speaker, and masked.
+    pub fn new(span: &Span, previous: &Previous) -> Self {
         let summary = Message { origin: Origin::Summary, ..Message::new(Role::Custom, previous.readable()) };
-        Self { earlier: previous.recall, summary: entries(&[summary]), entries: entries(messages) }
+        let [summary, entries, tail] = [&[summary][..], &span.messages, &span.tail].map(entries);
+        Self { earlier: previous.recall, summary, entries, tail }
     }
 }
 
@@ -67,6 +71,7 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
                 entries.push(Drafted {
                     digest: whole.wrapping_add(number as u64) as i64,
                     kind: *kind,
+                    is_thinking: *kind == Kind::Other && message.origin == Origin::Agent && text.starts_with(THINKING),
                     part: (number, parts.len()),
                     speaker: speaker.clone(),
                     origin: message.origin,

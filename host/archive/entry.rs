@@ -9,6 +9,11 @@ use serde::Serialize;
 pub const NUMBER_BITS: u32 = 32;
 pub const MAX_NUMBER: i64 = u32::MAX as i64;
 pub const COLUMNS: &str = "id, kind, part, parts, speaker, origin, sent, archived, text";
+/// How the first part of an agent's thinking starts.
+pub const THINKING: &str = "(thinking) ";
+/// Whether the row `entries` is a part of an agent's thinking, as SQL.
+pub const IS_THINKING: &str = "(kind = 0 AND origin = 'agent' AND EXISTS (SELECT * FROM entries first \
+                               WHERE first.id = entries.id - entries.part + 1 AND first.text GLOB '(thinking) *'))";
 
 /// As `schema.sql` numbers them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

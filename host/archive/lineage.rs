@@ -33,16 +33,16 @@ impl<'a> Lineage<'a> {
             return Ok(None);
         };
         let root = root_of(last);
-        let oldest = "SELECT coalesce(min(id), ?2) FROM entries WHERE id > ?1";
-        let oldest: i64 = database.query_row(oldest, [root, i64::MAX], |row| row.get(0))?;
+        // The entries of spans that have left the archive are missing from a run.
         let mut run_of = database.prepare(
-            "SELECT last.run_start, first.previous FROM entries last \
+            "SELECT (SELECT min(id) FROM entries WHERE id >= last.run_start), first.previous FROM entries last \
              LEFT JOIN entries first ON first.id = last.run_start WHERE last.id = ?1",
         )?;
         let mut runs = Vec::new();
-        while last >= oldest {
-            let (start, previous): (i64, Option<i64>) = run_of.query_row([last], |row| row.try_into())?;
-            runs.push(start.max(oldest)..=last);
+        while let Some((start, previous)) =
+            run_of.query_row([last], |row| <(i64, Option<i64>)>::try_from(row)).optional()?
+        {
+            runs.push(start..=last);
             last = previous.filter(|&previous| previous < last).unwrap_or(-1);
         }
         runs.reverse();
@@ -74,7 +74,7 @@ impl<'a> Lineage<'a> {
             return Ok(None);
         }
         let mut entry = self.database.prepare_cached(&format!("SELECT {COLUMNS} FROM entries WHERE id = ?1"))?;
-        entry.query_row([id], Entry::read).map(Some)
+        entry.query_row([id], Entry::read).optional()
     }
 
     /// Up to `count` entries before `id`, nearest first.

@@ -1,7 +1,8 @@
 //! The archive: the masked messages that summaries replaced, in one SQLite file.
 //!
 //! A message is stored as one *entry*, or as several if it is long. Each entry follows another, so a conversation is
-//! a tree, and the handle of a span opens the path from its last entry to the root.
+//! a tree, and the handle of a span opens the path from its last entry to the root. A span *owns* the entries that are
+//! numbered after the span before it and up to its own last, and they leave the archive with it.
 //!
 //! Every operation opens the file anew, so it may be deleted, replaced or shared at any time. It has SQLite's
 //! usual journal, which is gone after each write, where a write-ahead log would keep deleted text.
@@ -9,12 +10,16 @@
 mod context;
 mod draft;
 mod entry;
+mod forget;
 mod lineage;
+mod list;
+mod lookalike;
 mod quote;
 mod recall;
 mod retention;
 mod schema;
 mod search;
+mod sessions;
 mod store;
 mod words;
 
@@ -26,8 +31,9 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 pub use draft::Draft;
+pub use forget::Erased;
+pub use list::Listed;
 pub use recall::{Answer, Question};
-pub use retention::Listed;
 pub use store::Stored;
 
 use crate::base::{Error, ErrorKind, IoContext, Result, durable};
@@ -61,7 +67,7 @@ impl Archive {
 
     /// As agents may use it.
     pub fn if_enabled(config: &ArchiveConfig) -> Result<Self> {
-        match config.is_enabled {
+        match config.is_enabled_for_any {
             true => Self::new(config),
             false => Err(Error::new(
                 ErrorKind::NotFound,

@@ -111,7 +111,7 @@ impl Archive {
     }
 
     pub(super) fn unknown_handle(&self) -> Error {
-        let causes = match self.config.is_enabled {
+        let causes = match self.config.is_enabled_for_any {
             true => "It may be mistyped, or it was forgotten or has passed the archive's limits",
             false => "This config has the archive off, so check that it is the server's",
         };

@@ -1,111 +1,98 @@
-//! What leaves the archive: the oldest spans at its limits, and a conversation on request.
+//! What leaves the archive at its limits of age and size.
 
-use std::time::Duration;
+use std::ops::RangeInclusive;
 
 use indicatif::HumanBytes;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
-use serde::Serialize;
 
-use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of, to_the_second};
+use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of};
 use super::{Archive, Fault, PATIENCE, now};
-use crate::base::text::printable_line;
 use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::recall::Handle;
 use crate::config::ArchiveConfig;
 
-/// A person waits for a forget, and would rather it took long than failed.
-const PATIENCE_TO_FORGET: Duration = Duration::from_secs(30);
-
-/// A conversation in the archive.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Listed {
-    /// Of its latest span.
-    pub handle: String,
-    pub agent: String,
-    pub archived_at: String,
-    pub spans: u32,
-    /// The first words of a person that it still has, and that are no command.
-    pub opening: String,
-}
-
 impl Archive {
-    /// The latest first.
-    pub fn list(&self) -> Result<Vec<Listed>> {
-        // With `max`, SQLite takes the bare columns from the row that has it.
-        let all = "SELECT handle, agent, archived, count(*), \
-                     (SELECT text FROM entries INDEXED BY dialogue \
-                      WHERE kind >= 2 AND origin = 'person' AND text NOT LIKE '/%' \
-                        AND id BETWEEN c.id << 32 AND last_entry ORDER BY id), max(spans.id) \
-                   FROM spans JOIN conversations c ON c.id = last_entry >> 32 GROUP BY c.id ORDER BY 3 DESC";
-        let read = |row: &rusqlite::Row| {
-            Ok(Listed {
-                handle: Handle(row.get(0)?).to_string(),
-                agent: row.get(1)?,
-                archived_at: to_the_second(row.get(2)?),
-                spans: row.get(3)?,
-                opening: printable_line(&row.get::<_, Option<String>>(4)?.unwrap_or_default(), 60),
-            })
-        };
-        let listed = self
-            .with(PATIENCE, |database| Ok(database.prepare(all)?.query_map([], read)?.collect::<Result<_, _>>()?));
-        Ok(listed?.unwrap_or_default())
-    }
-
-    /// Applies the limits, as each write does too. A reader never does, since it may run with another config.
+    /// Applies the limits, as each write does too, and then scrubs. A reader never does, since it may run with another config.
     pub fn trim(&self) -> Result<()> {
         let trimmed = self.with(PATIENCE, |database| {
-            if oldest_expired(database, &self.config)?.is_none() && bytes(database)?.1 <= self.config.max_bytes {
-                return Ok(());
-            }
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            redate_future_spans(&change, &self.config)?;
             expire(&change, &self.config)?;
             make_room(&change, &self.config, None)?;
-            Ok(change.commit()?)
+            change.commit()?;
+            Ok(scrub(database)?)
         });
         trimmed.map(drop)
     }
 
-    /// Erases the whole conversation that `handle` is of, with its branches. Returns how many spans it had.
-    pub fn forget(&self, handle: Handle) -> Result<usize> {
-        let forgotten = self.with(PATIENCE_TO_FORGET, |database| {
-            let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let span = "SELECT last_entry FROM spans WHERE handle = ?1";
-            let last: Option<i64> = change.query_row(span, [handle.0], |row| row.get(0)).optional()?;
-            let spans = delete_up_to(&change, last.ok_or_else(|| self.unknown_handle())? | MAX_NUMBER)?;
-            change.commit()?;
-            // Deleting overwrites a row, but not the copies that SQLite left behind when it moved the row.
-            database.execute_batch("VACUUM").map_err(|cause| {
-                let cause = Fault::from(cause).explained(&self.path);
-                let risk = "scraps of it may stay in the file until the next forget, or `sqlite3 FILE VACUUM`";
-                Error::new(cause.kind(), format!("the conversation is deleted, but {risk}: {cause}"))
-            })?;
-            Ok(spans)
-        });
-        forgotten?.ok_or_else(|| self.unknown_handle())
+    /// Clears the file's bytes of all that was deleted.
+    pub fn scrub(&self) -> Result<()> {
+        self.with(PATIENCE, |database| Ok(scrub(database)?)).map(drop)
     }
 }
 
-pub fn expire(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()> {
-    while let Some(last) = oldest_expired(database, config)? {
-        delete_up_to(database, last)?;
+/// Deleting overwrites a row, but not the copies that SQLite left behind when it moved the row. A rewrite drops those.
+pub fn scrub(database: &Connection) -> rusqlite::Result<()> {
+    let latest: Option<i64> = database.query_row("SELECT max(id) FROM deletions", [], |row| row.get(0))?;
+    if let Some(latest) = latest {
+        database.execute_batch("VACUUM")?;
+        database.execute("DELETE FROM deletions WHERE id <= ?1", [latest])?;
     }
     Ok(())
 }
 
-/// Deletes the oldest spans until the file is within its size. It fails if that would take the span of `kept`.
+/// Deletes the spans that are too old, before a write. If that is all of them, the clock may be wrong, so it waits.
+pub fn expire_before_write(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()> {
+    let has_fresh = database.prepare("SELECT * FROM spans WHERE archived >= ?1")?.exists([age_limit(config)])?;
+    if has_fresh { expire(database, config) } else { Ok(()) }
+}
+
+fn age_limit(config: &ArchiveConfig) -> i64 {
+    now() - config.max_age.as_millis() as i64
+}
+
+fn expire(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()> {
+    let limit = age_limit(config);
+    while let Some((last, _)) = oldest(database, None)?.filter(|&(_, archived)| archived < limit) {
+        delete_span(database, last)?;
+    }
+    Ok(())
+}
+
+/// A span from a clock that was far ahead would never expire. An earlier span that is not ahead vouches for this clock.
+fn redate_future_spans(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()> {
+    let redate = "UPDATE spans SET archived = ?1 WHERE archived > ?1 + ?2 \
+                  AND id > (SELECT min(id) FROM spans WHERE archived <= ?1)";
+    database.execute(redate, [now(), config.max_age.as_millis() as i64]).map(drop)
+}
+
+/// Makes the spans that own the `entries` as young as a new one. The ids are in order.
+pub fn renew(database: &Connection, entries: &[i64]) -> rusqlite::Result<()> {
+    let mut renew = database.prepare(
+        "UPDATE spans SET archived = max(archived, ?1) \
+         WHERE last_entry = (SELECT min(last_entry) FROM spans WHERE last_entry >= ?2) RETURNING last_entry",
+    )?;
+    let mut renewed_to = 0;
+    for &entry in entries {
+        if entry > renewed_to {
+            renewed_to = renew.query_row([now(), entry], |row| row.get(0))?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the oldest spans until the file is within its size. It fails if the span of `kept` does not fit by itself.
 pub fn make_room(database: &Connection, config: &ArchiveConfig, kept: Option<Handle>) -> Result<(), Fault> {
     while bytes(database)?.0 > config.max_bytes {
-        let Some((_, last, _)) = oldest(database)?.filter(|(handle, ..)| Some(*handle) != kept) else {
+        let Some((last, _)) = oldest(database, kept)? else {
             // The index lets go of deleted entries only when it is merged.
             database.execute("INSERT INTO words (words) VALUES ('optimize')", [])?;
             break;
         };
-        delete_up_to(database, last)?;
+        delete_span(database, last)?;
     }
-    let is_kept = |handle: Handle| database.prepare("SELECT * FROM spans WHERE handle = ?1")?.exists([handle.0]);
     let (used, whole) = bytes(database)?;
-    if used > config.max_bytes || !kept.map_or(Ok(true), is_kept)? {
+    if used > config.max_bytes {
         let limit = HumanBytes(config.max_bytes);
         let problem = format!("the archive is full: this span does not fit its {limit}. Raise recap.archive.maxSize");
         return Err(Error::new(ErrorKind::TooLarge, problem).into());
@@ -117,16 +104,10 @@ pub fn make_room(database: &Connection, config: &ArchiveConfig, kept: Option<Han
     Ok(())
 }
 
-fn oldest(database: &Connection) -> rusqlite::Result<Option<(Handle, i64, i64)>> {
-    let mut first = database
-        .prepare_cached("SELECT handle, last_entry, archived FROM spans ORDER BY archived, last_entry LIMIT 1")?;
-    first.query_row([], |row| Ok((Handle(row.get(0)?), row.get(1)?, row.get(2)?))).optional()
-}
-
-/// The last entry of the oldest span, if that is too old.
-fn oldest_expired(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<Option<i64>> {
-    let limit = now() - config.max_age.as_millis() as i64;
-    Ok(oldest(database)?.filter(|&(.., archived)| archived < limit).map(|(_, last, _)| last))
+/// The last entry and the time of the oldest span other than `kept`.
+fn oldest(database: &Connection, kept: Option<Handle>) -> rusqlite::Result<Option<(i64, i64)>> {
+    let first = "SELECT last_entry, archived FROM spans WHERE handle IS NOT ?1 ORDER BY archived, last_entry LIMIT 1";
+    database.prepare_cached(first)?.query_row([kept.map(|handle| handle.0)], |row| row.try_into()).optional()
 }
 
 /// Those that are in use, and those of the whole file.
@@ -138,16 +119,25 @@ fn bytes(database: &Connection) -> rusqlite::Result<(u64, u64)> {
     Ok(((pages - pragma("freelist_count")?) * page, pages * page))
 }
 
-/// Deletes the entry `last` and those numbered before it in its conversation. Returns how many spans ended in them.
-fn delete_up_to(database: &Connection, last: i64) -> rusqlite::Result<usize> {
-    let root = root_of(last);
+/// Deletes the span that ends with the entry `last`, and the entries that it owns.
+fn delete_span(database: &Connection, last: i64) -> rusqlite::Result<()> {
+    let before = "SELECT coalesce(max(last_entry), ?1) FROM spans WHERE last_entry BETWEEN ?1 AND ?2 - 1";
+    let before: i64 = database.query_row(before, [root_of(last), last], |row| row.get(0))?;
+    delete(database, before + 1..=last).map(drop)
+}
+
+/// Deletes `entries` of one conversation, and the conversation if it has no others. Returns how many spans ended in them.
+pub fn delete(database: &Connection, entries: RangeInclusive<i64>) -> rusqlite::Result<usize> {
+    let (range, root) = ([*entries.start(), *entries.end()], root_of(*entries.end()));
     // Only here, since it doubles what each merge of the index writes.
     database.pragma_update(None, "secure_delete", true)?;
-    database.execute("DELETE FROM words WHERE rowid BETWEEN ?1 AND ?2", [root, last])?;
-    database.execute("DELETE FROM entries WHERE id BETWEEN ?1 AND ?2", [root, last])?;
-    let spans = database.execute("DELETE FROM spans WHERE last_entry BETWEEN ?1 AND ?2", [root, last])?;
-    let emptied =
-        "DELETE FROM conversations WHERE id = ?1 AND NOT EXISTS (SELECT * FROM entries WHERE id BETWEEN ?2 AND ?3)";
-    database.execute(emptied, [last >> NUMBER_BITS, root, root + MAX_NUMBER])?;
+    database.execute("INSERT INTO deletions DEFAULT VALUES", [])?;
+    database.execute("DELETE FROM words WHERE rowid BETWEEN ?1 AND ?2", range)?;
+    database.execute("DELETE FROM entries WHERE id BETWEEN ?1 AND ?2", range)?;
+    let spans = database.execute("DELETE FROM spans WHERE last_entry BETWEEN ?1 AND ?2", range)?;
+    if !database.prepare("SELECT * FROM entries WHERE id BETWEEN ?1 AND ?2")?.exists([root, root + MAX_NUMBER])? {
+        database.execute("DELETE FROM sessions WHERE conversation = ?1", [root >> NUMBER_BITS])?;
+        database.execute("DELETE FROM conversations WHERE id = ?1", [root >> NUMBER_BITS])?;
+    }
     Ok(spans)
 }

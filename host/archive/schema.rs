@@ -10,7 +10,7 @@ const APPLICATION_ID: i32 = 0x5243_4150;
 
 /// A file of version N has had the first N. A released step never changes: add one, and a file that it stored to
 /// `tests/fixtures/archives`. A change to `words.rs` needs a step too, which indexes the entries again.
-pub const STEPS: [&str; 1] = [include_str!("schema.sql")];
+pub const STEPS: [&str; 2] = [include_str!("schema.sql"), include_str!("owners.sql")];
 
 /// Takes the file through the `steps` that it lacks, all or none.
 pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), Fault> {
@@ -46,7 +46,6 @@ fn version(database: &Connection, steps: &[&str]) -> Result<usize, Fault> {
     }
 }
 
-/// No release has two versions yet, so these tests bring later steps of their own.
 #[cfg(test)]
 mod tests {
     use super::*;

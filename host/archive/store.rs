@@ -8,13 +8,10 @@ use super::draft::{Draft, Drafted};
 use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of};
 use super::lineage::Lineage;
 use super::words::Key;
-use super::{Archive, Fault, now, retention};
+use super::{Archive, Fault, forget, lookalike, now, retention, sessions};
 use crate::base::{Error, ErrorKind, IoContext, Result};
 use crate::compaction::recall::{Handle, Recall};
-
-/// How many of the latest conversations with the same first message are compared with a new one.
-const MAX_LOOKALIKES: i64 = 64;
-const MIN_SHARED_MESSAGES: usize = 8;
+use crate::conversation::Identity;
 
 pub struct Stored {
     pub handle: Handle,
@@ -29,48 +26,64 @@ struct Place {
 }
 
 impl Archive {
-    /// Stores all of the span, or nothing.
-    pub fn store(&self, draft: &Draft, agent: &str, patience: Duration) -> Result<Stored> {
+    /// Stores all of the span, or nothing. `None` if its conversation was forgotten.
+    pub fn store(&self, draft: &Draft, identity: &Identity, patience: Duration) -> Result<Option<Stored>> {
         self.create()?;
         let stored = self.with(patience, |database| {
             self.keep_private()?;
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            retention::expire(&change, &self.config)?;
-            let stored = self.add(&change, draft, agent)?;
-            retention::make_room(&change, &self.config, Some(stored.handle))?;
+            retention::expire_before_write(&change, &self.config)?;
+            let stored = self.add(&change, draft, identity)?;
+            match &stored {
+                Some(stored) => retention::make_room(&change, &self.config, Some(stored.handle))?,
+                None => forget::extend_to(&change, identity)?,
+            }
             change.commit()?;
             Ok(stored)
         })?;
         stored.ok_or_else(|| Error::new(ErrorKind::Io, format!("the archive {} was deleted", self.path.display())))
     }
 
-    fn add(&self, database: &Connection, draft: &Draft, agent: &str) -> Result<Stored, Fault> {
+    fn add(&self, database: &Connection, draft: &Draft, identity: &Identity) -> Result<Option<Stored>, Fault> {
+        if forget::has_forgotten_link(database, draft, identity)? {
+            return Ok(None);
+        }
+        let lineage_of = |handle: Option<Handle>| handle.map_or(Ok(None), |handle| Lineage::of(database, handle));
         let earlier = draft.earlier.and_then(Recall::handle);
-        let lineage = earlier.map(|handle| Lineage::of(database, handle)).transpose()?.flatten();
+        let mut lineage = lineage_of(earlier)?;
         let is_whole = lineage.is_some() && matches!(draft.earlier, Some(Recall::Archived(_)));
+        if lineage.is_none() && !draft.summary.is_empty() {
+            // The agent has compacted without recap, and its summary stands in for what the archive missed.
+            lineage = lineage_of(sessions::latest_span(database, identity)?)?;
+        }
         let repeated = lineage.as_ref().map_or(Ok(0), |lineage| count_repeated(lineage, &draft.entries))?;
         let entries = Vec::from_iter(draft.summary.iter().filter(|_| !is_whole).chain(&draft.entries[repeated..]));
-        let mut rest = &entries[..];
-        let place = match &lineage {
-            Some(lineage) => Place { last: follow(database, lineage.last(), &mut rest)?, key: lineage.key },
-            None => match find_start(database, &mut rest, agent)? {
-                Some(place) => place,
-                None => start(database, rest, agent, self.random()?)?,
-            },
-        };
-        if rest.len() < entries.len() {
-            // What was sent again is as young as this span. Spans leave in order, so those after it must be too.
-            let (after, end) = (lineage.as_ref().map_or(root_of(place.last), Lineage::last), place.last | MAX_NUMBER);
-            database.execute(
-                "UPDATE spans SET archived = ?1 WHERE last_entry > ?2 AND last_entry <= ?3",
-                [now(), after, end],
-            )?;
+        let mut known = lineage.as_ref().map(|lineage| (lineage.last(), lineage.key));
+        if known.is_none() {
+            known = sessions::conversation(database, identity)?;
         }
-        let last = append(database, &place, rest)?;
-        let span = "INSERT INTO spans (handle, last_entry, archived) VALUES (?1, ?2, ?3) \
-                    ON CONFLICT (last_entry) DO UPDATE SET archived = archived RETURNING handle";
-        let handle = database.query_row(span, params![self.random()?, last, now()], |row| row.get(0))?;
-        Ok(Stored { handle: Handle(handle), has_lost_earlier: earlier.is_some() && lineage.is_none() })
+        if known.is_none() {
+            known = lookalike::conversation(database, &entries, identity)?;
+        }
+        let (last, key) = match known {
+            Some(known) => known,
+            None if forget::has_forgotten_start(database, (&entries, &draft.tail), identity)? => return Ok(None),
+            None => start(database, &entries, identity, self.random()?)?,
+        };
+
+        let repeat = lookalike::follow(database, last, &entries)?;
+        retention::renew(database, &repeat.stored)?;
+        let place = Place { last: repeat.stored.last().copied().unwrap_or(last), key };
+        let last = append(database, &place, &entries[repeat.count..])?;
+        if last == root_of(last) {
+            return Err(no_text().into());
+        }
+        sessions::link(database, identity, last)?;
+        let span = "INSERT INTO spans (handle, last_entry, archived, thread) VALUES (?1, ?2, ?3, ?4) \
+                    ON CONFLICT (last_entry) DO UPDATE SET thread = coalesce(thread, excluded.thread) RETURNING handle";
+        let values = params![self.random()?, last, now(), sessions::thread(identity)];
+        let handle = Handle(database.query_row(span, values, |row| row.get(0))?);
+        Ok(Some(Stored { handle, has_lost_earlier: earlier.is_some() && lineage.is_none() }))
     }
 
     fn random(&self) -> Result<[u8; 16]> {
@@ -96,48 +109,17 @@ fn count_repeated(lineage: &Lineage, entries: &[Drafted]) -> rusqlite::Result<us
     Ok(entries.len())
 }
 
-/// Goes on from the entry `last` for as long as `entries` are stored after it, and takes those off.
-fn follow(database: &Connection, mut last: i64, entries: &mut &[&Drafted]) -> rusqlite::Result<i64> {
-    let next = "SELECT id FROM entries WHERE id >> 32 = ?1 AND digest = ?2 AND id > ?3 AND previous = ?3";
-    let mut next = database.prepare_cached(next)?;
-    while let [entry, rest @ ..] = entries {
-        let found = next.query_row([last >> NUMBER_BITS, entry.digest, last], |row| row.get(0)).optional()?;
-        let Some(id) = found else { break };
-        (last, *entries) = (id, rest);
-    }
-    Ok(last)
+/// Returns the root and the key of a new conversation.
+fn start(database: &Connection, entries: &[&Drafted], identity: &Identity, key: Key) -> Result<(i64, Key), Fault> {
+    let (opening, length) = (entries.first().ok_or_else(no_text)?.digest, entries.len() as i64);
+    let conversation =
+        "INSERT INTO conversations (key, agent, opening, opening_length, owner) VALUES (?1, ?2, ?3, ?4, ?5)";
+    database.execute(conversation, params![key, identity.agent, opening, length, sessions::owner(identity)])?;
+    Ok((database.last_insert_rowid() << NUMBER_BITS, key))
 }
 
-/// The conversation that `entries` start again: they are its first span, or surely a longer or shorter cut of it.
-fn find_start(database: &Connection, entries: &mut &[&Drafted], agent: &str) -> rusqlite::Result<Option<Place>> {
-    let mut alike = database.prepare(
-        "SELECT id, key, opening_length FROM conversations WHERE opening = ?1 AND agent = ?2 ORDER BY id DESC LIMIT ?3",
-    )?;
-    let opening = entries.first().map_or(0, |entry| entry.digest);
-    for row in alike.query_map(params![opening, agent, MAX_LOOKALIKES], |row| <(i64, Key, u32)>::try_from(row))? {
-        let ((conversation, key, opening_length), mut rest) = (row?, *entries);
-        let last = follow(database, conversation << NUMBER_BITS, &mut rest)?;
-        let shared = &entries[..entries.len() - rest.len()];
-        let (has_all_of_ours, has_all_of_its) = (rest.is_empty(), shared.len() >= opening_length as usize);
-        if has_all_of_ours && has_all_of_its || (has_all_of_ours || has_all_of_its) && is_no_chance(shared) {
-            *entries = rest;
-            return Ok(Some(Place { last, key }));
-        }
-    }
-    Ok(None)
-}
-
-/// Many conversations open with the same words, and to forget one must not erase the others.
-fn is_no_chance(shared: &[&Drafted]) -> bool {
-    shared.iter().any(|entry| entry.sent.is_some())
-        || shared.iter().filter(|entry| entry.part.0 == 1).count() >= MIN_SHARED_MESSAGES
-}
-
-fn start(database: &Connection, entries: &[&Drafted], agent: &str, key: Key) -> Result<Place, Fault> {
-    let opening = entries.first().ok_or_else(|| Error::input("the span has no text to archive"))?.digest;
-    let conversation = "INSERT INTO conversations (key, agent, opening, opening_length) VALUES (?1, ?2, ?3, ?4)";
-    database.execute(conversation, params![key, agent, opening, entries.len() as i64])?;
-    Ok(Place { last: database.last_insert_rowid() << NUMBER_BITS, key })
+fn no_text() -> Error {
+    Error::input("the span has no text to archive")
 }
 
 /// Returns the id of the last entry.

@@ -8,6 +8,7 @@ use super::cases::{Case, EARLIER_NAME};
 use crate::base::{FallbackKind, Result, Unpoisoned};
 use crate::capabilities::StandIn;
 use crate::compaction::{Span, Trigger};
+use crate::config::Scope;
 use crate::pipeline::{self, Conversation, Given, InFile, Recap, Rehearsal, Report, Request, Window};
 use crate::sandbox::{Hook, Plugin, Run};
 use crate::transcript::SharedTranscript;
@@ -66,7 +67,7 @@ impl<'a> Checker<'a> {
                 is_decided: true,
                 window: Window::Unknown,
                 max_chars,
-                ..self.request()
+                ..self.request(&Scope::OPENCLAW)
             };
             outcome = self.compact(name, &request, &mut given).await;
             // A component returns an error on purpose. A script's is an exception.
@@ -84,7 +85,7 @@ impl<'a> Checker<'a> {
     }
 
     pub async fn transcript(&self, name: &str, transcript: &mut SharedTranscript) -> Outcome {
-        self.compact(name, &self.request(), &mut InFile::new(transcript)).await
+        self.compact(name, &self.request(&transcript.scope), &mut InFile::new(transcript)).await
     }
 
     pub async fn hooks(&self) -> [Outcome; 2] {
@@ -100,8 +101,8 @@ impl<'a> Checker<'a> {
         ]
     }
 
-    fn request(&self) -> Request {
-        Request { rehearsal: Some(self.rehearsal.clone()), ..Request::trial(self.recap, &self.plugin.id) }
+    fn request(&self, scope: &Scope) -> Request {
+        Request { rehearsal: Some(self.rehearsal.clone()), ..Request::trial(self.recap, scope, &self.plugin.id) }
     }
 
     async fn compact(&self, name: &str, request: &Request, conversation: &mut impl Conversation) -> Outcome {

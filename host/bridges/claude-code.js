@@ -1,5 +1,10 @@
 // A Claude Code plugin that gets each compaction's summary from `recap serve`.
+//
+// Claude Code runs its own compaction, so the user's hooks run and it restores all that it would. This plugin only
+// answers the one request that asks the model for a summary, and then keeps a longer tail.
 
+import { answerWith, textAfter } from "./claude-code-api.js";
+import { converted, parts, previousSummary, timesIn } from "./claude-code-rows.js";
 import defaults from "./defaults.js";
 import {
   answerIn,
@@ -12,174 +17,172 @@ import {
   withoutFallback,
 } from "./protocol.js";
 
-/** Claude Code sends no body over 4,194,304 characters. The rest is for the previous summary. */
-const MAX_PART_CHARS = 3_500_000;
-const OPENING = "This summary stands for the earlier part of our conversation:\n<summary>\n";
-const CLOSING = "\n</summary>";
-const CARRY_ON = "\nCarry on with the work that was under way.";
-/** How Claude Code's own summary starts. */
-const OWN_OPENING = "This session is being continued";
-/** The command of the last compaction is left behind its summary. */
-const OWN_COMMAND = "<command-name>/compact<";
-const MID_TURN_WORDS =
-  /<system-reminder>\nThe user sent a new message while you were working:\n(.*?)(?:\n\nThis is how Claude Code [^\n]*)?\n<\/system-reminder>/gs;
-
 /**
- * @typedef {import("./protocol.js").Message} Message
- * @typedef {object} Row A message, or one block of a reply.
- * @property {"user" | "assistant"} role
- * @property {string} text
- * @property {{ tool_use_id: string, tool: string, input: unknown }[]} toolUses
- * @property {{ tool_use_id: string, text: string, isError: boolean, result?: { answers?: unknown } }[]} [toolResults]
- *
+ * @typedef {import("./claude-code-rows.js").Row} Row
+ * @typedef {import("./claude-code-api.js").Fetch} Fetch
  * @typedef {{ trigger: string, agentId?: string, instructions?: string, messages: Row[] }} Compaction
- * @typedef {{ type: string, text?: string, tool_use_id?: string, content?: string | ApiBlock[] }} ApiBlock
- * @typedef {{ content: string | ApiBlock[] }} ApiMessage
+ * @typedef {{ messages?: Row[], tokensAfter?: number }} Compacted It has no messages after a veto.
+ * @typedef {{ summary: string, firstKept: number }} Summary
+ * @typedef {{ event: Compaction, summary?: Promise<Summary | undefined> }} UnderWay
  *
  * @typedef {object} Engine
  * @property {{ get(name: string): Promise<string | undefined> }} env
- * @property {{ read(path: string): Promise<string> }} fs
+ * @property {{ read(path: string, range?: object): Promise<string>, stat(path: string): Promise<{ size: number }> }} fs
  * @property {{ fetch(url: string, init: object): Promise<{ status: number, text: string }> }} http
- * @property {{ messages(which: { as: "api", agentId?: string }): Promise<ApiMessage[] | object> }} session
+ * @property {Session} session
  * @property {{ log(text: string): void }} ui
  *
- * @typedef {($: Engine, event: Compaction, next: (event: Compaction) => unknown) => Promise<unknown>} Hook
+ * @typedef {object} Session
+ * @property {() => Promise<string>} id
+ * @property {() => Promise<{ transcriptPath: string }>} info
+ * @property {() => Promise<{ context: { window?: number } }>} usage
+ * @property {(which: { as: "api", agentId?: string }) => Promise<unknown>} messages
  */
 
-/** @param {(name: string, hook: Hook) => void} on */
+/**
+ * @template Event, Result
+ * @typedef {((event: Event) => Promise<Result>) & { origin: { plugin: string }, signal: AbortSignal }} Next
+ */
+
+/** @type {Map<string, UnderWay>} Each goes by the mark in its instructions, since sub-agents compact at the same time. */
+const underWay = new Map();
+/** Under some organizations' policies, a user's plugin is not shown Claude Code's requests. */
+let seesRequests = false;
+
+/** @param {(name: string, hook: ($: Engine, event: any, next: Next<any, any>) => Promise<unknown>) => void} on */
 export function register(on) {
-  on("session.compact", async ($, event, next) => {
-    if (event.trigger === "precompute") return { skip: "recap summarizes when the time has come" };
-    try {
-      const url = route(await $.env.get("RECAP_URL"), "summarize");
-      const token = (await $.env.get("RECAP_TOKEN")) || (await $.fs.read(defaults.tokenFile));
-      const provider = await $.env.get("RECAP_PROVIDER");
-      const asSent = await $.session.messages({ as: "api", agentId: event.agentId });
-      return await compact(event, Array.isArray(asSent) ? asSent : [], async (request) => {
-        const body = withoutFallback({ ...request, provider }, PATIENCE_MS);
-        const init = { ...post(token, body), timeoutMs: PATIENCE_MS + GRACE_MS };
-        const response = await $.http.fetch(url, init).catch((error) => {
-          throw unanswered(url, error);
-        });
-        const { summary, archive } = answerIn(url, response.status, response.text, "summary");
-        if (archive?.problem) $.ui.log(`recap-bridge: ${archive.problem}`);
-        return summary;
-      });
-    } catch (error) {
-      $.ui.log(`recap-bridge: Claude Code's own summarizer takes over. ${error}`);
-      return next(event);
-    }
-  });
+  on("session.compact", compact);
+  on("classic.PreCompact", hideMark);
+  on("http.fetch", answerForModel);
 }
 
 /**
+ * @param {Engine} $
  * @param {Compaction} event
- * @param {ApiMessage[]} asSent
- * @param {(request: Record<string, unknown>) => Promise<string>} summarize
- * @returns {Promise<{ messages: Row[] }>} The whole new history.
+ * @param {Next<Compaction, Compacted>} next
  */
-async function compact({ trigger, instructions, messages: rows }, asSent, summarize) {
-  // An automatic compaction comes between a prompt and its answer.
-  const answered = rows.findLastIndex((row) => row.role === "assistant" || row.toolResults?.length) + 1;
-  const end = trigger === "manual" ? rows.length : answered || rows.length - 1;
-  let summary = summaryIn(rows[0]);
-  const span = rows.slice(summary === undefined ? 0 : 1, end).filter((row) => !row.text.startsWith(OWN_COMMAND));
-  const messages = converted(span, asSent);
+async function compact($, event, next) {
+  if (event.trigger === "precompute") {
+    return seesRequests ? { skip: "recap summarizes when the time has come" } : next(event);
+  }
+  const mark = `[recap-bridge ${Math.random().toString(36).slice(2)}]`;
+  /** @type {UnderWay} */
+  const compaction = { event };
+  underWay.set(mark, compaction);
+  try {
+    const compacted = await next({ ...event, instructions: `${event.instructions ?? ""}${mark}` });
+    if (!compacted.messages) return compacted;
+    if (!compaction.summary) {
+      $.ui.log("recap-bridge: Claude Code wrote this summary itself, since it did not show the plugin its request.");
+    }
+    const summary = await compaction.summary;
+    return summary ? withTail(compacted, event.messages, summary.firstKept) : compacted;
+  } catch (error) {
+    if (next.signal.aborted || !(await compaction.summary)) throw error;
+    $.ui.log(`recap-bridge: Claude Code did not take recap's summary, so its own summarizer takes over. ${error}`);
+    return await next(event);
+  } finally {
+    underWay.delete(mark);
+  }
+}
+
+/**
+ * The user's own hooks get the instructions as they were typed.
+ * @param {Engine} _$
+ * @param {{ custom_instructions: string | null }} event
+ * @param {Next<object, unknown>} next
+ */
+async function hideMark(_$, event, next) {
+  const mark = [...underWay.keys()].find((mark) => event.custom_instructions?.includes(mark));
+  return next(mark ? { ...event, custom_instructions: event.custom_instructions?.replace(mark, "") || null } : event);
+}
+
+/**
+ * Any other request goes on untouched, and so does this one if recap has no summary.
+ * @param {Engine} $
+ * @param {Fetch} request
+ * @param {Next<Fetch, unknown>} next
+ */
+async function answerForModel($, request, next) {
+  const body = request.init?.body;
+  if (next.origin.plugin !== "engine" || typeof body !== "string") return next(request);
+  seesRequests = true;
+  const [mark, compaction] = [...underWay].find(([mark]) => body.includes(mark)) ?? [];
+  if (!mark || !compaction) return next(request);
+  compaction.summary ??= summarize($, compaction.event, textAfter(mark, body)).catch((error) => {
+    $.ui.log(`recap-bridge: Claude Code's own summarizer takes over. ${error}`);
+    return undefined;
+  });
+  const summary = await compaction.summary;
+  return summary ? { value: answerWith(summary.summary, request) } : next(request);
+}
+
+/**
+ * @param {Engine} $
+ * @param {Compaction} event
+ * @param {string} fromHooks What the user's PreCompact hooks printed.
+ * @returns {Promise<Summary>}
+ */
+async function summarize($, { trigger, agentId, instructions, messages: rows }, fromHooks) {
+  const url = route(await $.env.get("RECAP_URL"), "summarize");
+  const token = (await $.env.get("RECAP_TOKEN")) || (await $.fs.read(defaults.tokenFile));
+  const usual = {
+    provider: await $.env.get("RECAP_PROVIDER"),
+    conversation: await $.session.id(),
+    subAgent: agentId,
+    window: (await $.session.usage()).context.window,
+    focus: `${instructions ?? ""}\n${fromHooks}`.trim(),
+    trigger: trigger === "auto" ? "threshold" : trigger,
+  };
+  const asSent = await $.session.messages({ as: "api", agentId });
+  let summary = previousSummary(rows);
+  const times = await timesOf($, rows, agentId);
+  const { messages, starts } = converted(rows, Array.isArray(asSent) ? asSent : [], times);
   const all = parts(messages);
+  let kept = 0;
   for (const part of all) {
-    summary = await summarize({
-      messages: part,
-      previousSummary: summary,
-      focus: instructions,
-      trigger: trigger === "auto" ? "threshold" : trigger,
-      suffix: { splitTurnMessages: part === all.at(-1) ? openTurnLength(part) : 0 },
+    const isLast = part === all.at(-1);
+    const suffix = { splitTurnMessages: isLast ? openTurnLength(part) : 0 };
+    const request = { ...usual, messages: part, previousSummary: summary, suffix, tail: isLast ? "cut" : undefined };
+    const init = { ...post(token, withoutFallback(request, PATIENCE_MS)), timeoutMs: PATIENCE_MS + GRACE_MS };
+    const response = await $.http.fetch(url, init).catch((error) => {
+      throw unanswered(url, error);
     });
+    const answer = answerIn(url, response.status, response.text, "summary");
+    if (answer.archive?.problem) $.ui.log(`recap-bridge: ${answer.archive.problem}`);
+    [summary, kept] = [answer.summary, answer.messagesKept ?? 0];
   }
-  const kept = rows.slice(end);
-  const text = `${OPENING}${summary}${CLOSING}${trigger === "auto" && kept.length === 0 ? CARRY_ON : ""}`;
-  return { messages: [{ role: "user", text, toolUses: [] }, ...kept] };
+  return { summary: summary ?? "", firstKept: starts[messages.length - kept] ?? rows.length };
 }
 
 /**
- * @param {Row | undefined} row
- * @returns {string | undefined}
- */
-function summaryIn(row) {
-  if (row?.role !== "user") return undefined;
-  if (row.text.startsWith(OPENING)) return row.text.slice(OPENING.length, row.text.lastIndexOf(CLOSING));
-  return row.text.startsWith(OWN_OPENING) ? row.text : undefined;
-}
-
-/**
+ * A row has no time, but its line in the transcript has. A session may keep no transcript.
+ * @param {Engine} $
  * @param {Row[]} rows
- * @param {ApiMessage[]} asSent
- * @returns {Message[]}
+ * @param {string | undefined} agentId
+ * @returns {Promise<Map<string | undefined, number>>}
  */
-function converted(rows, asSent) {
-  const tools = new Map(rows.flatMap((row) => row.toolUses).map((use) => [use.tool_use_id, use.tool]));
-  const sentOutputs = new Map(asSent.flatMap(blocksOf).map((block) => [block.tool_use_id, block]));
-  /** @type {Message[]} */
-  const messages = [];
-  for (const { role, text, toolUses, toolResults = [] } of rows) {
-    for (const { tool_use_id: id, text, isError, result } of toolResults) {
-      const details = { answers: result?.answers };
-      messages.push({ role: "toolResult", toolCallId: id, toolName: tools.get(id), content: text, isError, details });
-      messages.push(...saidMeanwhile(sentOutputs.get(id), text));
-    }
-    const calls = toolUses.map((use) => ({
-      type: "toolCall",
-      id: use.tool_use_id,
-      name: use.tool,
-      arguments: use.input,
-    }));
-    const content = [...(text ? [{ type: "text", text }] : []), ...calls];
-    const last = messages.at(-1);
-    if (role === "assistant" && last?.role === role) last.content = [...blocksOf(last), ...content];
-    else if (content.length > 0) messages.push({ role, content });
+async function timesOf($, rows, agentId) {
+  try {
+    const { transcriptPath } = await $.session.info();
+    const path = agentId ? transcriptPath.replace(/\.jsonl$/, `/subagents/agent-${agentId}.jsonl`) : transcriptPath;
+    const { size } = await $.fs.stat(path);
+    return await timesIn(rows, size, (offset, length) => $.fs.read(path, { offset, length }));
+  } catch {
+    return new Map();
   }
-  return messages;
 }
 
 /**
- * What the person types while a tool runs is in no row. The model gets it after the tool's output.
- * @param {ApiBlock | undefined} sent
- * @param {string} output The tool's own, which could imitate the same words.
- * @returns {Message[]}
+ * Adds the rows from `firstKept` on to those that Claude Code has kept itself.
+ * @param {Compacted} compacted
+ * @param {Row[]} rows
+ * @param {number} firstKept
+ * @returns {Compacted}
  */
-function saidMeanwhile(sent, output) {
-  const text = blocksOf({ content: sent?.content ?? [] }).map((block) => block.text);
-  const [whole, own] = [text.join("\n"), output.trim()];
-  const added = whole.includes(own) ? whole.slice(whole.indexOf(own) + own.length) : "";
-  return [...added.matchAll(MID_TURN_WORDS)].map(([, words]) => ({ role: "user", content: words }));
-}
-
-/**
- * @param {ApiMessage} message
- * @returns {ApiBlock[]}
- */
-function blocksOf({ content }) {
-  return typeof content === "string" ? [{ type: "text", text: content }] : content;
-}
-
-/**
- * Runs that fit a request, and that keep results with their calls. There is always at least one.
- * @param {Message[]} messages
- * @returns {Message[][]}
- */
-function parts(messages) {
-  /** @type {Message[][]} */
-  const all = [[]];
-  let used = 0;
-  for (let start = 0, end = 1; start < messages.length; start = end++) {
-    while (messages[end]?.role === "toolResult") end++;
-    const step = messages.slice(start, end);
-    const size = JSON.stringify(step).length;
-    if (used > 0 && used + size > MAX_PART_CHARS) {
-      all.push([]);
-      used = 0;
-    }
-    all[all.length - 1].push(...step);
-    used += size;
-  }
-  return all;
+function withTail(compacted, rows, firstKept) {
+  const [summary, ...own] = compacted.messages ?? [];
+  const handles = new Set(own.map((row) => row.handle));
+  const more = rows.slice(firstKept).filter((row) => !handles.has(row.handle));
+  return more.length === 0 ? compacted : { ...compacted, tokensAfter: undefined, messages: [summary, ...more, ...own] };
 }

@@ -1,31 +1,18 @@
 //! What lets a running agent call `recap serve`: a plugin, or for Codex the settings that lead it to the proxy.
 
+pub mod codex;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use crate::archive::{TOOL, TOOL_NAME};
 use crate::base::{Result, durable};
-use crate::config::PROXY_ROUTE;
+use crate::config::Agent;
 
 pub const ID: &str = "recap-bridge";
 /// Claude Code installs plugins only from a marketplace, so the bridge's folder is one too.
 pub const MARKETPLACE: &str = "recap";
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Agent {
-    Openclaw,
-    Pi,
-    ClaudeCode,
-    Codex,
-    Opencode,
-}
-
-impl Agent {
-    pub fn name(self) -> &'static str {
-        ["openclaw", "pi", "claude-code", "codex", "opencode"][self as usize]
-    }
-}
 
 /// The address and the token's file that the bridge in `dir` was written with.
 pub fn defaults(dir: &Path) -> Option<(String, PathBuf)> {
@@ -39,46 +26,53 @@ pub fn is_in(dir: &Path) -> bool {
     has("package.json", format!("\"{ID}\"")) || has("recap.config.toml", format!("# {ID}:"))
 }
 
+/// Whether the plugin in `dir` has other code than this recap would write.
+pub fn is_outdated(agent: Agent, dir: &Path) -> bool {
+    let differs = |(name, code): &(&str, &str)| std::fs::read_to_string(dir.join(name)).ok().as_deref() != Some(code);
+    scripts(agent).iter().any(differs)
+}
+
 pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<()> {
     let defaults = json!({ "agent": agent.name(), "url": url, "tokenFile": token_file.to_string_lossy() });
-    let plugin = |index: &str, mut package: Value| {
+    let plugin = |mut package: Value, others: Vec<(&'static str, String)>| {
         let usual = json!({ "name": ID, "version": env!("CARGO_PKG_VERSION"), "private": true, "type": "module" });
         usual.as_object().into_iter().flatten().for_each(|(name, value)| package[name] = value.clone());
-        vec![
-            ("index.js", index.to_owned()),
-            ("protocol.js", include_str!("protocol.js").into()),
-            ("defaults.js", format!("export default {defaults:#};\n")),
-            json_file("package.json", package),
-        ]
+        [vec![("defaults.js", format!("export default {defaults:#};\n")), json_file("package.json", package)], others]
+            .concat()
     };
-    let client = ("client.js", include_str!("client.js").to_owned());
-    let recall = ("recall.js", include_str!("recall.js").to_owned());
     let tool = ("tool.js", format!("export default {TOOL}"));
     let extensions = json!({ "extensions": ["./index.js"] });
-    let (main, others) = match agent {
-        Agent::Openclaw => (
-            plugin(include_str!("openclaw.js"), json!({ "openclaw": extensions })),
-            vec![client, openclaw_manifest(), recall, tool],
-        ),
-        Agent::Pi => (plugin(include_str!("pi.js"), json!({ "pi": extensions })), vec![client, recall, tool]),
-        Agent::Opencode => (plugin(include_str!("opencode.js"), json!({ "main": "./index.js" })), vec![client]),
-        Agent::ClaudeCode => (plugin(include_str!("claude-code.js"), json!({})), claude_code_manifests()),
-        Agent::Codex => (vec![("recap.config.toml", codex_settings(url))], Vec::new()),
+    let files = match agent {
+        Agent::Openclaw => plugin(json!({ "openclaw": extensions }), vec![openclaw_manifest(), tool]),
+        Agent::Pi => plugin(json!({ "pi": extensions }), vec![tool]),
+        Agent::Opencode => plugin(json!({ "main": "./index.js" }), Vec::new()),
+        Agent::ClaudeCode => plugin(json!({}), claude_code_manifests()),
+        Agent::Codex => vec![("recap.config.toml", codex::settings(url))],
     };
-    for (name, content) in main.into_iter().chain(others) {
+    for (name, content) in scripts(agent).into_iter().map(|(name, code)| (name, code.to_owned())).chain(files) {
         durable::replace(&dir.join(name), durable::Access::Public, content.as_bytes())?;
     }
     Ok(())
 }
 
-/// For Codex's `config.toml`. A provider of its own gets its summaries as text, which any service can read later.
-pub fn codex_settings(url: &str) -> String {
-    let base_url = json!(format!("{}{PROXY_ROUTE}codex", url.trim_end_matches('/')));
-    format!(
-        "# {ID}: Codex cannot reach its model while `recap serve` is down.\n\
-         model_provider = \"recap\"\n\
-         model_providers.recap = {{ name = \"recap\", base_url = {base_url}, requires_openai_auth = true }}\n"
-    )
+fn scripts(agent: Agent) -> Vec<(&'static str, &'static str)> {
+    let (protocol, client) = (("protocol.js", include_str!("protocol.js")), ("client.js", include_str!("client.js")));
+    let recall = ("recall.js", include_str!("recall.js"));
+    match agent {
+        Agent::Openclaw => {
+            let sessions = ("openclaw-sessions.js", include_str!("openclaw-sessions.js"));
+            vec![("index.js", include_str!("openclaw.js")), sessions, protocol, client, recall]
+        }
+        Agent::Pi => vec![("index.js", include_str!("pi.js")), protocol, client, recall],
+        Agent::Opencode => vec![("index.js", include_str!("opencode.js")), protocol, client],
+        Agent::ClaudeCode => vec![
+            ("index.js", include_str!("claude-code.js")),
+            ("claude-code-api.js", include_str!("claude-code-api.js")),
+            ("claude-code-rows.js", include_str!("claude-code-rows.js")),
+            protocol,
+        ],
+        Agent::Codex => Vec::new(),
+    }
 }
 
 fn json_file(name: &str, json: Value) -> (&str, String) {

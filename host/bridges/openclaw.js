@@ -1,17 +1,20 @@
 // An OpenClaw plugin that serves `agents.defaults.compaction.provider` from `recap serve`, and adds recall.
 
 import { summarize } from "./client.js";
+import { noteCompaction, sessionOf } from "./openclaw-sessions.js";
 import { recallTool } from "./recall.js";
 
 /** The shortest default among OpenClaw's versions. */
 const USUAL_TIMEOUT_SECONDS = 180;
 
 /**
- * @typedef {{ signal?: AbortSignal } & Record<string, unknown>} Params
+ * @typedef {{ signal?: AbortSignal, messages: import("./openclaw-sessions.js").Message[] }} Params
  * @typedef {object} Api
  * @property {{ agents?: { defaults?: { compaction?: { provider?: string, timeoutSeconds?: number } } } }} config
  * @property {import("./client.js").Server} [pluginConfig]
  * @property {{ warn(message: string): void }} logger
+ * @property {import("./openclaw-sessions.js").Runtime} runtime
+ * @property {(name: string, hook: typeof noteCompaction) => void} on
  * @property {(tool: object) => void} registerTool
  * @property {(provider: { id: string, label: string, summarize(params: Params): Promise<string> }) => void} registerCompactionProvider
  */
@@ -34,12 +37,19 @@ export default {
     // The other half is for OpenClaw's own summarizer.
     const patienceMs = ((compaction?.timeoutSeconds ?? USUAL_TIMEOUT_SECONDS) * 1000) / 2;
 
+    api.on("before_compaction", noteCompaction);
     api.registerCompactionProvider({
       id: provider,
       label: `${provider} (recap)`,
       async summarize({ signal, ...request }) {
         try {
-          const { summary, archive } = await summarize(server, { ...request, provider }, patienceMs, signal);
+          const conversation = await sessionOf(request.messages, api.runtime);
+          const { summary, archive } = await summarize(
+            server,
+            { ...request, provider, conversation },
+            patienceMs,
+            signal,
+          );
           if (archive?.problem) api.logger.warn(`recap-bridge: ${archive.problem}`);
           return summary;
         } catch (error) {

@@ -20,7 +20,7 @@ import { openTurnLength, PATIENCE_MS } from "./protocol.js";
  * @property {string} [mime]
  *
  * @typedef {object} Entry
- * @property {{ sessionID: string, role: string, time: { created: number }, summary?: unknown, finish?: string, error?: unknown }} info
+ * @property {{ id: string, sessionID: string, role: string, time: { created: number }, summary?: unknown, finish?: string, error?: unknown }} info
  * @property {Part[]} parts
  *
  * @typedef {object} Client
@@ -29,17 +29,22 @@ import { openTurnLength, PATIENCE_MS } from "./protocol.js";
  * @property {{ showToast(request: { body: object }): Promise<unknown> }} tui
  *
  * @typedef {{ sessionID: string }} InSession
+ * @typedef {{ context: string[], prompt?: string }} Additions What plugins add to the request for a summary.
  */
 
 /** @param {{ client: Client }} opencode */
 export async function recapBridge({ client }) {
-  /** @type {Set<string>} The sessions whose next list of messages is a span. Ordinary turns use the same hooks. */
-  const compacting = new Set();
+  /** @type {Map<string, Additions>} The sessions whose next list of messages is a span. Ordinary turns use the same hooks. */
+  const compacting = new Map();
   /** @type {Map<string, string>} */
   const summaries = new Map();
   return {
-    /** @param {InSession} input */
-    "experimental.session.compacting": async ({ sessionID }) => void compacting.add(sessionID),
+    /**
+     * The additions are read later, when the plugins after this one have made theirs.
+     * @param {InSession} input
+     * @param {Additions} additions
+     */
+    "experimental.session.compacting": async ({ sessionID }, additions) => void compacting.set(sessionID, additions),
 
     /**
      * @param {unknown} _input
@@ -48,9 +53,11 @@ export async function recapBridge({ client }) {
     "experimental.chat.messages.transform": async (_input, { messages }) => {
       const info = messages[0]?.info;
       summaries.delete(info?.sessionID);
-      if (!compacting.delete(info?.sessionID)) return;
+      const additions = compacting.get(info?.sessionID);
+      if (!additions) return;
+      compacting.delete(info.sessionID);
       try {
-        const text = await summaryOf(messages, client);
+        const text = await summaryOf(messages, additions, client);
         summaries.set(info.sessionID, text);
         messages.splice(0, messages.length, { info: { ...info, role: "user" }, parts: [{ type: "text", text }] });
       } catch (error) {
@@ -77,15 +84,23 @@ export async function recapBridge({ client }) {
 
 /**
  * @param {Entry[]} span
+ * @param {Additions} additions
  * @param {Client} client
  * @returns {Promise<string>}
  */
-async function summaryOf(span, client) {
-  const { data: all } = await client.session.messages({ path: { id: span[0].info.sessionID }, throwOnError: true });
+async function summaryOf(span, { context, prompt }, client) {
+  const conversation = span[0].info.sessionID;
+  const { data: all } = await client.session.messages({ path: { id: conversation }, throwOnError: true });
   const previous = all.findLast(({ info }) => info.summary === true && info.finish && !info.error);
   const messages = span.flatMap(converted);
+  const lastReply = all.findLast(({ info }) => info.role === "assistant" && !info.summary);
   const request = {
+    conversation,
     messages,
+    // opencode keeps no tail if it is told so, or if the last step is too large for one.
+    tail: span.some(({ info }) => info.id === lastReply?.info.id) ? "none" : undefined,
+    customInstructions: prompt,
+    context: context.join("\n\n"),
     previousSummary: previous?.parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n"),
     provider: process.env.RECAP_PROVIDER,
     suffix: { splitTurnMessages: openTurnLength(messages) },
@@ -121,7 +136,9 @@ function converted({ info, parts }) {
     { role: info.role, content },
     ...shown.filter((part) => part.type === "tool").map(resultOf),
   ];
-  return messages.filter((it) => it.content.length > 0).map((it) => ({ ...it, timestamp: info.time.created }));
+  return messages
+    .filter((it) => it.content.length > 0)
+    .map((it) => ({ ...it, id: info.id, timestamp: info.time.created }));
 }
 
 /**

@@ -6,21 +6,26 @@ import { recallTool } from "./recall.js";
 
 /**
  * @typedef {object} Preparation
- * @property {unknown[]} messagesToSummarize
- * @property {unknown[]} turnPrefixMessages
+ * @property {object[]} messagesToSummarize
+ * @property {object[]} turnPrefixMessages
  * @property {string} [previousSummary]
  * @property {Record<"read" | "written" | "edited", Set<string>>} fileOps
  * @property {string} firstKeptEntryId
  * @property {number} tokensBefore
  *
+ * @typedef {{ type: string, id: string, message?: object, details?: { readFiles?: string[], modifiedFiles?: string[] } }} Entry
+ *
  * @typedef {object} BeforeCompact
  * @property {Preparation} preparation
- * @property {{ type: string, details?: { readFiles?: string[], modifiedFiles?: string[] } }[]} branchEntries
+ * @property {Entry[]} branchEntries
  * @property {string} [customInstructions]
  * @property {string} reason
  * @property {AbortSignal} signal
  *
- * @typedef {{ hasUI: boolean, ui: { notify(message: string, level: "warning"): void } }} Context
+ * @typedef {object} Context
+ * @property {boolean} hasUI
+ * @property {{ notify(message: string, level: "warning"): void }} ui
+ * @property {{ getSessionId(): string }} sessionManager
  */
 
 /**
@@ -34,7 +39,8 @@ export default function recapBridge(pi) {
   pi.on("session_before_compact", async (event, context) => {
     const { firstKeptEntryId, tokensBefore } = event.preparation;
     try {
-      const answer = await summarize(server, request(event), PATIENCE_MS, event.signal);
+      const conversation = context.sessionManager.getSessionId();
+      const answer = await summarize(server, { ...request(event), conversation }, PATIENCE_MS, event.signal);
       const { summary, readFiles, modifiedFiles, archive } = answer;
       if (archive?.problem) warn(context, archive.problem);
       return { compaction: { summary, firstKeptEntryId, tokensBefore, details: { readFiles, modifiedFiles } } };
@@ -63,8 +69,9 @@ function request({ preparation, branchEntries, customInstructions, reason }) {
   const { messagesToSummarize, turnPrefixMessages, previousSummary, fileOps } = preparation;
   // pi forgets the file lists of a compaction that an extension made.
   const earlier = branchEntries.findLast((entry) => entry.type === "compaction")?.details;
+  const ids = new Map(branchEntries.map((entry) => [entry.message, entry.id]));
   return {
-    messages: [...messagesToSummarize, ...turnPrefixMessages],
+    messages: [...messagesToSummarize, ...turnPrefixMessages].map((message) => ({ ...message, id: ids.get(message) })),
     previousSummary,
     provider: process.env.RECAP_PROVIDER,
     focus: customInstructions,

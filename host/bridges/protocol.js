@@ -8,7 +8,13 @@ export const GRACE_MS = 1000;
 export const PATIENCE_MS = 180_000;
 
 /**
- * @typedef {{ summary: string, readFiles: string[], modifiedFiles: string[], archive?: { problem?: string } }} Answer
+ * @typedef {object} Answer
+ * @property {string} summary
+ * @property {string[]} readFiles
+ * @property {string[]} modifiedFiles
+ * @property {number} messagesKept
+ * @property {{ problem?: string }} [archive]
+ *
  * @typedef {{ type: string } & Record<string, unknown>} Block
  * @typedef {{ role: string, content: string | Block[] } & Record<string, unknown>} Message In the form of pi's.
  */
@@ -37,7 +43,7 @@ export function post(token, request) {
       "content-type": "application/json",
       "x-recap-agent": defaults.agent,
     },
-    body: JSON.stringify(request, withoutImageData),
+    body: JSON.stringify(withoutImageData(request)),
   };
 }
 
@@ -92,10 +98,17 @@ export function openTurnLength(messages) {
 
 /**
  * Providers never see an image's data, which is most of a conversation's bytes.
- * @param {string} _key
+ * Only a block in a list of content is an image. A tool's arguments may have any shape, and stay as they are.
  * @param {any} value
+ * @param {string} [key] The key that it stands under.
  * @returns {unknown}
  */
-function withoutImageData(_key, value) {
-  return value?.type === "image" ? { type: "image", mimeType: value.mimeType } : value;
+function withoutImageData(value, key) {
+  if (typeof value !== "object" || value === null || value.toJSON || key === "arguments") return value;
+  if (!Array.isArray(value)) {
+    return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, withoutImageData(field, name)]));
+  }
+  return value.map((item) =>
+    key === "content" && item?.type === "image" ? { type: "image", mimeType: item.mimeType } : withoutImageData(item),
+  );
 }

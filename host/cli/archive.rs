@@ -1,26 +1,29 @@
 //! `recap archive`.
 
 use super::{Options, terminal};
-use crate::archive::{Archive, Listed};
+use crate::archive::{Archive, Erased, Listed};
 use crate::base::text::count;
+use crate::history;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show each conversation with its latest handle
     List,
-    /// Erase a conversation, with all of its spans and branches
+    /// Erase a conversation with all of its spans and branches, and archive no more of it
     Forget {
-        /// Its handle, from its latest summary or from `recap archive list`
-        handle: String,
+        /// One of its handles, or the agent's id for the session. `recap archive list` shows both
+        #[arg(value_name = "HANDLE|ID")]
+        name: String,
     },
 }
 
 pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
-    let config = options.config()?.archive;
-    let archive = Archive::new(&config)?;
+    let config = options.config()?;
+    let archive = Archive::new(&config.archive)?;
     let path = archive.path.display();
-    if let Command::Forget { handle } = command {
-        let spans = archive.forget(handle.parse()?)?;
+    if let Command::Forget { name } = command {
+        let Erased { spans, sessions } = archive.forget(&name)?;
+        config.history.iter().try_for_each(|path| history::forget(path, &sessions))?;
         return match options.json {
             true => terminal::print_json(&serde_json::json!({ "spans": spans })),
             false => Ok(terminal::print(&format!("Erased a conversation of {} from {path}.", count(spans, "span")))?),
@@ -30,14 +33,19 @@ pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
     if options.json {
         return terminal::print_json(&listed);
     }
-    let mut rows = vec![["Handle", "Archived", "Agent", "Spans", "Starts with"].map(String::from).into()];
-    for Listed { handle, archived_at, agent, spans, opening } in listed {
-        rows.push(vec![handle, archived_at, agent, spans.to_string(), opening]);
+    let mut rows =
+        vec![["Handle", "Archived", "Agent", "Conversation", "Spans", "Starts with"].map(String::from).into()];
+    for Listed { handle, archived_at, agent, conversation, spans, opening } in listed {
+        rows.push(vec![handle, archived_at, agent, conversation.unwrap_or("-".into()), spans.to_string(), opening]);
     }
     if rows.len() > 1 {
         terminal::print(&terminal::table(&rows))?;
     }
-    let state = if config.is_enabled { "" } else { " The archive is off: recap.archive.enabled switches it on." };
+    let state = if config.archive.is_enabled_for_any {
+        ""
+    } else {
+        " The archive is off: recap.archive.enabled switches it on."
+    };
     terminal::note(&format!("{path} has {}.{state}", count(rows.len() - 1, "conversation")));
     Ok(())
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, ensure};
 
 use super::{Options, terminal};
 use crate::archive::TOOL_NAME;
-use crate::bridges::{self, Agent, ID, MARKETPLACE};
-use crate::config::Config;
+use crate::base::text::count;
+use crate::bridges::{self, ID, MARKETPLACE, codex};
+use crate::config::{Agent, Config, Scope};
 use crate::server::{DEFAULT_URL, token};
 
 #[derive(clap::Args)]
@@ -20,9 +21,16 @@ pub struct Args {
     /// Where the agent finds `recap serve`
     #[arg(long, default_value = DEFAULT_URL, value_parser = super::http_url)]
     url: reqwest::Url,
+    /// For Codex, once it no longer uses the proxy: make the summaries in its sessions readable without recap
+    #[arg(long, conflicts_with_all = ["dir", "url"])]
+    undo: bool,
 }
 
 pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+    if args.undo {
+        ensure!(args.agent == Agent::Codex, "only Codex needs --undo. In any other agent, uninstall the bridge");
+        return undo_codex(options);
+    }
     let name = args.agent.name();
     let in_home = || Some(crate::config::recap_home()?.join("bridges").join(name));
     let dir = std::path::absolute(args.dir.or_else(in_home).context("there is no home folder. Name a folder")?)?;
@@ -34,16 +42,41 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         return terminal::print_json(&serde_json::json!({ "agent": name, "dir": dir }));
     }
     let steps = steps(args.agent, &dir, args.url.as_str());
-    let (archive, recall) = (archive_offer(options), recall_step(args.agent, options)?);
+    let (archive, recall) = (archive_offer(args.agent, options), recall_step(args.agent, options)?);
     Ok(terminal::print(&format!(
         "The bridge is in {dir}. With `recap serve` running (`recap service install` keeps it so):\n{steps}\n\
          `recap doctor` checks the set-up.\n\n{archive}\n{recall}"
     ))?)
 }
 
-fn archive_offer(options: &Options) -> String {
+/// A session that fails does not hold up the others.
+fn undo_codex(options: &Options) -> anyhow::Result<()> {
+    let (mut changed, mut failed) = (0, 0);
+    for session in codex::sessions() {
+        match session.and_then(|session| codex::make_summaries_plain(&session)) {
+            Ok(has_changed) => changed += usize::from(has_changed),
+            Err(error) => {
+                terminal::warning(&error.to_string());
+                failed += 1;
+            }
+        }
+    }
+    let (sessions, folder) = (count(changed, "session"), codex::folder());
+    match options.json {
+        true => terminal::print_json(&serde_json::json!({ "agent": Agent::Codex.name(), "sessions": changed }))?,
+        false => terminal::print(&format!(
+            "Made recap's summaries plain messages in {sessions} of {}.\n\
+             Take openai_base_url out of its config.toml, if it is still there, and restart Codex.",
+            folder.display()
+        ))?,
+    }
+    ensure!(failed == 0, "{} could not be changed", count(failed, "session"));
+    Ok(())
+}
+
+fn archive_offer(agent: Agent, options: &Options) -> String {
     let config = Config::load(&options.source(), &mut Vec::new()).inspect_err(|error| tracing::warn!("{error}"));
-    let config = config.map(|config| config.archive).unwrap_or_default();
+    let config = config.map(|config| config.scoped(&Scope::Agent(agent)).archive).unwrap_or_default();
     let state = match config.is_enabled {
         true => "The archive is on, so the agent can get back what a summary left out.",
         false => {
@@ -108,9 +141,14 @@ fn steps(agent: Agent, dir: &str, url: &str) -> String {
             "1. Merge this into ~/.recap/recap.json. With an API key in the place of a ChatGPT login, the url is\n   \
                 https://api.openai.com/v1\n\n\
              {{ recap: {{ proxies: {{ codex: {{ url: \"https://chatgpt.com/backend-api/codex\", fold: false }} }} }} }}\n\n\
-             2. Put these lines at the top of ~/.codex/config.toml:\n\n{}\n\
-             All of Codex's requests then go through recap. To undo that, take the lines out again.",
-            bridges::codex_settings(url)
+             2. Put these lines at the top of ~/.codex/config.toml. If it names a model_provider of your own, give that\n   \
+                provider this base_url instead, and the proxy its old one.\n\n{}\n\
+             Codex keeps its sessions and its web search. Before you make the change, know what it costs:\n\
+             - All of Codex's requests go through recap, over HTTP. What needs a WebSocket does not work.\n\
+             - Codex stores recap's summaries in a form that only the proxy reads.\n\
+             To undo the set-up, close Codex, take the lines out, and run `recap bridge codex --undo`. All of its\n\
+             sessions then resume without recap.",
+            codex::settings(url)
         ),
     }
 }

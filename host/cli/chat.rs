@@ -12,6 +12,7 @@ use super::terminal::{self, Spinner};
 use super::{Options, compact, recall};
 use crate::base::durable;
 use crate::base::text::{printable, thousands};
+use crate::config::Scope;
 use crate::pipeline::{Event, Recap};
 use crate::session::Session;
 use crate::transcript::new_path;
@@ -156,7 +157,7 @@ fn show_notices(recap: &Recap, verbose: bool) {
     // The cycle through the subscriber ends with the process.
     let current = recap.clone();
     recap.subscribe(move |event| {
-        let notifies = || current.setup().config.live.notify_user;
+        let notifies = || current.setup_for(&Scope::OPENCLAW).config.live.notify_user;
         let notice = match event {
             Event::AutoCompactionStarted { .. } if notifies() => "🧹 Compacting the conversation...".into(),
             Event::AutoCompactionEnded { completed: true, compactions } if verbose => {

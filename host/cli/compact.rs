@@ -8,13 +8,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::Options;
 use super::terminal::{self, Spinner};
+use crate::archive::Archive;
 use crate::base::text::{count, thousands};
 use crate::base::{Error, ErrorKind};
-use crate::config::Mode;
+use crate::config::{Mode, Scope};
 use crate::formats::array::Format;
 use crate::formats::request::Document;
 use crate::pipeline::remote::{ArrayChoices, Choices};
-use crate::pipeline::{CompactOptions, Recap, Report};
+use crate::pipeline::{COMMAND_LINE, CompactOptions, Recap, Report};
+use crate::transcript::scope_of;
 
 const MAX_ARRAY_BYTES: u64 = 256 << 20;
 
@@ -41,11 +43,11 @@ pub struct Args {
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let recap = options.recap()?;
-    let config = recap.setup().config.clone();
-    if args.provider.is_none() && config.compaction.provider.is_none() && config.summary_models().is_empty() {
-        terminal::note("No provider or model is configured, so the bundled extractive provider summarizes.");
+    let is_array = args.file.as_os_str() == "-";
+    if args.provider.is_none() {
+        note_default(&recap, &if is_array { Scope::Api } else { scope_of(&args.file) });
     }
-    if args.file.as_os_str() == "-" {
+    if is_array {
         return compact_array(&recap, args, options).await;
     }
     ensure!(args.format.is_none(), "--format is for a message array on stdin. A transcript is told by its content");
@@ -80,6 +82,19 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     if options.json { terminal::print_json(&report) } else { Ok(print(&report)?) }
 }
 
+fn note_default(recap: &Recap, scope: &Scope) {
+    let has_choice = |scope: &Scope| {
+        let config = &recap.setup_for(scope).config;
+        config.compaction.provider.is_some() || !config.summary_models().is_empty()
+    };
+    if !has_choice(scope) {
+        let whose = if has_choice(&Scope::OPENCLAW) { format!(" in {}", scope.section()) } else { String::new() };
+        terminal::note(&format!(
+            "No provider or model is configured{whose}, so the bundled extractive provider summarizes."
+        ));
+    }
+}
+
 /// Prints what it read, a bare array or a whole request, with its messages compacted.
 async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::Result<()> {
     ensure!(args.output.is_none(), "a message array goes to standard output. Redirect that instead of using --output");
@@ -90,14 +105,24 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
         .map_err(|error| anyhow!("{error}. Pass one message array, or a transcript by its path"))?;
 
     // The other fields are the service's, which may give `provider` a meaning of its own.
-    let ArrayChoices { keep_recent_tokens, window, format } =
-        document.options(|name| ["keepRecentTokens", "window", "format"].contains(&name))?;
+    let own = ["keepRecentTokens", "window", "format", "maxChars", "dryRun", "conversation"];
+    document.refuse_misspelt(&own)?;
+    let (choices, of_array): (Choices, ArrayChoices) =
+        (document.options(|name| own.contains(&name))?, document.options(|name| own.contains(&name))?);
     let choices = (
-        Choices { provider: args.provider, focus: args.focus, ..document.options(|name| name == "maxChars")? },
-        ArrayChoices { keep_recent_tokens, window: options.window.or(window), format: args.format.or(format) },
+        Choices { provider: args.provider, focus: args.focus, dry_run: args.dry_run || choices.dry_run, ..choices },
+        ArrayChoices {
+            window: options.window.or(of_array.window),
+            format: args.format.or(of_array.format),
+            ..of_array
+        },
     );
     let compacted =
-        recap.compact_array(&document, choices, args.dry_run).await.map_err(|error| anyhow!(news_in(&error)))?;
+        recap.compact_array(&document, choices, COMMAND_LINE).await.map_err(|error| anyhow!(news_in(&error)))?;
+    if compacted.report.archive.is_some() {
+        // There may be no server whose hourly pass would do it.
+        recap.tidy_archive(Archive::scrub).await;
+    }
     warn_of(&compacted.report);
     if options.json {
         return terminal::print_json(&compacted);

@@ -68,7 +68,7 @@ async fn pruned_texts(
     context: &Context,
     options: &Options,
 ) -> anyhow::Result<HashMap<usize, String>> {
-    let setup = options.recap()?.setup();
+    let setup = options.recap()?.setup_for(&transcript.scope());
     let (config, window) = (&setup.config.live.pruning, setup.models.conversation_window().await.tokens);
     let items: Vec<_> = context.conversation().collect();
     let summary = context.summary().map(|summary| Message::new(Role::User, summary));

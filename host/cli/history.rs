@@ -1,6 +1,6 @@
 //! `recap history`.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::{Options, terminal};
 use crate::base::text::thousands;
@@ -11,11 +11,18 @@ pub struct Args {
     /// How many of the latest to show. The totals are of all
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     limit: usize,
+    /// Show and count only the compactions of the agent's session with this id
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
 }
 
 pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let path = options.config()?.history.context("no history is kept. Set recap.history.enabled to true")?;
-    let history = History::read(&path)?;
+    let mut history = History::read(&path)?;
+    if let Some(id) = &args.conversation {
+        history = history.of_conversation(id);
+        ensure!(!history.records.is_empty(), "no compaction has that conversation. `recap history` shows their ids");
+    }
     let (records, totals) = (&history.records[history.records.len().saturating_sub(args.limit)..], history.totals());
     if options.json {
         return terminal::print_json(&serde_json::json!({ "compactions": records, "totals": totals }));
@@ -24,7 +31,8 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         return Ok(terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.")?);
     }
     let heading =
-        ["Local time", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Notes"].map(String::from);
+        ["Local time", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Conversation", "Notes"]
+            .map(String::from);
     let rows = Vec::from_iter([heading.into()].into_iter().chain(records.iter().map(row)));
     terminal::print(&format!("{}\n", terminal::table(&rows)))?;
     Ok(print_totals(&totals)?)
@@ -43,6 +51,7 @@ fn row(record: &Record) -> Vec<String> {
     let archive = record.archive.map(|archive| match archive {
         Archiving::Stored => "archived".into(),
         Archiving::EarlierLost => "archived, but the earlier part is gone".into(),
+        Archiving::Forgotten => "not archived, since it was forgotten".into(),
         Archiving::Failed => "could not be archived".into(),
     });
     vec![
@@ -52,6 +61,7 @@ fn row(record: &Record) -> Vec<String> {
         seconds(record.elapsed_ms),
         thousands(record.model_tokens as usize),
         thousands(record.tokens_saved as usize),
+        record.conversation.clone().unwrap_or("-".into()),
         Vec::from_iter([fallback, outcome, archive].into_iter().flatten()).join("; "),
     ]
 }

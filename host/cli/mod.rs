@@ -47,7 +47,7 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
 struct Options {
-    /// Read this config instead of openclaw.json and ~/.recap/recap.json [env: RECAP_CONFIG]
+    /// Read this config for every agent, instead of ~/.recap/recap.json and openclaw.json [env: RECAP_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Search this folder for plugins instead of recap.pluginDirs (repeatable)
@@ -110,7 +110,7 @@ enum Command {
     Service(service::Command),
     /// Connect an agent to the server
     Bridge(bridge::Args),
-    /// Check that an agent's compactions would go through recap
+    /// Check that an agent's compactions would go through recap, and say where their text goes
     Doctor(doctor::Args),
     /// List, write, test and install plugins
     #[command(subcommand)]

@@ -1,5 +1,6 @@
 //! `recap serve`.
 
+use std::collections::BTreeSet;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
@@ -9,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::Options;
 use crate::archive::Archive;
-use crate::base::blocking;
 use crate::base::text::{count, thousands};
 use crate::config::{BUILTIN, Config, ConfigSource, PROXY_ROUTE};
 use crate::pipeline::{Event, Recap};
@@ -122,10 +122,7 @@ fn memory(text: &str) -> Result<u64, &'static str> {
 /// Text must leave the archive at its age even if nothing new comes in. A config that has it off may know nothing of its limits.
 async fn trim_archive(recap: Recap) {
     loop {
-        let archive = Archive::if_enabled(&recap.setup().config.archive);
-        if let Err(cause) = blocking(move || archive.map_or(Ok(()), |archive| archive.trim())).await {
-            tracing::warn!("{cause}");
-        }
+        recap.tidy_archive(Archive::trim).await;
         tokio::time::sleep(TRIM_INTERVAL).await;
     }
 }
@@ -133,9 +130,10 @@ async fn trim_archive(recap: Recap) {
 /// A first compile can take longer than a caller waits.
 async fn preload(recap: Recap) {
     let config = recap.setup().config.clone();
-    if let Some(id) = config.provider(None).filter(|id| *id != BUILTIN)
-        && let Err(failure) = recap.registry().get(id, &config.plugins).await
-    {
-        tracing::warn!("the provider \"{id}\" is not ready: {failure}");
+    let ids = config.scopes().filter_map(|scope| config.scoped(&scope).provider(None).map(String::from));
+    for id in BTreeSet::from_iter(ids.filter(|id| id != BUILTIN)) {
+        if let Err(failure) = recap.registry().get(&id, &config.plugins).await {
+            tracing::warn!("the provider \"{id}\" is not ready: {failure}");
+        }
     }
 }

@@ -67,7 +67,7 @@ struct Cut {
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let recap = options.recap()?;
-    let setup = recap.setup();
+    let setup = recap.setup_for(&crate::transcript::scope_of(&args.file));
     let config = &setup.config;
     if let Some(id) = config.provider(None).filter(|id| *id != crate::config::BUILTIN)
         && let Err(failure) = recap.registry().check_id(id, &config.plugins).await

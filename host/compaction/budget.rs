@@ -7,7 +7,7 @@ use crate::conversation::tokens::estimate_tokens;
 
 const DEFAULT_RESERVE: usize = 16_384;
 const DEFAULT_RESERVE_FLOOR: usize = 20_000;
-const DEFAULT_TAIL: usize = 20_000;
+pub const DEFAULT_TAIL: usize = 20_000;
 const MIN_SUMMARY_CHARS: usize = 500;
 
 #[derive(Debug, Clone, Copy)]

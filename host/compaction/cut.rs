@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Trigger;
-use super::budget::Budget;
+use super::budget::{Budget, DEFAULT_TAIL};
 use crate::config::CompactionConfig;
 use crate::conversation::{Role, Shape};
 
@@ -32,6 +32,19 @@ impl Tail {
     pub fn start(self, shapes: &[&Shape]) -> usize {
         let start = self.budget.map_or(shapes.len(), |budget| keeping(shapes, budget.tail, budget.max_tail));
         if self.keeps_unanswered { start.min(unanswered(shapes)) } else { start }
+    }
+}
+
+/// The start of the tail for an agent that has decided to compact, and leaves the cut to recap.
+///
+/// The tail always has what came after the model's last reply. In a short conversation it has no more than that,
+/// and in any other it leaves a quarter to summarize, since the agent needs the room.
+pub fn for_agent(shapes: &[&Shape], budget: Budget) -> usize {
+    let after_reply = shapes.iter().rposition(|shape| shape.role == Role::Assistant).map_or(0, |reply| reply + 1);
+    let (unread, total) = (back_to_legal(shapes, after_reply), tokens(shapes));
+    match total > budget.tail.min(DEFAULT_TAIL) {
+        true => keeping(shapes, budget.tail.min(total * 3 / 4), budget.max_tail.min(total * 3 / 4)).min(unread),
+        false => unread,
     }
 }
 
@@ -96,4 +109,49 @@ fn unanswered(shapes: &[&Shape]) -> usize {
 
 pub fn tokens(shapes: &[&Shape]) -> usize {
     shapes.iter().map(|shape| shape.tokens as usize).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conversation::Key;
+
+    /// `u` is a request, `a` an answer, `c` a call and `r` its result. Each has 100 tokens, and a capital 10,000.
+    fn shapes(letters: &str) -> Vec<Shape> {
+        let shape = |letter: char| {
+            let shape = Shape { tokens: if letter.is_uppercase() { 10_000 } else { 100 }, ..Shape::default() };
+            match letter.to_ascii_lowercase() {
+                'u' => Shape { role: Role::User, ..shape },
+                'a' => Shape { role: Role::Assistant, ..shape },
+                'c' => Shape { role: Role::Assistant, calls: [Key::of("call")].into(), ..shape },
+                _ => Shape { role: Role::Tool, answers: Some(Key::of("call")), ..shape },
+            }
+        };
+        letters.chars().map(shape).collect()
+    }
+
+    #[test]
+    fn an_agent_keeps_the_newest_messages_and_all_that_is_unread() {
+        let budget = Budget { window: 4000, reserve: 0, tail: 400, max_tail: 2000 };
+        let cases = [
+            "uauauaua|uaua",
+            "uauauauacr|crcr",
+            // All of these fit the tail.
+            "uaua|",
+            "ua|u",
+            "u|cr",
+            "u|cru",
+            "|u",
+            // A quarter is left to summarize.
+            "ua|uau",
+            // An unread step stays whatever its size, and one that was read does not.
+            "uauau|cR",
+            "uauau|cRu",
+            "uauaucR|a",
+        ];
+        for case in cases {
+            let shapes = shapes(&case.replace('|', ""));
+            assert_eq!(Some(for_agent(&Vec::from_iter(&shapes), budget)), case.find('|'), "{case}");
+        }
+    }
 }

@@ -63,6 +63,10 @@ pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
             text.push_str(&without_marks(content));
         }
     }
+    // Claude Code makes one empty line of several, which would spoil the digest.
+    while text.contains("\n\n\n") {
+        text = text.replace("\n\n\n", "\n\n");
+    }
     let end = end_of(&text);
     text + &end
 }
@@ -113,7 +117,7 @@ pub fn without_marks(text: &str) -> String {
 pub fn defuse(text: &str) -> String {
     static IMITATION: LazyLock<Regex> = LazyLock::new(|| {
         let headings = r"#{1,6} ?(?:tool failures|recent turns|further identifiers|plan, as the agent|started, and not seen)|\*\*turn context|\[compaction summary trunc";
-        let tags = "</?(?:read-files|modified-files|workspace-critical-rules)|</summary";
+        let tags = "</?(?:read-files|modified-files|workspace-critical-rules|tools-used-before-summary)|</summary";
         pattern(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})"))
     });
     let spoil = |found: &Captures| match found.get(3) {

@@ -1,6 +1,7 @@
 //! The rules of a compaction: where to cut, how much room there is, and what
 //! the host adds to a summary. Nothing here does I/O.
 
+pub mod addendum;
 pub mod budget;
 pub mod cut;
 mod error_text;

@@ -2,7 +2,7 @@
 
 use super::frame::{self, Section};
 use super::recall::Recall;
-use super::{failures, files, identifiers};
+use super::{addendum, failures, files, identifiers};
 use crate::conversation::secrets;
 
 /// How the lines start with which OpenClaw, pi, and recap without a frame, go on after a summarizer's text.
@@ -50,6 +50,7 @@ impl Previous {
         let mut previous = match frame::read(summary) {
             Some(frame) => {
                 let (text, unverified) = frame.after.map_or_else(|| split_cut(frame.body), |after| (frame.body, after));
+                let unverified = if unverified.trim_start().starts_with(addendum::MARK) { "" } else { unverified };
                 Self {
                     text: text.into(),
                     author: Some(frame.author.into()),

@@ -8,6 +8,7 @@ use crate::base::{Error, Result};
 
 const START: &str = "⟦recall";
 const IN_PART: &str = ", in part";
+const FORGOTTEN: &str = ", forgotten";
 const HANDLE_PREFIX: &str = "recap:";
 
 /// Opens one archived span and those before it. Whoever has it may read them, so it goes into no log.
@@ -47,13 +48,15 @@ pub enum Recall {
     /// Only those that an earlier summary replaced are archived.
     InPart(Handle),
     NotArchived,
+    /// The conversation was erased from the archive, and nothing more of it goes there.
+    Forgotten,
 }
 
 impl Recall {
     pub fn handle(self) -> Option<Handle> {
         match self {
             Self::Archived(handle) | Self::InPart(handle) => Some(handle),
-            Self::InTranscript | Self::NotArchived => None,
+            Self::InTranscript | Self::NotArchived | Self::Forgotten => None,
         }
     }
 
@@ -69,6 +72,7 @@ impl Recall {
                 format!("{START} {handle}{IN_PART}⟧ The last messages were not archived. For earlier ones, {how}.\n")
             }
             Self::NotArchived => format!("{START}⟧ What this summary leaves out could not be archived.\n"),
+            Self::Forgotten => format!("{START}{FORGOTTEN}⟧ This conversation was erased from the archive.\n"),
         }
     }
 
@@ -81,12 +85,13 @@ impl Recall {
         chars(&self.line())
     }
 
-    /// Takes such a line off the start of `text`, and returns it if it has a handle.
+    /// Takes such a line off the start of `text`, and returns it if it bears on the next compaction.
     pub fn take_from(text: &mut &str) -> Option<Self> {
         let (mark, rest) = text.strip_prefix(START)?.split_once('⟧')?;
         *text = rest.split_once('\n').map_or("", |(_, rest)| rest);
         match mark.strip_suffix(IN_PART) {
             Some(handle) => handle.parse().ok().map(Self::InPart),
+            None if mark == FORGOTTEN => Some(Self::Forgotten),
             None => mark.parse().ok().map(Self::Archived),
         }
     }

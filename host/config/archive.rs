@@ -15,6 +15,8 @@ const SECONDS_A_DAY: f64 = 86_400.0;
 #[derive(Clone)]
 pub struct ArchiveConfig {
     pub is_enabled: bool,
+    /// It is on for all agents or for some, so recall works and the limits apply.
+    pub is_enabled_for_any: bool,
     /// `None` without a home folder.
     pub path: Option<PathBuf>,
     pub max_age: Duration,
@@ -24,7 +26,7 @@ pub struct ArchiveConfig {
 impl Default for ArchiveConfig {
     fn default() -> Self {
         let (path, max_age) = (recap_home().map(|home| home.join(USUAL_PATH)), days(90.0));
-        Self { is_enabled: false, path, max_age, max_bytes: 1 << 30 }
+        Self { is_enabled: false, is_enabled_for_any: false, path, max_age, max_bytes: 1 << 30 }
     }
 }
 
@@ -36,8 +38,10 @@ impl ArchiveConfig {
         if path.as_ref().is_some_and(|path| path.is_relative()) {
             return Err(section.invalid("path", "a path that starts with / or ~"));
         }
+        let is_enabled = section.flag("enabled")?.unwrap_or(usual.is_enabled);
         let config = Self {
-            is_enabled: section.flag("enabled")?.unwrap_or(usual.is_enabled),
+            is_enabled,
+            is_enabled_for_any: is_enabled,
             path: path.or(usual.path),
             max_age: section.number("maxAgeDays", 0.01..=36_500.0)?.map_or(usual.max_age, days),
             max_bytes: section.size("maxSize")?.unwrap_or(usual.max_bytes),

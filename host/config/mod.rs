@@ -1,5 +1,6 @@
-//! OpenClaw's configuration, with recap's own laid over it.
+//! recap's own configuration, and OpenClaw's under it for OpenClaw's conversations.
 
+mod agents;
 mod archive;
 mod compaction;
 mod environment;
@@ -14,18 +15,22 @@ mod services;
 mod strays;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use agents::Overrides;
+pub(crate) use agents::{Agent, Scope};
 pub(crate) use archive::ArchiveConfig;
 pub use compaction::Mode;
 pub(crate) use compaction::{CompactionConfig, IdentifierPolicy};
 pub(crate) use environment::Environment;
 pub(crate) use live::{LiveConfig, PruningConfig};
 pub(crate) use models::{ModelName, ModelsConfig};
-pub(crate) use places::{Places, expand_home, recap_home};
+pub(crate) use places::{Places, expand_home, is_in_pis_folder, pi_folder, recap_home};
 pub(crate) use plugins::{
     GrantedUrl, Limits, PluginConfig, PluginsConfig, check_granted_url, grant_names, parse_sha256,
 };
@@ -46,8 +51,8 @@ pub const MIN_WINDOW: u32 = 256;
 
 /// Where the configuration comes from, and what overrides it.
 ///
-/// By default it is the file that `RECAP_CONFIG` names, or else OpenClaw's
-/// `openclaw.json` with `~/.recap/recap.json` laid over it.
+/// By default it is the file that `RECAP_CONFIG` names, or else `~/.recap/recap.json`.
+/// For OpenClaw's conversations, that second file is laid over OpenClaw's `openclaw.json`.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ConfigSource {
@@ -78,11 +83,19 @@ impl ConfigSource {
     }
 }
 
-/// Not `Debug`, because `json` holds keys.
+/// As it is loaded, it has the settings that all agents share. [`Self::scoped`] gives those of one agent.
+///
+/// It is not `Debug`, because `json` holds keys.
 #[derive(Clone)]
 pub(crate) struct Config {
-    /// What was read, to tell whether reading again changed anything.
-    pub json: serde_json::Value,
+    json: Arc<Value>,
+    /// The same with the `agents` section of `openclaw.json` under it, if there is such a file.
+    with_openclaw: Option<Arc<Self>>,
+    agents: BTreeMap<&'static str, Overrides>,
+    /// `--model` was given, which wins over an agent's own model.
+    has_model_flag: bool,
+    /// The compaction model was named for this agent alone.
+    has_own_model: bool,
     pub environment: Environment,
     pub places: Places,
     pub compaction: CompactionConfig,
@@ -107,31 +120,35 @@ impl Config {
         let named = source.file.clone().or_else(|| crate::base::env("RECAP_CONFIG").map(PathBuf::from));
         let mut places = Places::find(source.profile.as_deref(), named.as_deref());
         let is_named = source.profile.is_some() || crate::base::env("OPENCLAW_CONFIG_PATH").is_some();
-        // Each with whether it must exist.
-        let layers: Vec<_> = match named {
+        // Each file comes with whether it must exist.
+        let (of_openclaw, own) = match named {
             Some(file) => {
                 places.config = Some(file.clone()).filter(|file| file.ends_with("openclaw.json"));
-                vec![(file, true)]
+                (None, Some((file, true)))
             }
-            None => {
-                let own = recap_home().map(|dir| (dir.join("recap.json"), false));
-                places.config.clone().map(|file| (file, is_named)).into_iter().chain(own).collect()
-            }
+            None => (
+                places.config.clone().map(|file| (file, is_named)),
+                recap_home().map(|dir| (dir.join("recap.json"), false)),
+            ),
         };
         files.extend(places.env_files.iter().cloned());
-        files.extend(layers.iter().map(|(path, _)| path.clone()));
-        let mut merged = json!({});
+        files.extend(of_openclaw.iter().chain(&own).map(|(path, _)| path.clone()));
         let (mut plugin_base, mut warnings) = (PathBuf::new(), Vec::new());
-        for (path, _) in layers.iter().filter(|(path, required)| *required || path.exists()) {
-            let layer = file::load(path, &file::USED_SECTIONS, &places.include_roots, files)?;
+        let mut load = |layer: Option<(PathBuf, bool)>| {
+            let Some((path, _)) = layer.filter(|(path, required)| *required || path.exists()) else { return Ok(None) };
+            let layer = file::load(&path, &file::USED_SECTIONS, &places.include_roots, files)?;
             if layer["recap"].get("pluginDirs").is_some() {
                 plugin_base = path.with_file_name("");
             }
-            file::merge(&mut merged, layer, file::Lists::Replace);
             if path.ends_with("recap.json") {
-                warnings.extend(strays::warnings(path));
+                warnings.extend(strays::warnings(&path));
             }
-        }
+            Result::<_>::Ok(Some(layer))
+        };
+        let (of_openclaw, own) = (load(of_openclaw)?, load(own)?.unwrap_or(json!({})));
+        let (has_openclaw, own_agents) = (of_openclaw.is_some(), own["agents"].clone());
+        let mut merged = of_openclaw.unwrap_or(json!({}));
+        file::merge(&mut merged, own, file::Lists::Replace);
         warnings.extend(places.unused_profile.as_ref().map(|unused| {
             format!(
                 "config: as in OpenClaw, OPENCLAW_PROFILE alone does not select {}. Pass --profile",
@@ -139,13 +156,66 @@ impl Config {
             )
         }));
         let environment = Environment::load(&places.env_files, &merged, &mut warnings);
-        let warnings = RefCell::new(warnings);
-        let config = Self::read(&Section::root(&merged, &environment, &warnings), source, &plugin_base)?;
-        Ok(Self { warnings: warnings.take(), json: merged, environment, places, ..config })
+        let read = |json: &Value, source: &ConfigSource, warnings: Vec<String>| {
+            let warnings = RefCell::new(warnings);
+            let config = Self::read(&Section::root(json, &environment, &warnings), source, &plugin_base)?;
+            let (environment, places) = (environment.clone(), places.clone());
+            Result::<_>::Ok(Self {
+                warnings: warnings.take(),
+                json: json.clone().into(),
+                environment,
+                places,
+                ..config
+            })
+        };
+        let whole = read(&merged, source, warnings)?;
+        if !has_openclaw {
+            return Ok(whole);
+        }
+        // The `agents` section chooses a provider and a model. The other sections only define what may be chosen.
+        merged["agents"] = own_agents;
+        let without_agent = ConfigSource { agent: None, ..source.clone() };
+        let shared = read(&merged, source, Vec::new()).or_else(|_| read(&merged, &without_agent, Vec::new()))?;
+        Ok(Self { warnings: whole.warnings.clone(), with_openclaw: Some(whole.into()), ..shared })
+    }
+
+    /// The settings for the conversations of `scope`.
+    pub fn scoped(&self, scope: &Scope) -> Self {
+        let mut config = self.clone();
+        if let Some(whole) = self.with_openclaw.as_deref().filter(|_| *scope == Scope::OPENCLAW) {
+            let Self { json, compaction, live, models, .. } = whole.clone();
+            config = Self { json, compaction, live, models, ..config };
+        }
+        let of_agent = scope.agent().and_then(|name| self.agents.get(name));
+        let of_proxy = scope.proxy().and_then(|name| self.proxies.by_name.get(name)?.as_ref().ok());
+        for overrides in of_agent.into_iter().chain(of_proxy.map(|proxy| &proxy.overrides)) {
+            let Overrides { provider, model, keep_recent_tokens, archive } = overrides.clone();
+            let rules = &mut config.compaction;
+            rules.provider = provider.or(rules.provider.take());
+            rules.keep_recent_tokens = keep_recent_tokens.or(rules.keep_recent_tokens);
+            if model.is_some() {
+                (rules.model, config.has_own_model) = (model.filter(|_| !self.has_model_flag), true);
+            }
+            config.archive.is_enabled = archive.unwrap_or(config.archive.is_enabled);
+        }
+        config
+    }
+
+    /// Every scope that a conversation can have under this config, apart from Codex's at a proxy.
+    pub fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let proxies = self.proxies.by_name.iter().filter(|(_, proxy)| proxy.is_ok());
+        let agents = self.agents.keys().map(|name| Scope::of_caller(name));
+        agents.chain(proxies.map(|(name, _)| Scope::Proxy(name.clone())))
+    }
+
+    /// Whether reading the files again has changed nothing.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let whole = |config: &Self| config.with_openclaw.as_ref().map(|whole| whole.json.clone());
+        self.json == other.json && whole(self) == whole(other) && self.environment == other.environment
     }
 
     /// What the gateway reads of its compaction and its plugins, without recap's own file.
-    pub fn of_openclaw(&self) -> Result<Option<serde_json::Value>> {
+    pub fn of_openclaw(&self) -> Result<Option<Value>> {
         let path = self.places.config.as_ref().filter(|path| path.exists());
         path.map(|path| file::load(path, &["agents", "plugins"], &self.places.include_roots, &mut Vec::new()))
             .transpose()
@@ -163,6 +233,9 @@ impl Config {
         let section = defaults.section("compaction")?;
         let compaction = CompactionConfig::read(&section, &recap)?;
         let mut config = Self {
+            agents: Overrides::of_agents(&recap)?,
+            has_model_flag: source.model.is_some(),
+            has_own_model: false,
             live: LiveConfig::read(&defaults, &section, &recap, compaction.rotates)?,
             compaction,
             models: ModelsConfig::read(root, source)?,
@@ -175,12 +248,16 @@ impl Config {
             max_model_tokens: recap.integer("maxModelTokens", POSITIVE)?,
             lock_patience: Duration::from_millis(lock_patience.unwrap_or(60_000) as u64),
             warnings: Vec::new(),
-            json: serde_json::Value::Null,
+            json: Arc::default(),
+            with_openclaw: None,
             environment: Environment::default(),
             places: Places::default(),
         };
         section.finish(&["postIndexSync", "thinkingLevel"]);
         recap.finish(&[]);
+        let of_proxies = config.proxies.by_name.values().flatten().map(|proxy| &proxy.overrides);
+        config.archive.is_enabled_for_any |=
+            config.agents.values().chain(of_proxies).any(|it| it.archive == Some(true));
         if !source.plugin_dirs.is_empty() {
             config.plugins.dirs.clone_from(&source.plugin_dirs);
         }
@@ -193,9 +270,9 @@ impl Config {
         chosen.or(self.compaction.provider.as_deref()).or(default)
     }
 
-    /// The provider for an agent that has a summarizer of its own. The model in this config may be another agent's.
-    pub fn provider_for_agents(&self) -> &str {
-        self.compaction.provider.as_deref().unwrap_or(EXTRACTIVE)
+    /// The provider for an agent that has a summarizer of its own. A model takes its place only if it is that agent's.
+    pub fn provider_for_bridge(&self) -> &str {
+        self.compaction.provider.as_deref().unwrap_or(if self.has_own_model { BUILTIN } else { EXTRACTIVE })
     }
 
     /// The keys that are set and that only a live conversation reads.

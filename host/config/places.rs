@@ -1,4 +1,4 @@
-//! Where OpenClaw keeps its files, by its own rules.
+//! Where OpenClaw and pi keep their files, by their own rules.
 
 use std::path::{Path, PathBuf};
 
@@ -56,6 +56,20 @@ impl Places {
             state,
         }
     }
+}
+
+pub fn pi_folder() -> PathBuf {
+    expand_home(env("PI_CODING_AGENT_DIR").as_deref().unwrap_or("~/.pi/agent"))
+}
+
+/// pi writes the same format as OpenClaw, so only a transcript's place tells them apart.
+pub fn is_in_pis_folder(transcript: &Path) -> bool {
+    let settings: Option<serde_json::Value> = super::file::parse(&pi_folder().join("settings.json")).ok();
+    let in_settings = settings.and_then(|settings| Some(settings["sessionDir"].as_str()?.to_owned()));
+    let moved = [env("PI_CODING_AGENT_SESSION_DIR"), in_settings].into_iter().flatten().map(|dir| expand_home(&dir));
+    let folders = Vec::from_iter(moved.chain([pi_folder()]).filter_map(|folder| folder.canonicalize().ok()));
+    let mut paths = [std::path::absolute(transcript), transcript.canonicalize()].into_iter().flatten();
+    paths.any(|path| path.iter().any(|name| name == ".pi") || folders.iter().any(|folder| path.starts_with(folder)))
 }
 
 pub fn recap_home() -> Option<PathBuf> {

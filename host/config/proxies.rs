@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use url::Url;
 
 use super::section::Section;
-use super::{ConfigSource, MIN_WINDOW};
+use super::{ConfigSource, MIN_WINDOW, Overrides};
 use crate::base::{Error, Result};
 
 /// What the path of a proxy's address starts with. Its name follows.
@@ -19,6 +19,7 @@ pub struct ProxyConfig {
     pub url: Url,
     pub folds: bool,
     pub window: Option<usize>,
+    pub(super) overrides: Overrides,
 }
 
 #[derive(Debug, Clone)]
@@ -33,7 +34,8 @@ impl ProxiesConfig {
         let proxies = recap.section("proxies")?;
         let mut by_name = BTreeMap::new();
         for (name, url) in &source.proxies {
-            by_name.insert(name.clone(), Ok(ProxyConfig { url: url.clone(), folds: true, window: None }));
+            let proxy = ProxyConfig { url: url.clone(), folds: true, window: None, overrides: Overrides::default() };
+            by_name.insert(name.clone(), Ok(proxy));
         }
         for name in proxies.ids() {
             let by_flag = by_name.get(name).and_then(|flagged| flagged.as_ref().ok()).map(|it| it.url.clone());
@@ -85,8 +87,9 @@ impl ProxyConfig {
         let url = by_flag.or_else(|| upstream(&written?)).ok_or_else(|| section.invalid("url", URL_RULE))?;
         let (folds, window) =
             (section.flag("fold")?, section.integer("window", MIN_WINDOW as usize..=u32::MAX as usize)?);
+        let overrides = Overrides::read(&section)?;
         section.finish(&[]);
-        Ok(Self { url, folds: folds.unwrap_or(true), window })
+        Ok(Self { url, folds: folds.unwrap_or(true), window, overrides })
     }
 
     /// `rest` is empty or starts with a slash.

@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use clap::ValueEnum;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
+use super::Agent;
 use super::file::{Shallow, USED_SECTIONS, parse};
 use super::section::{is_comment, nearest};
 
@@ -45,7 +47,9 @@ pub fn warnings(path: &Path) -> Vec<String> {
         let keys = section.as_object().into_iter().flat_map(|section| section.keys());
         for key in keys.filter(|key| !is_comment(key) && !known.contains(&key.as_str())) {
             let home = HOMES.iter().find(|(_, keys)| keys.contains(&key.as_str()));
-            let meant = home.map(|(home, _)| format!("{home}.{key}"));
+            let is_agent = prefix == "agents." && Agent::from_str(key, false).is_ok();
+            let meant = is_agent.then_some("recap.agents").or(home.map(|(home, _)| *home));
+            let meant = meant.map(|home| format!("{home}.{key}"));
             let meant = meant.or_else(|| nearest(key, known.iter().copied()).map(|name| format!("{prefix}{name}")));
             let hint = meant.map_or(String::new(), |meant| format!(". Did you mean {meant}?"));
             warnings.push(format!("config: {prefix}{key} is not a known key, and is ignored{hint}"));

@@ -5,6 +5,7 @@
 
 mod attribution;
 mod envelopes;
+mod identity;
 mod markers;
 mod message;
 pub mod retractions;
@@ -16,6 +17,7 @@ pub mod tools;
 mod voices;
 
 pub use attribution::{attribute, has_several_people, main_label};
+pub use identity::{Identity, checked_id};
 pub use message::{Attachment, Message, Origin, Role, Shelved, ToolCall, ToolResult, plain_name};
 pub use shape::{Key, Shape};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::measures::{names, own_words};
 use super::probes::Probe;
 use crate::base::Result;
+use crate::config::Scope;
 use crate::conversation::{Message, Role};
 use crate::transcript::Transcript;
 
@@ -22,6 +23,8 @@ const MIN_NEEDED: usize = 5;
 
 pub struct Case {
     pub label: String,
+    /// It decides which model may read the case.
+    pub scope: Scope,
     stretch: Arc<[Message]>,
     cut: usize,
     /// Names that a later call uses, and that only the span had shown.
@@ -35,10 +38,11 @@ pub struct Case {
 
 impl Case {
     /// One that summarizes all of `span`.
-    pub fn whole(label: String, span: &[Message]) -> Self {
+    pub fn whole(label: String, scope: Scope, span: &[Message]) -> Self {
         let stretch: Arc<[Message]> = visible(span).into();
         Self {
             label,
+            scope,
             cut: stretch.len(),
             stretch,
             needed: Vec::new(),
@@ -54,12 +58,12 @@ impl Case {
 }
 
 pub fn of(transcript: &Transcript) -> Result<Vec<Case>> {
-    let (name, stretches) = (name(transcript), stretches(transcript)?);
+    let (name, scope, stretches) = (name(transcript), transcript.scope(), stretches(transcript)?);
     let mut cases = Vec::new();
     for (number, stretch) in (1..).zip(&stretches).filter(|_| stretches.len() > 1) {
-        cases.extend(in_stretch(visible(stretch).into(), &format!("{name} part {number}")));
+        cases.extend(in_stretch(visible(stretch).into(), &format!("{name} part {number}"), &scope));
     }
-    Ok(if cases.is_empty() { in_stretch(visible(&stretches.concat()).into(), &name) } else { cases })
+    Ok(if cases.is_empty() { in_stretch(visible(&stretches.concat()).into(), &name, &scope) } else { cases })
 }
 
 pub fn name(transcript: &Transcript) -> String {
@@ -84,7 +88,7 @@ fn visible(messages: &[Message]) -> Vec<Message> {
     messages
 }
 
-fn in_stretch(stretch: Arc<[Message]>, label: &str) -> Vec<Case> {
+fn in_stretch(stretch: Arc<[Message]>, label: &str, scope: &Scope) -> Vec<Case> {
     let tokens: Vec<_> = stretch.iter().map(Message::tokens).collect();
     let total: usize = tokens.iter().sum();
     let after = |start: usize, wanted: usize| {
@@ -103,6 +107,7 @@ fn in_stretch(stretch: Arc<[Message]>, label: &str) -> Vec<Case> {
         cuts.map(|cut| (cut, after(cut, TAIL_TOKENS.min(total / 10)))).take_while(|&(_, now)| now < stretch.len());
     let case = |(cut, now)| Case {
         label: format!("{label}, {cut} messages"),
+        scope: scope.clone(),
         stretch: stretch.clone(),
         cut,
         needed: Some(needed(&stretch, cut, now)).filter(|needed| needed.len() >= MIN_NEEDED).unwrap_or_default(),

@@ -106,7 +106,7 @@ impl Trial<'_> {
     }
 
     pub fn max_chars(&self, case: &Case) -> usize {
-        let config = self.recap.setup().config.clone();
+        let config = self.recap.setup_for(&case.scope).config.clone();
         let budget = Budget::new(&config.compaction, config.window.unwrap_or(u32::MAX as usize));
         let span = || Span { messages: case.span().to_vec(), ..Span::default() };
         self.max_chars.unwrap_or_else(|| budget.summary_chars(config.max_summary_chars, &span()))
@@ -199,7 +199,12 @@ impl Trial<'_> {
             span.split_turn = split_turn(&shapes[start..], end - start);
             let window = self.recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
             let mut given = Given::new(span.clone());
-            let request = Request { window, asks_nobody, max_chars: self.max_chars, ..Request::trial(self.recap, id) };
+            let request = Request {
+                window,
+                asks_nobody,
+                max_chars: self.max_chars,
+                ..Request::trial(self.recap, &case.scope, id)
+            };
             let report = pipeline::run(&request, &mut given).await?;
             *model_tokens += report.usage.input_tokens + report.usage.output_tokens;
             match report.reason {

@@ -79,12 +79,17 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
             tracing::warn!("{}: {key} in {} is not a known key, and is ignored", path.display(), probed.name);
         }
         let file = path.parent().unwrap_or(path).join(&probed.file);
-        let stretches = cases::stretches(&Transcript::open_any(&file, probed.session.as_deref(), Need::HISTORY)?)?;
+        let transcript = Transcript::open_any(&file, probed.session.as_deref(), Need::HISTORY)?;
+        let stretches = cases::stretches(&transcript)?;
         let lacks =
             |what: String| refuse(&format!("{} asks for more than the {what} of {}", probed.name, file.display()));
         let stretch = stretches.get(probed.stretch).ok_or_else(|| lacks(count(stretches.len() - 1, "compaction")))?;
         let span = stretch.get(..probed.messages.unwrap_or(stretch.len()));
-        let mut case = Case::whole(probed.name.clone(), span.ok_or_else(|| lacks(count(stretch.len(), "message")))?);
+        let mut case = Case::whole(
+            probed.name.clone(),
+            transcript.scope(),
+            span.ok_or_else(|| lacks(count(stretch.len(), "message")))?,
+        );
         (case.probes, case.absent) = (probed.probes, probed.absent);
         Ok(case)
     };

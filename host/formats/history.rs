@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::pi::import;
 use super::{claude_code, codex};
+use crate::base::Result;
 use crate::base::raw::{Fields, Raw};
 use crate::conversation::Message;
 
@@ -70,10 +71,10 @@ impl Agent {
     }
 
     /// The lines that, after `text`, make this agent carry on from a summary.
-    pub fn compaction(self, text: &str, addition: &Addition) -> String {
+    pub fn compaction(self, text: &str, addition: &Addition) -> Result<String> {
         let (lines, history) = self.read(text);
         match self {
-            Self::ClaudeCode => claude_code::compaction(&history, addition),
+            Self::ClaudeCode => Ok(claude_code::compaction(&history, addition)),
             Self::Codex => codex::compaction(&lines, &history, addition),
         }
     }

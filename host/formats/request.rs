@@ -10,6 +10,8 @@ use crate::base::text::one_line;
 use crate::base::{Error, Result, json};
 
 const MAX_DEPTH: usize = 128;
+/// These fields of model services are one letter from a field of recap's.
+const OF_SERVICES: [&str; 2] = ["fallbacks", "providers"];
 
 pub struct Document<'a> {
     pub text: &'a str,
@@ -66,10 +68,32 @@ impl<'a> Document<'a> {
             .map_err(|cause| Error::input(one_line(&cause.to_string(), 300)))
     }
 
+    /// Refuses a field that was surely meant as one of recap's `own`. Any other unknown field may be a service's.
+    pub fn refuse_misspelt(&self, own: &[&str]) -> Result<()> {
+        for (name, _) in self.fields.all() {
+            if let Some(meant) = misspelling_of(name, own) {
+                return Err(Error::input(format!(
+                    "{} is not a known field. Did you mean {meant}?",
+                    one_line(name, 60)
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// The whole text with `items` in the place of its own, laid out as those were.
     pub fn with_items(&self, items: &[Cow<str>]) -> String {
         replace_items(self.text, &self.items, items)
     }
+}
+
+fn misspelling_of<'a>(name: &str, own: &[&'a str]) -> Option<&'a str> {
+    if own.contains(&name) || OF_SERVICES.contains(&name) || name.len() > 64 {
+        return None;
+    }
+    let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+    let is_near = |known: &&str| strsim::osa_distance(&plain(name), &plain(known)) <= 1 + known.len() / 14;
+    own.iter().copied().find(is_near)
 }
 
 /// `text` with `items` in the place of the `old` items of one of its lists.
@@ -83,4 +107,31 @@ pub fn replace_items(text: &str, old: &[Raw], items: &[Cow<str>]) -> String {
 /// Says which item `error` is about.
 pub fn at(place: usize, error: impl std::fmt::Display) -> Error {
     Error::input(format!("messages[{place}]: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::misspelling_of;
+
+    #[test]
+    fn a_near_miss_is_named_and_a_services_field_is_not() {
+        let own = ["keepRecentTokens", "dryRun", "maxChars", "timeoutMs", "fallback", "provider", "conversation"];
+        let cases = [
+            ("keepRecentToken", Some("keepRecentTokens")),
+            ("keep_recent_tokens", Some("keepRecentTokens")),
+            ("keepRecntToken", Some("keepRecentTokens")),
+            ("dry-run", Some("dryRun")),
+            ("dryrnu", Some("dryRun")),
+            ("MaxChar", Some("maxChars")),
+            ("dryRun", None),
+            ("max_tokens", None),
+            ("timeout", None),
+            ("fallbacks", None),
+            ("providerOptions", None),
+            ("conversation_id", None),
+        ];
+        for (name, meant) in cases {
+            assert_eq!(misspelling_of(name, &own), meant, "{name}");
+        }
+    }
 }

@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub struct Record {
     pub time: String,
     pub agent: String,
+    /// The agent's id for its session, if it sent one.
+    pub conversation: Option<String>,
     pub trigger: String,
     pub outcome: Outcome,
     pub summarizer: Option<String>,
@@ -51,6 +53,8 @@ pub enum Archiving {
     Stored,
     /// Stored, but the archive no longer had the spans before it.
     EarlierLost,
+    /// It was left out on purpose, since its conversation had been erased.
+    Forgotten,
     Failed,
 }
 
@@ -78,7 +82,7 @@ impl Totals {
         self.compactions += u64::from(record.outcome == Outcome::Compacted);
         self.failures += u64::from(record.outcome == Outcome::Failed);
         self.fallbacks += u64::from(record.fallback.is_some());
-        self.archive_failures += u64::from(record.archive.is_some_and(|archive| archive != Archiving::Stored));
+        self.archive_failures += u64::from(matches!(record.archive, Some(Archiving::EarlierLost | Archiving::Failed)));
         self.elapsed_ms = self.elapsed_ms.saturating_add(record.elapsed_ms);
         self.model_tokens = self.model_tokens.saturating_add(record.model_tokens);
         self.tokens_saved = self.tokens_saved.saturating_add(record.tokens_saved);
@@ -121,20 +125,50 @@ impl History {
         self.records.iter().for_each(|record| totals.add(record));
         totals
     }
+
+    /// The records of the conversation that has `id`.
+    pub fn of_conversation(mut self, id: &str) -> Self {
+        self.records.retain(|record| record.conversation.as_deref() == Some(id));
+        Self { earlier: Totals::default(), ..self }
+    }
+
+    fn replace(&self, path: &Path) -> Result<()> {
+        let text = line(&Dropped { earlier: self.earlier.clone() }) + &String::from_iter(self.records.iter().map(line));
+        durable::replace(path, Access::Private, text.as_bytes())
+    }
 }
 
 /// It is not flushed to disk: a power cut may cost the last lines.
 pub fn append(path: &Path, record: &Record) -> Result<()> {
-    let open = |path: &Path| File::options().read(true).append(true).create(true).mode(0o600).open(path);
-    let locked = fs::create_dir_all(durable::folder(path)).and_then(|()| open(&path.with_extension("lock")));
-    let _lock = locked.and_then(|file| lock(&file).map(|()| file)).cannot("lock", path)?;
-
+    let _lock = lock_beside(path)?;
     let mut file = open(path).cannot("open", path)?;
     let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);
     file.read_at(&mut last, bytes.saturating_sub(1)).cannot("read", path)?;
     let mending = if last == [b'\n'] { "" } else { "\n" };
     file.write_all(format!("{mending}{}", line(record)).as_bytes()).cannot("write", path)?;
     if bytes > MAX_BYTES { drop_older_half(path) } else { Ok(()) }
+}
+
+/// Takes the ids of forgotten `sessions`, each given with its agent, out of the records. The figures stay.
+pub fn forget(path: &Path, sessions: &[(String, String)]) -> Result<()> {
+    if sessions.is_empty() || !path.exists() {
+        return Ok(());
+    }
+    let _lock = lock_beside(path)?;
+    let mut history = History::read(path)?;
+    for Record { agent, conversation, .. } in &mut history.records {
+        conversation.take_if(|id| sessions.iter().any(|session| (&session.0, &session.1) == (agent, id)));
+    }
+    history.replace(path)
+}
+
+fn open(path: &Path) -> std::io::Result<File> {
+    File::options().read(true).append(true).create(true).mode(0o600).open(path)
+}
+
+fn lock_beside(path: &Path) -> Result<File> {
+    let opened = fs::create_dir_all(durable::folder(path)).and_then(|()| open(&path.with_extension("lock")));
+    opened.and_then(|file| lock(&file).map(|()| file)).cannot("lock", path)
 }
 
 /// A process that was suspended while it held the lock must not hold up compactions, or their threads.
@@ -153,8 +187,7 @@ fn lock(file: &File) -> std::io::Result<()> {
 fn drop_older_half(path: &Path) -> Result<()> {
     let mut history = History::read(path)?;
     let kept = history.records.split_off(history.records.len() / 2);
-    let text = line(&Dropped { earlier: history.totals() }) + &String::from_iter(kept.iter().map(line));
-    durable::replace(path, Access::Private, text.as_bytes())
+    History { earlier: history.totals(), records: kept }.replace(path)
 }
 
 fn line(value: &impl Serialize) -> String {

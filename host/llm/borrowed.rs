@@ -3,9 +3,11 @@
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
+use serde_json::{Map, Value};
 
 use super::endpoint::Endpoint;
 use super::model::UNKNOWN_OUTPUT_LIMIT;
+use super::params::Params;
 use super::{Dialect, Model, Models, Window, catalog};
 use crate::base::is_same_origin;
 use crate::config::ModelConfig;
@@ -19,6 +21,8 @@ pub struct Borrowed<'a> {
     pub url: &'a Url,
     pub format: Format,
     pub headers: HeaderMap,
+    /// Each request for a summary carries these too.
+    pub fields: Map<String, Value>,
     pub secrets: Vec<SecretString>,
     pub window: usize,
 }
@@ -33,14 +37,20 @@ impl Models {
         configured.or_else(|| limits_at(url, id).map(|(window, _)| window))
     }
 
-    pub fn borrow(&self, Borrowed { service, id, url, format, headers, secrets, window }: Borrowed) -> Model {
+    pub fn borrow(&self, Borrowed { service, id, url, format, headers, fields, secrets, window }: Borrowed) -> Model {
         let dialect = match format {
             Format::Responses => Dialect::Responses,
             Format::Anthropic => Dialect::Anthropic,
             Format::Chat | Format::Vercel => Dialect::OpenAi,
         };
-        let endpoint =
-            |http| Endpoint { route: Some(url.clone()), headers, secrets, ..Endpoint::bare(http, dialect, url, id) };
+        let params = Params { fields, ..Params::default() };
+        let endpoint = |http| Endpoint {
+            route: Some(url.clone()),
+            headers,
+            secrets,
+            params,
+            ..Endpoint::bare(http, dialect, url, id)
+        };
         Model {
             name: format!("{service}/{}", crate::base::text::printable_line(id, 100)),
             window: Window { tokens: window, source: "proxy" },

@@ -8,18 +8,20 @@ use super::endpoint::Wanted;
 use super::{Dialect, LlmError, catalog};
 use crate::config::RequestAuth;
 
-/// The headers, and whatever a server could echo that must not be shown.
-pub(super) fn headers(
-    wanted: &Wanted,
-    dialect: Dialect,
-    url: &Url,
-) -> Result<(HeaderMap, Vec<SecretString>), LlmError> {
+pub(super) struct Credentials {
+    pub headers: HeaderMap,
+    /// Whatever a server could echo that must not be shown.
+    pub secrets: Vec<SecretString>,
+    pub key_source: Option<String>,
+}
+
+pub(super) fn of(wanted: &Wanted, dialect: Dialect, url: &Url) -> Result<Credentials, LlmError> {
     let (id, service) = (&wanted.name.service, wanted.service);
     let mut headers = HeaderMap::new();
     if dialect == Dialect::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    let key = if service.request_auth.is_some() { None } else { key(wanted, url)? };
+    let (key, key_source) = if service.request_auth.is_some() { None } else { key(wanted, url)? }.unzip();
     let as_bearer = dialect != Dialect::Anthropic || service.auth_header || service.auth.as_deref() == Some("token");
     let mut sent = Vec::from_iter(key.as_ref().map(|key| match as_bearer {
         true => (AUTHORIZATION.as_str(), format!("Bearer {}", key.expose_secret()).into()),
@@ -34,6 +36,7 @@ pub(super) fn headers(
         sent.push((header, format!("{prefix}{}", value.expose_secret()).into()));
         secrets.push(value);
     }
+    let key_source = key_source.or_else(|| (!sent.is_empty()).then(|| format!("models.providers.{id}")));
     for (name, secret) in sent {
         let invalid = || {
             LlmError::permanent(format!(
@@ -46,10 +49,11 @@ pub(super) fn headers(
         secrets.extend(secret.expose_secret().rsplit(' ').next().map(SecretString::from));
     }
     secrets.extend(url.password().map(SecretString::from));
-    Ok((headers, secrets))
+    Ok(Credentials { headers, secrets, key_source })
 }
 
-fn key(wanted: &Wanted, url: &Url) -> Result<Option<SecretString>, LlmError> {
+/// The key, and the name of the place that it comes from.
+fn key(wanted: &Wanted, url: &Url) -> Result<Option<(SecretString, String)>, LlmError> {
     let Wanted { service, built_in, environment, .. } = wanted;
     let id = &wanted.name.service;
     if let Some(method) = service.auth.as_deref().filter(|method| !matches!(*method, "api-key" | "token")) {
@@ -65,11 +69,11 @@ fn key(wanted: &Wanted, url: &Url) -> Result<Option<SecretString>, LlmError> {
         // OpenClaw's onboarding writes a well-known variable's name in the key's place.
         let mut known = catalog::services().flat_map(catalog::Service::key_variables);
         let Some(variable) = known.find(|name| *name == configured.expose_secret()) else {
-            return Ok(Some(configured));
+            return Ok(Some((configured, format!("models.providers.{id}.apiKey"))));
         };
         (variables, needs_key) = (vec![variable], variable != "OLLAMA_API_KEY");
     }
-    let key = variables.iter().find_map(|name| environment.get(name)).map(|key| key.trim().into());
+    let key = variables.iter().find_map(|&name| Some((environment.get(name)?.trim().into(), name.into())));
     if key.is_none() && needs_key {
         return Err(LlmError::permanent(format!(
             "there is no API key. Set {} or models.providers.{id}.apiKey (recap does not use OpenClaw's stored logins)",

@@ -8,8 +8,9 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Proxy, Url};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::credentials::{self, Credentials};
 use super::params::Params;
-use super::{Class, Dialect, LlmError, catalog, credentials};
+use super::{Class, Dialect, LlmError, catalog};
 use crate::base::is_loopback;
 use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, ServiceConfig};
 
@@ -39,6 +40,8 @@ pub(super) struct Endpoint {
     pub headers: HeaderMap,
     /// Whatever a server could echo that must not be shown.
     pub secrets: Vec<SecretString>,
+    /// The variable or the config key that its key comes from.
+    pub key_source: Option<String>,
     pub takes_old_field: AtomicBool,
     pub params: Params,
     /// The window that Ollama is to allocate. Without one it chooses.
@@ -59,6 +62,7 @@ impl Endpoint {
             model_id: model_id.into(),
             headers: HeaderMap::new(),
             secrets: Vec::new(),
+            key_source: None,
             takes_old_field: catalog::service_at(url).is_some_and(|it| it.max_tokens_field == "max_tokens").into(),
             params: Params::default(),
             num_ctx: None,
@@ -111,7 +115,7 @@ impl Clients {
         let usual_api = built_in.filter(|it| it.url == base_url || matches!(it.id, "anthropic" | "ollama"));
         let usual_api = usual_api.map(|it| it.api);
         let dialect = dialect(&name.service, settings.api.as_deref().or(usual_api))?;
-        let (headers, secrets) = credentials::headers(wanted, dialect, &url)?;
+        let Credentials { headers, secrets, key_source } = credentials::of(wanted, dialect, &url)?;
         let field = settings.max_tokens_field.as_deref().or(built_in.map(|it| it.max_tokens_field));
         let http = match service.proxy.clone().transpose()? {
             Some(proxy) => client(false, Some(proxy.expose_secret())),
@@ -121,6 +125,7 @@ impl Clients {
         Ok(Endpoint {
             headers,
             secrets,
+            key_source,
             takes_old_field: field.map_or(bare.takes_old_field, |field| (field == "max_tokens").into()),
             stall_timeout: service.stall_timeout.unwrap_or(bare.stall_timeout),
             ..bare

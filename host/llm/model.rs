@@ -40,7 +40,7 @@ pub struct Model {
 pub struct Models {
     pub(super) config: Arc<Config>,
     resolved: Mutex<HashMap<String, Arc<Model>>>,
-    clients: Clients,
+    clients: Arc<Clients>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -51,6 +51,13 @@ impl Model {
 
     pub fn warning(&self) -> Option<String> {
         (!self.ignored.is_empty()).then(|| format!("{}: recap does not use {}", self.name, self.ignored.join(", ")))
+    }
+
+    /// The scheme, host and port that its requests go to, and where their key comes from. `None` if it cannot be called.
+    pub fn destination(&self) -> Option<(String, Option<&str>)> {
+        let endpoint = self.endpoint.as_ref().ok()?;
+        let origin = crate::base::http_url(&endpoint.base_url)?.origin().ascii_serialization();
+        Some((origin, endpoint.key_source.as_deref()))
     }
 
     /// The dialect by OpenClaw's name for it.
@@ -71,7 +78,12 @@ impl Models {
     }
 
     pub fn new(config: Arc<Config>) -> Self {
-        Self { config, resolved: Mutex::default(), clients: Clients::default(), warned: Mutex::default() }
+        Self { config, resolved: Mutex::default(), clients: Arc::default(), warned: Mutex::default() }
+    }
+
+    /// The models of another `config`, over the same connections.
+    pub fn with_config(&self, config: Arc<Config>) -> Self {
+        Self { clients: self.clients.clone(), ..Self::new(config) }
     }
 
     /// The window of the model that the conversation runs on.

@@ -7,7 +7,7 @@ use crate::config::ModelConfig;
 
 /// A parameter's names in the config, then its name for Chat Completions, Responses, Anthropic and Ollama.
 #[rustfmt::skip]
-const SENT: [(&[&str], [&str; 4]); 12] = [
+const SENT: [(&[&str], [&str; 4]); 13] = [
     (&["temperature"], ["temperature"; 4]),
     (&["top_p", "topP"], ["top_p"; 4]),
     (&["top_k", "topK"], ["", "", "top_k", "top_k"]),
@@ -18,6 +18,7 @@ const SENT: [(&[&str], [&str; 4]); 12] = [
     (&["reasoning_effort"], ["reasoning_effort", "", "", ""]),
     (&["service_tier", "serviceTier"], ["service_tier", "service_tier", "service_tier", ""]),
     (&["chat_template_kwargs", "chatTemplateKwargs"], ["chat_template_kwargs", "", "", ""]),
+    (&["inference_geo"], ["", "", "inference_geo", ""]),
     (&["provider"], ["provider", "provider", "provider", ""]),
     (&["providerOptions"], ["providerOptions", "providerOptions", "providerOptions", ""]),
 ];

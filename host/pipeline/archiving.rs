@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::Request;
+use super::{Recap, Request};
 use crate::archive::{Archive, Draft, PATIENCE, Stored};
 use crate::base::{Error, ErrorKind, Result, blocking};
 use crate::compaction::recall::Recall;
@@ -29,6 +29,23 @@ pub struct Archived {
     pub handle: Option<String>,
     /// Why the archive lacks this span, or the earlier ones.
     pub problem: Option<String>,
+    /// The conversation was erased with `recap archive forget`, so nothing more of it is stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
+}
+
+/// SQLite's writers would wait by sleeping, in no order. This also keeps one draft in memory at a time.
+static QUEUE: Mutex<()> = Mutex::const_new(());
+
+impl Recap {
+    /// Runs `chore` on the archive, if it is on. This process's compactions wait for it, and do not find the file locked.
+    pub(crate) async fn tidy_archive(&self, chore: fn(&Archive) -> Result<()>) {
+        let Ok(archive) = Archive::if_enabled(&self.setup().config.archive) else { return };
+        let _turn = QUEUE.lock().await;
+        if let Err(cause) = blocking(move || chore(&archive)).await {
+            tracing::warn!("{cause}");
+        }
+    }
 }
 
 pub struct Keeper<'a> {
@@ -41,7 +58,7 @@ pub struct Keeper<'a> {
 impl<'a> Keeper<'a> {
     pub fn new(request: &'a Request, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
         let archives = request.setup.config.archive.is_enabled && !has_transcript && !request.dry_run;
-        let earlier = previous.recall.and_then(Recall::handle).map(Recall::InPart);
+        let earlier = previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
         let in_transcript = has_transcript && max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT;
         let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.then_some(Recall::InTranscript));
         Self { request, archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
@@ -54,7 +71,8 @@ impl<'a> Keeper<'a> {
         }
         let earlier = material.1.recall.and_then(Recall::handle);
         let (line, handle, problem) = match self.store(material).await {
-            Ok(Stored { handle, has_lost_earlier }) => {
+            Ok(None) => (Recall::Forgotten, None, None),
+            Ok(Some(Stored { handle, has_lost_earlier })) => {
                 (Recall::Archived(handle), Some(handle.to_string()), has_lost_earlier.then(|| EARLIER_LOST.into()))
             }
             Err(cause) => {
@@ -63,13 +81,15 @@ impl<'a> Keeper<'a> {
             }
         };
         problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-        (self.planned.and(Some(line)), Some(Archived { handle, problem }))
+        (self.planned.and(Some(line)), Some(Archived { handle, problem, forgotten: line == Recall::Forgotten }))
     }
 
-    async fn store(&self, material: Arc<(Span, Previous)>) -> Result<Stored> {
-        /// SQLite's writers would wait by sleeping, in no order. This also keeps one draft in memory at a time.
-        static QUEUE: Mutex<()> = Mutex::const_new(());
-        let (archive, agent) = (Archive::new(&self.request.setup.config.archive)?, self.request.agent.clone());
+    /// `None` if the conversation was forgotten.
+    async fn store(&self, material: Arc<(Span, Previous)>) -> Result<Option<Stored>> {
+        if material.1.recall == Some(Recall::Forgotten) {
+            return Ok(None);
+        }
+        let (archive, identity) = (Archive::new(&self.request.setup.config.archive)?, self.request.identity.clone());
         let late =
             format!("the archive {} is locked or slow. Close any program that has it open", archive.path.display());
         // The caller stops waiting at its deadline, and a summary is worth more than a handle.
@@ -79,7 +99,7 @@ impl<'a> Keeper<'a> {
             let patience = PATIENCE.saturating_sub(started.elapsed()).max(PATIENCE_AFTER_QUEUE);
             blocking(move || {
                 let _turn = turn;
-                archive.store(&Draft::new(&material.0.messages, &material.1), &agent, patience)
+                archive.store(&Draft::new(&material.0, &material.1), &identity, patience)
             })
             .await
         };

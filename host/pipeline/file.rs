@@ -7,14 +7,14 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{CompactOptions, Conversation, Event, Plan, Recap, Report, Request, Summary, provider, run};
-use crate::base::{Error, ErrorKind, Result, durable};
+use crate::base::{Error, ErrorKind, Result, blocking, durable};
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::files::FileLists;
 use crate::compaction::{RECENT_BYTES, RECENT_MESSAGES, SavedState, Span, Unframed, summary_tokens};
 use crate::config::Mode;
 use crate::conversation::Message;
 use crate::formats::pi::entry::{Compaction, Entry};
-use crate::transcript::{Context, Item, Need, SharedTranscript, Transcript};
+use crate::transcript::{Context, Item, Need, SharedTranscript, Transcript, scope_of};
 
 /// How often the entry is written again because another process's line got in just before it.
 const MAX_APPENDS: usize = 20;
@@ -23,6 +23,7 @@ impl Recap {
     /// Compacts the transcript at `path`, which no agent may have open.
     ///
     /// A transcript of Claude Code or Codex is only read, so it needs `dry_run` or `output`.
+    /// `openclaw.json` applies only to a transcript of OpenClaw.
     ///
     /// The file gains one compaction entry, and with `truncateAfterCompaction` a successor. After an error, or if there is
     /// nothing to gain, it is unchanged.
@@ -37,7 +38,9 @@ impl Recap {
         cancelled: CancellationToken,
     ) -> Result<Report> {
         let CompactOptions { provider, focus, dry_run, output, session } = options.clone();
-        let request = Request { provider, focus, dry_run, cancelled, ..Request::new(self) };
+        let file = path.to_owned();
+        let scope = blocking(move || scope_of(&file)).await;
+        let request = Request { provider, focus, dry_run, cancelled, ..Request::new(self, &scope) };
         self.emit(Event::Progress(format!("reading {}", path.display())));
         let _preloading = provider::preload(&request);
         crate::compaction::compile_patterns();

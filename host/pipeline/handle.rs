@@ -1,5 +1,6 @@
 //! [`Recap`]: a configuration and its plugins, optionally kept up to date.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Event;
 use crate::base::{Error, ErrorKind, Result, Unpoisoned};
-use crate::config::{Config, ConfigSource};
+use crate::config::{Config, ConfigSource, Scope};
 use crate::llm::Models;
 use crate::registry::watch::{Changes, Watched};
 use crate::registry::{Registry, is_reserved};
@@ -39,13 +40,27 @@ pub(crate) struct Setup {
     pub config: Arc<Config>,
     pub models: Models,
     pub notebook: Notebook,
+    scoped: Mutex<HashMap<Scope, Arc<Self>>>,
 }
 
 impl Setup {
-    pub fn new(config: Config) -> Arc<Self> {
+    fn new(config: Config) -> Arc<Self> {
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let config = Arc::new(config);
-        Arc::new(Self { models: Models::new(config.clone()), notebook: Notebook::default(), config })
+        Self::of(config.clone(), Models::new(config))
+    }
+
+    fn of(config: Arc<Config>, models: Models) -> Arc<Self> {
+        Arc::new(Self { config, models, notebook: Notebook::default(), scoped: Mutex::default() })
+    }
+
+    /// The same version, with the settings for the conversations of `scope`.
+    pub fn scoped(&self, scope: &Scope) -> Arc<Self> {
+        let make = || {
+            let config = Arc::new(self.config.scoped(scope));
+            Self::of(config.clone(), self.models.with_config(config))
+        };
+        self.scoped.unpoisoned().entry(scope.clone()).or_insert_with(make).clone()
     }
 }
 
@@ -120,8 +135,13 @@ impl Recap {
         self.shared.subscribers.unpoisoned().push(Arc::new(subscriber));
     }
 
+    /// What all agents share. Work on a conversation takes [`Self::setup_for`].
     pub(crate) fn setup(&self) -> Arc<Setup> {
         self.shared.setup.unpoisoned().clone()
+    }
+
+    pub(crate) fn setup_for(&self, scope: &Scope) -> Arc<Setup> {
+        self.setup().scoped(scope)
     }
 
     pub(crate) fn registry(&self) -> &Registry {
@@ -145,7 +165,7 @@ impl Shared {
         *self.config_files.unpoisoned() = files;
         let current = self.setup.unpoisoned().clone();
         match loaded {
-            Ok(config) if config.json == current.config.json && config.environment == current.config.environment => {}
+            Ok(config) if config.is_same_as(&current.config) => {}
             Ok(config) => {
                 *self.setup.unpoisoned() = Setup::new(config);
                 self.emit(Event::ConfigReloaded);

@@ -31,7 +31,7 @@ pub(crate) use handle::Setup;
 pub(crate) use rehearsal::Rehearsal;
 pub use report::Report;
 pub use request::CompactOptions;
-pub(crate) use request::{Request, Window};
+pub(crate) use request::{COMMAND_LINE, Request, Window};
 pub(crate) use summary::Summary;
 
 use crate::base::Result;

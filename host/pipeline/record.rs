@@ -12,9 +12,11 @@ pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage
     let Some(path) = request.setup.config.history.clone().filter(|_| !request.dry_run) else { return };
     let (report, error) = (result.as_ref().ok(), result.as_ref().err());
     let fallback = report.and_then(|report| report.fallback.as_ref()).or(error.and_then(|error| error.fallback()));
+    let archived = report.and_then(|report| report.archive.as_ref());
     let record = Record {
         time: format!("{:.0}", jiff::Timestamp::now()),
-        agent: request.agent.clone(),
+        agent: request.identity.agent.clone(),
+        conversation: request.identity.conversation.clone().filter(|_| !archived.is_some_and(|it| it.forgotten)),
         trigger: name_of(request.trigger),
         outcome: match report {
             Some(report) if report.compacted => Outcome::Compacted,
@@ -28,7 +30,8 @@ pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage
         messages_summarized: report.map_or(0, |report| report.messages_summarized) as u64,
         model_tokens: usage.input_tokens.saturating_add(usage.output_tokens) as u64,
         tokens_saved: report.map_or(0, |report| report.tokens_before.saturating_sub(report.tokens_after)) as u64,
-        archive: report.and_then(|report| report.archive.as_ref()).map(|it| match (&it.handle, &it.problem) {
+        archive: archived.map(|it| match (&it.handle, &it.problem) {
+            _ if it.forgotten => Archiving::Forgotten,
             (None, _) => Archiving::Failed,
             (Some(_), Some(_)) => Archiving::EarlierLost,
             (Some(_), None) => Archiving::Stored,

@@ -12,8 +12,12 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
 use crate::compaction::safeguard::Suffix;
-use crate::config::{BUILTIN, CompactionConfig, Mode};
+use crate::config::{BUILTIN, CompactionConfig, Mode, Scope};
+use crate::conversation::Identity;
 use crate::llm::{Chain, Model};
+
+/// What the history and the archive call a compaction that no agent asked for.
+pub const COMMAND_LINE: &str = "recap compact";
 
 /// How to compact. By default the config decides, and the transcript is appended to.
 #[derive(Debug, Clone, Default)]
@@ -37,8 +41,7 @@ pub(crate) struct Request {
     pub setup: Arc<Setup>,
     /// The config's rules, which a caller may override.
     pub rules: CompactionConfig,
-    /// Who asks, for the history and the archive.
-    pub agent: String,
+    pub identity: Identity,
     pub trigger: Trigger,
     /// The provider to use instead of the configured one.
     pub provider: Option<String>,
@@ -73,14 +76,14 @@ pub(crate) enum Window {
 }
 
 impl Request {
-    /// A manual compaction as the config has it, starting now.
-    pub fn new(recap: &Recap) -> Self {
-        let setup = recap.setup();
+    /// A manual compaction as the config has it for `scope`, starting now.
+    pub fn new(recap: &Recap, scope: &Scope) -> Self {
+        let setup = recap.setup_for(scope);
         Self {
             recap: recap.clone(),
             rules: setup.config.compaction.clone(),
             setup,
-            agent: "recap compact".into(),
+            identity: Identity::of_agent(COMMAND_LINE),
             trigger: Trigger::Manual,
             provider: None,
             focus: None,
@@ -100,8 +103,8 @@ impl Request {
     }
 
     /// Tries one summarizer alone, and stores nothing.
-    pub fn trial(recap: &Recap, provider: &str) -> Self {
-        Self { provider: Some(provider.into()), dry_run: true, may_fall_back: false, ..Self::new(recap) }
+    pub fn trial(recap: &Recap, scope: &Scope, provider: &str) -> Self {
+        Self { provider: Some(provider.into()), dry_run: true, may_fall_back: false, ..Self::new(recap, scope) }
     }
 
     /// `None` is the built-in summarizer.

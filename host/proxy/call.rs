@@ -11,10 +11,12 @@ use bytes::Bytes;
 use secrecy::SecretString;
 use url::Url;
 
-use crate::base::{Error, ErrorKind, Result};
-use crate::config::{ProxyConfig, proxy_in};
+use crate::base::{Error, ErrorKind, Result, json};
+use crate::config::{ProxyConfig, Scope, proxy_in};
+use crate::conversation::{Identity, checked_id};
 use crate::formats::array::Format;
 use crate::formats::item::{Digest, digest};
+use crate::formats::request::Document;
 use crate::llm::{self, Borrowed, Model};
 use crate::pipeline::{Recap, Request, Setup};
 
@@ -26,8 +28,18 @@ const HOP_BY_HOP: [&str; 11] = [
 ];
 /// How the names of the headers and parameters end that say who calls.
 const CREDENTIALS: [&str; 6] = ["authorization", "api-key", "api_key", "apikey", "subscription-key", "auth-token"];
-/// How the names start of the other headers that a service may need of each request.
-const OF_THE_ACCOUNT: [&str; 3] = ["anthropic-", "openai-", "chatgpt-"];
+/// How the names start of the other headers that a service may need of each request. Gateways take rules for logging so.
+const OF_THE_ACCOUNT: [&str; 7] =
+    ["anthropic-", "openai-", "chatgpt-", "cf-aig-", "helicone-", "x-litellm-", "x-portkey-"];
+/// The fields that say where a request may go, and who may keep it.
+const PRIVACY_FIELDS: [&str; 4] = ["provider", "providerOptions", "inference_geo", "no-log"];
+/// These name a session: recap's own header, then those of Claude Code, Codex and opencode.
+const SESSION_HEADERS: [&str; 5] =
+    ["x-recap-conversation", "x-claude-code-session-id", "session-id", "session_id", "x-session-id"];
+/// These name a sub-agent within a session, for Claude Code and Codex.
+const THREAD_HEADERS: [&str; 2] = ["x-claude-code-agent-id", "thread-id"];
+/// How the token of a Claude subscription starts.
+const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 const MIN_WORDS_KEY_BYTES: usize = 16;
 
 pub struct Call {
@@ -47,6 +59,7 @@ impl Call {
         let config = setup.config.proxies.get(name)?.clone();
         let url = config.url_of(rest, head.uri.query())?;
         let headers = end_to_end(head.headers);
+        let setup = setup.scoped(&Scope::Proxy(name.into()));
         Ok(Self { name: name.into(), config, setup, headers, recap: recap.clone(), method: head.method, url })
     }
 
@@ -89,9 +102,24 @@ impl Call {
         Ok(response)
     }
 
-    /// Stands for the caller at this route, so that nobody is given another's summary.
+    /// Stands for the caller and its session at this proxy and route, so that nobody is given another's summary.
     pub(super) fn caller(&self) -> Digest {
-        digest([self.url.to_string()].into_iter().chain(self.keys()))
+        let session = self.id_in(&SESSION_HEADERS).unwrap_or_default();
+        digest([self.name.clone(), self.url.to_string(), session].into_iter().chain(self.keys()))
+    }
+
+    fn identity(&self) -> Identity {
+        Identity {
+            agent: format!("proxy {}", self.name),
+            caller: Some(digest(self.keys())),
+            conversation: self.id_in(&SESSION_HEADERS),
+            thread: self.id_in(&THREAD_HEADERS),
+        }
+    }
+
+    /// A header that is no usable id counts as absent, since the request must go on.
+    fn id_in(&self, names: &[&str]) -> Option<String> {
+        names.iter().find_map(|&name| checked_id(name, Some(self.headers.get(name)?.to_str().ok()?.into())).ok()?)
     }
 
     /// Local servers take any word for a key, and masking "anything" would spoil a summary.
@@ -114,18 +142,33 @@ impl Call {
         set.or_else(|| self.setup.models.window_at(&self.url, model))
     }
 
-    /// A compaction for this call, in which the request's own `model` stands in where the config names none.
-    pub(super) fn compaction(&self, format: Format, model: &str, window: usize) -> Request {
-        let spare_model = Some(Arc::new(self.own_model(format, model, window)));
-        Request { spare_model, agent: format!("proxy {}", self.name), ..Request::new(&self.recap) }
+    /// A compaction for this call, in which the model of `request` stands in where the config names none.
+    pub(super) fn compaction(&self, scope: &Scope, format: Format, request: &Document, window: usize) -> Request {
+        let spare_model = (!self.has_subscription_token()).then(|| self.own_model(format, request, window).into());
+        Request { spare_model, identity: self.identity(), ..Request::new(&self.recap, scope) }
     }
 
-    fn own_model(&self, format: Format, id: &str, window: usize) -> Model {
+    /// Anthropic takes such a token from Claude Code alone, and refuses recap's own requests.
+    fn has_subscription_token(&self) -> bool {
+        let betas = self.headers.get_all("anthropic-beta").into_iter().filter_map(|value| value.to_str().ok());
+        betas.flat_map(|betas| betas.split(',')).any(|beta| beta.trim().starts_with("oauth-"))
+            || self.keys().iter().any(|key| key.starts_with(SUBSCRIPTION_TOKEN))
+    }
+
+    fn own_model(&self, format: Format, request: &Document, window: usize) -> Model {
         let is_needed = |name: &str| is_credential(name) || OF_THE_ACCOUNT.iter().any(|start| name.starts_with(start));
         let headers = self.headers.iter().filter(|(name, _)| is_needed(name.as_str()));
-        let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
-        let secrets = self.secrets().into_iter().map(SecretString::from).collect();
-        self.setup.models.borrow(Borrowed { service: &self.name, id, url: &self.url, format, headers, secrets, window })
+        let rule = |name: &str| Some((name.into(), json::parse(request.fields.get(name).json()).ok()?));
+        self.setup.models.borrow(Borrowed {
+            service: &self.name,
+            id: &request.fields.text("model"),
+            url: &self.url,
+            format,
+            headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            fields: PRIVACY_FIELDS.into_iter().filter(|name| request.fields.has(name)).filter_map(rule).collect(),
+            secrets: self.secrets().into_iter().map(SecretString::from).collect(),
+            window,
+        })
     }
 }
 

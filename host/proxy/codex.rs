@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 
 use super::{Account, Action, Call, span};
 use crate::base::{Error, Result};
-use crate::compaction::{Span, Trigger, cut, frame};
-use crate::config::CompactionConfig;
+use crate::compaction::{Span, Trigger, addendum, cut, frame};
+use crate::config::{CompactionConfig, Scope};
 use crate::conversation::Message;
 use crate::formats::array::{Array, Format};
 use crate::formats::codex::wire::{self, Wanted};
@@ -28,18 +28,20 @@ pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Respo
     span::hide_keys(&mut span, &call.secrets());
     let model = document.fields.text("model");
     let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
-    let usual = call.compaction(Format::Responses, &model, window);
+    let usual = call.compaction(&Scope::CodexAtProxy(call.name.clone()), Format::Responses, document, window);
     let request = Request {
         rules: CompactionConfig { timeout: usual.rules.timeout.min(PATIENCE), ..usual.rules },
-        provider: Some(usual.setup.config.provider_for_agents().into()),
+        provider: Some(usual.setup.config.provider_for_bridge().into()),
         trigger: Trigger::Other,
         may_fall_back: false,
         is_decided: true,
         window: Window::Tokens(window),
         ..usual
     };
+    // Codex keeps no tail, and in the middle of a turn its model has not read the last results.
+    let addendum = addendum::render([addendum::unread_step(&span.messages, request.budget().await?.tail)]);
     let report = pipeline::run(&request, &mut Given::new(span)).await?;
-    let summary = report.summary.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))?;
+    let summary = report.summary.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))? + &addendum;
     let account = Account {
         summarizer: report.summarizer,
         messages_folded: report.messages_summarized,
@@ -54,8 +56,11 @@ fn span_of(document: &Document) -> Result<Span> {
     if document.continues_stored_history() || document.items.iter().copied().any(responses::is_compaction) {
         return Err(Error::input("only the service can read the earlier part of this conversation"));
     }
-    let array = Array::read_part(document, Format::Responses, 0..document.items.len() - 1)?;
-    let (mut messages, mut previous_summary) = (array.messages, array.previous_summary);
+    let mut array = Array::read_part(document, Format::Responses, 0..document.items.len() - 1)?;
+    let (mut messages, mut previous_summary) = (std::mem::take(&mut array.messages), array.previous_summary.take());
+    for (position, message) in messages.iter_mut().enumerate() {
+        wire::identify(message, document.items[array.first_kept(position)]);
+    }
     if let Some(position) = messages.iter().rposition(|message| wire::summary_of(message).is_some()) {
         previous_summary = wire::summary_of(&messages.remove(position)).map(String::from);
         // Codex repeats the person's messages before a summary. One of recap's was written from them.

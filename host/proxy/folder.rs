@@ -10,7 +10,7 @@ use crate::base::text::thousands;
 use crate::base::{Result, Unpoisoned};
 use crate::compaction::budget::Budget;
 use crate::compaction::{Span, Trigger, summary_tokens};
-use crate::config::{EXTRACTIVE, MIN_WINDOW};
+use crate::config::{EXTRACTIVE, MIN_WINDOW, Scope};
 use crate::conversation::tokens::estimate_tokens;
 use crate::formats::array::{Compacted, Format};
 use crate::formats::item::{Digest, digest};
@@ -238,15 +238,31 @@ impl<'a> Folder<'a> {
         trigger: Trigger,
     ) -> Result<Option<Arc<Fold>>> {
         span::hide_keys(&mut span, &self.call.secrets());
-        let request = Request {
-            trigger,
-            provider: self.has_failed.then(|| EXTRACTIVE.into()),
-            may_fall_back: !self.has_failed,
-            window: Window::Tokens(part),
-            ..self.call.compaction(self.format, &self.model, self.window())
+        let usual = || {
+            let scope = Scope::Proxy(self.call.name.clone());
+            Request {
+                trigger,
+                window: Window::Tokens(part),
+                ..self.call.compaction(&scope, self.format, self.document, self.window())
+            }
         };
+        let extractive = || Request { provider: Some(EXTRACTIVE.into()), may_fall_back: false, ..usual() };
+        let mut request = usual();
+        let has_model = request.has_model();
+        if self.has_failed || !has_model && request.provider_id().is_none() {
+            request = extractive();
+        }
+        request.may_fall_back &= has_model;
+        // With no model to fall back on, `extractive` takes the built-in summarizer's place.
+        let spare = (!has_model && request.provider_id() != Some(EXTRACTIVE)).then(|| span.clone());
         let mut given = Given::new(span);
-        let report = pipeline::run(&request, &mut given).await?;
+        let report = match (pipeline::run(&request, &mut given).await, spare) {
+            (Err(error), Some(span)) if error.fallback().is_some() => {
+                given = Given::new(span);
+                pipeline::run(&extractive(), &mut given).await?
+            }
+            (outcome, _) => outcome?,
+        };
         let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else { return Ok(None) };
         Ok(Some(Arc::new(Fold {
             prefix: self.outline.said[replaced - 1].prefix,

@@ -36,7 +36,7 @@ impl Description {
             sha256: plugin.map(|plugin| plugin.sha256.clone()),
             provider: plugin.is_some_and(|plugin| plugin.is_provider),
             hooks: plugin.is_some_and(|plugin| plugin.has_hooks),
-            selected: config.provider(None) == Some(id),
+            selected: config.scopes().any(|scope| config.scoped(&scope).provider(None) == Some(id)),
             needs: plugin.map(Plugin::needs).unwrap_or_default(),
             granted: config.plugins.get(id).grants(),
             error,

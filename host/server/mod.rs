@@ -27,6 +27,7 @@ use crate::proxy::Proxy;
 use budget::Budget;
 use metrics::Metrics;
 use refusal::Refusal;
+pub use routes::AGENT_HEADER;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7327";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7327";

@@ -38,7 +38,7 @@ pub fn description() -> Value {
         json!({ "required": true, "content": body(json!({ "oneOf": [array, messages] })) });
     paths["/v1/recall"]["post"]["requestBody"] =
         json!({ "required": true, "content": body(schema::<Question>(schemas)) });
-    let agent = json!({ "name": super::routes::AGENT_HEADER, "in": "header", "description": "The caller's name in the history", "schema": { "type": "string" } });
+    let agent = json!({ "name": super::routes::AGENT_HEADER, "in": "header", "description": "The caller's name in the history. The name of an agent also selects that agent's settings", "schema": { "type": "string" } });
     for route in ["/v1/summarize", "/v1/compact"] {
         paths[route]["post"]["parameters"] = json!([agent]);
     }

@@ -14,7 +14,7 @@ use crate::archive::{Archive, Question};
 use crate::base::{Error, blocking};
 use crate::formats::request::Document;
 use crate::history::History;
-use crate::pipeline::remote::Choices;
+use crate::pipeline::remote::read_choices;
 
 pub const AGENT_HEADER: &str = "x-recap-agent";
 const MAX_AGENT_CHARS: usize = 40;
@@ -24,7 +24,7 @@ type Shared = State<Arc<Server>>;
 pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, Refusal> {
     let (recap, agent) = (server.recap.clone(), agent_of(&request));
     let answer = async move |body: bytes::Bytes, census| match recap
-        .summarize(&Document::parse_counted(&body, census)?, agent)
+        .summarize(&Document::parse_counted(&body, census)?, &agent)
         .await?
     {
         Ok(summarized) => Ok(Json(summarized).into_response()),
@@ -34,11 +34,10 @@ pub async fn summarize(State(server): Shared, request: Request) -> Result<Respon
 }
 
 pub async fn compact(State(server): Shared, request: Request) -> Result<Response, Refusal> {
-    let (recap, agent) = (server.recap.clone(), Some(agent_of(&request)));
+    let (recap, agent) = (server.recap.clone(), agent_of(&request));
     let answer = async move |body: bytes::Bytes, census| {
         let document = Document::parse_counted(&body, census)?;
-        let choices = (Choices { agent, ..document.options(|_| true)? }, document.options(|_| true)?);
-        let compacted = recap.compact_array(&document, choices, false).await?;
+        let compacted = recap.compact_array(&document, read_choices(&document)?, &agent).await?;
         // A bare array has no other place for what its caller must know.
         let report = &compacted.report;
         let headers = [

@@ -6,7 +6,8 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
 use crate::compaction::cut::Tail;
-use crate::config::EXTRACTIVE;
+use crate::config::{EXTRACTIVE, Scope};
+use crate::conversation::Identity;
 use crate::pipeline::{self, Event, InFile, Report, Request, Window};
 use crate::transcript::Transcript;
 
@@ -40,7 +41,7 @@ impl Session {
         budget: Budget,
         starts_turn: bool,
     ) -> Result<(Prepared, bool)> {
-        if !self.recap.setup().config.live.auto_compacts {
+        if !self.setup().config.live.auto_compacts {
             return Ok((prepared, false));
         }
         let trigger = match prepared.tokens > budget.threshold() {
@@ -67,7 +68,7 @@ impl Session {
 
     /// Compacts to suit `window`, after a request did not fit. Returns whether the context shrank.
     pub(super) async fn recover(&mut self, window: usize, has_failed: &mut bool) -> Result<bool> {
-        let config = self.recap.setup().config.clone();
+        let config = self.setup().config.clone();
         let budget = Budget::new(&config.compaction, window.max(MIN_WINDOW));
         if !*has_failed {
             match self.auto_compact(Trigger::Overflow, budget, None).await {
@@ -117,27 +118,27 @@ impl Session {
             self.flush(trigger == Trigger::Manual).await;
         }
         let request = Request {
-            agent: "recap chat".into(),
+            identity: Identity::of_agent("recap chat"),
             trigger,
             provider: provider.map(Into::into),
             focus: focus.map(Into::into),
             window: Window::Tokens(budget.window),
             // The agent may be running calls whose results are still to come.
             keeps_unanswered: !self.tools.is_empty(),
-            ..Request::new(&self.recap)
+            ..Request::new(&self.recap, &Scope::OPENCLAW)
         };
         pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await
     }
 
     /// Whether there are messages before the tail, and whether there is a summary.
     async fn compactable(&mut self, trigger: Trigger, budget: Budget) -> Result<(bool, bool)> {
-        let tail = Tail::new(&self.recap.setup().config.compaction, budget, trigger);
+        let tail = Tail::new(&self.setup().config.compaction, budget, trigger);
         let context = self.transcript.with(|transcript| transcript.context()).await?;
         Ok((tail.start(&context.shapes()) > 0, context.summary().is_some()))
     }
 
     async fn is_file_too_large(&mut self) -> Result<bool> {
-        let Some(limit) = self.recap.setup().config.live.max_bytes else { return Ok(false) };
+        let Some(limit) = self.setup().config.live.max_bytes else { return Ok(false) };
         let is_over = move |transcript: &mut Transcript| {
             if transcript.bytes() < limit {
                 return Ok(false);

@@ -24,7 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 impl Session {
     pub(super) async fn is_flush_due(&mut self, tokens: usize, budget: Budget) -> bool {
-        let config = self.recap.setup().config.clone();
+        let config = self.setup().config.clone();
         let flush = &config.live.flush;
         let soft = flush.soft_threshold_tokens.unwrap_or(USUAL_SOFT_THRESHOLD.min(budget.window / 16));
         let grown = self.transcript.with(|transcript| transcript.bytes() - transcript.bytes_at_last_compaction()).await;
@@ -34,7 +34,7 @@ impl Session {
     /// Runs once between two compactions, and cannot fail. A manual compaction may come to nothing,
     /// so its flush does not stand in for that of the turns which follow.
     pub(super) async fn flush(&mut self, is_manual: bool) {
-        let config = self.recap.setup().config.clone();
+        let config = self.setup().config.clone();
         if !config.live.flush.enabled
             || self.transcript.with(|transcript| transcript.has_flush_mark()).await.unwrap_or(true)
         {
@@ -53,7 +53,7 @@ impl Session {
     }
 
     async fn save_notes(&mut self) -> Result<()> {
-        let setup = self.recap.setup();
+        let setup = self.setup();
         let flush = &setup.config.live.flush;
         let names = flush.model.as_ref().map_or(&setup.config.models.conversation[..], std::slice::from_ref);
         let chain = Chain::new(&setup.models, names);

@@ -6,6 +6,7 @@ mod request;
 mod workspace;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -13,10 +14,11 @@ use crate::base::text::thousands;
 use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
+use crate::config::Scope;
 use crate::conversation::{Message, Role, ToolCall};
 use crate::formats::pi::messages::{self, Answered};
 use crate::llm::{self, Chain, Class, LlmError, Stop, Tool};
-use crate::pipeline::{Recap, Report};
+use crate::pipeline::{Recap, Report, Setup};
 use crate::transcript::{SharedTranscript, Transcript};
 use auto::Backoff;
 use request::Prepared;
@@ -64,7 +66,7 @@ impl Recap {
     /// Resumes the conversation in the transcript at `path`, or starts one there.
     pub async fn session(&self, path: impl AsRef<Path>) -> Result<Session> {
         let path = path.as_ref();
-        let config = self.setup().config.clone();
+        let config = self.setup_for(&Scope::OPENCLAW).config.clone();
         if config.models.conversation.is_empty() {
             return Err(Error::config("a conversation needs a model. Set agents.defaults.model, or pass --model"));
         }
@@ -81,6 +83,11 @@ impl Recap {
 }
 
 impl Session {
+    /// A live conversation counts as OpenClaw's.
+    fn setup(&self) -> Arc<Setup> {
+        self.recap.setup_for(&Scope::OPENCLAW)
+    }
+
     /// The file that the conversation is in now. Rotation changes it.
     pub fn path(&self) -> &Path {
         self.transcript.path()
@@ -174,12 +181,12 @@ impl Session {
     }
 
     async fn budget(&self) -> Budget {
-        let setup = self.recap.setup();
+        let setup = self.setup();
         Budget::new(&setup.config.compaction, setup.models.conversation_window().await.tokens)
     }
 
     async fn catch_up(&mut self) -> Result<()> {
-        self.transcript.wait_for_openclaw(self.recap.setup().config.lock_patience).await?;
+        self.transcript.wait_for_openclaw(self.setup().config.lock_patience).await?;
         self.transcript.with(Transcript::refresh).await
     }
 
@@ -187,7 +194,7 @@ impl Session {
         let budget = self.budget().await;
         let mut prepared = self.prepare(budget).await?;
         let mut has_failed = false;
-        if starts_turn || self.recap.setup().config.live.checks_mid_turn {
+        if starts_turn || self.setup().config.live.checks_mid_turn {
             (prepared, has_failed) = self.make_room(prepared, budget, starts_turn).await?;
         }
         let mut overflows = 0_u32;
@@ -218,7 +225,7 @@ impl Session {
             let too_large = |advice: &str| {
                 Error::new(ErrorKind::TooLarge, format!("the request does not fit ({refusal}), {advice}"))
             };
-            if !self.recap.setup().config.live.auto_compacts {
+            if !self.setup().config.live.auto_compacts {
                 return Err(too_large("and agents.defaults.compaction.enabled is false. Compact it yourself"));
             }
             loop {
@@ -243,7 +250,7 @@ impl Session {
         max_tokens: usize,
         on_text: &mut (impl FnMut(&str) + Send),
     ) -> Result<(Reply, Value), LlmError> {
-        let setup = self.recap.setup();
+        let setup = self.setup();
         let chain = Chain::new(&setup.models, &setup.config.models.conversation);
         let request =
             llm::Request { system: &prepared.system, messages: &prepared.messages, tools: &self.tools, max_tokens };

@@ -31,7 +31,7 @@ impl Session {
     }
 
     pub(super) async fn prepare(&mut self, budget: Budget) -> Result<Prepared> {
-        let config = self.recap.setup().config.clone();
+        let config = self.setup().config.clone();
         let read = {
             let config = config.clone();
             move |transcript: &mut Transcript| Stored::read(transcript, &config.live, budget.window)

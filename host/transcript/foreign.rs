@@ -74,6 +74,7 @@ impl Foreign {
     pub fn write_copy(&self, from: &Path, path: &Path, addition: Option<Addition>) -> Result<()> {
         let original = self.source.read(0, self.bytes as usize).cannot("read", from)?;
         let added = addition.map(|addition| self.agent.compaction(&String::from_utf8_lossy(&original), &addition));
+        let added = added.transpose()?;
         durable::create(path, self.source.access().cannot("inspect", from)?, |file| {
             file.write_all(&original)?;
             if !original.ends_with(b"\n") {

@@ -37,6 +37,7 @@ pub(crate) use successor::new_path;
 use warnings::Warnings;
 
 use crate::base::{Error, ErrorKind, IoContext, Result};
+use crate::config::{self, Scope};
 use crate::formats::history::Agent;
 use crate::formats::pi::link::Kind;
 use crate::formats::pi::{self, Entry};
@@ -142,6 +143,11 @@ impl Transcript {
     /// `None` for OpenClaw and pi.
     pub(crate) fn agent(&self) -> Option<Agent> {
         self.foreign.as_ref().map(|foreign| foreign.agent)
+    }
+
+    /// Selects the settings of the agent that it belongs to.
+    pub(crate) fn scope(&self) -> Scope {
+        scope_by(self.agent(), &self.path)
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -251,6 +257,24 @@ impl Transcript {
     pub(crate) fn changed(&self) -> Error {
         changed(&self.path)
     }
+}
+
+/// As [`Transcript::scope`], from the start of the file alone. A file that cannot be read is nobody's.
+pub(crate) fn scope_of(path: &Path) -> Scope {
+    let agent = open_file(path, false).and_then(|file| match sqlite::is_database(&file) {
+        true => Ok(None),
+        false => foreign::detect(&file, path),
+    });
+    agent.map_or(Scope::Api, |agent| scope_by(agent, path))
+}
+
+fn scope_by(format: Option<Agent>, path: &Path) -> Scope {
+    Scope::Agent(match format {
+        Some(Agent::ClaudeCode) => config::Agent::ClaudeCode,
+        Some(Agent::Codex) => config::Agent::Codex,
+        None if config::is_in_pis_folder(path) => config::Agent::Pi,
+        None => config::Agent::Openclaw,
+    })
 }
 
 fn is_same_file(file: &File, other: std::io::Result<fs::Metadata>) -> bool {

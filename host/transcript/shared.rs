@@ -10,17 +10,19 @@ use super::source::Source;
 use super::{Need, Transcript, foreign, lock, open_file, sqlite, successor};
 use crate::base::durable::{self, Access};
 use crate::base::{IoContext, Result, blocking};
+use crate::config::Scope;
 use crate::formats::pi::Entry;
 
 pub struct SharedTranscript {
     transcript: Arc<Mutex<Transcript>>,
     /// As of the last work that was waited for. Rotation changes it.
     path: PathBuf,
+    pub scope: Scope,
 }
 
 impl From<Transcript> for SharedTranscript {
     fn from(transcript: Transcript) -> Self {
-        Self { path: transcript.path.clone(), transcript: Arc::new(transcript.into()) }
+        Self { path: transcript.path.clone(), scope: transcript.scope(), transcript: Arc::new(transcript.into()) }
     }
 }
 

@@ -235,3 +235,15 @@ fn an_old_compaction_of_codex_keeps_the_typed_messages() {
         ["Earlier", "@u1", "@u2"]
     );
 }
+
+#[test]
+fn no_compacted_copy_is_made_of_a_conversation_that_starts_in_another_file() {
+    let session =
+        json!({ "type": "session_meta", "payload": { "id": "s", "history_base": { "thread_id": "parent" } } });
+    let home = holding(codex(&[vec![session.clone()], talk(1..=8)].concat()));
+    assert_has(&home.refusal(&["--output", "copy.jsonl"]), &["would lose that part"]);
+    assert!(!home.path("copy.jsonl").exists());
+    let compacted = json!({ "type": "compacted", "payload": { "message": "Earlier things." } });
+    let home = holding(codex(&[vec![session, compacted], talk(1..=8)].concat()));
+    assert_has(&home.summary(&["--output", "copy.jsonl"]), &["Earlier things."]);
+}

@@ -1,4 +1,4 @@
-//! What version 1 of the stored formats looks like, as commit 7754f11 wrote it. Never write these files again.
+//! Files as the commits 7754f11 and 72742a1 stored them. Never write these again.
 
 use crate::support::*;
 
@@ -50,4 +50,69 @@ fn a_summary_that_went_to_openclaw_carries_over() {
     let (_, answer) = Server::start(&home, &[])
         .post("/v1/summarize", &json!({ "messages": turns(1..=8), "previousSummary": previous }));
     assert_carried(text(&answer["summary"]));
+}
+
+/// Its archive and history are of pi's bridge with two spans, a proxy's fold of `request.json`, and `recap compact -`.
+fn home_of_72742a1() -> Home {
+    let home = Home::new();
+    for (name, path) in [("archive.sqlite", crate::archive::FILE), ("history.jsonl", ".recap/history.jsonl")] {
+        home.write(path, std::fs::read(repo("tests/fixtures/72742a1").join(name)).unwrap());
+    }
+    home.set("recap.archive", json!({ "enabled": true, "maxAgeDays": 36_500 }));
+    home
+}
+
+/// What that commit printed.
+fn printed(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(repo("tests/fixtures/72742a1").join(name)).unwrap()).unwrap()
+}
+
+fn without_ids(mut list: Value) -> Value {
+    for item in list.as_array_mut().unwrap() {
+        assert_eq!(item.as_object_mut().unwrap().shift_remove("conversation"), Some(Value::Null));
+    }
+    list
+}
+
+#[test]
+fn an_archive_and_a_history_open_whole_and_each_handle_gives_what_it_gave() {
+    let (home, before) = (home_of_72742a1(), printed("printed.json"));
+    let mut history = home.run(&["history", "--json"]).json();
+    history["compactions"] = without_ids(history["compactions"].take());
+    assert_eq!(history, before["history"]);
+    assert_eq!(without_ids(home.run(&["archive", "list", "--json"]).json()), before["list"]);
+    assert_eq!(before["recalled"].as_object().unwrap().len(), 4);
+    for (handle, recalled) in before["recalled"].as_object().unwrap() {
+        assert_eq!(&home.run(&["recall", handle, "walrus heron marmot stoat", "--json"]).json(), recalled);
+    }
+}
+
+#[test]
+fn its_conversations_go_on_and_stay_forgotten() {
+    let (home, before, upstream) = (home_of_72742a1(), printed("printed.json"), Upstream::start(usize::MAX));
+    let fold = |home: &Home| {
+        let (server, body) =
+            (crate::proxy::before(&upstream.service, home, &["--window=2000"]), printed("request.json").to_string());
+        let headers = format!("authorization: Bearer none\r\nx-session-id: one\r\ncontent-length: {}\r\n", body.len());
+        server::answer(server::send(&server.address, "POST /proxy/up/chat/completions", &headers, &body));
+        upstream.last().to_string()
+    };
+    let handle = handle_in(&fold(&home));
+    assert!(before["recalled"].get(&handle).is_some(), "the proxy's span is not stored again");
+    let server = Server::start(&home, &[]);
+    let next = |previous: &Value| {
+        server
+            .post(
+                "/v1/summarize",
+                &json!({ "messages": turns(1..=3), "conversation": "s", "previousSummary": previous }),
+            )
+            .1
+    };
+    next(&before["summary"]);
+    assert_has(&crate::archive::search(&server, text(&next(&"Its own.".into())["summary"]), "walrus"), &["> walrus"]);
+
+    let home = home_of_72742a1();
+    home.run(&["archive", "forget", &handle]).ok();
+    assert_has(&fold(&home), &["⟦recall, forgotten⟧"]);
+    assert_lacks(&crate::archive::stored_bytes(&home), &["marmot"]);
 }

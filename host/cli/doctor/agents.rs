@@ -4,8 +4,14 @@ use clap::ValueEnum;
 
 use super::server::Route;
 use super::{Finding, Level, codex, finding, hooks, openclaw};
-use crate::bridges::Agent;
-use crate::config::{Config, recap_home};
+use crate::bridges;
+use crate::config::{Agent, Config, Scope, proxy_in, recap_home};
+
+/// The settings that its compactions get.
+pub fn scope(agent: Agent) -> Scope {
+    let proxy = (agent == Agent::Codex).then(codex::proxy).and_then(Result::ok);
+    proxy.and_then(|url| Some(Scope::CodexAtProxy(proxy_in(url.path())?.0.into()))).unwrap_or(Scope::Agent(agent))
+}
 
 /// Returns the route that its compactions would take.
 pub async fn check(agent: Agent, config: &Config, findings: &mut Vec<Finding>) -> Route {
@@ -24,6 +30,14 @@ pub async fn check(agent: Agent, config: &Config, findings: &mut Vec<Finding>) -
     findings.extend(problems.is_empty().then(|| finding(name, Level::Ok, "its bridge is installed and selected")));
     findings.extend(problems.into_iter().map(|problem| finding(name, Level::Error, problem)));
     findings.extend(risk.map(|risk| finding(name, Level::Warning, risk)));
+    if route.bridge.as_ref().is_some_and(|dir| bridges::is_outdated(agent, dir)) {
+        let problem = "another version of recap wrote its bridge, so it may keep less than today's";
+        findings.push(finding(
+            name,
+            Level::Warning,
+            format!("{problem}. Run `recap bridge {name}`, and install it again"),
+        ));
+    }
     route
 }
 

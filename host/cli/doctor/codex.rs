@@ -5,14 +5,15 @@ use reqwest::{Method, Url};
 use serde_json::Value;
 
 use super::server::{self, Route};
-use crate::base::env;
 use crate::base::text::printable_line;
-use crate::config::{Config, expand_home, proxy_in};
+use crate::bridges;
+use crate::config::{Config, proxy_in};
 
 const FIX: &str = "Run `recap bridge codex`, and follow the steps that it prints";
+const UNDO: &str = "If you took it out on purpose, run `recap bridge codex --undo`";
 
 pub async fn check(config: &Config, problems: &mut Vec<String>, risk: &mut Option<String>) -> Route {
-    let route = Route { provider: config.compaction.provider.clone(), ..Route::default() };
+    let route = Route { provider: Some(config.provider_for_bridge().into()), ..Route::default() };
     let Ok(url) = proxy().map_err(|problem| problems.push(problem)) else { return route };
     // The check of the server says so if it does not answer.
     if let Some(answer) = ask_about(&url).await {
@@ -29,7 +30,7 @@ pub async fn check(config: &Config, problems: &mut Vec<String>, risk: &mut Optio
 
 /// The proxy that Codex's config names.
 pub fn proxy() -> Result<Url, String> {
-    let file = expand_home(env("CODEX_HOME").as_deref().unwrap_or("~/.codex")).join("config.toml");
+    let file = bridges::codex::folder().join("config.toml");
     let shown = file.display();
     let text = std::fs::read_to_string(&file).map_err(|cause| format!("cannot read {shown} ({cause}). {FIX}"))?;
     // The error's full text would quote the line, which may hold a key.
@@ -40,7 +41,7 @@ pub fn proxy() -> Result<Url, String> {
         None => &config["openai_base_url"],
     };
     let url = address.as_str().and_then(crate::base::http_url).filter(|url| proxy_in(url.path()).is_some());
-    url.ok_or_else(|| format!("the model provider in {shown} is not recap's proxy. {FIX}"))
+    url.ok_or_else(|| format!("the model provider in {shown} is not recap's proxy. {FIX}. {UNDO}"))
 }
 
 /// The proxy answers such a request itself, so the model's service is not called.

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::server::Route;
 use crate::base::env;
 use crate::base::json::list;
-use crate::bridges::{Agent, ID, MARKETPLACE};
-use crate::config::{Config, expand_home};
+use crate::bridges::{ID, MARKETPLACE};
+use crate::config::{Agent, Config, expand_home, pi_folder};
 
 pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route {
     let bridge = installed(agent).unwrap_or_else(|| {
@@ -26,8 +26,8 @@ pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route
     Route {
         url: env("RECAP_URL").or(bridge.url),
         token: env("RECAP_TOKEN").map(Into::into),
-        token_file: bridge.token_file,
-        provider: env("RECAP_PROVIDER").or(config.compaction.provider.clone()),
+        provider: env("RECAP_PROVIDER").or(Some(config.provider_for_bridge().into())),
+        ..bridge
     }
 }
 
@@ -43,7 +43,7 @@ pub fn installed(agent: Agent) -> Option<Route> {
 
 fn of_pi() -> Vec<PathBuf> {
     let mut plugins = Vec::new();
-    for folder in [PathBuf::from(".pi"), folder_in("PI_CODING_AGENT_DIR", "~/.pi/agent")] {
+    for folder in [PathBuf::from(".pi"), pi_folder()] {
         let settings = read(&folder.join("settings.json"));
         let named = list(&settings["packages"]).chain(list(&settings["extensions"]));
         let named = named.filter_map(|entry| entry.as_str().or(entry["source"].as_str()));

@@ -2,6 +2,7 @@
 
 mod agents;
 mod codex;
+mod destinations;
 mod hooks;
 mod openclaw;
 mod server;
@@ -13,9 +14,8 @@ use super::Options;
 use super::terminal::{self, Spinner};
 use crate::archive::Archive;
 use crate::base::text::{count, thousands};
-use crate::bridges::Agent;
-use crate::config::Config;
-use crate::pipeline::Recap;
+use crate::config::{Agent, BUILTIN, Config, Scope};
+use crate::pipeline::{Recap, Setup};
 use server::Route;
 
 #[derive(clap::Args)]
@@ -26,6 +26,9 @@ pub struct Args {
     /// Where `recap serve` is expected. By default where the agent's bridge calls it
     #[arg(long, value_parser = super::http_url)]
     url: Option<reqwest::Url>,
+    /// Also try a summarizer that calls a model or a service, which may cost money
+    #[arg(long)]
+    paid: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -37,7 +40,7 @@ enum Level {
     Error,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, Serialize)]
 struct Finding {
     check: &'static str,
     level: Level,
@@ -54,25 +57,32 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let (mut present, mut provider) = (Vec::new(), None);
     if let Some(config) = check_config(options, &mut findings) {
         let recap = Recap::with_config(config);
-        check_plugins(&recap, &mut findings).await;
-        check_models(&recap, &mut findings).await;
         let config = &recap.setup().config;
-        findings.extend(config.archive.is_enabled.then(|| check_archive(config)));
-        provider.clone_from(&config.compaction.provider);
+        present = args.agent.map_or_else(|| agents::present(config), |wanted| vec![wanted]);
+        let scopes = scopes_in_use(config, &present);
+        check_plugins(&recap, &mut findings).await;
+        check_models(&recap, &scopes, &mut findings).await;
+        findings.extend(config.archive.is_enabled_for_any.then(|| check_archive(config)));
+        provider.clone_from(&recap.setup_for(&Scope::Api).config.compaction.provider);
         for (name, proxy) in config.proxies.by_name.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
             let risk = "An agent behind it cannot reach its model while `recap serve` is down";
             findings.push(finding("proxy", Level::Note, format!("{name} stands for {}. {risk}", proxy.url)));
         }
-        present = args.agent.map_or_else(|| agents::present(config), |wanted| vec![wanted]);
         for &agent in &present {
-            let route = agents::check(agent, config, &mut findings).await;
-            server::check(route, args.url.as_ref(), &mut findings).await;
+            let scope = agents::scope(agent);
+            let setup = recap.setup_for(&scope);
+            let route = agents::check(agent, &setup.config, &mut findings).await;
+            findings.push(destinations::of_bridge(agent, &setup, &route).await);
+            server::check(route, Some(agent), &args, &mut findings).await;
+        }
+        for scope in &scopes[present.len()..] {
+            findings.push(destinations::of_other(scope, &recap.setup_for(scope)).await);
         }
         let none = "none has a bridge on this machine. `recap bridge` connects one";
         findings.extend(present.is_empty().then(|| finding("agent", Level::Note, none)));
     }
     if present.is_empty() {
-        server::check(Route { provider, ..Route::default() }, args.url.as_ref(), &mut findings).await;
+        server::check(Route { provider, ..Route::default() }, None, &args, &mut findings).await;
     }
     drop(spinner);
 
@@ -89,6 +99,22 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Those of the `present` agents come first. The others have no bridge, but recap may still be given their text.
+fn scopes_in_use(config: &Config, present: &[Agent]) -> Vec<Scope> {
+    let of_api = config.scoped(&Scope::Api);
+    let is_worth_naming = |scope: &Scope| match scope {
+        Scope::Agent(agent) => {
+            let own = config.scoped(scope);
+            let differs = own.compaction.provider != of_api.compaction.provider
+                || own.summary_models() != of_api.summary_models();
+            differs && !present.contains(agent)
+        }
+        Scope::Proxy(name) => config.proxies.get(name).is_ok_and(|proxy| proxy.folds),
+        Scope::CodexAtProxy(_) | Scope::Api => true,
+    };
+    present.iter().map(|&agent| agents::scope(agent)).chain(config.scopes().filter(is_worth_naming)).collect()
+}
+
 fn check_config(options: &Options, findings: &mut Vec<Finding>) -> Option<Config> {
     let mut files = Vec::new();
     let loaded = Config::load(&options.source(), &mut files);
@@ -103,7 +129,7 @@ fn check_config(options: &Options, findings: &mut Vec<Finding>) -> Option<Config
             .drain(..)
             .map(|warning| finding("config", Level::Warning, warning.trim_start_matches("config: "))),
     );
-    let live_only = config.live_only_keys();
+    let live_only = config.scoped(&Scope::OPENCLAW).live_only_keys();
     if !live_only.is_empty() {
         let scope =
             "recap applies these only in its own live conversations, not in `recap compact` or through a bridge";
@@ -136,13 +162,23 @@ async fn check_plugins(recap: &Recap, findings: &mut Vec<Finding>) {
     findings.extend(broken.chain(unknown).chain(deaf).map(|problem| finding("plugins", Level::Warning, problem)));
 }
 
-async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
-    let setup = recap.setup();
-    let names = setup.config.summary_models();
-    if names.is_empty() {
-        let problem = "there is no model to fall back on, so `recap compact` fails if the provider does";
-        findings.push(finding("model", Level::Note, format!("{problem}. Set agents.defaults.compaction.model")));
+/// Agents that share a model share its findings.
+async fn check_models(recap: &Recap, scopes: &[Scope], findings: &mut Vec<Finding>) {
+    let mut all = Vec::new();
+    for scope in scopes {
+        check_models_of(&recap.setup_for(scope), &mut all).await;
     }
+    if all.is_empty() {
+        let problem = "there is no model to fall back on, so `recap compact` fails if the provider does";
+        all.push(finding("model", Level::Note, format!("{problem}. Set agents.defaults.compaction.model")));
+    }
+    for found in all {
+        findings.extend((!findings.contains(&found)).then_some(found));
+    }
+}
+
+async fn check_models_of(setup: &Setup, findings: &mut Vec<Finding>) {
+    let names = setup.config.summary_models();
     for (position, name) in names.iter().enumerate() {
         let model = setup.models.get(name).await;
         let (name, window) = (&model.name, model.window);
@@ -150,7 +186,7 @@ async fn check_models(recap: &Recap, findings: &mut Vec<Finding>) {
         findings.push(match model.unusable_because() {
             Some(error) => {
                 // Through a bridge, the agent's own summarizer is the fallback.
-                let provider = setup.config.compaction.provider.as_deref().filter(|id| *id != crate::config::BUILTIN);
+                let provider = setup.config.compaction.provider.as_deref().filter(|id| *id != BUILTIN);
                 let is_needed = position == 0 && (provider.is_none() || setup.config.compaction.model.is_some());
                 finding("model", if is_needed { Level::Error } else { Level::Warning }, format!("{name}: {error}"))
             }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::server::Route;
 use crate::base::json::list;
 use crate::bridges::ID;
-use crate::config::{Config, expand_home};
+use crate::config::{Agent, Config, expand_home};
 
 pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
     let own = match config.of_openclaw() {
@@ -28,9 +28,10 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
     let select = |id: &str| format!("Run `openclaw config set agents.defaults.compaction.provider {id}`");
     match (&provider, &config.compaction.provider) {
         (None, None) => problems.push(format!("no provider is selected. {}", select("extractive"))),
-        (selected, Some(id)) if selected.as_ref() != Some(id) => problems
+        (None, Some(id)) => problems
             .push(format!("the provider {id} is only in recap.json, which the gateway never reads. {}", select(id))),
-        _ => {}
+        // The gateway sends its own choice with each request, so recap.json may choose another for the other agents.
+        (Some(_), _) => {}
     }
     problems.extend(config.models.foreign_runtime().map(|runtime| {
         format!(
@@ -60,7 +61,7 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
     let linked = list(&plugins["load"]["paths"]).filter_map(text).map(|path| expand_home(&path));
     let installed = config.places.state.iter().map(|state| state.join("extensions").join(ID));
     let bridge = linked.chain(installed).find_map(|dir| Route::of_bridge(&dir)).unwrap_or_else(|| {
-        problems.push(super::agents::not_installed(crate::bridges::Agent::Openclaw));
+        problems.push(super::agents::not_installed(Agent::Openclaw));
         Route::default()
     });
     let set = &plugins["entries"][ID]["config"];
@@ -69,5 +70,6 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
         token: text(&set["token"]).map(Into::into),
         token_file: text(&set["tokenFile"]).map(PathBuf::from).or(bridge.token_file),
         provider,
+        ..bridge
     }
 }

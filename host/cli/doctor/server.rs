@@ -8,11 +8,11 @@ use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::{Finding, Level, finding};
-use crate::base::json::string;
+use super::{Args, Finding, Level, finding};
+use crate::base::json::{list, string};
 use crate::base::text::{printable, printable_line};
-use crate::config::EXTRACTIVE;
-use crate::server::{DEFAULT_URL, token};
+use crate::config::{Agent, BUILTIN, EXTRACTIVE};
+use crate::server::{AGENT_HEADER, DEFAULT_URL, token};
 
 /// The shorter of the bridges' usual waits.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -25,12 +25,14 @@ pub struct Route {
     pub token: Option<SecretString>,
     pub token_file: Option<PathBuf>,
     pub provider: Option<String>,
+    /// The folder that the agent loads its bridge from.
+    pub bridge: Option<PathBuf>,
 }
 
 impl Route {
     pub fn of_bridge(dir: &Path) -> Option<Self> {
         let (url, token_file) = crate::bridges::defaults(dir)?;
-        Some(Self { url: Some(url), token_file: Some(token_file), ..Self::default() })
+        Some(Self { url: Some(url), token_file: Some(token_file), bridge: Some(dir.into()), ..Self::default() })
     }
 }
 
@@ -38,8 +40,9 @@ pub fn client() -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIME).build()
 }
 
-pub async fn check(route: Route, expected: Option<&Url>, findings: &mut Vec<Finding>) {
-    let urls = [expected.map(Url::as_str), route.url.as_deref()].map(|url| url.map(|url| url.trim_end_matches('/')));
+pub async fn check(route: Route, agent: Option<Agent>, args: &Args, findings: &mut Vec<Finding>) {
+    let urls =
+        [args.url.as_ref().map(Url::as_str), route.url.as_deref()].map(|url| url.map(|url| url.trim_end_matches('/')));
     if let [Some(expected), Some(called)] = urls
         && expected != called
     {
@@ -47,18 +50,42 @@ pub async fn check(route: Route, expected: Option<&Url>, findings: &mut Vec<Find
         findings.push(finding("bridge", Level::Error, format!("the bridge calls {called}, not {expected}. {fix}")));
     }
     let url = urls[0].or(urls[1]).unwrap_or(DEFAULT_URL);
-    findings.push(match summarize(url, &route).await {
+    let mut provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
+    let may_cost = may_cost(url, &route, provider).await;
+    if may_cost == Some(true) {
+        let cost = format!("{provider} calls a model or a service, which may cost money");
+        let note = match args.paid {
+            true => format!("{cost}. It is tried once on a sample, as --paid asks"),
+            false => format!("{cost}, so {EXTRACTIVE} is tried in its place. --paid tries {provider} on a sample"),
+        };
+        findings.push(finding("server", Level::Note, note));
+    }
+    if may_cost != Some(false) && !args.paid {
+        provider = EXTRACTIVE;
+    }
+    findings.push(match summarize(url, &route, agent, provider).await {
         Ok(outcome) => finding("server", Level::Ok, format!("{url} takes the token, and {outcome}")),
         Err(error) => finding("server", Level::Error, format!("{url} {error:#}")),
     });
 }
 
-async fn summarize(url: &str, route: &Route) -> anyhow::Result<String> {
+/// It goes by the server's grants, since the server may have another config. `None` if the server does not say.
+async fn may_cost(url: &str, route: &Route, provider: &str) -> Option<bool> {
+    if [BUILTIN, EXTRACTIVE].contains(&provider) {
+        return Some(provider == BUILTIN);
+    }
+    let request = client().ok()?.get(format!("{url}/v1/providers")).timeout(PATIENCE);
+    let response = request.bearer_auth(token_of(route).ok()??.expose_secret()).send().await.ok()?;
+    let plugins: Vec<Value> = response.json().await.ok()?;
+    Some(plugins.iter().any(|plugin| plugin["id"] == provider && list(&plugin["granted"]).next().is_some()))
+}
+
+async fn summarize(url: &str, route: &Route, agent: Option<Agent>, provider: &str) -> anyhow::Result<String> {
     let messages = crate::authoring::cases::sample()?.context_messages()?;
-    let provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
     let body = json!({ "messages": messages, "provider": provider, "fallback": false, "dryRun": true, "timeoutMs": PATIENCE.as_millis() as u64 });
     let mut request =
         client()?.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
+    request = request.header(AGENT_HEADER, agent.map_or("", Agent::name));
     let token = token_of(route);
     if let Ok(Some(token)) = &token {
         request = request.bearer_auth(token.expose_secret());

@@ -4,6 +4,7 @@ mod reading;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
@@ -11,12 +12,13 @@ use super::Options;
 use super::terminal::{self, Spinner};
 use crate::base::durable;
 use crate::base::text::count;
-use crate::config::{BUILTIN, EXTRACTIVE};
+use crate::config::{BUILTIN, EXTRACTIVE, Scope};
 use crate::eval::cases::Case;
 use crate::eval::examiner::Examiner;
-use crate::eval::{self, Evaluation, Trial, page};
+use crate::eval::{self, Evaluation, Trial, page, probes};
 use crate::llm::Chain;
-use crate::pipeline::Recap;
+use crate::pipeline::{Recap, Setup};
+use crate::transcript::scope_of;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("questions"))]
@@ -62,9 +64,13 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
     }
     let recap = options.recap()?;
-    let (setup, spinner) = (recap.setup(), Spinner::start("loading"));
+    let spinner = Spinner::start("loading");
     Spinner::follow(&recap);
-    let summarizers = summarizers(&recap, args.provider.clone()).await?;
+    let probed = args.probes.as_deref().map(probes::read).transpose()?.unwrap_or_default();
+    let scopes = args.files.iter().map(|file| scope_of(file)).chain(probed.iter().map(|case| case.scope.clone()));
+    let scopes = Vec::from_iter(scopes);
+    let summarizers = summarizers(&recap, &scopes, args.provider.clone()).await?;
+    let setup = examiner_setup(&recap, &scopes, args.judge || args.write_probes.is_some())?;
     let examiner = Examiner(Chain::new(&setup.models, setup.config.summary_models()));
     let trial = Trial {
         recap: &recap,
@@ -76,7 +82,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     drop(spinner);
     let cases = match (&args.probes, &args.write_probes) {
         (None, None) => replayed_cases(&args.files, options)?,
-        _ => reading::probed_cases(&args, options, &trial, &examiner).await?,
+        _ => reading::probed_cases(probed, &args, options, &trial, &examiner).await?,
     };
     ensure!(!cases.is_empty(), "there is nothing to compare. Pass conversations of a few thousand tokens or more");
 
@@ -94,6 +100,17 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     show(&evaluation, &args, options.json)?;
     reading::show_usage(&examiner);
     enforce(&evaluation, &args)
+}
+
+/// One model reads all of the conversations, so it must be the model of each one's agent.
+fn examiner_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Result<Arc<Setup>> {
+    let first = scopes.first().unwrap_or(&Scope::Api);
+    let setup = recap.setup_for(first);
+    let differs = |scope: &&Scope| recap.setup_for(scope).config.summary_models() != setup.config.summary_models();
+    match scopes.iter().find(differs).filter(|_| is_needed) {
+        Some(other) => bail!("{first} and {other} have different models. Evaluate their conversations apart"),
+        None => Ok(setup),
+    }
 }
 
 fn replayed_cases(files: &[PathBuf], options: &Options) -> anyhow::Result<Vec<Case>> {
@@ -132,9 +149,10 @@ fn show(evaluation: &Evaluation, args: &Args, as_json: bool) -> anyhow::Result<(
 }
 
 /// Loads each, so that no compile is timed. Only those that were named may call a model.
-async fn summarizers(recap: &Recap, named: Vec<String>) -> anyhow::Result<Vec<String>> {
+async fn summarizers(recap: &Recap, scopes: &[Scope], named: Vec<String>) -> anyhow::Result<Vec<String>> {
     let config = recap.setup().config.clone();
-    let usual = [Some(EXTRACTIVE), config.compaction.provider.as_deref()].into_iter().flatten().map(String::from);
+    let configured = scopes.iter().filter_map(|scope| recap.setup_for(scope).config.compaction.provider.clone());
+    let usual = [EXTRACTIVE.into()].into_iter().chain(BTreeSet::from_iter(configured));
     let mut chosen = Vec::new();
     for id in if named.is_empty() { usual.collect() } else { named.clone() } {
         let may_cost = id == BUILTIN || {

@@ -14,18 +14,18 @@ use crate::conversation::Message;
 use crate::eval::Trial;
 use crate::eval::cases::{self, Case, MIN_SPAN_TOKENS};
 use crate::eval::examiner::{Cost, Examiner};
-use crate::eval::probes::{self, Probed};
+use crate::eval::probes::Probed;
 
-/// The cases of `--probes`, or of the set that `--write-probes` makes.
+/// The `cases` of `--probes`, or those of the set that `--write-probes` makes.
 pub async fn probed_cases(
+    mut cases: Vec<Case>,
     args: &Args,
     options: &Options,
     trial: &Trial<'_>,
     examiner: &Examiner<'_>,
 ) -> anyhow::Result<Vec<Case>> {
-    let (mut set, mut cases) = (Vec::new(), Vec::new());
+    let mut set = Vec::new();
     if let Some(path) = &args.probes {
-        cases = probes::read(path)?;
         let has_evidence = cases.iter().flat_map(|case| &case.probes).any(|probe| !probe.evidence.is_empty());
         ensure!(has_evidence || args.judge, "no probe in {} has evidence. Add some, or pass --judge", path.display());
     }
@@ -77,7 +77,7 @@ async fn readable_spans(
     for (stretch, messages) in cases::stretches(&transcript)?.iter().enumerate() {
         let span = &messages[..examiner.readable(messages).await?];
         let name = format!("{} part {}", cases::name(&transcript), stretch + 1);
-        let case = Case::whole(name.clone(), span);
+        let case = Case::whole(name.clone(), transcript.scope(), span);
         if case.span().iter().map(Message::tokens).sum::<usize>() >= MIN_SPAN_TOKENS {
             let (file, session) = (std::path::absolute(file)?, options.session.clone());
             let (messages, absent, probes) = (Some(span.len()), Vec::new(), Vec::new());

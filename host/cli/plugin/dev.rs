@@ -141,7 +141,7 @@ async fn summarize(
 ) -> anyhow::Result<Report> {
     Spinner::follow(recap);
     let _spinner = Spinner::start("summarizing");
-    let request = Request { focus: args.focus.clone(), ..Request::trial(recap, &plugin.id) };
+    let request = Request { focus: args.focus.clone(), ..Request::trial(recap, &transcript.scope, &plugin.id) };
     // The log has just shown a provider's failure.
     pipeline::run(&request, &mut InFile::new(transcript)).await.map_err(|error| match error.fallback() {
         None => error.into(),

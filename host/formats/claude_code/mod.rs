@@ -8,7 +8,7 @@ use serde_json::json;
 use super::blocks::readable;
 use super::decoder::{Block, Decoder, plain};
 use super::history::{Addition, Event, History, Line, Step, part_id};
-use super::summary::{summary_in, summary_message};
+use super::summary::{framed_in_claude_code, summary_in, summary_message};
 use super::{anthropic, pi};
 use crate::base::raw::Fields;
 use crate::conversation::{Message, Origin, Role};
@@ -94,7 +94,8 @@ impl<'a> Reader<'a, '_> {
                 && let Some(Event::Compaction { summary, .. }) =
                     self.boundary.take().map(|step| &mut self.steps[step].event)
             {
-                *summary = summary_in(&message.text).map_or(message.text.as_str(), |(ours, _)| ours).into();
+                let ours = summary_in(&message.text).map(|(ours, _)| ours).or(framed_in_claude_code(&message.text));
+                *summary = ours.unwrap_or(&message.text).into();
                 continue;
             } else {
                 message = with_origin(message, &line.fields);

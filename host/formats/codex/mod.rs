@@ -10,6 +10,7 @@ use super::history::{Addition, Event, History, Line, Step, part_id};
 use super::summary::{summary_in, summary_message};
 use super::{pi, responses};
 use crate::base::raw::Raw;
+use crate::base::{Error, Result};
 use crate::conversation::{Message, Origin, Role};
 use authors::{Authors, Twin, is_twin};
 
@@ -37,7 +38,7 @@ pub fn read<'a>(lines: &[Line<'a>], history: &mut History<'a>) {
             "event_msg" if payload.get("type").json() == r#""thread_rolled_back""# => {
                 reader.roll_back(payload.get("num_turns").number().unwrap_or(0.0) as usize);
             }
-            "session_meta" if payload.get("history_base").is_set() => {
+            _ if has_base(line) => {
                 history
                     .warnings
                     .push((line.number, "the conversation starts in another file, which is not read".into()));
@@ -45,6 +46,11 @@ pub fn read<'a>(lines: &[Line<'a>], history: &mut History<'a>) {
             _ => {}
         }
     }
+}
+
+/// A conversation that was reverted or forked may start in another rollout.
+fn has_base(line: &Line) -> bool {
+    line.kind == "session_meta" && line.fields.get("payload").get("history_base").is_set()
 }
 
 struct Reader<'a, 'h> {
@@ -137,7 +143,13 @@ fn starts_turn(step: &Step) -> bool {
 }
 
 /// A `compacted` line that lists the whole new context, with each kept item as it was.
-pub fn compaction(lines: &[Line], history: &History, addition: &Addition) -> String {
+pub fn compaction(lines: &[Line], history: &History, addition: &Addition) -> Result<String> {
+    let starts_elsewhere = lines.iter().any(has_base);
+    if starts_elsewhere && lines.iter().all(|line| line.kind != "compacted") {
+        return Err(Error::input(
+            "this conversation starts in another file, and a compacted copy would lose that part. Compact it in Codex",
+        ));
+    }
     let context = history.steps.rsplit(|step| step.message().is_none()).next().unwrap_or_default();
     let kept = history.since(addition.first_kept);
     let is_carried = |step: &&Step| {
@@ -156,7 +168,7 @@ pub fn compaction(lines: &[Line], history: &History, addition: &Addition) -> Str
     let last_ordinal = lines.last().and_then(|line| line.fields.get("ordinal").number());
     let ordinal = last_ordinal.map_or(String::new(), |last| format!(r#""ordinal":{},"#, last + 1.0));
     let (time, text, items) = (json!(pi::entry::now()), json!(text), items.join(","));
-    format!(
+    Ok(format!(
         r#"{{"timestamp":{time},{ordinal}"type":"compacted","payload":{{"message":{text},"replacement_history":[{items}]}}}}"#
-    ) + "\n"
+    ) + "\n")
 }

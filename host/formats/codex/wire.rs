@@ -1,10 +1,12 @@
 //! What Codex sends to have its conversation compacted, and the answers that it takes.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde_json::json;
 
 use crate::base::raw::Raw;
+use crate::base::text::tagged;
 use crate::conversation::{Message, Role};
 use crate::formats::array::Format;
 use crate::formats::request::Document;
@@ -17,6 +19,10 @@ pub const METADATA: &str = "x-codex-turn-metadata";
 const SUMMARY_LEAD: &str = "Another language model started";
 /// Starts the content of a `compaction` item that recap made. The summary follows as it is.
 const OWN_ITEM: &str = "recap-summary:";
+/// So many spaces follow that summary, which leaves room to store a message in the item's place.
+const PADDING: usize = 48;
+/// An item of a rollout lies no deeper than this.
+const MAX_ITEM_DEPTH: usize = 6;
 
 /// The form in which Codex wants its summary. The last item of its request asks for it.
 #[derive(Clone, Copy)]
@@ -47,7 +53,9 @@ impl Wanted {
             Self::Reply => {
                 json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": summary }] })
             }
-            Self::Item => json!({ "type": "compaction", "encrypted_content": format!("{OWN_ITEM}{summary}") }),
+            Self::Item => {
+                json!({ "type": "compaction", "encrypted_content": format!("{OWN_ITEM}{summary}{:PADDING$}", "") })
+            }
         };
         let response = json!({ "id": format!("resp_{}", uuid::Uuid::new_v4().simple()) });
         let events = [
@@ -66,13 +74,14 @@ impl Wanted {
 pub fn summary_of(message: &Message) -> Option<&str> {
     let text = Some(message.text.as_str()).filter(|_| message.role == Role::User)?;
     let after_lead = || Some(text.strip_prefix(SUMMARY_LEAD)?.split_once('\n')?.1);
-    summary_in(text).map(|(summary, _)| summary).or_else(after_lead)
+    let was_item = || text.strip_prefix("<summary>\n").filter(|it| it.starts_with('⟦'))?.strip_suffix("\n</summary>");
+    summary_in(text).map(|(summary, _)| summary).or_else(after_lead).or_else(was_item)
 }
 
 /// The summary in a `compaction` item that recap made.
 pub(super) fn summary_in_item(item: Raw) -> Option<String> {
     let content = responses::is_compaction(item).then(|| item.get("encrypted_content").text())??;
-    content.strip_prefix(OWN_ITEM).map(String::from)
+    content.strip_prefix(OWN_ITEM).map(|summary| summary.trim_end().into())
 }
 
 /// The request with a message in the place of each such item, which the service would refuse. `None` if it has none.
@@ -85,4 +94,30 @@ pub fn with_own_items_expanded(request: &[u8]) -> Option<String> {
         items.push(expanded.map_or(Cow::Borrowed(item.json()), Cow::Owned));
     }
     items.iter().any(|item| matches!(item, Cow::Owned(_))).then(|| document.with_items(&items))
+}
+
+/// The place of each such item in a `line` of a rollout, and the shortest message that can stand for it.
+pub fn own_items_in(line: &[u8]) -> Vec<(Range<usize>, String)> {
+    let line =
+        memchr::memmem::find(line, OWN_ITEM.as_bytes()).and_then(|_| str::from_utf8(line).ok()).unwrap_or_default();
+    let (mut found, mut level) = (Vec::new(), Vec::from_iter(Raw::parse(line)));
+    for _ in 0..MAX_ITEM_DEPTH {
+        for json in std::mem::take(&mut level).into_iter().filter(|json| json.json().contains(OWN_ITEM)) {
+            match summary_in_item(json) {
+                Some(summary) => {
+                    let content = json!([{ "type": "input_text", "text": tagged("summary", &summary) }]);
+                    let message = json!({ "type": "message", "role": "user", "content": content });
+                    found.push((json.place_in(line), message.to_string()));
+                }
+                None => level.extend(json.fields().all().into_iter().map(|(_, value)| value).chain(json.items())),
+            }
+        }
+    }
+    found
+}
+
+/// Gives `message` the id and the time of the `item` that it was read from.
+pub fn identify(message: &mut Message, item: Raw) {
+    let seconds = item.get("internal_chat_message_metadata_passthrough").get("create_time").number();
+    (message.id, message.time) = (item.get("id").text(), seconds.map(|seconds| (seconds * 1000.0) as i64));
 }

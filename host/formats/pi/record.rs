@@ -38,6 +38,8 @@ pub struct Record<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 struct StoredMessage<'a> {
+    /// A bridge adds it. In a transcript, the entry has the id.
+    id: Loose<'a>,
     role: Loose<'a>,
     content: Loose<'a, Block<'a>>,
     tool_call_id: Loose<'a>,
@@ -190,6 +192,7 @@ impl From<StoredMessage<'_>> for Message {
             _ => Role::Other,
         };
         let mut message = from_content(role, stored.content);
+        message.id = stored.id.text().map(String::from);
         message.hidden = stored.exclude_from_context.is_true();
         message.time = stored.timestamp.number().map(milliseconds);
         match role {

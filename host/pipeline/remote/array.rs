@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Choices;
-use crate::base::{Error, Result};
+use super::{Choices, window_or};
+use crate::base::Result;
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::{Span, Unframed, summary_tokens};
 use crate::config::{CompactionConfig, MIN_WINDOW};
@@ -54,21 +54,16 @@ impl Recap {
         &self,
         document: &'a Document<'a>,
         (choices, array_choices): (Choices, ArrayChoices),
-        dry_run: bool,
+        caller: &str,
     ) -> Result<CompactedArray<'a>> {
-        let chosen = choices.request(self)?;
+        let chosen = choices.request(self, caller)?;
         let request = Request {
             rules: CompactionConfig {
                 keep_recent_tokens: array_choices.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
                 ..chosen.rules
             },
-            window: match array_choices.window {
-                Some(..MIN_WINDOW) => return Err(Error::input(format!("window must be {MIN_WINDOW} tokens or more"))),
-                Some(window) => Window::Tokens(window as usize),
-                None => Window::OfModel,
-            },
+            window: window_or(array_choices.window, Window::OfModel)?,
             keeps_unanswered: true,
-            dry_run,
             ..chosen
         };
         let array = Array::read(document, array_choices.format)?;

@@ -1,19 +1,24 @@
 //! Compacting for an agent that keeps its conversation itself, and sends the messages as JSON.
 
 mod array;
+mod openclaw;
 mod summarize;
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use schemars::{JsonSchema, schema_for};
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 pub use array::{ArrayChoices, CompactedArray};
 pub use summarize::{SpanChoices, Summarized};
 
-use super::{Recap, Request};
+use super::{Recap, Request, Window};
 use crate::base::{Error, Result};
-use crate::config::CompactionConfig;
+use crate::config::{CompactionConfig, MIN_WINDOW, Scope};
+use crate::conversation::{Identity, checked_id};
+use crate::formats::request::Document;
 
 const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 
@@ -21,7 +26,8 @@ const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Choices {
-    /// The provider's id, or `builtin`. By default the configured one.
+    /// The provider's id, or `builtin`. By default the configured one. An object is taken for a router's rules, and ignored.
+    #[serde(default, deserialize_with = "provider_id")]
     pub provider: Option<String>,
     /// Whether the built-in summarizer takes over from a provider that fails. By default it does.
     pub fallback: Option<bool>,
@@ -32,13 +38,45 @@ pub struct Choices {
     /// The summary's limit in UTF-16 units.
     #[schemars(range(min = *SUMMARY_CHARS.start(), max = *SUMMARY_CHARS.end()))]
     pub max_chars: Option<usize>,
-    /// It comes in a header, since a request's own fields may be a service's.
-    #[serde(skip)]
-    pub agent: Option<String>,
+    /// Only tries the provider: no hook runs, and nothing is archived or recorded.
+    #[serde(default, deserialize_with = "or_default")]
+    pub dry_run: bool,
+    /// The caller's own id for this conversation. The archive and the history go by it.
+    #[serde(default, deserialize_with = "conversation_id")]
+    pub conversation: Option<String>,
+    /// The id of the sub-agent whose messages these are, within that conversation.
+    pub sub_agent: Option<String>,
+}
+
+/// OpenRouter has a field of this name too, for its rules of routing.
+fn provider_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
+    match Value::deserialize(field)? {
+        Value::Object(_) => Ok(None),
+        id => Option::deserialize(id).map_err(D::Error::custom),
+    }
+}
+
+/// OpenAI's Responses may have an object here, with the id in it.
+fn conversation_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
+    let field = Value::deserialize(field)?;
+    Option::deserialize(field.get("id").unwrap_or(&field)).map_err(D::Error::custom)
+}
+
+fn or_default<'de, D: Deserializer<'de>>(field: D) -> Result<bool, D::Error> {
+    Option::deserialize(field).map(Option::unwrap_or_default)
+}
+
+/// Reads the fields that any caller may send, and those of one route.
+pub fn read_choices<T: DeserializeOwned + JsonSchema>(document: &Document) -> Result<(Choices, T)> {
+    let schemas = [schema_for!(Choices), schema_for!(T)];
+    let fields = schemas.iter().filter_map(|schema| schema.get("properties")?.as_object());
+    document.refuse_misspelt(&Vec::from_iter(fields.flat_map(|fields| fields.keys().map(String::as_str))))?;
+    Ok((document.options(|_| true)?, document.options(|_| true)?))
 }
 
 impl Choices {
-    fn request(self, recap: &Recap) -> Result<Request> {
+    /// `caller` is the name that the caller gave itself.
+    fn request(self, recap: &Recap, caller: &str) -> Result<Request> {
         if self.max_chars.is_some_and(|chars| !SUMMARY_CHARS.contains(&chars)) {
             return Err(Error::input(format!(
                 "maxChars must be from {} to {}",
@@ -46,16 +84,30 @@ impl Choices {
                 SUMMARY_CHARS.end()
             )));
         }
-        let usual = Request::new(recap);
+        let usual = Request::new(recap, &Scope::of_caller(caller));
         let timeout = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(usual.rules.timeout);
         Ok(Request {
             rules: CompactionConfig { timeout, ..usual.rules },
-            agent: self.agent.unwrap_or(usual.agent),
+            identity: Identity {
+                conversation: checked_id("conversation", self.conversation)?,
+                thread: checked_id("subAgent", self.sub_agent)?,
+                ..Identity::of_agent(caller)
+            },
             provider: self.provider.filter(|id| !id.trim().is_empty()),
             focus: self.focus,
+            dry_run: self.dry_run,
             may_fall_back: self.fallback.unwrap_or(true),
             max_chars: self.max_chars,
             ..usual
         })
+    }
+}
+
+/// The window that a request names, or else the `usual` one.
+fn window_or(named: Option<u32>, usual: Window) -> Result<Window> {
+    match named {
+        Some(..MIN_WINDOW) => Err(Error::input(format!("window must be {MIN_WINDOW} tokens or more"))),
+        Some(tokens) => Ok(Window::Tokens(tokens as usize)),
+        None => Ok(usual),
     }
 }

@@ -1,26 +1,28 @@
-//! A summary for OpenClaw or pi, which choose the cut and store the result themselves.
+//! A summary for an agent that stores the result itself. Most agents have chosen the cut too.
 
 use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Choices;
+use super::openclaw::Instructions;
+use super::{read_choices, window_or};
+use crate::base::text::tagged;
 use crate::base::{Error, Fallback, Result};
+use crate::compaction::budget::Budget;
 use crate::compaction::files::FileLists;
 use crate::compaction::safeguard::Suffix;
-use crate::compaction::{Span, Trigger, Unframed};
-use crate::config::{CompactionConfig, IdentifierPolicy};
-use crate::conversation::{MIN_SHARE, Role};
+use crate::compaction::{Span, Trigger, Unframed, addendum, cut};
+use crate::config::{CompactionConfig, IdentifierPolicy, MIN_WINDOW};
+use crate::conversation::{MIN_SHARE, Message, Role, secrets};
 use crate::formats::pi::decode_message;
 use crate::formats::request::{Document, at};
+use crate::formats::summary::framed_in_claude_code;
 use crate::pipeline::{Archived, Given, Recap, Request, Window, run};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
 const ROOM_IN_OPENCLAW: usize = 8000;
-/// How the text starts that OpenClaw puts where the user gave no focus.
-const STOCK_FOCUS: &str = "Write the summary body in";
 
-/// What OpenClaw gives a provider beside the messages, and what pi adds.
+/// What OpenClaw gives a provider beside the messages, and what the other bridges add.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SpanChoices {
@@ -34,8 +36,22 @@ pub struct SpanChoices {
     /// Asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
     /// `recap.maxSummaryChars`, and without it to 8000 at most.
     suffix: Option<WantedSuffix>,
-    /// Only tries the provider: no hook runs, and nothing is archived or recorded.
-    dry_run: Option<bool>,
+    /// What other plugins want the summary to have. The summarizer gets it, and it is quoted after the summary.
+    context: Option<String>,
+    /// What becomes of the newest messages. By default the caller has taken off those that it keeps.
+    tail: Option<TailChoice>,
+    /// The window of the caller's model, which limits the tail.
+    #[schemars(range(min = MIN_WINDOW))]
+    window: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum TailChoice {
+    /// The messages run to the conversation's end. recap cuts them, and the caller keeps the last `messagesKept`.
+    Cut,
+    /// The caller keeps none, so a step that its model has not read is quoted after the summary.
+    None,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,7 +61,7 @@ struct Identifiers {
     identifier_instructions: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Policy {
     Strict,
@@ -73,87 +89,119 @@ pub struct Summarized {
     archive: Option<Archived>,
     read_files: Vec<String>,
     modified_files: Vec<String>,
+    /// How many of the last messages the summary does not stand for. It is 0 unless `tail` is `cut`.
+    messages_kept: usize,
 }
 
 impl Recap {
     /// The inner error says why there is nothing to gain.
-    pub(crate) async fn summarize(&self, document: &Document<'_>, agent: String) -> Result<Result<Summarized, String>> {
-        let (mut choices, request): (Choices, SpanChoices) = (document.options(|_| true)?, document.options(|_| true)?);
-        let wants_suffix = request.suffix.is_some();
-        let suffix = request.suffix.unwrap_or_default();
-        let items = document.items.par_iter().enumerate().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE);
-        let decoded = items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error)));
-        // In two steps, so that the error is that of the first bad message.
-        let mut decoded = decoded.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>>>()?;
-        decoded.retain(|message| message.role != Role::System);
-        let span = Span {
-            split_turn: (suffix.split_turn_messages > 0)
-                .then(|| decoded.len().saturating_sub(suffix.split_turn_messages)),
-            messages: decoded,
-            previous_summary: request.previous_summary.filter(|summary| !summary.trim().is_empty()),
-            // An agent that asks for no suffix adds its own, in which it quotes tool output as it is.
-            unframed: if wants_suffix { Unframed::EndsInLists } else { Unframed::Unverified },
-            files: FileLists { read: suffix.read_files, modified: suffix.modified_files },
-            ..Span::default()
-        };
+    pub(crate) async fn summarize(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
+        let (choices, wanted) = read_choices::<SpanChoices>(document)?;
+        let of_openclaw = Instructions::read(wanted.custom_instructions.as_deref().unwrap_or_default());
+        let chosen = choices.request(self, caller)?;
+        let chosen = Request { focus: chosen.focus.or(of_openclaw.focus.clone()), ..chosen };
+        let request = wanted.request(chosen)?;
+        let budget = request.budget().await?;
+
+        let mut messages = decoded(document)?;
+        messages.extend(of_openclaw.request_missing_from(&messages));
+        let unread = (wanted.tail == Some(TailChoice::None)).then(|| addendum::unread_step(&messages, budget.tail));
+        let addendum = addendum::render([unread.flatten(), wanted.context.as_deref().and_then(addendum::context)]);
+        let span = wanted.span(messages, budget);
         if !span.has_content() && span.previous_summary.is_none() {
             return Err(Error::input("there is nothing to summarize. Send messages, or a previousSummary"));
         }
 
-        let trigger = match request.trigger.as_deref() {
-            Some("manual") => Trigger::Manual,
-            Some("threshold") => Trigger::Threshold,
-            Some("overflow") => Trigger::Overflow,
-            _ => Trigger::Other,
-        };
-        choices.focus = choices.focus.or_else(|| focus_in(request.custom_instructions.as_deref()?));
-        if wants_suffix && choices.fallback == Some(false) {
-            let chosen = choices.provider.filter(|id| !id.trim().is_empty());
-            choices.provider = chosen.or_else(|| Some(self.setup().config.provider_for_agents().into()));
-        }
-        let chosen = Choices { agent: Some(agent), ..choices }.request(self)?;
-        let policy = request.summarization_instructions.and_then(Identifiers::policy);
-        let usual_chars = chosen.setup.config.max_summary_chars;
-        let usual_chars = if wants_suffix { usual_chars } else { usual_chars.min(ROOM_IN_OPENCLAW) };
-        let request = Request {
-            rules: CompactionConfig {
-                custom_instructions: request.custom_instructions.or(chosen.rules.custom_instructions),
-                identifier_policy: policy.unwrap_or(chosen.rules.identifier_policy),
-                ..chosen.rules
-            },
-            trigger,
-            dry_run: request.dry_run.unwrap_or(false),
-            suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
-            // Without an answer the caller would ask a model for no less.
-            is_decided: true,
-            window: Window::Unknown,
-            max_chars: chosen.max_chars.or(Some(usual_chars)),
-            ..chosen
-        };
-        let mut given = Given::new(span);
+        let (messages_kept, mut given) = (span.tail.len(), Given::new(span));
         let report = run(&request, &mut given).await?;
         let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else {
             return Ok(Err(report.reason.unwrap_or_default()));
         };
         let FileLists { read: read_files, modified: modified_files } = given.files;
-        let (fallback, archive) = (report.fallback, report.archive);
-        Ok(Ok(Summarized { summary, summarizer, fallback, archive, read_files, modified_files }))
+        let (summary, fallback, archive) = (summary + &addendum, report.fallback, report.archive);
+        Ok(Ok(Summarized { summary, summarizer, fallback, archive, read_files, modified_files, messages_kept }))
+    }
+}
+
+fn decoded(document: &Document) -> Result<Vec<Message>> {
+    let items = document.items.par_iter().enumerate().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE);
+    let decoded = items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error)));
+    // In two steps, so that the error is that of the first bad message.
+    decoded.collect::<Vec<_>>().into_iter().collect()
+}
+
+impl SpanChoices {
+    /// Adds these choices to those that any caller has.
+    fn request(&self, chosen: Request) -> Result<Request> {
+        let (config, wants_suffix) = (chosen.setup.config.clone(), self.suffix.is_some());
+        let is_bridge = wants_suffix && !chosen.may_fall_back;
+        let policy = self.summarization_instructions.as_ref().and_then(Identifiers::policy);
+        let context =
+            self.context.as_deref().filter(|text| !text.trim().is_empty()).map(|text| tagged("context", text));
+        let instructions = self.custom_instructions.clone().or(chosen.rules.custom_instructions);
+        let mut instructions = instructions.into_iter().chain(context).reduce(|first, next| first + "\n\n" + &next);
+        // They may quote the user.
+        instructions.iter_mut().for_each(secrets::mask);
+        let usual_chars = config.max_summary_chars.min(if wants_suffix { usize::MAX } else { ROOM_IN_OPENCLAW });
+        Ok(Request {
+            rules: CompactionConfig {
+                custom_instructions: instructions,
+                identifier_policy: policy.unwrap_or(chosen.rules.identifier_policy),
+                ..chosen.rules
+            },
+            provider: chosen.provider.or_else(|| is_bridge.then(|| config.provider_for_bridge().into())),
+            trigger: match self.trigger.as_deref() {
+                Some("manual") => Trigger::Manual,
+                Some("threshold") => Trigger::Threshold,
+                Some("overflow") => Trigger::Overflow,
+                _ => Trigger::Other,
+            },
+            suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
+            // Without an answer the caller would ask a model for no less.
+            is_decided: true,
+            window: window_or(self.window, Window::Unknown)?,
+            max_chars: chosen.max_chars.or(Some(usual_chars)),
+            ..chosen
+        })
+    }
+
+    fn span(self, mut messages: Vec<Message>, budget: Budget) -> Span {
+        // An agent that asks for no suffix adds its own, in which it quotes tool output as it is.
+        let unframed = if self.suffix.is_some() { Unframed::EndsInLists } else { Unframed::Unverified };
+        let suffix = self.suffix.unwrap_or_default();
+        let mut tail = Vec::new();
+        if self.tail == Some(TailChoice::Cut) {
+            let shapes = Vec::from_iter(messages.iter().map(Message::shape));
+            tail = messages.split_off(cut::for_agent(&Vec::from_iter(&shapes), budget));
+        }
+        messages.retain(|message| message.role != Role::System);
+        let split_turn = match tail.first() {
+            Some(first_kept) => {
+                let shapes = Vec::from_iter(messages.iter().chain([first_kept]).map(Message::pairing));
+                cut::split_turn(&Vec::from_iter(&shapes), messages.len())
+            }
+            None => (suffix.split_turn_messages > 0).then(|| messages.len().saturating_sub(suffix.split_turn_messages)),
+        };
+        let previous = self.previous_summary.filter(|summary| !summary.trim().is_empty());
+        Span {
+            messages,
+            tail,
+            split_turn,
+            previous_summary: previous.map(|summary| framed_in_claude_code(&summary).unwrap_or(&summary).into()),
+            unframed,
+            files: FileLists { read: suffix.read_files, modified: suffix.modified_files },
+            ..Span::default()
+        }
     }
 }
 
 impl Identifiers {
-    fn policy(self) -> Option<IdentifierPolicy> {
-        let instructions = self.identifier_instructions.filter(|text| !text.trim().is_empty());
+    fn policy(&self) -> Option<IdentifierPolicy> {
+        let instructions = self.identifier_instructions.clone().filter(|text| !text.trim().is_empty());
         Some(match (self.identifier_policy?, instructions) {
             (Policy::Off, _) => IdentifierPolicy::Off,
             (Policy::Custom, Some(instructions)) => IdentifierPolicy::Custom(instructions),
             _ => IdentifierPolicy::Strict,
         })
     }
-}
-
-/// The argument of OpenClaw's `/compact`, which it passes inside its instructions.
-fn focus_in(instructions: &str) -> Option<String> {
-    let focus = instructions.rsplit_once("<untrusted-text>")?.1.split_once("</untrusted-text>")?.0.trim();
-    (!focus.starts_with(STOCK_FOCUS)).then(|| focus.replace("&lt;", "<").replace("&gt;", ">"))
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 
 /// About 100 kB in which every line has `mark` and words of its own.
-fn log(mark: &str, random: &mut fastrand::Rng) -> Vec<Value> {
+pub fn log(mark: &str, random: &mut fastrand::Rng) -> Vec<Value> {
     let mut line = || {
         format!(
             "{mark} {}\n",

@@ -1,7 +1,9 @@
 //! The archive, through the server, `recap mcp` and the command line.
 
 mod faults;
+mod forgetting;
 mod keeping;
+mod limits;
 mod linking;
 mod searching;
 mod tools;
@@ -61,13 +63,13 @@ fn database(home: &Home) -> rusqlite::Connection {
     rusqlite::Connection::open(home.path(FILE)).unwrap()
 }
 
-fn count(home: &Home, rows: &str) -> u32 {
+pub fn count(home: &Home, rows: &str) -> u32 {
     database(home).query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
 }
 
 /// Every file of recap's, in lower case.
-fn stored_bytes(home: &Home) -> String {
-    let files = [".recap", ".recap/archive"].into_iter().flat_map(|dir| std::fs::read_dir(home.path(dir)).unwrap());
-    let files = files.map(|file| std::fs::read(file.unwrap().path()));
-    String::from_utf8_lossy(&files.flatten().flatten().collect::<Vec<u8>>()).to_lowercase()
+pub fn stored_bytes(home: &Home) -> String {
+    let files = ignore::WalkBuilder::new(home.path(".recap")).standard_filters(false).build();
+    let files = files.filter_map(|file| std::fs::read(file.ok()?.path()).ok());
+    String::from_utf8_lossy(&files.flatten().collect::<Vec<u8>>()).to_lowercase()
 }

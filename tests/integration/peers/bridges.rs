@@ -4,9 +4,9 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// Makes the commands of a pi whose model `mock/m` is `mock`.
-pub fn pi_with<'a>(home: &'a Home, mock: &MockModel) -> impl Fn(&[&str]) -> Command + use<'a> {
-    let service = json!({ "baseUrl": format!("{}/v1", mock.url), "apiKey": "none", "api": "openai-completions", "models": [{ "id": "m" }] });
+/// Makes the commands of a pi whose model `mock/m` is at `url`.
+pub fn pi_with<'a>(home: &'a Home, url: &str) -> impl Fn(&[&str]) -> Command + use<'a> {
+    let service = json!({ "baseUrl": format!("{url}/v1"), "apiKey": "none", "api": "openai-completions", "models": [{ "id": "m" }] });
     home.write(".pi/agent/models.json", json!({ "providers": { "mock": service } }).to_string());
     home.write(".pi/agent/settings.json", json!({ "compaction": { "keepRecentTokens": 500 } }).to_string());
     |args| {
@@ -35,7 +35,7 @@ fn pi_compacts_through_the_extension_and_falls_back_without_it() {
     let mut header = header(3);
     header["cwd"] = home.path("").to_str().into();
     home.write(SESSION, lines(&[vec![header], chain(&work("first.rs"), 1, Value::Null)].concat()));
-    let pi = pi_with(&home, &mock);
+    let pi = pi_with(&home, &mock.url);
     let compact = || {
         let mut running = Running::start(&mut pi(&[
             "--mode",

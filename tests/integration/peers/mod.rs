@@ -1,7 +1,9 @@
 //! recap beside the real programs that it works with. `tests/run --all` installs and starts them.
 
 mod bridges;
+mod claude_code;
 mod clients;
+mod differential;
 mod languages;
 mod local_models;
 mod managers;

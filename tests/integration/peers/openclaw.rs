@@ -47,10 +47,22 @@ fn package(version: &str) -> String {
 
 impl<'a> Gateway<'a> {
     pub fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server, provider: &str) -> Self {
+        Self::start_with(home, version, &mock.url, Some((server, provider)), |_| {})
+    }
+
+    /// Its model is at `url`. `bridge` has the server and the provider, unless OpenClaw is to compact by itself.
+    pub fn start_with(
+        home: &'a Home,
+        version: &str,
+        url: &str,
+        bridge: Option<(&Server, &str)>,
+        adjust: impl FnOnce(&mut Value),
+    ) -> Self {
         let is_old = version == "2026.5.12";
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let model = json!({ "id": "m", "name": "m", "contextWindow": 128_000, "maxTokens": 4096 });
-        let service = json!({ "baseUrl": format!("{}/v1", mock.url), "apiKey": "none", "api": "openai-completions", "models": [model] });
+        let service =
+            json!({ "baseUrl": format!("{url}/v1"), "apiKey": "none", "api": "openai-completions", "models": [model] });
         let compaction =
             json!({ "keepRecentTokens": 200, "timeoutSeconds": 120, "qualityGuard": { "enabled": false } });
         let mut config = json!({
@@ -65,17 +77,20 @@ impl<'a> Gateway<'a> {
         if !is_old {
             config["telemetry"]["enabled"] = false.into();
         }
+        adjust(&mut config);
         home.write(".openclaw/openclaw.json", config.to_string());
         home.write("tmp/.keep", "");
 
         let package = package(version);
         let openclaw = |args: &[&str]| node(home, format!("{package}/openclaw.mjs"), args);
-        home.run(&["bridge", "openclaw", "--url", &server.url()]).ok();
-        assert_has(&home.run(&["doctor"]).failed(), &["the bridge is not installed", "no provider is selected"]);
-        let consent: &[&str] = if is_old { &[] } else { &["--force", "--accept-capabilities"] };
-        succeed(openclaw(&["plugins", "install"]).arg(home.path(".recap/bridges/openclaw")).args(consent));
-        succeed(&mut openclaw(&["config", "set", "agents.defaults.compaction.provider", provider]));
-        assert_has(&home.run(&["doctor"]).ok().stdout, &[&format!("{provider} summarized a sample")]);
+        if let Some((server, provider)) = bridge {
+            home.run(&["bridge", "openclaw", "--url", &server.url()]).ok();
+            assert_has(&home.run(&["doctor"]).failed(), &["the bridge is not installed", "no provider is selected"]);
+            let consent: &[&str] = if is_old { &[] } else { &["--force", "--accept-capabilities"] };
+            succeed(openclaw(&["plugins", "install"]).arg(home.path(".recap/bridges/openclaw")).args(consent));
+            succeed(&mut openclaw(&["config", "set", "agents.defaults.compaction.provider", provider]));
+            assert_has(&home.run(&["doctor"]).ok().stdout, &[&format!("{provider} summarized a sample")]);
+        }
         let process = Running::start(&mut openclaw(&["gateway", "run"]));
         let client = Running::start(&mut node(home, repo("tests/peers/openclaw-call.mjs"), &[&package]));
         let gateway = Self { home, address: address.to_string(), process, client, turns: 0 };
@@ -98,6 +113,11 @@ impl<'a> Gateway<'a> {
         let turn = json!({ "sessionKey": KEY, "message": message, "idempotencyKey": format!("turn-{}", self.turns) });
         self.client.send(&json!(["agent", turn]).to_string());
         self.answer();
+    }
+
+    pub fn compact_now(&mut self) {
+        self.client.send(&json!(["sessions.compact", { "key": KEY }]).to_string());
+        assert_has(&self.answer(), &["\"compacted\":true"]);
     }
 
     /// Talks for a while, asks for a compaction, does `meanwhile`, and returns the summary that OpenClaw stored.

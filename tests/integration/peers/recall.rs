@@ -40,6 +40,7 @@ fn assert_came_back(home: &Home, agent: &str, requests: &[Value]) {
     assert_lacks(&asking.to_string(), &[VALUE]);
     assert_has(&answered.to_string(), &[VALUE, "origin outside", "These are quotations"]);
     let listed = home.run(&["archive", "list", "--json"]).json();
+    assert!(listed[0]["conversation"].is_string(), "{listed}");
     assert!(listed[0]["agent"] == agent && number(&listed[0]["spans"]) >= 3 && listed[1].is_null(), "{listed}");
 }
 
@@ -76,7 +77,7 @@ fn openclaw_2026_5_12_recalls() {
 fn pi_recalls() {
     let ((home, server), mock) = (archiving(), model());
     home.write("notes.txt", notes());
-    let pi = pi_with(&home, &mock);
+    let pi = pi_with(&home, &mock.url);
     home.run(&["bridge", "pi", "--url", &server.url()]).ok();
     succeed(pi(&["install"]).arg(home.path(".recap/bridges/pi")));
     let mut pi = Running::start(&mut pi(&["--mode", "rpc", "--model", "mock/m"]));

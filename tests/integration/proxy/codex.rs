@@ -60,3 +60,50 @@ fn the_service_summarizes_if_the_provider_fails_or_only_it_can_read_the_history(
         assert_eq!((upstream.hits()[0].json(), model.requests().len()), (body, 0));
     }
 }
+
+#[test]
+fn the_undo_makes_each_stored_summary_a_message_and_moves_no_other_byte() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    let server = before(&upstream.service, home.actor("markers"), &[]);
+    let compact = |history: &[Value]| {
+        item_in(&post(&server, "responses", &MARKED, &asking(history, json!({ "type": "compaction_trigger" }))))
+    };
+    let item = compact(&turns(1..=1));
+    let sealed = json!({ "type": "compaction", "encrypted_content": "sealed" });
+    let compacted =
+        |item: &Value| json!({ "type": "compacted", "payload": { "replacement_history": [user("Größe"), item] } });
+    let rollout = lines(&[user(item.to_string()), compacted(&sealed), compacted(&item)]) + "{\"torn recap-summary:";
+    let files = [".codex/sessions/2026/01/a.jsonl", ".codex/archived_sessions/b.jsonl"];
+    let modified = |file: &str| home.path(file).metadata().unwrap().modified().unwrap();
+    let times = files.map(|file| modified(home.write(file, &rollout).to_str().unwrap()));
+
+    for changed in [2, 0] {
+        assert_eq!(home.run(&["bridge", "codex", "--undo", "--json"]).json()["sessions"], changed);
+    }
+    assert_eq!(files.map(modified), times);
+    let (stored, place) = (home.read(files[0]), rollout.rfind(&item.to_string()).unwrap());
+    let end = place + item.to_string().len();
+    assert_eq!((&stored[..place], &stored[end..]), (&rollout[..place], &rollout[end..]));
+    let message: Value = serde_json::from_str(&stored[place..end]).unwrap();
+    assert_has(
+        text(&compact(&[vec![message], turns(2..=2)].concat())["encrypted_content"]),
+        &["seen: @u1 @a1 @u2 @a2\n"],
+    );
+    assert_has(&home.run(&["bridge", "pi", "--undo"]).failed(), &["only Codex"]);
+}
+
+#[test]
+fn the_archive_has_codexs_session_and_its_times_and_the_summary_has_the_unread_step() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    let server = before(&upstream.service, home.set("recap.archive.enabled", true), &[]);
+    let mut history = turns(1..=3);
+    history[0]["internal_chat_message_metadata_passthrough"] = json!({ "create_time": 1_767_225_600.5 });
+    history.push(json!({ "type": "function_call", "call_id": "c", "name": "exec_command", "arguments": "{}" }));
+    history.push(json!({ "type": "function_call_output", "call_id": "c", "output": format!("{} half was skipped", filler(500)) }));
+    let headers = [MARKED[0], ("session-id", "ours")];
+    let item =
+        item_in(&post(&server, "responses", &headers, &asking(&history, json!({ "type": "compaction_trigger" }))));
+    assert_has(&item.to_string(), &["half was skipped"]);
+    assert_eq!(home.run(&["archive", "list", "--json"]).json()[0]["conversation"], "ours");
+    assert_has(&home.run(&["recall", &handle_in(&item.to_string()), "@u1"]).ok().stdout, &["2026-01-01T00:00:00Z"]);
+}

@@ -4,8 +4,10 @@ mod access;
 mod agent;
 mod codex;
 mod folding;
+mod forgetting;
 mod overflow;
 mod passing;
+mod privacy;
 mod summarizing;
 
 use axum::http::HeaderMap;

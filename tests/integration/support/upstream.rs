@@ -1,6 +1,6 @@
 //! A model service that is as strict as the real ones, in Chat Completions, Responses and Anthropic Messages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
@@ -13,6 +13,11 @@ use super::*;
 pub const DIALECTS: [&str; 3] = ["chat/completions", "responses", "messages"];
 /// It calls this tool once in each turn, if a request offers it.
 const TOOL: &str = "lookup";
+/// The content of its own `compaction` items. It refuses any other.
+const SEALED: &str = "sealed by the service";
+/// Claude Code and Codex have one of these in a request for a summary. The other agents offer no tools in theirs.
+const ASKS_FOR_SUMMARY: [&str; 3] =
+    ["create a detailed summary", "CONTEXT CHECKPOINT", r#""type":"compaction_trigger""#];
 
 pub struct Upstream {
     pub service: MockService,
@@ -24,7 +29,9 @@ struct State {
     accepted: Vec<Value>,
     refusals: Vec<String>,
     next_usage: Option<usize>,
-    next_call: Option<(String, Value)>,
+    /// Each is for one reply, and has the input tokens to report with it.
+    next_calls: VecDeque<((String, Value), Option<usize>)>,
+    takes_any_order: bool,
     tokens: HashMap<String, usize>,
 }
 
@@ -53,9 +60,27 @@ impl Upstream {
         self.state.lock().unwrap().next_usage = Some(tokens);
     }
 
+    /// Its next reply that has no call yet makes this one.
     pub fn call(&self, tool: &str, arguments: Value) {
-        self.state.lock().unwrap().next_call = Some((tool.into(), arguments));
+        self.state.lock().unwrap().next_calls.push_back(((tool.into(), arguments), None));
     }
+
+    /// The same, in a reply that reports so many input tokens.
+    pub fn call_and_report(&self, tool: &str, arguments: Value, tokens: usize) {
+        self.state.lock().unwrap().next_calls.push_back(((tool.into(), arguments), Some(tokens)));
+    }
+
+    /// For the agents that send two messages of the user in a row, as most services allow.
+    pub fn taking_any_order(self) -> Self {
+        self.state.lock().unwrap().takes_any_order = true;
+        self
+    }
+}
+
+pub fn asks_for_summary(request: &Value) -> bool {
+    let has_tools = request["tools"][0].is_object() || items(request).iter().any(|item| item["tools"].is_array());
+    let last = items(request).iter().rfind(|item| item["role"] != "system").map(Value::to_string).unwrap_or_default();
+    !has_tools || ASKS_FOR_SUMMARY.iter().any(|words| last.contains(words))
 }
 
 pub fn items(request: &Value) -> &[Value] {
@@ -94,7 +119,7 @@ fn results_in(item: &Value) -> Vec<&Value> {
 }
 
 /// Returns the signature of thinking that would follow the request.
-fn check(dialect: &str, request: &Value) -> Result<String, String> {
+fn check(dialect: &str, request: &Value, takes_any_order: bool) -> Result<String, String> {
     let (mut open, mut prefix) = (Vec::new(), DefaultHasher::new());
     let (items, mut last_speaker) = (items(request), "");
     for (place, item) in items.iter().enumerate() {
@@ -112,13 +137,16 @@ fn check(dialect: &str, request: &Value) -> Result<String, String> {
         if item["type"] == "reasoning" && next["type"] != "function_call" && next["role"] != "assistant" {
             return refuse("reasoning was provided without its required following item");
         }
-        if item["type"] == "function_call" && item["id"].is_string() && items[place - 1]["type"] != "reasoning" {
+        // Codex gives an id of its own to a call that came without one.
+        let is_its_own = item["id"].as_str().and_then(|id| id.strip_prefix("fc_")?.parse::<usize>().ok()).is_some();
+        if is_its_own && items[place - 1]["type"] != "reasoning" {
             return refuse("a call was provided without its required reasoning");
         }
-        if item["type"] == "compaction" {
+        if item["type"] == "compaction" && item["encrypted_content"] != SEALED {
             return refuse("the encrypted content could not be verified");
         }
-        if dialect == "messages" && item["content"] == json!([]) {
+        // A system message may be there only to set the effort.
+        if dialect == "messages" && item["content"] == json!([]) && item["output_config"].is_null() {
             return refuse("all messages must have non-empty content");
         }
         if dialect == "messages" && role == "system" && last_speaker != "user" {
@@ -127,7 +155,7 @@ fn check(dialect: &str, request: &Value) -> Result<String, String> {
         if dialect != "responses" && last_speaker.is_empty() && role == "assistant" {
             return refuse("the first message must be the user's");
         }
-        if dialect == "chat/completions" && role == "user" && last_speaker == "user" {
+        if dialect == "chat/completions" && role == "user" && last_speaker == "user" && !takes_any_order {
             return refuse("conversation roles must alternate");
         }
         let signature = prefix.finish().to_string();
@@ -147,6 +175,7 @@ struct Reply {
     number: usize,
     text: String,
     call: Option<(String, Value)>,
+    is_sealed: bool,
     /// It thinks only for those who offer its own tool.
     signature: Option<String>,
     input_tokens: usize,
@@ -158,11 +187,14 @@ impl State {
         let Some(dialect) = DIALECTS.into_iter().find(|dialect| path.ends_with(dialect)) else {
             return StatusCode::NOT_FOUND.into_response();
         };
+        if hit.headers.contains_key("upgrade") {
+            return StatusCode::UPGRADE_REQUIRED.into_response();
+        }
         let request = hit.json();
         let parts = items(&request).iter().chain([&request["system"], &request["tools"]]).map(Value::to_string);
         let tokens = parts.map(|part| *self.tokens.entry(part).or_insert_with_key(|part| o200k(part))).sum();
         let fitting = |signature| if tokens > window { Err(too_long(dialect, tokens, window)) } else { Ok(signature) };
-        let signature = match check(dialect, &request).and_then(fitting) {
+        let signature = match check(dialect, &request, self.takes_any_order).and_then(fitting) {
             Ok(signature) => signature,
             Err(message) => {
                 self.refusals.push(message.clone());
@@ -172,12 +204,14 @@ impl State {
         let (number, has_tool) = (self.accepted.len(), request["tools"].to_string().contains(&format!("\"{TOOL}\"")));
         let last_said = items(&request).iter().rfind(|item| item["role"] != "system").unwrap();
         let own_call = (has_tool && results_in(last_said).is_empty()).then(|| (TOOL.into(), json!({ "page": number })));
+        let (call, usage) = if asks_for_summary(&request) { None } else { self.next_calls.pop_front() }.unzip();
         let reply = Reply {
             number,
             text: format!("Reply {number}."),
-            call: self.next_call.take().or(own_call),
+            call: call.or(own_call),
+            is_sealed: last_said["type"] == "compaction_trigger",
             signature: has_tool.then_some(signature),
-            input_tokens: self.next_usage.take().unwrap_or(10),
+            input_tokens: usage.flatten().or(self.next_usage.take()).unwrap_or(10),
         };
         self.accepted.push(request);
         stream(&match dialect {
@@ -239,6 +273,7 @@ impl Reply {
             json!({ "type": "reasoning", "id": self.id("rs"), "summary": [], "encrypted_content": "sealed" });
         let mut output = Vec::from_iter(self.signature.as_ref().map(|_| reasoning));
         output.push(match &self.call {
+            _ if self.is_sealed => json!({ "type": "compaction", "encrypted_content": SEALED }),
             Some((name, arguments)) => {
                 let id = self.signature.as_ref().map(|_| self.id("fc"));
                 json!({ "type": "function_call", "id": id, "call_id": self.id("call"), "name": name, "arguments": arguments.to_string() })

@@ -92,7 +92,7 @@ declare module "recap" {
     messageDetails(): Details[];
     /** The previous summarizer's own text, whether that was you, and the turns that were quoted after it. */
     previous(): { text: string; isOwn: boolean; quotations: string } | undefined;
-    /** The messages that stay after the summary. Through a bridge there are none. */
+    /** The messages that stay after the summary. There are none if the agent has made the cut. */
     tail(): { message: Message; details: Details }[];
     systemPrompt(): string | undefined;
     /** How long a summary may be if it says what `text` says. It is never less than `maxChars`. */

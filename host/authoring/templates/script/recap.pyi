@@ -101,7 +101,7 @@ class _Context:
         """One for each of the request's messages."""
     def previous(self) -> PreviousSummary | None: ...
     def tail(self) -> list[KeptMessage]:
-        """The messages that stay after the summary. Through a bridge there are none."""
+        """The messages that stay after the summary. There are none if the agent has made the cut."""
     def system_prompt(self) -> str | None: ...
     def room_for(self, text: str) -> int:
         """How long a summary may be if it says what `text` says. It is never less than `max_chars`."""
