@@ -220,7 +220,7 @@ fn a_history_over_the_limit_for_a_request_goes_in_parts_and_a_tools_arguments_st
 fn the_bridge_of_72742a1_still_works_and_todays_carries_on_from_its_summary() {
     let client = Client::set_up("claude-code");
     for file in ["index.js", "protocol.js"] {
-        let old = std::fs::read(repo("tests/compat/claude-code-bridge").join(file)).unwrap();
+        let old = std::fs::read(repo("tests/fixtures/72742a1/claude-code-bridge").join(file)).unwrap();
         client.home.write(&format!(".recap/bridges/claude-code/{file}"), old);
     }
     let compact_after =
