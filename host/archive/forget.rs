@@ -1,12 +1,14 @@
 //! Erasing a conversation, and keeping it out of the archive if it goes on.
 
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
 use super::draft::{Draft, Drafted};
 use super::entry::{IS_THINKING, MAX_NUMBER, NUMBER_BITS};
-use super::{Archive, Fault, lookalike, retention, sessions};
+use super::sessions::{self, Session};
+use super::{Archive, Fault, lookalike, retention};
 use crate::base::text::count;
 use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::recall::{Handle, Recall};
@@ -16,11 +18,12 @@ use crate::formats::item::{Digest, digest};
 /// A person waits for a forget, and would rather it took long than failed.
 const PATIENCE_TO_FORGET: Duration = Duration::from_secs(30);
 
-#[derive(Default)]
 pub struct Erased {
     pub spans: usize,
     /// The agent and the id of each of its sessions.
     pub sessions: Vec<(String, String)>,
+    /// How many conversations stay that have one of those ids under another key.
+    pub kept_with_same_id: usize,
 }
 
 impl Archive {
@@ -28,34 +31,39 @@ impl Archive {
     pub fn forget(&self, name: &str) -> Result<Erased> {
         let forgotten = self.with(PATIENCE_TO_FORGET, |database| {
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let mut erased = Erased::default();
-            for conversation in linked(&change, self.conversation_named(&change, name)?)? {
-                erase(&change, conversation, &mut erased)?;
-            }
+            let all = sessions::all(&change)?;
+            let conversations = linked(&all, self.conversation_named(&change, &all, name)?);
+            let (gone, kept): (Vec<_>, Vec<_>) =
+                all.into_iter().partition(|it| conversations.contains(&it.conversation));
+            gone.iter().try_for_each(|session| remember(&change, session.mark))?;
+            let sessions = Vec::from_iter(gone.into_iter().map(|session| (session.agent, session.id)));
+            let has_same_id = |it: &&Session| sessions.iter().any(|(agent, id)| it.agent == *agent && it.id == *id);
+            let kept_with_same_id = kept.iter().filter(has_same_id).count();
+            let spans = conversations.into_iter().map(|it| erase(&change, it)).sum::<rusqlite::Result<_>>()?;
             change.commit()?;
             retention::scrub(database).map_err(|cause| {
                 let cause = Fault::from(cause).explained(&self.path);
                 let risk = "scraps of it stay in the file until a server's next hourly pass, or `sqlite3 FILE VACUUM`";
                 Error::new(cause.kind(), format!("the conversation is deleted, but {risk}: {cause}"))
             })?;
-            Ok(erased)
+            Ok(Erased { spans, sessions, kept_with_same_id })
         });
         forgotten?.ok_or_else(|| self.unknown(name))
     }
 
-    fn conversation_named(&self, database: &Connection, name: &str) -> Result<i64, Fault> {
+    fn conversation_named(&self, database: &Connection, all: &[Session], name: &str) -> Result<i64, Fault> {
         let of_handle = "SELECT last_entry >> 32 FROM spans WHERE handle = ?1";
         let handle = name.parse().ok().map(|Handle(bytes)| bytes);
         if let Some(conversation) = database.query_row(of_handle, [handle], |row| row.get(0)).optional()? {
             return Ok(conversation);
         }
-        let of_session = "SELECT count(DISTINCT key), max(conversation) FROM sessions WHERE id = ?1";
-        match database.query_row(of_session, [name.trim()], |row| <(u32, Option<i64>)>::try_from(row))? {
+        let named = all.iter().filter(|session| session.id == name.trim());
+        let by_mark = HashMap::<_, _>::from_iter(named.map(|session| (session.mark, session.conversation)));
+        match (by_mark.len(), by_mark.into_values().next()) {
             (_, None) => Err(self.unknown(name).into()),
             (1, Some(conversation)) => Ok(conversation),
             (owners, _) => {
-                let (owners, fix) =
-                    (count(owners as usize, "caller"), "Forget each by its handle in `recap archive list`");
+                let (owners, fix) = (count(owners, "caller"), "Forget each by its handle in `recap archive list`");
                 Err(Error::input(format!("{owners} have a conversation with this id. {fix}")).into())
             }
         }
@@ -71,30 +79,28 @@ impl Archive {
 }
 
 /// `conversation`, and all that share a session with it.
-fn linked(database: &Connection, conversation: i64) -> rusqlite::Result<Vec<i64>> {
-    let linked = "WITH RECURSIVE linked (id) AS (SELECT ?1 UNION SELECT other.conversation FROM linked \
-                    JOIN sessions one ON one.conversation = linked.id JOIN sessions other ON other.key = one.key) \
-                  SELECT id FROM linked";
-    database.prepare(linked)?.query_map([conversation], |row| row.get(0))?.collect()
+fn linked(all: &[Session], conversation: i64) -> BTreeSet<i64> {
+    let (mut linked, mut to_visit) = (BTreeSet::new(), vec![conversation]);
+    while let Some(conversation) = to_visit.pop() {
+        if linked.insert(conversation) {
+            for own in all.iter().filter(|session| session.conversation == conversation) {
+                to_visit.extend(all.iter().filter(|other| other.mark == own.mark).map(|other| other.conversation));
+            }
+        }
+    }
+    linked
 }
 
-/// Leaves a mark for each way in which the conversation could come back: a session, a handle or its whole history.
-fn erase(database: &Connection, conversation: i64, erased: &mut Erased) -> rusqlite::Result<()> {
+/// Leaves marks, since the conversation could come back with a handle or its whole history. Returns how many spans it had.
+fn erase(database: &Connection, conversation: i64) -> rusqlite::Result<usize> {
     let root = conversation << NUMBER_BITS;
     let mut marks = vec![mark_of_first_span(database, conversation)?];
     let mut handles = database.prepare("SELECT handle FROM spans WHERE last_entry BETWEEN ?1 AND ?2")?;
     for handle in handles.query_map([root, root + MAX_NUMBER], |row| row.get(0))? {
         marks.push(mark_of_handle(Handle(handle?)));
     }
-    let mut sessions = database.prepare("SELECT key, agent, id FROM sessions WHERE conversation = ?1")?;
-    for session in sessions.query_map([conversation], |row| row.try_into())? {
-        let (key, agent, id) = session?;
-        marks.push(key);
-        erased.sessions.push((agent, id));
-    }
     marks.into_iter().try_for_each(|mark| remember(database, mark))?;
-    erased.spans += retention::delete(database, root..=root + MAX_NUMBER)?;
-    Ok(())
+    retention::delete(database, root..=root + MAX_NUMBER)
 }
 
 fn remember(database: &Connection, mark: Digest) -> rusqlite::Result<()> {
@@ -127,7 +133,7 @@ fn extended(mark: Digest, entry: i64) -> Digest {
 /// Whether the session, or the handle that the draft goes on from, was forgotten.
 pub fn has_forgotten_link(database: &Connection, draft: &Draft, identity: &Identity) -> rusqlite::Result<bool> {
     let by_handle = draft.earlier.and_then(Recall::handle).map(mark_of_handle);
-    let by_session = identity.conversation.as_ref().map(|_| sessions::owner(identity));
+    let by_session = sessions::mark(identity);
     by_handle.into_iter().chain(by_session).try_fold(false, |found, mark| Ok(found || has_mark(database, mark)?))
 }
 
@@ -152,5 +158,5 @@ pub fn has_forgotten_start(
 
 /// A session that goes on from a forgotten conversation is forgotten too, even after a summary that has lost the mark.
 pub fn extend_to(database: &Connection, identity: &Identity) -> rusqlite::Result<()> {
-    identity.conversation.iter().try_for_each(|_| remember(database, sessions::owner(identity)))
+    sessions::mark(identity).map_or(Ok(()), |mark| remember(database, mark))
 }

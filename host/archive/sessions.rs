@@ -1,6 +1,7 @@
 //! The agents' own ids for their conversations. They link a span that no handle does.
 
 use rusqlite::{Connection, OptionalExtension, Result, params};
+use uuid::Uuid;
 
 use super::entry::NUMBER_BITS;
 use super::words::Key;
@@ -13,6 +14,34 @@ pub fn owner(identity: &Identity) -> Digest {
     let Identity { agent, caller, conversation, .. } = identity;
     let caller = caller.as_ref().map_or(&[][..], |caller| caller);
     digest([agent.as_bytes(), caller, conversation.as_deref().unwrap_or_default().as_bytes()])
+}
+
+/// A session as `forget` sees it.
+pub struct Session {
+    /// The same for all that are forgotten together.
+    pub mark: Digest,
+    pub conversation: i64,
+    pub agent: String,
+    pub id: String,
+}
+
+pub fn all(database: &Connection) -> Result<Vec<Session>> {
+    let read = |row: &rusqlite::Row| {
+        let (owner, conversation, agent, id): (Digest, i64, String, String) = row.try_into()?;
+        Ok(Session { mark: mark_of(owner, &agent, &id), conversation, agent, id })
+    };
+    database.prepare("SELECT key, conversation, agent, id FROM sessions")?.query_map([], read)?.collect()
+}
+
+/// The mark of the caller's session, if it names one.
+pub fn mark(identity: &Identity) -> Option<Digest> {
+    identity.conversation.as_ref().map(|id| mark_of(owner(identity), &identity.agent, id))
+}
+
+/// A login's token is renewed in the middle of a session. No two callers pick one UUID by chance, so that is one
+/// session under any key. A UUID is no secret, though, so recall still keeps the keys apart.
+fn mark_of(owner: Digest, agent: &str, id: &str) -> Digest {
+    if Uuid::try_parse(id).is_ok() { digest([agent, id]) } else { owner }
 }
 
 /// Stands for the main agent or one sub-agent of a session.

@@ -22,8 +22,15 @@ pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
     let archive = Archive::new(&config.archive)?;
     let path = archive.path.display();
     if let Command::Forget { name } = command {
-        let Erased { spans, sessions } = archive.forget(&name)?;
+        let Erased { spans, sessions, kept_with_same_id } = archive.forget(&name)?;
         config.history.iter().try_for_each(|path| history::forget(path, &sessions))?;
+        if kept_with_same_id > 0 {
+            let kept = count(kept_with_same_id, "conversation");
+            terminal::warning(&format!(
+                "the archive still has {kept} with the same id under another key. If that key was yours too, \
+                 forget by the handle in `recap archive list`"
+            ));
+        }
         return match options.json {
             true => terminal::print_json(&serde_json::json!({ "spans": spans })),
             false => Ok(terminal::print(&format!("Erased a conversation of {} from {path}.", count(spans, "span")))?),

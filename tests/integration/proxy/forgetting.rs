@@ -43,6 +43,32 @@ fn two_keys_or_two_sessions_with_one_template_are_two_conversations() {
     }
 }
 
+/// The same session under the key `key`.
+fn fold_under(home: &Home, key: &str, id: &str) -> String {
+    fold(home, &[("authorization", key), ("x-claude-code-session-id", id)], &history(20, false), 6000)
+}
+
+#[test]
+fn a_session_is_forgotten_under_all_of_its_renewed_keys() {
+    let id = "0b7c1f0e-52f4-4c6e-9a55-3d1c7f6e2a10";
+    for by_id in [false, true] {
+        let home = Home::new();
+        let [first, renewed] = ["first", "renewed"].map(|key| handle_in(&fold_under(&home, key, id)));
+        assert_ne!(first, renewed, "an id alone must open nothing");
+        home.run(&["archive", "forget", if by_id { id } else { &renewed }]).ok();
+        assert_has(&fold_under(&home, "renewed-again", id), &["⟦recall, forgotten⟧"]);
+        assert_lacks(&stored_bytes(&home), &["walrus", "foxes", id]);
+    }
+}
+
+#[test]
+fn an_id_that_two_callers_could_pick_is_forgotten_for_one_and_says_so() {
+    let home = Home::new();
+    let [one, other] = ["one", "other"].map(|key| handle_in(&fold_under(&home, key, "main")));
+    assert_has(&home.run(&["archive", "forget", &one]).ok().stderr, &["still has 1 conversation with the same id"]);
+    assert_eq!(handle_in(&fold_under(&home, "other", "main")), other);
+}
+
 #[test]
 fn a_client_that_drops_its_old_thinking_is_archived_once() {
     for [first, second] in [[true, false], [false, true]] {
