@@ -63,10 +63,15 @@ pub fn pi_folder() -> PathBuf {
 }
 
 /// pi writes the same format as OpenClaw, so only a transcript's place tells them apart.
-pub fn is_in_pis_folder(transcript: &Path) -> bool {
-    let settings: Option<serde_json::Value> = super::file::parse(&pi_folder().join("settings.json")).ok();
-    let in_settings = settings.and_then(|settings| Some(settings["sessionDir"].as_str()?.to_owned()));
-    let moved = [env("PI_CODING_AGENT_SESSION_DIR"), in_settings].into_iter().flatten().map(|dir| expand_home(&dir));
+///
+/// `project` is where its agent ran. That folder may have settings of its own.
+pub fn is_in_pis_folder(transcript: &Path, project: &Path) -> bool {
+    let in_settings = [pi_folder(), project.join(".pi")].map(|folder| {
+        let settings: serde_json::Value = super::file::parse(&folder.join("settings.json")).ok()?;
+        Some(settings["sessionDir"].as_str()?.to_owned())
+    });
+    let moved = in_settings.into_iter().chain([env("PI_CODING_AGENT_SESSION_DIR")]).flatten();
+    let moved = moved.map(|folder| project.join(expand_home(&folder)));
     let folders = Vec::from_iter(moved.chain([pi_folder()]).filter_map(|folder| folder.canonicalize().ok()));
     let mut paths = [std::path::absolute(transcript), transcript.canonicalize()].into_iter().flatten();
     paths.any(|path| path.iter().any(|name| name == ".pi") || folders.iter().any(|folder| path.starts_with(folder)))

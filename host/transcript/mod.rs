@@ -30,6 +30,7 @@ use held::Held;
 use index::Index;
 pub(crate) use lineage::Checkpoint;
 pub(crate) use reading::Need;
+use reading::USUAL_HEADER_BYTES;
 pub(crate) use recall::Found;
 pub(crate) use shared::SharedTranscript;
 use source::Source;
@@ -147,7 +148,7 @@ impl Transcript {
 
     /// Selects the settings of the agent that it belongs to.
     pub(crate) fn scope(&self) -> Scope {
-        scope_by(self.agent(), &self.path)
+        scope_by(self.agent(), &self.path, self.entry(0).ok())
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -261,18 +262,28 @@ impl Transcript {
 
 /// As [`Transcript::scope`], from the start of the file alone. A file that cannot be read is nobody's.
 pub(crate) fn scope_of(path: &Path) -> Scope {
-    let agent = open_file(path, false).and_then(|file| match sqlite::is_database(&file) {
-        true => Ok(None),
-        false => foreign::detect(&file, path),
+    let scope = open_file(path, false).and_then(|file| {
+        if sqlite::is_database(&file) {
+            return Ok(scope_by(None, path, None));
+        }
+        Ok(scope_by(foreign::detect(&file, path)?, path, header_of(file)))
     });
-    agent.map_or(Scope::Api, |agent| scope_by(agent, path))
+    scope.unwrap_or(Scope::Api)
 }
 
-fn scope_by(format: Option<Agent>, path: &Path) -> Scope {
+fn header_of(file: File) -> Option<Entry> {
+    let source = Source::File(file);
+    let end = source.len().ok()?;
+    let lines = source.lines(0..end.min(USUAL_HEADER_BYTES), end).ok()?;
+    Entry::parse(lines.iter().next()?.1).ok()?
+}
+
+fn scope_by(format: Option<Agent>, path: &Path, header: Option<Entry>) -> Scope {
+    let project = Path::new(header.as_ref().map_or("", Entry::cwd));
     Scope::Agent(match format {
         Some(Agent::ClaudeCode) => config::Agent::ClaudeCode,
         Some(Agent::Codex) => config::Agent::Codex,
-        None if config::is_in_pis_folder(path) => config::Agent::Pi,
+        None if config::is_in_pis_folder(path, project) => config::Agent::Pi,
         None => config::Agent::Openclaw,
     })
 }

@@ -113,16 +113,19 @@ fn a_transcript_in_any_of_pis_folders_is_pis() {
     let hosted = MockModel::saying(HOSTED);
     let home = with_openclaw(&hosted, json!({}));
     home.write(".pi/agent/settings.json", json!({ "sessionDir": "~/by-setting" }).to_string());
+    home.write("project/.pi/settings.json", json!({ "sessionDir": "by-project" }).to_string());
+    let header = json!({ "type": "session", "version": 3, "id": "1", "cwd": home.path("project") });
+    let session = format!("\u{feff}{header}\r\n{}", home.read(SESSION).split_once('\n').unwrap().1);
     let cases = [
         ("project/.pi/sessions", None),
+        ("project/by-project", None),
         ("by-setting", None),
         ("moved", Some("PI_CODING_AGENT_DIR")),
         ("stored", Some("PI_CODING_AGENT_SESSION_DIR")),
     ];
     for (number, (folder, variable)) in cases.into_iter().enumerate() {
         let link = format!("link{number}.jsonl");
-        std::os::unix::fs::symlink(home.write(&format!("{folder}/a.jsonl"), home.read(SESSION)), home.path(&link))
-            .unwrap();
+        std::os::unix::fs::symlink(home.write(&format!("{folder}/a.jsonl"), &session), home.path(&link)).unwrap();
         let mut compact = home.command(&["compact", &link, "--dry-run", "--json"]);
         let run = compact.envs(variable.map(|name| (name, home.path(folder)))).finish();
         assert_has(&run.stderr, &["configured in recap.agents.pi"]);

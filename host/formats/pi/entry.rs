@@ -134,6 +134,10 @@ impl Entry {
         milliseconds(self.time())
     }
 
+    pub fn cwd(&self) -> &str {
+        self.0["cwd"].as_str().unwrap_or_default()
+    }
+
     pub fn parent_session(&self) -> Option<&str> {
         self.0["parentSession"].as_str()
     }
