@@ -66,7 +66,8 @@ fn undo_codex(options: &Options) -> anyhow::Result<()> {
         true => terminal::print_json(&serde_json::json!({ "agent": Agent::Codex.name(), "sessions": changed }))?,
         false => terminal::print(&format!(
             "Made recap's summaries plain messages in {sessions} of {}.\n\
-             Take openai_base_url out of its config.toml, if it is still there, and restart Codex.",
+             If its config.toml still names the proxy, take openai_base_url out or put your provider's old base_url\n\
+             back. Then restart Codex.",
             folder.display()
         ))?,
     }
@@ -146,8 +147,8 @@ fn steps(agent: Agent, dir: &str, url: &str) -> String {
              Codex keeps its sessions and its web search. Before you make the change, know what it costs:\n\
              - All of Codex's requests go through recap, over HTTP. What needs a WebSocket does not work.\n\
              - Codex stores recap's summaries in a form that only the proxy reads.\n\
-             To undo the set-up, close Codex, take the lines out, and run `recap bridge codex --undo`. All of its\n\
-             sessions then resume without recap.",
+             To undo the set-up, close Codex, and take the lines out or put your provider's old base_url back. Then run\n\
+             `recap bridge codex --undo`. All of its sessions then resume without recap.",
             codex::settings(url)
         ),
     }
