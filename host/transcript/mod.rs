@@ -273,7 +273,7 @@ pub(crate) fn scope_of(path: &Path) -> Scope {
 
 fn header_of(file: File) -> Option<Entry> {
     let source = Source::File(file);
-    let end = source.len().ok()?;
+    let end = source.len().ok().filter(|&end| end > 0)?;
     let lines = source.lines(0..end.min(USUAL_HEADER_BYTES), end).ok()?;
     Entry::parse(lines.iter().next()?.1).ok()?
 }

@@ -139,12 +139,13 @@ fn an_archive_of_each_version_opens_whole_and_goes_on() {
     let (home, server) = archiving();
     summarize(&server, &reading("heron"), "");
     let current: u32 = database(&home).pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
-    home.set("recap.archive.maxAgeDays", 36_500);
-    let server = Server::start(&home, &[]);
     for version in 1..=current {
         let stored =
             |ending: &str| std::fs::read(repo(&format!("tests/fixtures/archives/{version}.{ending}"))).unwrap();
-        home.write(FILE, stored("sqlite"));
+        // A server opens the file as it starts, so the file must be whole by then.
+        let home = Home::new();
+        home.set("recap.archive", json!({ "enabled": true, "maxAgeDays": 36_500 })).write(FILE, stored("sqlite"));
+        let server = Server::start(&home, &[]);
         let summary = summarize(&server, &reading("marmot"), &String::from_utf8(stored("txt")).unwrap());
         for query in ["retried", "ledger writer", "billing/webhooks.py", "连接池", "9fceb02", "marmot"] {
             assert_has(&search(&server, &summary, query), &["← match"]);
