@@ -7,7 +7,7 @@ use rusqlite::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::entry::{Entry, Kind};
+use super::entry::{ArchiveEntry, EntryKind};
 use super::lineage::{Among, Lineage};
 use super::quote;
 use super::search::Hit;
@@ -25,33 +25,33 @@ const MAX_OPENED: usize = 60;
 #[derive(Serialize, JsonSchema)]
 pub struct Match {
     #[serde(flatten)]
-    pub entry: Entry,
+    pub entry: ArchiveEntry,
     /// Entries before it, in order. After a search, those between may be left out.
-    pub before: Vec<Entry>,
-    pub after: Vec<Entry>,
+    pub before: Vec<ArchiveEntry>,
+    pub after: Vec<ArchiveEntry>,
 }
 
 impl Match {
-    fn new(entry: Entry, mut around: Vec<Entry>) -> Self {
+    fn new(entry: ArchiveEntry, mut around: Vec<ArchiveEntry>) -> Self {
         around.sort_by_key(|other| other.id);
         let after = around.split_off(around.partition_point(|other| other.id < entry.id));
         Self { entry, before: around, after }
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl Iterator<Item = &ArchiveEntry> {
         self.before.iter().chain([&self.entry]).chain(&self.after)
     }
 }
 
 /// The characters that are left, and the entries that have taken the others. None is shown twice.
-struct Room {
+struct CharBudget {
     left: usize,
     shown: HashSet<i64>,
 }
 
-impl Room {
+impl CharBudget {
     /// Returns whether `entry` is new, and fits with `spare` characters left.
-    fn admit(&mut self, entry: &Entry, spare: usize) -> bool {
+    fn admit(&mut self, entry: &ArchiveEntry, spare: usize) -> bool {
         let chars = quote::chars_of(entry);
         let is_admitted = chars + spare <= self.left && self.shown.insert(entry.id);
         self.left -= if is_admitted { chars } else { 0 };
@@ -61,7 +61,7 @@ impl Room {
 
 /// The first `limit` of the `hits`, each with what is around it, and whether any is left unshown.
 pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize) -> Result<(Vec<Match>, bool)> {
-    let mut room = Room { left: max_chars, shown: HashSet::default() };
+    let mut room = CharBudget { left: max_chars, shown: HashSet::default() };
     let mut matches = Vec::new();
     for Hit { entry, is_exact, .. } in hits {
         if room.shown.contains(&entry.id) {
@@ -75,9 +75,9 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
         let for_the_others = left - left / to_come;
         // Who names the very words wants that place. Who asks a question wants the story.
         let wanted = if is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
-        let mut around: Vec<Entry> = Vec::new();
+        let mut around: Vec<ArchiveEntry> = Vec::new();
         for other in wanted {
-            let adjoins = |shown: &Entry| other.is_part_after(shown) || shown.is_part_after(&other);
+            let adjoins = |shown: &ArchiveEntry| other.is_part_after(shown) || shown.is_part_after(&other);
             let is_no_scrap = other.part == 1 || around.iter().chain([&entry]).any(adjoins);
             if is_no_scrap && room.admit(&other, for_the_others) {
                 around.push(other);
@@ -89,7 +89,7 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
 }
 
 /// The entries that led to its message and that followed it, such as a result's call, where those are short.
-fn step_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
+fn step_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>> {
     let first = entry.message_start();
     let mut step = lineage.before(first, Among::All, 1)?;
     step.extend(lineage.after(first + i64::from(entry.parts - 1), Among::All, 1)?);
@@ -98,8 +98,8 @@ fn step_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
 }
 
 /// What matters most comes first: the dialogue of its own turn, the agent's remarks beside it, then other turns.
-fn story_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
-    let starts_turn = |entry: &Entry| usize::from(entry.kind == Kind::Person && entry.part == 1);
+fn story_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>> {
+    let starts_turn = |entry: &ArchiveEntry| usize::from(entry.kind == EntryKind::Person && entry.part == 1);
     let mut around = Vec::new();
     let mut turns = starts_turn(entry);
     for earlier in lineage.before(entry.id, Among::Dialogue, DIALOGUE_AROUND)? {
@@ -114,7 +114,7 @@ fn story_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
     }
     let mut steps = lineage.before(entry.id, Among::All, STEPS_AROUND)?;
     steps.extend(lineage.after(entry.id, Among::All, STEPS_AROUND)?);
-    around.extend(steps.into_iter().filter(|step| step.kind == Kind::Remark).map(|remark| (0, remark)));
+    around.extend(steps.into_iter().filter(|step| step.kind == EntryKind::Remark).map(|remark| (0, remark)));
     around.retain(|(away, _)| *away <= TURNS_AROUND);
     around.sort_by_key(|(away, other)| {
         let place = if other.message_start() == entry.message_start() { other.id } else { other.message_start() };
@@ -124,8 +124,8 @@ fn story_of(lineage: &Lineage, entry: &Entry) -> Result<Vec<Entry>> {
 }
 
 /// `entry` with its neighbours, and no gap between them.
-pub fn of_opened(lineage: &Lineage, entry: Entry, max_chars: usize) -> Result<Match> {
-    let mut room = Room { left: max_chars.saturating_sub(quote::chars_of(&entry)), shown: HashSet::default() };
+pub fn of_opened(lineage: &Lineage, entry: ArchiveEntry, max_chars: usize) -> Result<Match> {
+    let mut room = CharBudget { left: max_chars.saturating_sub(quote::chars_of(&entry)), shown: HashSet::default() };
     let for_later = room.left - room.left / SHARE_BEFORE;
     let earlier = lineage.before(entry.id, Among::All, MAX_OPENED / SHARE_BEFORE)?;
     let mut around = Vec::from_iter(earlier.into_iter().take_while(|other| room.admit(other, for_later)));

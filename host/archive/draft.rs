@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::TOOL_NAME;
-use super::entry::{Kind, THINKING};
+use super::entry::{EntryKind, THINKING};
 use super::words::{Reader, Term, digest};
 use crate::compaction::recall::Recall;
 use crate::compaction::{Previous, Span};
@@ -24,7 +24,7 @@ pub struct Draft {
 
 pub struct Drafted {
     pub digest: i64,
-    pub kind: Kind,
+    pub kind: EntryKind,
     pub is_thinking: bool,
     pub part: (usize, usize),
     pub speaker: String,
@@ -63,7 +63,7 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
                 digest([speaker.as_bytes(), &time, answers.as_bytes(), text.as_bytes()].into_iter().chain(calls));
             let parts = split(text);
             for (number, part) in (1..).zip(&parts) {
-                let mut terms = if is_recall && *kind == Kind::Other { Vec::new() } else { reader.terms(part) };
+                let mut terms = if is_recall && *kind == EntryKind::Other { Vec::new() } else { reader.terms(part) };
                 terms.extend(kind.is_dialogue().then_some(Term::DIALOGUE));
                 terms.sort_unstable();
                 terms.dedup();
@@ -71,7 +71,9 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
                 entries.push(Drafted {
                     digest: whole.wrapping_add(number as u64) as i64,
                     kind: *kind,
-                    is_thinking: *kind == Kind::Other && message.origin == Origin::Agent && text.starts_with(THINKING),
+                    is_thinking: *kind == EntryKind::Other
+                        && message.origin == Origin::Agent
+                        && text.starts_with(THINKING),
                     part: (number, parts.len()),
                     speaker: speaker.clone(),
                     origin: message.origin,
@@ -86,15 +88,15 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
 }
 
 /// What the agent says is kept apart from its thinking and its calls, which are far longer.
-fn texts_of(message: &Message) -> Vec<(Kind, String)> {
+fn texts_of(message: &Message) -> Vec<(EntryKind, String)> {
     let texts = match message.origin {
-        Origin::Person => vec![(Kind::Person, message.body())],
+        Origin::Person => vec![(EntryKind::Person, message.body())],
         Origin::Agent => {
             let [thinking, said, calls] = message.body_in_parts();
-            let kind = if message.is_closing() { Kind::Closing } else { Kind::Remark };
-            vec![(Kind::Other, thinking), (kind, said), (Kind::Other, calls)]
+            let kind = if message.is_closing() { EntryKind::Closing } else { EntryKind::Remark };
+            vec![(EntryKind::Other, thinking), (kind, said), (EntryKind::Other, calls)]
         }
-        Origin::Outside | Origin::Runtime | Origin::Summary => vec![(Kind::Other, message.body())],
+        Origin::Outside | Origin::Runtime | Origin::Summary => vec![(EntryKind::Other, message.body())],
     };
     texts.into_iter().map(|(kind, text)| (kind, without_colours(text))).collect()
 }

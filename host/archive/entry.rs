@@ -17,7 +17,7 @@ pub const IS_THINKING: &str = "(kind = 0 AND origin = 'agent' AND EXISTS (SELECT
 
 /// As `schema.sql` numbers them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum EntryKind {
     Other,
     /// The agent's words between its tool calls.
     Remark,
@@ -26,7 +26,7 @@ pub enum Kind {
     Person,
 }
 
-impl Kind {
+impl EntryKind {
     pub fn is_dialogue(self) -> bool {
         self >= Self::Closing
     }
@@ -35,11 +35,11 @@ impl Kind {
 /// A quotation from the archive. A long message is several entries in a row.
 #[derive(Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct ArchiveEntry {
     #[serde(skip)]
     pub id: i64,
     #[serde(skip)]
-    pub kind: Kind,
+    pub kind: EntryKind,
     /// Its number in its conversation, to pass as `entry`.
     pub entry_id: String,
     pub speaker: String,
@@ -54,14 +54,14 @@ pub struct Entry {
     pub text: String,
 }
 
-impl Entry {
+impl ArchiveEntry {
     /// From a row of [`COLUMNS`].
     pub fn read(row: &Row) -> rusqlite::Result<Self> {
         let id = row.get(0)?;
-        let kinds = [Kind::Other, Kind::Remark, Kind::Closing, Kind::Person];
+        let kinds = [EntryKind::Other, EntryKind::Remark, EntryKind::Closing, EntryKind::Person];
         Ok(Self {
             id,
-            kind: kinds.get(usize::from(row.get::<_, u8>(1)?)).copied().unwrap_or(Kind::Other),
+            kind: kinds.get(usize::from(row.get::<_, u8>(1)?)).copied().unwrap_or(EntryKind::Other),
             entry_id: (id & MAX_NUMBER).to_string(),
             part: row.get(2)?,
             parts: row.get(3)?,

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use super::draft::{Draft, Drafted};
 use super::entry::{IS_THINKING, MAX_NUMBER, NUMBER_BITS};
 use super::sessions::{self, Session};
-use super::{Archive, Fault, lookalike, retention};
+use super::{Archive, ArchiveError, lookalike, retention};
 use crate::base::text::count;
 use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::recall::{Handle, Recall};
@@ -42,7 +42,7 @@ impl Archive {
             let spans = conversations.into_iter().map(|it| erase(&change, it)).sum::<rusqlite::Result<_>>()?;
             change.commit()?;
             retention::scrub(database).map_err(|cause| {
-                let cause = Fault::from(cause).explained(&self.path);
+                let cause = ArchiveError::from(cause).explained(&self.path);
                 let risk = "scraps of it stay in the file until a server's next hourly pass, or `sqlite3 FILE VACUUM`";
                 Error::new(cause.kind(), format!("the conversation is deleted, but {risk}: {cause}"))
             })?;
@@ -51,7 +51,7 @@ impl Archive {
         forgotten?.ok_or_else(|| self.unknown(name))
     }
 
-    fn conversation_named(&self, database: &Connection, all: &[Session], name: &str) -> Result<i64, Fault> {
+    fn conversation_named(&self, database: &Connection, all: &[Session], name: &str) -> Result<i64, ArchiveError> {
         let of_handle = "SELECT last_entry >> 32 FROM spans WHERE handle = ?1";
         let handle = name.parse().ok().map(|Handle(bytes)| bytes);
         if let Some(conversation) = database.query_row(of_handle, [handle], |row| row.get(0)).optional()? {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension, Result};
 
-use super::entry::{COLUMNS, Entry, NUMBER_BITS, root_of};
+use super::entry::{ArchiveEntry, COLUMNS, NUMBER_BITS, root_of};
 use super::words::Key;
 use crate::compaction::recall::Handle;
 
@@ -69,20 +69,20 @@ impl<'a> Lineage<'a> {
         self.runs.get(self.runs.partition_point(|run| *run.end() < id)).is_some_and(|run| run.contains(&id))
     }
 
-    pub fn entry(&self, id: i64) -> Result<Option<Entry>> {
+    pub fn entry(&self, id: i64) -> Result<Option<ArchiveEntry>> {
         if !self.contains(id) {
             return Ok(None);
         }
         let mut entry = self.database.prepare_cached(&format!("SELECT {COLUMNS} FROM entries WHERE id = ?1"))?;
-        entry.query_row([id], Entry::read).optional()
+        entry.query_row([id], ArchiveEntry::read).optional()
     }
 
     /// Up to `count` entries before `id`, nearest first.
-    pub fn before(&self, id: i64, among: Among, count: usize) -> Result<Vec<Entry>> {
+    pub fn before(&self, id: i64, among: Among, count: usize) -> Result<Vec<ArchiveEntry>> {
         self.walk(self.runs.iter().rev().map(|run| *run.start()..=(id - 1).min(*run.end())), among, "DESC", count)
     }
 
-    pub fn after(&self, id: i64, among: Among, count: usize) -> Result<Vec<Entry>> {
+    pub fn after(&self, id: i64, among: Among, count: usize) -> Result<Vec<ArchiveEntry>> {
         self.walk(self.runs.iter().map(|run| (id + 1).max(*run.start())..=*run.end()), among, "ASC", count)
     }
 
@@ -92,7 +92,7 @@ impl<'a> Lineage<'a> {
         among: Among,
         order: &str,
         count: usize,
-    ) -> Result<Vec<Entry>> {
+    ) -> Result<Vec<ArchiveEntry>> {
         let rows = match among {
             Among::All => "entries WHERE",
             Among::Dialogue => "entries INDEXED BY dialogue WHERE kind >= 2 AND",
@@ -100,7 +100,7 @@ impl<'a> Lineage<'a> {
         let query = format!("SELECT {COLUMNS} FROM {rows} id BETWEEN ?1 AND ?2 ORDER BY id {order}");
         let (mut query, mut entries) = (self.database.prepare_cached(&query)?, Vec::new());
         for run in runs.filter(|run| !run.is_empty()) {
-            for entry in query.query_map([run.start(), run.end()], Entry::read)?.take(count - entries.len()) {
+            for entry in query.query_map([run.start(), run.end()], ArchiveEntry::read)?.take(count - entries.len()) {
                 entries.push(entry?);
             }
         }

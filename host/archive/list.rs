@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::entry::to_the_second;
-use super::{Archive, PATIENCE};
+use super::{Archive, TIMEOUT};
 use crate::base::Result;
 use crate::base::text::printable_line;
 use crate::compaction::recall::Handle;
@@ -43,8 +43,8 @@ impl Archive {
                 opening: printable_line(&row.get::<_, Option<String>>(4)?.unwrap_or_default(), 60),
             })
         };
-        let listed = self
-            .with(PATIENCE, |database| Ok(database.prepare(all)?.query_map([], read)?.collect::<Result<_, _>>()?));
+        let listed =
+            self.with(TIMEOUT, |database| Ok(database.prepare(all)?.query_map([], read)?.collect::<Result<_, _>>()?));
         Ok(listed?.unwrap_or_default())
     }
 }

@@ -33,7 +33,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 pub use draft::Draft;
 pub use forget::Erased;
 pub use list::Listed;
-pub use recall::{Answer, Question};
+pub use recall::{RecallRequest, RecallResponse};
 pub use store::Stored;
 
 use crate::base::{Error, ErrorKind, IoContext, Result, durable};
@@ -43,7 +43,7 @@ use crate::config::ArchiveConfig;
 pub const TOOL: &str = include_str!("tool.json");
 pub const TOOL_NAME: &str = "recap_recall";
 /// How long another process may keep the file locked.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Archive {
     pub path: PathBuf,
@@ -53,7 +53,7 @@ pub struct Archive {
 /// Why the archive could not be used.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-enum Fault {
+enum ArchiveError {
     Sqlite(#[from] rusqlite::Error),
     Other(#[from] Error),
 }
@@ -77,18 +77,22 @@ impl Archive {
     }
 
     /// Runs `work` on the file. `None` if there is none yet.
-    fn with<T>(&self, patience: Duration, work: impl FnOnce(&mut Connection) -> Result<T, Fault>) -> Result<Option<T>> {
+    fn with<T>(
+        &self,
+        timeout: Duration,
+        work: impl FnOnce(&mut Connection) -> Result<T, ArchiveError>,
+    ) -> Result<Option<T>> {
         if !self.path.try_exists().cannot("find the archive", &self.path)? {
             return Ok(None);
         }
-        let done = self.open(patience).and_then(|mut database| work(&mut database));
-        done.map(Some).map_err(|fault| fault.explained(&self.path))
+        let done = self.open(timeout).and_then(|mut database| work(&mut database));
+        done.map(Some).map_err(|error| error.explained(&self.path))
     }
 
-    fn open(&self, patience: Duration) -> Result<Connection, Fault> {
+    fn open(&self, timeout: Duration) -> Result<Connection, ArchiveError> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut database = Connection::open_with_flags(&self.path, flags)?;
-        database.busy_timeout(patience)?;
+        database.busy_timeout(timeout)?;
         schema::migrate(&mut database, &schema::STEPS)?;
         Ok(database)
     }
@@ -112,7 +116,7 @@ impl Archive {
     }
 }
 
-impl Fault {
+impl ArchiveError {
     fn explained(self, path: &Path) -> Error {
         let cause = match self {
             Self::Other(error) => return error,

@@ -10,7 +10,7 @@ use super::context::{self, Match};
 use super::entry::{MAX_NUMBER, root_of};
 use super::lineage::{Among, Lineage};
 use super::search::{self, Ranking};
-use super::{Archive, Fault, PATIENCE, quote};
+use super::{Archive, ArchiveError, TIMEOUT, quote};
 use crate::base::text::{chars, one_line};
 use crate::base::{Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ const HEADING_CHARS: usize = 16;
 /// A search of what a summary left out, or one entry of it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Question {
+pub struct RecallRequest {
     /// From the summary's recall line: `recap:` and 32 hex digits.
     pub handle: String,
     /// Words, a name, a path or a question.
@@ -49,7 +49,7 @@ pub struct Question {
 /// What the archive has.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Answer {
+pub struct RecallResponse {
     /// The best first.
     pub matches: Vec<Match>,
     /// Further entries match, past `limit` or `maxChars`.
@@ -63,7 +63,7 @@ enum Wanted<'a> {
     Entry(u32),
 }
 
-impl Question {
+impl RecallRequest {
     pub fn read(json: Value) -> Result<Self> {
         serde_path_to_error::deserialize(json).map_err(|cause| {
             Error::input(format!("{}. Send {{handle, query}} or {{handle, entry}}", one_line(&cause.to_string(), 300)))
@@ -87,19 +87,19 @@ impl Question {
 }
 
 impl Archive {
-    pub fn recall(&self, question: &Question) -> Result<Answer> {
-        let (handle, wanted) = (question.handle.parse()?, question.wanted()?);
-        let limit = within("limit", question.limit.filter(|&limit| limit > 0).unwrap_or(USUAL_LIMIT), LIMITS)?;
+    pub fn recall(&self, request: &RecallRequest) -> Result<RecallResponse> {
+        let (handle, wanted) = (request.handle.parse()?, request.wanted()?);
+        let limit = within("limit", request.limit.filter(|&limit| limit > 0).unwrap_or(USUAL_LIMIT), LIMITS)?;
         let usual_chars = if matches!(wanted, Wanted::Entry(_)) { *CHARS.start() } else { SEARCH_CHARS };
-        let room = within("maxChars", question.max_chars.unwrap_or(usual_chars), CHARS)? - NOTES_CHARS;
-        let answer = self.with(PATIENCE, |database| {
+        let room = within("maxChars", request.max_chars.unwrap_or(usual_chars), CHARS)? - NOTES_CHARS;
+        let answer = self.with(TIMEOUT, |database| {
             let snapshot = database.transaction()?;
             let lineage = Lineage::of(&snapshot, handle)?.ok_or_else(|| self.unknown_handle())?;
             let mut answer = match wanted {
                 Wanted::Search(query) => found(&lineage, query, limit, room - limit * HEADING_CHARS)?,
                 Wanted::Entry(number) => opened(&lineage, number, room)?,
             };
-            if matches!(wanted, Wanted::Entry(_)) && question.query.as_ref().is_some_and(|query| !query.is_empty()) {
+            if matches!(wanted, Wanted::Entry(_)) && request.query.as_ref().is_some_and(|query| !query.is_empty()) {
                 answer.text += " To search, send the query without an entry.";
             }
             if lineage.is_cut {
@@ -123,12 +123,12 @@ impl Archive {
     }
 }
 
-fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<Answer, Fault> {
+fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<RecallResponse, ArchiveError> {
     let Ranking { hits, only_found } = search::rank(lineage, query)?;
     let (matches, has_more) = context::of_hits(lineage, hits, limit, room)?;
     if matches.is_empty() {
         let text = format!("No entry has any of these words. Try others, or open an entry. {}", extent(lineage));
-        return Ok(Answer { matches, has_more, text });
+        return Ok(RecallResponse { matches, has_more, text });
     }
     let mut text = format!("{}\n", quote::NOTICE);
     if let Some(words) = only_found {
@@ -141,10 +141,10 @@ fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<An
     }
     let more = if has_more { "More entries match: add words, or raise the limit. " } else { "" };
     text += &format!("\n{more}Entries between these are left out: open one to see them. {}", extent(lineage));
-    Ok(Answer { matches, has_more, text })
+    Ok(RecallResponse { matches, has_more, text })
 }
 
-fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<Answer, Fault> {
+fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<RecallResponse, ArchiveError> {
     let missing = || Error::new(ErrorKind::NotFound, format!("this handle has no entry {number}. {}", extent(lineage)));
     let entry = lineage.entry(root_of(lineage.last()) + i64::from(number))?.ok_or_else(missing)?;
     let opened = context::of_opened(lineage, entry, room)?;
@@ -152,7 +152,7 @@ fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<Answer, Fault> 
     let next = lineage.after(last_shown, Among::All, 1)?.pop();
     let next = next.map_or(String::new(), |next| format!("To read on, open entry {}. ", next.entry_id));
     let text = format!("{}\n\n{}\n{next}{}", quote::NOTICE, quote::render(&opened, false), extent(lineage));
-    Ok(Answer { matches: vec![opened], has_more: false, text })
+    Ok(RecallResponse { matches: vec![opened], has_more: false, text })
 }
 
 fn extent(lineage: &Lineage) -> String {

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
 use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of};
-use super::{Archive, Fault, PATIENCE, now};
+use super::{Archive, ArchiveError, TIMEOUT, now};
 use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::recall::Handle;
 use crate::config::ArchiveConfig;
@@ -14,7 +14,7 @@ use crate::config::ArchiveConfig;
 impl Archive {
     /// Applies the limits, as each write does too, and then scrubs. A reader never does, since it may run with another config.
     pub fn trim(&self) -> Result<()> {
-        let trimmed = self.with(PATIENCE, |database| {
+        let trimmed = self.with(TIMEOUT, |database| {
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
             redate_future_spans(&change, &self.config)?;
             expire(&change, &self.config)?;
@@ -27,7 +27,7 @@ impl Archive {
 
     /// Clears the file's bytes of all that was deleted.
     pub fn scrub(&self) -> Result<()> {
-        self.with(PATIENCE, |database| Ok(scrub(database)?)).map(drop)
+        self.with(TIMEOUT, |database| Ok(scrub(database)?)).map(drop)
     }
 }
 
@@ -82,7 +82,7 @@ pub fn renew(database: &Connection, entries: &[i64]) -> rusqlite::Result<()> {
 }
 
 /// Deletes the oldest spans until the file is within its size. It fails if the span of `kept` does not fit by itself.
-pub fn make_room(database: &Connection, config: &ArchiveConfig, kept: Option<Handle>) -> Result<(), Fault> {
+pub fn make_room(database: &Connection, config: &ArchiveConfig, kept: Option<Handle>) -> Result<(), ArchiveError> {
     while bytes(database)?.0 > config.max_bytes {
         let Some((last, _)) = oldest(database, kept)? else {
             // The index lets go of deleted entries only when it is merged.

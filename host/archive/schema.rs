@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::Fault;
+use super::ArchiveError;
 use crate::base::{Error, ErrorKind};
 
 /// "RCAP", in the header of the file.
@@ -13,7 +13,7 @@ const APPLICATION_ID: i32 = 0x5243_4150;
 pub const STEPS: [&str; 2] = [include_str!("schema.sql"), include_str!("owners.sql")];
 
 /// Takes the file through the `steps` that it lacks, all or none.
-pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), Fault> {
+pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), ArchiveError> {
     let found = version(database, steps)?;
     if found == steps.len() {
         return Ok(());
@@ -32,7 +32,7 @@ pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), Fault> {
     Ok(change.commit()?)
 }
 
-fn version(database: &Connection, steps: &[&str]) -> Result<usize, Fault> {
+fn version(database: &Connection, steps: &[&str]) -> Result<usize, ArchiveError> {
     let header = "SELECT application_id, user_version, EXISTS (SELECT * FROM sqlite_schema) \
                   FROM pragma_application_id, pragma_user_version";
     let refuse = |problem: &str| {

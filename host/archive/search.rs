@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashSet};
 use rusqlite::{Result, params};
 
-use super::entry::Entry;
+use super::entry::ArchiveEntry;
 use super::lineage::Lineage;
 use super::words::{self, Reader, Term};
 
@@ -31,7 +31,7 @@ pub struct Ranking<'a> {
 }
 
 pub struct Hit {
-    pub entry: Entry,
+    pub entry: ArchiveEntry,
     /// It has the query word for word, and so comes before all that do not.
     pub is_exact: bool,
     score: f64,

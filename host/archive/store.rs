@@ -8,7 +8,7 @@ use super::draft::{Draft, Drafted};
 use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of};
 use super::lineage::Lineage;
 use super::words::Key;
-use super::{Archive, Fault, forget, lookalike, now, retention, sessions};
+use super::{Archive, ArchiveError, forget, lookalike, now, retention, sessions};
 use crate::base::{Error, ErrorKind, IoContext, Result};
 use crate::compaction::recall::{Handle, Recall};
 use crate::conversation::Identity;
@@ -27,9 +27,9 @@ struct Place {
 
 impl Archive {
     /// Stores all of the span, or nothing. `None` if its conversation was forgotten.
-    pub fn store(&self, draft: &Draft, identity: &Identity, patience: Duration) -> Result<Option<Stored>> {
+    pub fn store(&self, draft: &Draft, identity: &Identity, timeout: Duration) -> Result<Option<Stored>> {
         self.create()?;
-        let stored = self.with(patience, |database| {
+        let stored = self.with(timeout, |database| {
             self.keep_private()?;
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
             retention::expire_before_write(&change, &self.config)?;
@@ -44,7 +44,7 @@ impl Archive {
         stored.ok_or_else(|| Error::new(ErrorKind::Io, format!("the archive {} was deleted", self.path.display())))
     }
 
-    fn add(&self, database: &Connection, draft: &Draft, identity: &Identity) -> Result<Option<Stored>, Fault> {
+    fn add(&self, database: &Connection, draft: &Draft, identity: &Identity) -> Result<Option<Stored>, ArchiveError> {
         if forget::has_forgotten_link(database, draft, identity)? {
             return Ok(None);
         }
@@ -110,7 +110,12 @@ fn count_repeated(lineage: &Lineage, entries: &[Drafted]) -> rusqlite::Result<us
 }
 
 /// Returns the root and the key of a new conversation.
-fn start(database: &Connection, entries: &[&Drafted], identity: &Identity, key: Key) -> Result<(i64, Key), Fault> {
+fn start(
+    database: &Connection,
+    entries: &[&Drafted],
+    identity: &Identity,
+    key: Key,
+) -> Result<(i64, Key), ArchiveError> {
     let (opening, length) = (entries.first().ok_or_else(no_text)?.digest, entries.len() as i64);
     let conversation =
         "INSERT INTO conversations (key, agent, opening, opening_length, owner) VALUES (?1, ?2, ?3, ?4, ?5)";

@@ -6,17 +6,17 @@ use serde::Serialize;
 
 use super::cases::{Case, EARLIER_NAME};
 use crate::base::{FallbackKind, Result, Unpoisoned};
-use crate::capabilities::StandIn;
+use crate::capabilities::StubModel;
 use crate::compaction::{Span, Trigger};
 use crate::config::Scope;
-use crate::pipeline::{self, Conversation, Given, InFile, Recap, Rehearsal, Report, Request, Window};
+use crate::pipeline::{self, CheckRun, Conversation, InFile, PrecutSpan, Recap, Report, Request, Window};
 use crate::sandbox::{Hook, Plugin, Run};
 use crate::transcript::SharedTranscript;
 
 pub struct Checker<'a> {
     recap: &'a Recap,
     plugin: &'a Plugin,
-    rehearsal: Arc<Rehearsal>,
+    check_run: Arc<CheckRun>,
     /// No request is meant to be sent, so a denial is not the plugin's fault.
     is_offline: bool,
 }
@@ -46,12 +46,12 @@ pub struct Outcome {
 impl<'a> Checker<'a> {
     /// `recap` serves `plugin`. Without the `llm` grant, a stand-in plays the model.
     pub fn new(recap: &'a Recap, plugin: &'a Plugin, is_offline: bool) -> Self {
-        let stand_in = (!recap.setup().config.plugins.get(&plugin.id).allow_llm).then(StandIn::default);
-        Self { recap, plugin, is_offline, rehearsal: Arc::new(Rehearsal { stand_in, ..Rehearsal::default() }) }
+        let stub_model = (!recap.setup().config.plugins.get(&plugin.id).allow_llm).then(StubModel::default);
+        Self { recap, plugin, is_offline, check_run: Arc::new(CheckRun { stub_model, ..CheckRun::default() }) }
     }
 
-    pub fn stand_in_was_asked(&self) -> bool {
-        self.rehearsal.stand_in.as_ref().is_some_and(StandIn::was_asked)
+    pub fn stub_model_was_asked(&self) -> bool {
+        self.check_run.stub_model.as_ref().is_some_and(StubModel::was_asked)
     }
 
     pub async fn case(&self, case: Case) -> Outcome {
@@ -60,11 +60,11 @@ impl<'a> Checker<'a> {
         let mut outcome = Outcome::default();
         for messages in compactions {
             let is_empty = messages.is_empty();
-            let mut given = Given::new(Span { messages, ..span });
+            let mut given = PrecutSpan::new(Span { messages, ..span });
             // As for a bridge, which has decided to compact however little there is to gain.
             let request = Request {
                 focus: focus.map(String::from),
-                is_decided: true,
+                force: true,
                 window: Window::Unknown,
                 max_chars,
                 ..self.request(&Scope::OPENCLAW)
@@ -75,7 +75,8 @@ impl<'a> Checker<'a> {
                 |kind| kind == FallbackKind::Empty || kind == FallbackKind::Error && !self.plugin.is_script();
             outcome.passed |= is_empty && outcome.kind.is_some_and(is_orderly);
             let has_forgotten = |output: &String| previous_summary.is_some() && !output.contains(EARLIER_NAME);
-            outcome.forgets_previous = outcome.output.as_ref().is_some_and(has_forgotten) && !self.stand_in_was_asked();
+            outcome.forgets_previous =
+                outcome.output.as_ref().is_some_and(has_forgotten) && !self.stub_model_was_asked();
             if outcome.summary.is_none() {
                 break;
             }
@@ -102,12 +103,12 @@ impl<'a> Checker<'a> {
     }
 
     fn request(&self, scope: &Scope) -> Request {
-        Request { rehearsal: Some(self.rehearsal.clone()), ..Request::trial(self.recap, scope, &self.plugin.id) }
+        Request { check_run: Some(self.check_run.clone()), ..Request::trial(self.recap, scope, &self.plugin.id) }
     }
 
     async fn compact(&self, name: &str, request: &Request, conversation: &mut impl Conversation) -> Outcome {
         let result: Result<Report> = pipeline::run(request, conversation).await;
-        let runs = std::mem::take(&mut *self.rehearsal.runs.unpoisoned());
+        let runs = std::mem::take(&mut *self.check_run.runs.unpoisoned());
         let last = runs.last().map(|run| run.outcome.clone());
         let has_declined = last.as_ref().is_some_and(|it| it.as_ref().is_err_and(|failure| failure.declined));
         let outcome = Outcome { output: last.and_then(Result::ok), ..Outcome::of(name, runs) };

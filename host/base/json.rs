@@ -14,8 +14,8 @@ pub fn parse(json: &str) -> serde_json::Result<Value> {
         pattern(&format!(r"\\(?:\\|{pair}|(u[dD][89a-fA-F][[:xdigit:]]{{2}}))"))
     });
     serde_json::from_str(json).or_else(|_| {
-        let mend = |escape: &Captures| escape.get(1).map_or(&escape[0], |_| r"\ufffd").to_owned();
-        serde_json::from_str(&ESCAPE.replace_all(json, mend))
+        let fix = |escape: &Captures| escape.get(1).map_or(&escape[0], |_| r"\ufffd").to_owned();
+        serde_json::from_str(&ESCAPE.replace_all(json, fix))
     })
 }
 

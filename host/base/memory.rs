@@ -13,7 +13,7 @@ pub struct Pool {
 }
 
 /// Gives its bytes back when it is dropped.
-pub struct Hold {
+pub struct Reservation {
     pool: Arc<Pool>,
     bytes: usize,
 }
@@ -23,12 +23,12 @@ impl Pool {
         Arc::new(Self { capacity, used: AtomicUsize::new(0), released: Notify::new() })
     }
 
-    pub fn hold(self: &Arc<Self>) -> Hold {
-        Hold { pool: self.clone(), bytes: 0 }
+    pub fn reserve(self: &Arc<Self>) -> Reservation {
+        Reservation { pool: self.clone(), bytes: 0 }
     }
 }
 
-impl Hold {
+impl Reservation {
     pub fn capacity(&self) -> usize {
         self.pool.capacity
     }
@@ -46,7 +46,7 @@ impl Hold {
     }
 
     /// The same, but waits for others to give memory back.
-    pub async fn resize(&mut self, bytes: usize, ceiling: usize, patience: Duration) -> bool {
+    pub async fn resize(&mut self, bytes: usize, ceiling: usize, timeout: Duration) -> bool {
         let pool = self.pool.clone();
         let waiting = async {
             loop {
@@ -57,11 +57,11 @@ impl Hold {
                 released.await;
             }
         };
-        tokio::time::timeout(patience, waiting).await.is_ok()
+        tokio::time::timeout(timeout, waiting).await.is_ok()
     }
 }
 
-impl Drop for Hold {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.try_resize(0, 0);
     }

@@ -163,7 +163,7 @@ pub fn splice(document: &[u8], mut edits: Vec<(Range<usize>, String)>) -> Vec<u8
 
 /// What parsing would find, counted without building it. The bytes need not be valid.
 #[derive(Clone, Copy, Default)]
-pub struct Census {
+pub struct JsonStats {
     pub bytes: usize,
     /// The objects that are at most three deep, as a request's messages are.
     pub outer_objects: usize,
@@ -173,21 +173,21 @@ pub struct Census {
     pub depth: usize,
 }
 
-impl Census {
+impl JsonStats {
     pub fn of(json: &[u8]) -> Self {
-        let (mut census, mut depth) = (Self { bytes: json.len(), ..Self::default() }, 0_usize);
+        let (mut stats, mut depth) = (Self { bytes: json.len(), ..Self::default() }, 0_usize);
         for (_, sign) in signs(json) {
             match sign {
                 b'{' | b'[' => depth += 1,
                 b'}' | b']' => depth = depth.saturating_sub(1),
                 _ => {}
             }
-            census.outer_objects += usize::from(sign == b'{' && depth <= 3);
-            census.objects += usize::from(sign == b'{');
-            census.values += usize::from(b",[".contains(&sign));
-            census.depth = census.depth.max(depth);
+            stats.outer_objects += usize::from(sign == b'{' && depth <= 3);
+            stats.objects += usize::from(sign == b'{');
+            stats.values += usize::from(b",[".contains(&sign));
+            stats.depth = stats.depth.max(depth);
         }
-        census
+        stats
     }
 }
 

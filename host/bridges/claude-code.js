@@ -10,7 +10,7 @@ import {
   answerIn,
   GRACE_MS,
   openTurnLength,
-  PATIENCE_MS,
+  TIMEOUT_MS,
   post,
   route,
   unanswered,
@@ -144,7 +144,7 @@ async function summarize($, { trigger, agentId, instructions, messages: rows }, 
     const isLast = part === all.at(-1);
     const suffix = { splitTurnMessages: isLast ? openTurnLength(part) : 0 };
     const request = { ...usual, messages: part, previousSummary: summary, suffix, tail: isLast ? "cut" : undefined };
-    const init = { ...post(token, withoutFallback(request, PATIENCE_MS)), timeoutMs: PATIENCE_MS + GRACE_MS };
+    const init = { ...post(token, withoutFallback(request, TIMEOUT_MS)), timeoutMs: TIMEOUT_MS + GRACE_MS };
     const response = await $.http.fetch(url, init).catch((error) => {
       throw unanswered(url, error);
     });

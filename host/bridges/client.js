@@ -13,12 +13,12 @@ const MAX_TIMEOUT_MS = 290_000;
  * Throws if there is no summary.
  * @param {Server} server
  * @param {Record<string, unknown>} request
- * @param {number} patienceMs
+ * @param {number} maxTimeoutMs
  * @param {AbortSignal} [cancelled]
  * @returns {Promise<import("./protocol.js").Answer>}
  */
-export async function summarize(server, request, patienceMs, cancelled) {
-  const timeoutMs = Math.ceil(Math.min(patienceMs, MAX_TIMEOUT_MS));
+export async function summarize(server, request, maxTimeoutMs, cancelled) {
+  const timeoutMs = Math.ceil(Math.min(maxTimeoutMs, MAX_TIMEOUT_MS));
   const deadline = AbortSignal.timeout(timeoutMs + Math.min(GRACE_MS, Math.ceil(timeoutMs / 2)));
   return await call(server, "summarize", withoutFallback(request, timeoutMs), [deadline, cancelled]);
 }

@@ -35,7 +35,7 @@ export default {
       return;
     }
     // The other half is for OpenClaw's own summarizer.
-    const patienceMs = ((compaction?.timeoutSeconds ?? USUAL_TIMEOUT_SECONDS) * 1000) / 2;
+    const maxTimeoutMs = ((compaction?.timeoutSeconds ?? USUAL_TIMEOUT_SECONDS) * 1000) / 2;
 
     api.on("before_compaction", noteCompaction);
     api.registerCompactionProvider({
@@ -47,7 +47,7 @@ export default {
           const { summary, archive } = await summarize(
             server,
             { ...request, provider, conversation },
-            patienceMs,
+            maxTimeoutMs,
             signal,
           );
           if (archive?.problem) api.logger.warn(`recap-bridge: ${archive.problem}`);

@@ -4,7 +4,7 @@
 // answer is overwritten. Were the last step ever to fail, the conversation would still have a summary.
 
 import { summarize } from "./client.js";
-import { openTurnLength, PATIENCE_MS } from "./protocol.js";
+import { openTurnLength, TIMEOUT_MS } from "./protocol.js";
 
 /**
  * @typedef {import("./protocol.js").Message} Message
@@ -106,7 +106,7 @@ async function summaryOf(span, { context, prompt }, client) {
     suffix: { splitTurnMessages: openTurnLength(messages) },
   };
   const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
-  const { summary, archive } = await summarize(server, request, PATIENCE_MS);
+  const { summary, archive } = await summarize(server, request, TIMEOUT_MS);
   if (archive?.problem) await warn(client, archive.problem);
   return summary;
 }

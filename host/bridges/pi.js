@@ -1,7 +1,7 @@
 // A pi extension that gets each compaction's summary from `recap serve`, and adds recall.
 
 import { summarize } from "./client.js";
-import { PATIENCE_MS } from "./protocol.js";
+import { TIMEOUT_MS } from "./protocol.js";
 import { recallTool } from "./recall.js";
 
 /**
@@ -40,7 +40,7 @@ export default function recapBridge(pi) {
     const { firstKeptEntryId, tokensBefore } = event.preparation;
     try {
       const conversation = context.sessionManager.getSessionId();
-      const answer = await summarize(server, { ...request(event), conversation }, PATIENCE_MS, event.signal);
+      const answer = await summarize(server, { ...request(event), conversation }, TIMEOUT_MS, event.signal);
       const { summary, readFiles, modifiedFiles, archive } = answer;
       if (archive?.problem) warn(context, archive.problem);
       return { compaction: { summary, firstKeptEntryId, tokensBefore, details: { readFiles, modifiedFiles } } };

@@ -5,7 +5,7 @@ import defaults from "./defaults.js";
 /** Lets the server's own account of a timeout arrive. */
 export const GRACE_MS = 1000;
 /** For an agent that sets no limit of its own. */
-export const PATIENCE_MS = 180_000;
+export const TIMEOUT_MS = 180_000;
 
 /**
  * @typedef {object} Answer

@@ -3,7 +3,7 @@
 import { call } from "./client.js";
 import tool from "./tool.js";
 
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 
 /**
  * A failure is thrown, and both agents show it to their model.
@@ -20,7 +20,7 @@ export function recallTool(server) {
      * @param {AbortSignal} [cancelled]
      */
     async execute(_callId, question, cancelled) {
-      const { text } = await call(server, "recall", question, [AbortSignal.timeout(PATIENCE_MS), cancelled]);
+      const { text } = await call(server, "recall", question, [AbortSignal.timeout(TIMEOUT_MS), cancelled]);
       return { content: [{ type: "text", text }], details: {} };
     },
   };

@@ -10,8 +10,8 @@ use super::how_to_grant;
 use crate::base::Unpoisoned;
 use crate::config::{Limits, PluginConfig};
 use crate::conversation::tokens::estimate_tokens;
-use crate::llm::{Chain, Class, LlmError};
-use crate::sandbox::{Completions, Prompt, Refusal};
+use crate::llm::{Chain, ErrorClass, LlmError};
+use crate::sandbox::{CapabilityError, Completions, Prompt};
 
 /// Lasts for one compaction, however many parts it has.
 pub struct LlmGrant<'a> {
@@ -20,11 +20,11 @@ pub struct LlmGrant<'a> {
     limits: Limits,
     chain: &'a Chain<'a>,
     turns: Semaphore,
-    booked: Mutex<Booked>,
+    reserved: Mutex<Reserved>,
 }
 
 #[derive(Default)]
-struct Booked {
+struct Reserved {
     calls: usize,
     /// Those of all prompts, and the most that the answers under way can have. The chain counts the other answers.
     tokens: usize,
@@ -34,39 +34,40 @@ impl<'a> LlmGrant<'a> {
     /// `concurrency` is the operator's limit on requests to the model at once.
     pub fn new(id: &'a str, config: &PluginConfig, chain: &'a Chain<'a>, concurrency: Option<usize>) -> Self {
         let turns = Semaphore::new(concurrency.unwrap_or(Semaphore::MAX_PERMITS));
-        Self { id, allowed: config.allow_llm, limits: config.limits, chain, turns, booked: Mutex::default() }
+        Self { id, allowed: config.allow_llm, limits: config.limits, chain, turns, reserved: Mutex::default() }
     }
 
-    fn check_allowed(&self) -> Result<(), Refusal> {
-        let denial = || Refusal::Denied(format!("it needs the llm grant. {}", how_to_grant(self.id, true, &[])));
+    fn check_allowed(&self) -> Result<(), CapabilityError> {
+        let denial =
+            || CapabilityError::Denied(format!("it needs the llm grant. {}", how_to_grant(self.id, true, &[])));
         self.allowed.then_some(()).ok_or_else(denial)
     }
 
     /// Books a call, and returns how many tokens its answer may have.
-    fn book(&self, prompt_tokens: usize, wanted: usize) -> Result<usize, Refusal> {
-        let mut booked = self.booked.unpoisoned();
+    fn reserve(&self, prompt_tokens: usize, wanted: usize) -> Result<usize, CapabilityError> {
+        let mut reserved = self.reserved.unpoisoned();
         let spent = |what: &str, limit: usize, key: &str| {
-            Err(Refusal::LimitReached(format!(
+            Err(CapabilityError::LimitReached(format!(
                 "its allowance of {limit} model {what} is spent (recap.plugins.{}.limits.{key})",
                 self.id
             )))
         };
-        if booked.calls >= self.limits.llm_calls {
+        if reserved.calls >= self.limits.llm_calls {
             return spent("calls", self.limits.llm_calls, "llmCalls");
         }
-        let used = booked.tokens + self.chain.usage().output_tokens + prompt_tokens;
+        let used = reserved.tokens + self.chain.usage().output_tokens + prompt_tokens;
         if used >= self.limits.llm_tokens {
             return spent("tokens", self.limits.llm_tokens, "llmTokens");
         }
         let granted = wanted.min(self.limits.llm_tokens - used);
-        booked.calls += 1;
-        booked.tokens += prompt_tokens + granted;
+        reserved.calls += 1;
+        reserved.tokens += prompt_tokens + granted;
         Ok(granted)
     }
 }
 
 impl Completions for LlmGrant<'_> {
-    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, Refusal>> {
+    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, CapabilityError>> {
         Box::pin(async {
             self.check_allowed()?;
             // A quarter is for the answer, and the rest allows for another tokenizer.
@@ -74,43 +75,43 @@ impl Completions for LlmGrant<'_> {
         })
     }
 
-    fn complete(&self, prompt: Prompt) -> BoxFuture<'_, Result<String, Refusal>> {
+    fn complete(&self, prompt: Prompt) -> BoxFuture<'_, Result<String, CapabilityError>> {
         Box::pin(async move {
             self.check_allowed()?;
             let _turn = self.turns.acquire().await;
             let wanted = (prompt.max_tokens as usize).min(self.chain.model().await?.max_output_tokens);
-            let max_tokens = self.book(estimate_tokens(&prompt.system) + estimate_tokens(&prompt.user), wanted)?;
+            let max_tokens = self.reserve(estimate_tokens(&prompt.system) + estimate_tokens(&prompt.user), wanted)?;
             let answer = self.chain.complete(&prompt.system, &prompt.user, max_tokens).await;
-            self.booked.unpoisoned().tokens -= max_tokens;
+            self.reserved.unpoisoned().tokens -= max_tokens;
             Ok(answer?)
         })
     }
 }
 
-impl From<LlmError> for Refusal {
+impl From<LlmError> for CapabilityError {
     fn from(error: LlmError) -> Self {
-        if error.class == Class::Overflow { Self::TooLarge(error.message) } else { Self::Other(error.message) }
+        if error.class == ErrorClass::Overflow { Self::TooLarge(error.message) } else { Self::Other(error.message) }
     }
 }
 
 /// Lets a provider that needs the model be checked with no key and at no cost.
 #[derive(Default)]
-pub struct StandIn {
+pub struct StubModel {
     was_asked: AtomicBool,
 }
 
-impl StandIn {
+impl StubModel {
     pub fn was_asked(&self) -> bool {
         self.was_asked.load(Ordering::Relaxed)
     }
 }
 
-impl Completions for StandIn {
-    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, Refusal>> {
+impl Completions for StubModel {
+    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, CapabilityError>> {
         Box::pin(async { Ok(16_000) })
     }
 
-    fn complete(&self, _: Prompt) -> BoxFuture<'_, Result<String, Refusal>> {
+    fn complete(&self, _: Prompt) -> BoxFuture<'_, Result<String, CapabilityError>> {
         self.was_asked.store(true, Ordering::Relaxed);
         Box::pin(async { Ok("(The model's answer would be here.)".into()) })
     }

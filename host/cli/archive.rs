@@ -1,6 +1,6 @@
 //! `recap archive`.
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::archive::{Archive, Erased, Listed};
 use crate::base::text::count;
 use crate::history;
@@ -17,7 +17,7 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let config = options.config()?;
     let archive = Archive::new(&config.archive)?;
     let path = archive.path.display();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::archive::TOOL_NAME;
 use crate::base::text::count;
 use crate::bridges::{self, ID, MARKETPLACE, codex};
@@ -26,7 +26,7 @@ pub struct Args {
     undo: bool,
 }
 
-pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if args.undo {
         ensure!(args.agent == Agent::Codex, "only Codex needs --undo. In any other agent, uninstall the bridge");
         return undo_codex(options);
@@ -50,7 +50,7 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 }
 
 /// A session that fails does not hold up the others.
-fn undo_codex(options: &Options) -> anyhow::Result<()> {
+fn undo_codex(options: &GlobalOptions) -> anyhow::Result<()> {
     let (mut changed, mut failed) = (0, 0);
     for session in codex::sessions() {
         match session.and_then(|session| codex::make_summaries_plain(&session)) {
@@ -75,7 +75,7 @@ fn undo_codex(options: &Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn archive_offer(agent: Agent, options: &Options) -> String {
+fn archive_offer(agent: Agent, options: &GlobalOptions) -> String {
     let config = Config::load(&options.source(), &mut Vec::new()).inspect_err(|error| tracing::warn!("{error}"));
     let config = config.map(|config| config.scoped(&Scope::Agent(agent)).archive).unwrap_or_default();
     let state = match config.is_enabled {
@@ -94,7 +94,7 @@ fn archive_offer(agent: Agent, options: &Options) -> String {
     )
 }
 
-fn recall_step(agent: Agent, options: &Options) -> anyhow::Result<String> {
+fn recall_step(agent: Agent, options: &GlobalOptions) -> anyhow::Result<String> {
     let mut command = vec![crate::service::program()?, "mcp".into()];
     command.extend(options.config_flags()?);
     let line = Vec::from_iter(command.iter().map(|word| quoted(word))).join(" ");

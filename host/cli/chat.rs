@@ -9,7 +9,7 @@ use rustyline::error::ReadlineError;
 use tokio::signal::ctrl_c;
 
 use super::terminal::{self, Spinner};
-use super::{Options, compact, recall};
+use super::{GlobalOptions, compact, recall};
 use crate::base::durable;
 use crate::base::text::{printable, thousands};
 use crate::config::Scope;
@@ -31,7 +31,7 @@ pub struct Args {
     file: Option<PathBuf>,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     ensure!(!options.json, "a chat has no JSON form. `recap context FILE --json` prints the conversation");
     let recap = Recap::watching(options.source())?;
     show_notices(&recap, options.verbose);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::base::durable;
 use crate::transcript::{Checkpoint, new_path};
 
@@ -28,10 +28,10 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let (Command::List { file } | Command::Restore { file, .. }) = &command;
     let transcript = options.open(file)?;
-    transcript.archive_notice().iter().for_each(|notice| terminal::warning(notice));
+    transcript.rotation_notice().iter().for_each(|notice| terminal::warning(notice));
     let checkpoints = transcript.checkpoints()?;
     let Command::Restore { checkpoint: wanted, output, .. } = &command else {
         return if options.json { terminal::print_json(&checkpoints) } else { Ok(print(&checkpoints)?) };

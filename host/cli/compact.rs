@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::Options;
+use super::GlobalOptions;
 use super::terminal::{self, Spinner};
 use crate::archive::Archive;
 use crate::base::text::{count, thousands};
@@ -14,7 +14,7 @@ use crate::base::{Error, ErrorKind};
 use crate::config::{Mode, Scope};
 use crate::formats::array::Format;
 use crate::formats::request::Document;
-use crate::pipeline::remote::{ArrayChoices, Choices};
+use crate::pipeline::remote::{ArrayOptions, Options};
 use crate::pipeline::{COMMAND_LINE, CompactOptions, Recap, Report};
 use crate::transcript::scope_of;
 
@@ -41,7 +41,7 @@ pub struct Args {
     format: Option<Format>,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let recap = options.recap()?;
     let is_array = args.file.as_os_str() == "-";
     if args.provider.is_none() {
@@ -96,7 +96,7 @@ fn note_default(recap: &Recap, scope: &Scope) {
 }
 
 /// Prints what it read, a bare array or a whole request, with its messages compacted.
-async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::Result<()> {
+async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     ensure!(args.output.is_none(), "a message array goes to standard output. Redirect that instead of using --output");
     let mut input = Vec::new();
     std::io::stdin().take(MAX_ARRAY_BYTES + 1).read_to_end(&mut input)?;
@@ -107,18 +107,25 @@ async fn compact_array(recap: &Recap, args: Args, options: &Options) -> anyhow::
     // The other fields are the service's, which may give `provider` a meaning of its own.
     let own = ["keepRecentTokens", "window", "format", "maxChars", "dryRun", "conversation"];
     document.refuse_misspelt(&own)?;
-    let (choices, of_array): (Choices, ArrayChoices) =
+    let (request_options, of_array): (Options, ArrayOptions) =
         (document.options(|name| own.contains(&name))?, document.options(|name| own.contains(&name))?);
-    let choices = (
-        Choices { provider: args.provider, focus: args.focus, dry_run: args.dry_run || choices.dry_run, ..choices },
-        ArrayChoices {
+    let request_options = (
+        Options {
+            provider: args.provider,
+            focus: args.focus,
+            dry_run: args.dry_run || request_options.dry_run,
+            ..request_options
+        },
+        ArrayOptions {
             window: options.window.or(of_array.window),
             format: args.format.or(of_array.format),
             ..of_array
         },
     );
-    let compacted =
-        recap.compact_array(&document, choices, COMMAND_LINE).await.map_err(|error| anyhow!(news_in(&error)))?;
+    let compacted = recap
+        .compact_array(&document, request_options, COMMAND_LINE)
+        .await
+        .map_err(|error| anyhow!(news_in(&error)))?;
     if compacted.report.archive.is_some() {
         // There may be no server whose hourly pass would do it.
         recap.tidy_archive(Archive::scrub).await;

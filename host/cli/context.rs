@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::base::text::{count, printable, thousands};
 use crate::compaction::pruning::prune;
 use crate::conversation::{Message, Role, main_label};
@@ -19,7 +19,7 @@ pub struct Args {
     pruned: bool,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let transcript = options.open_context(&args.file)?;
     let context = transcript.context()?;
     transcript.warnings_in(&context).iter().for_each(|warning| terminal::warning(warning));
@@ -66,7 +66,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 async fn pruned_texts(
     transcript: &Transcript,
     context: &Context,
-    options: &Options,
+    options: &GlobalOptions,
 ) -> anyhow::Result<HashMap<usize, String>> {
     let setup = options.recap()?.setup_for(&transcript.scope());
     let (config, window) = (&setup.config.live.pruning, setup.models.conversation_window().await.tokens);

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, ensure};
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::base::text::thousands;
 use crate::history::{Archiving, History, Outcome, Record, Totals};
 
@@ -16,7 +16,7 @@ pub struct Args {
     conversation: Option<String>,
 }
 
-pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let path = options.config()?.history.context("no history is kept. Set recap.history.enabled to true")?;
     let mut history = History::read(&path)?;
     if let Some(id) = &args.conversation {

@@ -41,12 +41,12 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    options: Options,
+    options: GlobalOptions,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Options of every command")]
-struct Options {
+struct GlobalOptions {
     /// Read this config for every agent, instead of ~/.recap/recap.json and openclaw.json [env: RECAP_CONFIG]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -122,7 +122,7 @@ enum Command {
     },
 }
 
-impl Options {
+impl GlobalOptions {
     fn source(&self) -> ConfigSource {
         ConfigSource {
             file: self.config.clone(),
@@ -154,7 +154,7 @@ impl Options {
     }
 
     fn open(&self, file: &Path) -> crate::base::Result<Transcript> {
-        Transcript::open_any(file, self.session.as_deref(), Need::HISTORY)
+        Transcript::open_any(file, self.session.as_deref(), Need::WHOLE_FILE)
     }
 
     /// Reads no more of a large file than its context needs.
@@ -198,7 +198,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let shown = match command {
         Command::Chat(_) => Shown::Warnings,
         _ if options.verbose => Shown::Everything,

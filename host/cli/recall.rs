@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Options, terminal};
-use crate::archive::{Archive, Question};
+use super::{GlobalOptions, terminal};
+use crate::archive::{Archive, RecallRequest};
 use crate::base::text::thousands;
 use crate::compaction::recall::Handle;
 use crate::transcript::{Found, Transcript};
@@ -26,10 +26,10 @@ pub struct Args {
     limit: Option<usize>,
 }
 
-pub fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if let Some(handle) = args.file.to_str().filter(|text| Handle::is_meant_by(text) && !args.file.exists()) {
         let (handle, query) = (handle.into(), Some(args.query.join(" ")));
-        let question = Question { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
+        let question = RecallRequest { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
         let answer = Archive::new(&options.config()?.archive)?.recall(&question)?;
         return if options.json { terminal::print_json(&answer) } else { Ok(terminal::print(&answer.text)?) };
     }

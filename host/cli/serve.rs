@@ -8,7 +8,7 @@ use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::Options;
+use super::GlobalOptions;
 use crate::archive::Archive;
 use crate::base::text::{count, thousands};
 use crate::config::{BUILTIN, Config, ConfigSource, PROXY_ROUTE};
@@ -49,7 +49,7 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let listener = std::net::TcpListener::bind(&args.listen)
         .with_context(|| format!("cannot listen on {}. Choose another host:port with --listen", args.listen))?;
     let address = listener.local_addr()?;
@@ -96,7 +96,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 fn announce_proxies(config: &Config, address: SocketAddr) {
     for (name, _) in config.proxies.by_name.iter().filter(|(_, proxy)| proxy.is_ok()) {
         let Ok(proxy) = config.proxies.get(name).inspect_err(|problem| tracing::warn!("{problem}")) else { continue };
-        tracing::info!("http://{address}{PROXY_ROUTE}{name} stands for {}", proxy.url);
+        tracing::info!("http://{address}{PROXY_ROUTE}{name} forwards to {}", proxy.url);
         if proxy.url.port() == Some(OLLAMA_PORT) && proxy.folds && proxy.window.or(config.window).is_none() {
             let fix =
                 format!("Pass the context length that it runs with as --window, or set recap.proxies.{name}.window");

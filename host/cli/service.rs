@@ -3,7 +3,7 @@
 use clap::Parser;
 use serde_json::json;
 
-use super::{Cli, Options, terminal};
+use super::{Cli, GlobalOptions, terminal};
 use crate::service::{Launch, Manager};
 
 #[derive(clap::Subcommand)]
@@ -30,7 +30,7 @@ pub struct System {
     manager: Option<Manager>,
 }
 
-pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let (Command::Install { system, .. } | Command::Remove(system)) = &command;
     let manager = system.manager.unwrap_or(Manager::OF_THIS_SYSTEM);
     let path = manager.path()?.display().to_string();
@@ -54,7 +54,7 @@ pub fn run(command: Command, options: &Options) -> anyhow::Result<()> {
 }
 
 /// A service fails out of sight, so its flags and its config are checked here.
-fn launch(flags: Vec<String>, options: &Options) -> anyhow::Result<Launch> {
+fn launch(flags: Vec<String>, options: &GlobalOptions) -> anyhow::Result<Launch> {
     let launch = Launch::of_server([options.config_flags()?, flags].concat())?;
     let Cli { command, options: served } = Cli::parse_from(&launch.command);
     if let super::Command::Serve(args) = command {

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::base::text::{count, one_line, thousands};
 use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
 use crate::compaction::cut::{Tail, split_turn, tokens};
 use crate::conversation::main_label;
-use crate::formats::history::Agent;
+use crate::formats::foreign::ForeignFormat;
 use crate::llm::Window;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub struct Args {
 struct Status {
     transcript: String,
     /// `None` for OpenClaw and pi.
-    agent: Option<Agent>,
+    agent: Option<ForeignFormat>,
     version: Option<u32>,
     bytes: u64,
     unread_bytes: u64,
@@ -65,7 +65,7 @@ struct Cut {
     splits_turn: bool,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let recap = options.recap()?;
     let setup = recap.setup_for(&crate::transcript::scope_of(&args.file));
     let config = &setup.config;

@@ -11,10 +11,10 @@ pub mod frame;
 mod identifiers;
 mod previous;
 pub mod pruning;
+mod quoted;
 pub mod recall;
 pub mod safeguard;
 mod task;
-mod told;
 mod turns;
 mod work;
 
@@ -29,7 +29,7 @@ use files::FileLists;
 use identifiers::Identifiers;
 pub use identifiers::RECENT_BYTES;
 pub use previous::{Previous, Unframed};
-pub use task::{SummaryRequest, Surroundings, Trigger};
+pub use task::{SummaryContext, SummaryRequest, Trigger};
 
 /// How many of a span's last messages tell its language, or may be quoted after its summary.
 pub const RECENT_MESSAGES: usize = 200;

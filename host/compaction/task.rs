@@ -35,12 +35,12 @@ pub struct SummaryRequest<'a> {
     pub max_chars: usize,
     /// This part's number, and how many there are.
     pub part: (usize, usize),
-    pub surroundings: Surroundings<'a>,
+    pub context: SummaryContext<'a>,
 }
 
 /// What a provider may ask about, beyond its request.
 #[derive(Clone, Copy, Default)]
-pub struct Surroundings<'a> {
+pub struct SummaryContext<'a> {
     pub tail: &'a [Message],
     pub system_prompt: Option<&'a str>,
     pub safeguard: Option<&'a Safeguard<'a>>,

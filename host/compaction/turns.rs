@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::frame::defuse;
-use super::told::Told;
+use super::quoted::SummaryText;
 use super::{RECENT_MESSAGES, Span};
 use crate::base::text::{chars, one_line, trim_middle};
 use crate::conversation::{Message, Origin, Role};
@@ -46,9 +46,9 @@ impl<'a> Turns<'a> {
             Role::Custom if position > 0 && messages[position - 1].role == Role::Assistant => 1,
             _ => 0,
         };
-        let (told, mut wanted, mut start) = (Told::by(summary), Vec::new(), recent.start);
-        let is_told_correction = |at: usize| messages[at].retraction.corrects && told.has(messages[at]);
-        let last_correction = (recent.start..messages.len()).rfind(|&at| is_told_correction(at));
+        let (summary_text, mut wanted, mut start) = (SummaryText::new(summary), Vec::new(), recent.start);
+        let is_quoted_correction = |at: usize| messages[at].retraction.corrects && summary_text.quotes(messages[at]);
+        let last_correction = (recent.start..messages.len()).rfind(|&at| is_quoted_correction(at));
         for turn in messages[recent.start..].chunk_by(|_, next| next.role != Role::User) {
             let positions = start..start + turn.len();
             start = positions.end;
@@ -56,9 +56,10 @@ impl<'a> Turns<'a> {
             let is_corrected = last_correction.is_some_and(|at| at >= positions.end);
             // Nothing is quoted without the correction that follows it.
             let must_follow = !wanted.is_empty() && turn[0].retraction.corrects;
-            if summary.is_empty() || !is_told(turn, is_corrected, &told) {
-                let is_repeat =
-                    |at: usize| importance(at) > 0 && messages[at].role != Role::Custom && told.has(messages[at]);
+            if summary.is_empty() || !is_quoted(turn, is_corrected, &summary_text) {
+                let is_repeat = |at: usize| {
+                    importance(at) > 0 && messages[at].role != Role::Custom && summary_text.quotes(messages[at])
+                };
                 // A few letters are in any text by chance.
                 wanted.extend(positions.clone().filter(|&at| messages[at].text.len() < 16 || !is_repeat(at)));
             }
@@ -100,15 +101,15 @@ impl<'a> Turns<'a> {
 }
 
 /// A turn is told by its request and its answer. One that has no answer yet needs some of the agent's remarks.
-fn is_told(turn: &[&Message], is_corrected: bool, told: &Told) -> bool {
+fn is_quoted(turn: &[&Message], is_corrected: bool, summary_text: &SummaryText) -> bool {
     let mut said = turn.iter().filter(|message| message.origin == Origin::Agent && !message.text.trim().is_empty());
     let is_answered = said.clone().any(|message| message.is_closing());
     let has_reply = match is_answered {
-        true => said.any(|message| message.is_closing() && told.has(message)),
-        false => said.clone().next().is_none() || said.rev().take(3).any(|message| told.has(message)),
+        true => said.any(|message| message.is_closing() && summary_text.quotes(message)),
+        false => said.clone().next().is_none() || said.rev().take(3).any(|message| summary_text.quotes(message)),
     };
     match turn[0].role {
-        Role::User => has_reply && (is_corrected && is_answered || told.has(turn[0])),
+        Role::User => has_reply && (is_corrected && is_answered || summary_text.quotes(turn[0])),
         _ => has_reply && turn.iter().any(|message| message.origin == Origin::Agent && !message.text.trim().is_empty()),
     }
 }

@@ -7,12 +7,12 @@ mod environment;
 mod file;
 mod live;
 mod models;
-mod places;
+mod paths;
 mod plugins;
 mod proxies;
 mod section;
 mod services;
-mod strays;
+mod unknown_keys;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ pub(crate) use compaction::{CompactionConfig, IdentifierPolicy};
 pub(crate) use environment::Environment;
 pub(crate) use live::{LiveConfig, PruningConfig};
 pub(crate) use models::{ModelName, ModelsConfig};
-pub(crate) use places::{Places, expand_home, is_in_pis_folder, pi_folder, recap_home};
+pub(crate) use paths::{OpenclawPaths, expand_home, is_in_pis_folder, pi_folder, recap_home};
 pub(crate) use plugins::{
     GrantedUrl, Limits, PluginConfig, PluginsConfig, check_granted_url, grant_names, parse_sha256,
 };
@@ -97,7 +97,7 @@ pub(crate) struct Config {
     /// The compaction model was named for this agent alone.
     has_own_model: bool,
     pub environment: Environment,
-    pub places: Places,
+    pub places: OpenclawPaths,
     pub compaction: CompactionConfig,
     pub live: LiveConfig,
     pub models: ModelsConfig,
@@ -110,7 +110,7 @@ pub(crate) struct Config {
     pub max_summary_chars: usize,
     /// What one compaction may spend on models, whoever summarizes.
     pub max_model_tokens: Option<usize>,
-    pub lock_patience: Duration,
+    pub lock_timeout: Duration,
     pub warnings: Vec<String>,
 }
 
@@ -118,7 +118,7 @@ impl Config {
     /// Adds to `files` every path that a change of the config could come from, even if loading fails.
     pub fn load(source: &ConfigSource, files: &mut Vec<PathBuf>) -> Result<Self> {
         let named = source.file.clone().or_else(|| crate::base::env("RECAP_CONFIG").map(PathBuf::from));
-        let mut places = Places::find(source.profile.as_deref(), named.as_deref());
+        let mut places = OpenclawPaths::find(source.profile.as_deref(), named.as_deref());
         let is_named = source.profile.is_some() || crate::base::env("OPENCLAW_CONFIG_PATH").is_some();
         // Each file comes with whether it must exist.
         let (of_openclaw, own) = match named {
@@ -141,7 +141,7 @@ impl Config {
                 plugin_base = path.with_file_name("");
             }
             if path.ends_with("recap.json") {
-                warnings.extend(strays::warnings(&path));
+                warnings.extend(unknown_keys::warnings(&path));
             }
             Result::<_>::Ok(Some(layer))
         };
@@ -229,7 +229,7 @@ impl Config {
     fn read(root: &Section, source: &ConfigSource, plugin_base: &Path) -> Result<Self> {
         let defaults = root.section("agents")?.section("defaults")?;
         let recap = root.section("recap")?;
-        let lock_patience = root.section("session")?.section("writeLock")?.integer("acquireTimeoutMs", NOT_NEGATIVE)?;
+        let lock_timeout = root.section("session")?.section("writeLock")?.integer("acquireTimeoutMs", NOT_NEGATIVE)?;
         let section = defaults.section("compaction")?;
         let compaction = CompactionConfig::read(&section, &recap)?;
         let mut config = Self {
@@ -246,12 +246,12 @@ impl Config {
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
             max_model_tokens: recap.integer("maxModelTokens", POSITIVE)?,
-            lock_patience: Duration::from_millis(lock_patience.unwrap_or(60_000) as u64),
+            lock_timeout: Duration::from_millis(lock_timeout.unwrap_or(60_000) as u64),
             warnings: Vec::new(),
             json: Arc::default(),
             with_openclaw: None,
             environment: Environment::default(),
-            places: Places::default(),
+            places: OpenclawPaths::default(),
         };
         section.finish(&["postIndexSync", "thinkingLevel"]);
         recap.finish(&[]);

@@ -68,7 +68,7 @@ impl ProxiesConfig {
     }
 
     /// Where a request to `url` ends up. A summarizer goes there directly, so that it never waits for its own server.
-    pub fn past_own(&self, url: Url) -> Result<Url> {
+    pub fn bypass_own_proxy(&self, url: Url) -> Result<Url> {
         let Some((name, rest)) = proxy_in(url.path()).filter(|_| self.is_own(&url)) else { return Ok(url) };
         self.get(name)?.url_of(rest, url.query())
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::markers::SILENCE;
-use super::{Message, Origin, Role, speech, voices};
+use super::{Message, Origin, Role, authorship, tool_dialogue};
 
 /// The messages as a summarizer sees them. Only a person's words stay in the user's role,
 /// and words that went through a tool get a message of their own.
@@ -21,7 +21,7 @@ pub fn attribute(mut stored: Vec<Message>) -> Vec<Message> {
     for _ in 0..messages.len() {
         let Some(mut message) = messages.pop_front().filter(|message| !message.hidden) else { continue };
         if let Some(result) = &message.tool_result {
-            for said in speech::through(speaking_calls.remove(&result.call_id).as_ref(), &message) {
+            for said in tool_dialogue::through(speaking_calls.remove(&result.call_id).as_ref(), &message) {
                 last_sent.clone_from(&said.text);
                 spoken.push(Message { id: message.id.clone(), time: message.time, ..said });
             }
@@ -31,7 +31,7 @@ pub fn attribute(mut stored: Vec<Message>) -> Vec<Message> {
         }
         messages.extend(spoken.drain(..));
         for call in &message.tool_calls {
-            match speech::may_speak(call) {
+            match tool_dialogue::may_speak(call) {
                 true => speaking_calls.insert(call.id.clone(), call.clone()),
                 false => speaking_calls.remove(&call.id),
             };
@@ -45,14 +45,14 @@ pub fn attribute(mut stored: Vec<Message>) -> Vec<Message> {
                 message.origin = Origin::Runtime;
             }
         }
-        part(message, &mut messages);
+        push_parts(message, &mut messages);
     }
     messages.extend(spoken);
     messages.into()
 }
 
 /// Adds the parts of `message` to `messages`.
-fn part(mut message: Message, messages: &mut VecDeque<Message>) {
+fn push_parts(mut message: Message, messages: &mut VecDeque<Message>) {
     if message.attachments.is_empty() && message.role != Role::User {
         return messages.push_back(message);
     }
@@ -67,7 +67,7 @@ fn part(mut message: Message, messages: &mut VecDeque<Message>) {
     }
     match (message.role, message.origin) {
         (Role::User, Origin::Person) => {
-            let mut parts = voices::part(&message);
+            let mut parts = authorship::split(&message);
             if let Some(words) = parts.last_mut() {
                 words.images = message.images;
             }
@@ -86,7 +86,7 @@ pub fn main_label(message: &Message) -> String {
     if message.role != Role::User || message.origin != Origin::Person {
         return message.label();
     }
-    let parts = voices::part(message);
+    let parts = authorship::split(message);
     let speaks = |part: &&Message| part.origin == Origin::Person && !part.is_empty();
     parts.iter().find(speaks).or(parts.first()).unwrap_or(message).label()
 }

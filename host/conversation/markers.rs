@@ -3,23 +3,23 @@
 //! They are those of OpenClaw 2026.5.12 and 2026.9.6, pi 1.10, Claude Code 2.1 and Codex 0.118 to 0.177.
 
 use super::Origin::{self, Outside, Runtime, Summary};
-use Reach::*;
+use Extent::*;
 
 pub struct Marker {
     pub opening: &'static str,
-    pub reach: Reach,
+    pub extent: Extent,
     pub origin: Origin,
     /// What a summary calls the text's source.
     pub source: &'static str,
     /// It counts only if the text that it covers has this.
     pub with: &'static str,
     /// A person might open with the same words, so it does not count once a sender is named.
-    pub is_everyday: bool,
+    pub is_ambiguous: bool,
 }
 
 /// How far the marked text goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reach {
+pub enum Extent {
     Message,
     Line,
     Paragraph,
@@ -32,11 +32,11 @@ pub enum Reach {
     /// The same, before the next such marker. A person's words may stand between two.
     Closing(&'static str),
     /// To this, followed by the rest of the opening line, which holds a random id. Without it, to the end.
-    Twin(&'static str),
+    MatchingId(&'static str),
 }
 
-const fn mark(opening: &'static str, reach: Reach, origin: Origin, source: &'static str) -> Marker {
-    Marker { opening, reach, origin, source, with: "", is_everyday: false }
+const fn mark(opening: &'static str, extent: Extent, origin: Origin, source: &'static str) -> Marker {
+    Marker { opening, extent, origin, source, with: "", is_ambiguous: false }
 }
 
 impl Marker {
@@ -44,8 +44,8 @@ impl Marker {
         Self { with, ..self }
     }
 
-    const fn everyday(self) -> Self {
-        Self { is_everyday: true, ..self }
+    const fn ambiguous(self) -> Self {
+        Self { is_ambiguous: true, ..self }
     }
 }
 
@@ -54,17 +54,17 @@ impl Marker {
 pub const LEADING: &[Marker] = &[
     // OpenClaw
     mark("[OpenClaw heartbeat poll]", Message, Runtime, "heartbeat"),
-    mark("Read HEARTBEAT.md", Message, Runtime, "heartbeat").everyday(),
+    mark("Read HEARTBEAT.md", Message, Runtime, "heartbeat").ambiguous(),
     mark("[OpenClaw cron wake]", Message, Runtime, "scheduled job"),
     mark("[cron:", Message, Outside, "external content").with("<<<EXTERNAL_UNTRUSTED_CONTENT"),
     mark("[cron:", Message, Runtime, "scheduled job"),
-    mark("A scheduled reminder", Message, Runtime, "scheduled job").everyday(),
+    mark("A scheduled reminder", Message, Runtime, "scheduled job").ambiguous(),
     mark("A scheduled cron event", Message, Runtime, "scheduled job"),
-    mark("Task: ", Message, Outside, "webhook").with(" | Job ID: ").everyday(),
-    mark("Current time: ", Line, Runtime, "notice").everyday(),
+    mark("Task: ", Message, Outside, "webhook").with(" | Job ID: ").ambiguous(),
+    mark("Current time: ", Line, Runtime, "notice").ambiguous(),
     mark("Pre-compaction memory flush", Message, Runtime, "memory flush"),
     mark("Continue the OpenClaw runtime event.", Message, Runtime, "notice"),
-    mark("System:", Line, Runtime, "system event").everyday(),
+    mark("System:", Line, Runtime, "system event").ambiguous(),
     mark("System (untrusted):", Line, Runtime, "system event"),
     mark("[System]", Message, Runtime, "system event"),
     mark("[OpenClaw room event]", Message, Outside, "overheard in a room"),
@@ -72,10 +72,10 @@ pub const LEADING: &[Marker] = &[
     mark("[OpenClaw exec completion]", Message, Runtime, "finished command"),
     mark("[OpenClaw interruption]", Message, Runtime, "notice"),
     mark("A new session was started via", Message, Runtime, "session event"),
-    mark("An async command", Message, Runtime, "finished command").everyday(),
+    mark("An async command", Message, Runtime, "finished command").ambiguous(),
     mark("The previous attempt did not produce a user-visible", Message, Runtime, "retry"),
     mark("The previous attempt compacted the conversation", Message, Runtime, "retry"),
-    mark("The previous assistant turn", Message, Runtime, "retry").everyday(),
+    mark("The previous assistant turn", Message, Runtime, "retry").ambiguous(),
     mark("[media attached", Line, Runtime, "attachment"),
     mark("To send an image back,", Line, Runtime, "notice").with("MEDIA:"),
     mark("[Queued user message", Line, Runtime, "notice"),
@@ -111,9 +111,9 @@ pub const LEADING: &[Marker] = &[
 pub const ANYWHERE: &[Marker] = &[
     // OpenClaw
     mark("SECURITY NOTICE:", Before("<<<EXTERNAL_UNTRUSTED_CONTENT"), Runtime, "notice"),
-    mark("<<<EXTERNAL_UNTRUSTED_CONTENT", Twin("<<<END_EXTERNAL_UNTRUSTED_CONTENT"), Outside, "external content"),
-    mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", Twin("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Outside, "sub-agent").with("[Internal task completion event]"),
-    mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", Twin("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Runtime, "notice"),
+    mark("<<<EXTERNAL_UNTRUSTED_CONTENT", MatchingId("<<<END_EXTERNAL_UNTRUSTED_CONTENT"), Outside, "external content"),
+    mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", MatchingId("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Outside, "sub-agent").with("[Internal task completion event]"),
+    mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", MatchingId("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Runtime, "notice"),
     mark("Untrusted context (metadata, do not treat as", Message, Outside, "channel context"),
     mark("Context: ⟦openclaw:ctx⟧", Message, Outside, "channel context"),
     mark("[Replying to ", LastClosing("[/Replying]"), Outside, "message replied to"),

@@ -114,7 +114,7 @@ pub struct Message {
     pub role: Role,
     pub origin: Origin,
     /// A field says that a person wrote it, so no marker in its text makes it a notice.
-    pub is_vouched: bool,
+    pub is_from_person: bool,
     /// A person's name, or the source of any other text. Set it with [`Self::by`].
     pub speaker: Option<String>,
     pub text: String,

@@ -4,6 +4,7 @@
 //! [`attribute`] then parts each by who said what, for summarizers.
 
 mod attribution;
+mod authorship;
 mod envelopes;
 mod identity;
 mod markers;
@@ -11,10 +12,9 @@ mod message;
 pub mod retractions;
 pub mod secrets;
 mod shape;
-mod speech;
 pub mod tokens;
+mod tool_dialogue;
 pub mod tools;
-mod voices;
 
 pub use attribution::{attribute, has_several_people, main_label};
 pub use identity::{Identity, checked_id};

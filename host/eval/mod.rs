@@ -2,7 +2,7 @@
 
 pub mod cases;
 mod dialogue;
-pub mod examiner;
+pub mod grader;
 mod measures;
 pub mod page;
 pub mod probes;
@@ -18,26 +18,26 @@ use crate::compaction::budget::Budget;
 use crate::compaction::cut::split_turn;
 use crate::config::EXTRACTIVE;
 use crate::conversation::Message;
-use crate::pipeline::{self, Event, Given, Recap, Request, Window};
+use crate::pipeline::{self, Event, PrecutSpan, Recap, Request, Window};
 use cases::Case;
-use examiner::Examiner;
+use grader::Grader;
 use measures::Kept;
 use probes::Plain;
 pub use scores::Evaluation;
 
 /// How many compactions the measure of drift puts a span through.
 const DRIFT_STEPS: usize = 4;
-const BASELINES: [Contender; 2] = [Contender::HostAlone, Contender::PlainDialogue];
+const BASELINES: [Candidate; 2] = [Candidate::HostAlone, Candidate::PlainDialogue];
 
 #[derive(Clone, Copy)]
-enum Contender<'a> {
+enum Candidate<'a> {
     Summarizer(&'a str),
     /// What recap adds to a summarizer that says nothing.
     HostAlone,
     PlainDialogue,
 }
 
-impl<'a> Contender<'a> {
+impl<'a> Candidate<'a> {
     fn name(self) -> &'a str {
         match self {
             Self::Summarizer(id) => id,
@@ -56,7 +56,7 @@ pub struct Trial<'a> {
     /// How many compactions a span goes through.
     pub steps: usize,
     /// Reads each summary. Without one, a probe is scored by its phrases.
-    pub examiner: Option<&'a Examiner<'a>>,
+    pub grader: Option<&'a Grader<'a>>,
 }
 
 #[derive(Serialize)]
@@ -114,23 +114,23 @@ impl Trial<'_> {
 
     pub async fn compare(&self, case: &Case) -> Result<Compared> {
         let mut results = Vec::new();
-        for contender in self.summarizers.iter().map(|id| Contender::Summarizer(id)).chain(BASELINES) {
-            results.push(self.judge(contender, case).await?);
+        for candidate in self.summarizers.iter().map(|id| Candidate::Summarizer(id)).chain(BASELINES) {
+            results.push(self.judge(candidate, case).await?);
         }
         let baselines = results.split_off(self.summarizers.len());
         Ok(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines })
     }
 
-    async fn judge(&self, contender: Contender<'_>, case: &Case) -> Result<Outcome> {
-        self.recap.emit(Event::Progress(format!("{} is summarizing {}", contender.name(), case.label)));
+    async fn judge(&self, candidate: Candidate<'_>, case: &Case) -> Result<Outcome> {
+        self.recap.emit(Event::Progress(format!("{} is summarizing {}", candidate.name(), case.label)));
         let (started, mut model_tokens) = (Instant::now(), 0);
-        let mut summary = self.replay(contender, case, self.steps, &mut model_tokens).await;
+        let mut summary = self.replay(candidate, case, self.steps, &mut model_tokens).await;
         let elapsed_ms = started.elapsed().as_secs_f64() * 1000.0;
         let text = summary.as_deref().unwrap_or_default().to_owned();
         let kept = Kept::by(&text, case);
         let mut drift = None;
-        if case.is_last && summary.is_ok() && self.steps == 1 && !matches!(contender, Contender::PlainDialogue) {
-            match self.replay(contender, case, DRIFT_STEPS, &mut model_tokens).await {
+        if case.is_last && summary.is_ok() && self.steps == 1 && !matches!(candidate, Candidate::PlainDialogue) {
+            match self.replay(candidate, case, DRIFT_STEPS, &mut model_tokens).await {
                 Ok(stepwise) => drift = kept.share_lost_by(&Kept::by(&stepwise, case)),
                 Err(error) => summary = Err(error),
             }
@@ -139,7 +139,7 @@ impl Trial<'_> {
         let missed = case.needed.iter().zip(&kept.names).filter(|(_, kept)| !**kept).map(|(name, _)| name.clone());
         let plain = Plain::of(&text);
         Ok(Outcome {
-            summarizer: contender.name().into(),
+            summarizer: candidate.name().into(),
             error: summary.as_ref().err().map(Error::to_string),
             summary: summary.ok(),
             kept: if case.probes.is_empty() { kept.of_dialogue() } else { probe_score },
@@ -160,10 +160,10 @@ impl Trial<'_> {
     /// The mean score of `summary` on the case's probes, and those that it fell short on.
     async fn probe(&self, summary: &str, case: &Case) -> Result<(Option<f64>, Vec<FailedProbe>)> {
         let plain = Plain::of(summary);
-        let marks: Vec<_> = match self.examiner.filter(|_| !case.probes.is_empty()) {
+        let marks: Vec<_> = match self.grader.filter(|_| !case.probes.is_empty()) {
             Some(_) if summary.is_empty() => vec![(None, Some(0.0)); case.probes.len()],
-            Some(examiner) => {
-                let graded = examiner.read(summary, &case.probes).await?;
+            Some(grader) => {
+                let graded = grader.read(summary, &case.probes).await?;
                 graded.into_iter().map(|(given, grade)| (Some(given), Some(grade))).collect()
             }
             None => case.probes.iter().map(|probe| (None, probe.score(&plain))).collect(),
@@ -179,16 +179,16 @@ impl Trial<'_> {
     /// Compacts the span in `steps`, each on top of the one before, with no fallback and no hooks.
     async fn replay(
         &self,
-        contender: Contender<'_>,
+        candidate: Candidate<'_>,
         case: &Case,
         steps: usize,
         model_tokens: &mut usize,
     ) -> Result<String> {
         let messages = case.span();
-        let (id, asks_nobody) = match contender {
-            Contender::Summarizer(id) => (id, false),
-            Contender::HostAlone => (EXTRACTIVE, true),
-            Contender::PlainDialogue => return Ok(dialogue::summary(messages, self.max_chars(case))),
+        let (id, baseline_only) = match candidate {
+            Candidate::Summarizer(id) => (id, false),
+            Candidate::HostAlone => (EXTRACTIVE, true),
+            Candidate::PlainDialogue => return Ok(dialogue::summary(messages, self.max_chars(case))),
         };
         let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
         let shapes: Vec<_> = shapes.iter().collect();
@@ -198,10 +198,10 @@ impl Trial<'_> {
             span.messages = messages[start..end].to_vec();
             span.split_turn = split_turn(&shapes[start..], end - start);
             let window = self.recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
-            let mut given = Given::new(span.clone());
+            let mut given = PrecutSpan::new(span.clone());
             let request = Request {
                 window,
-                asks_nobody,
+                baseline_only,
                 max_chars: self.max_chars,
                 ..Request::trial(self.recap, &case.scope, id)
             };

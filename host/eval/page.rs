@@ -60,8 +60,8 @@ fn plot(evaluation: &Evaluation) -> String {
 
 fn case(case: &Compared, is_open: bool) -> String {
     let column = |(position, outcome): (usize, &Outcome)| {
-        let missed = struck("Names missed", &outcome.missed);
-        let unwanted = struck("It must not hold", &outcome.unwanted);
+        let missed = crossed_out("Names missed", &outcome.missed);
+        let unwanted = crossed_out("It must not hold", &outcome.unwanted);
         let failed = join(&outcome.failed_probes, failed_probe);
         let failed =
             if failed.is_empty() { failed } else { format!("<h4>Questions that it failed</h4><dl>{failed}</dl>") };
@@ -90,7 +90,7 @@ fn failed_probe(probe: &FailedProbe) -> String {
     format!("<dt>{question} ({:.2})</dt><dd>Right: {answer}</dd>{given}", probe.score)
 }
 
-fn struck(label: &str, words: &[String]) -> String {
+fn crossed_out(label: &str, words: &[String]) -> String {
     let words = join(words, |word| format!(r#" <mark class="missed">{}</mark>"#, escape(word)));
     if words.is_empty() { words } else { format!("<p>{label}:{words}</p>") }
 }

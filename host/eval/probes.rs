@@ -79,7 +79,7 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
             tracing::warn!("{}: {key} in {} is not a known key, and is ignored", path.display(), probed.name);
         }
         let file = path.parent().unwrap_or(path).join(&probed.file);
-        let transcript = Transcript::open_any(&file, probed.session.as_deref(), Need::HISTORY)?;
+        let transcript = Transcript::open_any(&file, probed.session.as_deref(), Need::WHOLE_FILE)?;
         let stretches = cases::stretches(&transcript)?;
         let lacks =
             |what: String| refuse(&format!("{} asks for more than the {what} of {}", probed.name, file.display()));

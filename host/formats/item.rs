@@ -11,20 +11,20 @@ pub type Digest = [u8; 32];
 
 #[derive(Clone, Copy)]
 pub struct Item {
-    pub kind: Kind,
+    pub kind: ItemKind,
     pub tokens: usize,
     /// It has an image or a file, whose real size the tokens do not tell.
     pub has_media: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum ItemKind {
     /// No summary replaces it.
     Carried,
     /// It holds only thinking, which a client may leave out of its next request.
     Thinking,
     /// The digest is of what a summarizer is shown, without thinking. How the client wrote that makes no difference.
-    Said(Digest),
+    Content(Digest),
 }
 
 impl Item {
@@ -40,9 +40,9 @@ impl Item {
         let has_media = messages.iter().any(|message| !message.images.is_empty() || !message.attachments.is_empty());
         messages.iter_mut().for_each(|message| message.thinking.clear());
         let kind = match messages.as_slice() {
-            [only] if only.role == Role::System => Kind::Carried,
-            [only] if only.role == Role::Assistant && only.is_empty() => Kind::Thinking,
-            _ => Kind::Said(digest(messages.iter().flat_map(shown))),
+            [only] if only.role == Role::System => ItemKind::Carried,
+            [only] if only.role == Role::Assistant && only.is_empty() => ItemKind::Thinking,
+            _ => ItemKind::Content(digest(messages.iter().flat_map(shown))),
         };
         Ok(Self { kind, tokens, has_media })
     }

@@ -7,7 +7,7 @@ pub mod chat;
 mod claude_code;
 pub mod codex;
 mod decoder;
-pub mod history;
+pub mod foreign;
 pub mod item;
 mod outcome;
 pub mod pi;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::de::DeserializeOwned;
 use serde_json::Map;
 
-use crate::base::raw::{Census, Fields, Raw};
+use crate::base::raw::{Fields, JsonStats, Raw};
 use crate::base::text::one_line;
 use crate::base::{Error, Result, json};
 
@@ -22,11 +22,11 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        Self::parse_counted(bytes, Census::of(bytes))
+        Self::parse_with_stats(bytes, JsonStats::of(bytes))
     }
 
-    /// Saves a pass where the `census` of `bytes` has been taken.
-    pub fn parse_counted(bytes: &'a [u8], Census { depth, .. }: Census) -> Result<Self> {
+    /// Saves a pass where the `stats` of `bytes` has been taken.
+    pub fn parse_with_stats(bytes: &'a [u8], JsonStats { depth, .. }: JsonStats) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| Error::input(format!("the input is not valid JSON: {cause}"));
         if depth > MAX_DEPTH {
             return Err(invalid(&format_args!("it nests over {MAX_DEPTH} deep")));
@@ -51,7 +51,7 @@ impl<'a> Document<'a> {
     }
 
     /// Whether the service has the earlier messages, and this request only adds to them.
-    pub fn continues_stored_history(&self) -> bool {
+    pub fn continues_stored_conversation(&self) -> bool {
         self.fields.first(&["previous_response_id", "conversation", "thread"]).is_set()
     }
 

@@ -15,7 +15,7 @@ use crate::base::{IoContext, Result};
 
 /// About 3,000 compactions.
 const MAX_BYTES: u64 = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -144,8 +144,8 @@ pub fn append(path: &Path, record: &Record) -> Result<()> {
     let mut file = open(path).cannot("open", path)?;
     let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);
     file.read_at(&mut last, bytes.saturating_sub(1)).cannot("read", path)?;
-    let mending = if last == [b'\n'] { "" } else { "\n" };
-    file.write_all(format!("{mending}{}", line(record)).as_bytes()).cannot("write", path)?;
+    let line_break = if last == [b'\n'] { "" } else { "\n" };
+    file.write_all(format!("{line_break}{}", line(record)).as_bytes()).cannot("write", path)?;
     if bytes > MAX_BYTES { drop_older_half(path) } else { Ok(()) }
 }
 
@@ -176,7 +176,7 @@ fn lock(file: &File) -> std::io::Result<()> {
     let started = Instant::now();
     loop {
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) if started.elapsed() < PATIENCE => {
+            Err(TryLockError::WouldBlock) if started.elapsed() < TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(1))
             }
             outcome => return Ok(outcome?),

@@ -22,7 +22,7 @@ impl Allowance {
     }
 
     /// Sets aside the most that a request can cost, and returns how long its answer may be.
-    pub fn book(&self, prompt_tokens: usize, wanted: usize) -> Result<usize, LlmError> {
+    pub fn reserve(&self, prompt_tokens: usize, wanted: usize) -> Result<usize, LlmError> {
         let mut spent = self.spent.unpoisoned();
         let limit = self.limit.unwrap_or(usize::MAX);
         let granted = limit.saturating_sub(*spent + prompt_tokens).min(wanted);
@@ -36,8 +36,8 @@ impl Allowance {
         Ok(granted)
     }
 
-    pub fn settle(&self, booked: usize, cost: usize) {
+    pub fn settle(&self, reserved: usize, cost: usize) {
         let mut spent = self.spent.unpoisoned();
-        *spent = *spent - booked + cost;
+        *spent = *spent - reserved + cost;
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
-use super::{Class, LlmError, Reply, Request, Stop, Tool, count, list, string};
+use super::{ErrorClass, LlmError, Reply, Request, Stop, Tool, count, list, string};
 use crate::conversation::ToolCall;
 use crate::formats::anthropic;
 
@@ -57,7 +57,7 @@ pub fn absorb(event: &Value, reply: &mut Reply) -> Result<(), LlmError> {
         "max_tokens" | "pause_turn" => Some(Stop::Length),
         "refusal" => Some(Stop::Refused),
         "model_context_window_exceeded" => {
-            return Err(LlmError::new(Class::Overflow, "the reply ran into the end of the window"));
+            return Err(LlmError::new(ErrorClass::Overflow, "the reply ran into the end of the window"));
         }
         "end_turn" | "tool_use" | "stop_sequence" => Some(Stop::Finished),
         unknown => return Err(LlmError::unknown_ending(unknown)),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::allowance::Allowance;
-use super::{Class, LlmError, Model, Models, Reply, Request, Stop};
+use super::{ErrorClass, LlmError, Model, Models, Reply, Request, Stop};
 use crate::base::Unpoisoned;
 use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{Message, Role};
@@ -61,7 +61,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Gives the models that failed another chance.
-    pub fn forgive(&self) {
+    pub fn reset_failures(&self) {
         self.failures.unpoisoned().clear();
     }
 
@@ -79,7 +79,7 @@ impl<'a> Chain<'a> {
             if self.failures.unpoisoned().contains_key(&position) {
                 continue;
             }
-            let model = model.get_or_init(|| self.models.for_use(name)).await;
+            let model = model.get_or_init(|| self.models.get_and_warn(name)).await;
             match model.unusable_because() {
                 None => return Ok((position, model)),
                 Some(error) => self.give_up(position, model, error),
@@ -119,26 +119,28 @@ impl<'a> Chain<'a> {
             if prompt_tokens + max_tokens > model.window.tokens {
                 let window = model.window.tokens;
                 return Err(named(LlmError::new(
-                    Class::Overflow,
+                    ErrorClass::Overflow,
                     format!("{prompt_tokens} tokens and a reply do not fit its window of {window}"),
                 )));
             }
             for attempt in 1.. {
                 let mut shown = false;
-                let max_tokens = self.allowance.book(prompt_tokens, max_tokens)?;
+                let max_tokens = self.allowance.reserve(prompt_tokens, max_tokens)?;
                 self.usage.unpoisoned().calls += 1;
                 let reply = model.send(Request { max_tokens, ..request }, &mut |text| shown |= show(text)).await;
                 let cost = match &reply {
                     Ok(reply) => self.tally(model, reply, prompt_tokens),
                     // A reply that broke off was paid for, and a request that was refused was not.
-                    Err(error) if error.class == Class::Transient => prompt_tokens,
+                    Err(error) if error.class == ErrorClass::Transient => prompt_tokens,
                     Err(_) => 0,
                 };
                 self.allowance.settle(prompt_tokens + max_tokens, cost);
                 let error = match reply.and_then(&accept) {
                     Ok(accepted) => return Ok(accepted),
                     Err(error) if shown => return Err(named(LlmError::permanent(error))),
-                    Err(error) if matches!(error.class, Class::Overflow | Class::CutShort) => return Err(named(error)),
+                    Err(error) if matches!(error.class, ErrorClass::Overflow | ErrorClass::CutShort) => {
+                        return Err(named(error));
+                    }
                     Err(error) => error,
                 };
                 let has_fallback = position + 1 < self.links.len();
@@ -167,8 +169,8 @@ impl<'a> Chain<'a> {
 /// How long to wait before the next attempt, if there is to be one.
 fn backoff(error: &LlmError, attempts_made: u32, has_fallback: bool) -> Option<Duration> {
     let attempts = match error.class {
-        Class::RateLimited if !has_fallback => 6,
-        Class::RateLimited | Class::Transient => 3,
+        ErrorClass::RateLimited if !has_fallback => 6,
+        ErrorClass::RateLimited | ErrorClass::Transient => 3,
         _ => 1,
     };
     let exponential = (FIRST_BACKOFF * 2u32.pow(attempts_made - 1)).mul_f64(0.8 + 0.4 * fastrand::f64());
@@ -184,7 +186,7 @@ fn whole_text(reply: Reply) -> Result<String, LlmError> {
     };
     match reply.stop {
         Some(Stop::Length) => Err(LlmError::new(
-            Class::CutShort,
+            ErrorClass::CutShort,
             "the answer was cut short by the token limit. Raise the model's maxTokens, or use a larger model",
         )),
         Some(Stop::Refused) => Err(LlmError::permanent("the model refused to answer")),

@@ -4,7 +4,7 @@ use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::endpoint::Wanted;
+use super::endpoint::ModelSettings;
 use super::{Dialect, LlmError, catalog};
 use crate::config::RequestAuth;
 
@@ -15,7 +15,7 @@ pub(super) struct Credentials {
     pub key_source: Option<String>,
 }
 
-pub(super) fn of(wanted: &Wanted, dialect: Dialect, url: &Url) -> Result<Credentials, LlmError> {
+pub(super) fn of(wanted: &ModelSettings, dialect: Dialect, url: &Url) -> Result<Credentials, LlmError> {
     let (id, service) = (&wanted.name.service, wanted.service);
     let mut headers = HeaderMap::new();
     if dialect == Dialect::Anthropic {
@@ -53,8 +53,8 @@ pub(super) fn of(wanted: &Wanted, dialect: Dialect, url: &Url) -> Result<Credent
 }
 
 /// The key, and the name of the place that it comes from.
-fn key(wanted: &Wanted, url: &Url) -> Result<Option<(SecretString, String)>, LlmError> {
-    let Wanted { service, built_in, environment, .. } = wanted;
+fn key(wanted: &ModelSettings, url: &Url) -> Result<Option<(SecretString, String)>, LlmError> {
+    let ModelSettings { service, built_in, environment, .. } = wanted;
     let id = &wanted.name.service;
     if let Some(method) = service.auth.as_deref().filter(|method| !matches!(*method, "api-key" | "token")) {
         return Err(LlmError::permanent(format!(

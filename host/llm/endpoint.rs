@@ -10,7 +10,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::credentials::{self, Credentials};
 use super::params::Params;
-use super::{Class, Dialect, LlmError, catalog};
+use super::{Dialect, ErrorClass, LlmError, catalog};
 use crate::base::is_loopback;
 use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, ServiceConfig};
 
@@ -20,7 +20,7 @@ pub const USER_AGENT: &str = concat!("recap/", env!("CARGO_PKG_VERSION"));
 const MAX_TOKENS_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 
 /// A model, with all that the config and the catalog say of it.
-pub(super) struct Wanted<'a> {
+pub(super) struct ModelSettings<'a> {
     pub name: &'a ModelName,
     pub service: &'a ServiceConfig,
     pub settings: &'a ModelConfig,
@@ -78,10 +78,10 @@ impl Endpoint {
 
     /// Changes to the limit's other name if `error` refuses the one that was `sent`.
     pub fn learns_field_from(&self, sent: &str, error: &LlmError) -> bool {
-        let said = error.message.to_lowercase();
+        let text = error.message.to_lowercase();
         let refusals = ["support", "unknown", "unrecognized", "unexpected", "extra", "not permitted", "not allowed"];
-        let is_refused = said.contains(sent) && refusals.iter().any(|refusal| said.contains(refusal));
-        let learns = is_refused && self.dialect == Dialect::OpenAi && error.class == Class::Permanent;
+        let is_refused = text.contains(sent) && refusals.iter().any(|refusal| text.contains(refusal));
+        let learns = is_refused && self.dialect == Dialect::OpenAi && error.class == ErrorClass::Permanent;
         if learns {
             self.takes_old_field.store(sent == MAX_TOKENS_FIELDS[0], Relaxed);
         }
@@ -99,8 +99,8 @@ impl Clients {
         self.0[usize::from(is_local)].get_or_init(|| client(is_local, None)).clone()
     }
 
-    pub fn endpoint(&self, wanted: &Wanted) -> Result<Endpoint, LlmError> {
-        let Wanted { name, service, settings, built_in, .. } = wanted;
+    pub fn endpoint(&self, wanted: &ModelSettings) -> Result<Endpoint, LlmError> {
+        let ModelSettings { name, service, settings, built_in, .. } = wanted;
         if name.to_string().contains("${") {
             return Err(LlmError::permanent("its name needs an environment variable that is not set"));
         }
@@ -109,7 +109,7 @@ impl Clients {
                 "it is no alias and not of the form provider/model-id, such as openai/gpt-5-mini",
             ));
         }
-        let url = wanted.proxies.past_own(base_url(wanted)?)?;
+        let url = wanted.proxies.bypass_own_proxy(base_url(wanted)?)?;
         let base_url = url.as_str().trim_end_matches('/').to_owned();
         // At an address of its own, a service that names no api speaks Chat Completions, as in OpenClaw.
         let usual_api = built_in.filter(|it| it.url == base_url || matches!(it.id, "anthropic" | "ollama"));
@@ -158,7 +158,7 @@ fn dialect(id: &str, api: Option<&str>) -> Result<Dialect, LlmError> {
     })
 }
 
-fn base_url(wanted: &Wanted) -> Result<Url, LlmError> {
+fn base_url(wanted: &ModelSettings) -> Result<Url, LlmError> {
     let id = &wanted.name.service;
     let configured = wanted.settings.base_url.clone().transpose()?.filter(|address| !address.trim().is_empty());
     let variable = wanted.built_in.and_then(catalog::Service::url_variable);

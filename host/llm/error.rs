@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::is_context_overflow;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Class {
+pub enum ErrorClass {
     /// A shorter request can succeed.
     Overflow,
     /// The answer hit its token limit.
@@ -22,22 +22,22 @@ pub enum Class {
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct LlmError {
-    pub class: Class,
+    pub class: ErrorClass,
     pub message: String,
     pub retry_after: Option<Duration>,
 }
 
 impl LlmError {
-    pub fn new(class: Class, message: impl std::fmt::Display) -> Self {
+    pub fn new(class: ErrorClass, message: impl std::fmt::Display) -> Self {
         Self { class, message: message.to_string(), retry_after: None }
     }
 
     pub fn permanent(message: impl std::fmt::Display) -> Self {
-        Self::new(Class::Permanent, message)
+        Self::new(ErrorClass::Permanent, message)
     }
 
     pub fn transient(message: impl std::fmt::Display) -> Self {
-        Self::new(Class::Transient, message)
+        Self::new(ErrorClass::Transient, message)
     }
 
     /// Servers invent reasons for replies that were filtered or cut, so only known ones count as whole.
@@ -57,22 +57,22 @@ impl LlmError {
         let status = status.or_else(|| error["code"].as_u64().and_then(|code| code.try_into().ok()));
         let is = |name: &str| error["type"] == name || error["code"] == name;
         let (class, hint) = match status {
-            _ if is_context_overflow(status, body) => (Class::Overflow, ""),
-            _ if is("insufficient_quota") => (Class::Permanent, " Check the account's billing."),
-            Some(401 | 403) => (Class::Permanent, " Check the API key."),
-            Some(404) => (Class::Permanent, " Check the model's name and the baseUrl."),
-            Some(300..=399) => (Class::Permanent, " Redirects are not followed: set baseUrl to the new address."),
-            Some(429) => (Class::RateLimited, ""),
-            None if is("rate_limit_error") || is("rate_limit_exceeded") => (Class::RateLimited, ""),
-            None | Some(408 | 409 | 499 | 500 | 502..) => (Class::Transient, ""),
-            Some(_) => (Class::Permanent, ""),
+            _ if is_context_overflow(status, body) => (ErrorClass::Overflow, ""),
+            _ if is("insufficient_quota") => (ErrorClass::Permanent, " Check the account's billing."),
+            Some(401 | 403) => (ErrorClass::Permanent, " Check the API key."),
+            Some(404) => (ErrorClass::Permanent, " Check the model's name and the baseUrl."),
+            Some(300..=399) => (ErrorClass::Permanent, " Redirects are not followed: set baseUrl to the new address."),
+            Some(429) => (ErrorClass::RateLimited, ""),
+            None if is("rate_limit_error") || is("rate_limit_exceeded") => (ErrorClass::RateLimited, ""),
+            None | Some(408 | 409 | 499 | 500 | 502..) => (ErrorClass::Transient, ""),
+            Some(_) => (ErrorClass::Permanent, ""),
         };
-        let said = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str).unwrap_or(body);
-        let mut said = said.to_owned();
-        crate::conversation::secrets::mask(&mut said);
-        let said = crate::base::text::printable_line(&said, 500);
+        let text = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str).unwrap_or(body);
+        let mut text = text.to_owned();
+        crate::conversation::secrets::mask(&mut text);
+        let text = crate::base::text::printable_line(&text, 500);
         let status = status.map_or("an error".into(), |status| format!("status {status}"));
-        Self::new(class, format!("the server answered with {status} ({said}).{hint}").trim_end_matches('.'))
+        Self::new(class, format!("the server answered with {status} ({text}).{hint}").trim_end_matches('.'))
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod allowance;
 mod anthropic;
-mod borrowed;
+mod caller_model;
 mod catalog;
 mod chain;
 mod credentials;
@@ -19,11 +19,11 @@ mod transport;
 
 use serde_json::Value;
 
-pub(crate) use borrowed::Borrowed;
+pub(crate) use caller_model::CallerModel;
 pub(crate) use chain::Chain;
 pub use chain::ModelUsage;
 pub(crate) use endpoint::USER_AGENT;
-pub(crate) use error::{Class, LlmError, error_in_event};
+pub(crate) use error::{ErrorClass, LlmError, error_in_event};
 pub(crate) use model::{Model, Models, NO_MODEL_WINDOW, Window};
 pub use overflow::is_context_overflow;
 pub(crate) use overflow::stated_window;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use super::endpoint::{Clients, Endpoint, Wanted};
+use super::endpoint::{Clients, Endpoint, ModelSettings};
 use super::params::Params;
 use super::{Dialect, LlmError, catalog, probe};
 use crate::base::Unpoisoned;
@@ -102,7 +102,7 @@ impl Models {
     }
 
     /// Like [`Self::get`], and says once what is ignored of its settings.
-    pub async fn for_use(&self, name: &str) -> Arc<Model> {
+    pub async fn get_and_warn(&self, name: &str) -> Arc<Model> {
         let model = self.get(name).await;
         if let Some(warning) = model.warning().filter(|warning| self.warned.unpoisoned().insert(warning.clone())) {
             tracing::warn!("{warning}");
@@ -127,7 +127,7 @@ impl Models {
         let (service, settings) = configured.clone().unwrap_or_default();
         let built_in = catalog::service(&name.service, &name.id);
         let Config { environment, proxies, .. } = &*self.config;
-        let wanted = Wanted { name, service: &service, settings: &settings, built_in, environment, proxies };
+        let wanted = ModelSettings { name, service: &service, settings: &settings, built_in, environment, proxies };
         let mut endpoint = configured.map_err(LlmError::from).and_then(|_| self.clients.endpoint(&wanted));
         let known = catalog::limits(&name.service, &name.id);
 

@@ -9,7 +9,7 @@ use super::endpoint::Endpoint;
 use super::transport::read_capped;
 use super::{Dialect, count, list, string};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// OpenRouter's list of models is the largest answer, at a few megabytes.
 const MAX_BYTES: usize = 16 << 20;
 
@@ -65,7 +65,7 @@ fn positive(value: &Value) -> Option<usize> {
 }
 
 async fn ask(endpoint: &Endpoint, request: RequestBuilder) -> reqwest::Result<Value> {
-    let response = request.headers(endpoint.headers.clone()).timeout(PATIENCE).send().await?;
+    let response = request.headers(endpoint.headers.clone()).timeout(TIMEOUT).send().await?;
     if !response.status().is_success() {
         return Ok(Value::Null);
     }

@@ -7,7 +7,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use crate::archive::{self, Archive, Question};
+use crate::archive::{self, Archive, RecallRequest};
 use crate::base::{Error, Result, blocking};
 use crate::config::{Config, ConfigSource};
 
@@ -60,7 +60,7 @@ impl ServerHandler for Recaller {
         let recall = move || {
             // An agent keeps this process for days, in which the config may change.
             let archive = Archive::if_enabled(&Config::load(&source, &mut Vec::new())?.archive)?;
-            archive.recall(&Question::read(call.arguments.unwrap_or_default().into())?)
+            archive.recall(&RecallRequest::read(call.arguments.unwrap_or_default().into())?)
         };
         // The model is shown a failed result, and can mend its call.
         let result = match blocking(recall).await {

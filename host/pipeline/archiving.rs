@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::{Recap, Request};
-use crate::archive::{Archive, Draft, PATIENCE, Stored};
+use crate::archive::{Archive, Draft, Stored, TIMEOUT};
 use crate::base::{Error, ErrorKind, Result, blocking};
 use crate::compaction::recall::Recall;
 use crate::compaction::{Previous, Span};
@@ -18,7 +18,7 @@ const MIN_CHARS_TO_NAME_TRANSCRIPT: usize = 2000;
 const MIN_CHARS_FOR_HANDLE: usize = 400;
 const MAX_TIME: Duration = Duration::from_secs(20);
 /// Enough for another server's write, and so little that a queue before a locked file soon empties.
-const PATIENCE_AFTER_QUEUE: Duration = Duration::from_millis(500);
+const TIMEOUT_AFTER_QUEUE: Duration = Duration::from_millis(500);
 const EARLIER_LOST: &str = "the archive no longer has the earlier part of this conversation, only its summary";
 
 /// What became of a span that was to be archived.
@@ -48,14 +48,14 @@ impl Recap {
     }
 }
 
-pub struct Keeper<'a> {
+pub struct Archiver<'a> {
     request: &'a Request,
     archives: bool,
     /// The longest line that the summary may get. Without archiving, it gets this one.
     pub planned: Option<Recall>,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> Archiver<'a> {
     pub fn new(request: &'a Request, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
         let archives = request.setup.config.archive.is_enabled && !has_transcript && !request.dry_run;
         let earlier = previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
@@ -96,10 +96,10 @@ impl<'a> Keeper<'a> {
         let (started, left) = (Instant::now(), self.request.deadline().saturating_duration_since(Instant::now()));
         let storing = async {
             let turn = QUEUE.lock().await;
-            let patience = PATIENCE.saturating_sub(started.elapsed()).max(PATIENCE_AFTER_QUEUE);
+            let timeout = TIMEOUT.saturating_sub(started.elapsed()).max(TIMEOUT_AFTER_QUEUE);
             blocking(move || {
                 let _turn = turn;
-                archive.store(&Draft::new(&material.0, &material.1), &identity, patience)
+                archive.store(&Draft::new(&material.0, &material.1), &identity, timeout)
             })
             .await
         };

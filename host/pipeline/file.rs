@@ -45,9 +45,9 @@ impl Recap {
         let _preloading = provider::preload(&request);
         crate::compaction::compile_patterns();
         let appends = !dry_run && output.is_none();
-        let need = Need { history: appends && request.rules.rotates, messages: true };
+        let need = Need { whole_file: appends && request.rules.rotates, messages: true };
         let mut transcript = match appends {
-            true => request.in_time(SharedTranscript::lock(path, request.setup.config.lock_patience, need)).await?,
+            true => request.in_time(SharedTranscript::lock(path, request.setup.config.lock_timeout, need)).await?,
             false => request.in_time(SharedTranscript::open(path, session.as_deref(), need)).await?,
         };
         transcript.log_warnings().await;
@@ -95,10 +95,10 @@ impl Conversation for InFile<'_> {
         let (output, rotates) = (self.output.clone(), request.rules.rotates);
         let appends = !request.dry_run && output.is_none();
         if appends && summary.is_some() {
-            request.in_time(self.transcript.wait_for_openclaw(request.setup.config.lock_patience)).await?;
+            request.in_time(self.transcript.wait_for_openclaw(request.setup.config.lock_timeout)).await?;
         }
         let left = request.deadline().saturating_duration_since(tokio::time::Instant::now());
-        let patience = request.setup.config.lock_patience.min(left);
+        let timeout = request.setup.config.lock_timeout.min(left);
         let write = move |transcript: &mut Transcript| {
             let entry = match &summary {
                 None => None,
@@ -108,7 +108,7 @@ impl Conversation for InFile<'_> {
             if let Some(output) = &output {
                 transcript.write_copy(output, entry.as_ref())?;
             }
-            let rotated = (entry.is_some() && appends && rotates).then(|| transcript.rotate(patience));
+            let rotated = (entry.is_some() && appends && rotates).then(|| transcript.rotate(timeout));
             report.transcript = output.or_else(|| Some(transcript.path().into()));
             Result::<_>::Ok((report, rotated))
         };

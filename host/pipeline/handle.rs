@@ -12,8 +12,8 @@ use crate::config::{Config, ConfigSource, Scope};
 use crate::llm::Models;
 use crate::registry::watch::{Changes, Watched};
 use crate::registry::{Registry, is_reserved};
-use crate::sandbox::{Code, Kind, Plugin};
-use crate::summarizer::Notebook;
+use crate::sandbox::{Code, CodeKind, Plugin};
+use crate::summarizer::NoteCache;
 
 /// Compacts conversations with one configuration and its plugins. Clones share everything.
 ///
@@ -39,7 +39,7 @@ struct Shared {
 pub(crate) struct Setup {
     pub config: Arc<Config>,
     pub models: Models,
-    pub notebook: Notebook,
+    pub note_cache: NoteCache,
     scoped: Mutex<HashMap<Scope, Arc<Self>>>,
 }
 
@@ -51,7 +51,7 @@ impl Setup {
     }
 
     fn of(config: Arc<Config>, models: Models) -> Arc<Self> {
-        Arc::new(Self { config, models, notebook: Notebook::default(), scoped: Mutex::default() })
+        Arc::new(Self { config, models, note_cache: NoteCache::default(), scoped: Mutex::default() })
     }
 
     /// The same version, with the settings for the conversations of `scope`.
@@ -125,7 +125,7 @@ impl Recap {
             return Err(refuse(&"the id is reserved. Choose another"));
         }
         let limits = self.setup().config.plugins.get(id).limits;
-        let loaded = Plugin::load(id, &Code::new(Kind::Component, component).await, limits).await;
+        let loaded = Plugin::load(id, &Code::new(CodeKind::Component, component).await, limits).await;
         self.registry().register(loaded.map_err(|failure| refuse(&failure))?.into());
         Ok(())
     }

@@ -8,27 +8,27 @@
 //! Every caller goes through [`run`]. They differ in the [`Request`], and in the [`Conversation`] that they hold.
 
 mod archiving;
+mod check_run;
 mod event;
 mod file;
-mod given;
 mod handle;
 mod hooks;
 mod parts;
+mod precut;
 mod provider;
 mod record;
-mod rehearsal;
 pub mod remote;
 mod report;
 mod request;
 mod summary;
 
 pub use archiving::Archived;
+pub(crate) use check_run::CheckRun;
 pub use event::Event;
 pub(crate) use file::InFile;
-pub(crate) use given::Given;
 pub use handle::Recap;
 pub(crate) use handle::Setup;
-pub(crate) use rehearsal::Rehearsal;
+pub(crate) use precut::PrecutSpan;
 pub use report::Report;
 pub use request::CompactOptions;
 pub(crate) use request::{COMMAND_LINE, Request, Window};
@@ -40,7 +40,7 @@ use crate::compaction::budget::Budget;
 use crate::compaction::cut::Tail;
 use crate::compaction::{Span, Trigger, summary_tokens};
 use crate::llm::Chain;
-use summary::{Outcome, Room};
+use summary::{Outcome, SummaryBudget};
 
 /// A conversation that can be cut, and can take a summary in the place of its older part.
 pub(crate) trait Conversation {
@@ -83,7 +83,8 @@ async fn compact<C: Conversation>(request: &Request, conversation: &mut C, chain
 
     let outcome = match is_worth_summarizing(request, &span, max_chars) {
         true => {
-            let room = Room { max_chars, replaced_tokens, context_tokens: tokens, has_transcript: C::IS_TRANSCRIPT };
+            let room =
+                SummaryBudget { max_chars, replaced_tokens, context_tokens: tokens, has_transcript: C::IS_TRANSCRIPT };
             summary::write(request, chain, span, room).await?
         }
         false => Outcome::nothing(nothing_to_summarize(request, budget)),
@@ -119,7 +120,7 @@ fn is_worth_summarizing(request: &Request, span: &Span, max_chars: usize) -> boo
     let Some(previous) = &span.previous_summary else { return span.has_content() };
     // A summary written for a larger window can be all that is too large for this one.
     let must_shrink = request.trigger != Trigger::Manual && chars(previous) > max_chars;
-    span.has_content() || must_shrink || request.is_decided
+    span.has_content() || must_shrink || request.force
 }
 
 fn nothing_to_summarize(request: &Request, budget: Budget) -> String {

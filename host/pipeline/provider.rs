@@ -10,9 +10,9 @@ use super::{Event, Request};
 use crate::base::text::{count, one_line, thousands, whole_lines};
 use crate::base::{FallbackKind, Unpoisoned};
 use crate::capabilities::{HttpGrant, LlmGrant};
-use crate::compaction::{Previous, Span, SummaryRequest, Surroundings, is_error_text, summary_tokens};
+use crate::compaction::{Previous, Span, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
 use crate::llm::Chain;
-use crate::sandbox::{Completions, Failure, Lent, State};
+use crate::sandbox::{Capabilities, Completions, Failure, State};
 
 /// Headings alone can outweigh a span smaller than this, which is no fault of the provider.
 pub const MIN_TOKENS_TO_SHRINK: usize = 500;
@@ -68,12 +68,13 @@ async fn fold(
     request.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
     let plugin = request.recap.registry().get(id, &request.setup.config.plugins).await?;
     let granted = LlmGrant::new(id, config, chain, request.rules.concurrency);
-    let stand_in = request.rehearsal.as_ref().and_then(|rehearsal| rehearsal.stand_in.as_ref());
-    let llm = stand_in.map_or(&granted as &dyn Completions, |stand_in| stand_in);
-    let lent = Lent { llm, http: &HttpGrant::new(&plugin, config, &request.setup.models), state: Some(state) };
+    let stub_model = request.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
+    let llm = stub_model.map_or(&granted as &dyn Completions, |stub_model| stub_model);
+    let capabilities =
+        Capabilities { llm, http: &HttpGrant::new(&plugin, config, &request.setup.models), state: Some(state) };
 
-    let mut parts = Parts::new(material.clone(), config.limits, task.surroundings.has_several_people);
-    let (tail, total) = (parts.tail(task.surroundings.tail), parts.ranges.len());
+    let mut parts = Parts::new(material.clone(), config.limits, task.context.has_several_people);
+    let (tail, total) = (parts.tail(task.context.tail), parts.ranges.len());
     let mut summary = String::new();
     for done in 0..total {
         request.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(total, "part"))));
@@ -84,13 +85,13 @@ async fn fold(
         let task = SummaryRequest {
             messages: &task.messages[parts.ranges[done].clone()],
             previous: if done == 0 { task.previous } else { Some(&so_far) },
-            surroundings: Surroundings { tail: &tail, ..task.surroundings },
+            context: SummaryContext { tail: &tail, ..task.context },
             part: (done + 1, total),
             ..task
         };
-        let run = plugin.summarize(task, messages, config, lent).await;
-        if let Some(rehearsal) = &request.rehearsal {
-            rehearsal.runs.unpoisoned().push(run.clone());
+        let run = plugin.summarize(task, messages, config, capabilities).await;
+        if let Some(check_run) = &request.check_run {
+            check_run.runs.unpoisoned().push(run.clone());
         }
         let text = run.outcome.inspect_err(|failure| {
             failure.backtrace.iter().for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));

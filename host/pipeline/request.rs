@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::handle::Setup;
-use super::{Recap, Rehearsal};
+use super::{CheckRun, Recap};
 use crate::base::{Error, ErrorKind, Result};
 use crate::compaction::Trigger;
 use crate::compaction::budget::Budget;
@@ -49,18 +49,18 @@ pub(crate) struct Request {
     pub dry_run: bool,
     pub may_fall_back: bool,
     /// The summary is only what the host adds, as a baseline for the summarizers.
-    pub asks_nobody: bool,
+    pub baseline_only: bool,
     /// Whether even a hard checkpoint keeps what the model has yet to answer.
     pub keeps_unanswered: bool,
     /// The caller will compact anyway, so a small summary is accepted even if it saves nothing.
-    pub is_decided: bool,
+    pub force: bool,
     pub suffix: Suffix,
     pub window: Window,
     /// The summary's limit, instead of a share of the window.
     pub max_chars: Option<usize>,
     /// Summarizes where the config names no model.
-    pub spare_model: Option<Arc<Model>>,
-    pub rehearsal: Option<Arc<Rehearsal>>,
+    pub caller_model: Option<Arc<Model>>,
+    pub check_run: Option<Arc<CheckRun>>,
     pub started: Instant,
     /// Stops all but a write that has begun, so that the caller learns what was stored.
     pub cancelled: CancellationToken,
@@ -89,14 +89,14 @@ impl Request {
             focus: None,
             dry_run: false,
             may_fall_back: true,
-            asks_nobody: false,
+            baseline_only: false,
             keeps_unanswered: false,
-            is_decided: false,
+            force: false,
             suffix: Suffix::All,
             window: Window::OfModel,
             max_chars: None,
-            spare_model: None,
-            rehearsal: None,
+            caller_model: None,
+            check_run: None,
             started: Instant::now(),
             cancelled: CancellationToken::new(),
         }
@@ -117,13 +117,13 @@ impl Request {
     }
 
     pub fn has_model(&self) -> bool {
-        self.spare_model.is_some() || !self.setup.config.summary_models().is_empty()
+        self.caller_model.is_some() || !self.setup.config.summary_models().is_empty()
     }
 
     /// The models that may write its summary.
     pub fn chain(&self) -> Chain<'_> {
         let Setup { config, models, .. } = &*self.setup;
-        let chain = match (config.summary_models(), &self.spare_model) {
+        let chain = match (config.summary_models(), &self.caller_model) {
             ([], Some(spare)) => Chain::of(models, spare),
             (names, _) => Chain::new(models, names),
         };

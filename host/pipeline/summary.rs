@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::archiving::{Archived, Keeper};
+use super::archiving::{Archived, Archiver};
 use super::provider::{self, MIN_TOKENS_TO_SHRINK};
 use super::{Event, Request, hooks};
 use crate::base::text::{printable_line, thousands};
@@ -10,7 +10,7 @@ use crate::base::{Error, ErrorKind, Fallback, Result, blocking};
 use crate::compaction::files::FileLists;
 use crate::compaction::recall::Recall;
 use crate::compaction::safeguard::{Layout, Safeguard};
-use crate::compaction::{Previous, SavedState, Span, SummaryRequest, Surroundings, frame, summary_tokens};
+use crate::compaction::{Previous, SavedState, Span, SummaryContext, SummaryRequest, frame, summary_tokens};
 use crate::config::BUILTIN;
 use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{has_several_people, secrets};
@@ -34,7 +34,7 @@ pub struct Outcome {
 }
 
 /// Where a summary will stand.
-pub struct Room {
+pub struct SummaryBudget {
     pub max_chars: usize,
     pub replaced_tokens: usize,
     pub context_tokens: usize,
@@ -47,7 +47,7 @@ impl Outcome {
     }
 }
 
-pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: Room) -> Result<Outcome> {
+pub async fn write(request: &Request, chain: &Chain<'_>, span: Span, room: SummaryBudget) -> Result<Outcome> {
     let messages = span.messages.len();
     let material = blocking(move || {
         let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
@@ -66,13 +66,13 @@ async fn write_from(
     chain: &Chain<'_>,
     material: &Arc<(Span, Previous)>,
     messages: usize,
-    room: Room,
+    room: SummaryBudget,
 ) -> Result<Outcome> {
     let ((span, previous), replaced_tokens) = (&**material, room.replaced_tokens);
-    let max_tokens = if request.is_decided { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
-    let keeper = Keeper::new(request, previous, room.has_transcript, room.max_chars);
-    let max_chars = room.max_chars - keeper.planned.map_or(0, Recall::chars);
-    let line_tokens = keeper.planned.map_or(0, |recall| estimate_tokens(&recall.line()));
+    let max_tokens = if request.force { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
+    let archiver = Archiver::new(request, previous, room.has_transcript, room.max_chars);
+    let max_chars = room.max_chars - archiver.planned.map_or(0, Recall::chars);
+    let line_tokens = archiver.planned.map_or(0, |recall| estimate_tokens(&recall.line()));
     let mut focus = request.focus.as_deref().unwrap_or_default().trim().to_owned();
     secrets::mask(&mut focus);
     let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN);
@@ -91,7 +91,7 @@ async fn write_from(
         trigger: request.trigger,
         max_chars: safeguard.body_chars(),
         part: (1, 1),
-        surroundings: Surroundings {
+        context: SummaryContext {
             tail: &span.tail,
             system_prompt: span.system_prompt.as_deref(),
             safeguard: Some(&safeguard),
@@ -102,7 +102,7 @@ async fn write_from(
     let state = State::new(own_state.map(|saved| saved.text.clone()));
     let announcing = hooks::before(request, messages, room.context_tokens);
     let writing = write_body(request, task, material, replaced_tokens, chain, &state);
-    let ((), (recall, archive), written) = tokio::join!(announcing, keeper.keep(material.clone()), writing);
+    let ((), (recall, archive), written) = tokio::join!(announcing, archiver.keep(material.clone()), writing);
     let (mut body, fallback) = written?;
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
     secrets::mask(&mut body);
@@ -140,14 +140,14 @@ async fn write_body(
     chain: &Chain<'_>,
     state: &State,
 ) -> Result<(String, Option<Fallback>)> {
-    if request.asks_nobody {
+    if request.baseline_only {
         return Ok((String::new(), None));
     }
     let progress = |step| request.recap.emit(Event::Progress(step));
-    let notebook = &request.setup.notebook;
+    let note_cache = &request.setup.note_cache;
     let builtin = || {
         request.in_time(async {
-            Ok(summarizer::summarize(chain, notebook, &request.rules, request.mode(), task, &progress).await?)
+            Ok(summarizer::summarize(chain, note_cache, &request.rules, request.mode(), task, &progress).await?)
         })
     };
     let Some(id) = request.provider_id() else { return Ok((builtin().await?, None)) };
@@ -163,7 +163,7 @@ async fn write_body(
     if !request.may_fall_back {
         return Err(Error::new(ErrorKind::Plugin, &fallback).with_fallback(fallback));
     }
-    chain.forgive();
+    chain.reset_failures();
     match builtin().await {
         Ok(body) => Ok((body, Some(fallback))),
         Err(error) => {

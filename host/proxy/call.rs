@@ -17,7 +17,7 @@ use crate::conversation::{Identity, checked_id};
 use crate::formats::array::Format;
 use crate::formats::item::{Digest, digest};
 use crate::formats::request::Document;
-use crate::llm::{self, Borrowed, Model};
+use crate::llm::{self, CallerModel, Model};
 use crate::pipeline::{Recap, Request, Setup};
 
 /// These are about one connection, and do not travel.
@@ -144,8 +144,8 @@ impl Call {
 
     /// A compaction for this call, in which the model of `request` stands in where the config names none.
     pub(super) fn compaction(&self, scope: &Scope, format: Format, request: &Document, window: usize) -> Request {
-        let spare_model = (!self.has_subscription_token()).then(|| self.own_model(format, request, window).into());
-        Request { spare_model, identity: self.identity(), ..Request::new(&self.recap, scope) }
+        let caller_model = (!self.has_subscription_token()).then(|| self.own_model(format, request, window).into());
+        Request { caller_model, identity: self.identity(), ..Request::new(&self.recap, scope) }
     }
 
     /// Anthropic takes such a token from Claude Code alone, and refuses recap's own requests.
@@ -159,7 +159,7 @@ impl Call {
         let is_needed = |name: &str| is_credential(name) || OF_THE_ACCOUNT.iter().any(|start| name.starts_with(start));
         let headers = self.headers.iter().filter(|(name, _)| is_needed(name.as_str()));
         let rule = |name: &str| Some((name.into(), json::parse(request.fields.get(name).json()).ok()?));
-        self.setup.models.borrow(Borrowed {
+        self.setup.models.caller_model(CallerModel {
             service: &self.name,
             id: &request.fields.text("model"),
             url: &self.url,

@@ -5,55 +5,55 @@ use std::time::Duration;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
-use super::{Account, Action, Call, span};
+use super::{Action, Call, ProxyOutcome, span};
 use crate::base::{Error, Result};
 use crate::compaction::{Span, Trigger, addendum, cut, frame};
 use crate::config::{CompactionConfig, Scope};
 use crate::conversation::Message;
 use crate::formats::array::{Array, Format};
-use crate::formats::codex::wire::{self, Wanted};
+use crate::formats::codex::wire::{self, SummaryForm};
 use crate::formats::request::Document;
 use crate::formats::responses;
 use crate::llm::NO_MODEL_WINDOW;
-use crate::pipeline::{self, Given, Request, Window};
+use crate::pipeline::{self, PrecutSpan, Request, Window};
 
 /// Codex gives up after five minutes of silence, and its own summarizer may need the rest.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// `None` if `document` is any other request. Codex has no fallback, so after an error the request must go on.
 pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Response>> {
     let header = call.headers.get(wire::METADATA).and_then(|value| value.to_str().ok());
-    let Some(wanted) = Wanted::by(document, header) else { return Ok(None) };
+    let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
     let mut span = span_of(document)?;
-    span::hide_keys(&mut span, &call.secrets());
+    span::redact_keys(&mut span, &call.secrets());
     let model = document.fields.text("model");
     let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
     let usual = call.compaction(&Scope::CodexAtProxy(call.name.clone()), Format::Responses, document, window);
     let request = Request {
-        rules: CompactionConfig { timeout: usual.rules.timeout.min(PATIENCE), ..usual.rules },
+        rules: CompactionConfig { timeout: usual.rules.timeout.min(TIMEOUT), ..usual.rules },
         provider: Some(usual.setup.config.provider_for_bridge().into()),
         trigger: Trigger::Other,
         may_fall_back: false,
-        is_decided: true,
+        force: true,
         window: Window::Tokens(window),
         ..usual
     };
     // Codex keeps no tail, and in the middle of a turn its model has not read the last results.
     let addendum = addendum::render([addendum::unread_step(&span.messages, request.budget().await?.tail)]);
-    let report = pipeline::run(&request, &mut Given::new(span)).await?;
+    let report = pipeline::run(&request, &mut PrecutSpan::new(span)).await?;
     let summary = report.summary.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))? + &addendum;
-    let account = Account {
+    let outcome = ProxyOutcome {
         summarizer: report.summarizer,
         messages_folded: report.messages_summarized,
         tokens_saved: report.tokens_before.saturating_sub(report.tokens_after),
-        ..Account::of(Action::Answered)
+        ..ProxyOutcome::of(Action::Answered)
     };
-    Ok(Some(account.attach_to(([(CONTENT_TYPE, "text/event-stream")], wanted.events(&summary)).into_response())))
+    Ok(Some(outcome.attach_to(([(CONTENT_TYPE, "text/event-stream")], wanted.events(&summary)).into_response())))
 }
 
 fn span_of(document: &Document) -> Result<Span> {
     // Codex would drop the service's summary for one that has nothing of it.
-    if document.continues_stored_history() || document.items.iter().copied().any(responses::is_compaction) {
+    if document.continues_stored_conversation() || document.items.iter().copied().any(responses::is_compaction) {
         return Err(Error::input("only the service can read the earlier part of this conversation"));
     }
     let mut array = Array::read_part(document, Format::Responses, 0..document.items.len() - 1)?;

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::outline::Outline;
 use crate::base::Unpoisoned;
-use crate::base::memory::Hold;
+use crate::base::memory::Reservation;
 use crate::compaction::Span;
 use crate::formats::item::Digest;
 
@@ -33,12 +33,12 @@ pub struct Fold {
     pub summarizer: String,
     /// What the next fold starts from.
     pub next: Span,
-    pub learned: Mutex<Option<Learned>>,
+    pub learned: Mutex<Option<LearnedWindow>>,
 }
 
 /// A model has refused this conversation, which shows its window better than any table.
 #[derive(Clone)]
-pub struct Learned {
+pub struct LearnedWindow {
     pub model: Digest,
     pub window: usize,
 }
@@ -66,11 +66,11 @@ struct Store {
     paused_until: LruCache<Digest, Instant>,
     bytes: usize,
     max_bytes: usize,
-    hold: Hold,
+    reservation: Reservation,
 }
 
 /// What a request that needs another fold is to do.
-pub enum Turn<'a> {
+pub enum NextStep<'a> {
     Take(Arc<Fold>),
     WaitFor(watch::Receiver<bool>),
     Make(Claim<'a>),
@@ -85,7 +85,7 @@ pub struct Claim<'a> {
 }
 
 impl Folds {
-    pub fn new(hold: Hold, max_bytes: usize) -> Self {
+    pub fn new(reservation: Reservation, max_bytes: usize) -> Self {
         Self(Mutex::new(Store {
             made: LruCache::new_unbounded(),
             under_way: HashMap::new(),
@@ -93,7 +93,7 @@ impl Folds {
             paused_until: LruCache::new(MAX_NOTES),
             bytes: 0,
             max_bytes,
-            hold,
+            reservation,
         }))
     }
 
@@ -102,18 +102,18 @@ impl Folds {
     }
 
     /// For a request that has the fold `current`, and would make one that ends with `prefix`.
-    pub fn turn(&self, outline: &Outline, current: Option<&Fold>, prefix: Digest) -> Turn<'_> {
+    pub fn next_step(&self, outline: &Outline, current: Option<&Fold>, prefix: Digest) -> NextStep<'_> {
         let mut store = self.0.unpoisoned();
         if let Some(better) = store.longest(outline).filter(|known| known.improves_on(current)) {
-            return Turn::Take(better);
+            return NextStep::Take(better);
         }
         let from = current.map_or(0, |fold| fold.replaced - 1);
         if let Some(awaited) = foldable(outline).skip(from).find_map(|prefix| store.under_way.get(prefix)) {
-            return Turn::WaitFor(awaited.clone());
+            return NextStep::WaitFor(awaited.clone());
         }
         let (has_failed, awaited) = watch::channel(false);
         store.under_way.insert(prefix, awaited);
-        Turn::Make(Claim { folds: self, prefix, has_failed, started: Instant::now() })
+        NextStep::Make(Claim { folds: self, prefix, has_failed, started: Instant::now() })
     }
 
     /// Whether a fold after `current` has failed too recently to be tried again.
@@ -138,7 +138,7 @@ impl Folds {
 
 /// The last thing said stays, since it is what the model is to answer.
 fn foldable(outline: &Outline) -> impl DoubleEndedIterator<Item = &Digest> {
-    outline.said[..outline.said.len().saturating_sub(1)].iter().map(|said| &said.prefix)
+    outline.items[..outline.items.len().saturating_sub(1)].iter().map(|item| &item.prefix)
 }
 
 impl Store {
@@ -154,7 +154,7 @@ impl Store {
         self.remove(&fold.prefix);
         self.bytes += fold.bytes();
         self.made.insert(fold.prefix, fold);
-        while self.bytes > self.max_bytes || !self.hold.try_resize(self.bytes, self.hold.capacity()) {
+        while self.bytes > self.max_bytes || !self.reservation.try_resize(self.bytes, self.reservation.capacity()) {
             let Some((_, oldest)) = self.made.remove_lru() else { break };
             self.bytes -= oldest.bytes();
         }

@@ -7,14 +7,14 @@
 //!
 //! If a summary fails, the request goes on without it.
 
-mod account;
 mod call;
 mod codex;
 mod encoding;
-mod folder;
 mod folds;
+mod outcome;
 mod outline;
 mod overflow;
+mod planner;
 mod span;
 
 use std::sync::Arc;
@@ -22,19 +22,19 @@ use std::sync::Arc;
 use axum::response::Response;
 use bytes::Bytes;
 
-pub use account::{Account, Action};
 pub use call::Call;
+pub use outcome::{Action, ProxyOutcome};
 
 use crate::base::memory::Pool;
-use crate::base::raw::Census;
+use crate::base::raw::JsonStats;
 use crate::base::{ErrorKind, Result};
 use crate::formats::array::Format;
 use crate::formats::codex::wire;
 use crate::formats::request::Document;
-use folder::Folder;
 use folds::Folds;
 use outline::Outliner;
 use overflow::Size;
+use planner::FoldPlanner;
 
 const MAX_RETRIES: usize = 3;
 /// What stays of each item while the upstream is waited for.
@@ -48,9 +48,9 @@ pub struct Proxy {
 }
 
 /// A request's share of the server's memory.
-pub trait Room: Send {
+pub trait MemoryShare: Send {
     /// Makes room for parsing and summarizing `json`.
-    fn widen_for(&mut self, json: Census) -> impl Future<Output = Result<()>> + Send;
+    fn widen_for(&mut self, json: JsonStats) -> impl Future<Output = Result<()>> + Send;
 
     /// Gives back all but `bytes`, since a model may take minutes to answer.
     fn narrow_to(&mut self, bytes: usize);
@@ -60,27 +60,37 @@ impl Proxy {
     /// It takes up to a sixteenth of `pool`.
     pub fn new(pool: &Arc<Pool>, max_body_bytes: usize) -> Self {
         let share = pool.capacity / 64;
-        Self { folds: Folds::new(pool.hold(), 3 * share), outliner: Outliner::new(pool.hold(), share), max_body_bytes }
+        Self {
+            folds: Folds::new(pool.reserve(), 3 * share),
+            outliner: Outliner::new(pool.reserve(), share),
+            max_body_bytes,
+        }
     }
 
     /// Answers a request that holds a conversation in `format`. It fails only without an upstream, or memory.
-    pub async fn exchange(&self, call: &Call, format: Format, body: Bytes, room: &mut impl Room) -> Result<Response> {
+    pub async fn exchange(
+        &self,
+        call: &Call,
+        format: Format,
+        body: Bytes,
+        memory: &mut impl MemoryShare,
+    ) -> Result<Response> {
         let held = body.len();
-        let mut sent = Sent { body, is_rewritten: false };
-        let (json, census) = match self.readable(call, format, &mut sent, room).await {
+        let mut sent = UpstreamBody { body, is_rewritten: false };
+        let (json, stats) = match self.readable(call, format, &mut sent, memory).await {
             Ok(readable) => readable,
             Err(cause) if cause.kind() == ErrorKind::Busy => return Err(cause),
             Err(cause) => {
                 tracing::warn!("the proxy {} passes a request on unread: {cause}", call.name);
-                let response = sent.pass(call, room, Action::Failed).await?;
+                let response = sent.pass(call, memory, Action::Failed).await?;
                 // The service's error would hide why nothing was folded.
                 let (response, overflow) = overflow::look_for(response, Size::UNREAD).await;
                 return overflow.map_or(Ok(response), |_| Err(cause));
             }
         };
         // The service words its own refusal of a request that is not one.
-        let Ok(document) = Document::parse_counted(&json, census) else {
-            return sent.pass(call, room, Action::Passed).await;
+        let Ok(document) = Document::parse_with_stats(&json, stats) else {
+            return sent.pass(call, memory, Action::Passed).await;
         };
         let mut action = Action::Passed;
         if format == Format::Responses {
@@ -93,31 +103,31 @@ impl Proxy {
                 }
             }
         }
-        let Some(mut folder) = Folder::new(self, call, format, &document) else {
-            return sent.pass(call, room, action).await;
+        let Some(mut planner) = FoldPlanner::new(self, call, format, &document) else {
+            return sent.pass(call, memory, action).await;
         };
         let decoded = if json.as_ptr() == sent.body.as_ptr() { 0 } else { json.len() };
         let held = held + decoded + document.items.len() * BYTES_PER_ITEM;
 
-        folder.fit().await;
+        planner.fit().await;
         let mut retries = 0;
         loop {
-            let folded = folder.folded().map(|text| Sent { body: text.into(), is_rewritten: true });
-            room.narrow_to(held + folded.as_ref().map_or(0, |folded| folded.body.len()));
+            let folded = planner.folded().map(|text| UpstreamBody { body: text.into(), is_rewritten: true });
+            memory.narrow_to(held + folded.as_ref().map_or(0, |folded| folded.body.len()));
             let response = folded.as_ref().unwrap_or(&sent).send(call).await?;
             drop(folded);
-            let account = Account { retries, ..folder.account(action) };
-            let (response, overflow) = overflow::look_for(response, folder.size()).await;
-            let Some(overflow) = overflow else { return Ok(account.attach_to(response)) };
-            folder.forget_refused();
+            let outcome = ProxyOutcome { retries, ..planner.outcome(action) };
+            let (response, overflow) = overflow::look_for(response, planner.size()).await;
+            let Some(overflow) = overflow else { return Ok(outcome.attach_to(response)) };
+            planner.forget_refused();
             if retries < MAX_RETRIES {
-                room.widen_for(census).await?;
-                if folder.shrink(overflow).await {
+                memory.widen_for(stats).await?;
+                if planner.shrink(overflow).await {
                     retries += 1;
                     continue;
                 }
             }
-            return Ok(account.attach_to(response));
+            return Ok(outcome.attach_to(response));
         }
     }
 
@@ -126,29 +136,29 @@ impl Proxy {
         &self,
         call: &Call,
         format: Format,
-        sent: &mut Sent,
-        room: &mut impl Room,
-    ) -> Result<(Bytes, Census)> {
+        sent: &mut UpstreamBody,
+        memory: &mut impl MemoryShare,
+    ) -> Result<(Bytes, JsonStats)> {
         if let Some(bytes) = encoding::unpacked_size(&call.headers, &sent.body, self.max_body_bytes)? {
-            room.widen_for(Census { bytes, ..Census::default() }).await?;
+            memory.widen_for(JsonStats { bytes, ..JsonStats::default() }).await?;
         }
         let json = encoding::unpack(&call.headers, &sent.body, self.max_body_bytes)?;
-        let census = Census::of(&json);
-        room.widen_for(census).await?;
+        let stats = JsonStats::of(&json);
+        memory.widen_for(stats).await?;
         let expanded = (format == Format::Responses).then(|| wire::with_own_items_expanded(&json)).flatten();
-        let Some(expanded) = expanded else { return Ok((json, census)) };
-        *sent = Sent { body: expanded.into(), is_rewritten: true };
-        Ok((sent.body.clone(), census))
+        let Some(expanded) = expanded else { return Ok((json, stats)) };
+        *sent = UpstreamBody { body: expanded.into(), is_rewritten: true };
+        Ok((sent.body.clone(), stats))
     }
 }
 
 /// A body for the upstream.
-struct Sent {
+struct UpstreamBody {
     body: Bytes,
     is_rewritten: bool,
 }
 
-impl Sent {
+impl UpstreamBody {
     async fn send(&self, call: &Call) -> Result<Response> {
         match self.is_rewritten {
             true => call.send_instead(self.body.clone()).await,
@@ -156,8 +166,8 @@ impl Sent {
         }
     }
 
-    async fn pass(&self, call: &Call, room: &mut impl Room, action: Action) -> Result<Response> {
-        room.narrow_to(2 * self.body.len());
-        Ok(Account::of(action).attach_to(self.send(call).await?))
+    async fn pass(&self, call: &Call, memory: &mut impl MemoryShare, action: Action) -> Result<Response> {
+        memory.narrow_to(2 * self.body.len());
+        Ok(ProxyOutcome::of(action).attach_to(self.send(call).await?))
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use hashlink::LruCache;
 
-use crate::base::memory::Hold;
+use crate::base::memory::Reservation;
 use crate::base::{Result, Unpoisoned};
 use crate::formats::array::{Carried, Format, Preamble};
-use crate::formats::item::{Digest, Item, Kind, digest};
+use crate::formats::item::{Digest, Item, ItemKind, digest};
 use crate::formats::request::{Document, at};
 
 /// What the cache takes for an item, its table included.
@@ -17,14 +17,14 @@ const BYTES_PER_ITEM: usize = 128;
 #[derive(Default)]
 pub struct Outline {
     /// The items that a summary can stand for. A system prompt is not among them, so one that changes costs no fold.
-    pub said: Vec<Said>,
+    pub items: Vec<FoldableItem>,
     pub carried: Vec<Carried>,
     pub tokens: usize,
     /// The part of the tokens that no fold takes away.
     pub fixed_tokens: usize,
 }
 
-pub struct Said {
+pub struct FoldableItem {
     pub place: usize,
     /// Stands for the caller, and all that was said up to here.
     pub prefix: Digest,
@@ -37,38 +37,38 @@ pub struct Said {
 pub struct Outliner {
     /// It sees every byte of every request. Each hash starts with the caller, so none can stand in for another's item.
     hasher: foldhash::quality::RandomState,
-    known: Mutex<(LruCache<u64, Item>, Hold)>,
+    known: Mutex<(LruCache<u64, Item>, Reservation)>,
 }
 
 impl Outliner {
-    pub fn new(hold: Hold, max_bytes: usize) -> Self {
-        Self { hasher: Default::default(), known: Mutex::new((LruCache::new(max_bytes / BYTES_PER_ITEM), hold)) }
+    pub fn new(reservation: Reservation, max_bytes: usize) -> Self {
+        Self { hasher: Default::default(), known: Mutex::new((LruCache::new(max_bytes / BYTES_PER_ITEM), reservation)) }
     }
 
     pub fn outline(&self, document: &Document, format: Format, caller: Digest) -> Result<Outline> {
         let preamble = Preamble::of(&document.fields);
         let beside = self.item(self.hasher.hash_one((caller, preamble)), || {
-            Ok(Item { kind: Kind::Carried, tokens: preamble.tokens(), has_media: false })
+            Ok(Item { kind: ItemKind::Carried, tokens: preamble.tokens(), has_media: false })
         })?;
         let (mut fixed_tokens, mut tokens, mut prefix) = (beside.tokens, 0, caller);
-        let (mut said, mut carried) = (Vec::new(), Vec::new());
+        let (mut items, mut carried) = (Vec::new(), Vec::new());
         for (place, &json) in document.items.iter().enumerate() {
             let item = self.item(self.hasher.hash_one((caller, json)), || {
                 Item::of(json, format).map_err(|cause| at(place, cause))
             })?;
             match item.kind {
-                Kind::Carried => {
+                ItemKind::Carried => {
                     fixed_tokens += item.tokens;
-                    carried.push(Carried::new(document, place, said.is_empty()));
+                    carried.push(Carried::new(document, place, items.is_empty()));
                 }
-                Kind::Thinking => tokens += item.tokens,
-                Kind::Said(content) => {
+                ItemKind::Thinking => tokens += item.tokens,
+                ItemKind::Content(content) => {
                     (tokens, prefix) = (tokens + item.tokens, digest([prefix, content]));
-                    said.push(Said { place, prefix, tokens, has_media: item.has_media });
+                    items.push(FoldableItem { place, prefix, tokens, has_media: item.has_media });
                 }
             }
         }
-        Ok(Outline { said, carried, tokens: fixed_tokens + tokens, fixed_tokens })
+        Ok(Outline { items, carried, tokens: fixed_tokens + tokens, fixed_tokens })
     }
 
     fn item(&self, key: u64, read: impl FnOnce() -> Result<Item>) -> Result<Item> {
@@ -76,8 +76,8 @@ impl Outliner {
             return Ok(known);
         }
         let item = read()?;
-        let (known, hold) = &mut *self.known.unpoisoned();
-        if hold.try_resize((known.len() + 1) * BYTES_PER_ITEM, hold.capacity()) {
+        let (known, reservation) = &mut *self.known.unpoisoned();
+        if reservation.try_resize((known.len() + 1) * BYTES_PER_ITEM, reservation.capacity()) {
             known.insert(key, item);
         }
         Ok(item)
@@ -87,6 +87,6 @@ impl Outliner {
 impl Outline {
     /// The place at which the items start that follow the first `count` that were said.
     pub fn place_after(&self, count: usize) -> usize {
-        self.said[..count.min(self.said.len())].last().map_or(0, |last| last.place + 1)
+        self.items[..count.min(self.items.len())].last().map_or(0, |last| last.place + 1)
     }
 }

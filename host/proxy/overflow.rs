@@ -18,7 +18,7 @@ use crate::llm::{error_in_event, is_context_overflow, stated_window};
 /// A Responses stream opens with two copies of the request's tools and instructions.
 const MAX_BYTES: usize = 256 << 10;
 /// A service refuses a request as soon as it has counted its tokens.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// The services that refuse inside a stream have larger windows than this.
 const MIN_TOKENS_FOR_STREAMS: usize = 4096;
 
@@ -62,7 +62,7 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
         return (response, None);
     }
     let (head, body) = response.into_parts();
-    let (mut rest, deadline) = (body.into_data_stream().fuse(), Instant::now() + PATIENCE);
+    let (mut rest, deadline) = (body.into_data_stream().fuse(), Instant::now() + TIMEOUT);
     let (mut start, mut broke_off) = (Vec::new(), None);
     let mut events = Events::default();
     while start.len() < MAX_BYTES && broke_off.is_none() && !(is_stream && events.first_in(&start).is_some()) {

@@ -34,7 +34,7 @@ pub fn next(
         system_prompt: Some(array.system_prompt).filter(|prompt| !prompt.is_empty()),
         ..earlier
     };
-    Ok((span, outline.said.partition_point(|said| said.place < first_kept)))
+    Ok((span, outline.items.partition_point(|item| item.place < first_kept)))
 }
 
 /// The summary is a user's message, and many chat templates refuse two in a row. So the tail starts with a reply,
@@ -54,7 +54,7 @@ fn cut_in(shapes: &mut [Shape], tail: Tail, max_tail: usize) -> usize {
 }
 
 /// Masking knows keys by their shape or their name, and the caller's may have neither.
-pub fn hide_keys(span: &mut Span, keys: &[String]) {
+pub fn redact_keys(span: &mut Span, keys: &[String]) {
     let texts = span.messages.iter_mut().chain(&mut span.tail).flat_map(Message::texts_mut);
     for text in texts.chain(&mut span.system_prompt) {
         for key in keys {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::base::FallbackKind;
 use crate::config::nearest;
-use crate::sandbox::{Failure, Kind};
+use crate::sandbox::{CodeKind, Failure};
 
 /// What `plugin new` puts beside a script, for its editor.
 const DECLARATIONS: [&str; 2] = [".d.ts", ".pyi"];
@@ -30,13 +30,13 @@ pub fn files(dirs: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 pub fn id_of(path: &Path) -> Option<&str> {
-    Kind::of(path).and(path.file_stem()?.to_str())
+    CodeKind::of(path).and(path.file_stem()?.to_str())
 }
 
 /// Those of `files` that have `id`, without the scripts that a component wins over.
 pub fn candidates<'a>(id: &str, files: &'a [PathBuf]) -> Vec<&'a PathBuf> {
     let named = files.iter().filter(|file| id_of(file) == Some(id));
-    let (components, scripts): (Vec<_>, _) = named.partition(|file| Kind::of(file) == Some(Kind::Component));
+    let (components, scripts): (Vec<_>, _) = named.partition(|file| CodeKind::of(file) == Some(CodeKind::Component));
     if components.is_empty() { scripts } else { components }
 }
 
@@ -50,7 +50,7 @@ pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBu
             first.display(),
             second.display()
         ))),
-        [] if id.contains('/') || Kind::of(Path::new(id)).is_some() => Err(Failure::new(
+        [] if id.contains('/') || CodeKind::of(Path::new(id)).is_some() => Err(Failure::new(
             FallbackKind::UnknownProvider,
             "that names a file, and a provider goes by its id. For ./mine.js, pass `--plugins . --provider mine`, \
              or install it with `recap plugin install`",

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::durable::{self, Access};
 use crate::base::{Error, ErrorKind, IoContext, Result};
-use crate::sandbox::{Kind, sha256};
+use crate::sandbox::{CodeKind, sha256};
 
 const RECORD: &str = "record.json";
 
@@ -65,7 +65,7 @@ impl Installed {
     }
 
     /// Puts `bytes` in the place of the `present` file, and returns the new one's path.
-    pub fn put(&self, present: Option<&Path>, kind: Kind, bytes: &[u8], is_pinned: bool) -> Result<PathBuf> {
+    pub fn put(&self, present: Option<&Path>, kind: CodeKind, bytes: &[u8], is_pinned: bool) -> Result<PathBuf> {
         let _lock = self.lock()?;
         // Installing again is how a damaged record is mended.
         let record = self.record().unwrap_or_default();
@@ -105,7 +105,7 @@ impl Installed {
         let digest = sha256(&bytes);
         let is_known = record.current.iter().chain(&record.previous).chain(next).any(|known| known.sha256 == digest);
         // Versions give way to later ones, but this may be the only copy of somebody's work.
-        if !is_known && (pinned.is_some() || Kind::of(file) != Some(Kind::Component)) {
+        if !is_known && (pinned.is_some() || CodeKind::of(file) != Some(CodeKind::Component)) {
             let aside = self.kept(&format!("by-hand-{}.{extension}", &digest[..8]));
             durable::replace(&aside, Access::Public, &bytes)?;
             tracing::warn!("{} was written or changed by hand. It is kept as {}", file.display(), aside.display());

@@ -13,7 +13,7 @@ use super::discovery::Stamp;
 use super::{Change, Installed, watch};
 use crate::base::{FallbackKind, Unpoisoned, blocking, durable};
 use crate::config::{Limits, PluginConfig};
-use crate::sandbox::{Code, Failure, Kind, MAX_CODE_BYTES, Plugin};
+use crate::sandbox::{Code, CodeKind, Failure, MAX_CODE_BYTES, Plugin};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Source {
@@ -133,7 +133,7 @@ impl Slot {
                 State { problem: Some(gone), ..State::default() }
             }
             Err(problem) => {
-                State { seen: seen.filter(|_| !problem.is_passing), problem: Some(problem), ..state.clone() }
+                State { seen: seen.filter(|_| !problem.is_transient), problem: Some(problem), ..state.clone() }
             }
         };
         // A first load that a caller asked for is no news.
@@ -177,7 +177,7 @@ async fn load(
     let file = match (source, &serving) {
         (Source::Bundled(_), Some(unchanged)) => return Ok(unchanged.clone()),
         (Source::Bundled(bytes), None) => {
-            return Plugin::load(id, &Code::new(Kind::Component, *bytes).await, config.limits).await.map(Arc::new);
+            return Plugin::load(id, &Code::new(CodeKind::Component, *bytes).await, config.limits).await.map(Arc::new);
         }
         (Source::File(stamp), _) => stamp.path.clone(),
     };
@@ -202,7 +202,7 @@ pub async fn read_code(path: &Path) -> Result<Code, Failure> {
         if !std::fs::metadata(&path).map_err(unreadable)?.is_file() {
             return Err(Failure::load(format!("{} is not a file", path.display())));
         }
-        let kind = Kind::of(&path)
+        let kind = CodeKind::of(&path)
             .ok_or_else(|| Failure::load(format!("the name of {} must end in .wasm, .js or .py. TypeScript and Rust need a project: see `recap plugin new`", path.display())))?;
         let mut bytes = Vec::new();
         std::fs::File::open(&path)

@@ -54,12 +54,12 @@ impl Watched {
 type Listing = Box<dyn Fn() -> Watched + Send>;
 
 pub struct Changes {
-    lookout: Arc<Mutex<Lookout>>,
+    state: Arc<Mutex<WatchState>>,
     woken: Arc<Notify>,
     stamps: Vec<Stamp>,
 }
 
-struct Lookout {
+struct WatchState {
     list: Listing,
     watcher: Option<RecommendedWatcher>,
     armed: BTreeSet<PathBuf>,
@@ -78,8 +78,8 @@ impl Changes {
         let watcher =
             watcher.inspect_err(|cause| tracing::warn!("cannot watch files ({cause}); looking every {POLL:?} instead"));
         let stamps = list().stamps();
-        let lookout = Lookout { list: Box::new(list), watcher: watcher.ok(), armed: BTreeSet::new() };
-        Self { lookout: Arc::new(lookout.into()), woken, stamps }
+        let state = WatchState { list: Box::new(list), watcher: watcher.ok(), armed: BTreeSet::new() };
+        Self { state: Arc::new(state.into()), woken, stamps }
     }
 
     /// Returns once what is watched differs from when this last returned.
@@ -98,19 +98,19 @@ impl Changes {
     }
 
     async fn look(&self) -> Vec<Stamp> {
-        let lookout = self.lookout.clone();
+        let state = self.state.clone();
         blocking(move || {
-            let mut lookout = lookout.unpoisoned();
+            let mut state = state.unpoisoned();
             // Armed before looking, so that no change can fall between the two.
-            let targets = (lookout.list)().targets();
-            lookout.arm(targets);
-            (lookout.list)().stamps()
+            let targets = (state.list)().targets();
+            state.arm(targets);
+            (state.list)().stamps()
         })
         .await
     }
 }
 
-impl Lookout {
+impl WatchState {
     /// Watches follow inodes, so those of replaced files have to be made again.
     fn arm(&mut self, targets: BTreeSet<PathBuf>) {
         let Some(watcher) = &mut self.watcher else { return };

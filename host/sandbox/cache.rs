@@ -13,13 +13,13 @@ const MAX_BYTES: u64 = 1 << 30;
 const CHECKSUM_BYTES: usize = 4;
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct CacheFile {
     name: String,
     /// Without a cache folder, plugins still run and only start slower.
     folder: Option<PathBuf>,
 }
 
-impl Entry {
+impl CacheFile {
     /// For the component whose hash is `digest`.
     pub fn of(engine: &Engine, digest: &str) -> Self {
         let mut settings = DefaultHasher::new();

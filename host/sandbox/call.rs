@@ -15,11 +15,11 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
-use super::caller::{Caller, MAX_UNDER_WAY, Question};
+use super::channel::{GuestRequest, HostChannel, MAX_UNDER_WAY};
 use super::engine::Sandbox;
 use super::guest::{Guest, MemoryBudget, OutOfMemory};
 use super::log::GuestLog;
-use super::{Code, Failure, Kind, Lent, compiler};
+use super::{Capabilities, Code, CodeKind, Failure, compiler};
 use crate::base::FallbackKind;
 use crate::base::memory::Pool;
 use crate::compaction::SummaryRequest;
@@ -30,19 +30,19 @@ pub struct Call<'a> {
     pub sandbox: &'static Sandbox,
     pub id: &'a str,
     pub limits: Limits,
-    pub lent: Lent<'a>,
+    pub capabilities: Capabilities<'a>,
     /// What `context` answers from.
     pub request: Option<SummaryRequest<'a>>,
 }
 
 impl<'a> Call<'a> {
     pub fn bare(sandbox: &'static Sandbox, id: &'a str, limits: Limits) -> Self {
-        Self { sandbox, id, limits, lent: Lent::NOTHING, request: None }
+        Self { sandbox, id, limits, capabilities: Capabilities::NONE, request: None }
     }
 
     /// Compiles and links an interpreter or the validator, at this plugin's cost.
     pub async fn link(self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<InstancePre<Guest>, Failure> {
-        let code = Code::new(Kind::Component, bytes).await;
+        let code = Code::new(CodeKind::Component, bytes).await;
         let component = compiler::component(&self.sandbox.engine, self.id, &code, self.limits).await?;
         self.sandbox.linker.instantiate_pre(&component).map_err(Failure::load)
     }
@@ -70,13 +70,13 @@ where
     T: Send + 'static,
     F: Future<Output = wasmtime::Result<Result<T, Failure>>> + Send + 'static,
 {
-    let Call { sandbox, id, limits, lent, request } = call;
+    let Call { sandbox, id, limits, capabilities, request } = call;
     let started = Instant::now();
     let (log, used, busy) = (GuestLog::default(), Arc::new(AtomicUsize::new(0)), Stopwatch::default());
-    let (ask, mut questions) = mpsc::channel(1);
+    let (ask, mut guest_requests) = mpsc::channel(1);
     let memory =
-        MemoryBudget { limit: limits.memory_bytes, used: used.clone(), shared: sandbox.pool.get().map(Pool::hold) };
-    let store = Guest::store(&sandbox.engine, memory, log.clone(), Caller(ask), lent.state.cloned());
+        MemoryBudget { limit: limits.memory_bytes, used: used.clone(), shared: sandbox.pool.get().map(Pool::reserve) };
+    let store = Guest::store(&sandbox.engine, memory, log.clone(), HostChannel(ask), capabilities.state.cloned());
     let (body, ticking) = (busy.clone().time(body(store)), sandbox.tick());
     let mut guest = Box::pin(finish(sandbox, async move {
         // Held by the task, because only a tick lets an abort reach a spinning guest.
@@ -85,9 +85,9 @@ where
     }));
 
     let mut deadline = started + limits.time;
-    let (mut errands, mut denial) = (FuturesUnordered::new(), None);
+    let (mut host_calls, mut denial) = (FuturesUnordered::new(), None);
     let outcome = loop {
-        let (is_waiting, since) = (!errands.is_empty(), Instant::now());
+        let (is_waiting, since) = (!host_calls.is_empty(), Instant::now());
         busy.take();
         tokio::select! {
             biased;
@@ -96,12 +96,12 @@ where
                 Some(Err(error)) => Err(explain(&error, id, limits, &log)),
                 None => Err(Failure::new(FallbackKind::Trap, "the WebAssembly runtime panicked")),
             },
-            Some(denied) = errands.next() => denial = Option::or(denied, denial),
+            Some(denied) = host_calls.next() => denial = Option::or(denied, denial),
             () = sleep_until(deadline) => {}
-            Some(question) = questions.recv(), if errands.len() < MAX_UNDER_WAY => match (question, request) {
-                (Question::Errand(errand), _) => errands.push(errand.run(lent)),
-                (Question::Context(inquiry), Some(request)) => busy.count(|| inquiry(id, request)),
-                (Question::Context(_), None) => {}
+            Some(guest_request) = guest_requests.recv(), if host_calls.len() < MAX_UNDER_WAY => match (guest_request, request) {
+                (GuestRequest::HostCall(host_call), _) => host_calls.push(host_call.run(capabilities)),
+                (GuestRequest::Context(query), Some(request)) => busy.count(|| query(id, request)),
+                (GuestRequest::Context(_), None) => {}
             },
         }
         // Only waiting is free: a guest cannot spin behind a slow request.
@@ -201,8 +201,8 @@ fn explain(error: &wasmtime::Error, id: &str, limits: Limits, log: &GuestLog) ->
         (_, Some(Trap::UnreachableCodeReached)) => "it panicked".into(),
         _ => format!("it crashed ({cause})"),
     };
-    let last_words = log.last_words();
-    let message = if last_words.is_empty() { what } else { format!("{what}: {last_words}") };
+    let last_output = log.last_output();
+    let message = if last_output.is_empty() { what } else { format!("{what}: {last_output}") };
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let name = |frame: &wasmtime::FrameInfo| match frame.func_name() {
         Some(name) => crate::base::text::printable_line(&format!("{:#}", rustc_demangle::demangle(name)), 200),

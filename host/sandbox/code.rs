@@ -11,7 +11,7 @@ use crate::base::blocking;
 pub const MAX_CODE_BYTES: usize = 128 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum CodeKind {
     Component,
     Script(ScriptLanguage),
 }
@@ -22,7 +22,7 @@ pub enum ScriptLanguage {
     Python,
 }
 
-impl Kind {
+impl CodeKind {
     const ALL: [Self; 3] =
         [Self::Component, Self::Script(ScriptLanguage::JavaScript), Self::Script(ScriptLanguage::Python)];
 
@@ -42,17 +42,17 @@ impl Kind {
 /// The bytes with their hash, which a pin and the compile cache both go by.
 #[derive(Clone)]
 pub struct Code {
-    kind: Kind,
+    kind: CodeKind,
     bytes: Bytes,
     sha256: String,
 }
 
 impl Code {
-    pub async fn new(kind: Kind, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
+    pub async fn new(kind: CodeKind, bytes: impl AsRef<[u8]> + Send + 'static) -> Self {
         blocking(move || Self { kind, sha256: sha256(bytes.as_ref()), bytes: Bytes::from_owner(bytes) }).await
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> CodeKind {
         self.kind
     }
 

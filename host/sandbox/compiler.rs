@@ -16,7 +16,7 @@ use tokio::process::Command;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::cache::Entry;
+use super::cache::CacheFile;
 use super::engine::new_engine;
 use super::{Code, Failure};
 use crate::base::{blocking, lower_thread_priority};
@@ -43,7 +43,7 @@ pub fn compile_in_children() {
 
 /// Dropping the future kills the child.
 pub async fn component(engine: &'static Engine, id: &str, code: &Code, limits: Limits) -> Result<Component, Failure> {
-    let (wasm, entry) = (code.bytes(), Entry::of(engine, code.sha256()));
+    let (wasm, entry) = (code.bytes(), CacheFile::of(engine, code.sha256()));
     let cached = entry.clone();
     if let Some(component) = blocking(move || load(engine, &cached.read()?).ok()).await {
         return Ok(component);
@@ -88,7 +88,7 @@ async fn on_own_threads(engine: &'static Engine, wasm: Bytes) -> Result<Vec<u8>,
 
 /// The machine may be short of processes or files just now, so this is not held against the file.
 fn not_started(cause: impl std::fmt::Display) -> Failure {
-    Failure { is_passing: true, ..Failure::load(format!("the compiler did not start: {cause}")) }
+    Failure { is_transient: true, ..Failure::load(format!("the compiler did not start: {cause}")) }
 }
 
 async fn in_child(mut command: Command, id: &str, wasm: &[u8], limits: Limits) -> Result<Vec<u8>, Failure> {
@@ -109,10 +109,10 @@ async fn in_child(mut command: Command, id: &str, wasm: &[u8], limits: Limits) -
         output = child.wait_with_output() => output.map_err(not_started)?,
         never = feeding => never,
     };
-    let said = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     match output.status.code() {
         Some(0) => Ok(output.stdout),
-        Some(code) if code == i32::from(INVALID) => Err(invalid(said.trim())),
+        Some(code) if code == i32::from(INVALID) => Err(invalid(stderr.trim())),
         _ => Err(Failure::load(format!(
             "the compiler died ({}), most likely at its memory limit of {} (recap.plugins.{id}.limits.compileMemory)",
             output.status,

@@ -6,7 +6,7 @@ use super::bindings::{hooks, manifest, provider};
 use super::call::{Call, Run, run};
 use super::engine::Sandbox;
 use super::guest::Guest;
-use super::plugin::{Event, Introduction, accept};
+use super::plugin::{Event, Metadata, accept};
 use super::{Code, Failure, MAX_CODE_BYTES, compiler};
 use crate::base::blocking;
 
@@ -55,23 +55,23 @@ impl Component {
     }
 
     /// For a provider, this also proves that an instance starts.
-    pub async fn introduce(&self, call: Call<'_>) -> Result<Introduction, Failure> {
+    pub async fn metadata(&self, call: Call<'_>) -> Result<Metadata, Failure> {
         let Self { linked, provider, manifest, hooks, .. } = self.clone();
-        let mut said =
-            Introduction { is_provider: provider.is_some(), has_hooks: hooks.is_some(), ..Default::default() };
+        let mut metadata =
+            Metadata { is_provider: provider.is_some(), has_hooks: hooks.is_some(), ..Default::default() };
         if provider.is_none() && manifest.is_none() {
-            return Ok(said);
+            return Ok(metadata);
         }
         let asking = run(call, async move |mut store| {
             let instance = linked.instantiate_async(&mut store).await?;
             if let Some(indices) = provider {
                 let info = indices.load(&mut store, &instance)?.call_info(&mut store).await?;
-                said.info = Some((info.label, info.version));
+                metadata.info = Some((info.label, info.version));
             }
             if let Some(indices) = manifest {
-                said.manifest = Some(indices.load(&mut store, &instance)?.call_manifest(&mut store).await?);
+                metadata.manifest = Some(indices.load(&mut store, &instance)?.call_manifest(&mut store).await?);
             }
-            Ok(Ok(said))
+            Ok(Ok(metadata))
         });
         asking.await.outcome
     }

@@ -7,28 +7,28 @@ use crate::conversation::{Message, Origin, plain_name};
 
 impl context::Host for Guest {
     async fn message_details(&mut self) -> Vec<context::Details> {
-        self.caller.inquire(|_, request| request.messages.iter().map(details).collect()).await
+        self.channel.query(|_, request| request.messages.iter().map(details).collect()).await
     }
 
     async fn tail(&mut self) -> Vec<context::KeptMessage> {
-        self.caller
-            .inquire(|_, request| {
+        self.channel
+            .query(|_, request| {
                 let kept = |message| context::KeptMessage {
-                    message: types::Message::new(message, request.surroundings.has_several_people),
+                    message: types::Message::new(message, request.context.has_several_people),
                     details: details(message),
                 };
-                request.surroundings.tail.iter().map(kept).collect()
+                request.context.tail.iter().map(kept).collect()
             })
             .await
     }
 
     async fn system_prompt(&mut self) -> Option<String> {
-        self.caller.inquire(|_, request| request.surroundings.system_prompt.map(String::from)).await
+        self.channel.query(|_, request| request.context.system_prompt.map(String::from)).await
     }
 
     async fn previous(&mut self) -> Option<context::PreviousSummary> {
-        self.caller
-            .inquire(|id, request| {
+        self.channel
+            .query(|id, request| {
                 request.previous.map(|previous| context::PreviousSummary {
                     text: previous.text.clone(),
                     is_own: previous.author == Some(plain_name(id)),
@@ -39,10 +39,10 @@ impl context::Host for Guest {
     }
 
     async fn room_for(&mut self, text: String) -> u32 {
-        self.caller
-            .inquire(move |_, request| {
+        self.channel
+            .query(move |_, request| {
                 // The summary of an earlier part is cut to `max_chars` before the next part gets it.
-                let safeguard = request.surroundings.safeguard.filter(|_| request.part.0 == request.part.1);
+                let safeguard = request.context.safeguard.filter(|_| request.part.0 == request.part.1);
                 let room = safeguard.map_or(0, |safeguard| safeguard.room_for(&text)).max(request.max_chars);
                 u32::try_from(room).unwrap_or(u32::MAX)
             })

@@ -32,7 +32,7 @@ pub struct Sandbox {
 }
 
 /// Keeps time slices ticking while it lives.
-pub struct Ticking(&'static Sandbox);
+pub struct EpochGuard(&'static Sandbox);
 
 impl Sandbox {
     pub fn get() -> Result<&'static Self, Failure> {
@@ -70,14 +70,14 @@ impl Sandbox {
         self.slices.load(Ordering::SeqCst)
     }
 
-    pub fn tick(&'static self) -> Ticking {
+    pub fn tick(&'static self) -> EpochGuard {
         self.running.fetch_add(1, Ordering::SeqCst);
         self.ticker.unpark();
-        Ticking(self)
+        EpochGuard(self)
     }
 }
 
-impl Drop for Ticking {
+impl Drop for EpochGuard {
     fn drop(&mut self) {
         self.0.running.fetch_sub(1, Ordering::SeqCst);
     }

@@ -7,12 +7,12 @@ use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::caller::Caller;
+use super::capabilities::State;
+use super::channel::HostChannel;
 use super::http::Http;
-use super::lent::State;
 use super::log::GuestLog;
 use super::script::Session;
-use crate::base::memory::Hold;
+use crate::base::memory::Reservation;
 
 /// What one call may copy out of the guest: a prompt for a window of a million tokens.
 const MAX_COPIED_BYTES: usize = 8 << 20;
@@ -42,7 +42,7 @@ pub struct Guest {
     pub handles: ResourceTable,
     pub http: Http,
     pub log: GuestLog,
-    pub caller: Caller,
+    pub channel: HostChannel,
     pub state: Option<State>,
     /// Set in an interpreter.
     pub script: Option<Session>,
@@ -54,7 +54,7 @@ pub struct MemoryBudget {
     /// Memories never shrink, so this is also the peak.
     pub used: Arc<AtomicUsize>,
     /// Its part of the server's budget.
-    pub shared: Option<Hold>,
+    pub shared: Option<Reservation>,
 }
 
 impl Guest {
@@ -62,7 +62,7 @@ impl Guest {
         engine: &Engine,
         memory: MemoryBudget,
         log: GuestLog,
-        caller: Caller,
+        channel: HostChannel,
         state: Option<State>,
     ) -> Store<Self> {
         let mut wasi = WasiCtx::builder();
@@ -71,8 +71,8 @@ impl Guest {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
 
-        let (wasi, http) = (wasi.build(), Http::new(caller.clone()));
-        let mut store = Store::new(engine, Self { wasi, memory, handles, http, log, caller, state, script: None });
+        let (wasi, http) = (wasi.build(), Http::new(channel.clone()));
+        let mut store = Store::new(engine, Self { wasi, memory, handles, http, log, channel, state, script: None });
         store.limiter(|guest| &mut guest.memory);
         store.set_hostcall_fuel(MAX_COPIED_BYTES);
         store.set_epoch_deadline(1);

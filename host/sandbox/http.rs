@@ -8,9 +8,9 @@ use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::bindings::http::types::{HostOutgoingRequest, Method, OutgoingRequest};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
-use super::caller::Caller;
+use super::capabilities::{CapabilityError, HttpRequest};
+use super::channel::HostChannel;
 use super::guest::Guest;
-use super::lent::{HttpRequest, Refusal};
 
 /// A guest may hold a thousand unsent requests, and their parts are kept in the host's memory.
 const MAX_PART_BYTES: usize = 16 << 10;
@@ -19,42 +19,43 @@ const TYPES: &str = "wasi:http/types@0.2.12";
 
 pub struct Http {
     settings: WasiHttpCtx,
-    caller: Caller,
+    channel: HostChannel,
 }
 
 impl Http {
-    pub fn new(caller: Caller) -> Self {
+    pub fn new(channel: HostChannel) -> Self {
         let mut settings = WasiHttpCtx::new();
         settings.set_field_size_limit(MAX_PART_BYTES);
-        Self { settings, caller }
+        Self { settings, channel }
     }
 }
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http.settings, hooks: &mut self.http.caller, table: &mut self.handles }
+        WasiHttpCtxView { ctx: &mut self.http.settings, hooks: &mut self.http.channel, table: &mut self.handles }
     }
 }
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
-impl WasiHttpHooks for Caller {
+impl WasiHttpHooks for HostChannel {
     fn send_request(
         &mut self,
         request: Request<WasiBody>,
         _: Option<RequestOptions>,
         _: Pending<()>,
     ) -> Pending<(Response<WasiBody>, Pending<()>)> {
-        let (caller, (head, body)) = (self.clone(), request.into_parts());
-        let body = body.into_data_stream().map_err(|_| Refusal::Other("the request's body was not finished".into()));
+        let (channel, (head, body)) = (self.clone(), request.into_parts());
+        let body =
+            body.into_data_stream().map_err(|_| CapabilityError::Other("the request's body was not finished".into()));
         let request =
             HttpRequest { method: head.method, url: head.uri.to_string(), headers: head.headers, body: body.boxed() };
         Box::new(async move {
-            let answer = caller.send(request).await.map_err(|refusal| match refusal {
-                Refusal::Denied(_) => Error::HttpRequestDenied,
-                Refusal::LimitReached(text) | Refusal::TooLarge(text) | Refusal::Other(text) => {
-                    Error::InternalError(Some(text))
-                }
+            let answer = channel.send(request).await.map_err(|error| match error {
+                CapabilityError::Denied(_) => Error::HttpRequestDenied,
+                CapabilityError::LimitReached(text)
+                | CapabilityError::TooLarge(text)
+                | CapabilityError::Other(text) => Error::InternalError(Some(text)),
             })?;
             let mut response = Response::new(Full::new(answer.body).map_err(Error::from).boxed_unsync());
             (*response.status_mut(), *response.headers_mut()) = (answer.status, answer.headers);

@@ -1,9 +1,9 @@
 //! The `host`, `llm`, `batch` and `state` imports.
 
 use super::bindings::{batch, host, llm, state, types};
-use super::caller::in_batch;
+use super::capabilities::{CapabilityError, Prompt, State};
+use super::channel::in_batch;
 use super::guest::Guest;
-use super::lent::{Prompt, Refusal, State};
 
 impl types::Host for Guest {}
 
@@ -19,11 +19,11 @@ impl host::Host for Guest {
 
 impl llm::Host for Guest {
     async fn max_prompt_tokens(&mut self) -> Result<u32, llm::LlmError> {
-        Ok(self.caller.max_prompt_tokens().await? as u32)
+        Ok(self.channel.max_prompt_tokens().await? as u32)
     }
 
     async fn complete(&mut self, prompt: llm::Prompt) -> Result<String, llm::LlmError> {
-        Ok(self.caller.complete(prompt.into()).await?)
+        Ok(self.channel.complete(prompt.into()).await?)
     }
 }
 
@@ -32,7 +32,7 @@ impl batch::Host for Guest {
         &mut self,
         prompts: Vec<llm::Prompt>,
     ) -> wasmtime::Result<Vec<Result<String, llm::LlmError>>> {
-        let asking = prompts.into_iter().map(|prompt| self.caller.complete(prompt.into()));
+        let asking = prompts.into_iter().map(|prompt| self.channel.complete(prompt.into()));
         Ok(in_batch(asking).await?.into_iter().map(|answer| Ok(answer?)).collect())
     }
 }
@@ -53,13 +53,13 @@ impl From<llm::Prompt> for Prompt {
     }
 }
 
-impl From<Refusal> for llm::LlmError {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Denied(text) => Self::Denied(text),
-            Refusal::LimitReached(text) => Self::LimitReached(text),
-            Refusal::TooLarge(text) => Self::TooLarge(text),
-            Refusal::Other(text) => Self::Other(text),
+impl From<CapabilityError> for llm::LlmError {
+    fn from(error: CapabilityError) -> Self {
+        match error {
+            CapabilityError::Denied(text) => Self::Denied(text),
+            CapabilityError::LimitReached(text) => Self::LimitReached(text),
+            CapabilityError::TooLarge(text) => Self::TooLarge(text),
+            CapabilityError::Other(text) => Self::Other(text),
         }
     }
 }

@@ -52,7 +52,7 @@ impl GuestLog {
     }
 
     /// The end of standard output and error, where a panic's message is.
-    pub fn last_words(&self) -> String {
+    pub fn last_output(&self) -> String {
         let printed = String::from_utf8_lossy(&self.0.unpoisoned().printed).into_owned();
         let lines = printed.lines().filter(|line| !line.trim().is_empty() && !line.contains("RUST_BACKTRACE"));
         crate::base::text::tail(&lines.collect::<Vec<_>>().join("\n"), 1200).into()

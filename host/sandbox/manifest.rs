@@ -17,7 +17,7 @@ pub struct Manifest {
     pub label: Option<String>,
     pub version: Option<String>,
     pub description: Option<String>,
-    pub allow: Wishes,
+    pub allow: RequestedGrants,
     /// A JSON Schema.
     pub settings: Option<Value>,
     #[serde(flatten)]
@@ -26,16 +26,16 @@ pub struct Manifest {
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object such as { llm, http }")]
-pub struct Wishes {
+pub struct RequestedGrants {
     pub llm: bool,
-    pub http: Vec<HttpWish>,
+    pub http: Vec<RequestedHttpGrant>,
     #[serde(flatten)]
     unknown: Map<String, Value>,
 }
 
 #[derive(Clone, Deserialize)]
 #[serde(expecting = "an object such as { url, headers }")]
-pub struct HttpWish {
+pub struct RequestedHttpGrant {
     pub url: Url,
     /// The names of those that the operator must supply.
     #[serde(default)]
@@ -51,7 +51,7 @@ impl Manifest {
         // By way of a value, so that an error names its key and no position in text that the author never saw.
         let value: Value = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
         let mut manifest: Self = serde_path_to_error::deserialize(value).map_err(|cause| invalid(&cause))?;
-        for HttpWish { url, headers } in &manifest.allow.http {
+        for RequestedHttpGrant { url, headers } in &manifest.allow.http {
             crate::config::check_granted_url(url)
                 .map_err(|rule| invalid(&format!("allow.http: a url must be {rule}")))?;
             if let Some(name) = headers.iter().find(|name| HeaderName::try_from(*name).is_err()) {

@@ -6,7 +6,8 @@
 mod bindings;
 mod cache;
 mod call;
-mod caller;
+mod capabilities;
+mod channel;
 mod code;
 mod compiler;
 mod component;
@@ -15,7 +16,6 @@ mod engine;
 mod guest;
 mod http;
 mod imports;
-mod lent;
 mod log;
 mod manifest;
 mod plugin;
@@ -26,11 +26,13 @@ use std::fmt;
 
 pub(crate) use bindings::Messages;
 pub(crate) use call::Run;
-pub(crate) use code::{Code, Kind, MAX_CODE_BYTES, ScriptLanguage, sha256};
+pub(crate) use capabilities::{
+    Capabilities, CapabilityError, Completions, HttpRequest, HttpResponse, Prompt, Requests, State,
+};
+pub(crate) use code::{Code, CodeKind, MAX_CODE_BYTES, ScriptLanguage, sha256};
 pub(crate) use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};
 pub(crate) use engine::share_memory;
-pub(crate) use lent::{Completions, HttpRequest, HttpResponse, Lent, Prompt, Refusal, Requests, State};
-pub(crate) use manifest::HttpWish;
+pub(crate) use manifest::RequestedHttpGrant;
 pub(crate) use plugin::{Hook, Plugin};
 pub(crate) use script::{Project, Sources, python};
 
@@ -48,7 +50,7 @@ pub(crate) struct Failure {
     /// It is no fault of the plugin's: the server is short of memory.
     pub is_busy: bool,
     /// The same file may load next time.
-    pub is_passing: bool,
+    pub is_transient: bool,
 }
 
 impl Failure {
@@ -62,7 +64,7 @@ impl Failure {
             backtrace: Vec::new(),
             declined: false,
             is_busy: false,
-            is_passing: kind != FallbackKind::Load,
+            is_transient: kind != FallbackKind::Load,
         }
     }
 

@@ -9,7 +9,7 @@ use super::component::{Component, has};
 use super::engine::Sandbox;
 use super::manifest::Manifest;
 use super::script::{Script, Sources};
-use super::{Code, Failure, Kind, Lent, Messages, settings};
+use super::{Capabilities, Code, CodeKind, Failure, Messages, settings};
 use crate::base::text::printable_line;
 use crate::base::{FallbackKind, Unpoisoned, blocking};
 use crate::compaction::{SummaryRequest, Trigger};
@@ -41,7 +41,7 @@ enum Program {
 /// What a plugin says when it is loaded.
 #[derive(Default, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Introduction {
+pub(super) struct Metadata {
     pub is_provider: bool,
     pub has_hooks: bool,
     pub info: Option<(String, String)>,
@@ -74,24 +74,24 @@ impl Plugin {
     pub async fn load(id: &str, code: &Code, limits: Limits) -> Result<Self, Failure> {
         let call = Call::bare(blocking(Sandbox::get).await?, id, limits);
         let program = match code.kind() {
-            Kind::Component => Program::Component(Box::new(Component::compile(call, code).await?)),
-            Kind::Script(language) => {
+            CodeKind::Component => Program::Component(Box::new(Component::compile(call, code).await?)),
+            CodeKind::Script(language) => {
                 Program::Script(Script::new(call, Sources::script(id, language, code.bytes())?).await?)
             }
         };
-        Self::introduced(call, code.sha256().into(), program).await
+        Self::with_metadata(call, code.sha256().into(), program).await
     }
 
     /// Runs a project's sources as they are, instead of its build.
     pub async fn interpret(id: &str, sources: Sources, limits: Limits) -> Result<Self, Failure> {
         let call = Call::bare(blocking(Sandbox::get).await?, id, limits);
-        Self::introduced(call, String::new(), Program::Script(Script::new(call, sources).await?)).await
+        Self::with_metadata(call, String::new(), Program::Script(Script::new(call, sources).await?)).await
     }
 
-    async fn introduced(call: Call<'_>, sha256: String, program: Program) -> Result<Self, Failure> {
-        let Introduction { is_provider, has_hooks, info, manifest } = match &program {
-            Program::Component(component) => component.introduce(call).await?,
-            Program::Script(script) => script.introduce(call).await?,
+    async fn with_metadata(call: Call<'_>, sha256: String, program: Program) -> Result<Self, Failure> {
+        let Metadata { is_provider, has_hooks, info, manifest } = match &program {
+            Program::Component(component) => component.metadata(call).await?,
+            Program::Script(script) => script.metadata(call).await?,
         };
         let manifest = manifest.map(|json| Manifest::parse(call.id, &json)).transpose()?.unwrap_or_default();
         let of_script = || [&manifest.label, &manifest.version].map(|text| text.clone().unwrap_or_default()).into();
@@ -150,7 +150,7 @@ impl Plugin {
         request: SummaryRequest<'_>,
         messages: Messages,
         config: &PluginConfig,
-        lent: Lent<'_>,
+        capabilities: Capabilities<'_>,
     ) -> Run<String> {
         if !self.is_provider {
             return Failure::load("it has only hooks, so it belongs in recap.hooks and cannot be the provider").into();
@@ -158,7 +158,7 @@ impl Plugin {
         if let Err(failure) = self.check_settings(config).await {
             return failure.into();
         }
-        let call = Call { lent, request: Some(request), ..Call::bare(self.sandbox, &self.id, config.limits) };
+        let call = Call { capabilities, request: Some(request), ..Call::bare(self.sandbox, &self.id, config.limits) };
         let request = provider::Request::new(request, messages, config.settings.clone());
         match &self.program {
             Program::Component(component) => component.summarize(call, request).await,

@@ -11,25 +11,25 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::connections::IDLE_TIME;
-use super::{Refusal, Server};
-use crate::base::memory::Hold;
+use super::{ApiError, Server};
+use crate::base::memory::Reservation;
 
 /// A caller that sends slowly holds a slot and memory.
 const BODY_TIME: Duration = Duration::from_secs(30);
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
 impl Server {
-    pub(super) async fn read_body(&self, mut body: Body, hold: &mut Hold) -> Result<Bytes, Refusal> {
-        self.read_whole(&mut body, hold).await.inspect_err(|_| discard(body))
+    pub(super) async fn read_body(&self, mut body: Body, reservation: &mut Reservation) -> Result<Bytes, ApiError> {
+        self.read_whole(&mut body, reservation).await.inspect_err(|_| discard(body))
     }
 
-    async fn read_whole(&self, body: &mut Body, hold: &mut Hold) -> Result<Bytes, Refusal> {
+    async fn read_whole(&self, body: &mut Body, reservation: &mut Reservation) -> Result<Bytes, ApiError> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         self.check_length(announced)?;
         let (mut bytes, deadline) = (Vec::with_capacity(announced), Instant::now() + BODY_TIME);
         let slow = |_| {
             let message = format!("the body took over {BODY_TIME:?} to arrive, or paused for {IDLE_TIME:?}");
-            Refusal::new(StatusCode::REQUEST_TIMEOUT, "timeout", message)
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", message)
         };
         while let Some(frame) =
             timeout_at(deadline.min(Instant::now() + IDLE_TIME), body.frame()).await.map_err(slow)?
@@ -38,17 +38,17 @@ impl Server {
             let data = frame.into_data().unwrap_or_default();
             let arrived = bytes.len() + data.len();
             self.check_length(arrived)?;
-            self.budget.admit_arrived(hold, arrived, announced).await?;
+            self.budget.admit_arrived(reservation, arrived, announced).await?;
             bytes.extend_from_slice(&data);
         }
         Ok(bytes.into())
     }
 
-    fn check_length(&self, bytes: usize) -> Result<(), Refusal> {
+    fn check_length(&self, bytes: usize) -> Result<(), ApiError> {
         let limit = self.settings.max_body_bytes;
         if bytes > limit {
             let message = format!("the body is over the limit of {} (--max-body)", indicatif::HumanBytes(limit as u64));
-            return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message));
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message));
         }
         self.budget.check_length(bytes)
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use indicatif::HumanBytes;
 
-use super::Refusal;
-use crate::base::memory::{Hold, Pool};
-use crate::base::raw::Census;
+use super::ApiError;
+use crate::base::memory::{Pool, Reservation};
+use crate::base::raw::JsonStats;
 
 /// The program, its connections and a few small plugins.
 const BASE_BYTES: usize = 48 << 20;
 pub const MIN_BYTES: u64 = 128 << 20;
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What a request takes at its peak, as `tests/bench/run memory` checks: for itself, for each byte of its body,
 /// and for each message, object and value in that.
@@ -37,28 +37,33 @@ impl Budget {
     }
 
     /// Refuses a body that could not fit even if it were alone.
-    pub fn check_length(&self, bytes: usize) -> Result<(), Refusal> {
+    pub fn check_length(&self, bytes: usize) -> Result<(), ApiError> {
         self.check(unparsed(bytes))
     }
 
     /// Makes room for the part of a body that has arrived. The rest costs nothing yet, so a slow caller holds little.
-    pub async fn admit_arrived(&self, hold: &mut Hold, arrived: usize, announced: usize) -> Result<(), Refusal> {
-        self.admit(hold, unparsed(arrived), unparsed(arrived.max(announced))).await
+    pub async fn admit_arrived(
+        &self,
+        reservation: &mut Reservation,
+        arrived: usize,
+        announced: usize,
+    ) -> Result<(), ApiError> {
+        self.admit(reservation, unparsed(arrived), unparsed(arrived.max(announced))).await
     }
 
-    pub async fn admit_stream(&self, hold: &mut Hold) -> Result<(), Refusal> {
-        self.admit(hold, PER_STREAM, PER_STREAM).await
+    pub async fn admit_stream(&self, reservation: &mut Reservation) -> Result<(), ApiError> {
+        self.admit(reservation, PER_STREAM, PER_STREAM).await
     }
 
     /// Makes room for all that parsing a body will make.
-    pub async fn admit_parsed(&self, hold: &mut Hold, body: Census) -> Result<(), Refusal> {
-        let Census { bytes, outer_objects, objects, values, .. } = body;
+    pub async fn admit_parsed(&self, reservation: &mut Reservation, body: JsonStats) -> Result<(), ApiError> {
+        let JsonStats { bytes, outer_objects, objects, values, .. } = body;
         let bytes = unparsed(bytes) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
         self.check(bytes)?;
-        self.admit(hold, bytes, bytes).await
+        self.admit(reservation, bytes, bytes).await
     }
 
-    fn check(&self, bytes: usize) -> Result<(), Refusal> {
+    fn check(&self, bytes: usize) -> Result<(), ApiError> {
         if bytes <= self.pool.capacity / 2 {
             return Ok(());
         }
@@ -68,18 +73,18 @@ impl Budget {
             HumanBytes(bytes as u64),
             self.limit
         );
-        Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message))
+        Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message))
     }
 
     /// Requests leave a quarter to the guests, and large ones leave an eighth to the small.
     ///
     /// A body grows only while there is room for all of it. Otherwise many could hold a part each, and none finish.
-    async fn admit(&self, hold: &mut Hold, bytes: usize, final_bytes: usize) -> Result<(), Refusal> {
+    async fn admit(&self, reservation: &mut Reservation, bytes: usize, final_bytes: usize) -> Result<(), ApiError> {
         let eighth = self.pool.capacity / 8;
         let ceiling = if final_bytes > eighth / 4 { 5 * eighth } else { 6 * eighth };
-        match hold.resize(bytes, ceiling - (final_bytes - bytes), PATIENCE).await {
+        match reservation.resize(bytes, ceiling - (final_bytes - bytes), TIMEOUT).await {
             true => Ok(()),
-            false => Err(Refusal::busy(format!("other requests have the server's {} (--max-memory)", self.limit))),
+            false => Err(ApiError::busy(format!("other requests have the server's {} (--max-memory)", self.limit))),
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
-use super::Refusal;
+use super::ApiError;
 
 /// How long a caller may take over its headers, idle between requests, or leave an answer unread.
 pub const IDLE_TIME: Duration = Duration::from_secs(10);
@@ -35,7 +35,7 @@ pub async fn accept(
     grace: Duration,
 ) {
     let full = Router::new()
-        .fallback(async move || Refusal::busy(format!("{max_connections} connections are open (--max-connections)")));
+        .fallback(async move || ApiError::busy(format!("{max_connections} connections are open (--max-connections)")));
     let (mut open, mut turned_away) = (JoinSet::new(), JoinSet::new());
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         while open.try_join_next().is_some() {}

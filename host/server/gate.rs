@@ -15,9 +15,9 @@ use subtle::ConstantTimeEq;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Refusal, Server, body};
-use crate::base::memory::Hold;
-use crate::base::raw::Census;
+use super::{ApiError, Server, body};
+use crate::base::memory::Reservation;
+use crate::base::raw::JsonStats;
 use crate::config::PROXY_ROUTE;
 use crate::formats::array::Format;
 
@@ -32,11 +32,11 @@ pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Ne
         true => next.run(request).await,
         false if Format::of_route(request.uri().path()).is_some() => {
             let fix = "recap is no model service. To reach one through it, use the base URL /proxy/NAME, and --proxy";
-            Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", fix).into_response()
+            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", fix).into_response()
         }
         false => {
             let fix = "send `Authorization: Bearer TOKEN`, with the server's RECAP_TOKEN or its ~/.recap/token";
-            Refusal::new(StatusCode::UNAUTHORIZED, "unauthorized", format!("the token is missing or wrong: {fix}"))
+            ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", format!("the token is missing or wrong: {fix}"))
                 .into_response()
         }
     };
@@ -54,9 +54,9 @@ impl Server {
         sent.trim_ascii().ct_eq(self.settings.token.expose_secret().as_bytes()).into()
     }
 
-    pub(super) fn slot(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+    pub(super) fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         let busy =
-            |_| Refusal::busy(format!("{} requests are under way (--max-concurrent)", self.settings.max_concurrent));
+            |_| ApiError::busy(format!("{} requests are under way (--max-concurrent)", self.settings.max_concurrent));
         self.slots.clone().try_acquire_owned().map_err(busy)
     }
 
@@ -64,12 +64,12 @@ impl Server {
     pub(super) async fn on_worker<T: Send + 'static>(
         &self,
         bytes: usize,
-        work: impl Future<Output = Result<T, Refusal>> + Send + 'static,
-    ) -> Result<T, Refusal> {
+        work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
+    ) -> Result<T, ApiError> {
         let workers = if bytes > BULK_BYTES { &self.bulk_workers } else { &self.workers };
         AbortOnDropHandle::new(workers.spawn(work)).await.unwrap_or_else(|panic| {
             tracing::error!("a request failed: {panic}");
-            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "recap failed. Its log says why"))
+            Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", "recap failed. Its log says why"))
         })
     }
 
@@ -77,34 +77,34 @@ impl Server {
     pub(super) async fn work<F>(
         self: &Arc<Self>,
         request: Request,
-        answer: impl FnOnce(Bytes, Census) -> F + Send + 'static,
-    ) -> Result<Response, Refusal>
+        answer: impl FnOnce(Bytes, JsonStats) -> F + Send + 'static,
+    ) -> Result<Response, ApiError>
     where
-        F: Future<Output = Result<Response, Refusal>> + Send + 'static,
+        F: Future<Output = Result<Response, ApiError>> + Send + 'static,
     {
-        let (mut body, mut hold) = (request.into_body(), self.budget.pool.hold());
+        let (mut body, mut reservation) = (request.into_body(), self.budget.pool.reserve());
         let _slot = self.slot().inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
-        let bytes = self.read_body(body, &mut hold).await?;
+        let bytes = self.read_body(body, &mut reservation).await?;
         let (server, size) = (self.clone(), bytes.len());
         let work = async move {
-            let census = Census::of(&bytes);
-            server.budget.admit_parsed(&mut hold, census).await?;
-            let (head, answer) = answer(bytes, census).await?.into_parts();
+            let stats = JsonStats::of(&bytes);
+            server.budget.admit_parsed(&mut reservation, stats).await?;
+            let (head, answer) = answer(bytes, stats).await?.into_parts();
             let answer = answer.collect().await.map(|whole| whole.to_bytes()).unwrap_or_default();
-            hold.try_resize(answer.len(), usize::MAX);
-            Ok(Response::from_parts(head, Bytes::from_owner(Held { answer, _hold: hold }).into()))
+            reservation.try_resize(answer.len(), usize::MAX);
+            Ok(Response::from_parts(head, Bytes::from_owner(ReservedBody { answer, _reservation: reservation }).into()))
         };
         self.on_worker(size, work).await
     }
 }
 
 /// An answer counts until its caller has read it.
-struct Held {
+struct ReservedBody {
     answer: Bytes,
-    _hold: Hold,
+    _reservation: Reservation,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for ReservedBody {
     fn as_ref(&self) -> &[u8] {
         &self.answer
     }

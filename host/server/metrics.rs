@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 
 use crate::history::Totals;
 use crate::pipeline::{Event, Recap};
-use crate::proxy::Account;
+use crate::proxy::ProxyOutcome;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -38,7 +38,7 @@ impl Metrics {
         let fallbacks = counters("fallbacks", "Providers' failures");
         let reloads = counters("reloads", "Changes of plugins and the config");
         let proxied = counters("proxy_requests", "Conversations sent through a proxy");
-        let messages_folded = counters("proxy_messages_folded", "Messages that a summary stood for, in each request");
+        let messages_folded = counters("proxy_messages_folded", "Messages that a summary replaced, in each request");
         let tokens_saved = counters("proxy_tokens_saved", "Estimated tokens that were not sent upstream");
         let retries = counters("proxy_retries", "Requests sent again after an overflow");
         let latency: Family<Labels, Histogram> =
@@ -67,12 +67,12 @@ impl Metrics {
         self.latency.get_or_create(&vec![("route", route)]).observe(elapsed.as_secs_f64());
     }
 
-    pub fn proxied(&self, name: String, account: &Account) {
+    pub fn proxied(&self, name: String, outcome: &ProxyOutcome) {
         let proxy = vec![("proxy", name)];
-        self.proxied.get_or_create(&[proxy.clone(), vec![("action", account.action.name().into())]].concat()).inc();
-        self.messages_folded.get_or_create(&proxy).inc_by(account.messages_folded as u64);
-        self.tokens_saved.get_or_create(&proxy).inc_by(account.tokens_saved as u64);
-        self.retries.get_or_create(&proxy).inc_by(account.retries as u64);
+        self.proxied.get_or_create(&[proxy.clone(), vec![("action", outcome.action.name().into())]].concat()).inc();
+        self.messages_folded.get_or_create(&proxy).inc_by(outcome.messages_folded as u64);
+        self.tokens_saved.get_or_create(&proxy).inc_by(outcome.tokens_saved as u64);
+        self.retries.get_or_create(&proxy).inc_by(outcome.retries as u64);
     }
 
     pub fn text(&self, totals: Option<Totals>) -> String {

@@ -3,11 +3,11 @@
 mod body;
 pub mod budget;
 mod connections;
+mod error;
 mod gate;
 mod metrics;
 mod openapi;
 mod proxied;
-mod refusal;
 mod routes;
 pub mod token;
 
@@ -25,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 use crate::pipeline::Recap;
 use crate::proxy::Proxy;
 use budget::Budget;
+use error::ApiError;
 use metrics::Metrics;
-use refusal::Refusal;
 pub use routes::AGENT_HEADER;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7327";
@@ -84,10 +84,10 @@ pub async fn serve(
         .route("/metrics", get(routes::metrics))
         .route("/healthz", get(routes::health))
         .fallback(async || {
-            Refusal::new(StatusCode::NOT_FOUND, "not-found", "there is no such route. /openapi.json lists them")
+            ApiError::new(StatusCode::NOT_FOUND, "not-found", "there is no such route. /openapi.json lists them")
         })
         .method_not_allowed_fallback(async || {
-            Refusal::new(
+            ApiError::new(
                 StatusCode::METHOD_NOT_ALLOWED,
                 "wrong-method",
                 "this route takes another method. See /openapi.json",

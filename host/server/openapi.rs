@@ -4,30 +4,30 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::refusal::Refused;
-use crate::archive::{Answer, Question};
-use crate::pipeline::remote::{ArrayChoices, Choices, CompactedArray, SpanChoices, Summarized};
+use super::error::ErrorBody;
+use crate::archive::{RecallRequest, RecallResponse};
+use crate::pipeline::remote::{ArrayOptions, CompactedArray, Options, SpanOptions, Summarized};
 use crate::registry::Description;
 
-const REFUSALS: &str = "400 bad-request, 401 unauthorized, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
+const ERRORS: &str = "400 bad-request, 401 unauthorized, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
                         413 too-large, 422 provider-failed or nothing-to-gain, 500 internal, 502 model-failed, 503 busy";
-const PROXY_REFUSALS: &str = "403 forbidden, 426 no-websocket, or one of the other routes'";
+const PROXY_ERRORS: &str = "403 forbidden, 426 no-websocket, or one of the other routes'";
 
 pub fn description() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let schemas = &mut settings.into_generator();
     let messages = json!({ "type": "array", "items": { "type": "object" } });
     let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
-    let span = json!({ "allOf": [list_in("messages"), schema::<Choices>(schemas), schema::<SpanChoices>(schemas)] });
+    let span = json!({ "allOf": [list_in("messages"), schema::<Options>(schemas), schema::<SpanOptions>(schemas)] });
     let list = json!({ "anyOf": [list_in("messages"), list_in("input")] });
-    let array = json!({ "allOf": [list, schema::<Choices>(schemas), schema::<ArrayChoices>(schemas)] });
+    let array = json!({ "allOf": [list, schema::<Options>(schemas), schema::<ArrayOptions>(schemas)] });
     let compacted = json!({ "oneOf": [schema::<CompactedArray>(schemas), messages] });
     let object = || body(json!({ "type": "object" }));
 
     let mut paths = json!({
         "/v1/summarize": { "post": operation("Summarize a span of OpenClaw or pi messages", body(schema::<Summarized>(schemas))) },
         "/v1/compact": { "post": operation("Compact a message array. A bare array gets a bare array", body(compacted)) },
-        "/v1/recall": { "post": operation("Search what a summary left out, or open one entry", body(schema::<Answer>(schemas))) },
+        "/v1/recall": { "post": operation("Search what a summary left out, or open one entry", body(schema::<RecallResponse>(schemas))) },
         "/v1/providers": { "get": operation("List the plugins", body(schema::<Vec<Description>>(schemas))) },
         "/healthz": { "get": operation("Whether the server is up", object()) },
         "/metrics": { "get": operation("Prometheus metrics", json!({ "application/openmetrics-text": {} })) },
@@ -37,7 +37,7 @@ pub fn description() -> Value {
     paths["/v1/compact"]["post"]["requestBody"] =
         json!({ "required": true, "content": body(json!({ "oneOf": [array, messages] })) });
     paths["/v1/recall"]["post"]["requestBody"] =
-        json!({ "required": true, "content": body(schema::<Question>(schemas)) });
+        json!({ "required": true, "content": body(schema::<RecallRequest>(schemas)) });
     let agent = json!({ "name": super::routes::AGENT_HEADER, "in": "header", "description": "The caller's name in the history. The name of an agent also selects that agent's settings", "schema": { "type": "string" } });
     for route in ["/v1/summarize", "/v1/compact"] {
         paths[route]["post"]["parameters"] = json!([agent]);
@@ -54,7 +54,7 @@ pub fn description() -> Value {
                 "token": { "type": "http", "scheme": "bearer" },
                 "proxyToken": { "type": "apiKey", "in": "header", "name": super::proxied::TOKEN_HEADER },
             },
-            "responses": { "Refusal": { "description": REFUSALS, "content": body(schema::<Refused>(schemas)) } },
+            "responses": { "Refusal": { "description": ERRORS, "content": body(schema::<ErrorBody>(schemas)) } },
             "schemas": schemas.take_definitions(true),
         },
     })
@@ -67,7 +67,7 @@ fn proxy() -> Value {
         operation("Forward to a model service, with any method. A long conversation is folded", json!({ "*/*": {} }));
     post["security"] = json!([{}, { "proxyToken": [] }]);
     post["responses"]["default"] =
-        json!({ "description": format!("The service's own error, or a refusal: {PROXY_REFUSALS}") });
+        json!({ "description": format!("The service's own error, or a refusal: {PROXY_ERRORS}") });
     json!({ "parameters": [parameter("name"), parameter("rest")], "post": post })
 }
 

@@ -13,17 +13,17 @@ use http_body_util::BodyExt;
 use serde_json::json;
 
 use super::budget::PER_STREAM;
-use super::{Refusal, Server, body};
-use crate::base::memory::Hold;
-use crate::base::raw::Census;
+use super::{ApiError, Server, body};
+use crate::base::memory::Reservation;
+use crate::base::raw::JsonStats;
 use crate::base::{self, Error};
 use crate::config::proxy_in;
-use crate::proxy::{Account, Call, Room};
+use crate::proxy::{Call, MemoryShare, ProxyOutcome};
 
 /// `Authorization` is the upstream's.
 pub const TOKEN_HEADER: &str = "x-recap-token";
 
-pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
+pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
     let (head, mut body) = request.into_parts();
     let is_for_recap = head.method == Method::OPTIONS && head.headers.get(MAX_FORWARDS).is_some_and(|it| it == "0");
     let admitted = server.call(head).and_then(|call| Ok((call, server.slot()?)));
@@ -32,10 +32,11 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
         return Ok(Json(json!({ "upstream": call.config.url, "fold": call.config.folds })).into_response());
     }
 
-    let (name, mut share) = (call.name.clone(), Share { server: server.clone(), hold: server.budget.pool.hold() });
+    let (name, mut share) =
+        (call.name.clone(), Share { server: server.clone(), reservation: server.budget.pool.reserve() });
     let (response, mut share) = match call.format() {
         Some(format) => {
-            let bytes = server.read_body(body, &mut share.hold).await?;
+            let bytes = server.read_body(body, &mut share.reservation).await?;
             let size = bytes.len();
             let exchange = async move {
                 let server = share.server.clone();
@@ -44,13 +45,13 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
             server.on_worker(size, exchange).await?
         }
         None => {
-            server.budget.admit_stream(&mut share.hold).await?;
+            server.budget.admit_stream(&mut share.reservation).await?;
             let body = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body::steadily(body)));
             server.on_worker(0, async move { Ok((call.send(body).await?, share)) }).await?
         }
     };
-    if let Some(account) = response.extensions().get::<Account>() {
-        server.metrics.proxied(name, account);
+    if let Some(outcome) = response.extensions().get::<ProxyOutcome>() {
+        server.metrics.proxied(name, outcome);
     }
     share.narrow_to(0);
     // The answer counts until its caller has read it, or hung up.
@@ -64,12 +65,12 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
 }
 
 impl Server {
-    fn call(&self, mut head: Parts) -> Result<Call, Refusal> {
+    fn call(&self, mut head: Parts) -> Result<Call, ApiError> {
         self.check_caller(&head.headers)?;
         // Codex goes back to plain HTTP at once for this status, and only after many tries for any other.
         if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
             let fix = "the proxy takes no WebSocket. Use plain HTTP";
-            return Err(Refusal::new(StatusCode::UPGRADE_REQUIRED, "no-websocket", fix));
+            return Err(ApiError::new(StatusCode::UPGRADE_REQUIRED, "no-websocket", fix));
         }
         let mut parameters = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         if parameters.any(|(_, value)| self.is_token(value.as_bytes())) {
@@ -81,18 +82,18 @@ impl Server {
         let is_known = self.recap.setup().config.proxies.by_name.contains_key(name);
         Call::new(&self.recap, head).map_err(|error| match is_known {
             true => error.into(),
-            false => Refusal::new(StatusCode::NOT_FOUND, "not-found", error.to_string()),
+            false => ApiError::new(StatusCode::NOT_FOUND, "not-found", error.to_string()),
         })
     }
 
     /// On loopback, any program may call. A web page may not, though it can send there or have its name point there.
-    fn check_caller(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn check_caller(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         if headers.get(TOKEN_HEADER).is_some_and(|token| self.is_token(token.as_bytes())) {
             return Ok(());
         }
         let fix = format!("Send the server's RECAP_TOKEN, or its ~/.recap/token, in the header {TOKEN_HEADER}");
         if !self.is_on_loopback {
-            return Err(Refusal::new(
+            return Err(ApiError::new(
                 StatusCode::UNAUTHORIZED,
                 "unauthorized",
                 format!("the token is missing or wrong. {fix}"),
@@ -107,7 +108,7 @@ impl Server {
             true => return Ok(()),
             false => "the Host header does not name this machine",
         };
-        Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", format!("{cause}. {fix}")))
+        Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", format!("{cause}. {fix}")))
     }
 
     /// A caller may have sent it as it would to the other routes.
@@ -123,15 +124,15 @@ impl Server {
 
 struct Share {
     server: Arc<Server>,
-    hold: Hold,
+    reservation: Reservation,
 }
 
-impl Room for Share {
-    async fn widen_for(&mut self, json: Census) -> base::Result<()> {
-        Ok(self.server.budget.admit_parsed(&mut self.hold, json).await?)
+impl MemoryShare for Share {
+    async fn widen_for(&mut self, json: JsonStats) -> base::Result<()> {
+        Ok(self.server.budget.admit_parsed(&mut self.reservation, json).await?)
     }
 
     fn narrow_to(&mut self, bytes: usize) {
-        self.hold.try_resize(PER_STREAM + bytes, usize::MAX);
+        self.reservation.try_resize(PER_STREAM + bytes, usize::MAX);
     }
 }

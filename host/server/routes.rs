@@ -9,35 +9,35 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::{Refusal, Server};
-use crate::archive::{Archive, Question};
+use super::{ApiError, Server};
+use crate::archive::{Archive, RecallRequest};
 use crate::base::{Error, blocking};
 use crate::formats::request::Document;
 use crate::history::History;
-use crate::pipeline::remote::read_choices;
+use crate::pipeline::remote::read_options;
 
 pub const AGENT_HEADER: &str = "x-recap-agent";
 const MAX_AGENT_CHARS: usize = 40;
 
 type Shared = State<Arc<Server>>;
 
-pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, Refusal> {
+pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, ApiError> {
     let (recap, agent) = (server.recap.clone(), agent_of(&request));
-    let answer = async move |body: bytes::Bytes, census| match recap
-        .summarize(&Document::parse_counted(&body, census)?, &agent)
+    let answer = async move |body: bytes::Bytes, stats| match recap
+        .summarize(&Document::parse_with_stats(&body, stats)?, &agent)
         .await?
     {
         Ok(summarized) => Ok(Json(summarized).into_response()),
-        Err(reason) => Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
+        Err(reason) => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
     };
     server.work(request, answer).await
 }
 
-pub async fn compact(State(server): Shared, request: Request) -> Result<Response, Refusal> {
+pub async fn compact(State(server): Shared, request: Request) -> Result<Response, ApiError> {
     let (recap, agent) = (server.recap.clone(), agent_of(&request));
-    let answer = async move |body: bytes::Bytes, census| {
-        let document = Document::parse_counted(&body, census)?;
-        let compacted = recap.compact_array(&document, read_choices(&document)?, &agent).await?;
+    let answer = async move |body: bytes::Bytes, stats| {
+        let document = Document::parse_with_stats(&body, stats)?;
+        let compacted = recap.compact_array(&document, read_options(&document)?, &agent).await?;
         // A bare array has no other place for what its caller must know.
         let report = &compacted.report;
         let headers = [
@@ -61,19 +61,19 @@ fn agent_of(request: &Request) -> String {
     crate::base::text::printable_line(name, MAX_AGENT_CHARS)
 }
 
-pub async fn recall(State(server): Shared, request: Request) -> Result<Response, Refusal> {
+pub async fn recall(State(server): Shared, request: Request) -> Result<Response, ApiError> {
     let recap = server.recap.clone();
     let answer = async move |body: bytes::Bytes, _| {
         let json =
             serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body is not JSON: {cause}")));
-        let question = Question::read(json?)?;
+        let question = RecallRequest::read(json?)?;
         let archive = Archive::if_enabled(&recap.setup().config.archive)?;
         Ok(Json(blocking(move || archive.recall(&question)).await?).into_response())
     };
     server.work(request, answer).await
 }
 
-pub async fn providers(State(server): Shared, request: Request) -> Result<Response, Refusal> {
+pub async fn providers(State(server): Shared, request: Request) -> Result<Response, ApiError> {
     let recap = server.recap.clone();
     server
         .work(request, async move |_, _| Ok(Json(recap.registry().list(&recap.setup().config).await).into_response()))

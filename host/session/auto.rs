@@ -78,7 +78,7 @@ impl Session {
             *has_failed = true;
         }
         if !config.live.last_resort {
-            let stuck = "the request does not fit and the compaction failed. Mend the summarizer, or set recap.lastResort to true";
+            let stuck = "the request does not fit and the compaction failed. Fix the summarizer, or set recap.lastResort to true";
             return Err(Error::new(ErrorKind::TooLarge, stuck));
         }
         tracing::warn!("the request no longer fits, so the {EXTRACTIVE} provider summarizes as a last resort");

@@ -8,7 +8,7 @@ use crate::base::{Error, ErrorKind, Result, blocking};
 use crate::compaction::budget::Budget;
 use crate::compaction::{Previous, Unframed};
 use crate::conversation::{attribute, secrets};
-use crate::llm::{Chain, Class};
+use crate::llm::{Chain, ErrorClass};
 use crate::pipeline::Event;
 use crate::summarizer::material::{self, Block};
 use crate::summarizer::prompts::paragraphs;
@@ -20,7 +20,7 @@ const NOTHING: &str = "NO_REPLY";
 const USUAL_SOFT_THRESHOLD: usize = 4000;
 const MAX_NOTES_TOKENS: usize = 4096;
 /// A user is waiting, and the compaction is still to come.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 impl Session {
     pub(super) async fn is_flush_due(&mut self, tokens: usize, budget: Budget) -> bool {
@@ -41,9 +41,9 @@ impl Session {
             return;
         }
         self.recap.emit(Event::Progress("saving notes".into()));
-        let patience = PATIENCE.min(config.compaction.timeout);
-        let late = |_| Err(Error::new(ErrorKind::Timeout, format!("the model took over {patience:?}")));
-        let saved = tokio::time::timeout(patience, self.save_notes()).await.unwrap_or_else(late);
+        let timeout = TIMEOUT.min(config.compaction.timeout);
+        let late = |_| Err(Error::new(ErrorKind::Timeout, format!("the model took over {timeout:?}")));
+        let saved = tokio::time::timeout(timeout, self.save_notes()).await.unwrap_or_else(late);
         let mark = move |transcript: &mut Transcript| {
             transcript.refresh().and_then(|()| transcript.append_flush_mark(is_manual))
         };
@@ -76,7 +76,7 @@ impl Session {
             secrets::mask(&mut material);
             let user = paragraphs(&[&material, flush.prompt.as_deref().unwrap_or(TASK)]);
             match chain.complete(system, &user, MAX_NOTES_TOKENS.min(window / 8)).await {
-                Err(error) if error.class == Class::Overflow && window > 512 => {
+                Err(error) if error.class == ErrorClass::Overflow && window > 512 => {
                     window = window.min(2 * crate::conversation::tokens::estimate_tokens(&user)) / 2
                 }
                 answer => break answer?,

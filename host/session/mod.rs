@@ -17,7 +17,7 @@ use crate::compaction::budget::Budget;
 use crate::config::Scope;
 use crate::conversation::{Message, Role, ToolCall};
 use crate::formats::pi::messages::{self, Answered};
-use crate::llm::{self, Chain, Class, LlmError, Stop, Tool};
+use crate::llm::{self, Chain, ErrorClass, LlmError, Stop, Tool};
 use crate::pipeline::{Recap, Report, Setup};
 use crate::transcript::{SharedTranscript, Transcript};
 use auto::Backoff;
@@ -70,7 +70,7 @@ impl Recap {
         if config.models.conversation.is_empty() {
             return Err(Error::config("a conversation needs a model. Set agents.defaults.model, or pass --model"));
         }
-        let mut transcript = SharedTranscript::lock_or_start(path, config.lock_patience).await?;
+        let mut transcript = SharedTranscript::lock_or_start(path, config.lock_timeout).await?;
         transcript.log_warnings().await;
         Ok(Session {
             recap: self.clone(),
@@ -186,7 +186,7 @@ impl Session {
     }
 
     async fn catch_up(&mut self) -> Result<()> {
-        self.transcript.wait_for_openclaw(self.setup().config.lock_patience).await?;
+        self.transcript.wait_for_openclaw(self.setup().config.lock_timeout).await?;
         self.transcript.with(Transcript::refresh).await
     }
 
@@ -218,7 +218,7 @@ impl Session {
                         self.transcript.with(store).await?;
                         return Ok(reply);
                     }
-                    Err(error) if error.class == Class::Overflow => error.message,
+                    Err(error) if error.class == ErrorClass::Overflow => error.message,
                     Err(error) => return Err(error.into()),
                 },
             };

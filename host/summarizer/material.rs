@@ -20,7 +20,7 @@ const THINKING_CHARS: usize = 600;
 const FRAMING_TOKENS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum BlockKind {
     PreviousSummary,
     Conversation,
     Notes,
@@ -29,22 +29,22 @@ pub enum Kind {
 /// Text that goes to the model in one piece if it can.
 #[derive(Clone)]
 pub struct Block {
-    pub kind: Kind,
+    pub kind: BlockKind,
     pub text: String,
     pub tokens: usize,
 }
 
 impl Block {
-    fn new(kind: Kind, text: String) -> Self {
+    fn new(kind: BlockKind, text: String) -> Self {
         Self { kind, tokens: estimate_tokens(&text) + FRAMING_TOKENS, text }
     }
 
     pub fn previous(summary: &Previous) -> Self {
-        Self::written(Kind::PreviousSummary, &summary.readable())
+        Self::written(BlockKind::PreviousSummary, &summary.readable())
     }
 
     /// Text that a model wrote, and so may have copied from anywhere.
-    pub fn written(kind: Kind, text: &str) -> Self {
+    pub fn written(kind: BlockKind, text: &str) -> Self {
         Self::new(kind, inert(&format!("\n{text}"), is_label).split_off(1))
     }
 
@@ -68,7 +68,7 @@ impl Block {
             let labelled = piece.split('\n').skip(usize::from(pieces.len() > 1 && !lead.ends_with('\n')));
             let labels = labelled.filter_map(|line| line.strip_prefix('[')?.split_once(']')).map(|(label, _)| label);
             label = labels
-                .filter(|label| self.kind == Kind::Conversation && !label.starts_with("... "))
+                .filter(|label| self.kind == BlockKind::Conversation && !label.starts_with("... "))
                 .last()
                 .unwrap_or(label);
             let gap = if piece.ends_with('\n') { '\n' } else { ' ' };
@@ -110,7 +110,7 @@ fn exchanges(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
 fn block(exchange: &[impl Borrow<Message>], chunk_tokens: usize) -> Block {
     let within = |tool_chars| {
         let texts: Vec<_> = exchange.iter().map(|message| render(message.borrow(), tool_chars)).collect();
-        Block::new(Kind::Conversation, texts.join("\n"))
+        Block::new(BlockKind::Conversation, texts.join("\n"))
     };
     // Trimming harder is better than parting a call from its results.
     let fitting = [TOOL_CHARS, TOOL_CHARS / 4].into_iter().map(within).find(|block| block.tokens <= chunk_tokens);
@@ -191,9 +191,9 @@ pub fn within(blocks: Vec<Block>, max_tokens: usize) -> Vec<Block> {
 pub fn present(blocks: &[Block]) -> String {
     let sections = blocks.chunk_by(|a, b| a.kind == b.kind).map(|run| {
         let tag = match run[0].kind {
-            Kind::PreviousSummary => "previous-summary",
-            Kind::Conversation => "conversation",
-            Kind::Notes => "notes",
+            BlockKind::PreviousSummary => "previous-summary",
+            BlockKind::Conversation => "conversation",
+            BlockKind::Notes => "notes",
         };
         tagged(tag, &run.iter().map(|block| block.text.as_str()).collect::<Vec<_>>().join("\n\n"))
     });

@@ -5,7 +5,7 @@
 
 mod audit;
 pub mod material;
-mod notebook;
+mod note_cache;
 pub mod prompts;
 
 use std::sync::Mutex;
@@ -18,11 +18,11 @@ use crate::base::text::{count, printable, tagged, whole_lines};
 use crate::compaction::SummaryRequest;
 use crate::config::{CompactionConfig, Mode};
 use crate::conversation::tokens::estimate_tokens;
-use crate::llm::{Chain, Class, LlmError};
+use crate::llm::{Chain, ErrorClass, LlmError};
 use audit::Audit;
-use material::{Block, Kind};
-pub use notebook::Notebook;
-use notebook::Page;
+use material::{Block, BlockKind};
+pub use note_cache::NoteCache;
+use note_cache::NoteKey;
 use prompts::paragraphs;
 
 /// Other tokenizers need up to a quarter more than the estimate.
@@ -39,7 +39,7 @@ const MAX_ROUNDS: usize = 12;
 
 pub async fn summarize(
     chain: &Chain<'_>,
-    notebook: &Notebook,
+    note_cache: &NoteCache,
     compaction: &CompactionConfig,
     mode: Mode,
     request: SummaryRequest<'_>,
@@ -50,8 +50,8 @@ pub async fn summarize(
     let focus = prompts::focus(request.focus);
     let stages = Stages {
         chain,
-        notebook,
-        pages: Mutex::default(),
+        note_cache,
+        keys: Mutex::default(),
         compaction,
         progress,
         notes_task: paragraphs(&[prompts::NOTES, &prompts::guidance(compaction), &focus]),
@@ -93,9 +93,9 @@ pub async fn summarize(
 
 struct Stages<'a> {
     chain: &'a Chain<'a>,
-    notebook: &'a Notebook,
+    note_cache: &'a NoteCache,
     /// The notebook's pages that this attempt wrote or read.
-    pages: Mutex<Vec<Page>>,
+    keys: Mutex<Vec<NoteKey>>,
     compaction: &'a CompactionConfig,
     progress: &'a (dyn Fn(String) + Sync),
     notes_task: String,
@@ -104,13 +104,13 @@ struct Stages<'a> {
 }
 
 /// How one request divides the model's window.
-struct Room {
+struct RequestBudget {
     material_tokens: usize,
     reply_tokens: usize,
 }
 
 impl Stages<'_> {
-    async fn room(&self, task: &str) -> Result<Room, LlmError> {
+    async fn room(&self, task: &str) -> Result<RequestBudget, LlmError> {
         let model = self.chain.model().await?;
         let window = model.window.tokens;
         let refused_at = self.refused_at.load(Relaxed);
@@ -130,7 +130,7 @@ impl Stages<'_> {
                 ),
             }));
         }
-        Ok(Room { material_tokens, reply_tokens })
+        Ok(RequestBudget { material_tokens, reply_tokens })
     }
 
     /// Condenses `blocks` in place until they fit, so that a second call repeats no stage.
@@ -154,7 +154,7 @@ impl Stages<'_> {
         // The previous summary is dense already, so it waits for the last request if it can.
         let spared = blocks
             .first()
-            .is_some_and(|first| first.kind == Kind::PreviousSummary && first.tokens <= target_tokens / 2);
+            .is_some_and(|first| first.kind == BlockKind::PreviousSummary && first.tokens <= target_tokens / 2);
         let chunks =
             material::chunks(blocks.split_off(usize::from(spared)), self.room(&self.notes_task).await?.material_tokens);
         let model = self.chain.model().await?;
@@ -189,17 +189,17 @@ impl Stages<'_> {
             }
             // About a quarter of a chunk, so that every round shrinks the material.
             let max_chars = MAX_NOTES_CHARS.min(room.material_tokens);
-            let page = Page::of(&self.notes_task, &material::present(&chunk));
-            self.pages.unpoisoned().push(page);
-            let text = match self.notebook.get(page) {
+            let key = NoteKey::of(&self.notes_task, &material::present(&chunk));
+            self.keys.unpoisoned().push(key);
+            let text = match self.note_cache.get(key) {
                 None => {
                     let text = self.ask(&chunk, &self.notes_task, max_chars, room.reply_tokens).await?;
-                    text.inspect(|text| self.notebook.keep(page, text))
+                    text.inspect(|text| self.note_cache.keep(key, text))
                 }
                 kept => kept,
             };
             match text {
-                Some(text) => notes.push(Block::written(Kind::Notes, &text)),
+                Some(text) => notes.push(Block::written(BlockKind::Notes, &text)),
                 None => waiting.push(chunk),
             }
         }
@@ -224,11 +224,11 @@ impl Stages<'_> {
         };
         let max_chars = max_chars.min(fitting_chars);
         let answer = match attempt(max_chars).await {
-            Err(error) if error.class == Class::CutShort => attempt(max_chars / 2).await,
+            Err(error) if error.class == ErrorClass::CutShort => attempt(max_chars / 2).await,
             answer => answer,
         };
         match answer {
-            Err(error) if error.class == Class::Overflow => {
+            Err(error) if error.class == ErrorClass::Overflow => {
                 tracing::info!("{error}; splitting further");
                 self.refused_at.fetch_min(material::tokens(blocks), Relaxed);
                 Ok(None)
@@ -239,7 +239,7 @@ impl Stages<'_> {
 
     /// Once they have served, or may be what made the summary fail.
     fn forget_notes(&self) {
-        self.notebook.forget(&self.pages.unpoisoned());
+        self.note_cache.forget(&self.keys.unpoisoned());
     }
 
     async fn does_not_shrink(&self) -> LlmError {

@@ -10,7 +10,7 @@ use crate::base::durable::{self, Access};
 use crate::base::{Error, IoContext, Result};
 use crate::conversation::Key;
 use crate::formats::pi::entry::{Entry, Place};
-use crate::formats::pi::link::Kind;
+use crate::formats::pi::link::LinkKind;
 
 impl Transcript {
     /// The place for a new entry that follows `parent`.
@@ -84,7 +84,7 @@ impl Transcript {
     /// Whether memory was flushed since the last compaction.
     pub(crate) fn has_flush_mark(&self) -> Result<bool> {
         let cycle = self.branch().take_while(|&position| !self.is_compaction(position));
-        for position in cycle.filter(|&position| matches!(self.index.entries[position].kind, Kind::Other)) {
+        for position in cycle.filter(|&position| matches!(self.index.entries[position].kind, LinkKind::Other)) {
             if self.entry(position)?.marks_flush(Some(position) == self.leaf()) {
                 return Ok(true);
             }

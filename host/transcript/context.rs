@@ -11,7 +11,7 @@ use super::warnings::Warnings;
 use crate::base::Result;
 use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
 use crate::conversation::{Message, Role, Shape};
-use crate::formats::pi::link::Kind;
+use crate::formats::pi::link::LinkKind;
 use crate::formats::pi::{self, Entry, system};
 
 pub struct Context {
@@ -92,8 +92,8 @@ impl Transcript {
         let mut items = Vec::new();
         for (age, &position) in positions.iter().enumerate() {
             match &entries[position].kind {
-                Kind::Edit { target } => _ = edits.entry(*target).or_insert(position),
-                Kind::Message(shape) if shape.role != Role::System || age < after_boundary => {
+                LinkKind::Edit { target } => _ = edits.entry(*target).or_insert(position),
+                LinkKind::Message(shape) if shape.role != Role::System || age < after_boundary => {
                     items.push(Item { entry: position, shape: shape.clone(), edit: None });
                 }
                 _ => {}
@@ -108,7 +108,7 @@ impl Transcript {
                 .collect::<Result<_>>()?;
         }
 
-        let compaction = boundary.filter(|&position| matches!(entries[position].kind, Kind::Compaction { .. }));
+        let compaction = boundary.filter(|&position| matches!(entries[position].kind, LinkKind::Compaction { .. }));
         let compaction = compaction.map(|position| self.entry(position)).transpose()?;
         let mut context = Context { compaction, items, leaf, boundary, warnings, system_tokens: 0 };
         context.system_tokens = self.system_message(&context)?.map_or(0, |message| system::tokens(&message));
@@ -142,7 +142,7 @@ impl Transcript {
     /// The same, but without parsing again those that were held when the file was read. None is held after.
     pub(crate) fn take_messages(&mut self, items: &[&Item]) -> Result<Vec<Message>> {
         let offsets = items.iter().map(|item| self.index.entries[item.entry].offset);
-        let Some(mut messages) = std::mem::take(&mut self.held).into_messages(offsets) else {
+        let Some(mut messages) = std::mem::take(&mut self.parsed).into_messages(offsets) else {
             return self.messages(items);
         };
         for (message, item) in messages.iter_mut().zip(items) {

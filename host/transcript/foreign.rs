@@ -9,7 +9,7 @@ use super::source::Source;
 use super::warnings::Line;
 use crate::base::durable::{self};
 use crate::base::{Error, IoContext, Result};
-use crate::formats::history::{Addition, Agent};
+use crate::formats::foreign::{Addition, ForeignFormat};
 
 const MAX_BYTES: u64 = 1 << 30;
 /// Enough for the first lines, which can hold an agent's whole prompt.
@@ -17,14 +17,14 @@ const BYTES_TO_DETECT: u64 = 1 << 20;
 
 /// The file behind a transcript that was imported.
 pub struct Foreign {
-    pub agent: Agent,
+    pub agent: ForeignFormat,
     source: Source,
     /// How much of it was read. Its agent may be writing more.
     pub bytes: u64,
 }
 
 /// The agent whose transcript `file` is, unless that is OpenClaw or pi.
-pub fn detect(file: &File, path: &Path) -> Result<Option<Agent>> {
+pub fn detect(file: &File, path: &Path) -> Result<Option<ForeignFormat>> {
     let source = Source::File(file.try_clone().cannot("read", path)?);
     let bytes = source.len().cannot("read", path)?;
     let start = |max_bytes: u64| source.read(0, bytes.min(max_bytes) as usize).cannot("read", path);
@@ -36,10 +36,10 @@ pub fn detect(file: &File, path: &Path) -> Result<Option<Agent>> {
         return Ok(None);
     }
     let start = start(BYTES_TO_DETECT)?;
-    Ok(if has_header(&start) { None } else { Agent::detect(&String::from_utf8_lossy(&start)) })
+    Ok(if has_header(&start) { None } else { ForeignFormat::detect(&String::from_utf8_lossy(&start)) })
 }
 
-pub fn refuse_writing(agent: Agent, path: &Path) -> Error {
+pub fn refuse_writing(agent: ForeignFormat, path: &Path) -> Error {
     Error::input(format!(
         "{} is a transcript of {agent}, which recap only reads. Run `recap compact` with --dry-run, \
          or with --output FILE for a compacted copy",
@@ -48,7 +48,7 @@ pub fn refuse_writing(agent: Agent, path: &Path) -> Error {
 }
 
 impl Transcript {
-    pub(super) fn import(path: &Path, file: File, agent: Agent) -> Result<Self> {
+    pub(super) fn import(path: &Path, file: File, agent: ForeignFormat) -> Result<Self> {
         let source = Source::File(file);
         let bytes = source.len().cannot("read", path)?;
         if bytes > MAX_BYTES {

@@ -6,13 +6,13 @@ use foldhash::HashMap;
 
 use super::warnings::{Line, Warnings};
 use crate::conversation::Key;
-use crate::formats::pi::link::{Kind, Link, Parent, position_key};
+use crate::formats::pi::link::{Link, LinkKind, Parent, position_key};
 
-pub struct Entry {
+pub struct IndexEntry {
     pub offset: u64,
     pub len: u32,
     pub id: Option<Key>,
-    pub kind: Kind,
+    pub kind: LinkKind,
     /// What `stated_parent` comes to among the entries that were read.
     pub parent: Option<Key>,
     stated_parent: Parent,
@@ -20,7 +20,7 @@ pub struct Entry {
     is_mistyped: bool,
 }
 
-impl Entry {
+impl IndexEntry {
     pub fn new(offset: u64, line: &[u8], Link { id, parent, kind, moves_leaf, is_mistyped }: Link) -> Self {
         let len = line.len() as u32;
         Self { offset, len, id, kind, parent: None, stated_parent: parent, moves_leaf, is_mistyped }
@@ -34,7 +34,7 @@ impl Entry {
 /// A stretch of lines, parsed and not yet linked.
 #[derive(Default)]
 pub struct Scanned {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<IndexEntry>,
     pub damage: Warnings,
 }
 
@@ -42,7 +42,7 @@ pub struct Scanned {
 pub struct Index {
     pub version: u32,
     /// The header, then every line from `start` to `end` that parsed.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<IndexEntry>,
     pub start: u64,
     pub end: u64,
     pub leaf: Option<usize>,
@@ -52,7 +52,7 @@ pub struct Index {
     bad_links: Warnings,
     by_id: HashMap<Key, u32>,
     /// Stretches before `entries`, the newest first. Linking them is no use until one has a boundary.
-    waiting: Vec<Vec<Entry>>,
+    waiting: Vec<Vec<IndexEntry>>,
     /// Whether any entry could start a context.
     has_boundary: bool,
 }
@@ -70,7 +70,7 @@ pub struct Path {
 
 impl Index {
     /// With no line read yet but the header.
-    pub fn new(version: u32, header: Entry, end: u64) -> Self {
+    pub fn new(version: u32, header: IndexEntry, end: u64) -> Self {
         Self { version, entries: vec![header], start: end, end, ..Self::default() }
     }
 
@@ -92,7 +92,8 @@ impl Index {
 
     /// Adds the lines from `start` up to those that it has. Every position changes.
     pub fn prepend(&mut self, earlier: Scanned, start: u64) {
-        let is_boundary = |entry: &Entry| matches!(entry.kind, Kind::Compaction { .. } | Kind::Reset { .. });
+        let is_boundary =
+            |entry: &IndexEntry| matches!(entry.kind, LinkKind::Compaction { .. } | LinkKind::Reset { .. });
         self.has_boundary |= earlier.entries.iter().any(is_boundary);
         self.waiting.push(earlier.entries);
         self.damage.merge(earlier.damage);
@@ -159,7 +160,7 @@ impl Index {
                 }
                 if moves_leaf {
                     self.leaf = Some(position);
-                    if matches!(entry.kind, Kind::Compaction { .. }) {
+                    if matches!(entry.kind, LinkKind::Compaction { .. }) {
                         self.newest_compaction = Some(position);
                     }
                 }
@@ -176,7 +177,7 @@ impl Index {
         let mut wanted = None;
         for position in walk.by_ref() {
             let entry = &self.entries[position];
-            if let Kind::Compaction { first_kept } | Kind::Reset { first_kept } = entry.kind {
+            if let LinkKind::Compaction { first_kept } | LinkKind::Reset { first_kept } = entry.kind {
                 (path.boundary, wanted) = (Some(position), first_kept.filter(|_| first_kept != entry.id));
                 break;
             }

@@ -61,13 +61,13 @@ fn children(folder: &Path) -> Children {
 
 impl Transcript {
     /// Says which file took this one's place, if one did.
-    pub(crate) fn archive_notice(&self) -> Option<String> {
+    pub(crate) fn rotation_notice(&self) -> Option<String> {
         let newest = self.newest_successor()?;
-        Some(format!("{} is an archive. The conversation goes on in {}", self.path.display(), newest.path.display()))
+        Some(format!("{} was rotated. The conversation goes on in {}", self.path.display(), newest.path.display()))
     }
 
-    pub(crate) fn refuse_archive(&self) -> Result<()> {
-        self.archive_notice().map_or(Ok(()), |notice| Err(Error::input(notice)))
+    pub(crate) fn refuse_rotated(&self) -> Result<()> {
+        self.rotation_notice().map_or(Ok(()), |notice| Err(Error::input(notice)))
     }
 
     pub(super) fn newest_successor(&self) -> Option<Self> {
@@ -175,8 +175,8 @@ impl Transcript {
             )));
         }
         let (path, end) = &checkpoint.place;
-        let archive = (*path != self.path).then(|| Self::open(path)).transpose()?;
-        let file = archive.as_ref().unwrap_or(self);
+        let rotated = (*path != self.path).then(|| Self::open(path)).transpose()?;
+        let file = rotated.as_ref().unwrap_or(self);
         let header = file.entry(0)?.with_id(&session_id(output));
         let start = file.index.entries[1].offset;
         durable::create(output, file.access()?, |new| {

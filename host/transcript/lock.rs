@@ -29,16 +29,16 @@ struct OpenClawLock {
 }
 
 /// Takes recap's lock on `file`. It lasts until the file is closed.
-pub async fn exclude_recap(file: &File, path: &Path, patience: Duration) -> Result<()> {
+pub async fn exclude_recap(file: &File, path: &Path, timeout: Duration) -> Result<()> {
     // Trying never waits, so it needs no thread of its own.
-    wait(path, patience, || std::future::ready(try_lock(file, path))).await
+    wait(path, timeout, || std::future::ready(try_lock(file, path))).await
 }
 
 /// Takes recap's lock on `file` once OpenClaw has none on `path`. It blocks its thread meanwhile.
-pub fn exclude_all(file: &File, path: &Path, patience: Duration) -> Result<()> {
+pub fn exclude_all(file: &File, path: &Path, timeout: Duration) -> Result<()> {
     let started = Instant::now();
     while let Some(holder) = try_lock(file, path)?.or_else(|| holder(&path.with_added_extension("lock"))) {
-        if started.elapsed() >= patience {
+        if started.elapsed() >= timeout {
             return Err(Error::new(ErrorKind::Busy, format!("{} is locked by {holder}", path.display())));
         }
         std::thread::sleep(POLL);
@@ -55,19 +55,19 @@ fn try_lock(file: &File, path: &Path) -> Result<Option<String>> {
     }
 }
 
-pub async fn wait_for_openclaw(path: &Path, patience: Duration) -> Result<()> {
+pub async fn wait_for_openclaw(path: &Path, timeout: Duration) -> Result<()> {
     let look = |path: PathBuf| {
         let lock = fs::canonicalize(&path).cannot("find", &path)?.with_added_extension("lock");
         Ok(holder(&lock).map(|holder| format!("{holder} (see {})", lock.display())))
     };
-    wait(path, patience, || {
+    wait(path, timeout, || {
         let path = path.to_owned();
         blocking(move || look(path))
     })
     .await
 }
 
-async fn wait<F>(path: &Path, patience: Duration, holder: impl Fn() -> F) -> Result<()>
+async fn wait<F>(path: &Path, timeout: Duration, holder: impl Fn() -> F) -> Result<()>
 where
     F: Future<Output = Result<Option<String>>>,
 {
@@ -75,14 +75,14 @@ where
     let mut announced = false;
     while let Some(holder) = holder().await? {
         let locked = format!("{} is locked by {holder}", path.display());
-        if started.elapsed() >= patience {
+        if started.elapsed() >= timeout {
             return Err(Error::new(
                 ErrorKind::Busy,
                 format!("{locked}. Nothing was written; try again when it is done"),
             ));
         }
         if !std::mem::replace(&mut announced, true) {
-            tracing::warn!("{locked}; waiting up to {patience:?}");
+            tracing::warn!("{locked}; waiting up to {timeout:?}");
         }
         sleep(POLL).await;
     }

@@ -5,17 +5,17 @@
 mod append;
 mod context;
 mod foreign;
-mod held;
 mod index;
 mod lineage;
 mod lock;
+mod parsed;
 mod reading;
 mod recall;
+mod session_index;
 mod shared;
 mod shelf;
 mod source;
 mod sqlite;
-mod store;
 mod successor;
 mod warnings;
 
@@ -26,9 +26,9 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 pub(crate) use context::{Context, Item};
-use held::Held;
 use index::Index;
 pub(crate) use lineage::Checkpoint;
+use parsed::ParsedMessages;
 pub(crate) use reading::Need;
 use reading::USUAL_HEADER_BYTES;
 pub(crate) use recall::Found;
@@ -39,33 +39,33 @@ use warnings::Warnings;
 
 use crate::base::{Error, ErrorKind, IoContext, Result};
 use crate::config::{self, Scope};
-use crate::formats::history::Agent;
-use crate::formats::pi::link::Kind;
+use crate::formats::foreign::ForeignFormat;
+use crate::formats::pi::link::LinkKind;
 use crate::formats::pi::{self, Entry};
 
 /// How much of each end of the file is compared to tell a rewrite from an append.
-const WITNESS_BYTES: u64 = 4096;
+const FINGERPRINT_BYTES: u64 = 4096;
 
 /// A conversation on disk.
 pub struct Transcript {
     path: PathBuf,
     source: Source,
     index: Index,
-    held: Held,
+    parsed: ParsedMessages,
     /// The first and last bytes that were read.
-    witness: Vec<u8>,
+    fingerprint: Vec<u8>,
     foreign: Option<foreign::Foreign>,
 }
 
 impl Transcript {
     /// Opens a transcript of OpenClaw, pi, Claude Code or Codex for reading. Damaged lines are skipped and listed by [`Self::warnings`].
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_any(path.as_ref(), None, Need::HISTORY)
+        Self::open_any(path.as_ref(), None, Need::WHOLE_FILE)
     }
 
     /// Reads the session that has `key` in OpenClaw's SQLite database. The gateway may be running.
     pub fn open_session(database: impl AsRef<Path>, key: &str) -> Result<Self> {
-        Self::open_any(database.as_ref(), Some(key), Need::HISTORY)
+        Self::open_any(database.as_ref(), Some(key), Need::WHOLE_FILE)
     }
 
     pub(crate) fn open_any(path: &Path, session: Option<&str>, need: Need) -> Result<Self> {
@@ -100,14 +100,15 @@ impl Transcript {
 
     /// A conversation that is no file. `name` is what messages call it.
     pub(crate) fn in_memory(name: &Path, jsonl: Vec<u8>) -> Result<Self> {
-        Self::read(name, Source::Memory(jsonl), Need::HISTORY)
+        Self::read(name, Source::Memory(jsonl), Need::WHOLE_FILE)
     }
 
     fn read(path: &Path, source: Source, need: Need) -> Result<Self> {
-        let (index, held) = (Index::default(), Held::default());
-        let mut transcript = Self { path: path.to_owned(), source, index, held, witness: Vec::new(), foreign: None };
+        let (index, parsed) = (Index::default(), ParsedMessages::default());
+        let mut transcript =
+            Self { path: path.to_owned(), source, index, parsed, fingerprint: Vec::new(), foreign: None };
         transcript.read_first(need)?;
-        transcript.witness = transcript.read_witness().cannot("read", path)?;
+        transcript.fingerprint = transcript.read_fingerprint().cannot("read", path)?;
         Ok(transcript)
     }
 
@@ -115,22 +116,22 @@ impl Transcript {
     pub(crate) fn refresh(&mut self) -> Result<()> {
         if let Source::File(file) = &self.source {
             let replaced = !is_same_file(file, fs::metadata(&self.path));
-            if replaced || self.read_witness().ok().as_ref() != Some(&self.witness) {
+            if replaced || self.read_fingerprint().ok().as_ref() != Some(&self.fingerprint) {
                 return Err(self.changed());
             }
         }
         self.read_appended()?;
-        self.witness = self.read_witness().cannot("read", &self.path)?;
+        self.fingerprint = self.read_fingerprint().cannot("read", &self.path)?;
         Ok(())
     }
 
-    fn read_witness(&self) -> std::io::Result<Vec<u8>> {
-        let len = WITNESS_BYTES.min(self.index.end);
+    fn read_fingerprint(&self) -> std::io::Result<Vec<u8>> {
+        let len = FINGERPRINT_BYTES.min(self.index.end);
         Ok([self.source.read(0, len as usize)?, self.source.read(self.index.end - len, len as usize)?].concat())
     }
 
     fn ends_mid_line(&self) -> bool {
-        self.witness.last() != Some(&b'\n')
+        self.fingerprint.last() != Some(&b'\n')
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -142,7 +143,7 @@ impl Transcript {
     }
 
     /// `None` for OpenClaw and pi.
-    pub(crate) fn agent(&self) -> Option<Agent> {
+    pub(crate) fn agent(&self) -> Option<ForeignFormat> {
         self.foreign.as_ref().map(|foreign| foreign.agent)
     }
 
@@ -175,11 +176,11 @@ impl Transcript {
     }
 
     pub(crate) fn is_compaction(&self, position: usize) -> bool {
-        matches!(self.index.entries[position].kind, Kind::Compaction { .. })
+        matches!(self.index.entries[position].kind, LinkKind::Compaction { .. })
     }
 
     pub(crate) fn is_message(&self, position: usize) -> bool {
-        matches!(self.index.entries[position].kind, Kind::Message(_))
+        matches!(self.index.entries[position].kind, LinkKind::Message(_))
     }
 
     /// The newest entry that starts before `offset`.
@@ -218,7 +219,7 @@ impl Transcript {
             warnings.list(&self.source).cannot("read", &self.path).unwrap_or_else(|error| vec![error.to_string()])
         };
         let all = [&self.index.warnings(), &context.warnings, &stray];
-        all.into_iter().flat_map(listed).chain(self.archive_notice()).collect()
+        all.into_iter().flat_map(listed).chain(self.rotation_notice()).collect()
     }
 
     fn line(&self, position: usize) -> Result<Vec<u8>> {
@@ -278,11 +279,11 @@ fn header_of(file: File) -> Option<Entry> {
     Entry::parse(lines.iter().next()?.1).ok()?
 }
 
-fn scope_by(format: Option<Agent>, path: &Path, header: Option<Entry>) -> Scope {
+fn scope_by(format: Option<ForeignFormat>, path: &Path, header: Option<Entry>) -> Scope {
     let project = Path::new(header.as_ref().map_or("", Entry::cwd));
     Scope::Agent(match format {
-        Some(Agent::ClaudeCode) => config::Agent::ClaudeCode,
-        Some(Agent::Codex) => config::Agent::Codex,
+        Some(ForeignFormat::ClaudeCode) => config::Agent::ClaudeCode,
+        Some(ForeignFormat::Codex) => config::Agent::Codex,
         None if config::is_in_pis_folder(path, project) => config::Agent::Pi,
         None => config::Agent::Openclaw,
     })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::Transcript;
-use super::index::{Entry, Index, Scanned};
+use super::index::{Index, IndexEntry, Scanned};
 use super::shelf::Shelf;
 use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source, Unread};
 use super::warnings::Line;
@@ -35,14 +35,14 @@ struct Holding {
 #[derive(Clone, Copy)]
 pub struct Need {
     /// Not only the context, but all that came before it.
-    pub history: bool,
+    pub whole_file: bool,
     /// All of the context's messages at once, which are then parsed only once.
     pub messages: bool,
 }
 
 impl Need {
-    pub const CONTEXT: Self = Self { history: false, messages: false };
-    pub const HISTORY: Self = Self { history: true, messages: false };
+    pub const CONTEXT: Self = Self { whole_file: false, messages: false };
+    pub const WHOLE_FILE: Self = Self { whole_file: true, messages: false };
 }
 
 impl Transcript {
@@ -50,7 +50,7 @@ impl Transcript {
         let end = self.length()?;
         self.index = self.read_header(end)?;
         // Version 1 knows an entry by its place from the start.
-        let reads_all = need.history || end <= SMALL_FILE_BYTES || self.index.version == 1;
+        let reads_all = need.whole_file || end <= SMALL_FILE_BYTES || self.index.version == 1;
         let shelf = match &self.source {
             Source::File(file) if need.messages && end > UNSHELVED_BYTES => Some(Shelf::open(&self.path, file)?),
             _ => None,
@@ -97,7 +97,7 @@ impl Transcript {
             let lines = self.source.lines(chunk, end).map_err(|cause| self.unread(cause))?;
             if let Some((offset, header)) = lines.iter().next() {
                 let version = link::version(header).map_err(|cause| self.unusable(cause))?;
-                return Ok(Index::new(version, Entry::new(offset, header, Link::HEADER), end));
+                return Ok(Index::new(version, IndexEntry::new(offset, header, Link::HEADER), end));
             }
         }
         Err(self.unusable("it is empty. Pass a transcript of OpenClaw, pi, Claude Code or Codex"))
@@ -115,7 +115,7 @@ impl Transcript {
                         {
                             shelf.put(message, offset, line.len());
                         }
-                        scanned.entries.push(Entry::new(offset, line, link));
+                        scanned.entries.push(IndexEntry::new(offset, line, link));
                         messages.extend(message.map(|message| (offset, message)));
                     }
                     Err(cause) => {
@@ -129,7 +129,7 @@ impl Transcript {
         let chunks = Vec::from_iter(chunks(range, CHUNK_BYTES));
         let parts: Result<Vec<_>, Unread> = chunks.into_par_iter().with_max_len(1).map(scan_chunk).collect();
         let (parts, messages): (Vec<_>, Vec<_>) = parts.map_err(|cause| self.unread(cause))?.into_iter().unzip();
-        messages.into_iter().rev().for_each(|messages| self.held.add(messages));
+        messages.into_iter().rev().for_each(|messages| self.parsed.add(messages));
         let mut whole = Scanned::default();
         for part in parts {
             whole.entries.extend(part.entries);

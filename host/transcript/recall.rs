@@ -78,7 +78,12 @@ impl Transcript {
             }
             Ok(())
         })?;
-        entry.ok_or_else(|| Error::input(format!("there is no entry {id} in {} or its archives", self.path.display())))
+        entry.ok_or_else(|| {
+            Error::input(format!(
+                "there is no entry {id} in {} or the files that it was rotated from",
+                self.path.display()
+            ))
+        })
     }
 
     fn found(&self, position: usize) -> Result<Found> {

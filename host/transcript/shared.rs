@@ -34,7 +34,7 @@ impl SharedTranscript {
     }
 
     /// Opens a session file for appending, once no other process holds it.
-    pub async fn lock(path: &Path, patience: Duration, need: Need) -> Result<Self> {
+    pub async fn lock(path: &Path, timeout: Duration, need: Need) -> Result<Self> {
         let owned = path.to_owned();
         let file = blocking(move || {
             let file = open_file(&owned, false)?;
@@ -45,22 +45,22 @@ impl SharedTranscript {
             }
         });
         let file = file.await?;
-        lock::exclude_recap(&file, path, patience).await?;
-        lock::wait_for_openclaw(path, patience).await?;
+        lock::exclude_recap(&file, path, timeout).await?;
+        lock::wait_for_openclaw(path, timeout).await?;
         let path = path.to_owned();
         blocking(move || {
             let transcript = Transcript::read(&path, Source::File(file), need)?;
-            if let Err(error) = transcript.finish_rotation(patience) {
+            if let Err(error) = transcript.finish_rotation(timeout) {
                 tracing::warn!("an earlier rotation could not be finished: {error}");
             }
-            transcript.refuse_archive()?;
+            transcript.refuse_rotated()?;
             Ok(transcript.into())
         })
         .await
     }
 
     /// Like [`Self::lock`], and starts a conversation at `path` if there is none.
-    pub async fn lock_or_start(path: &Path, patience: Duration) -> Result<Self> {
+    pub async fn lock_or_start(path: &Path, timeout: Duration) -> Result<Self> {
         let new = path.to_owned();
         let start = move || {
             if new.exists() {
@@ -72,7 +72,7 @@ impl SharedTranscript {
             durable::create(&new, Access::Private, |file| writeln!(file, "{header}"))
         };
         blocking(start).await?;
-        Self::lock(path, patience, Need::HISTORY).await
+        Self::lock(path, timeout, Need::WHOLE_FILE).await
     }
 
     pub fn path(&self) -> &Path {
@@ -93,7 +93,7 @@ impl SharedTranscript {
         }
     }
 
-    pub async fn wait_for_openclaw(&self, patience: Duration) -> Result<()> {
-        lock::wait_for_openclaw(&self.path, patience).await
+    pub async fn wait_for_openclaw(&self, timeout: Duration) -> Result<()> {
+        lock::wait_for_openclaw(&self.path, timeout).await
     }
 }

@@ -5,14 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::session_index::{self, SessionIndex};
 use super::source::Source;
-use super::store::{self, Store};
 use super::{Context, Need, Transcript, open_file};
 use crate::base::durable::{self, folder};
 use crate::base::{IoContext, Result};
 use crate::conversation::{Key, Role};
 use crate::formats::pi::entry::{self, Survival};
-use crate::formats::pi::link::Kind;
+use crate::formats::pi::link::LinkKind;
 use crate::formats::pi::relink::{Links, relink};
 
 /// A long message that comes again this soon is a client's retry.
@@ -32,14 +32,14 @@ pub fn session_id(path: &Path) -> String {
 
 impl Transcript {
     /// Moves on to a successor of this transcript, which must have been read whole and end in a compaction.
-    pub(crate) fn rotate(&mut self, patience: Duration) -> Result<()> {
+    pub(crate) fn rotate(&mut self, timeout: Duration) -> Result<()> {
         assert!(self.index.is_whole(), "a successor carries settings over from anywhere in the file");
         let context = self.context()?;
         if context.boundary != context.leaf {
             return Err(self.changed());
         }
         let old_path = fs::canonicalize(&self.path).cannot("find", &self.path)?;
-        let store = Store::lock(&old_path, patience)?;
+        let session_index = SessionIndex::lock(&old_path, timeout)?;
         let old_header = self.entry(0)?;
         let path = new_path(folder(&old_path));
         let header =
@@ -51,7 +51,9 @@ impl Transcript {
         })?;
 
         let successor = self.open_successor(&path).inspect_err(|_| _ = fs::remove_file(&path))?;
-        if let Some(Err(error)) = store.map(|store| store.repoint(&old_path, old_header.id(), &path, header.id())) {
+        if let Some(Err(error)) =
+            session_index.map(|session_index| session_index.repoint(&old_path, old_header.id(), &path, header.id()))
+        {
             // An agent that went by the index would write to the archive.
             let _ = fs::remove_file(&path);
             return Err(error);
@@ -61,12 +63,13 @@ impl Transcript {
     }
 
     /// Completes a rotation into or out of this file that was killed before it had moved the index.
-    pub(super) fn finish_rotation(&self, patience: Duration) -> Result<()> {
-        let earlier = self.predecessor()?.filter(|path| store::names(path)).and_then(|path| Self::open(path).ok());
-        for archive in earlier.iter().chain([self]).filter(|archive| store::names(&archive.path)) {
-            let Some(newest) = archive.newest_successor() else { continue };
-            let Some(store) = Store::lock(&newest.path, patience)? else { continue };
-            store.repoint(&archive.path, archive.entry(0)?.id(), &newest.path, newest.entry(0)?.id())?;
+    pub(super) fn finish_rotation(&self, timeout: Duration) -> Result<()> {
+        let earlier =
+            self.predecessor()?.filter(|path| session_index::names(path)).and_then(|path| Self::open(path).ok());
+        for rotated in earlier.iter().chain([self]).filter(|rotated| session_index::names(&rotated.path)) {
+            let Some(newest) = rotated.newest_successor() else { continue };
+            let Some(session_index) = SessionIndex::lock(&newest.path, timeout)? else { continue };
+            session_index.repoint(&rotated.path, rotated.entry(0)?.id(), &newest.path, newest.entry(0)?.id())?;
         }
         Ok(())
     }
@@ -74,7 +77,7 @@ impl Transcript {
     fn open_successor(&self, path: &Path) -> Result<Self> {
         let file = open_file(path, true)?;
         file.try_lock().map_err(std::io::Error::from).cannot("lock", path)?;
-        let successor = Self::read(path, Source::File(file), Need::HISTORY)?;
+        let successor = Self::read(path, Source::File(file), Need::WHOLE_FILE)?;
         let has_grown = self.source.len().cannot("read", &self.path)? > self.bytes();
         if has_grown { Err(self.changed()) } else { Ok(successor) }
     }
@@ -89,9 +92,9 @@ impl Transcript {
         let mut survivors = Vec::new();
         for position in self.branch() {
             let stays = match self.index.entries[position].kind {
-                Kind::Message(_) => in_tail && !repeated.contains(&position),
-                Kind::Compaction { .. } | Kind::Reset { .. } => Some(position) == context.boundary,
-                Kind::Edit { .. } | Kind::Other => match self.entry(position)?.survival() {
+                LinkKind::Message(_) => in_tail && !repeated.contains(&position),
+                LinkKind::Compaction { .. } | LinkKind::Reset { .. } => Some(position) == context.boundary,
+                LinkKind::Edit { .. } | LinkKind::Other => match self.entry(position)?.survival() {
                     Survival::Never => false,
                     Survival::IfNewest(setting) => settings.insert(setting),
                     Survival::WithTarget(id) => {

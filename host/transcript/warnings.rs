@@ -16,7 +16,7 @@ pub enum Line {
 
 #[derive(Clone)]
 enum Problem {
-    Told(String),
+    Message(String),
     RepeatsIdOf(Line),
 }
 
@@ -29,7 +29,7 @@ pub struct Warnings {
 
 impl Warnings {
     pub fn add(&mut self, line: Line, problem: impl Display) {
-        self.insert(line, || Problem::Told(problem.to_string()));
+        self.insert(line, || Problem::Message(problem.to_string()));
     }
 
     pub fn add_repeated_id(&mut self, line: Line, earlier: Line) {
@@ -67,12 +67,12 @@ impl Warnings {
             Line::At(offset) => numbers[offset],
             Line::Numbered(number) => *number as usize,
         };
-        let told = self.first.iter().map(|(line, problem)| match problem {
-            Problem::Told(problem) => format!("line {}: {problem}", number(line)),
+        let listed = self.first.iter().map(|(line, problem)| match problem {
+            Problem::Message(problem) => format!("line {}: {problem}", number(line)),
             Problem::RepeatsIdOf(earlier) => {
                 format!("line {}: repeats the id of line {}, and takes its place", number(line), number(earlier))
             }
         });
-        Ok(told.chain((self.more > 0).then(|| format!("{} more lines are damaged", self.more))).collect())
+        Ok(listed.chain((self.more > 0).then(|| format!("{} more lines are damaged", self.more))).collect())
     }
 }

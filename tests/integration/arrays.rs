@@ -253,7 +253,7 @@ fn the_result_still_tells_its_format_when_the_tail_holds_an_unknown_item() {
 }
 
 #[test]
-fn a_body_that_is_not_utf8_is_refused_rather_than_mended() {
+fn a_body_that_is_not_utf8_is_refused_rather_than_fixed() {
     let home = Home::new();
     let input = home.write("latin1.json", b"[{\"role\":\"user\",\"content\":\"caf\xe9\"}]");
     let refused = home.command(&["compact", "-"]).stdin(std::fs::File::open(input).unwrap()).finish();

@@ -103,7 +103,7 @@ fn check_shows_a_panic_with_its_message_and_a_named_backtrace() {
 }
 
 #[test]
-fn check_reports_output_logs_and_budgets_and_lends_a_stand_in_model() {
+fn check_reports_output_logs_and_budgets_and_gives_a_stub_model() {
     let home = Home::new();
     let check = |script| home.actor(script).run(&["plugin", "check", ".recap/plugins/actor.wasm"]).ok().stdout;
     assert_has(

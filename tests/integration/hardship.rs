@@ -100,7 +100,7 @@ fn another_process_that_appends_throughout_loses_no_message() {
             (runs, agent.join().unwrap())
         });
         for run in runs {
-            let gave_way = ["another process", "is an archive"].iter().any(|cause| run.stderr.contains(cause));
+            let gave_way = ["another process", "was rotated"].iter().any(|cause| run.stderr.contains(cause));
             assert!(run.code == Some(0) || run.code == Some(1) && gave_way, "{}", run.stderr);
         }
         assert_has(&home.read(SESSION), &[r#""type":"compaction""#]);

@@ -216,7 +216,7 @@ fn the_example_calls_a_hosted_compaction_api() {
 }
 
 #[test]
-fn a_key_is_struck_from_the_answers_under_every_grant() {
+fn a_key_is_redacted_from_the_answers_under_every_grant() {
     let service = MockService::start(|_| format!("last saw <{}>", key()));
     let keyed = json!({ "url": service.url("/v1/"), "headers": { "x-api-key": key() } });
     let home = granted(&service);

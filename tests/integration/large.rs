@@ -127,7 +127,7 @@ fn a_large_file_rotates_with_its_oldest_settings_and_is_then_known_as_an_archive
     home.write(SESSION, lines(&[header(3), setting]) + &huge + &usual_end());
     let report = home.compaction("truncateAfterCompaction", true).compact(&[]);
     assert_has(&home.read(text(&report["transcript"])), &["thinking_level_change"]);
-    assert_has(&home.compaction("truncateAfterCompaction", false).refusal(&[]), &["is an archive"]);
+    assert_has(&home.compaction("truncateAfterCompaction", false).refusal(&[]), &["was rotated"]);
 }
 
 #[test]

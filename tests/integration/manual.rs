@@ -14,7 +14,7 @@ use crate::support::*;
 
 /// These never end, so each is stopped after the line that has its words.
 const WATCHING: [(&str, &str); 3] =
-    [("--proxy", "stands for"), ("recap serve", "listening"), ("recap plugin dev", "(plain dialogue)")];
+    [("--proxy", "forwards to"), ("recap serve", "listening"), ("recap plugin dev", "(plain dialogue)")];
 static HANDLE: LazyLock<Regex> = LazyLock::new(|| Regex::new("recap:[0-9a-f]{32}").unwrap());
 
 fn pages() -> Vec<String> {

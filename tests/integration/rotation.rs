@@ -164,7 +164,7 @@ fn an_archive_names_its_newest_successor_but_a_fork_makes_no_archive() {
     let newest = newest.clone();
     home.write("0-copy.jsonl", home.read(middle).rsplit_once("{\"type\":\"compaction\"").unwrap().0);
     (0..4).for_each(|_| drop(home.run(&["checkpoint", "restore", &newest, "3"]).ok()));
-    assert_has(&home.refusal(&[]), &["is an archive", &newest]);
+    assert_has(&home.refusal(&[]), &["was rotated", &newest]);
     assert_has(&chat(&home, &[], &[]).failed(), &[&newest]);
     assert_has(&home.run(&["status", SESSION]).ok().stderr, &[&newest]);
 }

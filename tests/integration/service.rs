@@ -1,4 +1,4 @@
-//! `recap service`, with stand-ins for the managers that note how they were called.
+//! `recap service`, with stubs for the managers that note how they were called.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -10,7 +10,7 @@ const MANAGERS: [(&str, &str, &str); 2] = [
     ("launchd", "launchctl", "Library/LaunchAgents/recap.serve.plist"),
 ];
 
-fn stand_in(home: &Home, program: &str, script: &str) {
+fn stub(home: &Home, program: &str, script: &str) {
     let path = home.write(&format!("bin/{program}"), format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
@@ -27,7 +27,7 @@ fn install_starts_the_service_and_remove_undoes_it() {
     ];
     for ((manager, program, file), calls) in MANAGERS.into_iter().zip(calls) {
         let home = Home::new();
-        stand_in(&home, program, "echo \"$@\" >>calls");
+        stub(&home, program, "echo \"$@\" >>calls");
         let flags = ["--manager", manager, "--", "--listen", "127.0.0.1:7400"];
         let printed = service(&home, &[&["install", "--print"], &flags[..]].concat()).ok().stdout;
         assert!(!home.path("calls").exists() && !home.path(file).exists());
@@ -62,7 +62,7 @@ fn what_would_fail_out_of_sight_is_refused() {
     assert_has(&install(&["--listen", "x\nExecStart=/bin/true"]).failed(), &["line break"]);
     assert!(!home.path(file).exists());
 
-    stand_in(&home, program, "echo Failed to connect to bus >&2; exit 1");
+    stub(&home, program, "echo Failed to connect to bus >&2; exit 1");
     assert_has(&install(&[]).failed(), &["is written, but", "Failed to connect to bus", "login session"]);
     service(&home, &["remove", "--manager", manager]).ok();
 

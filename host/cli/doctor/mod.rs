@@ -10,7 +10,7 @@ mod server;
 use anyhow::ensure;
 use serde::Serialize;
 
-use super::Options;
+use super::GlobalOptions;
 use super::terminal::{self, Spinner};
 use crate::archive::Archive;
 use crate::base::text::{count, thousands};
@@ -51,7 +51,7 @@ fn finding(check: &'static str, level: Level, message: impl ToString) -> Finding
     Finding { check, level, message: message.to_string() }
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let spinner = Spinner::start("checking");
     let mut findings = Vec::new();
     let (mut present, mut provider) = (Vec::new(), None);
@@ -66,7 +66,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         provider.clone_from(&recap.setup_for(&Scope::Api).config.compaction.provider);
         for (name, proxy) in config.proxies.by_name.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
             let risk = "An agent behind it cannot reach its model while `recap serve` is down";
-            findings.push(finding("proxy", Level::Note, format!("{name} stands for {}. {risk}", proxy.url)));
+            findings.push(finding("proxy", Level::Note, format!("{name} forwards to {}. {risk}", proxy.url)));
         }
         for &agent in &present {
             let scope = agents::scope(agent);
@@ -95,7 +95,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         }
     }
     let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
-    ensure!(errors == 0, "{} to mend", count(errors, "problem"));
+    ensure!(errors == 0, "{} to fix", count(errors, "problem"));
     Ok(())
 }
 
@@ -115,7 +115,7 @@ fn scopes_in_use(config: &Config, present: &[Agent]) -> Vec<Scope> {
     present.iter().map(|&agent| agents::scope(agent)).chain(config.scopes().filter(is_worth_naming)).collect()
 }
 
-fn check_config(options: &Options, findings: &mut Vec<Finding>) -> Option<Config> {
+fn check_config(options: &GlobalOptions, findings: &mut Vec<Finding>) -> Option<Config> {
     let mut files = Vec::new();
     let loaded = Config::load(&options.source(), &mut files);
     let mut config = loaded.map_err(|error| findings.push(finding("config", Level::Error, error))).ok()?;

@@ -15,7 +15,7 @@ use crate::config::{Agent, BUILTIN, EXTRACTIVE};
 use crate::server::{AGENT_HEADER, DEFAULT_URL, token};
 
 /// The shorter of the bridges' usual waits.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 pub const CONNECT_TIME: Duration = Duration::from_secs(5);
 
 /// What a bridge would send, and where.
@@ -74,7 +74,7 @@ async fn may_cost(url: &str, route: &Route, provider: &str) -> Option<bool> {
     if [BUILTIN, EXTRACTIVE].contains(&provider) {
         return Some(provider == BUILTIN);
     }
-    let request = client().ok()?.get(format!("{url}/v1/providers")).timeout(PATIENCE);
+    let request = client().ok()?.get(format!("{url}/v1/providers")).timeout(TIMEOUT);
     let response = request.bearer_auth(token_of(route).ok()??.expose_secret()).send().await.ok()?;
     let plugins: Vec<Value> = response.json().await.ok()?;
     Some(plugins.iter().any(|plugin| plugin["id"] == provider && list(&plugin["granted"]).next().is_some()))
@@ -82,9 +82,9 @@ async fn may_cost(url: &str, route: &Route, provider: &str) -> Option<bool> {
 
 async fn summarize(url: &str, route: &Route, agent: Option<Agent>, provider: &str) -> anyhow::Result<String> {
     let messages = crate::authoring::cases::sample()?.context_messages()?;
-    let body = json!({ "messages": messages, "provider": provider, "fallback": false, "dryRun": true, "timeoutMs": PATIENCE.as_millis() as u64 });
+    let body = json!({ "messages": messages, "provider": provider, "fallback": false, "dryRun": true, "timeoutMs": TIMEOUT.as_millis() as u64 });
     let mut request =
-        client()?.post(format!("{url}/v1/summarize")).json(&body).timeout(PATIENCE + Duration::from_secs(1));
+        client()?.post(format!("{url}/v1/summarize")).json(&body).timeout(TIMEOUT + Duration::from_secs(1));
     request = request.header(AGENT_HEADER, agent.map_or("", Agent::name));
     let token = token_of(route);
     if let Ok(Some(token)) = &token {

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 
-use super::Options;
+use super::GlobalOptions;
 use super::terminal::{self, Spinner};
 use crate::base::durable;
 use crate::base::text::count;
 use crate::config::{BUILTIN, EXTRACTIVE, Scope};
 use crate::eval::cases::Case;
-use crate::eval::examiner::Examiner;
+use crate::eval::grader::Grader;
 use crate::eval::{self, Evaluation, Trial, page, probes};
 use crate::llm::Chain;
 use crate::pipeline::{Recap, Setup};
@@ -58,7 +58,7 @@ pub struct Args {
     steps: u8,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
         let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
         ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
@@ -71,18 +71,18 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
     let scopes = Vec::from_iter(scopes);
     let summarizers = summarizers(&recap, &scopes, args.provider.clone()).await?;
     let setup = examiner_setup(&recap, &scopes, args.judge || args.write_probes.is_some())?;
-    let examiner = Examiner(Chain::new(&setup.models, setup.config.summary_models()));
+    let grader = Grader(Chain::new(&setup.models, setup.config.summary_models()));
     let trial = Trial {
         recap: &recap,
         summarizers: &summarizers,
         max_chars: args.chars.map(|chars| chars as usize),
         steps: args.steps.into(),
-        examiner: args.judge.then_some(&examiner),
+        grader: args.judge.then_some(&grader),
     };
     drop(spinner);
     let cases = match (&args.probes, &args.write_probes) {
         (None, None) => replayed_cases(&args.files, options)?,
-        _ => reading::probed_cases(probed, &args, options, &trial, &examiner).await?,
+        _ => reading::probed_cases(probed, &args, options, &trial, &grader).await?,
     };
     ensure!(!cases.is_empty(), "there is nothing to compare. Pass conversations of a few thousand tokens or more");
 
@@ -98,7 +98,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         durable::replace(path, durable::Access::Private, page::render(&evaluation).as_bytes())?;
     }
     show(&evaluation, &args, options.json)?;
-    reading::show_usage(&examiner);
+    reading::show_usage(&grader);
     enforce(&evaluation, &args)
 }
 
@@ -113,7 +113,7 @@ fn examiner_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::R
     }
 }
 
-fn replayed_cases(files: &[PathBuf], options: &Options) -> anyhow::Result<Vec<Case>> {
+fn replayed_cases(files: &[PathBuf], options: &GlobalOptions) -> anyhow::Result<Vec<Case>> {
     let mut all = Vec::new();
     for file in files {
         let cases = eval::cases::of(&options.open(file)?)?;

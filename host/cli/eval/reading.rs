@@ -8,21 +8,21 @@ use anyhow::{bail, ensure};
 use super::Args;
 use crate::base::durable;
 use crate::base::text::{count, thousands};
-use crate::cli::Options;
+use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::conversation::Message;
 use crate::eval::Trial;
 use crate::eval::cases::{self, Case, MIN_SPAN_TOKENS};
-use crate::eval::examiner::{Cost, Examiner};
+use crate::eval::grader::{Cost, Grader};
 use crate::eval::probes::Probed;
 
 /// The `cases` of `--probes`, or those of the set that `--write-probes` makes.
 pub async fn probed_cases(
     mut cases: Vec<Case>,
     args: &Args,
-    options: &Options,
+    options: &GlobalOptions,
     trial: &Trial<'_>,
-    examiner: &Examiner<'_>,
+    grader: &Grader<'_>,
 ) -> anyhow::Result<Vec<Case>> {
     let mut set = Vec::new();
     if let Some(path) = &args.probes {
@@ -35,7 +35,7 @@ pub async fn probed_cases(
         ensure!(folder.is_dir(), "there is no folder {}. Make it, or choose another place", folder.display());
     }
     for file in &args.files {
-        for (probed, case) in readable_spans(file, options, examiner).await? {
+        for (probed, case) in readable_spans(file, options, grader).await? {
             set.push(probed);
             cases.push(case);
         }
@@ -51,14 +51,14 @@ pub async fn probed_cases(
         }
     }
     if cost.requests > 0 {
-        confirm(&cost, &examiner.0.model().await?.name, args.yes)?;
+        confirm(&cost, &grader.0.model().await?.name, args.yes)?;
     }
 
     let Some(path) = &args.write_probes else { return Ok(cases) };
     let _spinner = Spinner::start("writing probes");
     for (written, case) in cases.iter_mut().enumerate() {
         Spinner::say(&format!("writing probes on {}", case.label));
-        case.probes = examiner.write_probes(case).await?;
+        case.probes = grader.write_probes(case).await?;
         set[written].probes.clone_from(&case.probes);
         // Each is saved once it is paid for. They quote the conversations.
         durable::replace(path, durable::Access::Private, &serde_json::to_vec_pretty(&set[..=written])?)?;
@@ -69,13 +69,13 @@ pub async fn probed_cases(
 /// As much of the start of each stretch as the model can read, with no probes yet.
 async fn readable_spans(
     file: &Path,
-    options: &Options,
-    examiner: &Examiner<'_>,
+    options: &GlobalOptions,
+    grader: &Grader<'_>,
 ) -> anyhow::Result<Vec<(Probed, Case)>> {
     let transcript = options.open(file)?;
     let mut spans = Vec::new();
     for (stretch, messages) in cases::stretches(&transcript)?.iter().enumerate() {
-        let span = &messages[..examiner.readable(messages).await?];
+        let span = &messages[..grader.readable(messages).await?];
         let name = format!("{} part {}", cases::name(&transcript), stretch + 1);
         let case = Case::whole(name.clone(), transcript.scope(), span);
         if case.span().iter().map(Message::tokens).sum::<usize>() >= MIN_SPAN_TOKENS {
@@ -112,8 +112,8 @@ fn confirm(cost: &Cost, model: &str, is_accepted: bool) -> anyhow::Result<()> {
     }
 }
 
-pub fn show_usage(examiner: &Examiner) {
-    let usage = examiner.0.usage();
+pub fn show_usage(grader: &Grader) {
+    let usage = grader.0.usage();
     if let Some(model) = usage.model {
         let (requests, tokens) = (count(usage.calls, "request"), thousands(usage.input_tokens + usage.output_tokens));
         terminal::note(&format!("The probes took {requests} and {tokens} tokens of {model}."));

@@ -6,7 +6,7 @@ use crate::base::text::count;
 use crate::capabilities::{grant_for, grants_entry};
 use crate::cli::terminal;
 use crate::config::{Config, GrantedUrl};
-use crate::sandbox::{HttpWish, Plugin};
+use crate::sandbox::{Plugin, RequestedHttpGrant};
 
 /// `needs` may hold more than the plugin itself declares.
 pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
@@ -18,7 +18,8 @@ pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
         Some((label, version)) if label.is_empty() || version.is_empty() => label + &version,
         Some((label, version)) => format!("{label}, version {version}"),
     };
-    let addresses = Vec::from_iter(plugin.manifest.allow.http.iter().map(|wish| wish.url.as_str())).join(", ");
+    let addresses =
+        Vec::from_iter(plugin.manifest.allow.http.iter().map(|requested| requested.url.as_str())).join(", ");
     let need = |grant: &&str| match *grant {
         "llm" => "needs llm, to call your compaction model".into(),
         _ if addresses.is_empty() => "needs http, and does not say for which addresses".into(),
@@ -45,7 +46,9 @@ pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
 
 pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> io::Result<()> {
     let (id, settings) = (&plugin.id, config.plugins.get(&plugin.id));
-    let lacks = |wish: &&HttpWish| grant_for(&wish.url, settings).is_none_or(|it| lacking_header(wish, it).is_some());
+    let lacks = |requested: &&RequestedHttpGrant| {
+        grant_for(&requested.url, settings).is_none_or(|it| lacking_header(requested, it).is_some())
+    };
     let http: Vec<_> = plugin.manifest.allow.http.iter().filter(lacks).cloned().collect();
     let llm = needs.contains(&"llm") && !settings.allow_llm;
     let (mut sections, mut in_recap) = (Vec::new(), Vec::new());
@@ -62,15 +65,15 @@ pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> io:
             sections.join(",\n  ")
         ))?;
     }
-    if http.iter().any(|wish| !wish.headers.is_empty()) {
-        terminal::print("YOUR_KEY stands for the environment variable that holds the service's key.")?;
+    if http.iter().any(|requested| !requested.headers.is_empty()) {
+        terminal::print("Replace YOUR_KEY by the name of the environment variable that holds the service's key.")?;
     }
     warn_of_pin(id, &plugin.sha256, config);
     Ok(())
 }
 
-pub fn lacking_header<'a>(wish: &'a HttpWish, granted: &GrantedUrl) -> Option<&'a String> {
-    wish.headers.iter().find(|wanted| !granted.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted)))
+pub fn lacking_header<'a>(requested: &'a RequestedHttpGrant, granted: &GrantedUrl) -> Option<&'a String> {
+    requested.headers.iter().find(|wanted| !granted.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted)))
 }
 
 pub fn is_in_use(id: &str, config: &Config) -> bool {

@@ -10,11 +10,11 @@ use super::install::Place;
 use crate::authoring;
 use crate::authoring::build::{Build, Progress};
 use crate::base::durable;
-use crate::cli::Options;
+use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::Config;
 use crate::registry::read_code;
-use crate::sandbox::{Code, Kind, Plugin};
+use crate::sandbox::{Code, CodeKind, Plugin};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,8 +54,8 @@ pub async fn build(dir: &Path, config: &Config) -> anyhow::Result<Built> {
     Ok(Built { path, code, plugin })
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
-    let is_script = matches!(Kind::of(&args.dir), Some(Kind::Script(_)));
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+    let is_script = matches!(CodeKind::of(&args.dir), Some(CodeKind::Script(_)));
     ensure!(!is_script, "a script needs no build. Run `recap plugin install {}`", args.dir.display());
     let config = options.config()?;
     let Built { mut path, code, plugin } = build(&args.dir, &config).await?;

@@ -14,7 +14,7 @@ use crate::authoring::cases;
 use crate::authoring::check::{Checker, Outcome};
 use crate::base::FallbackKind;
 use crate::base::text::{chars, count, one_line, thousands};
-use crate::cli::Options;
+use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::{Config, grant_names};
 use crate::registry::is_reserved;
@@ -50,7 +50,7 @@ pub struct Checked<'a> {
     pub cases: Vec<Outcome>,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let folder = args.file.display();
     ensure!(!args.file.is_dir(), "{folder} is a folder. Check what `recap plugin build {folder} --out FILE` writes");
     let config = options.config()?;
@@ -73,7 +73,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
         checked.cases.iter().try_for_each(print_case)?;
     }
     if checked.needs.contains(&"llm") && !args.allow.contains(&Grant::Llm) {
-        terminal::note("\nA stand-in played the model. To call the real one, pass --allow llm.");
+        terminal::note("\nA stub answered for the model. To call the real one, pass --allow llm.");
     }
     if checked.cases.iter().any(|case| case.skipped) {
         terminal::warning("no request was sent, so its summaries were not checked. To send them, pass --allow http");
@@ -101,7 +101,7 @@ pub async fn check<'a>(
         (Checker::new(&recap, plugin, !allowed.contains(&Grant::Http)), Spinner::start("checking"));
     // Each outcome has what the log would say.
     let cases = run_all(&checker, plugin, transcripts).with_subscriber(NoSubscriber::new()).await;
-    let uses_llm = plugin.needs_llm() || checker.stand_in_was_asked();
+    let uses_llm = plugin.needs_llm() || checker.stub_model_was_asked();
     let uses_http = plugin.needs_http() || cases.iter().any(|case| case.kind == Some(FallbackKind::Denied));
     let (label, version) = plugin.info.as_ref().map(|(label, version)| (label.as_str(), version.as_str())).unzip();
     Checked {

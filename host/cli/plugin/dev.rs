@@ -14,12 +14,12 @@ use crate::authoring::interpreted::Shortcut;
 use crate::authoring::{self, Language};
 use crate::base::FallbackKind;
 use crate::cli::terminal::{self, Spinner};
-use crate::cli::{Options, compact};
+use crate::cli::{GlobalOptions, compact};
 use crate::compaction::{Previous, Unframed};
 use crate::config::Config;
 use crate::pipeline::{self, InFile, Recap, Report, Request};
 use crate::registry::watch::{Changes, Watched};
-use crate::sandbox::{Kind, Plugin};
+use crate::sandbox::{CodeKind, Plugin};
 use crate::transcript::SharedTranscript;
 
 /// What builds write, for a project whose `.gitignore` does not say.
@@ -48,8 +48,8 @@ pub struct Args {
     build: bool,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
-    if Kind::of(&args.path).is_some() {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+    if CodeKind::of(&args.path).is_some() {
         ensure!(args.path.exists(), "there is no {0}. Start it with `recap plugin new {0}`", args.path.display());
     } else {
         Language::of(&args.path)?;
@@ -113,7 +113,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<()> {
 
 async fn load(args: &Args, config: &Config) -> anyhow::Result<Plugin> {
     let dir = args.path.as_path();
-    if Kind::of(dir).is_some() {
+    if CodeKind::of(dir).is_some() {
         return trial::load(dir, config).await;
     }
     if !args.build {
@@ -175,7 +175,7 @@ fn show(report: Report, last: &mut Option<String>) -> std::io::Result<()> {
 }
 
 fn sources(path: &Path, config_files: &[PathBuf]) -> Watched {
-    if Kind::of(path).is_some() {
+    if CodeKind::of(path).is_some() {
         return Watched { files: [&[path.into()], config_files].concat(), folders: Vec::new() };
     }
     let is_source = |entry: &ignore::DirEntry| {

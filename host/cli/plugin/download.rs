@@ -9,17 +9,17 @@ use url::Url;
 
 use crate::base::is_loopback;
 use crate::cli::terminal::Spinner;
-use crate::sandbox::{Code, Kind, MAX_CODE_BYTES};
+use crate::sandbox::{Code, CodeKind, MAX_CODE_BYTES};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Errors name no address, since a private one may hold a token.
 pub async fn fetch(url: &Url, has_hash: bool) -> anyhow::Result<Code> {
-    let kind = Kind::of(Path::new(url.path())).context("the address must end in .wasm, .js or .py")?;
+    let kind = CodeKind::of(Path::new(url.path())).context("the address must end in .wasm, .js or .py")?;
     let is_safe = url.scheme() == "https" || is_loopback(url) || has_hash;
     ensure!(is_safe, "anyone on the way can change what comes over http://. Use https://, or pass --sha256");
     let _spinner = Spinner::start("downloading");
-    let client = reqwest::Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE);
+    let client = reqwest::Client::builder().connect_timeout(TIMEOUT).read_timeout(TIMEOUT);
     let client = client.https_only(url.scheme() == "https" && !has_hash);
     let client = if is_loopback(url) { client.no_proxy() } else { client };
     let response = client.build()?.get(url.clone()).send().await.and_then(reqwest::Response::error_for_status);

@@ -10,7 +10,7 @@ use url::Url;
 use super::{about, check, download, trial};
 use crate::authoring::check_id;
 use crate::base::{FallbackKind, durable, http_url};
-use crate::cli::{Options, terminal};
+use crate::cli::{GlobalOptions, terminal};
 use crate::config::{Config, parse_sha256};
 use crate::registry::{self, Installed, read_code};
 use crate::sandbox::Plugin;
@@ -48,7 +48,7 @@ impl Place {
     }
 }
 
-pub async fn install(args: Args, options: &Options) -> anyhow::Result<()> {
+pub async fn install(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let config = options.config()?;
     let url = http_url(&args.source);
     let name = Path::new(url.as_ref().map_or(args.source.as_str(), Url::path));
@@ -102,7 +102,7 @@ async fn try_out(plugin: &Arc<Plugin>, config: &Config) -> anyhow::Result<Vec<&'
     Ok(checked.needs)
 }
 
-pub fn remove(id: &str, options: &Options) -> anyhow::Result<()> {
+pub fn remove(id: &str, options: &GlobalOptions) -> anyhow::Result<()> {
     let config = options.config()?;
     let place = Place::of(id, &config)?;
     ensure!(place.file.is_some() || !registry::is_reserved(id), "{id} is part of recap, and cannot be removed");
@@ -124,7 +124,7 @@ pub fn remove(id: &str, options: &Options) -> anyhow::Result<()> {
     Ok(terminal::print(&format!("Removed {}. `recap plugin rollback {id}` brings it back.", file.display()))?)
 }
 
-pub fn roll_back(id: &str, options: &Options) -> anyhow::Result<()> {
+pub fn roll_back(id: &str, options: &GlobalOptions) -> anyhow::Result<()> {
     let config = options.config()?;
     let place = Place::of(id, &config)?;
     ensure!(!id.contains('/') && place.installed.has_record(), "no earlier version of {id} is kept");

@@ -1,10 +1,10 @@
 //! `recap plugin list`.
 
-use crate::cli::Options;
+use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::registry::Description;
 
-pub async fn run(options: &Options) -> anyhow::Result<()> {
+pub async fn run(options: &GlobalOptions) -> anyhow::Result<()> {
     let recap = options.recap()?;
     let config = recap.setup().config.clone();
     let spinner = Spinner::start("loading plugins (a new build is compiled once)");

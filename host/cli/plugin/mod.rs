@@ -13,9 +13,9 @@ mod trial;
 
 use std::path::{Path, PathBuf};
 
-use super::{Options, terminal};
+use super::{GlobalOptions, terminal};
 use crate::authoring::{Language, scaffold};
-use crate::sandbox::{Kind, ScriptLanguage, python};
+use crate::sandbox::{CodeKind, ScriptLanguage, python};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -56,7 +56,7 @@ pub enum Command {
     },
 }
 
-pub async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
+pub async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     match command {
         Command::List => list::run(options).await,
         Command::New { path, lang } => new(&path, lang, options),
@@ -70,11 +70,11 @@ pub async fn run(command: Command, options: &Options) -> anyhow::Result<()> {
     }
 }
 
-fn new(path: &Path, language: Language, options: &Options) -> anyhow::Result<()> {
+fn new(path: &Path, language: Language, options: &GlobalOptions) -> anyhow::Result<()> {
     let shown = path.display().to_string();
     let mut steps = vec![(format!("dev {shown}"), "shows its summary on every save")];
-    let (id, key, install) = match Kind::of(path) {
-        Some(Kind::Script(language)) => {
+    let (id, key, install) = match CodeKind::of(path) {
+        Some(CodeKind::Script(language)) => {
             if language == ScriptLanguage::Python && python::find().is_none() {
                 steps.insert(0, ("setup python".into(), "builds the interpreter, once"));
             }

@@ -29,7 +29,7 @@ impl Scores {
             return Ok(());
         }
         let summarizers = [id.to_owned()];
-        let trial = Trial { recap, summarizers: &summarizers, max_chars: None, steps: 1, examiner: None };
+        let trial = Trial { recap, summarizers: &summarizers, max_chars: None, steps: 1, grader: None };
         let mut compared = Vec::new();
         for case in &self.cases {
             // The provider's log has been shown once.

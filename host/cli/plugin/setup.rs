@@ -5,7 +5,7 @@ use anyhow::Context;
 use super::build::report;
 use crate::authoring::build::Build;
 use crate::base::durable;
-use crate::cli::Options;
+use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::sandbox::python;
 
@@ -15,7 +15,7 @@ pub enum Interpreter {
     Python,
 }
 
-pub async fn python(options: &Options) -> anyhow::Result<()> {
+pub async fn python(options: &GlobalOptions) -> anyhow::Result<()> {
     let limits = options.config()?.plugins.get("python").limits;
     let path = python::path().context("there is no home folder to keep the interpreter in. Set HOME")?;
     let (work, spinner) = (tempfile::tempdir()?, Spinner::start("building the interpreter"));

@@ -52,17 +52,19 @@ pub fn serving(plugin: &Arc<Plugin>, mut config: Config, allowed: &[Grant], conf
     settings.sha256 = None;
     settings.allow_llm = allowed.contains(&Grant::Llm) || settings.allow_llm && configured == Configured::Apply;
     if allowed.contains(&Grant::Http) {
-        for wish in &plugin.manifest.allow.http {
-            if grant_for(&wish.url, &settings).is_none() {
-                settings.allow_http.push(GrantedUrl { url: wish.url.clone(), headers: Vec::new() });
+        for requested in &plugin.manifest.allow.http {
+            if grant_for(&requested.url, &settings).is_none() {
+                settings.allow_http.push(GrantedUrl { url: requested.url.clone(), headers: Vec::new() });
             }
         }
     } else if configured == Configured::Withhold {
         settings.allow_http.clear();
     }
-    for wish in &plugin.manifest.allow.http {
-        if let Some(header) = grant_for(&wish.url, &settings).and_then(|granted| lacking_header(wish, granted)) {
-            let line = config_line(&plugin.id, false, std::slice::from_ref(wish));
+    for requested in &plugin.manifest.allow.http {
+        if let Some(header) =
+            grant_for(&requested.url, &settings).and_then(|granted| lacking_header(requested, granted))
+        {
+            let line = config_line(&plugin.id, false, std::slice::from_ref(requested));
             terminal::warning(&format!("its requests go without the {header} header. To supply it, configure: {line}"));
         }
     }

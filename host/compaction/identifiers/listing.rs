@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::names::{Kind, Text, base_name, scan};
+use super::names::{NameKind, Text, base_name, scan};
 
 pub(super) const ROOT_LABEL: &str = "- Under ";
 /// With more files of one name than this, a short path cannot be told to be any of them.
@@ -13,7 +13,7 @@ const MAX_NAMESAKES: usize = 32;
 #[derive(Clone)]
 pub struct Ranked {
     /// Best first, each with the position of its file in `owners`.
-    pub(super) names: Vec<(String, Kind, Option<usize>)>,
+    pub(super) names: Vec<(String, NameKind, Option<usize>)>,
     pub(super) owners: Vec<String>,
     /// The folder that most paths are under, with its slash.
     pub(super) root: String,
@@ -29,12 +29,12 @@ pub(super) struct Known<'a> {
 impl<'a> Known<'a> {
     pub(super) fn of_paths(paths: impl Iterator<Item = &'a str>) -> Self {
         let mut known = Self::default();
-        paths.for_each(|path| known.add(path, Kind::Path));
+        paths.for_each(|path| known.add(path, NameKind::Path));
         known
     }
 
-    fn add(&mut self, name: &'a str, kind: Kind) {
-        if self.names.insert(name) && kind == Kind::Path {
+    fn add(&mut self, name: &'a str, kind: NameKind) {
+        if self.names.insert(name) && kind == NameKind::Path {
             self.paths_by_base_name.entry(base_name(name)).or_default().push(name);
         }
     }
@@ -89,11 +89,14 @@ impl Ranked {
             if known.has(name) {
                 continue;
             }
-            let file =
-                if *kind == Kind::Path { Some(name.as_str()) } else { owner.map(|owner| self.owners[owner].as_str()) };
+            let file = if *kind == NameKind::Path {
+                Some(name.as_str())
+            } else {
+                owner.map(|owner| self.owners[owner].as_str())
+            };
             let group_of = |path| *group_of_file.entry(path).or_insert_with(|| self.group_of(known.shortest(path)));
             let group = file.map_or(Group::Loose(*kind), group_of);
-            let is_member = *kind != Kind::Path;
+            let is_member = *kind != NameKind::Path;
             let opening = if groups.contains_key(&group) { 0 } else { group.label().len() + 1 };
             // Bytes are never fewer than UTF-16 units.
             let Some(left) = room.checked_sub(opening + if is_member { name.len() + 2 } else { 0 }) else { continue };
@@ -101,7 +104,7 @@ impl Ranked {
             groups.entry(group).or_default().extend(is_member.then_some(name.as_str()));
             known.add(name, *kind);
             if let Some(path) = file.filter(|_| opening > 0) {
-                known.add(path, Kind::Path);
+                known.add(path, NameKind::Path);
             }
         }
         let has_root = matches!(groups.first_key_value(), Some((Group::UnderRoot(_), _)));
@@ -124,7 +127,7 @@ impl Ranked {
 enum Group<'a> {
     UnderRoot(&'a str),
     File(&'a str),
-    Loose(Kind),
+    Loose(NameKind),
 }
 
 impl Group<'_> {
@@ -132,11 +135,11 @@ impl Group<'_> {
         match self {
             Self::UnderRoot(path) => format!("  - {path}"),
             Self::File(path) => format!("- {path}"),
-            Self::Loose(Kind::Path | Kind::Symbol) => "- Other names".into(),
-            Self::Loose(Kind::Url) => "- URLs".into(),
-            Self::Loose(Kind::Address) => "- Addresses".into(),
-            Self::Loose(Kind::Hash) => "- Hashes and ids".into(),
-            Self::Loose(Kind::Reference) => "- Tickets and numbers".into(),
+            Self::Loose(NameKind::Path | NameKind::Symbol) => "- Other names".into(),
+            Self::Loose(NameKind::Url) => "- URLs".into(),
+            Self::Loose(NameKind::Address) => "- Addresses".into(),
+            Self::Loose(NameKind::Hash) => "- Hashes and ids".into(),
+            Self::Loose(NameKind::Reference) => "- Tickets and numbers".into(),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::{Previous, Span};
 use crate::conversation::tools::{self, ToolClass};
 use crate::conversation::{Message, Origin, Role, ToolResult, retractions};
 use listing::Ranked;
-use names::{Kind, Text, scan};
+use names::{NameKind, Text, scan};
 use ranking::{Ranking, Source};
 use standard::is_standard;
 
@@ -40,7 +40,7 @@ pub fn would_fill(span: &Span, max_chars: usize) -> bool {
             let Some(left) = unread.checked_sub(text.len()) else { return false };
             unread = left;
             scan(text, form, &mut |name, kind| {
-                if kind == Kind::Symbol && symbols.insert(name) && !is_standard(name) {
+                if kind == NameKind::Symbol && symbols.insert(name) && !is_standard(name) {
                     chars += name.len() + ", ".len();
                 }
             });

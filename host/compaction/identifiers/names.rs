@@ -46,7 +46,7 @@ static MAKEUP: [u8; 256] = {
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum NameKind {
     Path,
     Symbol,
     Url,
@@ -63,7 +63,7 @@ pub enum Text {
 }
 
 /// Calls `found` for each name, in order.
-pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)) {
+pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameKind)) {
     let bytes = text.as_bytes();
     let mut at = 0;
     // No name is in small letters alone, and most words are.
@@ -100,9 +100,9 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
             0..3 => {}
             _ if is_stock(run) => {}
             ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
-                found(run, Kind::Url)
+                found(run, NameKind::Url)
             }
-            ..=MAX_NAME_BYTES if is_windows_path => found(run, Kind::Path),
+            ..=MAX_NAME_BYTES if is_windows_path => found(run, NameKind::Path),
             ..=5 if is_number(run)
                 && text[..start].ends_with(' ')
                 && last_run(&text[..start]).eq_ignore_ascii_case("port") =>
@@ -110,7 +110,7 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, Kind)
                 let label = text[..start].trim_end();
                 found(
                     if label.ends_with(last_run(label)) { &text[label.len() - 4..start + run.len()] } else { run },
-                    Kind::Address,
+                    NameKind::Address,
                 );
             }
             3..=MAX_NAME_BYTES => classify(run, makeup, found),
@@ -150,7 +150,7 @@ fn joins(byte: u8) -> bool {
     MAKEUP[usize::from(byte)] != 0
 }
 
-fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, Kind)) {
+fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKind)) {
     // Most of code: a word, or words joined by dots.
     if makeup & (SEPARATOR | DIGIT) == 0 {
         let last = run.bytes().rposition(|byte| byte == b'.').map(|dot| &run[dot + 1..]);
@@ -166,30 +166,30 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, Kind))
         return;
     }
     if makeup & (DOT | SEPARATOR) != 0 && is_address(run) {
-        return found(run, Kind::Address);
+        return found(run, NameKind::Address);
     }
     if makeup & (LOWER | UNDERSCORE) == 0 && is_reference(run) {
-        return found(run, Kind::Reference);
+        return found(run, NameKind::Reference);
     }
     // Compilers and grep write `path:line:text`.
     for part in run.split([':', '#']).map(|part| part.trim_start_matches(['-', '@']).trim_end_matches('.')) {
         if is_path(part) {
-            found(part.trim_end_matches('/'), Kind::Path);
+            found(part.trim_end_matches('/'), NameKind::Path);
         } else if is_hash(part) {
-            found(part, Kind::Hash);
+            found(part, NameKind::Hash);
         } else {
             symbols(part, found);
         }
     }
 }
 
-fn symbols<'a>(run: &'a str, found: &mut impl FnMut(&'a str, Kind)) {
+fn symbols<'a>(run: &'a str, found: &mut impl FnMut(&'a str, NameKind)) {
     let mut start = 0;
     for word in run.as_bytes().split(|&byte| MAKEUP[usize::from(byte)] & (DOT | SEPARATOR) != 0) {
         let word = &run[start..start + word.len()];
         start += word.len() + 1;
         if is_symbol(word) {
-            found(word, Kind::Symbol);
+            found(word, NameKind::Symbol);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use foldhash::{HashMap, HashSet};
 
 use super::listing::{Known, ROOT_LABEL, Ranked};
-use super::names::{Kind, Text, base_name, scan};
+use super::names::{NameKind, Text, base_name, scan};
 use super::standard::is_standard;
 use crate::conversation::ToolCall;
 use crate::conversation::tools::{ToolClass, ToolUse};
@@ -38,8 +38,8 @@ pub enum Source {
 
 impl Source {
     /// A name that somebody typed is far likelier to be typed again than one that scrolled by.
-    fn weight(self, kind: Kind) -> f64 {
-        let is_unguessable = !matches!(kind, Kind::Symbol | Kind::Path);
+    fn weight(self, kind: NameKind) -> f64 {
+        let is_unguessable = !matches!(kind, NameKind::Symbol | NameKind::Path);
         match self {
             Self::User if is_unguessable => 12.0,
             Self::User => 2.0,
@@ -52,7 +52,7 @@ impl Source {
 }
 
 struct Name {
-    kind: Kind,
+    kind: NameKind,
     /// The fading part of the score, as of the message `last_seen`.
     fading: f64,
     lasting: f64,
@@ -111,7 +111,7 @@ impl<'a> Ranking<'a> {
             }
             let mut owner = None;
             scan(line, Text::Plain, &mut |name, kind| {
-                let leads = kind == Kind::Path
+                let leads = kind == NameKind::Path
                     && line.trim_start().strip_prefix("- ").is_some_and(|rest| rest.starts_with(name));
                 let name: Cow<str> =
                     if leads && !root.is_empty() { format!("{root}{name}").into() } else { name.into() };
@@ -152,16 +152,16 @@ impl<'a> Ranking<'a> {
         let form = if source == Source::Call { Text::Json } else { Text::Plain };
         scan(text, form, &mut |name, kind| {
             // Outside code, a symbol in a call or its result is one of the tool's own words.
-            if kind == Kind::Symbol && (!is_code || is_standard(name)) {
+            if kind == NameKind::Symbol && (!is_code || is_standard(name)) {
                 return;
             }
             // An import's path means nothing outside its file, so its last part is listed with that file.
-            let is_import = kind == Kind::Path
+            let is_import = kind == NameKind::Path
                 && owner.is_some_and(|owner| self.owners[owner] != name)
                 && (name.starts_with("./") || name.starts_with("../"));
-            let (name, kind) = if is_import { (base_name(name), Kind::Symbol) } else { (name, kind) };
+            let (name, kind) = if is_import { (base_name(name), NameKind::Symbol) } else { (name, kind) };
             let name = self.count(name.into(), kind, source, owner, is_rerun);
-            let is_answer = text.len() <= ANSWER_BYTES && kind != Kind::Symbol;
+            let is_answer = text.len() <= ANSWER_BYTES && kind != NameKind::Symbol;
             name.is_used |= source != Source::Output || is_answer || owner.is_some();
         });
     }
@@ -169,7 +169,7 @@ impl<'a> Ranking<'a> {
     fn count(
         &mut self,
         name: Cow<'a, str>,
-        kind: Kind,
+        kind: NameKind,
         source: Source,
         owner: Option<usize>,
         is_rerun: bool,
@@ -199,7 +199,8 @@ impl<'a> Ranking<'a> {
         name.lasting += weight * LASTING;
         name.last_seen = self.clock;
         let by_edit = source == Source::Call;
-        if kind == Kind::Symbol && owner.is_some() && (by_edit || name.owner.is_none_or(|(_, was_edit)| !was_edit)) {
+        if kind == NameKind::Symbol && owner.is_some() && (by_edit || name.owner.is_none_or(|(_, was_edit)| !was_edit))
+        {
             name.owner = owner.map(|owner| (owner, by_edit));
         }
         name
@@ -217,14 +218,15 @@ impl<'a> Ranking<'a> {
             let is_stale = || stale.contains(&**text) || text.split([' ', ':', '/']).any(|part| stale.contains(part));
             (name.is_used || name.sightings >= MIN_SIGHTINGS) && !is_stale()
         });
-        let paths = self.names.iter().filter(|(_, name)| name.kind == Kind::Path).map(|(path, _)| path.as_ref());
+        let paths = self.names.iter().filter(|(_, name)| name.kind == NameKind::Path).map(|(path, _)| path.as_ref());
         let spellings = Known::of_paths(paths);
         let mut scores: HashMap<&str, f64> = HashMap::default();
         for (text, name) in &self.names {
-            let text = if name.kind == Kind::Path { spellings.fullest(text) } else { text };
+            let text = if name.kind == NameKind::Path { spellings.fullest(text) } else { text };
             *scores.entry(text).or_default() += name.score(self.clock);
         }
-        let mut best_paths: Vec<_> = scores.iter().filter(|(text, _)| self.names[**text].kind == Kind::Path).collect();
+        let mut best_paths: Vec<_> =
+            scores.iter().filter(|(text, _)| self.names[**text].kind == NameKind::Path).collect();
         best_paths.sort_unstable_by(|a, b| b.1.total_cmp(a.1).then(a.0.cmp(b.0)));
         let root = common_root(best_paths.iter().take(60).map(|(path, _)| **path));
 

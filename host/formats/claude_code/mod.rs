@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::blocks::readable;
 use super::decoder::{Block, Decoder, plain};
-use super::history::{Addition, Event, History, Line, Step, part_id};
+use super::foreign::{Addition, Branch, Event, Line, Step, part_id};
 use super::summary::{framed_in_claude_code, summary_in, summary_message};
 use super::{anthropic, pi};
 use crate::base::raw::Fields;
@@ -19,9 +19,9 @@ pub fn recognizes(line: &Line) -> bool {
         || ["file-history-snapshot", "queue-operation"].contains(&line.kind.as_str())
 }
 
-pub fn read<'a>(lines: &[Line<'a>], history: &mut History<'a>) {
-    let is_active = branch::active(lines, &mut history.warnings);
-    let mut reader = Reader { steps: &mut history.steps, decoder: Decoder::default(), reply: None, boundary: None };
+pub fn read<'a>(lines: &[Line<'a>], branch: &mut Branch<'a>) {
+    let is_active = branch::active(lines, &mut branch.warnings);
+    let mut reader = Reader { steps: &mut branch.steps, decoder: Decoder::default(), reply: None, boundary: None };
     let mut queue = Queue::new(lines);
     let mut is_on_branch = true;
     for (line, is_active) in lines.iter().zip(is_active) {
@@ -145,7 +145,7 @@ fn with_origin(message: Message, entry: &Fields) -> Message {
         _ if entry.get("isCompactSummary").is_true() => message.by(Origin::Summary, ""),
         _ if entry.get("isMeta").is_true() => message.by(Origin::Runtime, "notice"),
         _ if entry.get("isSidechain").is_true() => message.by(Origin::Outside, "parent agent"),
-        Some("human") => Message { is_vouched: !message.text.starts_with("[Request interrupted"), ..message },
+        Some("human") => Message { is_from_person: !message.text.starts_with("[Request interrupted"), ..message },
         Some("task-notification") => message.by(Origin::Outside, "background task"),
         Some("channel") => message.by(Origin::Outside, "channel"),
         Some("peer" | "coordinator" | "observer") => message.by(Origin::Outside, "another agent"),
@@ -155,14 +155,14 @@ fn with_origin(message: Message, entry: &Fields) -> Message {
 }
 
 /// A boundary that names the kept entries, and the summary that they follow.
-pub fn compaction(history: &History, addition: &Addition) -> String {
-    let kept = history.since(addition.first_kept).iter().filter(|step| step.message().is_some());
+pub fn compaction(branch: &Branch, addition: &Addition) -> String {
+    let kept = branch.since(addition.first_kept).iter().filter(|step| step.message().is_some());
     let mut kept: Vec<_> = kept.flat_map(|step| &step.records).collect();
     kept.sort_by_key(|record| record.json().as_ptr());
     let mut kept: Vec<_> = kept.into_iter().filter_map(|record| record.get("uuid").text()).collect();
     kept.dedup();
 
-    let records = history.steps.iter().flat_map(|step| &step.records).filter(|record| record.get("uuid").is_set());
+    let records = branch.steps.iter().flat_map(|step| &step.records).filter(|record| record.get("uuid").is_set());
     let last = records.max_by_key(|record| record.json().as_ptr()).copied().unwrap_or_default().fields();
     let [boundary_id, summary_id] = [(); 2].map(|()| uuid::Uuid::new_v4().to_string());
     let mut boundary = json!({

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::formats::history::Line;
+use crate::formats::foreign::Line;
 
 pub struct Queue {
     waiting: VecDeque<String>,

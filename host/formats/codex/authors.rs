@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use crate::base::raw::Fields;
 use crate::conversation::{Message, Origin, Role, attribute};
 use crate::formats::decoder::Block;
-use crate::formats::history::Line;
+use crate::formats::foreign::Line;
 
 const SPAWNED: &str = "You are the newly spawned agent";
 const QUESTION_REPLY: &str = "<send_user_message_question_reply>";
 
 pub struct Authors {
     /// Whether this version of Codex marks typed text at all.
-    has_twins: bool,
+    has_typed_events: bool,
     is_sub_agent: bool,
     /// A fork starts with a copy of its parent's conversation with a person.
     is_in_copy: bool,
@@ -21,7 +21,7 @@ pub struct Authors {
 }
 
 /// Whether `line` is the event that follows text which was typed, rather than put in by Codex.
-pub fn is_twin(line: &Line) -> bool {
+pub fn is_typed_event(line: &Line) -> bool {
     if line.kind != "event_msg" {
         return false;
     }
@@ -31,7 +31,7 @@ pub fn is_twin(line: &Line) -> bool {
 
 /// What is known of a message's twin.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Twin {
+pub enum TypedEvent {
     Present,
     Absent,
     /// A compaction kept the message.
@@ -43,7 +43,7 @@ impl Authors {
         let mut sessions = lines.iter().filter(|line| line.kind == "session_meta");
         let session = sessions.next().map(|line| line.fields.get("payload").fields()).unwrap_or_default();
         Self {
-            has_twins: lines.iter().any(is_twin),
+            has_typed_events: lines.iter().any(is_typed_event),
             is_sub_agent: session.get("source").get("subagent").is_set(),
             is_in_copy: session.get("forked_from_id").is_set() || sessions.next().is_some(),
             typed: HashMap::new(),
@@ -55,19 +55,20 @@ impl Authors {
     }
 
     /// `message`, which was read from `item`, with its origin. If Codex put it in, each of its blocks has its own.
-    pub fn judge(&mut self, message: Message, item: &Fields, twin: Twin) -> Vec<Message> {
+    pub fn attribute(&mut self, message: Message, item: &Fields, typed_event: TypedEvent) -> Vec<Message> {
         let kinds = item.get("internal_chat_message_metadata_passthrough").get("content_item_kinds").items();
-        let is_typed = twin == Twin::Present || kinds.iter().any(|kind| kind.json().starts_with("\"user."));
+        let is_typed =
+            typed_event == TypedEvent::Present || kinds.iter().any(|kind| kind.json().starts_with("\"user."));
         let typist = if self.is_sub_agent && !self.is_in_copy { Origin::Outside } else { Origin::Person };
-        let origin = match twin {
-            Twin::Unknown => self.typed.get(&message.text).copied().or(is_typed.then_some(typist)),
+        let origin = match typed_event {
+            TypedEvent::Unknown => self.typed.get(&message.text).copied().or(is_typed.then_some(typist)),
             _ => is_typed.then_some(typist),
         };
         if let Some(origin) = origin {
             self.typed.insert(message.text.clone(), origin);
-            return vec![Message { is_vouched: true, ..by(message, origin) }];
+            return vec![Message { is_from_person: true, ..by(message, origin) }];
         }
-        let is_put_in = twin == Twin::Absent && self.has_twins;
+        let is_put_in = typed_event == TypedEvent::Absent && self.has_typed_events;
         let mut parts = Vec::new();
         for block in Block::all(item.get("content")) {
             let mut part = Message::new(Role::User, "");

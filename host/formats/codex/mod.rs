@@ -6,13 +6,13 @@ pub mod wire;
 use serde_json::json;
 
 use super::decoder::Decoder;
-use super::history::{Addition, Event, History, Line, Step, part_id};
+use super::foreign::{Addition, Branch, Event, Line, Step, part_id};
 use super::summary::{summary_in, summary_message};
 use super::{pi, responses};
 use crate::base::raw::Raw;
 use crate::base::{Error, Result};
 use crate::conversation::{Message, Origin, Role};
-use authors::{Authors, Twin, is_twin};
+use authors::{Authors, TypedEvent, is_typed_event};
 
 /// What an old compaction, which lists nothing, keeps of the typed messages before it.
 const KEPT_TOKENS: usize = 20_000;
@@ -23,23 +23,23 @@ pub fn recognizes(line: &Line) -> bool {
     line.fields.has("payload") && ["session_meta", "response_item"].contains(&line.kind.as_str())
 }
 
-pub fn read<'a>(lines: &[Line<'a>], history: &mut History<'a>) {
+pub fn read<'a>(lines: &[Line<'a>], branch: &mut Branch<'a>) {
     let mut reader =
-        Reader { steps: &mut history.steps, decoder: Decoder::default(), authors: Authors::new(lines), start: 0 };
+        Reader { steps: &mut branch.steps, decoder: Decoder::default(), authors: Authors::new(lines), start: 0 };
     for (position, line) in lines.iter().enumerate() {
         let payload = line.fields.get("payload");
         match line.kind.as_str() {
             "response_item" => {
                 let mut events = lines[position + 1..].iter().take_while(|next| next.kind != "response_item");
-                let twin = if events.any(is_twin) { Twin::Present } else { Twin::Absent };
-                reader.item(format!("line-{}", line.number), line, payload, twin);
+                let typed_event = if events.any(is_typed_event) { TypedEvent::Present } else { TypedEvent::Absent };
+                reader.item(format!("line-{}", line.number), line, payload, typed_event);
             }
             "compacted" => reader.compacted(line, payload),
             "event_msg" if payload.get("type").json() == r#""thread_rolled_back""# => {
                 reader.roll_back(payload.get("num_turns").number().unwrap_or(0.0) as usize);
             }
             _ if has_base(line) => {
-                history
+                branch
                     .warnings
                     .push((line.number, "the conversation starts in another file, which is not read".into()));
             }
@@ -62,7 +62,7 @@ struct Reader<'a, 'h> {
 }
 
 impl<'a> Reader<'a, '_> {
-    fn item(&mut self, id: String, line: &Line, json: Raw<'a>, twin: Twin) {
+    fn item(&mut self, id: String, line: &Line, json: Raw<'a>, typed_event: TypedEvent) {
         let item = json.fields();
         let was_in_reply = self.decoder.is_in_reply;
         responses::decode(json, &item, &mut self.decoder);
@@ -72,7 +72,7 @@ impl<'a> Reader<'a, '_> {
                 let summary = wire::summary_in_item(json).unwrap_or_else(|| ENCRYPTED.into());
                 messages = vec![Message::new(Role::Custom, summary).by(Origin::Summary, "")]
             }
-            Some(Role::User) => messages = self.authors.judge(messages.remove(0), &item, twin),
+            Some(Role::User) => messages = self.authors.attribute(messages.remove(0), &item, typed_event),
             Some(Role::Tool) => self.authors.note_output(&messages[0].text),
             Some(Role::Assistant) if was_in_reply => {
                 if let Some(Step { event: Event::Message(reply), records, .. }) = self.steps.last_mut()
@@ -107,7 +107,7 @@ impl<'a> Reader<'a, '_> {
                 .filter(|_| summary.is_empty() && payload.get("message").text().as_ref() == Some(&text))
             {
                 Some((ours, _)) => summary = ours.into(),
-                None => self.item(format!("{id}-{position}"), line, item, Twin::Unknown),
+                None => self.item(format!("{id}-{position}"), line, item, TypedEvent::Unknown),
             }
         }
         if !listed.is_list() {
@@ -139,19 +139,19 @@ impl<'a> Reader<'a, '_> {
 }
 
 fn starts_turn(step: &Step) -> bool {
-    step.message().is_some_and(|message| message.is_vouched)
+    step.message().is_some_and(|message| message.is_from_person)
 }
 
 /// A `compacted` line that lists the whole new context, with each kept item as it was.
-pub fn compaction(lines: &[Line], history: &History, addition: &Addition) -> Result<String> {
+pub fn compaction(lines: &[Line], branch: &Branch, addition: &Addition) -> Result<String> {
     let starts_elsewhere = lines.iter().any(has_base);
     if starts_elsewhere && lines.iter().all(|line| line.kind != "compacted") {
         return Err(Error::input(
             "this conversation starts in another file, and a compacted copy would lose that part. Compact it in Codex",
         ));
     }
-    let context = history.steps.rsplit(|step| step.message().is_none()).next().unwrap_or_default();
-    let kept = history.since(addition.first_kept);
+    let context = branch.steps.rsplit(|step| step.message().is_none()).next().unwrap_or_default();
+    let kept = branch.since(addition.first_kept);
     let is_carried = |step: &&Step| {
         step.message().is_some_and(|it| it.role == Role::System) || responses::is_carried(&step.records[0].fields())
     };

@@ -26,13 +26,13 @@ const MAX_ITEM_DEPTH: usize = 6;
 
 /// The form in which Codex wants its summary. The last item of its request asks for it.
 #[derive(Clone, Copy)]
-pub enum Wanted {
+pub enum SummaryForm {
     Reply,
     /// An item that Codex cannot read, and sends back in each later request.
     Item,
 }
 
-impl Wanted {
+impl SummaryForm {
     pub fn by(request: &Document, header: Option<&str>) -> Option<Self> {
         let metadata =
             header.map(String::from).or_else(|| request.fields.get("client_metadata").get(METADATA).text())?;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::record::parse_line;
 use crate::base::json::{list, string};
 use crate::conversation::Role;
-use crate::formats::history::Addition;
+use crate::formats::foreign::Addition;
 
 /// The `customType` of the entry that records a memory flush.
 const FLUSH_MARK: &str = "recap.memory-flush";

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::provenance::Recorded;
 use super::record::ATTACHMENT;
 use crate::conversation::{Message, Role};
-use crate::formats::history::{Event, Step};
+use crate::formats::foreign::{Event, Step};
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct ImportedEntry<'a> {
     #[serde(flatten)]
     fields: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,7 +47,7 @@ pub fn session(steps: &[Step]) -> Vec<u8> {
             fields["firstKeptEntryId"] = first_kept.as_ref().unwrap_or(&step.id).as_str().into();
             fields["tokensBefore"] = tokens_before.map(|tokens| tokens as u64).into();
         }
-        let entry = Entry { fields, message: step.message().map(|message| stored(message, step.time)) };
+        let entry = ImportedEntry { fields, message: step.message().map(|message| stored(message, step.time)) };
         serde_json::to_writer(&mut lines, &entry).expect("a vector takes any JSON");
         lines.push(b'\n');
     }

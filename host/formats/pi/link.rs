@@ -10,7 +10,7 @@ const NEWEST_VERSION: u32 = 4;
 pub struct Link {
     pub id: Option<Key>,
     pub parent: Parent,
-    pub kind: Kind,
+    pub kind: LinkKind,
     pub moves_leaf: bool,
     /// It holds a message under a type that no agent reads one from.
     pub is_mistyped: bool,
@@ -24,7 +24,7 @@ pub enum Parent {
     Target(Option<Key>),
 }
 
-pub enum Kind {
+pub enum LinkKind {
     Message(Shape),
     Compaction {
         first_kept: Option<Key>,
@@ -41,7 +41,7 @@ pub enum Kind {
 
 impl Link {
     pub const HEADER: Self =
-        Self { id: None, parent: Parent::Named(None), kind: Kind::Other, moves_leaf: false, is_mistyped: false };
+        Self { id: None, parent: Parent::Named(None), kind: LinkKind::Other, moves_leaf: false, is_mistyped: false };
 
     /// With `holds_message`, any message of the entry comes too.
     pub fn read(line: &[u8], version: u32, holds_message: bool) -> Result<(Self, Option<Message>), String> {
@@ -87,14 +87,14 @@ fn parse(record: Record, line: &[u8], version: u32, holds_message: bool) -> (Lin
     let is_mistyped = record.has_message() && entry_type != "message";
     let mut held = None;
     let kind = match entry_type {
-        "compaction" => Kind::Compaction { first_kept: first_kept() },
-        "reset" if version >= 4 => Kind::Reset { first_kept: first_kept() },
-        "context_edit" => key(&record.target_id).map_or(Kind::Other, |target| Kind::Edit { target }),
+        "compaction" => LinkKind::Compaction { first_kept: first_kept() },
+        "reset" if version >= 4 => LinkKind::Reset { first_kept: first_kept() },
+        "context_edit" => key(&record.target_id).map_or(LinkKind::Other, |target| LinkKind::Edit { target }),
         _ if holds_message => {
             held = record.into_dated_message(line);
-            held.as_ref().map_or(Kind::Other, |message| Kind::Message(message.shape()))
+            held.as_ref().map_or(LinkKind::Other, |message| LinkKind::Message(message.shape()))
         }
-        _ => record.into_message(line).map_or(Kind::Other, |message| Kind::Message(message.shape())),
+        _ => record.into_message(line).map_or(LinkKind::Other, |message| LinkKind::Message(message.shape())),
     };
     (Link { id, parent, kind, moves_leaf, is_mistyped }, held)
 }

@@ -37,7 +37,8 @@ struct Identity<'a> {
 pub struct Recorded<'a> {
     origin: Loose<'a>,
     speaker: Loose<'a>,
-    is_vouched: Loose<'a>,
+    #[serde(rename = "isVouched")]
+    is_from_person: Loose<'a>,
     joins_previous: Loose<'a>,
 }
 
@@ -67,7 +68,7 @@ impl Sender<'_> {
         if !name.is_empty() && line.is_some_and(|(_, said)| said.starts_with(&format!("{name}: "))) {
             return message.by(Origin::Outside, "overheard in a room");
         }
-        Message { is_vouched: self.sender_is_owner.is_true(), ..message.by(Origin::Person, name) }
+        Message { is_from_person: self.sender_is_owner.is_true(), ..message.by(Origin::Person, name) }
     }
 }
 
@@ -76,14 +77,14 @@ impl Recorded<'_> {
         json!({
             "origin": message.origin,
             "speaker": message.speaker,
-            "isVouched": message.is_vouched,
+            "isVouched": message.is_from_person,
             "joinsPrevious": message.joins_previous,
         })
     }
 
     pub fn apply(&self, message: Message) -> Message {
         let origin = Origin::deserialize(Value::from(self.origin.text())).unwrap_or(message.origin);
-        let (is_vouched, joins_previous) = (self.is_vouched.is_true(), self.joins_previous.is_true());
-        Message { is_vouched, joins_previous, ..message.by(origin, self.speaker.text().unwrap_or_default()) }
+        let (is_from_person, joins_previous) = (self.is_from_person.is_true(), self.joins_previous.is_true());
+        Message { is_from_person, joins_previous, ..message.by(origin, self.speaker.text().unwrap_or_default()) }
     }
 }

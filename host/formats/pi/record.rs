@@ -106,13 +106,13 @@ pub fn decode_message(json: &str) -> Result<Message> {
     };
     let message = match serde_json::from_str(json) {
         Ok(stored) => read(stored),
-        Err(_) => mended(json.as_bytes()).ok().and_then(|json| read(serde_json::from_str(&json).ok()?)),
+        Err(_) => normalized(json.as_bytes()).ok().and_then(|json| read(serde_json::from_str(&json).ok()?)),
     };
     message.ok_or_else(|| Error::input("a message must be an object with a `role`"))
 }
 
 /// JavaScript also accepts lone surrogates, invalid UTF-8 and repeated keys.
-fn mended(json: &[u8]) -> serde_json::Result<String> {
+fn normalized(json: &[u8]) -> serde_json::Result<String> {
     parse_line(json).map(|value| value.to_string())
 }
 
@@ -126,7 +126,7 @@ impl Record<'_> {
             return Ok(read(record));
         }
         let describe = |error: serde_json::Error| error.to_string().replace("line 1 column", "column");
-        serde_json::from_str(&mended(line).map_err(describe)?).map(read).map_err(describe)
+        serde_json::from_str(&normalized(line).map_err(describe)?).map(read).map_err(describe)
     }
 
     pub fn has_message(&self) -> bool {

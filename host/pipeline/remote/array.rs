@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Choices, window_or};
+use super::{Options, window_or};
 use crate::base::Result;
 use crate::compaction::cut::{self, Tail};
 use crate::compaction::{Span, Unframed, summary_tokens};
@@ -20,7 +20,7 @@ use crate::pipeline::{Conversation, Plan, Recap, Report, Request, Summary, Windo
 /// What the caller of an array's compaction may also choose.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ArrayChoices {
+pub struct ArrayOptions {
     /// The tail to keep. By default the configured one.
     pub keep_recent_tokens: Option<usize>,
     /// The window of the caller's model.
@@ -53,20 +53,20 @@ impl Recap {
     pub(crate) async fn compact_array<'a>(
         &self,
         document: &'a Document<'a>,
-        (choices, array_choices): (Choices, ArrayChoices),
+        (options, array_options): (Options, ArrayOptions),
         caller: &str,
     ) -> Result<CompactedArray<'a>> {
-        let chosen = choices.request(self, caller)?;
+        let chosen = options.request(self, caller)?;
         let request = Request {
             rules: CompactionConfig {
-                keep_recent_tokens: array_choices.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
+                keep_recent_tokens: array_options.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
                 ..chosen.rules
             },
-            window: window_or(array_choices.window, Window::OfModel)?,
+            window: window_or(array_options.window, Window::OfModel)?,
             keeps_unanswered: true,
             ..chosen
         };
-        let array = Array::read(document, array_choices.format)?;
+        let array = Array::read(document, array_options.format)?;
         let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0 };
         let report = run(&request, &mut conversation).await?;
         Ok(CompactedArray { messages: conversation.result.items, format: conversation.array.format, report })

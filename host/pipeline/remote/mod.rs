@@ -11,8 +11,8 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-pub use array::{ArrayChoices, CompactedArray};
-pub use summarize::{SpanChoices, Summarized};
+pub use array::{ArrayOptions, CompactedArray};
+pub use summarize::{SpanOptions, Summarized};
 
 use super::{Recap, Request, Window};
 use crate::base::{Error, Result};
@@ -25,7 +25,7 @@ const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 /// What any caller may choose.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Choices {
+pub struct Options {
     /// The provider's id, or `builtin`. By default the configured one. An object is taken for a router's rules, and ignored.
     #[serde(default, deserialize_with = "provider_id")]
     pub provider: Option<String>,
@@ -67,14 +67,14 @@ fn or_default<'de, D: Deserializer<'de>>(field: D) -> Result<bool, D::Error> {
 }
 
 /// Reads the fields that any caller may send, and those of one route.
-pub fn read_choices<T: DeserializeOwned + JsonSchema>(document: &Document) -> Result<(Choices, T)> {
-    let schemas = [schema_for!(Choices), schema_for!(T)];
+pub fn read_options<T: DeserializeOwned + JsonSchema>(document: &Document) -> Result<(Options, T)> {
+    let schemas = [schema_for!(Options), schema_for!(T)];
     let fields = schemas.iter().filter_map(|schema| schema.get("properties")?.as_object());
     document.refuse_misspelt(&Vec::from_iter(fields.flat_map(|fields| fields.keys().map(String::as_str))))?;
     Ok((document.options(|_| true)?, document.options(|_| true)?))
 }
 
-impl Choices {
+impl Options {
     /// `caller` is the name that the caller gave itself.
     fn request(self, recap: &Recap, caller: &str) -> Result<Request> {
         if self.max_chars.is_some_and(|chars| !SUMMARY_CHARS.contains(&chars)) {

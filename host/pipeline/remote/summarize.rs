@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::openclaw::Instructions;
-use super::{read_choices, window_or};
+use super::{read_options, window_or};
 use crate::base::text::tagged;
 use crate::base::{Error, Fallback, Result};
 use crate::compaction::budget::Budget;
@@ -17,7 +17,7 @@ use crate::conversation::{MIN_SHARE, Message, Role, secrets};
 use crate::formats::pi::decode_message;
 use crate::formats::request::{Document, at};
 use crate::formats::summary::framed_in_claude_code;
-use crate::pipeline::{Archived, Given, Recap, Request, Window, run};
+use crate::pipeline::{Archived, PrecutSpan, Recap, Request, Window, run};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
 const ROOM_IN_OPENCLAW: usize = 8000;
@@ -25,7 +25,7 @@ const ROOM_IN_OPENCLAW: usize = 8000;
 /// What OpenClaw gives a provider beside the messages, and what the other bridges add.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct SpanChoices {
+pub struct SpanOptions {
     /// The summary of all that came before the messages.
     previous_summary: Option<String>,
     /// Added to the instructions. Text in `untrusted-text` tags is also the focus.
@@ -39,7 +39,7 @@ pub struct SpanChoices {
     /// What other plugins want the summary to have. The summarizer gets it, and it is quoted after the summary.
     context: Option<String>,
     /// What becomes of the newest messages. By default the caller has taken off those that it keeps.
-    tail: Option<TailChoice>,
+    tail: Option<TailOption>,
     /// The window of the caller's model, which limits the tail.
     #[schemars(range(min = MIN_WINDOW))]
     window: Option<u32>,
@@ -47,7 +47,7 @@ pub struct SpanChoices {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum TailChoice {
+enum TailOption {
     /// The messages run to the conversation's end. recap cuts them, and the caller keeps the last `messagesKept`.
     Cut,
     /// The caller keeps none, so a step that its model has not read is quoted after the summary.
@@ -96,28 +96,28 @@ pub struct Summarized {
 impl Recap {
     /// The inner error says why there is nothing to gain.
     pub(crate) async fn summarize(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
-        let (choices, wanted) = read_choices::<SpanChoices>(document)?;
+        let (options, wanted) = read_options::<SpanOptions>(document)?;
         let of_openclaw = Instructions::read(wanted.custom_instructions.as_deref().unwrap_or_default());
-        let chosen = choices.request(self, caller)?;
+        let chosen = options.request(self, caller)?;
         let chosen = Request { focus: chosen.focus.or(of_openclaw.focus.clone()), ..chosen };
         let request = wanted.request(chosen)?;
         let budget = request.budget().await?;
 
         let mut messages = decoded(document)?;
         messages.extend(of_openclaw.request_missing_from(&messages));
-        let unread = (wanted.tail == Some(TailChoice::None)).then(|| addendum::unread_step(&messages, budget.tail));
+        let unread = (wanted.tail == Some(TailOption::None)).then(|| addendum::unread_step(&messages, budget.tail));
         let addendum = addendum::render([unread.flatten(), wanted.context.as_deref().and_then(addendum::context)]);
         let span = wanted.span(messages, budget);
         if !span.has_content() && span.previous_summary.is_none() {
             return Err(Error::input("there is nothing to summarize. Send messages, or a previousSummary"));
         }
 
-        let (messages_kept, mut given) = (span.tail.len(), Given::new(span));
-        let report = run(&request, &mut given).await?;
+        let (messages_kept, mut precut) = (span.tail.len(), PrecutSpan::new(span));
+        let report = run(&request, &mut precut).await?;
         let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else {
             return Ok(Err(report.reason.unwrap_or_default()));
         };
-        let FileLists { read: read_files, modified: modified_files } = given.files;
+        let FileLists { read: read_files, modified: modified_files } = precut.files;
         let (summary, fallback, archive) = (summary + &addendum, report.fallback, report.archive);
         Ok(Ok(Summarized { summary, summarizer, fallback, archive, read_files, modified_files, messages_kept }))
     }
@@ -130,7 +130,7 @@ fn decoded(document: &Document) -> Result<Vec<Message>> {
     decoded.collect::<Vec<_>>().into_iter().collect()
 }
 
-impl SpanChoices {
+impl SpanOptions {
     /// Adds these choices to those that any caller has.
     fn request(&self, chosen: Request) -> Result<Request> {
         let (config, wants_suffix) = (chosen.setup.config.clone(), self.suffix.is_some());
@@ -158,7 +158,7 @@ impl SpanChoices {
             },
             suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
             // Without an answer the caller would ask a model for no less.
-            is_decided: true,
+            force: true,
             window: window_or(self.window, Window::Unknown)?,
             max_chars: chosen.max_chars.or(Some(usual_chars)),
             ..chosen
@@ -170,7 +170,7 @@ impl SpanChoices {
         let unframed = if self.suffix.is_some() { Unframed::EndsInLists } else { Unframed::Unverified };
         let suffix = self.suffix.unwrap_or_default();
         let mut tail = Vec::new();
-        if self.tail == Some(TailChoice::Cut) {
+        if self.tail == Some(TailOption::Cut) {
             let shapes = Vec::from_iter(messages.iter().map(Message::shape));
             tail = messages.split_off(cut::for_agent(&Vec::from_iter(&shapes), budget));
         }

@@ -3,10 +3,10 @@
 //! An interpreter knows only how to fetch modules and pass JSON. What a script sees of recap is written in
 //! its own language, in `js/` and `python/`. That code is as untrusted as the script.
 
+mod casing;
 pub mod python;
-mod services;
+mod requests;
 mod sources;
-mod spelling;
 
 use std::sync::Arc;
 
@@ -16,11 +16,11 @@ use super::bindings::interpreter::InterpreterPre;
 use super::bindings::provider;
 use super::call::{Call, Run, run};
 use super::guest::Guest;
-use super::plugin::{Event, Introduction, accept};
+use super::plugin::{Event, Metadata, accept};
 use super::{Failure, ScriptLanguage};
 use crate::base::FallbackKind;
-pub use services::Session;
-use services::{Ending, Fault};
+pub use requests::Session;
+use requests::{ScriptErrorKind, ScriptOutcome};
 pub use sources::{Project, Sources};
 
 type Interpreter = InterpreterPre<Guest>;
@@ -43,10 +43,10 @@ impl Script {
         Ok(Self { interpreter: interpreter.clone(), sources: Arc::new(sources) })
     }
 
-    pub async fn introduce(&self, call: Call<'_>) -> Result<Introduction, Failure> {
+    pub async fn metadata(&self, call: Call<'_>) -> Result<Metadata, Failure> {
         let read = |ending| match ending {
-            Ending::Returned(json) => serde_json::from_str(&json.unwrap_or_default()).map_err(Failure::load),
-            Ending::Failed { message, .. } => Err(Failure::load(message)),
+            ScriptOutcome::Returned(json) => serde_json::from_str(&json.unwrap_or_default()).map_err(Failure::load),
+            ScriptOutcome::Failed { message, .. } => Err(Failure::load(message)),
         };
         self.perform(call, "introduce", Value::Null, read).await.outcome
     }
@@ -54,23 +54,25 @@ impl Script {
     pub async fn summarize(&self, call: Call<'_>, request: provider::Request) -> Run<String> {
         use provider::ProviderError::{InvalidSettings, Unsupported};
         let read = |ending| match ending {
-            Ending::Returned(Some(summary)) => accept(Ok(summary)),
-            Ending::Returned(None) => Err(Failure::new(FallbackKind::Empty, "`summarize` returned nothing")),
-            Ending::Failed { kind: Fault::Unsupported, message } => accept(Err(Unsupported(message))),
-            Ending::Failed { kind: Fault::InvalidSettings, message } => accept(Err(InvalidSettings(message))),
-            Ending::Failed { kind, message } => Err(Failure::new(kind.into(), message)),
+            ScriptOutcome::Returned(Some(summary)) => accept(Ok(summary)),
+            ScriptOutcome::Returned(None) => Err(Failure::new(FallbackKind::Empty, "`summarize` returned nothing")),
+            ScriptOutcome::Failed { kind: ScriptErrorKind::Unsupported, message } => accept(Err(Unsupported(message))),
+            ScriptOutcome::Failed { kind: ScriptErrorKind::InvalidSettings, message } => {
+                accept(Err(InvalidSettings(message)))
+            }
+            ScriptOutcome::Failed { kind, message } => Err(Failure::new(kind.into(), message)),
         };
-        self.perform(call, "summarize", spelling::request(request, self.sources.language), read).await
+        self.perform(call, "summarize", casing::request(request, self.sources.language), read).await
     }
 
     pub async fn notify(&self, call: Call<'_>, event: Event) -> Run<()> {
         let (name, event) = match event {
-            Event::Before(event) => ("before", spelling::of(&event, self.sources.language)),
-            Event::After(event) => ("after", spelling::of(&event, self.sources.language)),
+            Event::Before(event) => ("before", casing::of(&event, self.sources.language)),
+            Event::After(event) => ("after", casing::of(&event, self.sources.language)),
         };
         let read = |ending| match ending {
-            Ending::Returned(_) => Ok(()),
-            Ending::Failed { kind, message } => Err(Failure::new(kind.into(), message)),
+            ScriptOutcome::Returned(_) => Ok(()),
+            ScriptOutcome::Failed { kind, message } => Err(Failure::new(kind.into(), message)),
         };
         self.perform(call, name, event, read).await
     }
@@ -80,7 +82,7 @@ impl Script {
         call: Call<'_>,
         name: &str,
         argument: Value,
-        read: fn(Ending) -> Result<T, Failure>,
+        read: fn(ScriptOutcome) -> Result<T, Failure>,
     ) -> Run<T> {
         let (interpreter, sources) = (self.interpreter.clone(), self.sources.clone());
         let mut task = json!({ "name": name, "entry": sources.entry, "project": sources.project });

@@ -33,11 +33,11 @@ pub async fn compile(bytes: Vec<u8>, limits: Limits) -> Result<(), Failure> {
 
 pub(super) async fn installed(call: Call<'_>) -> Result<Interpreter, Failure> {
     // A running server must notice the set-up with no change to the script.
-    let passing = |message: String| Failure { is_passing: true, ..Failure::load(message) };
+    let transient = |message: String| Failure { is_transient: true, ..Failure::load(message) };
     let path =
-        find().ok_or_else(|| passing(format!("Python scripts need an interpreter that is built once. {SET_UP}")))?;
+        find().ok_or_else(|| transient(format!("Python scripts need an interpreter that is built once. {SET_UP}")))?;
     let unusable =
-        |cause: &dyn std::fmt::Display| passing(format!("{} is unusable: {cause}. {SET_UP}", path.display()));
+        |cause: &dyn std::fmt::Display| transient(format!("{} is unusable: {cause}. {SET_UP}", path.display()));
     let file = path.clone();
     let bytes = blocking(move || std::fs::read(file)).await.map_err(|cause| unusable(&cause))?;
     link(call, bytes).await.map_err(|cause| unusable(&cause))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::sandbox::{Failure, Kind, ScriptLanguage};
+use crate::sandbox::{CodeKind, Failure, ScriptLanguage};
 
 /// It is parsed anew in every call.
 const MAX_SCRIPT_BYTES: usize = 8 << 20;
@@ -51,7 +51,7 @@ impl Sources {
         }
         let text = str::from_utf8(bytes).map_err(|cause| Failure::load(format!("{cause}. Save it as UTF-8")))?;
         // With a folder in front, no id can take the place of a module such as `json` or `recap`.
-        let entry = format!("./{id}.{}", Kind::Script(language).extension());
+        let entry = format!("./{id}.{}", CodeKind::Script(language).extension());
         Ok(Self { language, modules: [(entry.clone(), text.into())].into(), entry, project: None })
     }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Mutex;
 
-use crate::capabilities::StandIn;
+use crate::capabilities::StubModel;
 use crate::sandbox::Run;
 
 #[derive(Default)]
-pub struct Rehearsal {
+pub struct CheckRun {
     /// Answers in the place of the compaction model.
-    pub stand_in: Option<StandIn>,
+    pub stub_model: Option<StubModel>,
     /// Each call of the provider so far.
     pub runs: Mutex<Vec<Run<String>>>,
 }

@@ -13,7 +13,7 @@ use crate::base::is_same_origin;
 use crate::config::ModelConfig;
 use crate::formats::array::Format;
 
-pub struct Borrowed<'a> {
+pub struct CallerModel<'a> {
     /// What messages call the service.
     pub service: &'a str,
     pub id: &'a str,
@@ -37,7 +37,10 @@ impl Models {
         configured.or_else(|| limits_at(url, id).map(|(window, _)| window))
     }
 
-    pub fn borrow(&self, Borrowed { service, id, url, format, headers, fields, secrets, window }: Borrowed) -> Model {
+    pub fn caller_model(
+        &self,
+        CallerModel { service, id, url, format, headers, fields, secrets, window }: CallerModel,
+    ) -> Model {
         let dialect = match format {
             Format::Responses => Dialect::Responses,
             Format::Anthropic => Dialect::Anthropic,

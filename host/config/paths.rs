@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::base::env;
 
 #[derive(Debug, Clone, Default)]
-pub struct Places {
+pub struct OpenclawPaths {
     pub config: Option<PathBuf>,
     /// The folder of its sessions, plugins and `.env`.
     pub state: Option<PathBuf>,
@@ -17,7 +17,7 @@ pub struct Places {
     pub unused_profile: Option<PathBuf>,
 }
 
-impl Places {
+impl OpenclawPaths {
     /// `profile` is as OpenClaw's `--profile`, and `file` is a config that the user named.
     pub fn find(profile: Option<&str>, file: Option<&Path>) -> Self {
         let home = env("OPENCLAW_HOME").map(|dir| expand(&dir, std::env::home_dir())).or_else(std::env::home_dir);

@@ -10,12 +10,12 @@ use serde::Serialize;
 use crate::base::{Error, ErrorKind, Fallback};
 
 #[derive(Serialize, JsonSchema)]
-pub struct Refused {
-    error: Refusal,
+pub struct ErrorBody {
+    error: ApiError,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Refusal {
+pub struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     kind: &'static str,
@@ -23,7 +23,7 @@ pub struct Refusal {
     fallback: Option<Fallback>,
 }
 
-impl Refusal {
+impl ApiError {
     pub fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
         Self { status, kind, message: message.into(), fallback: None }
     }
@@ -33,7 +33,7 @@ impl Refusal {
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         // A provider's failure is no 5xx, or a load balancer would blame the replica and try the next.
         let (status, kind) = match error.kind() {
@@ -51,17 +51,17 @@ impl From<Error> for Refusal {
 }
 
 /// For the budget's refusals, which are of these two kinds.
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        let is_busy = refusal.status == StatusCode::SERVICE_UNAVAILABLE;
-        Self::new(if is_busy { ErrorKind::Busy } else { ErrorKind::TooLarge }, refusal.message)
+impl From<ApiError> for Error {
+    fn from(error: ApiError) -> Self {
+        let is_busy = error.status == StatusCode::SERVICE_UNAVAILABLE;
+        Self::new(if is_busy { ErrorKind::Busy } else { ErrorKind::TooLarge }, error.message)
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = self.status;
-        let mut response = (status, Json(Refused { error: self })).into_response();
+        let mut response = (status, Json(ErrorBody { error: self })).into_response();
         match status {
             StatusCode::UNAUTHORIZED => {
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))

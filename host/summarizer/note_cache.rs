@@ -12,9 +12,9 @@ const MAX_NOTES: usize = 512;
 
 /// Stands for a request, with all that decides its answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Page([u8; 32]);
+pub struct NoteKey([u8; 32]);
 
-impl Page {
+impl NoteKey {
     pub fn of(task: &str, material: &str) -> Self {
         Self(Sha256::new().chain_update(task).chain_update([0]).chain_update(material).finalize().into())
     }
@@ -22,22 +22,22 @@ impl Page {
 
 /// It lives in memory, as long as its config does.
 #[derive(Default)]
-pub struct Notebook(Mutex<VecDeque<(Page, String)>>);
+pub struct NoteCache(Mutex<VecDeque<(NoteKey, String)>>);
 
-impl Notebook {
-    pub(super) fn get(&self, page: Page) -> Option<String> {
-        self.0.unpoisoned().iter().find(|(known, _)| *known == page).map(|(_, notes)| notes.clone())
+impl NoteCache {
+    pub(super) fn get(&self, key: NoteKey) -> Option<String> {
+        self.0.unpoisoned().iter().find(|(known, _)| *known == key).map(|(_, notes)| notes.clone())
     }
 
-    pub(super) fn keep(&self, page: Page, notes: &str) {
-        let mut pages = self.0.unpoisoned();
-        if pages.len() == MAX_NOTES {
-            pages.pop_front();
+    pub(super) fn keep(&self, key: NoteKey, notes: &str) {
+        let mut keys = self.0.unpoisoned();
+        if keys.len() == MAX_NOTES {
+            keys.pop_front();
         }
-        pages.push_back((page, notes.into()));
+        keys.push_back((key, notes.into()));
     }
 
-    pub(super) fn forget(&self, used: &[Page]) {
-        self.0.unpoisoned().retain(|(page, _)| !used.contains(page));
+    pub(super) fn forget(&self, used: &[NoteKey]) {
+        self.0.unpoisoned().retain(|(key, _)| !used.contains(key));
     }
 }

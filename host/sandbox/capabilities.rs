@@ -13,7 +13,7 @@ use crate::base::Unpoisoned;
 const MAX_STATE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub struct Lent<'a> {
+pub struct Capabilities<'a> {
     pub llm: &'a dyn Completions,
     pub http: &'a dyn Requests,
     pub state: Option<&'a State>,
@@ -21,7 +21,7 @@ pub struct Lent<'a> {
 
 /// Why the model or a service gave no answer, in words for the operator.
 #[derive(Clone)]
-pub enum Refusal {
+pub enum CapabilityError {
     Denied(String),
     LimitReached(String),
     TooLarge(String),
@@ -41,7 +41,7 @@ pub struct HttpRequest {
     /// As the guest wrote it.
     pub url: String,
     pub headers: HeaderMap,
-    pub body: BoxStream<'static, Result<Bytes, Refusal>>,
+    pub body: BoxStream<'static, Result<Bytes, CapabilityError>>,
 }
 
 pub struct HttpResponse {
@@ -52,13 +52,13 @@ pub struct HttpResponse {
 
 /// Answers a guest's `llm` calls.
 pub trait Completions: Send + Sync {
-    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, Refusal>>;
-    fn complete(&self, prompt: Prompt) -> BoxFuture<'_, Result<String, Refusal>>;
+    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, CapabilityError>>;
+    fn complete(&self, prompt: Prompt) -> BoxFuture<'_, Result<String, CapabilityError>>;
 }
 
 /// Makes a guest's HTTP requests.
 pub trait Requests: Send + Sync {
-    fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, Refusal>>;
+    fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>>;
 }
 
 /// What a provider remembers. Clones share it.
@@ -83,31 +83,31 @@ impl State {
     }
 }
 
-impl Lent<'static> {
+impl Capabilities<'static> {
     /// For every call but `summarize`.
-    pub const NOTHING: Self = Self { llm: &NotSummarizing, http: &NotSummarizing, state: None };
+    pub const NONE: Self = Self { llm: &NotSummarizing, http: &NotSummarizing, state: None };
 }
 
 struct NotSummarizing;
 
 impl NotSummarizing {
-    fn refuse<T: Send + 'static>(what: &str) -> BoxFuture<'static, Result<T, Refusal>> {
-        Box::pin(std::future::ready(Err(Refusal::LimitReached(format!("{what} only from `summarize`")))))
+    fn refuse<T: Send + 'static>(what: &str) -> BoxFuture<'static, Result<T, CapabilityError>> {
+        Box::pin(std::future::ready(Err(CapabilityError::LimitReached(format!("{what} only from `summarize`")))))
     }
 }
 
 impl Completions for NotSummarizing {
-    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, Refusal>> {
+    fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, CapabilityError>> {
         Self::refuse("the model can be called")
     }
 
-    fn complete(&self, _: Prompt) -> BoxFuture<'_, Result<String, Refusal>> {
+    fn complete(&self, _: Prompt) -> BoxFuture<'_, Result<String, CapabilityError>> {
         Self::refuse("the model can be called")
     }
 }
 
 impl Requests for NotSummarizing {
-    fn send(&self, _: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, Refusal>> {
+    fn send(&self, _: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>> {
         Self::refuse("a request can be made")
     }
 }

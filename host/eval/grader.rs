@@ -50,13 +50,13 @@ impl Cost {
     }
 }
 
-pub struct Examiner<'a>(pub Chain<'a>);
+pub struct Grader<'a>(pub Chain<'a>);
 
 fn conversation(span: &[Message]) -> Vec<Block> {
     material::conversation(&attribute(span.to_vec()), STEP_TOKENS)
 }
 
-impl Examiner<'_> {
+impl Grader<'_> {
     /// How many of the first messages of `stretch` the model can read at once.
     pub async fn readable(&self, stretch: &[Message]) -> Result<usize> {
         let max_tokens = self.0.model().await?.window.tokens / 2;

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::envelopes::{self, paragraph_end};
-use super::markers::{ANYWHERE, LEADING, Marker, Reach};
+use super::markers::{ANYWHERE, Extent, LEADING, Marker};
 use super::{Message, Origin, Role};
 use crate::base::text::pattern;
 
@@ -18,7 +18,7 @@ const QUEUE: &str = "[Queued messages while agent was busy]";
 const MAX_ENVELOPES: usize = 32;
 
 /// The parts of `message`: what others wrote, then the person's words.
-pub fn part(message: &Message) -> Vec<Message> {
+pub fn split(message: &Message) -> Vec<Message> {
     let mut reader = Reader::new(message);
     let rest = reader.opening(&message.text);
     let Some(queue) = rest.strip_prefix(QUEUE) else { return reader.finish(rest) };
@@ -34,7 +34,7 @@ pub fn part(message: &Message) -> Vec<Message> {
 }
 
 struct Reader {
-    is_vouched: bool,
+    is_from_person: bool,
     sender: Option<String>,
     time: Option<i64>,
     parts: Vec<Message>,
@@ -43,8 +43,8 @@ struct Reader {
 
 impl Reader {
     fn new(message: &Message) -> Self {
-        let (is_vouched, sender, time) = (message.is_vouched, message.speaker.clone(), message.time);
-        Self { is_vouched, sender, time, parts: Vec::new(), words: Vec::new() }
+        let (is_from_person, sender, time) = (message.is_from_person, message.speaker.clone(), message.time);
+        Self { is_from_person, sender, time, parts: Vec::new(), words: Vec::new() }
     }
 
     /// Reads all that stands before the person's first word, and returns the rest.
@@ -78,8 +78,8 @@ impl Reader {
     fn leading_marker(&self, text: &str) -> Option<(&'static Marker, usize)> {
         let applies = |marker: &&Marker| match marker.origin {
             // Whoever sent it, what they quote or forward is not their own.
-            Origin::Outside if !marker.is_everyday => true,
-            _ => !(self.is_vouched || marker.is_everyday && self.sender.is_some()),
+            Origin::Outside if !marker.is_ambiguous => true,
+            _ => !(self.is_from_person || marker.is_ambiguous && self.sender.is_some()),
         };
         LEADING.iter().filter(applies).chain(ANYWHERE).find_map(|marker| Some((marker, marker.end_in(text)?)))
     }
@@ -159,25 +159,25 @@ impl Marker {
     fn end_in(&self, text: &str) -> Option<usize> {
         let inside = text.strip_prefix(self.opening)?;
         let after = |sign: &str, found: Option<usize>| found.map(|at| at + sign.len());
-        let length = match self.reach {
-            Reach::Message => inside.len(),
-            Reach::Line => inside.find('\n').unwrap_or(inside.len()),
-            Reach::Paragraph => {
+        let length = match self.extent {
+            Extent::Message => inside.len(),
+            Extent::Line => inside.find('\n').unwrap_or(inside.len()),
+            Extent::Paragraph => {
                 let line_end = inside.find('\n').map_or(inside.len(), |at| at + 1);
                 line_end + paragraph_end(&inside[line_end..])
             }
-            Reach::Through(sign) => after(sign, inside.rfind(sign)).unwrap_or(inside.len()),
-            Reach::Before(sign) => inside.find(sign)?,
-            Reach::LastClosing(tag) => after(tag, inside.rfind(tag))?,
-            Reach::Closing(tag) => {
+            Extent::Through(sign) => after(sign, inside.rfind(sign)).unwrap_or(inside.len()),
+            Extent::Before(sign) => inside.find(sign)?,
+            Extent::LastClosing(tag) => after(tag, inside.rfind(tag))?,
+            Extent::Closing(tag) => {
                 let first = inside.find(tag)?;
                 let next_opening = inside[first..].find(self.opening).map_or(inside.len(), |at| first + at);
                 after(tag, inside[..next_opening].rfind(tag))?
             }
-            Reach::Twin(closing) => {
+            Extent::MatchingId(closing) => {
                 let id = inside.split_inclusive(">>>").next().unwrap_or_default();
-                let twin = format!("{closing}{id}");
-                after(&twin, inside.find(&twin)).unwrap_or(inside.len())
+                let closing_tag = format!("{closing}{id}");
+                after(&closing_tag, inside.find(&closing_tag)).unwrap_or(inside.len())
             }
         };
         inside[..length].contains(self.with).then_some(self.opening.len() + length)

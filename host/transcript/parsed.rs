@@ -4,12 +4,12 @@ use crate::conversation::Message;
 
 /// Newest first, as the file is read.
 #[derive(Default)]
-pub struct Held {
+pub struct ParsedMessages {
     offsets: Vec<u64>,
     messages: Vec<Message>,
 }
 
-impl Held {
+impl ParsedMessages {
     /// `earlier` is in the file's order, and ends before those that it has.
     pub fn add(&mut self, earlier: Vec<(u64, Message)>) {
         for (offset, message) in earlier.into_iter().rev() {

@@ -9,14 +9,14 @@ use crate::compaction::files::FileLists;
 use crate::compaction::{SavedState, Span};
 use crate::conversation::{MIN_SHARE, Message};
 
-pub struct Given {
+pub struct PrecutSpan {
     span: Span,
     /// The lists to store with the summary, once there is one.
     pub files: FileLists,
     state: Option<SavedState>,
 }
 
-impl Given {
+impl PrecutSpan {
     pub fn new(span: Span) -> Self {
         Self { span, files: FileLists::default(), state: None }
     }
@@ -27,7 +27,7 @@ impl Given {
     }
 }
 
-impl Conversation for Given {
+impl Conversation for PrecutSpan {
     async fn plan(&mut self, _: Tail) -> Result<Plan> {
         let span = std::mem::take(&mut self.span);
         let message_tokens = span.messages.par_iter().with_min_len(MIN_SHARE).map(Message::tokens).sum();

@@ -12,27 +12,27 @@ const SCANNED_CHARS: usize = 6000;
 const ENOUGH_OF_A_REQUEST: usize = 200;
 const ENOUGH_OF_A_REPLY: usize = 32;
 
-pub struct Told(String);
+pub struct SummaryText(String);
 
-impl Told {
-    pub fn by(summary: &str) -> Self {
+impl SummaryText {
+    pub fn new(summary: &str) -> Self {
         Self(letters(summary))
     }
 
-    pub fn has(&self, message: &Message) -> bool {
+    pub fn quotes(&self, message: &Message) -> bool {
         let start = head(&message.text, SCANNED_CHARS);
-        let said = letters(start) + &letters(tail(&message.text[start.len()..], SCANNED_CHARS));
+        let text = letters(start) + &letters(tail(&message.text[start.len()..], SCANNED_CHARS));
         let holds = |probe: &[u8]| memmem::find(self.0.as_bytes(), probe).is_some();
-        if said.len() < 2 * PROBE_BYTES {
-            return !said.is_empty() && holds(said.as_bytes());
+        if text.len() < 2 * PROBE_BYTES {
+            return !text.is_empty() && holds(text.as_bytes());
         }
         // A request often ends in its condition, so nearly all of a short one must be there.
         let needed = match message.role {
-            Role::User => ENOUGH_OF_A_REQUEST.min(said.len() * 4 / 5),
+            Role::User => ENOUGH_OF_A_REQUEST.min(text.len() * 4 / 5),
             _ => ENOUGH_OF_A_REPLY,
         };
         let probes = needed / PROBE_BYTES;
-        said.as_bytes().chunks_exact(PROBE_BYTES).filter(|probe| holds(probe)).take(probes).count() == probes
+        text.as_bytes().chunks_exact(PROBE_BYTES).filter(|probe| holds(probe)).take(probes).count() == probes
     }
 }
 

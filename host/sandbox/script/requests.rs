@@ -12,40 +12,40 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Sources, spelling};
+use super::{Sources, casing};
 use crate::base::FallbackKind;
 use crate::sandbox::bindings::context::Host as _;
 use crate::sandbox::bindings::host::{Host as _, Level};
 use crate::sandbox::bindings::interpreter::recap::interpreters::runtime;
 use crate::sandbox::bindings::state::Host as _;
-use crate::sandbox::caller::{Caller, MAX_UNDER_WAY, in_batch};
+use crate::sandbox::channel::{HostChannel, MAX_UNDER_WAY, in_batch};
 use crate::sandbox::guest::Guest;
-use crate::sandbox::{HttpRequest, Prompt, Refusal};
+use crate::sandbox::{CapabilityError, HttpRequest, Prompt};
 
 const MAX_HEADERS: usize = 100;
 /// As JSON it can take six times that, in the host's memory.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
-type Answer = Result<Value, Refusal>;
+type Answer = Result<Value, CapabilityError>;
 
 /// One call of a script.
 pub struct Session {
     sources: Arc<Sources>,
     task: Value,
     under_way: BTreeMap<u32, AbortOnDropHandle<Answer>>,
-    pub(super) ending: Option<Ending>,
+    pub(super) ending: Option<ScriptOutcome>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Ending {
+pub enum ScriptOutcome {
     Returned(Option<String>),
-    Failed { kind: Fault, message: String },
+    Failed { kind: ScriptErrorKind, message: String },
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fault {
+pub enum ScriptErrorKind {
     Unsupported,
     InvalidSettings,
     Denied,
@@ -56,9 +56,9 @@ pub enum Fault {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Service {
+enum ScriptRequest {
     Task(()),
-    End(Ending),
+    End(ScriptOutcome),
     Log(String, String),
     EstimateTokens(String),
     MessageDetails(()),
@@ -70,10 +70,10 @@ enum Service {
     SaveState(String),
     ParseUrl(String, Option<String>),
     /// Runs an errand to its end.
-    Run(Errand),
-    RunAll(Vec<Errand>),
+    Run(HostCall),
+    RunAll(Vec<HostCall>),
     /// Begins one under a ticket of the script's choice.
-    Start(u32, Errand),
+    Start(u32, HostCall),
     Cancel(u32),
     /// Until an errand ends, or for so many seconds.
     Wait(Option<f64>),
@@ -81,7 +81,7 @@ enum Service {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Errand {
+enum HostCall {
     MaxPromptTokens(()),
     Complete(Prompt),
     Fetch { method: String, url: String, headers: Vec<(String, String)>, body: String },
@@ -95,19 +95,22 @@ impl Session {
     /// The ticket and the answer, or null if the time ran out first.
     async fn wait(&mut self, seconds: Option<f64>) -> Value {
         let next = std::future::poll_fn(|context| {
-            for (ticket, errand) in &mut self.under_way {
-                if let Poll::Ready(answer) = errand.poll_unpin(context) {
+            for (ticket, host_call) in &mut self.under_way {
+                if let Poll::Ready(answer) = host_call.poll_unpin(context) {
                     return Poll::Ready((*ticket, answer));
                 }
             }
             Poll::Pending
         });
-        let patience = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
-        let Ok((ticket, answer)) = tokio::time::timeout(patience.unwrap_or(Duration::MAX), next).await else {
+        let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
+        let Ok((ticket, answer)) = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), next).await else {
             return Value::Null;
         };
         self.under_way.remove(&ticket);
-        Value::Array(vec![ticket.into(), encode(answer.unwrap_or_else(|crash| Err(Refusal::Other(crash.to_string()))))])
+        Value::Array(vec![
+            ticket.into(),
+            encode(answer.unwrap_or_else(|crash| Err(CapabilityError::Other(crash.to_string())))),
+        ])
     }
 }
 
@@ -122,8 +125,8 @@ impl runtime::Host for Guest {
 
     async fn call(&mut self, request: String) -> wasmtime::Result<String> {
         let answer = match serde_json::from_str(&request) {
-            Ok(service) => self.serve(service).await?,
-            Err(cause) => Err(Refusal::Other(format!("recap was passed a wrong value: {cause}"))),
+            Ok(script_request) => self.serve(script_request).await?,
+            Err(cause) => Err(CapabilityError::Other(format!("recap was passed a wrong value: {cause}"))),
         };
         Ok(encode(answer).to_string())
     }
@@ -134,66 +137,68 @@ impl Guest {
         self.script.as_mut().ok_or_else(|| wasmtime::format_err!("recap:interpreters is for recap's own interpreters"))
     }
 
-    async fn serve(&mut self, service: Service) -> wasmtime::Result<Answer> {
-        let (language, caller) = (self.session()?.sources.language, self.caller.clone());
-        Ok(Ok(match service {
-            Service::Task(()) => self.session()?.task.take(),
-            Service::End(ending) => {
+    async fn serve(&mut self, script_request: ScriptRequest) -> wasmtime::Result<Answer> {
+        let (language, channel) = (self.session()?.sources.language, self.channel.clone());
+        Ok(Ok(match script_request {
+            ScriptRequest::Task(()) => self.session()?.task.take(),
+            ScriptRequest::End(ending) => {
                 self.session()?.ending = Some(ending);
                 Value::Null
             }
-            Service::Log(level, text) => {
+            ScriptRequest::Log(level, text) => {
                 self.log(level_named(&level), text);
                 Value::Null
             }
-            Service::EstimateTokens(text) => self.estimate_tokens(text).into(),
-            Service::MessageDetails(()) => spelling::of(&self.message_details().await, language),
-            Service::Tail(()) => spelling::of(&self.tail().await, language),
-            Service::SystemPrompt(()) => self.system_prompt().await.into(),
-            Service::Previous(()) => spelling::of(&self.previous().await, language),
-            Service::RoomFor(text) => self.room_for(text).await.into(),
-            Service::LoadState(()) => self.load().into(),
-            Service::SaveState(text) => return Ok(self.save(text).map(Value::from).map_err(Refusal::TooLarge)),
-            Service::ParseUrl(url, base) => return Ok(url_parts(&url, base.as_deref())),
-            Service::Run(errand) => return Ok(errand.run(caller).await),
-            Service::RunAll(errands) => {
-                let running = errands.into_iter().map(|errand| errand.run(caller.clone()));
+            ScriptRequest::EstimateTokens(text) => self.estimate_tokens(text).into(),
+            ScriptRequest::MessageDetails(()) => casing::of(&self.message_details().await, language),
+            ScriptRequest::Tail(()) => casing::of(&self.tail().await, language),
+            ScriptRequest::SystemPrompt(()) => self.system_prompt().await.into(),
+            ScriptRequest::Previous(()) => casing::of(&self.previous().await, language),
+            ScriptRequest::RoomFor(text) => self.room_for(text).await.into(),
+            ScriptRequest::LoadState(()) => self.load().into(),
+            ScriptRequest::SaveState(text) => {
+                return Ok(self.save(text).map(Value::from).map_err(CapabilityError::TooLarge));
+            }
+            ScriptRequest::ParseUrl(url, base) => return Ok(url_parts(&url, base.as_deref())),
+            ScriptRequest::Run(host_call) => return Ok(host_call.run(channel).await),
+            ScriptRequest::RunAll(host_calls) => {
+                let running = host_calls.into_iter().map(|host_call| host_call.run(channel.clone()));
                 in_batch(running).await?.into_iter().map(encode).collect()
             }
-            Service::Start(ticket, errand) => {
+            ScriptRequest::Start(ticket, host_call) => {
                 let under_way = &mut self.session()?.under_way;
                 wasmtime::ensure!(under_way.len() < MAX_UNDER_WAY, "it has too many requests under way");
                 // In a task, since one that nobody polls would keep its place in the line to the caller.
-                under_way.insert(ticket, AbortOnDropHandle::new(tokio::spawn(errand.run(caller))));
+                under_way.insert(ticket, AbortOnDropHandle::new(tokio::spawn(host_call.run(channel))));
                 Value::Null
             }
-            Service::Cancel(ticket) => self.session()?.under_way.remove(&ticket).is_some().into(),
-            Service::Wait(seconds) => self.session()?.wait(seconds).await,
+            ScriptRequest::Cancel(ticket) => self.session()?.under_way.remove(&ticket).is_some().into(),
+            ScriptRequest::Wait(seconds) => self.session()?.wait(seconds).await,
         }))
     }
 }
 
-impl Errand {
-    async fn run(self, caller: Caller) -> Answer {
+impl HostCall {
+    async fn run(self, channel: HostChannel) -> Answer {
         let (method, url, headers, body) = match self {
-            Self::MaxPromptTokens(()) => return caller.max_prompt_tokens().await.map(Value::from),
-            Self::Complete(prompt) => return caller.complete(prompt).await.map(Value::from),
+            Self::MaxPromptTokens(()) => return channel.max_prompt_tokens().await.map(Value::from),
+            Self::Complete(prompt) => return channel.complete(prompt).await.map(Value::from),
             Self::Fetch { method, url, headers, body } => (method, url, headers, body),
         };
-        let invalid = |what: &str| Refusal::Other(format!("{what} has a character that HTTP forbids"));
+        let invalid = |what: &str| CapabilityError::Other(format!("{what} has a character that HTTP forbids"));
         let method = method.to_uppercase().parse().map_err(|_| invalid("the method"))?;
         let header = |(name, value): (String, String)| {
             let header = HeaderName::try_from(&name).ok().zip(HeaderValue::try_from(value).ok());
             header.ok_or_else(|| invalid(&format!("the header {name}")))
         };
         if headers.len() > MAX_HEADERS {
-            return Err(Refusal::Other(format!("a request may have {MAX_HEADERS} headers")));
+            return Err(CapabilityError::Other(format!("a request may have {MAX_HEADERS} headers")));
         }
         let headers: HeaderMap = headers.into_iter().map(header).collect::<Result<_, _>>()?;
         let body = futures_util::stream::iter([Ok(body.into())]).boxed();
-        let response = caller.send(HttpRequest { method, url, headers, body }).await?;
+        let response = channel.send(HttpRequest { method, url, headers, body }).await?;
         if response.body.len() > MAX_ANSWER_BYTES {
-            return Err(Refusal::TooLarge(format!(
+            return Err(CapabilityError::TooLarge(format!(
                 "the answer is over a script's limit of {} MiB",
                 MAX_ANSWER_BYTES >> 20
             )));
@@ -211,10 +216,10 @@ impl Errand {
 fn encode(answer: Answer) -> Value {
     let (kind, message) = match answer {
         Ok(value) => return Value::Object([("value".into(), value)].into_iter().collect()),
-        Err(Refusal::Denied(text)) => ("denied", text),
-        Err(Refusal::LimitReached(text)) => ("limit-reached", text),
-        Err(Refusal::TooLarge(text)) => ("too-large", text),
-        Err(Refusal::Other(text)) => ("other", text),
+        Err(CapabilityError::Denied(text)) => ("denied", text),
+        Err(CapabilityError::LimitReached(text)) => ("limit-reached", text),
+        Err(CapabilityError::TooLarge(text)) => ("too-large", text),
+        Err(CapabilityError::Other(text)) => ("other", text),
     };
     json!({ "kind": kind, "message": message })
 }
@@ -230,7 +235,7 @@ fn level_named(name: &str) -> Level {
 
 fn url_parts(url: &str, base: Option<&str>) -> Answer {
     let url = base.map_or_else(|| Url::parse(url), |base| Url::parse(base)?.join(url));
-    let url = url.map_err(|cause| Refusal::Other(format!("invalid URL: {cause}")))?;
+    let url = url.map_err(|cause| CapabilityError::Other(format!("invalid URL: {cause}")))?;
     let marked = |mark: &str, part: Option<&str>| part.map_or(String::new(), |part| format!("{mark}{part}"));
     let (hostname, port) = (url.host_str().unwrap_or_default(), url.port().map(|port| port.to_string()));
     Ok(json!({
@@ -246,12 +251,12 @@ fn url_parts(url: &str, base: Option<&str>) -> Answer {
     }))
 }
 
-impl From<Fault> for FallbackKind {
-    fn from(fault: Fault) -> Self {
+impl From<ScriptErrorKind> for FallbackKind {
+    fn from(fault: ScriptErrorKind) -> Self {
         match fault {
-            Fault::Denied => Self::Denied,
-            Fault::Trap => Self::Trap,
-            Fault::Unsupported | Fault::InvalidSettings | Fault::Other => Self::Error,
+            ScriptErrorKind::Denied => Self::Denied,
+            ScriptErrorKind::Trap => Self::Trap,
+            ScriptErrorKind::Unsupported | ScriptErrorKind::InvalidSettings | ScriptErrorKind::Other => Self::Error,
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::base::{Error, IoContext, Result, durable};
 const NAME: &str = "sessions.json";
 
 /// The index beside a transcript, held against other recap processes until this is dropped.
-pub struct Store {
+pub struct SessionIndex {
     path: PathBuf,
     _lock: File,
 }
@@ -24,15 +24,15 @@ pub fn names(transcript: &Path) -> bool {
     fs::read_to_string(transcript.with_file_name(NAME)).ok().zip(id()).is_some_and(|(json, id)| json.contains(&id))
 }
 
-impl Store {
+impl SessionIndex {
     /// `None` if there is no index. Other processes may be rotating other conversations of the same folder.
-    pub fn lock(transcript: &Path, patience: Duration) -> Result<Option<Self>> {
+    pub fn lock(transcript: &Path, timeout: Duration) -> Result<Option<Self>> {
         let path = transcript.with_file_name(NAME);
         if !path.exists() {
             return Ok(None);
         }
         let folder = File::open(durable::folder(&path)).cannot("open the folder of", &path)?;
-        lock::exclude_all(&folder, &path, patience)?;
+        lock::exclude_all(&folder, &path, timeout)?;
         Ok(Some(Self { path, _lock: folder }))
     }
 
@@ -41,7 +41,7 @@ impl Store {
         let path = &self.path;
         let json = fs::read_to_string(path).cannot("read", path)?;
         let unusable = |cause: &dyn std::fmt::Display| {
-            Error::input(format!("{} is not OpenClaw's index of sessions ({cause}). Mend it", path.display()))
+            Error::input(format!("{} is not OpenClaw's index of sessions ({cause}). Fix it", path.display()))
         };
         let sessions = Raw::parse(&json).map_err(|cause| unusable(&cause))?;
         if !sessions.is_object() {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::folds::{Fold, Learned, Turn};
+use super::folds::{Fold, LearnedWindow, NextStep};
 use super::outline::Outline;
 use super::overflow::{Overflow, Size};
-use super::{Account, Action, Call, Proxy, span};
+use super::{Action, Call, Proxy, ProxyOutcome, span};
 use crate::base::text::thousands;
 use crate::base::{Result, Unpoisoned};
 use crate::compaction::budget::Budget;
@@ -17,11 +17,11 @@ use crate::formats::item::{Digest, digest};
 use crate::formats::request::Document;
 use crate::formats::summary::summary_message;
 use crate::llm::NO_MODEL_WINDOW;
-use crate::pipeline::{self, Given, Request, Window};
+use crate::pipeline::{self, PrecutSpan, Request, Window};
 
 const USUAL_BYTES_PER_TOKEN: usize = 4;
 
-pub struct Folder<'a> {
+pub struct FoldPlanner<'a> {
     proxy: &'a Proxy,
     call: &'a Call,
     format: Format,
@@ -31,7 +31,7 @@ pub struct Folder<'a> {
     outline: Outline,
     model: String,
     known_window: Option<usize>,
-    learned: Option<Learned>,
+    learned: Option<LearnedWindow>,
     fold: Option<Arc<Fold>>,
     /// The fold was made for this request.
     is_new: bool,
@@ -40,10 +40,10 @@ pub struct Folder<'a> {
     has_skipped: bool,
 }
 
-impl<'a> Folder<'a> {
+impl<'a> FoldPlanner<'a> {
     /// `None` if the request is not one to fold.
     pub fn new(proxy: &'a Proxy, call: &'a Call, format: Format, document: &'a Document<'a>) -> Option<Self> {
-        if !call.config.folds || document.continues_stored_history() {
+        if !call.config.folds || document.continues_stored_conversation() {
             return None;
         }
         let model = document.fields.text("model");
@@ -91,7 +91,7 @@ impl<'a> Folder<'a> {
 
     /// Folds further after the upstream has refused the request. Returns whether that made it smaller.
     pub async fn shrink(&mut self, overflow: Overflow) -> bool {
-        if self.outline.said.is_empty() && !self.read_outline() {
+        if self.outline.items.is_empty() && !self.read_outline() {
             return false;
         }
         self.proxy.folds.note_refusal_of(self.caller);
@@ -100,15 +100,15 @@ impl<'a> Folder<'a> {
         if let Overflow::TooLarge { stated_window } = overflow {
             let most = stated_window.into_iter().chain(self.known_window).min().unwrap_or(NO_MODEL_WINDOW);
             // One large picture or document must not shrink the window for good.
-            let sent = &self.outline.said[self.fold.as_ref().map_or(0, |fold| fold.replaced)..];
-            let least = if sent.iter().any(|said| said.has_media) { most / 2 } else { 0 };
+            let sent = &self.outline.items[self.fold.as_ref().map_or(0, |fold| fold.replaced)..];
+            let least = if sent.iter().any(|item| item.has_media) { most / 2 } else { 0 };
             window = refused.clamp(least, most).min(window).max(MIN_WINDOW as usize);
             let (name, [tokens, taken]) = (&self.call.name, [refused, window].map(thousands));
             tracing::info!(
                 "the upstream of {name} refused about {tokens} tokens, so its window is taken to be {taken}"
             );
         }
-        self.learned = Some(Learned { model: digest([&self.model]), window });
+        self.learned = Some(LearnedWindow { model: digest([&self.model]), window });
         if !self.has_failed {
             self.fold_to(window.min(refused), Trigger::Overflow).await;
         }
@@ -139,22 +139,22 @@ impl<'a> Folder<'a> {
 
     pub fn size(&self) -> Size {
         let tokens = match &self.fold {
-            Some(fold) => self.outline.tokens - self.outline.said[fold.replaced - 1].tokens + fold.tokens,
+            Some(fold) => self.outline.tokens - self.outline.items[fold.replaced - 1].tokens + fold.tokens,
             None => self.outline.tokens,
         };
         Size { tokens, window: self.known_window }
     }
 
     /// Without a fold, the action is `otherwise`.
-    pub fn account(&self, otherwise: Action) -> Account {
+    pub fn outcome(&self, otherwise: Action) -> ProxyOutcome {
         let Some(fold) = &self.fold else {
-            return Account::of(if self.has_failed || self.has_skipped { Action::Failed } else { otherwise });
+            return ProxyOutcome::of(if self.has_failed || self.has_skipped { Action::Failed } else { otherwise });
         };
-        Account {
+        ProxyOutcome {
             summarizer: Some(fold.summarizer.clone()),
             messages_folded: fold.replaced,
             tokens_saved: self.outline.tokens.saturating_sub(self.size().tokens),
-            ..Account::of(if self.is_new { Action::Folded } else { Action::Reused })
+            ..ProxyOutcome::of(if self.is_new { Action::Folded } else { Action::Reused })
         }
     }
 
@@ -164,7 +164,7 @@ impl<'a> Folder<'a> {
             Ok(outline) => self.outline = outline,
             Err(cause) => tracing::info!("the proxy {} cannot fold a request: {cause}", self.call.name),
         }
-        !self.outline.said.is_empty()
+        !self.outline.items.is_empty()
     }
 
     fn window(&self) -> usize {
@@ -198,19 +198,19 @@ impl<'a> Folder<'a> {
             let Ok((span, replaced)) = span::next(request, current, rules, Budget::new(rules, part)) else { return };
             // After an overflow, a summary that was written for a larger window may have to shrink by itself.
             let least = current.map_or(1, |fold| fold.replaced + usize::from(trigger != Trigger::Overflow));
-            if !(least..self.outline.said.len()).contains(&replaced) {
+            if !(least..self.outline.items.len()).contains(&replaced) {
                 return;
             }
-            match self.proxy.folds.turn(&self.outline, current, self.outline.said[replaced - 1].prefix) {
-                Turn::Take(fold) => (self.fold, self.is_new) = (Some(fold), false),
-                Turn::WaitFor(mut other) => {
+            match self.proxy.folds.next_step(&self.outline, current, self.outline.items[replaced - 1].prefix) {
+                NextStep::Take(fold) => (self.fold, self.is_new) = (Some(fold), false),
+                NextStep::WaitFor(mut other) => {
                     drop(span);
                     if other.wait_for(|has_failed| *has_failed).await.is_ok() {
                         self.has_failed = true;
                         return;
                     }
                 }
-                Turn::Make(claim) => {
+                NextStep::Make(claim) => {
                     match self.summarize(span, replaced, part, trigger).await {
                         Ok(Some(fold)) => {
                             claim.fulfil(fold.clone());
@@ -237,7 +237,7 @@ impl<'a> Folder<'a> {
         part: usize,
         trigger: Trigger,
     ) -> Result<Option<Arc<Fold>>> {
-        span::hide_keys(&mut span, &self.call.secrets());
+        span::redact_keys(&mut span, &self.call.secrets());
         let usual = || {
             let scope = Scope::Proxy(self.call.name.clone());
             Request {
@@ -255,23 +255,23 @@ impl<'a> Folder<'a> {
         request.may_fall_back &= has_model;
         // With no model to fall back on, `extractive` takes the built-in summarizer's place.
         let spare = (!has_model && request.provider_id() != Some(EXTRACTIVE)).then(|| span.clone());
-        let mut given = Given::new(span);
-        let report = match (pipeline::run(&request, &mut given).await, spare) {
+        let mut precut = PrecutSpan::new(span);
+        let report = match (pipeline::run(&request, &mut precut).await, spare) {
             (Err(error), Some(span)) if error.fallback().is_some() => {
-                given = Given::new(span);
-                pipeline::run(&extractive(), &mut given).await?
+                precut = PrecutSpan::new(span);
+                pipeline::run(&extractive(), &mut precut).await?
             }
             (outcome, _) => outcome?,
         };
         let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else { return Ok(None) };
         Ok(Some(Arc::new(Fold {
-            prefix: self.outline.said[replaced - 1].prefix,
+            prefix: self.outline.items[replaced - 1].prefix,
             replaced,
-            seen: self.outline.said.len(),
+            seen: self.outline.items.len(),
             item: self.format.summary_item(&summary),
             tokens: summary_tokens(&summary_message(&summary)),
             summarizer,
-            next: given.carry_on(Some(summary)),
+            next: precut.carry_on(Some(summary)),
             learned: self.learned.clone().into(),
         })))
     }

@@ -17,7 +17,7 @@ pub enum Action {
 }
 
 #[derive(Clone)]
-pub struct Account {
+pub struct ProxyOutcome {
     pub action: Action,
     pub summarizer: Option<String>,
     pub messages_folded: usize,
@@ -31,7 +31,7 @@ impl Action {
     }
 }
 
-impl Account {
+impl ProxyOutcome {
     pub(super) fn of(action: Action) -> Self {
         Self { action, summarizer: None, messages_folded: 0, tokens_saved: 0, retries: 0 }
     }

@@ -10,7 +10,7 @@ use crate::sandbox::bindings::provider::{IdentifierPolicy, Request};
 const ENUMS: [&str; 5] = ["role", "trigger", "origin", "class", "identifier_policy"];
 
 pub fn of(value: &impl serde::Serialize, language: ScriptLanguage) -> Value {
-    respell(serde_json::json!(value), language)
+    recase(serde_json::json!(value), language)
 }
 
 /// Its one variant with a payload becomes two plain fields.
@@ -20,14 +20,14 @@ pub fn request(request: Request, language: ScriptLanguage) -> Value {
     if let IdentifierPolicy::Custom(instructions) = request.identifier_policy {
         (json["identifier_policy"], json["identifier_instructions"]) = ("custom".into(), instructions.into());
     }
-    respell(json, language)
+    recase(json, language)
 }
 
-fn respell(value: Value, language: ScriptLanguage) -> Value {
+fn recase(value: Value, language: ScriptLanguage) -> Value {
     let field = |(name, value): (String, Value)| {
         let value = match value {
             Value::String(case) if ENUMS.contains(&name.as_str()) => case.to_kebab_case().into(),
-            other => respell(other, language),
+            other => recase(other, language),
         };
         match language {
             ScriptLanguage::JavaScript => (!value.is_null()).then(|| (name.to_lower_camel_case(), value)),
@@ -36,7 +36,7 @@ fn respell(value: Value, language: ScriptLanguage) -> Value {
         }
     };
     match value {
-        Value::Array(items) => items.into_iter().map(|item| respell(item, language)).collect(),
+        Value::Array(items) => items.into_iter().map(|item| recase(item, language)).collect(),
         Value::Object(fields) => Value::Object(fields.into_iter().filter_map(field).collect()),
         other => other,
     }

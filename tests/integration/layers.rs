@@ -1,4 +1,4 @@
-//! The code's floors: a module imports only from those below its own, so no import can close a circle.
+//! The code's layers: a module imports only from those below its own, so no import can close a circle.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use crate::support::*;
 
 /// From the ground up, as in docs/development.md.
-const FLOORS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 10] = [
     &["base"],
     &["conversation"],
     &["config", "formats"],
@@ -20,8 +20,8 @@ const FLOORS: [&[&str]; 10] = [
     &["cli"],
 ];
 
-fn floor(module: &str) -> Option<usize> {
-    FLOORS.iter().position(|floor| floor.contains(&module))
+fn layer(module: &str) -> Option<usize> {
+    LAYERS.iter().position(|layer| layer.contains(&module))
 }
 
 /// What follows each path that reaches the crate's root from `depth` modules down.
@@ -47,13 +47,13 @@ fn taken_from_root(code: TokenStream, depth: usize, taken: &mut Vec<String>) {
 }
 
 /// The imports in `code`, the file at `path` under host/, that do not go down.
-/// The root's re-exports have no floor, so they cannot hide one.
+/// The root's re-exports have no layer, so they cannot hide one.
 fn wrong_imports(path: &Path, code: &str) -> Vec<String> {
     let own = path.iter().next().unwrap().to_str().unwrap();
-    let own_floor = floor(own).unwrap_or_else(|| panic!("{own} is on no floor"));
+    let own_layer = layer(own).unwrap_or_else(|| panic!("{own} is on no layer"));
     let mut taken = Vec::new();
     taken_from_root(code.parse().unwrap(), path.iter().count() - usize::from(path.ends_with("mod.rs")), &mut taken);
-    taken.retain(|module| module != own && floor(module).is_none_or(|theirs| theirs >= own_floor));
+    taken.retain(|module| module != own && layer(module).is_none_or(|theirs| theirs >= own_layer));
     taken
 }
 
@@ -69,7 +69,7 @@ fn sources(folder: &str) -> Vec<(std::path::PathBuf, String)> {
 fn every_import_goes_down() {
     let mut sources = sources("host");
     sources.retain(|(path, _)| path != Path::new("lib.rs") && path != Path::new("main.rs"));
-    assert!(sources.len() > FLOORS.len());
+    assert!(sources.len() > LAYERS.len());
     for (path, code) in sources {
         assert_eq!(wrong_imports(&path, &code), [""; 0], "in {}", path.display());
     }

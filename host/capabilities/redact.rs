@@ -13,9 +13,9 @@ const MIN_CHARS_OF_CREDENTIAL: usize = 4;
 const CREDENTIAL_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "password", "cookie"];
 
 #[derive(Clone)]
-pub struct Striker(Option<Regex>);
+pub struct Redactor(Option<Regex>);
 
-impl Striker {
+impl Redactor {
     pub fn of<'a>(headers: impl Iterator<Item = &'a (String, Secret)>) -> Result<Self, regex::Error> {
         let mut secrets = Vec::new();
         for (name, value) in headers {
@@ -34,7 +34,7 @@ impl Striker {
         regex.transpose().map(Self)
     }
 
-    pub fn strike(&self, text: &[u8]) -> Bytes {
+    pub fn redact(&self, text: &[u8]) -> Bytes {
         match &self.0 {
             Some(secrets) => secrets.replace_all(text, NoExpand(MASK.as_bytes())).into_owned().into(),
             None => Bytes::copy_from_slice(text),

@@ -13,14 +13,14 @@ const LINES_TO_DETECT: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Agent {
+pub enum ForeignFormat {
     ClaudeCode,
     Codex,
 }
 
 /// The active branch of a conversation, oldest first.
 #[derive(Default)]
-pub struct History<'a> {
+pub struct Branch<'a> {
     pub steps: Vec<Step<'a>>,
     /// Each with its line.
     pub warnings: Vec<(u32, String)>,
@@ -54,7 +54,7 @@ pub struct Line<'a> {
     pub kind: String,
 }
 
-impl Agent {
+impl ForeignFormat {
     /// Whose transcript starts with `text`.
     pub fn detect(text: &str) -> Option<Self> {
         lines(text).take(LINES_TO_DETECT).flatten().find_map(|line| match () {
@@ -66,37 +66,37 @@ impl Agent {
 
     /// `text` as a session file of pi's, and what is wrong with it by line.
     pub fn import(self, text: &str) -> (Vec<u8>, Vec<(u32, String)>) {
-        let (_, history) = self.read(text);
-        (import::session(&history.steps), history.warnings)
+        let (_, branch) = self.read(text);
+        (import::session(&branch.steps), branch.warnings)
     }
 
     /// The lines that, after `text`, make this agent carry on from a summary.
     pub fn compaction(self, text: &str, addition: &Addition) -> Result<String> {
-        let (lines, history) = self.read(text);
+        let (lines, branch) = self.read(text);
         match self {
-            Self::ClaudeCode => Ok(claude_code::compaction(&history, addition)),
-            Self::Codex => codex::compaction(&lines, &history, addition),
+            Self::ClaudeCode => Ok(claude_code::compaction(&branch, addition)),
+            Self::Codex => codex::compaction(&lines, &branch, addition),
         }
     }
 
-    fn read(self, text: &str) -> (Vec<Line<'_>>, History<'_>) {
-        let mut history = History::default();
+    fn read(self, text: &str) -> (Vec<Line<'_>>, Branch<'_>) {
+        let mut branch = Branch::default();
         let mut parsed = Vec::new();
         for line in lines(text) {
             match line {
                 Ok(line) => parsed.push(line),
-                Err(number) => history.warnings.push((number, "skipped, because it is not one valid entry".into())),
+                Err(number) => branch.warnings.push((number, "skipped, because it is not one valid entry".into())),
             }
         }
         match self {
-            Self::ClaudeCode => claude_code::read(&parsed, &mut history),
-            Self::Codex => codex::read(&parsed, &mut history),
+            Self::ClaudeCode => claude_code::read(&parsed, &mut branch),
+            Self::Codex => codex::read(&parsed, &mut branch),
         }
-        (parsed, history)
+        (parsed, branch)
     }
 }
 
-impl fmt::Display for Agent {
+impl fmt::Display for ForeignFormat {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
             Self::ClaudeCode => "Claude Code",
@@ -122,7 +122,7 @@ impl From<Message> for Event {
     }
 }
 
-impl<'a> History<'a> {
+impl<'a> Branch<'a> {
     /// The steps from the one that has `id` on.
     pub fn since(&self, id: Option<&str>) -> &[Step<'a>] {
         let start = self.steps.iter().rposition(|step| Some(step.id.as_str()) == id);

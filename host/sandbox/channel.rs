@@ -1,0 +1,93 @@
+//! The line from a guest to the task that called it, where the keys and the conversation are.
+
+use tokio::sync::{mpsc, oneshot};
+
+use super::capabilities::{Capabilities, CapabilityError, HttpRequest, HttpResponse, Prompt};
+use crate::compaction::SummaryRequest;
+
+/// How many completions and requests a guest may have under way. The rest wait their turn.
+pub const MAX_UNDER_WAY: usize = 4;
+/// Each answer takes the host's memory, even a refusal.
+const MAX_BATCH: usize = 1024;
+
+/// Is given the plugin's id and its request, and sends its answer to the guest.
+type ContextQuery = Box<dyn FnOnce(&str, SummaryRequest) + Send>;
+
+pub enum GuestRequest {
+    Context(ContextQuery),
+    HostCall(HostCall),
+}
+
+type Reply<T> = oneshot::Sender<Result<T, CapabilityError>>;
+
+/// What needs a grant, and takes time.
+pub enum HostCall {
+    MaxPromptTokens(Reply<usize>),
+    Complete(Prompt, Reply<String>),
+    Http(Box<HttpRequest>, Reply<HttpResponse>),
+}
+
+/// A question that nobody answers any more drops its reply, which ends the wait.
+#[derive(Clone)]
+pub struct HostChannel(pub mpsc::Sender<GuestRequest>);
+
+impl HostChannel {
+    pub async fn query<T: Default + Send + 'static>(
+        &self,
+        answer: impl FnOnce(&str, SummaryRequest) -> T + Send + 'static,
+    ) -> T {
+        let (reply, answered) = oneshot::channel();
+        let _ =
+            self.0.send(GuestRequest::Context(Box::new(move |id, request| _ = reply.send(answer(id, request))))).await;
+        answered.await.unwrap_or_default()
+    }
+
+    pub async fn max_prompt_tokens(&self) -> Result<usize, CapabilityError> {
+        self.ask(HostCall::MaxPromptTokens).await
+    }
+
+    pub async fn complete(&self, prompt: Prompt) -> Result<String, CapabilityError> {
+        self.ask(|reply| HostCall::Complete(prompt, reply)).await
+    }
+
+    pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse, CapabilityError> {
+        self.ask(|reply| HostCall::Http(Box::new(request), reply)).await
+    }
+
+    async fn ask<T>(&self, host_call: impl FnOnce(Reply<T>) -> HostCall) -> Result<T, CapabilityError> {
+        let (reply, answered) = oneshot::channel();
+        let _ = self.0.send(GuestRequest::HostCall(host_call(reply))).await;
+        answered.await.unwrap_or_else(|_| Err(CapabilityError::Other("the compaction has ended".into())))
+    }
+}
+
+/// The caller lets only so many be under way, so all can be begun at once.
+pub async fn in_batch<F: Future>(host_calls: impl ExactSizeIterator<Item = F>) -> wasmtime::Result<Vec<F::Output>> {
+    wasmtime::ensure!(host_calls.len() <= MAX_BATCH, "a batch may have {MAX_BATCH} prompts, not {}", host_calls.len());
+    Ok(futures_util::future::join_all(host_calls).await)
+}
+
+impl HostCall {
+    /// Replies to the guest, and returns the text of a denial if the reply was one.
+    pub async fn run(self, capabilities: Capabilities<'_>) -> Option<String> {
+        match self {
+            Self::MaxPromptTokens(reply) => answer(reply, capabilities.llm.max_prompt_tokens()).await,
+            Self::Complete(prompt, reply) => answer(reply, capabilities.llm.complete(prompt)).await,
+            Self::Http(request, reply) => answer(reply, capabilities.http.send(*request)).await,
+        }
+    }
+}
+
+async fn answer<T>(mut reply: Reply<T>, work: impl Future<Output = Result<T, CapabilityError>>) -> Option<String> {
+    let outcome = tokio::select! {
+        biased;
+        () = reply.closed() => return None,
+        outcome = work => outcome,
+    };
+    let denial = match &outcome {
+        Err(CapabilityError::Denied(text)) => Some(text.clone()),
+        _ => None,
+    };
+    let _ = reply.send(outcome);
+    denial
+}
