@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-WORKSPACES = [".", "plugins", "interpreters"]
+WORKSPACES = [".", "plugins", "host/sandbox/interpreters"]
 NOTICES = ("LICENSE", "LICENCE", "COPYING", "NOTICE", "UNLICENSE")
 
 

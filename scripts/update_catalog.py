@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes the tables in host/llm/catalog from the npm package @earendil-works/pi-ai.
+"""Makes the tables in host/app/engine/llm/catalog from the npm package @earendil-works/pi-ai.
 
 Usage: npm install --prefix DIR @earendil-works/pi-ai
        scripts/update_catalog.py DIR/node_modules/@earendil-works/pi-ai
@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-OUTPUT = Path(__file__).parent.parent / "host/llm/catalog"
+OUTPUT = Path(__file__).parent.parent / "host/app/engine/llm/catalog"
 SPOKEN = {"openai-completions", "openai-responses", "anthropic-messages"}
 # These have an endpoint that serves all their models in a dialect that recap speaks.
 COMPATIBLE = {

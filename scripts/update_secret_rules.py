@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes host/conversation/secrets/gitleaks.json from the config/gitleaks.toml of a gitleaks release.
+"""Makes host/core/conversation/secrets/gitleaks.json from the config/gitleaks.toml of a gitleaks release.
 
 Usage: scripts/update_secret_rules.py gitleaks.toml
 """
@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-OUTPUT = Path(__file__).parent.parent / "host/conversation/secrets/gitleaks.json"
+OUTPUT = Path(__file__).parent.parent / "host/core/conversation/secrets/gitleaks.json"
 # Public ids are no secrets. recap has its own rules for the rest, which spoil less or read escaped JSON.
 LEFT_OUT = re.compile(r"-(client|api|access)-id$|-pub(lic|-api)?-key$|^(generic-api-key|private-key|curl-.*)$")
 # gitleaks reports the whole name before a key. Masking needs only the key.

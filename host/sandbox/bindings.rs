@@ -1,8 +1,7 @@
 //! The WIT contract as Rust types, and recap's own types converted to them.
 
-use crate::compaction::{Previous, SummaryRequest, Trigger};
-use crate::config::IdentifierPolicy;
-use crate::conversation::{Message, Role};
+use recap_core::compaction::{IdentifierPolicy, Previous, SummaryRequest, Trigger};
+use recap_core::conversation::{Message, Role};
 
 wasmtime::component::bindgen!({
     path: ["wit", "wit/context", "wit/state", "wit/batch", "wit/manifest"],
@@ -24,7 +23,7 @@ wasmtime::component::bindgen!({
 
 pub mod interpreter {
     wasmtime::component::bindgen!({
-        path: "host/sandbox/bundled/interpreters.wit",
+        path: "bundled/interpreters.wit",
         world: "interpreter",
         imports: { "recap:interpreters/runtime.call": async | trappable, default: trappable },
         exports: { default: async },
@@ -33,7 +32,7 @@ pub mod interpreter {
 
 pub mod validator {
     wasmtime::component::bindgen!({
-        path: "host/sandbox/bundled/interpreters.wit",
+        path: "bundled/interpreters.wit",
         world: "validator",
         exports: { default: async },
     });
@@ -82,7 +81,7 @@ impl provider::Request {
 impl types::Message {
     pub fn new(message: &Message, has_several_people: bool) -> Self {
         let is_named = message.role == Role::User && has_several_people;
-        let call = |call: &crate::conversation::ToolCall| types::ToolCall {
+        let call = |call: &recap_core::conversation::ToolCall| types::ToolCall {
             id: call.id.clone(),
             name: call.name.clone(),
             arguments: call.arguments.clone(),
@@ -120,7 +119,7 @@ impl From<Trigger> for types::Trigger {
             Trigger::Threshold => Self::Threshold,
             Trigger::Overflow => Self::Overflow,
             Trigger::FileSize => Self::FileSize,
-            Trigger::Other => Self::Other,
+            _ => Self::Other,
         }
     }
 }

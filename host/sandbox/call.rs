@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use recap_core::FallbackKind;
+use recap_core::compaction::SummaryRequest;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -20,10 +22,8 @@ use super::engine::Sandbox;
 use super::guest::{Guest, MemoryBudget, OutOfMemory};
 use super::log::GuestLog;
 use super::{Capabilities, Code, CodeKind, Failure, compiler};
-use crate::base::FallbackKind;
-use crate::base::memory::Pool;
-use crate::compaction::SummaryRequest;
-use crate::config::Limits;
+use crate::Limits;
+use crate::memory::Pool;
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
@@ -205,7 +205,7 @@ fn explain(error: &wasmtime::Error, id: &str, limits: Limits, log: &GuestLog) ->
     let message = if last_output.is_empty() { what } else { format!("{what}: {last_output}") };
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
     let name = |frame: &wasmtime::FrameInfo| match frame.func_name() {
-        Some(name) => crate::base::text::printable_line(&format!("{:#}", rustc_demangle::demangle(name)), 200),
+        Some(name) => recap_core::text::printable_line(&format!("{:#}", rustc_demangle::demangle(name)), 200),
         None => format!("function {}", frame.func_index()),
     };
     Failure { backtrace: frames.iter().map(name).collect(), ..Failure::new(FallbackKind::Trap, message) }

@@ -1,14 +1,13 @@
 //! What a caller lends to a plugin for one call. The keys and the allowances stay on the caller's side.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
-use reqwest::header::HeaderMap;
-use reqwest::{Method, StatusCode};
-
-use crate::base::Unpoisoned;
+use http::header::HeaderMap;
+use http::{Method, StatusCode};
+use parking_lot::Mutex;
 
 const MAX_STATE_BYTES: usize = 256 << 10;
 
@@ -71,14 +70,14 @@ impl State {
     }
 
     pub fn load(&self) -> Option<String> {
-        self.0.unpoisoned().clone()
+        self.0.lock().clone()
     }
 
     pub(super) fn save(&self, text: String) -> Result<(), String> {
         if text.len() > MAX_STATE_BYTES {
             return Err(format!("a state of {} bytes is over the limit of {} KiB", text.len(), MAX_STATE_BYTES >> 10));
         }
-        *self.0.unpoisoned() = Some(text);
+        *self.0.lock() = Some(text);
         Ok(())
     }
 }

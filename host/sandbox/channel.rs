@@ -1,9 +1,9 @@
 //! The line from a guest to the task that called it, where the keys and the conversation are.
 
+use recap_core::compaction::SummaryRequest;
 use tokio::sync::{mpsc, oneshot};
 
 use super::capabilities::{Capabilities, CapabilityError, HttpRequest, HttpResponse, Prompt};
-use crate::compaction::SummaryRequest;
 
 /// How many completions and requests a guest may have under way. The rest wait their turn.
 pub const MAX_UNDER_WAY: usize = 4;

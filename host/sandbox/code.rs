@@ -5,7 +5,7 @@ use std::path::Path;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use crate::base::blocking;
+use crate::threads::blocking;
 
 /// A Python component with dependencies takes 20 to 40 MB.
 pub const MAX_CODE_BYTES: usize = 128 << 20;

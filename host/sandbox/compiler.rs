@@ -19,8 +19,8 @@ use wasmtime::component::Component;
 use super::cache::CacheFile;
 use super::engine::new_engine;
 use super::{Code, Failure};
-use crate::base::{blocking, lower_thread_priority};
-use crate::config::Limits;
+use crate::Limits;
+use crate::threads::{blocking, lower_thread_priority};
 
 /// The first argument of a child. The second is its memory limit.
 pub const COMPILE_COMMAND: &str = "--compile-for-parent";

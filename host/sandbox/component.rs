@@ -8,7 +8,7 @@ use super::engine::Sandbox;
 use super::guest::Guest;
 use super::plugin::{Event, Metadata, accept};
 use super::{Code, Failure, MAX_CODE_BYTES, compiler};
-use crate::base::blocking;
+use crate::threads::blocking;
 
 const PACKAGE: &str = "recap:compaction/";
 const VERSION: &str = "1.0.0";

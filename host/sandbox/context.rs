@@ -1,9 +1,10 @@
 //! The `context` import. Its answers are made on the caller's side, and only when a guest asks.
 
+use recap_core::conversation::tools::{ToolClass, ToolUse};
+use recap_core::conversation::{Message, Origin, plain_name};
+
 use super::bindings::{context, types};
 use super::guest::Guest;
-use crate::conversation::tools::{ToolClass, ToolUse};
-use crate::conversation::{Message, Origin, plain_name};
 
 impl context::Host for Guest {
     async fn message_details(&mut self) -> Vec<context::Details> {

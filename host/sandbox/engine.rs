@@ -13,7 +13,7 @@ use super::Failure;
 use super::bindings::Everything;
 use super::bindings::interpreter::Interpreter;
 use super::guest::Guest;
-use crate::base::memory::Pool;
+use crate::memory::Pool;
 
 /// How long a guest runs before it must let others have its thread.
 const TIME_SLICE: Duration = Duration::from_millis(5);
@@ -46,7 +46,7 @@ impl Sandbox {
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
         Interpreter::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-        super::http::add_to_linker(&mut linker)?;
+        super::wasi_http::add_to_linker(&mut linker)?;
 
         let (running, slices) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
         let tick = {

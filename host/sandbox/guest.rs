@@ -9,10 +9,10 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::capabilities::State;
 use super::channel::HostChannel;
-use super::http::Http;
 use super::log::GuestLog;
 use super::script::Session;
-use crate::base::memory::Reservation;
+use super::wasi_http::Http;
+use crate::memory::Reservation;
 
 /// What one call may copy out of the guest: a prompt for a window of a million tokens.
 const MAX_COPIED_BYTES: usize = 8 << 20;

@@ -13,7 +13,7 @@ impl host::Host for Guest {
     }
 
     fn estimate_tokens(&mut self, text: String) -> u32 {
-        crate::conversation::tokens::estimate_tokens(&text) as u32
+        recap_core::conversation::tokens::estimate_tokens(&text) as u32
     }
 }
 

@@ -1,17 +1,17 @@
 //! What a guest prints or logs during one call.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
+use recap_core::text::printable;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
 use super::bindings::host::Level;
-use crate::base::Unpoisoned;
-use crate::base::text::printable;
 
 const MAX_BYTES: usize = 64 << 10;
 /// Charged for each line, so that empty ones cannot go on for ever.
@@ -38,7 +38,7 @@ impl Captured {
 
 impl GuestLog {
     pub fn log(&self, level: Level, text: &str) {
-        let mut captured = self.0.unpoisoned();
+        let mut captured = self.0.lock();
         let room = captured.admit(text.len() + LINE_OVERHEAD);
         if room > 0 {
             captured.logged.push((level, text[..text.floor_char_boundary(room)].into()));
@@ -46,28 +46,28 @@ impl GuestLog {
     }
 
     fn print(&self, bytes: &[u8]) {
-        let mut captured = self.0.unpoisoned();
+        let mut captured = self.0.lock();
         let room = captured.admit(bytes.len());
         captured.printed.extend(&bytes[..room]);
     }
 
     /// The end of standard output and error, where a panic's message is.
     pub fn last_output(&self) -> String {
-        let printed = String::from_utf8_lossy(&self.0.unpoisoned().printed).into_owned();
+        let printed = String::from_utf8_lossy(&self.0.lock().printed).into_owned();
         let lines = printed.lines().filter(|line| !line.trim().is_empty() && !line.contains("RUST_BACKTRACE"));
-        crate::base::text::tail(&lines.collect::<Vec<_>>().join("\n"), 1200).into()
+        recap_core::text::tail(&lines.collect::<Vec<_>>().join("\n"), 1200).into()
     }
 
     /// Sends the lines to `tracing`, and returns them.
     pub fn flush(&self, plugin: &str) -> Vec<String> {
-        let Captured { mut logged, printed, offered_bytes } = std::mem::take(&mut *self.0.unpoisoned());
+        let Captured { mut logged, printed, offered_bytes } = std::mem::take(&mut *self.0.lock());
         logged.push((Level::Info, String::from_utf8_lossy(&printed).into_owned()));
         if offered_bytes > MAX_BYTES {
             logged.push((Level::Warn, format!("output past the limit of {} KiB was dropped", MAX_BYTES >> 10)));
         }
         let mut lines = Vec::new();
         for (level, mut text) in logged {
-            crate::conversation::secrets::mask(&mut text);
+            recap_core::conversation::secrets::mask(&mut text);
             for line in text.lines().map(printable).filter(|line| !line.trim().is_empty()) {
                 match level {
                     Level::Debug => tracing::debug!(target: "recap::guest", "[{plugin}] {line}"),

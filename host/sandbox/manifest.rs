@@ -1,12 +1,12 @@
 //! What a plugin says of itself. It grants nothing.
 
-use reqwest::Url;
-use reqwest::header::HeaderName;
+use http::header::HeaderName;
+use recap_core::text::printable_line;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use url::Url;
 
 use super::Failure;
-use crate::base::text::printable_line;
 
 const MAX_BYTES: usize = 64 << 10;
 
@@ -52,8 +52,7 @@ impl Manifest {
         let value: Value = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
         let mut manifest: Self = serde_path_to_error::deserialize(value).map_err(|cause| invalid(&cause))?;
         for RequestedHttpGrant { url, headers } in &manifest.allow.http {
-            crate::config::check_granted_url(url)
-                .map_err(|rule| invalid(&format!("allow.http: a url must be {rule}")))?;
+            check_granted_url(url).map_err(|rule| invalid(&format!("allow.http: a url must be {rule}")))?;
             if let Some(name) = headers.iter().find(|name| HeaderName::try_from(*name).is_err()) {
                 return Err(invalid(&format!("allow.http: \"{name}\" is no header's name")));
             }
@@ -65,4 +64,17 @@ impl Manifest {
         manifest.description = manifest.description.map(|text| printable_line(&text, 300));
         Ok(manifest)
     }
+}
+
+pub fn grant_names(llm: bool, http: bool) -> Vec<&'static str> {
+    [llm.then_some("llm"), http.then_some("http")].into_iter().flatten().collect()
+}
+
+pub const GRANTED_URL: &str = r#"an address such as "https://api.example.com/v1/", with no user, query or wildcard"#;
+
+/// The error says what it must be.
+pub fn check_granted_url(url: &Url) -> Result<(), &'static str> {
+    let is_plain = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
+    let is_grantable = matches!(url.scheme(), "http" | "https") && is_plain && !url.as_str().contains('*');
+    is_grantable.then_some(()).ok_or(GRANTED_URL)
 }

@@ -1,7 +1,11 @@
 //! A plugin that is ready to be called, be it a component or a script.
 
-use std::sync::Mutex;
 use std::time::Duration;
+
+use parking_lot::Mutex;
+use recap_core::FallbackKind;
+use recap_core::compaction::{SummaryRequest, Trigger};
+use recap_core::text::printable_line;
 
 use super::bindings::{hooks, provider};
 use super::call::{Call, Run};
@@ -10,10 +14,9 @@ use super::engine::Sandbox;
 use super::manifest::Manifest;
 use super::script::{Script, Sources};
 use super::{Capabilities, Code, CodeKind, Failure, Messages, settings};
-use crate::base::text::printable_line;
-use crate::base::{FallbackKind, Unpoisoned, blocking};
-use crate::compaction::{SummaryRequest, Trigger};
-use crate::config::{Limits, PluginConfig, grant_names};
+use crate::manifest::grant_names;
+use crate::threads::blocking;
+use crate::{CallConfig, Limits};
 
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 /// A user is waiting, and a hook has nothing slow to do.
@@ -134,12 +137,12 @@ impl Plugin {
         grant_names(self.needs_llm(), self.needs_http())
     }
 
-    pub async fn check_settings(&self, config: &PluginConfig) -> Result<(), Failure> {
+    pub async fn check_settings(&self, config: CallConfig<'_>) -> Result<(), Failure> {
         let Some(schema) = &self.manifest.settings else { return Ok(()) };
-        if self.valid_settings.unpoisoned().as_ref() != Some(&config.settings) {
+        if self.valid_settings.lock().as_deref() != Some(config.settings) {
             let call = Call::bare(self.sandbox, &self.id, config.limits);
-            settings::check(call, schema.to_string(), config.settings.clone()).await?;
-            *self.valid_settings.unpoisoned() = Some(config.settings.clone());
+            settings::check(call, schema.to_string(), config.settings.into()).await?;
+            *self.valid_settings.lock() = Some(config.settings.into());
         }
         Ok(())
     }
@@ -149,7 +152,7 @@ impl Plugin {
         &self,
         request: SummaryRequest<'_>,
         messages: Messages,
-        config: &PluginConfig,
+        config: CallConfig<'_>,
         capabilities: Capabilities<'_>,
     ) -> Run<String> {
         if !self.is_provider {
@@ -159,14 +162,14 @@ impl Plugin {
             return failure.into();
         }
         let call = Call { capabilities, request: Some(request), ..Call::bare(self.sandbox, &self.id, config.limits) };
-        let request = provider::Request::new(request, messages, config.settings.clone());
+        let request = provider::Request::new(request, messages, config.settings.into());
         match &self.program {
             Program::Component(component) => component.summarize(call, request).await,
             Program::Script(script) => script.summarize(call, request).await,
         }
     }
 
-    pub async fn notify(&self, hook: Hook<'_>, config: &PluginConfig) -> Run<()> {
+    pub async fn notify(&self, hook: Hook<'_>, config: CallConfig<'_>) -> Run<()> {
         if !self.has_hooks {
             return Failure::load("it exports no hooks").into();
         }
@@ -174,7 +177,7 @@ impl Plugin {
             return failure.into();
         }
         let limits = Limits { time: config.limits.time.min(HOOK_TIME), ..config.limits };
-        let (call, event) = (Call::bare(self.sandbox, &self.id, limits), hook.event(config.settings.clone()));
+        let (call, event) = (Call::bare(self.sandbox, &self.id, limits), hook.event(config.settings.into()));
         match &self.program {
             Program::Component(component) => component.notify(call, event).await,
             Program::Script(script) => script.notify(call, event).await,
@@ -213,7 +216,7 @@ pub(super) fn accept(returned: Result<String, provider::ProviderError>) -> Resul
         Ok(summary) if summary.len() > MAX_SUMMARY_BYTES => {
             (FallbackKind::OutputTooLarge, format!("it returned {} bytes; a summary may take 1 MiB", summary.len()))
         }
-        Ok(summary) if crate::base::text::is_blank(&summary) => {
+        Ok(summary) if recap_core::text::is_blank(&summary) => {
             (FallbackKind::Empty, "it returned an empty summary".into())
         }
         Ok(summary) => return Ok(summary),

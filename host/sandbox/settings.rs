@@ -1,10 +1,11 @@
 //! Holding a plugin's settings to the JSON Schema in its manifest.
 
+use recap_core::FallbackKind;
+
 use super::Failure;
 use super::bindings::validator::ValidatorPre;
 use super::call::{Call, run};
 use super::guest::Guest;
-use crate::base::FallbackKind;
 
 const SHOWN_COMPLAINTS: usize = 5;
 

@@ -3,13 +3,14 @@
 
 use std::sync::LazyLock;
 
-use crate::compaction::frame::{self, Section};
-use crate::compaction::recall::{Handle, Recall};
-use crate::compaction::safeguard::{Layout, Safeguard, Suffix};
-use crate::compaction::{Previous, Span, Unframed};
-use crate::config::{Config, ConfigSource, Mode};
-use crate::formats::array::{Array, Format};
-use crate::formats::request::Document;
+use recap_core::compaction::frame::{self, Section};
+use recap_core::compaction::recall::{Handle, Recall};
+use recap_core::compaction::safeguard::{Layout, Safeguard, Suffix};
+use recap_core::compaction::{Mode, Previous, Span, Unframed};
+use recap_core::formats::array::{Array, Format};
+use recap_core::formats::request::Document;
+
+use crate::config::{Config, ConfigSource};
 
 fn scratch_file(bytes: &[u8]) -> std::path::PathBuf {
     let path = std::env::temp_dir().join(format!("recap-fuzz-{}.jsonl", std::process::id()));

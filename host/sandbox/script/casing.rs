@@ -3,8 +3,8 @@
 use heck::{ToKebabCase, ToLowerCamelCase};
 use serde_json::Value;
 
-use crate::sandbox::ScriptLanguage;
-use crate::sandbox::bindings::provider::{IdentifierPolicy, Request};
+use crate::ScriptLanguage;
+use crate::bindings::provider::{IdentifierPolicy, Request};
 
 /// The fields whose value is one of an enum's cases.
 const ENUMS: [&str; 5] = ["role", "trigger", "origin", "class", "identifier_policy"];

@@ -10,6 +10,7 @@ mod sources;
 
 use std::sync::Arc;
 
+use recap_core::FallbackKind;
 use serde_json::{Value, json};
 
 use super::bindings::interpreter::InterpreterPre;
@@ -18,7 +19,6 @@ use super::call::{Call, Run, run};
 use super::guest::Guest;
 use super::plugin::{Event, Metadata, accept};
 use super::{Failure, ScriptLanguage};
-use crate::base::FallbackKind;
 pub use requests::Session;
 use requests::{ScriptErrorKind, ScriptOutcome};
 pub use sources::{Project, Sources};

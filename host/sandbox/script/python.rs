@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 
 use super::{Interpreter, link};
-use crate::base::blocking;
-use crate::config::{Limits, recap_home};
-use crate::sandbox::Failure;
-use crate::sandbox::call::Call;
-use crate::sandbox::engine::Sandbox;
+use crate::call::Call;
+use crate::engine::Sandbox;
+use crate::threads::blocking;
+use crate::{Failure, Limits};
 
 /// What componentize-py builds it from.
 pub const SOURCES: [(&str, &str); 2] = [
@@ -19,7 +18,7 @@ pub const EVENT_LOOP: &str = include_str!("python/recap_loop.py");
 const SET_UP: &str = "Run `recap plugin setup python`";
 
 pub fn path() -> Option<PathBuf> {
-    recap_home().map(|home| home.join("interpreters/python.wasm"))
+    std::env::home_dir().map(|home| home.join(".recap/interpreters/python.wasm"))
 }
 
 pub fn find() -> Option<PathBuf> {

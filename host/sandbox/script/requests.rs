@@ -6,21 +6,21 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
-use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{HeaderMap, HeaderName, HeaderValue};
+use recap_core::FallbackKind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
+use url::Url;
 
 use super::{Sources, casing};
-use crate::base::FallbackKind;
-use crate::sandbox::bindings::context::Host as _;
-use crate::sandbox::bindings::host::{Host as _, Level};
-use crate::sandbox::bindings::interpreter::recap::interpreters::runtime;
-use crate::sandbox::bindings::state::Host as _;
-use crate::sandbox::channel::{HostChannel, MAX_UNDER_WAY, in_batch};
-use crate::sandbox::guest::Guest;
-use crate::sandbox::{CapabilityError, HttpRequest, Prompt};
+use crate::bindings::context::Host as _;
+use crate::bindings::host::{Host as _, Level};
+use crate::bindings::interpreter::recap::interpreters::runtime;
+use crate::bindings::state::Host as _;
+use crate::channel::{HostChannel, MAX_UNDER_WAY, in_batch};
+use crate::guest::Guest;
+use crate::{CapabilityError, HttpRequest, Prompt};
 
 const MAX_HEADERS: usize = 100;
 /// As JSON it can take six times that, in the host's memory.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::sandbox::{CodeKind, Failure, ScriptLanguage};
+use crate::{CodeKind, Failure, ScriptLanguage};
 
 /// It is parsed anew in every call.
 const MAX_SCRIPT_BYTES: usize = 8 << 20;

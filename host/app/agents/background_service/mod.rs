@@ -1,0 +1,128 @@
+//! Keeping `recap serve` running for one user, with systemd or launchd.
+
+mod launchd;
+mod systemd;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use recap_core::text::printable_line;
+use recap_core::{Error, ErrorKind, IoContext, Result};
+
+use crate::os::durable::{self, Access};
+
+/// Stands in each file that recap may replace or remove.
+const MARK: &str = "Written by `recap service install`, which replaces it.";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Manager {
+    Systemd,
+    Launchd,
+}
+
+/// What the service runs.
+pub struct Launch {
+    pub command: Vec<String>,
+    /// The variables that decide which config is read. No key is ever written to the file.
+    pub environment: Vec<(&'static str, String)>,
+    pub recap_home: PathBuf,
+}
+
+impl Launch {
+    /// This program's `serve`, with `flags`.
+    pub fn of_server(flags: Vec<String>) -> Result<Self> {
+        let places = ["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH", "OPENCLAW_INCLUDE_ROOTS"];
+        let environment = Vec::from_iter(places.into_iter().filter_map(|name| Some((name, crate::os::env(name)?))));
+        let command = [vec![program()?, "serve".into()], flags].concat();
+        let mut words = command.iter().chain(environment.iter().map(|(_, value)| value));
+        if words.any(|word| word.contains(char::is_control)) {
+            return Err(Error::input("a flag or a path has a line break or another control character. Remove it"));
+        }
+        Ok(Self { command, environment, recap_home: crate::config::recap_home().ok_or_else(no_home)? })
+    }
+}
+
+impl Manager {
+    pub const OF_THIS_SYSTEM: Self = if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd };
+
+    pub fn path(self) -> Result<PathBuf> {
+        match self {
+            Self::Systemd => systemd::path(),
+            Self::Launchd => launchd::path(),
+        }
+        .ok_or_else(no_home)
+    }
+
+    pub fn file(self, launch: &Launch) -> String {
+        match self {
+            Self::Systemd => systemd::unit(launch),
+            Self::Launchd => launchd::agent(launch),
+        }
+    }
+
+    /// Writes the file, and starts or restarts the service.
+    pub fn install(self, launch: &Launch) -> Result<()> {
+        let path = self.path()?;
+        is_ours(&path)?;
+        std::fs::create_dir_all(&launch.recap_home).cannot("create", &launch.recap_home)?;
+        durable::replace(&path, Access::Public, self.file(launch).as_bytes())?;
+        let started = match self {
+            Self::Systemd => systemd::start(),
+            Self::Launchd => launchd::start(&path),
+        };
+        let fix = "Run this again from a login session, or start `recap serve` in another way";
+        started.map_err(|cause| Error::new(cause.kind(), format!("{} is written, but {cause}. {fix}", path.display())))
+    }
+
+    /// Returns whether there was a service.
+    pub fn remove(self) -> Result<bool> {
+        let path = self.path()?;
+        if !is_ours(&path)? {
+            return Ok(false);
+        }
+        let stopped = match self {
+            Self::Systemd => systemd::stop(),
+            Self::Launchd => launchd::stop(),
+        };
+        // An install that could not reach the manager must be undone too.
+        if let Err(cause) = stopped {
+            tracing::warn!("{cause}. If the server still runs, stop it yourself");
+        }
+        std::fs::remove_file(&path).cannot("remove", &path)?;
+        Ok(true)
+    }
+}
+
+/// The path of this program.
+pub fn program() -> Result<String> {
+    let path = std::env::current_exe().cannot("find", Path::new("this program"))?;
+    path.into_os_string().into_string().map_err(|_| Error::input("recap's own path is not UTF-8. Install it elsewhere"))
+}
+
+/// False if there is no file, and an error if it is somebody else's.
+fn is_ours(path: &Path) -> Result<bool> {
+    match std::fs::read_to_string(path) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(false),
+        Ok(text) if !text.contains(MARK) => Err(Error::input(format!(
+            "recap did not write {}. Stop that service and move its file away",
+            path.display()
+        ))),
+        read => read.map(|_| true).cannot("read", path),
+    }
+}
+
+fn run(program: &str, arguments: &[&str]) -> Result<()> {
+    let cause = match Command::new(program).args(arguments).output() {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => printable_line(&String::from_utf8_lossy(&output.stderr), 300),
+        Err(cause) => cause.to_string(),
+    };
+    Err(Error::new(
+        ErrorKind::Io,
+        format!("`{program} {}` failed: {}", arguments.join(" "), cause.trim_end_matches('.')),
+    ))
+}
+
+fn no_home() -> Error {
+    Error::config("there is no home folder. Set HOME")
+}

@@ -1,0 +1,66 @@
+//! Codex's settings for the proxy, and what its sessions need when those are taken out again.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use recap_core::formats::codex::wire;
+use recap_core::{Error, IoContext, Result};
+use serde_json::json;
+
+use super::ID;
+use crate::config::{PROXY_ROUTE, expand_home};
+use crate::os::env;
+
+pub fn folder() -> PathBuf {
+    expand_home(env("CODEX_HOME").as_deref().unwrap_or("~/.codex"))
+}
+
+/// For Codex's `config.toml`. Codex ties each session to a provider's id, so the provider stays and only its address changes.
+pub fn settings(url: &str) -> String {
+    let base_url = json!(format!("{}{PROXY_ROUTE}codex", url.trim_end_matches('/')));
+    format!(
+        "# {ID}: Codex cannot reach its model while `recap serve` is down.\n\
+         # After you take this out, run `recap bridge codex --undo`.\n\
+         openai_base_url = {base_url}\n"
+    )
+}
+
+/// The files of all of Codex's sessions.
+pub fn sessions() -> impl Iterator<Item = Result<PathBuf>> {
+    let folders =
+        ["sessions", "archived_sessions"].map(|name| folder().join(name)).into_iter().filter(|it| it.exists());
+    let entries = folders.flat_map(|folder| ignore::WalkBuilder::new(folder).standard_filters(false).build());
+    let paths = entries.map(|entry| entry.map(ignore::DirEntry::into_path).map_err(Error::input));
+    paths.filter(|path| path.as_ref().map_or(true, |path| path.extension().is_some_and(|ending| ending == "jsonl")))
+}
+
+/// Turns recap's summaries in `session` from items that only the proxy reads into messages. Returns whether it had any.
+///
+/// Codex keeps offsets into the file, so each message is padded to the size of its item, and no other byte moves.
+pub fn make_summaries_plain(session: &Path) -> Result<bool> {
+    let (mut edits, mut offset) = (Vec::new(), 0);
+    for line in BufReader::new(File::open(session).cannot("open", session)?).split(b'\n') {
+        let line = line.cannot("read", session)?;
+        for (place, message) in wire::own_items_in(&line) {
+            let Some(spare) = place.len().checked_sub(message.len()) else {
+                let fix = "Resume that session with `openai_base_url` set to the proxy";
+                return Err(Error::input(format!("a summary in {} has no room to change. {fix}", session.display())));
+            };
+            edits.push(((offset + place.start) as u64, message + &" ".repeat(spare)));
+        }
+        offset += line.len() + 1;
+    }
+    if edits.is_empty() {
+        return Ok(false);
+    }
+    let write = |file: File| {
+        // `resume --last` goes by this time.
+        let modified = file.metadata()?.modified()?;
+        edits.iter().try_for_each(|(offset, message)| file.write_all_at(message.as_bytes(), *offset))?;
+        file.set_modified(modified)?;
+        file.sync_all()
+    };
+    File::options().write(true).open(session).and_then(write).cannot("write", session).map(|()| true)
+}

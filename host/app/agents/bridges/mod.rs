@@ -1,0 +1,110 @@
+//! What lets a running agent call `recap serve`: a plugin, or for Codex the settings that lead it to the proxy.
+
+pub mod codex;
+
+use std::path::{Path, PathBuf};
+
+use recap_core::Result;
+use serde_json::{Value, json};
+
+use crate::config::Agent;
+use crate::os::durable;
+use crate::storage::archive::{TOOL, TOOL_NAME};
+
+pub const ID: &str = "recap-bridge";
+/// Claude Code installs plugins only from a marketplace, so the bridge's folder is one too.
+pub const MARKETPLACE: &str = "recap";
+
+/// The address and the token's file that the bridge in `dir` was written with.
+pub fn defaults(dir: &Path) -> Option<(String, PathBuf)> {
+    let script = std::fs::read_to_string(dir.join("defaults.js")).ok()?;
+    let defaults: Value = json5::from_str(script.strip_prefix("export default ")?.trim().trim_end_matches(';')).ok()?;
+    Some((defaults["url"].as_str()?.into(), defaults["tokenFile"].as_str()?.into()))
+}
+
+pub fn is_in(dir: &Path) -> bool {
+    let has = |file: &str, mark: String| std::fs::read_to_string(dir.join(file)).is_ok_and(|text| text.contains(&mark));
+    has("package.json", format!("\"{ID}\"")) || has("recap.config.toml", format!("# {ID}:"))
+}
+
+/// Whether the plugin in `dir` has other code than this recap would write.
+pub fn is_outdated(agent: Agent, dir: &Path) -> bool {
+    let differs = |(name, code): &(&str, &str)| std::fs::read_to_string(dir.join(name)).ok().as_deref() != Some(code);
+    scripts(agent).iter().any(differs)
+}
+
+pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<()> {
+    let defaults = json!({ "agent": agent.name(), "url": url, "tokenFile": token_file.to_string_lossy() });
+    let plugin = |mut package: Value, others: Vec<(&'static str, String)>| {
+        let usual = json!({ "name": ID, "version": env!("CARGO_PKG_VERSION"), "private": true, "type": "module" });
+        usual.as_object().into_iter().flatten().for_each(|(name, value)| package[name] = value.clone());
+        [vec![("defaults.js", format!("export default {defaults:#};\n")), json_file("package.json", package)], others]
+            .concat()
+    };
+    let tool = ("tool.js", format!("export default {TOOL}"));
+    let extensions = json!({ "extensions": ["./index.js"] });
+    let files = match agent {
+        Agent::Openclaw => plugin(json!({ "openclaw": extensions }), vec![openclaw_manifest(), tool]),
+        Agent::Pi => plugin(json!({ "pi": extensions }), vec![tool]),
+        Agent::Opencode => plugin(json!({ "main": "./index.js" }), Vec::new()),
+        Agent::ClaudeCode => plugin(json!({}), claude_code_manifests()),
+        Agent::Codex => vec![("recap.config.toml", codex::settings(url))],
+    };
+    for (name, content) in scripts(agent).into_iter().map(|(name, code)| (name, code.to_owned())).chain(files) {
+        durable::replace(&dir.join(name), durable::Access::Public, content.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn scripts(agent: Agent) -> Vec<(&'static str, &'static str)> {
+    let (protocol, client) = (("protocol.js", include_str!("protocol.js")), ("client.js", include_str!("client.js")));
+    let recall = ("recall.js", include_str!("recall.js"));
+    match agent {
+        Agent::Openclaw => {
+            let sessions = ("openclaw-sessions.js", include_str!("openclaw-sessions.js"));
+            vec![("index.js", include_str!("openclaw.js")), sessions, protocol, client, recall]
+        }
+        Agent::Pi => vec![("index.js", include_str!("pi.js")), protocol, client, recall],
+        Agent::Opencode => vec![("index.js", include_str!("opencode.js")), protocol, client],
+        Agent::ClaudeCode => vec![
+            ("index.js", include_str!("claude-code.js")),
+            ("claude-code-api.js", include_str!("claude-code-api.js")),
+            ("claude-code-rows.js", include_str!("claude-code-rows.js")),
+            protocol,
+        ],
+        Agent::Codex => Vec::new(),
+    }
+}
+
+fn json_file(name: &str, json: Value) -> (&str, String) {
+    (name, format!("{json:#}\n"))
+}
+
+fn openclaw_manifest() -> (&'static str, String) {
+    let text = json!({ "type": "string" });
+    let manifest = json!({
+        "id": ID,
+        // Without this, OpenClaw never registers the provider.
+        "activation": { "onStartup": true },
+        "contracts": { "tools": [TOOL_NAME] },
+        "configSchema": {
+            "type": "object",
+            "additionalProperties": false,
+            "properties": { "url": text, "token": text, "tokenFile": text },
+        },
+        "uiHints": { "token": { "sensitive": true } },
+    });
+    json_file("openclaw.plugin.json", manifest)
+}
+
+fn claude_code_manifests() -> Vec<(&'static str, String)> {
+    let description = "Gets each compaction's summary from recap serve";
+    let plugin = json!({ "name": ID, "version": env!("CARGO_PKG_VERSION"), "description": description });
+    let listed = json!({ "name": ID, "source": "./" });
+    let marketplace = json!({ "name": MARKETPLACE, "owner": { "name": MARKETPLACE }, "plugins": [listed] });
+    vec![
+        json_file(".claude-plugin/plugin.json", plugin),
+        json_file(".claude-plugin/marketplace.json", marketplace),
+        json_file("hooks/hooks.json", json!({ "modules": ["../index.js"] })),
+    ]
+}

@@ -1,0 +1,207 @@
+//! `recap eval`.
+
+mod reading;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use recap_core::text::count;
+
+use super::GlobalOptions;
+use super::terminal::{self, Spinner};
+use crate::config::{BUILTIN, EXTRACTIVE, Scope};
+use crate::engine::llm::Chain;
+use crate::engine::pipeline::{Recap, Setup};
+use crate::eval::cases::Case;
+use crate::eval::grader::Grader;
+use crate::eval::{self, Evaluation, Trial, page, probes};
+use crate::os::durable;
+use crate::storage::transcript::scope_of;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("questions"))]
+pub struct Args {
+    /// Recorded conversations. They are only read
+    #[arg(required_unless_present = "probes", conflicts_with = "probes")]
+    files: Vec<PathBuf>,
+    /// A provider to compare, or `builtin` (repeatable). By default `extractive` and the configured one
+    #[arg(long, value_name = "ID")]
+    provider: Vec<String>,
+    /// Exit with 1 if a summarizer fails, or gains less than this over what recap keeps with no summarizer
+    #[arg(long, value_name = "SHARE", value_parser = gain)]
+    min_gain: Option<f64>,
+    /// Exit with 1 if a summarizer fails, or keeps a smaller share of the names that were needed later
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    min_recall: Option<f64>,
+    /// Also write a page with the summaries side by side, and the questions that each failed
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Score the summaries on this probe set, which names its conversations
+    #[arg(long, value_name = "FILE", group = "questions")]
+    probes: Option<PathBuf>,
+    /// Have the model write a probe set on the conversations to this new file, and score on that
+    #[arg(long, value_name = "FILE", group = "questions")]
+    write_probes: Option<PathBuf>,
+    /// Have the model answer the probes from each summary alone, and grade the answers
+    #[arg(long, requires = "questions")]
+    judge: bool,
+    /// Accept the cost of --write-probes and --judge without being asked
+    #[arg(long, requires = "questions")]
+    yes: bool,
+    /// The summary's limit, instead of the configured one
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(500..=1_000_000))]
+    chars: Option<u32>,
+    /// Compact each span this many times as it grows
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=100))]
+    steps: u8,
+}
+
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+    if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
+        let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
+        ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
+    }
+    let recap = options.recap()?;
+    let spinner = Spinner::start("loading");
+    Spinner::follow(&recap);
+    let probed = args.probes.as_deref().map(probes::read).transpose()?.unwrap_or_default();
+    let scopes = args.files.iter().map(|file| scope_of(file)).chain(probed.iter().map(|case| case.scope.clone()));
+    let scopes = Vec::from_iter(scopes);
+    let summarizers = summarizers(&recap, &scopes, args.provider.clone()).await?;
+    let setup = examiner_setup(&recap, &scopes, args.judge || args.write_probes.is_some())?;
+    let grader = Grader(Chain::new(&setup.models, setup.config.summary_models()));
+    let trial = Trial {
+        recap: &recap,
+        summarizers: &summarizers,
+        max_chars: args.chars.map(|chars| chars as usize),
+        steps: args.steps.into(),
+        grader: args.judge.then_some(&grader),
+    };
+    drop(spinner);
+    let cases = match (&args.probes, &args.write_probes) {
+        (None, None) => replayed_cases(&args.files, options)?,
+        _ => reading::probed_cases(probed, &args, options, &trial, &grader).await?,
+    };
+    ensure!(!cases.is_empty(), "there is nothing to compare. Pass conversations of a few thousand tokens or more");
+
+    let spinner = Spinner::start("summarizing");
+    let mut compared = Vec::new();
+    for case in &cases {
+        compared.push(trial.compare(case).await?);
+    }
+    drop(spinner);
+    let evaluation = Evaluation::new(&summarizers, compared);
+    if let Some(path) = &args.html {
+        // It quotes the conversations.
+        durable::replace(path, durable::Access::Private, page::render(&evaluation).as_bytes())?;
+    }
+    show(&evaluation, &args, options.json)?;
+    reading::show_usage(&grader);
+    enforce(&evaluation, &args)
+}
+
+/// One model reads all of the conversations, so it must be the model of each one's agent.
+fn examiner_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Result<Arc<Setup>> {
+    let first = scopes.first().unwrap_or(&Scope::Api);
+    let setup = recap.setup_for(first);
+    let differs = |scope: &&Scope| recap.setup_for(scope).config.summary_models() != setup.config.summary_models();
+    match scopes.iter().find(differs).filter(|_| is_needed) {
+        Some(other) => bail!("{first} and {other} have different models. Evaluate their conversations apart"),
+        None => Ok(setup),
+    }
+}
+
+fn replayed_cases(files: &[PathBuf], options: &GlobalOptions) -> anyhow::Result<Vec<Case>> {
+    let mut all = Vec::new();
+    for file in files {
+        let cases = eval::cases::of(&options.open(file)?)?;
+        if cases.is_empty() {
+            terminal::warning(&format!("{} is too short to compact and go on from, so it is left out", file.display()));
+        }
+        all.extend(cases);
+    }
+    Ok(all)
+}
+
+fn show(evaluation: &Evaluation, args: &Args, as_json: bool) -> anyhow::Result<()> {
+    let results = || evaluation.cases.iter().flat_map(|case| &case.results);
+    for (id, error) in BTreeMap::from_iter(results().filter_map(|it| Some((&it.summarizer, it.error.as_ref()?)))) {
+        terminal::warning(&format!("{id}: {error}"));
+    }
+    for (id, phrase) in
+        BTreeSet::from_iter(results().flat_map(|it| it.unwanted.iter().map(|phrase| (&it.summarizer, phrase))))
+    {
+        terminal::warning(&format!("{id} holds \"{phrase}\", which must be absent"));
+    }
+    if as_json {
+        return terminal::print_json(evaluation);
+    }
+    terminal::print(&terminal::table(&evaluation.table()))?;
+    let kept = match (args.judge, args.probes.is_some() || args.write_probes.is_some()) {
+        (true, _) => "the model's grade for the answers that a summary allows",
+        (_, true) => "the share of the probes' facts that a summary quotes",
+        _ => "the share of requests, rules and conclusions that a summary quotes",
+    };
+    terminal::note(&format!("\nMeans of {}. Kept is {kept}.", count(evaluation.cases.len(), "case")));
+    Ok(())
+}
+
+/// Loads each, so that no compile is timed. Only those that were named may call a model.
+async fn summarizers(recap: &Recap, scopes: &[Scope], named: Vec<String>) -> anyhow::Result<Vec<String>> {
+    let config = recap.setup().config.clone();
+    let configured = scopes.iter().filter_map(|scope| recap.setup_for(scope).config.compaction.provider.clone());
+    let usual = [EXTRACTIVE.into()].into_iter().chain(BTreeSet::from_iter(configured));
+    let mut chosen = Vec::new();
+    for id in if named.is_empty() { usual.collect() } else { named.clone() } {
+        let may_cost = id == BUILTIN || {
+            let plugin =
+                recap.registry().get(&id, &config.plugins).await.with_context(|| format!("cannot use {id}"))?;
+            plugin.needs_llm() || !config.plugins.get(&id).grants().is_empty()
+        };
+        if may_cost && named.is_empty() {
+            terminal::note(&format!(
+                "{id} may call a model or a service, so it is compared only with --provider {id}."
+            ));
+        } else if !chosen.contains(&id) {
+            chosen.push(id);
+        }
+    }
+    Ok(chosen)
+}
+
+fn enforce(evaluation: &Evaluation, args: &Args) -> anyhow::Result<()> {
+    for score in evaluation.summarizers.iter().filter(|_| args.min_gain.or(args.min_recall).is_some()) {
+        let id = &score.id;
+        ensure!(score.failures == 0, "{id} failed in {}", count(score.failures, "case"));
+        match (args.min_gain, score.gain) {
+            (None, _) => {}
+            (_, None) => {
+                bail!("no case has anything to keep, so --min-gain cannot be checked. Pass longer conversations")
+            }
+            (Some(minimum), Some(gain)) => {
+                ensure!(gain >= minimum, "{id} gains {gain:.3} over the host alone, under {minimum}")
+            }
+        }
+        match (args.min_recall, score.recall) {
+            (None, _) => {}
+            (_, None) => bail!(
+                "no case has names that were needed later, so --min-recall cannot be checked. Pass longer runs with tool calls"
+            ),
+            (Some(minimum), Some(recall)) => {
+                ensure!(recall >= minimum, "{id} has a recall of {recall:.3}, under {minimum}")
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A summarizer that says nothing would pass a gain of 0.
+fn gain(text: &str) -> Result<f64, &'static str> {
+    share(text).ok().filter(|gain| *gain >= 0.01).ok_or("expected a number from 0.01 to 1")
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
+}

@@ -1,0 +1,121 @@
+//! The part of `recap eval` that asks a model, once the user has seen what that costs.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use anyhow::{bail, ensure};
+use recap_core::conversation::Message;
+use recap_core::text::{count, thousands};
+
+use super::Args;
+use crate::cli::GlobalOptions;
+use crate::cli::terminal::{self, Spinner};
+use crate::eval::Trial;
+use crate::eval::cases::{self, Case, MIN_SPAN_TOKENS};
+use crate::eval::grader::{Cost, Grader};
+use crate::eval::probes::Probed;
+use crate::os::durable;
+
+/// The `cases` of `--probes`, or those of the set that `--write-probes` makes.
+pub async fn probed_cases(
+    mut cases: Vec<Case>,
+    args: &Args,
+    options: &GlobalOptions,
+    trial: &Trial<'_>,
+    grader: &Grader<'_>,
+) -> anyhow::Result<Vec<Case>> {
+    let mut set = Vec::new();
+    if let Some(path) = &args.probes {
+        let has_evidence = cases.iter().flat_map(|case| &case.probes).any(|probe| !probe.evidence.is_empty());
+        ensure!(has_evidence || args.judge, "no probe in {} has evidence. Add some, or pass --judge", path.display());
+    }
+    if let Some(path) = &args.write_probes {
+        ensure!(!path.exists(), "{0} exists. Score on it with --probes {0}, or choose another name", path.display());
+        let folder = std::path::absolute(path)?.with_file_name("");
+        ensure!(folder.is_dir(), "there is no folder {}. Make it, or choose another place", folder.display());
+    }
+    for file in &args.files {
+        for (probed, case) in readable_spans(file, options, grader).await? {
+            set.push(probed);
+            cases.push(case);
+        }
+    }
+
+    let mut cost = Cost::default();
+    for case in &cases {
+        if args.write_probes.is_some() {
+            cost.add_questions(case);
+        }
+        for _ in (0..trial.summaries_per_case()).filter(|_| args.judge) {
+            cost.add_reading(case, trial.max_chars(case));
+        }
+    }
+    if cost.requests > 0 {
+        confirm(&cost, &grader.0.model().await?.name, args.yes)?;
+    }
+
+    let Some(path) = &args.write_probes else { return Ok(cases) };
+    let _spinner = Spinner::start("writing probes");
+    for (written, case) in cases.iter_mut().enumerate() {
+        Spinner::say(&format!("writing probes on {}", case.label));
+        case.probes = grader.write_probes(case).await?;
+        set[written].probes.clone_from(&case.probes);
+        // Each is saved once it is paid for. They quote the conversations.
+        durable::replace(path, durable::Access::Private, &serde_json::to_vec_pretty(&set[..=written])?)?;
+    }
+    Ok(cases)
+}
+
+/// As much of the start of each stretch as the model can read, with no probes yet.
+async fn readable_spans(
+    file: &Path,
+    options: &GlobalOptions,
+    grader: &Grader<'_>,
+) -> anyhow::Result<Vec<(Probed, Case)>> {
+    let transcript = options.open(file)?;
+    let mut spans = Vec::new();
+    for (stretch, messages) in cases::stretches(&transcript)?.iter().enumerate() {
+        let span = &messages[..grader.readable(messages).await?];
+        let name = format!("{} part {}", cases::name(&transcript), stretch + 1);
+        let case = Case::whole(name.clone(), transcript.scope(), span);
+        if case.span().iter().map(Message::tokens).sum::<usize>() >= MIN_SPAN_TOKENS {
+            let (file, session) = (std::path::absolute(file)?, options.session.clone());
+            let (messages, absent, probes) = (Some(span.len()), Vec::new(), Vec::new());
+            spans.push((
+                Probed { name, file, session, stretch, messages, absent, probes, unknown: Default::default() },
+                case,
+            ));
+        }
+    }
+    if spans.is_empty() {
+        terminal::warning(&format!("{} is too short to write probes on, so it is left out", file.display()));
+    }
+    Ok(spans)
+}
+
+fn confirm(cost: &Cost, model: &str, is_accepted: bool) -> anyhow::Result<()> {
+    terminal::note(&format!(
+        "This sends {model} {} with about {} tokens of your conversations, and gets about {} back. \
+         A summarizer that calls a model costs extra.",
+        count(cost.requests, "request"),
+        thousands(cost.input_tokens),
+        thousands(cost.output_tokens),
+    ));
+    if is_accepted {
+        return Ok(());
+    }
+    ensure!(std::io::stdin().is_terminal(), "nothing was sent. Pass --yes to accept that cost");
+    terminal::note("Go on? [y/N]");
+    match std::io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
+        "y" | "Y" | "yes" => Ok(()),
+        _ => bail!("nothing was sent"),
+    }
+}
+
+pub fn show_usage(grader: &Grader) {
+    let usage = grader.0.usage();
+    if let Some(model) = usage.model {
+        let (requests, tokens) = (count(usage.calls, "request"), thousands(usage.input_tokens + usage.output_tokens));
+        terminal::note(&format!("The probes took {requests} and {tokens} tokens of {model}."));
+    }
+}

@@ -1,0 +1,83 @@
+//! `recap history`.
+
+use anyhow::{Context, ensure};
+use recap_core::text::thousands;
+
+use super::{GlobalOptions, terminal};
+use crate::storage::history::{Archiving, History, Outcome, Record, Totals};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many of the latest to show. The totals are of all
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    limit: usize,
+    /// Show and count only the compactions of the agent's session with this id
+    #[arg(long, value_name = "ID")]
+    conversation: Option<String>,
+}
+
+pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+    let path = options.config()?.history.context("no history is kept. Set recap.history.enabled to true")?;
+    let mut history = History::read(&path)?;
+    if let Some(id) = &args.conversation {
+        history = history.of_conversation(id);
+        ensure!(!history.records.is_empty(), "no compaction has that conversation. `recap history` shows their ids");
+    }
+    let (records, totals) = (&history.records[history.records.len().saturating_sub(args.limit)..], history.totals());
+    if options.json {
+        return terminal::print_json(&serde_json::json!({ "compactions": records, "totals": totals }));
+    }
+    if history.records.is_empty() {
+        return Ok(terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.")?);
+    }
+    let heading =
+        ["Local time", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Conversation", "Notes"]
+            .map(String::from);
+    let rows = Vec::from_iter([heading.into()].into_iter().chain(records.iter().map(row)));
+    terminal::print(&format!("{}\n", terminal::table(&rows)))?;
+    Ok(print_totals(&totals)?)
+}
+
+fn row(record: &Record) -> Vec<String> {
+    let local =
+        |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
+    let outcome = match record.outcome {
+        Outcome::Compacted => None,
+        Outcome::NothingToGain => Some("nothing to gain".into()),
+        Outcome::Failed if record.fallback.is_some() => Some("recap gave no summary".into()),
+        Outcome::Failed => Some(format!("recap gave no summary ({})", record.error.as_deref().unwrap_or_default())),
+    };
+    let fallback = record.fallback.as_ref().map(|it| format!("{} failed ({})", it.provider, it.kind));
+    let archive = record.archive.map(|archive| match archive {
+        Archiving::Stored => "archived".into(),
+        Archiving::EarlierLost => "archived, but the earlier part is gone".into(),
+        Archiving::Forgotten => "not archived, since it was forgotten".into(),
+        Archiving::Failed => "could not be archived".into(),
+    });
+    vec![
+        record.time.parse().map_or_else(|_| record.time.clone(), local),
+        record.agent.clone(),
+        record.summarizer.clone().unwrap_or("-".into()),
+        seconds(record.elapsed_ms),
+        thousands(record.model_tokens as usize),
+        thousands(record.tokens_saved as usize),
+        record.conversation.clone().unwrap_or("-".into()),
+        Vec::from_iter([fallback, outcome, archive].into_iter().flatten()).join("; "),
+    ]
+}
+
+fn print_totals(totals: &Totals) -> std::io::Result<()> {
+    let figure = |number: u64| thousands(number as usize);
+    terminal::print_fields(&[
+        ("Compactions", format!("{}, and {} that failed", figure(totals.compactions), figure(totals.failures))),
+        ("Fallbacks", figure(totals.fallbacks)),
+        ("Archive failures", figure(totals.archive_failures)),
+        ("Time", seconds(totals.elapsed_ms)),
+        ("Model tokens", figure(totals.model_tokens)),
+        ("Tokens saved", figure(totals.tokens_saved)),
+    ])
+}
+
+fn seconds(milliseconds: u64) -> String {
+    format!("{:.2} s", milliseconds as f64 / 1000.0)
+}

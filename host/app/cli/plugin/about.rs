@@ -1,0 +1,88 @@
+//! Telling an operator what a plugin is, what it asks for, and what their config still lacks.
+
+use std::io;
+
+use recap_core::text::count;
+use recap_sandbox::{Plugin, RequestedHttpGrant};
+
+use crate::cli::terminal;
+use crate::config::{Config, GrantedUrl};
+use crate::plugins::capabilities::{grant_for, grants_entry};
+
+/// `needs` may hold more than the plugin itself declares.
+pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
+    let (wasi, others): (Vec<_>, Vec<_>) = plugin.imports().iter().cloned().partition(|name| name.starts_with("wasi:"));
+    let wasi = (!wasi.is_empty())
+        .then(|| format!("{} (no files, sockets or environment)", count(wasi.len(), "WASI interface")));
+    let label = match plugin.info.clone() {
+        None => "none: it has only hooks".into(),
+        Some((label, version)) if label.is_empty() || version.is_empty() => label + &version,
+        Some((label, version)) => format!("{label}, version {version}"),
+    };
+    let addresses =
+        Vec::from_iter(plugin.manifest.allow.http.iter().map(|requested| requested.url.as_str())).join(", ");
+    let need = |grant: &&str| match *grant {
+        "llm" => "needs llm, to call your compaction model".into(),
+        _ if addresses.is_empty() => "needs http, and does not say for which addresses".into(),
+        _ => format!("needs http, to send what it reads to {addresses}"),
+    };
+    let grants =
+        if needs.is_empty() { "none needed".into() } else { Vec::from_iter(needs.iter().map(need)).join("; ") };
+    let settings = plugin.manifest.settings.as_ref().and_then(|schema| schema["properties"].as_object());
+    let mut fields = vec![
+        ("Id", plugin.id.clone()),
+        ("Label", label),
+        ("About", plugin.manifest.description.clone().unwrap_or_default()),
+        ("sha256", plugin.sha256.clone()),
+        ("Imports", Vec::from_iter(others.into_iter().chain(wasi)).join(", ")),
+        (
+            "Settings",
+            Vec::from_iter(settings.into_iter().flatten().map(|(name, _)| name.replace('\n', " "))).join(", "),
+        ),
+        ("Grants", grants),
+    ];
+    fields.retain(|(_, value)| !value.is_empty());
+    terminal::print_fields(&fields)
+}
+
+pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> io::Result<()> {
+    let (id, settings) = (&plugin.id, config.plugins.get(&plugin.id));
+    let lacks = |requested: &&RequestedHttpGrant| {
+        grant_for(&requested.url, settings).is_none_or(|it| lacking_header(requested, it).is_some())
+    };
+    let http: Vec<_> = plugin.manifest.allow.http.iter().filter(lacks).cloned().collect();
+    let llm = needs.contains(&"llm") && !settings.allow_llm;
+    let (mut sections, mut in_recap) = (Vec::new(), Vec::new());
+    match (is_in_use(id, config), plugin.is_provider) {
+        (true, _) => {}
+        (false, true) => sections.push(format!("agents: {{ defaults: {{ compaction: {{ provider: \"{id}\" }} }} }}")),
+        (false, false) => in_recap.push(format!("hooks: [\"{id}\"]")),
+    }
+    in_recap.extend((llm || !http.is_empty()).then(|| grants_entry(id, llm, &http)));
+    sections.extend((!in_recap.is_empty()).then(|| format!("recap: {{ {} }}", in_recap.join(", "))));
+    if !sections.is_empty() {
+        terminal::print(&format!(
+            "To use it, merge this into ~/.recap/recap.json:\n{{\n  {},\n}}",
+            sections.join(",\n  ")
+        ))?;
+    }
+    if http.iter().any(|requested| !requested.headers.is_empty()) {
+        terminal::print("Replace YOUR_KEY by the name of the environment variable that holds the service's key.")?;
+    }
+    warn_of_pin(id, &plugin.sha256, config);
+    Ok(())
+}
+
+pub fn lacking_header<'a>(requested: &'a RequestedHttpGrant, granted: &GrantedUrl) -> Option<&'a String> {
+    requested.headers.iter().find(|wanted| !granted.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted)))
+}
+
+pub fn is_in_use(id: &str, config: &Config) -> bool {
+    config.compaction.provider.as_deref() == Some(id) || config.plugins.hooks.iter().any(|hook| hook == id)
+}
+
+pub fn warn_of_pin(id: &str, sha256: &str, config: &Config) {
+    if config.plugins.get(id).sha256.as_ref().is_some_and(|pin| pin != sha256) {
+        terminal::warning(&format!("it will be refused until recap.plugins.{id}.sha256 is {sha256}"));
+    }
+}

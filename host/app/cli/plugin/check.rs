@@ -1,0 +1,172 @@
+//! `recap plugin check`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use recap_core::FallbackKind;
+use recap_core::text::{chars, count, one_line, thousands};
+use recap_sandbox::{Plugin, grant_names};
+use serde::Serialize;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
+
+use super::about;
+use super::trial::{self, Configured, Grant};
+use crate::cli::GlobalOptions;
+use crate::cli::terminal::{self, Spinner};
+use crate::config::Config;
+use crate::plugins::authoring::cases;
+use crate::plugins::authoring::check::{Checker, Outcome};
+use crate::plugins::registry::is_reserved;
+use crate::storage::transcript::SharedTranscript;
+
+const SHOWN_LOG_LINES: usize = 8;
+const SHOWN_FRAMES: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A component or a script. Its name is the plugin's id
+    file: PathBuf,
+    /// Also summarize this conversation, which is only read (repeatable)
+    #[arg(long, value_name = "FILE")]
+    transcript: Vec<PathBuf>,
+    /// Let it call the real model, or its services. The config's grants apply only when they are named here
+    #[arg(long, value_enum, value_name = "GRANT")]
+    allow: Vec<Grant>,
+}
+
+#[derive(Serialize)]
+pub struct Checked<'a> {
+    id: &'a str,
+    label: Option<&'a str>,
+    version: Option<&'a str>,
+    description: Option<&'a str>,
+    sha256: &'a str,
+    imports: &'a [String],
+    /// What it asks for, and what it tried to use.
+    pub needs: Vec<&'static str>,
+    passed: bool,
+    pub cases: Vec<Outcome>,
+}
+
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+    let folder = args.file.display();
+    ensure!(!args.file.is_dir(), "{folder} is a folder. Check what `recap plugin build {folder} --out FILE` writes");
+    let config = options.config()?;
+    let mut transcripts = Vec::new();
+    for path in &args.transcript {
+        transcripts.push((path.display().to_string(), options.open(path)?.into()));
+    }
+    let plugin = Arc::new(trial::load(&args.file, &config).await?);
+    let id = &plugin.id;
+    if is_reserved(id) {
+        terminal::warning(&format!("the id \"{id}\" is reserved, so the file needs another name in a plugin folder"));
+    }
+    plugin.check_settings(config.plugins.get(id).for_sandbox()).await?;
+    let checked = check(&plugin, config, &args.allow, transcripts).await;
+
+    if options.json {
+        terminal::print_json(&checked)?;
+    } else {
+        about::print(&plugin, &checked.needs)?;
+        checked.cases.iter().try_for_each(print_case)?;
+    }
+    if checked.needs.contains(&"llm") && !args.allow.contains(&Grant::Llm) {
+        terminal::note("\nA stub answered for the model. To call the real one, pass --allow llm.");
+    }
+    if checked.cases.iter().any(|case| case.skipped) {
+        terminal::warning("no request was sent, so its summaries were not checked. To send them, pass --allow http");
+    }
+    let has_ended_in = |kind| checked.cases.iter().any(|case| !case.passed && case.kind == Some(kind));
+    if has_ended_in(FallbackKind::Timeout) {
+        terminal::note("\nThe remaining requests were not tried, since each could take the whole time limit.");
+    }
+    if has_ended_in(FallbackKind::Denied) {
+        terminal::note("\n--allow http grants only the addresses in the config and in the plugin's manifest.");
+    }
+    let failures = checked.cases.iter().filter(|case| !case.passed).count();
+    ensure!(failures == 0, "{id} failed {}", count(failures, "check"));
+    Ok(())
+}
+
+pub async fn check<'a>(
+    plugin: &'a Arc<Plugin>,
+    config: Config,
+    allowed: &[Grant],
+    transcripts: Vec<(String, SharedTranscript)>,
+) -> Checked<'a> {
+    let recap = trial::serving(plugin, config, allowed, Configured::Withhold);
+    let (checker, _spinner) =
+        (Checker::new(&recap, plugin, !allowed.contains(&Grant::Http)), Spinner::start("checking"));
+    // Each outcome has what the log would say.
+    let cases = run_all(&checker, plugin, transcripts).with_subscriber(NoSubscriber::new()).await;
+    let uses_llm = plugin.needs_llm() || checker.stub_model_was_asked();
+    let uses_http = plugin.needs_http() || cases.iter().any(|case| case.kind == Some(FallbackKind::Denied));
+    let (label, version) = plugin.info.as_ref().map(|(label, version)| (label.as_str(), version.as_str())).unzip();
+    Checked {
+        id: &plugin.id,
+        label,
+        version,
+        description: plugin.manifest.description.as_deref(),
+        sha256: &plugin.sha256,
+        imports: plugin.imports(),
+        needs: grant_names(uses_llm, uses_http),
+        passed: cases.iter().all(|case| case.passed),
+        cases,
+    }
+}
+
+async fn run_all(checker: &Checker<'_>, plugin: &Plugin, transcripts: Vec<(String, SharedTranscript)>) -> Vec<Outcome> {
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    // After these, each further request would end the same way, or take the whole time limit.
+    let goes_on = |outcomes: &[Outcome]| {
+        plugin.is_provider && outcomes.last().is_none_or(|it| !it.skipped && it.kind != Some(FallbackKind::Timeout))
+    };
+    for case in cases::all() {
+        if goes_on(&outcomes) {
+            Spinner::say(case.name);
+            outcomes.push(checker.case(case).await);
+        }
+    }
+    for (name, mut transcript) in transcripts {
+        if goes_on(&outcomes) {
+            Spinner::say(&name);
+            outcomes.push(checker.transcript(&name, &mut transcript).await);
+        }
+    }
+    if plugin.has_hooks {
+        outcomes.extend(checker.hooks().await);
+    }
+    outcomes
+}
+
+fn print_case(case: &Outcome) -> std::io::Result<()> {
+    let verdict = match (case.passed, case.error.is_some()) {
+        _ if case.skipped => "skipped",
+        (true, false) => "ok",
+        (true, true) => "declined",
+        (false, _) => "FAILED",
+    };
+    let memory = indicatif::HumanBytes(case.peak_memory_bytes as u64);
+    terminal::print(&format!("\n{verdict}: {} ({:.1} ms, peak memory {memory})", case.name, case.elapsed_ms))?;
+    if case.skipped {
+        return terminal::print("    it calls a service");
+    }
+    if case.forgets_previous {
+        terminal::print("    note: it left out a rule of the previous summary, which its text replaces")?;
+    }
+
+    let output =
+        case.output.iter().map(|text| format!("{} characters: {}", thousands(chars(text)), one_line(text, 70)));
+    let over = (case.over_budget_chars > 0)
+        .then(|| format!("{} of them are over max-chars, and would be trimmed", thousands(case.over_budget_chars)));
+    let error = case.error.iter().map(|error| case.kind.map_or(error.clone(), |kind| format!("{kind}: {error}")));
+    let frames = case.backtrace.iter().take(SHOWN_FRAMES).map(|frame| format!("  at {frame}"));
+    let log = case.log.iter().take(SHOWN_LOG_LINES).map(|line| format!("log: {}", one_line(line, 200)));
+    let more = (case.log.len() > SHOWN_LOG_LINES).then(|| "log: ... (--json has the rest)".into());
+    for text in output.chain(over).chain(error).chain(frames).chain(log).chain(more) {
+        text.lines().try_for_each(|line| terminal::print(&format!("    {line}")))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! `recap plugin`: the operator's folder and the author's loop.
+
+mod about;
+mod build;
+mod check;
+mod dev;
+mod download;
+mod install;
+mod list;
+mod scores;
+mod setup;
+mod trial;
+
+use std::path::{Path, PathBuf};
+
+use recap_sandbox::{CodeKind, ScriptLanguage, python};
+
+use super::{GlobalOptions, terminal};
+use crate::plugins::authoring::{Language, scaffold};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the plugins' ids, files, grants and load errors
+    List,
+    /// Start a provider of your own
+    New {
+        /// NAME.js or NAME.py for a script, or a new folder for a project. The name is the provider's id
+        #[arg(value_name = "PATH")]
+        path: PathBuf,
+        /// The language of a project
+        #[arg(long, value_enum, default_value = "rust")]
+        lang: Language,
+    },
+    /// Rerun a provider on every save, with its scores
+    Dev(dev::Args),
+    /// Compile a project into a component
+    Build(build::Args),
+    /// Try a plugin on awkward requests and on your own transcripts
+    Check(check::Args),
+    /// Check a plugin, put it in the plugin folder and pin it
+    Install(install::Args),
+    /// Take a plugin out of the plugin folder
+    Remove {
+        /// The plugin's id
+        id: String,
+    },
+    /// Go back to the version before the last install or removal
+    Rollback {
+        /// The plugin's id
+        id: String,
+    },
+    /// Build the interpreter that Python scripts need
+    Setup {
+        /// JavaScript's is part of recap
+        #[arg(value_enum)]
+        interpreter: setup::Interpreter,
+    },
+}
+
+pub async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
+    match command {
+        Command::List => list::run(options).await,
+        Command::New { path, lang } => new(&path, lang, options),
+        Command::Dev(args) => terminal::until_interrupted(dev::run(args, options)).await,
+        Command::Build(args) => build::run(args, options).await,
+        Command::Check(args) => check::run(args, options).await,
+        Command::Install(args) => install::install(args, options).await,
+        Command::Remove { id } => install::remove(&id, options),
+        Command::Rollback { id } => install::roll_back(&id, options),
+        Command::Setup { interpreter: setup::Interpreter::Python } => setup::python(options).await,
+    }
+}
+
+fn new(path: &Path, language: Language, options: &GlobalOptions) -> anyhow::Result<()> {
+    let shown = path.display().to_string();
+    let mut steps = vec![(format!("dev {shown}"), "shows its summary on every save")];
+    let (id, key, install) = match CodeKind::of(path) {
+        Some(CodeKind::Script(language)) => {
+            if language == ScriptLanguage::Python && python::find().is_none() {
+                steps.insert(0, ("setup python".into(), "builds the interpreter, once"));
+            }
+            (scaffold::create_script(path, language)?, "file", format!("install {shown}"))
+        }
+        _ if path.extension().is_some() => {
+            anyhow::bail!("a script's name ends in .js or .py. For TypeScript or Rust, name a folder and pass --lang")
+        }
+        _ => (scaffold::create(path, language)?, "dir", format!("build {shown} --install")),
+    };
+    if options.json {
+        return terminal::print_json(&serde_json::json!({ "id": id, key: shown }));
+    }
+    steps.push((install, "puts it where recap finds it"));
+    let rows =
+        Vec::from_iter(steps.iter().map(|(step, why)| vec![format!("  recap plugin {step}"), format!("# {why}")]));
+    Ok(terminal::print(&format!("Created the provider {id}. Next:\n{}", terminal::table(&rows)))?)
+}

@@ -1,0 +1,121 @@
+//! Whose conversation it is, and the settings that apply to that agent alone.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use clap::ValueEnum;
+use recap_core::Result;
+
+use super::section::{POSITIVE, Section};
+
+const API: &str = "api";
+
+/// The agents that have a bridge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
+pub enum Agent {
+    Openclaw,
+    Pi,
+    ClaudeCode,
+    Codex,
+    Opencode,
+}
+
+impl Agent {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Openclaw => "openclaw",
+            Self::Pi => "pi",
+            Self::ClaudeCode => "claude-code",
+            Self::Codex => "codex",
+            Self::Opencode => "opencode",
+        }
+    }
+}
+
+/// Selects the settings for a conversation, and so decides where its text may go.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Agent(Agent),
+    /// Any caller of the proxy with this name.
+    Proxy(String),
+    /// Codex, when it asks the proxy with this name for a summary.
+    CodexAtProxy(String),
+    /// A message array, or a caller of the server that is no bridge.
+    Api,
+}
+
+impl Scope {
+    pub const OPENCLAW: Self = Self::Agent(Agent::Openclaw);
+
+    /// The scope of a caller of the server that calls itself `name`.
+    pub fn of_caller(name: &str) -> Self {
+        Agent::from_str(name, false).map_or(Self::Api, Self::Agent)
+    }
+
+    /// Its key in `recap.agents`.
+    pub(super) fn agent(&self) -> Option<&'static str> {
+        match self {
+            Self::Agent(agent) => Some(agent.name()),
+            Self::CodexAtProxy(_) => Some(Agent::Codex.name()),
+            Self::Api => Some(API),
+            Self::Proxy(_) => None,
+        }
+    }
+
+    /// Its key in `recap.proxies`.
+    pub(super) fn proxy(&self) -> Option<&str> {
+        match self {
+            Self::Proxy(name) | Self::CodexAtProxy(name) => Some(name),
+            Self::Agent(_) | Self::Api => None,
+        }
+    }
+
+    /// The section of the config that holds its own settings.
+    pub fn section(&self) -> String {
+        match self.agent() {
+            Some(agent) => format!("recap.agents.{agent}"),
+            None => format!("recap.proxies.{}", self.proxy().unwrap_or_default()),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.agent() {
+            Some(agent) => formatter.write_str(agent),
+            None => write!(formatter, "proxy {}", self.proxy().unwrap_or_default()),
+        }
+    }
+}
+
+/// An entry of `recap.agents`, or the same keys in one of `recap.proxies`.
+#[derive(Debug, Clone, Default)]
+pub struct Overrides {
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub keep_recent_tokens: Option<usize>,
+    pub archive: Option<bool>,
+}
+
+impl Overrides {
+    pub fn read(section: &Section) -> Result<Self> {
+        Ok(Self {
+            provider: section.name("provider")?,
+            model: section.name("model")?,
+            keep_recent_tokens: section.integer("keepRecentTokens", POSITIVE)?,
+            archive: section.flag("archive")?,
+        })
+    }
+
+    pub fn of_agents(recap: &Section) -> Result<BTreeMap<&'static str, Self>> {
+        // An `archive` whose variable is not set must not read as the default.
+        let (agents, mut by_name) = (recap.section("agents")?.strict(), BTreeMap::new());
+        for name in Agent::value_variants().iter().map(|agent| agent.name()).chain([API]) {
+            let section = agents.section(name)?;
+            by_name.insert(name, Self::read(&section)?);
+            section.finish(&[]);
+        }
+        agents.finish(&[]);
+        Ok(by_name)
+    }
+}

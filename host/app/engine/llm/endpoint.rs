@@ -1,0 +1,191 @@
+//! How a model is reached: its address, dialect and parameters.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use reqwest::{Client, Proxy, Url};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::credentials::{self, Credentials};
+use super::params::Params;
+use super::{Dialect, ErrorClass, LlmError, catalog};
+use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, ServiceConfig};
+use crate::os::is_loopback;
+
+pub const USER_AGENT: &str = concat!("recap/", env!("CARGO_PKG_VERSION"));
+
+/// The two names that Chat Completions has had for its limit.
+const MAX_TOKENS_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
+
+/// A model, with all that the config and the catalog say of it.
+pub(super) struct ModelSettings<'a> {
+    pub name: &'a ModelName,
+    pub service: &'a ServiceConfig,
+    pub settings: &'a ModelConfig,
+    pub built_in: Option<catalog::Service>,
+    pub environment: &'a Environment,
+    pub proxies: &'a ProxiesConfig,
+}
+
+pub(super) struct Endpoint {
+    pub http: Client,
+    pub dialect: Dialect,
+    /// Without a trailing slash.
+    pub base_url: String,
+    /// Where requests go, if that is not the dialect's usual route under `base_url`.
+    pub route: Option<Url>,
+    pub model_id: String,
+    pub headers: HeaderMap,
+    /// Whatever a server could echo that must not be shown.
+    pub secrets: Vec<SecretString>,
+    /// The variable or the config key that its key comes from.
+    pub key_source: Option<String>,
+    pub takes_old_field: AtomicBool,
+    pub params: Params,
+    /// The window that Ollama is to allocate. Without one it chooses.
+    pub num_ctx: Option<usize>,
+    pub stall_timeout: Duration,
+    pub is_local: bool,
+}
+
+impl Endpoint {
+    /// With no credentials and no settings.
+    pub fn bare(http: Client, dialect: Dialect, url: &Url, model_id: &str) -> Self {
+        let is_local = is_loopback(url);
+        Self {
+            http,
+            dialect,
+            base_url: url.as_str().trim_end_matches('/').to_owned(),
+            route: None,
+            model_id: model_id.into(),
+            headers: HeaderMap::new(),
+            secrets: Vec::new(),
+            key_source: None,
+            takes_old_field: catalog::service_at(url).is_some_and(|it| it.max_tokens_field == "max_tokens").into(),
+            params: Params::default(),
+            num_ctx: None,
+            // A laptop is silent for minutes while it reads a long prompt.
+            stall_timeout: Duration::from_secs(if is_local { 300 } else { 120 }),
+            is_local,
+        }
+    }
+
+    pub fn max_tokens_field(&self) -> &'static str {
+        MAX_TOKENS_FIELDS[usize::from(self.takes_old_field.load(Relaxed))]
+    }
+
+    /// Changes to the limit's other name if `error` refuses the one that was `sent`.
+    pub fn learns_field_from(&self, sent: &str, error: &LlmError) -> bool {
+        let text = error.message.to_lowercase();
+        let refusals = ["support", "unknown", "unrecognized", "unexpected", "extra", "not permitted", "not allowed"];
+        let is_refused = text.contains(sent) && refusals.iter().any(|refusal| text.contains(refusal));
+        let learns = is_refused && self.dialect == Dialect::OpenAi && error.class == ErrorClass::Permanent;
+        if learns {
+            self.takes_old_field.store(sent == MAX_TOKENS_FIELDS[0], Relaxed);
+        }
+        learns
+    }
+}
+
+/// For remote and for local servers. The second ignores the environment's proxies.
+#[derive(Default)]
+pub(super) struct Clients([OnceLock<Result<Client, LlmError>>; 2]);
+
+impl Clients {
+    pub fn to(&self, url: &Url) -> Result<Client, LlmError> {
+        let is_local = is_loopback(url);
+        self.0[usize::from(is_local)].get_or_init(|| client(is_local, None)).clone()
+    }
+
+    pub fn endpoint(&self, wanted: &ModelSettings) -> Result<Endpoint, LlmError> {
+        let ModelSettings { name, service, settings, built_in, .. } = wanted;
+        if name.to_string().contains("${") {
+            return Err(LlmError::permanent("its name needs an environment variable that is not set"));
+        }
+        if name.service.is_empty() || name.id.is_empty() {
+            return Err(LlmError::permanent(
+                "it is no alias and not of the form provider/model-id, such as openai/gpt-5-mini",
+            ));
+        }
+        let url = wanted.proxies.bypass_own_proxy(base_url(wanted)?)?;
+        let base_url = url.as_str().trim_end_matches('/').to_owned();
+        // At an address of its own, a service that names no api speaks Chat Completions, as in OpenClaw.
+        let usual_api = built_in.filter(|it| it.url == base_url || matches!(it.id, "anthropic" | "ollama"));
+        let usual_api = usual_api.map(|it| it.api);
+        let dialect = dialect(&name.service, settings.api.as_deref().or(usual_api))?;
+        let Credentials { headers, secrets, key_source } = credentials::of(wanted, dialect, &url)?;
+        let field = settings.max_tokens_field.as_deref().or(built_in.map(|it| it.max_tokens_field));
+        let http = match service.proxy.clone().transpose()? {
+            Some(proxy) => client(false, Some(proxy.expose_secret())),
+            None => self.to(&url),
+        };
+        let bare = Endpoint::bare(http?, dialect, &url, &name.id);
+        Ok(Endpoint {
+            headers,
+            secrets,
+            key_source,
+            takes_old_field: field.map_or(bare.takes_old_field, |field| (field == "max_tokens").into()),
+            stall_timeout: service.stall_timeout.unwrap_or(bare.stall_timeout),
+            ..bare
+        })
+    }
+}
+
+fn client(is_local: bool, proxy: Option<&str>) -> Result<Client, LlmError> {
+    // A redirect would carry `x-api-key` to another host.
+    let builder =
+        Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(Duration::from_secs(15));
+    let builder = builder.user_agent(USER_AGENT);
+    let builder = match proxy.map(Proxy::all) {
+        Some(proxy) => builder.proxy(proxy.map_err(|_| LlmError::permanent("request.proxy.url must be an address"))?),
+        None if is_local => builder.no_proxy(),
+        None => builder,
+    };
+    builder
+        .build()
+        .map_err(|cause| LlmError::permanent(format!("cannot set up HTTP: {:#}", anyhow::Error::from(cause))))
+}
+
+fn dialect(id: &str, api: Option<&str>) -> Result<Dialect, LlmError> {
+    let Some(api) = api else { return Ok(Dialect::OpenAi) };
+    Dialect::ALL.into_iter().find(|dialect| dialect.api() == api).ok_or_else(|| {
+        let spoken = Dialect::ALL.map(Dialect::api).join(", ");
+        LlmError::permanent(format!(
+            "recap does not speak the api \"{api}\". Set models.providers.{id}.api to one of {spoken}, or choose another compaction.model"
+        ))
+    })
+}
+
+fn base_url(wanted: &ModelSettings) -> Result<Url, LlmError> {
+    let id = &wanted.name.service;
+    let configured = wanted.settings.base_url.clone().transpose()?.filter(|address| !address.trim().is_empty());
+    let variable = wanted.built_in.and_then(catalog::Service::url_variable);
+    let (address, origin) = match (configured, wanted.built_in) {
+        (Some(address), _) => (address, format!("models.providers.{id}.baseUrl")),
+        (None, Some(service)) => {
+            let address = variable.and_then(|name| wanted.environment.get(name));
+            (address.unwrap_or_else(|| service.url.into()), variable.unwrap_or_default().into())
+        }
+        (None, None) => {
+            let near = crate::config::nearest(id, catalog::services().map(|it| it.id));
+            let hint = near.map_or(String::new(), |id| format!(" (did you mean {id}?)"));
+            return Err(LlmError::permanent(format!(
+                "recap has no address for \"{id}\"{hint}. Set models.providers.{id}.baseUrl, or choose another compaction.model"
+            )));
+        }
+    };
+    // OLLAMA_HOST is usually a host, a port, or both.
+    let is_bare = origin == "OLLAMA_HOST" && !address.contains("://");
+    let host = if address.starts_with(':') { "127.0.0.1" } else { "" };
+    let url = crate::os::http_url(&if is_bare { format!("http://{host}{address}") } else { address });
+    let mut url = url.ok_or_else(|| {
+        LlmError::permanent(format!("{origin} must be an address that starts with http:// or https://"))
+    })?;
+    if is_bare && url.port().is_none() {
+        let _ = url.set_port(Some(11434));
+    }
+    Ok(url)
+}

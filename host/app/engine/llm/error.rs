@@ -1,0 +1,98 @@
+//! Classes of model errors, by what can be done about them.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::is_context_overflow;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorClass {
+    /// A shorter request can succeed.
+    Overflow,
+    /// The answer hit its token limit.
+    CutShort,
+    RateLimited,
+    /// The same request can succeed later.
+    Transient,
+    /// Only another model, or the operator, can help.
+    Permanent,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct LlmError {
+    pub class: ErrorClass,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl LlmError {
+    pub fn new(class: ErrorClass, message: impl std::fmt::Display) -> Self {
+        Self { class, message: message.to_string(), retry_after: None }
+    }
+
+    pub fn permanent(message: impl std::fmt::Display) -> Self {
+        Self::new(ErrorClass::Permanent, message)
+    }
+
+    pub fn transient(message: impl std::fmt::Display) -> Self {
+        Self::new(ErrorClass::Transient, message)
+    }
+
+    /// Servers invent reasons for replies that were filtered or cut, so only known ones count as whole.
+    pub(super) fn unknown_ending(reason: &str) -> Self {
+        let reason = recap_core::text::printable_line(reason, 60);
+        Self::permanent(format!(
+            "the reply ended with the unknown finish reason \"{reason}\", so it may not be whole. Use another model"
+        ))
+    }
+
+    /// An error response, or with no `status` an error event inside a stream. `body` must hold no key.
+    pub(super) fn from_server(status: Option<u16>, body: &str) -> Self {
+        let json: Value = serde_json::from_str(body).unwrap_or_default();
+        // Google wraps its error in a list.
+        let json = json.get(0).unwrap_or(&json);
+        let error = &json["error"];
+        let status = status.or_else(|| error["code"].as_u64().and_then(|code| code.try_into().ok()));
+        let is = |name: &str| error["type"] == name || error["code"] == name;
+        let (class, hint) = match status {
+            _ if is_context_overflow(status, body) => (ErrorClass::Overflow, ""),
+            _ if is("insufficient_quota") => (ErrorClass::Permanent, " Check the account's billing."),
+            Some(401 | 403) => (ErrorClass::Permanent, " Check the API key."),
+            Some(404) => (ErrorClass::Permanent, " Check the model's name and the baseUrl."),
+            Some(300..=399) => (ErrorClass::Permanent, " Redirects are not followed: set baseUrl to the new address."),
+            Some(429) => (ErrorClass::RateLimited, ""),
+            None if is("rate_limit_error") || is("rate_limit_exceeded") => (ErrorClass::RateLimited, ""),
+            None | Some(408 | 409 | 499 | 500 | 502..) => (ErrorClass::Transient, ""),
+            Some(_) => (ErrorClass::Permanent, ""),
+        };
+        let text = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str).unwrap_or(body);
+        let mut text = text.to_owned();
+        recap_core::conversation::secrets::mask(&mut text);
+        let text = recap_core::text::printable_line(&text, 500);
+        let status = status.map_or("an error".into(), |status| format!("status {status}"));
+        Self::new(class, format!("the server answered with {status} ({text}).{hint}").trim_end_matches('.'))
+    }
+}
+
+/// The error that an event of a stream tells of, as JSON.
+pub fn error_in_event(event: &Value) -> Option<String> {
+    let is_error = |it: &&Value| !it["error"].is_null() || it["type"] == "error";
+    let error = [event, &event["response"]].into_iter().find(is_error)?;
+    // A failed response repeats its request and its text, whose words must not decide the error's class.
+    let is_response = error["output"].is_array();
+    Some(if is_response { serde_json::json!({ "error": error["error"] }).to_string() } else { error.to_string() })
+}
+
+impl From<recap_core::Error> for LlmError {
+    fn from(error: recap_core::Error) -> Self {
+        Self::permanent(error)
+    }
+}
+
+impl From<LlmError> for recap_core::Error {
+    fn from(error: LlmError) -> Self {
+        Self::new(recap_core::ErrorKind::Model, error)
+    }
+}

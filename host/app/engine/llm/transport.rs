@@ -1,0 +1,180 @@
+//! One streamed request to a model.
+
+use std::time::{Duration, SystemTime};
+
+use eventsource_stream::Eventsource;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use reqwest::Response;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use super::endpoint::Endpoint;
+use super::model::Model;
+use super::{Dialect, LlmError, Reply, Request, anthropic, error_in_event, ollama, openai, responses};
+
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// Event framing takes about 250 bytes a token, so this is twice the longest answer of any model.
+const MAX_STREAM_BYTES: usize = 64 << 20;
+
+impl Model {
+    /// Sends `request` once, and passes the reply's text to `on_text` as it arrives.
+    pub async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let endpoint = self.endpoint.as_ref().map_err(Clone::clone)?;
+        let field = endpoint.max_tokens_field();
+        match endpoint.send(request, on_text).await {
+            Err(error) if endpoint.learns_field_from(field, &error) => endpoint.send(request, on_text).await,
+            outcome => outcome,
+        }
+    }
+}
+
+impl Endpoint {
+    async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let (url, mut body) = match self.dialect {
+            Dialect::OpenAi => (format!("{}/chat/completions", self.base_url), openai::body(self, request)),
+            Dialect::Responses => (format!("{}/responses", self.base_url), responses::body(self, request)),
+            Dialect::Anthropic => (format!("{}/v1/messages", self.root()), anthropic::body(self, request)),
+            Dialect::Ollama => (format!("{}/api/chat", self.root()), ollama::body(self, request)),
+        };
+        let url = self.route.as_ref().map_or(url, ToString::to_string);
+        self.params.fields.iter().for_each(|(name, value)| body[name] = value.clone());
+        body.as_object_mut().expect("a request is one").retain(|name, _| !self.params.refused.contains(&name.as_str()));
+        let sent = self.http.post(url).headers(self.headers.clone()).json(&body).send();
+        let response = timeout(self.stall_timeout, sent).await.map_err(|_| self.stalled())?;
+        let response = response.map_err(|cause| self.unreachable(cause))?;
+        if !response.status().is_success() {
+            let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
+            let body = timeout(self.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
+            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.scrub_body(&body)) });
+        }
+        let mut reply = self.read_reply(response, on_text).await?;
+        reply.text = self.scrub(&reply.text);
+        Ok(reply)
+    }
+
+    /// The address without its version, which people write either way.
+    pub(super) fn root(&self) -> &str {
+        self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)
+    }
+
+    async fn read_reply(&self, response: Response, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let mut events = events(response, self.dialect);
+        let mut reply = Reply::default();
+        let mut deadline = Instant::now() + self.stall_timeout;
+        loop {
+            let event = match timeout_at(deadline, events.next()).await {
+                Ok(Some(Ok(event))) if event.trim() != "[DONE]" => event,
+                // Only the usage figures can be missing now.
+                _ if reply.stop.is_some() => break,
+                Ok(Some(Err(cause))) => return Err(LlmError::transient(format!("the reply broke off ({cause})"))),
+                Ok(_) => return Err(LlmError::transient("the reply ended before the model had finished")),
+                Err(_) => return Err(self.stalled()),
+            };
+            if event.trim().is_empty() {
+                continue;
+            }
+            let json = recap_core::json::parse(&event).map_err(|_| {
+                LlmError::permanent(
+                    "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
+                )
+            })?;
+            if let Some(error) = error_in_event(&json) {
+                return Err(LlmError::from_server(None, &self.scrub(&error)));
+            }
+            // A keep-alive shows that the connection lives, not that the model does.
+            if json["type"] != "ping" {
+                deadline = Instant::now() + self.stall_timeout;
+            }
+            let shown = reply.text.len();
+            match self.dialect {
+                Dialect::OpenAi => openai::absorb(&json, &mut reply),
+                Dialect::Responses => responses::absorb(&json, &mut reply),
+                Dialect::Anthropic => anthropic::absorb(&json, &mut reply),
+                Dialect::Ollama => ollama::absorb(&json, &mut reply),
+            }?;
+            if reply.text.len() > shown {
+                on_text(&reply.text[shown..]);
+            }
+        }
+        for call in &mut reply.tool_calls {
+            if call.id.is_empty() {
+                call.id = format!("call_{}", uuid::Uuid::new_v4().simple());
+            }
+            if call.arguments.is_empty() {
+                call.arguments = "{}".into();
+            }
+        }
+        Ok(reply)
+    }
+
+    /// JSON is written anew first, since a server may have escaped characters of the key.
+    fn scrub_body(&self, body: &str) -> String {
+        self.scrub(&serde_json::from_str::<Value>(body).map_or_else(|_| body.into(), |json| json.to_string()))
+    }
+
+    fn scrub(&self, text: &str) -> String {
+        self.secrets.iter().fold(text.into(), |text, secret| {
+            recap_core::conversation::secrets::mask_exact(&text, secret.expose_secret()).into_owned()
+        })
+    }
+
+    fn stalled(&self) -> LlmError {
+        LlmError::transient(format!(
+            "the model stalled: nothing came for {:?} (models.providers.*.timeoutSeconds)",
+            self.stall_timeout
+        ))
+    }
+
+    fn unreachable(&self, cause: reqwest::Error) -> LlmError {
+        let server = cause.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
+        let cause = anyhow::Error::from(cause.without_url());
+        LlmError::transient(format!("cannot reach {server} ({}). Check that it is running", cause.root_cause()))
+    }
+}
+
+/// The JSON texts of a reply. A server that ignores `stream` sends one.
+fn events(response: Response, dialect: Dialect) -> BoxStream<'static, Result<String, String>> {
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    if dialect != Dialect::Ollama && content_type.is_some_and(|it| it.starts_with("application/json")) {
+        return futures_util::stream::once(async { Ok(read_capped(response, MAX_STREAM_BYTES).await) }).boxed();
+    }
+    let mut received = 0;
+    let bytes = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|cause| std::io::Error::other(cause.without_url()))?;
+        received += chunk.len();
+        if received > MAX_STREAM_BYTES { Err(std::io::Error::other("it does not end")) } else { Ok(chunk) }
+    });
+    match dialect {
+        Dialect::Ollama => {
+            FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|cause| cause.to_string()).boxed()
+        }
+        _ => bytes
+            .eventsource()
+            .map_ok(|event| event.data)
+            .map_err(|cause| recap_core::text::one_line(&cause.to_string(), 80))
+            .boxed(),
+    }
+}
+
+/// As much of the body as arrives, up to about `max_bytes`.
+pub(super) async fn read_capped(mut response: Response, max_bytes: usize) -> String {
+    let mut body = Vec::new();
+    while body.len() < max_bytes
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend(chunk);
+    }
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}

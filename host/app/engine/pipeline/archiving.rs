@@ -1,0 +1,109 @@
+//! Keeping what a summary replaces, and choosing the line that says where it is. Nothing here can fail a compaction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use recap_core::compaction::recall::Recall;
+use recap_core::compaction::{Previous, Span};
+use recap_core::{Error, ErrorKind, Result};
+use serde::Serialize;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, timeout};
+
+use super::{Recap, Request};
+use crate::os::blocking;
+use crate::storage::archive::{Archive, Draft, Stored, TIMEOUT};
+
+/// A smaller summary needs all of its room, and the transcript is there whether it says so or not.
+const MIN_CHARS_TO_NAME_TRANSCRIPT: usize = 2000;
+const MIN_CHARS_FOR_HANDLE: usize = 400;
+const MAX_TIME: Duration = Duration::from_secs(20);
+/// Enough for another server's write, and so little that a queue before a locked file soon empties.
+const TIMEOUT_AFTER_QUEUE: Duration = Duration::from_millis(500);
+const EARLIER_LOST: &str = "the archive no longer has the earlier part of this conversation, only its summary";
+
+/// What became of a span that was to be archived.
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+#[non_exhaustive]
+pub struct Archived {
+    /// Opens the span and those before it. `None` if it could not be stored.
+    pub handle: Option<String>,
+    /// Why the archive lacks this span, or the earlier ones.
+    pub problem: Option<String>,
+    /// The conversation was erased with `recap archive forget`, so nothing more of it is stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
+}
+
+/// SQLite's writers would wait by sleeping, in no order. This also keeps one draft in memory at a time.
+static QUEUE: Mutex<()> = Mutex::const_new(());
+
+impl Recap {
+    /// Runs `chore` on the archive, if it is on. This process's compactions wait for it, and do not find the file locked.
+    pub(crate) async fn tidy_archive(&self, chore: fn(&Archive) -> Result<()>) {
+        let Ok(archive) = Archive::if_enabled(&self.setup().config.archive) else { return };
+        let _turn = QUEUE.lock().await;
+        if let Err(cause) = blocking(move || chore(&archive)).await {
+            tracing::warn!("{cause}");
+        }
+    }
+}
+
+pub struct Archiver<'a> {
+    request: &'a Request,
+    archives: bool,
+    /// The longest line that the summary may get. Without archiving, it gets this one.
+    pub planned: Option<Recall>,
+}
+
+impl<'a> Archiver<'a> {
+    pub fn new(request: &'a Request, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
+        let archives = request.setup.config.archive.is_enabled && !has_transcript && !request.dry_run;
+        let earlier = previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
+        let in_transcript = has_transcript && max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT;
+        let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.then_some(Recall::InTranscript));
+        Self { request, archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
+    }
+
+    /// Returns the summary's line, and what to report. It runs beside the summarizer, so a span is kept even if that fails.
+    pub async fn keep(&self, material: Arc<(Span, Previous)>) -> (Option<Recall>, Option<Archived>) {
+        if !self.archives {
+            return (self.planned, None);
+        }
+        let earlier = material.1.recall.and_then(Recall::handle);
+        let (line, handle, problem) = match self.store(material).await {
+            Ok(None) => (Recall::Forgotten, None, None),
+            Ok(Some(Stored { handle, has_lost_earlier })) => {
+                (Recall::Archived(handle), Some(handle.to_string()), has_lost_earlier.then(|| EARLIER_LOST.into()))
+            }
+            Err(cause) => {
+                let problem = format!("the compaction goes on, but its messages were not archived: {cause}");
+                (earlier.map_or(Recall::NotArchived, Recall::InPart), None, Some(problem))
+            }
+        };
+        problem.iter().for_each(|problem| tracing::warn!("{problem}"));
+        (self.planned.and(Some(line)), Some(Archived { handle, problem, forgotten: line == Recall::Forgotten }))
+    }
+
+    /// `None` if the conversation was forgotten.
+    async fn store(&self, material: Arc<(Span, Previous)>) -> Result<Option<Stored>> {
+        if material.1.recall == Some(Recall::Forgotten) {
+            return Ok(None);
+        }
+        let (archive, identity) = (Archive::new(&self.request.setup.config.archive)?, self.request.identity.clone());
+        let late =
+            format!("the archive {} is locked or slow. Close any program that has it open", archive.path.display());
+        // The caller stops waiting at its deadline, and a summary is worth more than a handle.
+        let (started, left) = (Instant::now(), self.request.deadline().saturating_duration_since(Instant::now()));
+        let storing = async {
+            let turn = QUEUE.lock().await;
+            let timeout = TIMEOUT.saturating_sub(started.elapsed()).max(TIMEOUT_AFTER_QUEUE);
+            blocking(move || {
+                let _turn = turn;
+                archive.store(&Draft::new(&material.0, &material.1), &identity, timeout)
+            })
+            .await
+        };
+        timeout(MAX_TIME.min(left / 2), storing).await.unwrap_or(Err(Error::new(ErrorKind::Busy, late)))
+    }
+}

@@ -1,0 +1,117 @@
+//! A span in parts that a guest can hold. Each is made ready on another thread while the guest reads the one before.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use recap_core::Result;
+use recap_core::compaction::cut::legal_cuts;
+use recap_core::compaction::{Previous, Span};
+use recap_core::conversation::Message;
+use recap_core::text::trim_middle;
+use recap_sandbox::{Limits, Messages};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::os::blocking;
+
+/// A JavaScript or Python guest holds its input several times over.
+const MEMORY_PER_INPUT_BYTE: usize = 64;
+const MAX_PART_BYTES: usize = 4 << 20;
+/// What a message costs a guest besides its text.
+const MESSAGE_OVERHEAD_BYTES: usize = 128;
+
+pub struct Parts {
+    material: Arc<(Span, Previous)>,
+    /// There is always at least one.
+    pub ranges: Vec<Range<usize>>,
+    max_message_bytes: usize,
+    has_several_people: bool,
+    next: Option<AbortOnDropHandle<Result<Messages>>>,
+}
+
+impl Parts {
+    pub fn new(material: Arc<(Span, Previous)>, limits: Limits, has_several_people: bool) -> Self {
+        let max_bytes = MAX_PART_BYTES.min(limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
+        let ranges = ranges(&material.0.messages, max_bytes);
+        Self { material, ranges, max_message_bytes: max_bytes / 4, has_several_people, next: None }
+    }
+
+    /// The parts must be taken in their order.
+    pub async fn take(&mut self, part: usize) -> Result<Messages> {
+        let messages = match self.next.take() {
+            Some(next) => next.await.expect("only a drop aborts it"),
+            None => blocking(self.maker(part)).await,
+        };
+        if part + 1 < self.ranges.len() {
+            self.next = Some(AbortOnDropHandle::new(tokio::task::spawn_blocking(self.maker(part + 1))));
+        }
+        messages
+    }
+
+    pub fn tail<'a>(&self, tail: &'a [Message]) -> Cow<'a, [Message]> {
+        if tail.iter().all(|message| message.bytes() <= self.max_message_bytes) {
+            return tail.into();
+        }
+        tail.iter().map(|message| trimmed(message, self.max_message_bytes).into_owned()).collect()
+    }
+
+    fn maker(&self, part: usize) -> impl FnOnce() -> Result<Messages> + use<> {
+        let (material, range) = (self.material.clone(), self.ranges[part].clone());
+        let Self { max_message_bytes, has_several_people, .. } = *self;
+        move || {
+            let mut messages = Messages::with_capacity(range.len());
+            for message in &material.0.messages[range] {
+                messages.push(&trimmed(&*message.whole()?, max_message_bytes), has_several_people);
+            }
+            Ok(messages)
+        }
+    }
+}
+
+/// Runs of about `max_bytes` that keep calls with their results.
+fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
+    let size = |message: &Message| message.bytes().min(max_bytes / 4) + MESSAGE_OVERHEAD_BYTES;
+    let (mut ranges, mut start, mut used) = (Vec::new(), 0, 0);
+    if messages.iter().map(size).sum::<usize>() > max_bytes {
+        let shapes: Vec<_> = messages.par_iter().map(Message::pairing).collect();
+        let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
+        for (position, message) in messages.iter().enumerate() {
+            // A call with more results than a guest can hold has to be parted from some.
+            if used + size(message) > max_bytes && (legal[position] || used > 2 * max_bytes) && position > start {
+                ranges.push(start..position);
+                (start, used) = (position, 0);
+            }
+            used += size(message);
+        }
+    }
+    ranges.push(start..messages.len());
+    ranges
+}
+
+/// Without its middle, if it is over `max_bytes`.
+fn trimmed(message: &Message, max_bytes: usize) -> Cow<'_, Message> {
+    if message.bytes() <= max_bytes {
+        return Cow::Borrowed(message);
+    }
+    // A character takes up to three bytes.
+    let max_chars = max_bytes / 3 / (2 + message.tool_calls.len());
+    let mut tool_calls = message.tool_calls.clone();
+    for call in tool_calls.iter_mut().filter(|call| call.arguments.len() > max_chars) {
+        call.arguments = serde_json::json!({ "trimmed": trim_middle(&call.arguments, max_chars) }).to_string();
+    }
+    Cow::Owned(Message {
+        text: trim_middle(&message.text, max_chars).into(),
+        shelved: None,
+        thinking: trim_middle(&message.thinking, max_chars).into(),
+        tool_calls,
+        tool_uses: message.tool_uses.clone(),
+        tool_result: message.tool_result.clone(),
+        images: message.images.clone(),
+        id: message.id.clone(),
+        speaker: message.speaker.clone(),
+        attachments: Vec::new(),
+        retraction: message.retraction.clone(),
+        ..*message
+    })
+}

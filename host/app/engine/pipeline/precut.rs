@@ -1,0 +1,41 @@
+//! A span that its caller has cut, and will store.
+
+use rayon::prelude::*;
+use recap_core::Result;
+use recap_core::compaction::cut::Tail;
+use recap_core::compaction::files::FileLists;
+use recap_core::compaction::{SavedState, Span};
+use recap_core::conversation::{MIN_SHARE, Message};
+
+use super::{Conversation, Plan, Report, Request, Summary};
+
+pub struct PrecutSpan {
+    span: Span,
+    /// The lists to store with the summary, once there is one.
+    pub files: FileLists,
+    state: Option<SavedState>,
+}
+
+impl PrecutSpan {
+    pub fn new(span: Span) -> Self {
+        Self { span, files: FileLists::default(), state: None }
+    }
+
+    /// The span of the next compaction, before it has any messages.
+    pub fn carry_on(self, summary: Option<String>) -> Span {
+        Span { previous_summary: summary, files: self.files, state: self.state, ..Span::default() }
+    }
+}
+
+impl Conversation for PrecutSpan {
+    async fn plan(&mut self, _: Tail) -> Result<Plan> {
+        let span = std::mem::take(&mut self.span);
+        let message_tokens = span.messages.par_iter().with_min_len(MIN_SHARE).map(Message::tokens).sum();
+        Ok(Plan { tokens: span.previous_tokens() + message_tokens, message_tokens, messages_kept: 0, span })
+    }
+
+    async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {
+        (self.files, self.state) = summary.map(|summary| (summary.files, summary.state)).unwrap_or_default();
+        Ok(report)
+    }
+}

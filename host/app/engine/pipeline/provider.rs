@@ -1,0 +1,108 @@
+//! Getting a summary from a provider, in as many calls as the span needs.
+
+use std::sync::Arc;
+
+use recap_core::FallbackKind;
+use recap_core::compaction::{Previous, Span, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
+use recap_core::text::{count, one_line, thousands, whole_lines};
+use recap_sandbox::{Capabilities, Completions, Failure, State};
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::parts::Parts;
+use super::{Event, Request};
+use crate::engine::llm::Chain;
+use crate::plugins::capabilities::{HttpGrant, LlmGrant};
+
+/// Headings alone can outweigh a span smaller than this, which is no fault of the provider.
+pub const MIN_TOKENS_TO_SHRINK: usize = 500;
+
+/// Loads the provider in the background, so that it is ready when the span is. Its own call reports any failure.
+pub fn preload(request: &Request) -> Option<AbortOnDropHandle<()>> {
+    let (recap, setup, id) = (request.recap.clone(), request.setup.clone(), request.provider_id()?.to_owned());
+    Some(AbortOnDropHandle::new(tokio::spawn(
+        async move { _ = recap.registry().get(&id, &setup.config.plugins).await },
+    )))
+}
+
+pub async fn ask(
+    request: &Request,
+    id: &str,
+    task: SummaryRequest<'_>,
+    material: &Arc<(Span, Previous)>,
+    replaced_tokens: usize,
+    chain: &Chain<'_>,
+    state: &State,
+) -> Result<String, Failure> {
+    let folding = fold(request, id, task, material, chain, state);
+    let body = if request.may_fall_back && request.has_model() {
+        let share = request.deadline().saturating_duration_since(Instant::now()) / 2;
+        let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
+        timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
+    } else if !request.may_fall_back {
+        let late = format!("it used up the compaction's {:?}", request.rules.timeout);
+        timeout_at(request.deadline(), folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
+    } else {
+        folding.await?
+    };
+    let tokens = summary_tokens(&body);
+    if tokens >= replaced_tokens && replaced_tokens >= MIN_TOKENS_TO_SHRINK {
+        let (tokens, replaced) = (thousands(tokens), thousands(replaced_tokens));
+        return Err(Failure::new(
+            FallbackKind::OutputTooLarge,
+            format!("its summary of {tokens} tokens does not shrink the {replaced} that it replaces"),
+        ));
+    }
+    Ok(body)
+}
+
+async fn fold(
+    request: &Request,
+    id: &str,
+    task: SummaryRequest<'_>,
+    material: &Arc<(Span, Previous)>,
+    chain: &Chain<'_>,
+    state: &State,
+) -> Result<String, Failure> {
+    let config = request.setup.config.plugins.get(id);
+    request.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
+    let plugin = request.recap.registry().get(id, &request.setup.config.plugins).await?;
+    let granted = LlmGrant::new(id, config, chain, request.rules.concurrency);
+    let stub_model = request.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
+    let llm = stub_model.map_or(&granted as &dyn Completions, |stub_model| stub_model);
+    let capabilities =
+        Capabilities { llm, http: &HttpGrant::new(&plugin, config, &request.setup.models), state: Some(state) };
+
+    let mut parts = Parts::new(material.clone(), config.limits, task.context.has_several_people);
+    let (tail, total) = (parts.tail(task.context.tail), parts.ranges.len());
+    let mut summary = String::new();
+    for done in 0..total {
+        request.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(total, "part"))));
+        // No other summarizer could read it either.
+        let unreadable = |error| Failure { is_busy: true, ..Failure::load(error) };
+        let messages = parts.take(done).await.map_err(|error| unreadable(error.to_string()))?;
+        let so_far = Previous::so_far(id, whole_lines(&summary, task.max_chars));
+        let task = SummaryRequest {
+            messages: &task.messages[parts.ranges[done].clone()],
+            previous: if done == 0 { task.previous } else { Some(&so_far) },
+            context: SummaryContext { tail: &tail, ..task.context },
+            part: (done + 1, total),
+            ..task
+        };
+        let run = plugin.summarize(task, messages, config.for_sandbox(), capabilities).await;
+        if let Some(check_run) = &request.check_run {
+            check_run.runs.lock().push(run.clone());
+        }
+        let text = run.outcome.inspect_err(|failure| {
+            failure.backtrace.iter().for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
+        })?;
+        if is_error_text(&text) {
+            return Err(Failure::new(
+                FallbackKind::Error,
+                format!("it returned an error as its summary: {}", one_line(&text, 300)),
+            ));
+        }
+        summary = text;
+    }
+    Ok(summary)
+}

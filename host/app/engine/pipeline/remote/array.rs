@@ -1,0 +1,121 @@
+//! Compacting a message array into one that is ready to send.
+
+use std::borrow::Cow;
+
+use recap_core::Result;
+use recap_core::compaction::cut::{self, Tail};
+use recap_core::compaction::{CompactionConfig, Span, Unframed, summary_tokens};
+use recap_core::conversation::Message;
+use recap_core::formats::array::{Array, Compacted, Format};
+use recap_core::formats::request::Document;
+use recap_core::formats::summary::summary_message;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Options, window_or};
+use crate::config::MIN_WINDOW;
+use crate::engine::pipeline::{Conversation, Plan, Recap, Report, Request, Summary, Window, run};
+
+/// What the caller of an array's compaction may also choose.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ArrayOptions {
+    /// The tail to keep. By default the configured one.
+    pub keep_recent_tokens: Option<usize>,
+    /// The window of the caller's model.
+    #[schemars(range(min = MIN_WINDOW))]
+    pub window: Option<u32>,
+    /// The messages' format. By default it is told from their shape.
+    #[serde(default, deserialize_with = "Format::deserialize_name")]
+    pub format: Option<Format>,
+}
+
+/// The messages to send next, and the fields of `recap compact --json`.
+#[derive(Serialize, JsonSchema)]
+pub struct CompactedArray<'a> {
+    /// In the format that they came in.
+    #[serde(serialize_with = "verbatim")]
+    #[schemars(with = "Vec<serde_json::Value>")]
+    pub messages: Vec<Cow<'a, str>>,
+    /// The format that they were read in.
+    pub format: Format,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+fn verbatim<S: serde::Serializer>(items: &[Cow<str>], serializer: S) -> Result<S::Ok, S::Error> {
+    let items: serde_json::Result<Vec<&RawValue>> = items.iter().map(|item| serde_json::from_str(item)).collect();
+    items.map_err(serde::ser::Error::custom)?.serialize(serializer)
+}
+
+impl Recap {
+    pub(crate) async fn compact_array<'a>(
+        &self,
+        document: &'a Document<'a>,
+        (options, array_options): (Options, ArrayOptions),
+        caller: &str,
+    ) -> Result<CompactedArray<'a>> {
+        let chosen = options.request(self, caller)?;
+        let request = Request {
+            rules: CompactionConfig {
+                keep_recent_tokens: array_options.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
+                ..chosen.rules
+            },
+            window: window_or(array_options.window, Window::OfModel)?,
+            keeps_unanswered: true,
+            ..chosen
+        };
+        let array = Array::read(document, array_options.format)?;
+        let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0 };
+        let report = run(&request, &mut conversation).await?;
+        Ok(CompactedArray { messages: conversation.result.items, format: conversation.array.format, report })
+    }
+}
+
+struct InArray<'a> {
+    array: Array<'a>,
+    cut: usize,
+    kept_tokens: usize,
+    result: Compacted<'a>,
+}
+
+impl Conversation for InArray<'_> {
+    async fn plan(&mut self, tail: Tail) -> Result<Plan> {
+        let mut messages = std::mem::take(&mut self.array.messages);
+        let shapes: Vec<_> = messages.iter().map(Message::shape).collect();
+        let shapes: Vec<_> = shapes.iter().collect();
+        self.cut = tail.start(&shapes);
+        let [replaced, kept] = [&shapes[..self.cut], &shapes[self.cut..]].map(cut::tokens);
+        self.kept_tokens = self.array.fixed_tokens + kept;
+        let previous_summary = self.array.previous_summary.take();
+        let tokens = self.kept_tokens + replaced + previous_summary.as_deref().map_or(0, message_tokens);
+        let span = Span {
+            tail: messages.split_off(self.cut),
+            messages,
+            previous_summary,
+            unframed: Unframed::EndsInLists,
+            split_turn: cut::split_turn(&shapes, self.cut),
+            system_prompt: Some(std::mem::take(&mut self.array.system_prompt)).filter(|prompt| !prompt.is_empty()),
+            ..Span::default()
+        };
+        Ok(Plan { messages_kept: span.tail.len(), span, message_tokens: replaced, tokens })
+    }
+
+    async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {
+        let Some(summary) = summary else { return Ok(report) };
+        let tokens_after = self.kept_tokens + message_tokens(&summary.text);
+        if tokens_after >= report.tokens_before {
+            return Ok(Report {
+                reason: Some("the summary's message is no smaller than what it would replace".into()),
+                ..report
+            });
+        }
+        self.result = self.array.compacted(self.cut, &summary.text);
+        Ok(Report { tokens_after, thinking_removed: self.result.thinking_removed, ..report })
+    }
+}
+
+fn message_tokens(summary: &str) -> usize {
+    summary_tokens(&summary_message(summary))
+}

@@ -1,0 +1,207 @@
+//! A summary for an agent that stores the result itself. Most agents have chosen the cut too.
+
+use rayon::prelude::*;
+use recap_core::compaction::budget::Budget;
+use recap_core::compaction::files::FileLists;
+use recap_core::compaction::safeguard::Suffix;
+use recap_core::compaction::{CompactionConfig, IdentifierPolicy, Span, Trigger, Unframed, addendum, cut};
+use recap_core::conversation::{MIN_SHARE, Message, Role, secrets};
+use recap_core::formats::pi::decode_message;
+use recap_core::formats::request::{Document, at};
+use recap_core::formats::summary::framed_in_claude_code;
+use recap_core::text::tagged;
+use recap_core::{Error, Fallback, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::openclaw::Instructions;
+use super::{read_options, window_or};
+use crate::config::MIN_WINDOW;
+use crate::engine::pipeline::{Archived, PrecutSpan, Recap, Request, Window, run};
+
+/// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
+const ROOM_IN_OPENCLAW: usize = 8000;
+
+/// What OpenClaw gives a provider beside the messages, and what the other bridges add.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SpanOptions {
+    /// The summary of all that came before the messages.
+    previous_summary: Option<String>,
+    /// Added to the instructions. Text in `untrusted-text` tags is also the focus.
+    custom_instructions: Option<String>,
+    summarization_instructions: Option<Identifiers>,
+    /// `manual`, `threshold` or `overflow`.
+    trigger: Option<String>,
+    /// Asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
+    /// `recap.maxSummaryChars`, and without it to 8000 at most.
+    suffix: Option<WantedSuffix>,
+    /// What other plugins want the summary to have. The summarizer gets it, and it is quoted after the summary.
+    context: Option<String>,
+    /// What becomes of the newest messages. By default the caller has taken off those that it keeps.
+    tail: Option<TailOption>,
+    /// The window of the caller's model, which limits the tail.
+    #[schemars(range(min = MIN_WINDOW))]
+    window: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum TailOption {
+    /// The messages run to the conversation's end. recap cuts them, and the caller keeps the last `messagesKept`.
+    Cut,
+    /// The caller keeps none, so a step that its model has not read is quoted after the summary.
+    None,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Identifiers {
+    identifier_policy: Option<Policy>,
+    identifier_instructions: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Policy {
+    Strict,
+    Off,
+    Custom,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct WantedSuffix {
+    /// How many of the last messages are the start of a turn that goes on.
+    split_turn_messages: usize,
+    read_files: Vec<String>,
+    modified_files: Vec<String>,
+}
+
+/// A summary, and what to store with it.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summarized {
+    summary: String,
+    /// A provider's id, or `builtin`.
+    summarizer: String,
+    fallback: Option<Fallback>,
+    archive: Option<Archived>,
+    read_files: Vec<String>,
+    modified_files: Vec<String>,
+    /// How many of the last messages the summary does not stand for. It is 0 unless `tail` is `cut`.
+    messages_kept: usize,
+}
+
+impl Recap {
+    /// The inner error says why there is nothing to gain.
+    pub(crate) async fn summarize(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
+        let (options, wanted) = read_options::<SpanOptions>(document)?;
+        let of_openclaw = Instructions::read(wanted.custom_instructions.as_deref().unwrap_or_default());
+        let chosen = options.request(self, caller)?;
+        let chosen = Request { focus: chosen.focus.or(of_openclaw.focus.clone()), ..chosen };
+        let request = wanted.request(chosen)?;
+        let budget = request.budget().await?;
+
+        let mut messages = decoded(document)?;
+        messages.extend(of_openclaw.request_missing_from(&messages));
+        let unread = (wanted.tail == Some(TailOption::None)).then(|| addendum::unread_step(&messages, budget.tail));
+        let addendum = addendum::render([unread.flatten(), wanted.context.as_deref().and_then(addendum::context)]);
+        let span = wanted.span(messages, budget);
+        if !span.has_content() && span.previous_summary.is_none() {
+            return Err(Error::input("there is nothing to summarize. Send messages, or a previousSummary"));
+        }
+
+        let (messages_kept, mut precut) = (span.tail.len(), PrecutSpan::new(span));
+        let report = run(&request, &mut precut).await?;
+        let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else {
+            return Ok(Err(report.reason.unwrap_or_default()));
+        };
+        let FileLists { read: read_files, modified: modified_files } = precut.files;
+        let (summary, fallback, archive) = (summary + &addendum, report.fallback, report.archive);
+        Ok(Ok(Summarized { summary, summarizer, fallback, archive, read_files, modified_files, messages_kept }))
+    }
+}
+
+fn decoded(document: &Document) -> Result<Vec<Message>> {
+    let items = document.items.par_iter().enumerate().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE);
+    let decoded = items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error)));
+    // In two steps, so that the error is that of the first bad message.
+    decoded.collect::<Vec<_>>().into_iter().collect()
+}
+
+impl SpanOptions {
+    /// Adds these choices to those that any caller has.
+    fn request(&self, chosen: Request) -> Result<Request> {
+        let (config, wants_suffix) = (chosen.setup.config.clone(), self.suffix.is_some());
+        let is_bridge = wants_suffix && !chosen.may_fall_back;
+        let policy = self.summarization_instructions.as_ref().and_then(Identifiers::policy);
+        let context =
+            self.context.as_deref().filter(|text| !text.trim().is_empty()).map(|text| tagged("context", text));
+        let instructions = self.custom_instructions.clone().or(chosen.rules.custom_instructions);
+        let mut instructions = instructions.into_iter().chain(context).reduce(|first, next| first + "\n\n" + &next);
+        // They may quote the user.
+        instructions.iter_mut().for_each(secrets::mask);
+        let usual_chars = config.max_summary_chars.min(if wants_suffix { usize::MAX } else { ROOM_IN_OPENCLAW });
+        Ok(Request {
+            rules: CompactionConfig {
+                custom_instructions: instructions,
+                identifier_policy: policy.unwrap_or(chosen.rules.identifier_policy),
+                ..chosen.rules
+            },
+            provider: chosen.provider.or_else(|| is_bridge.then(|| config.provider_for_bridge().into())),
+            trigger: match self.trigger.as_deref() {
+                Some("manual") => Trigger::Manual,
+                Some("threshold") => Trigger::Threshold,
+                Some("overflow") => Trigger::Overflow,
+                _ => Trigger::Other,
+            },
+            suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
+            // Without an answer the caller would ask a model for no less.
+            force: true,
+            window: window_or(self.window, Window::Unknown)?,
+            max_chars: chosen.max_chars.or(Some(usual_chars)),
+            ..chosen
+        })
+    }
+
+    fn span(self, mut messages: Vec<Message>, budget: Budget) -> Span {
+        // An agent that asks for no suffix adds its own, in which it quotes tool output as it is.
+        let unframed = if self.suffix.is_some() { Unframed::EndsInLists } else { Unframed::Unverified };
+        let suffix = self.suffix.unwrap_or_default();
+        let mut tail = Vec::new();
+        if self.tail == Some(TailOption::Cut) {
+            let shapes = Vec::from_iter(messages.iter().map(Message::shape));
+            tail = messages.split_off(cut::for_agent(&Vec::from_iter(&shapes), budget));
+        }
+        messages.retain(|message| message.role != Role::System);
+        let split_turn = match tail.first() {
+            Some(first_kept) => {
+                let shapes = Vec::from_iter(messages.iter().chain([first_kept]).map(Message::pairing));
+                cut::split_turn(&Vec::from_iter(&shapes), messages.len())
+            }
+            None => (suffix.split_turn_messages > 0).then(|| messages.len().saturating_sub(suffix.split_turn_messages)),
+        };
+        let previous = self.previous_summary.filter(|summary| !summary.trim().is_empty());
+        Span {
+            messages,
+            tail,
+            split_turn,
+            previous_summary: previous.map(|summary| framed_in_claude_code(&summary).unwrap_or(&summary).into()),
+            unframed,
+            files: FileLists { read: suffix.read_files, modified: suffix.modified_files },
+            ..Span::default()
+        }
+    }
+}
+
+impl Identifiers {
+    fn policy(&self) -> Option<IdentifierPolicy> {
+        let instructions = self.identifier_instructions.clone().filter(|text| !text.trim().is_empty());
+        Some(match (self.identifier_policy?, instructions) {
+            (Policy::Off, _) => IdentifierPolicy::Off,
+            (Policy::Custom, Some(instructions)) => IdentifierPolicy::Custom(instructions),
+            _ => IdentifierPolicy::Strict,
+        })
+    }
+}

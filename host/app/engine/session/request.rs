@@ -1,0 +1,132 @@
+//! The next request: the context as a server will accept it, and its size.
+
+use recap_core::Result;
+use recap_core::compaction::budget::Budget;
+use recap_core::compaction::pruning::prune;
+use recap_core::conversation::tokens::estimate_tokens;
+use recap_core::conversation::{Message, Role, ToolResult};
+use recap_core::formats::pi::messages::{is_cache_warm, pruned_before, reported_tokens};
+use recap_core::formats::summary::summary_message;
+use recap_core::text::{chars, trim_middle};
+use serde_json::Value;
+
+use super::{Session, workspace};
+use crate::config::LiveConfig;
+use crate::engine::llm::Tool;
+use crate::engine::summarizer::prompts::paragraphs;
+use crate::storage::transcript::Transcript;
+
+pub struct Prepared {
+    pub system: String,
+    pub messages: Vec<Message>,
+    pub tokens: usize,
+    /// How many of the messages pruning looked at.
+    pub pruned_messages: Option<usize>,
+}
+
+impl Session {
+    /// What every request carries, however short the conversation is.
+    pub(super) fn fixed_tokens(&self) -> usize {
+        estimate_tokens(&self.system_prompt) + self.tools.iter().map(Tool::tokens).sum::<usize>()
+    }
+
+    pub(super) async fn prepare(&mut self, budget: Budget) -> Result<Prepared> {
+        let config = self.setup().config.clone();
+        let read = {
+            let config = config.clone();
+            move |transcript: &mut Transcript| Stored::read(transcript, &config.live, budget.window)
+        };
+        let Stored { system: added, messages, last_reply } = self.transcript.with(read).await?;
+        let other_tokens = self.fixed_tokens() + estimate_tokens(&added);
+        let mut messages = sendable(messages.into_iter(), budget.window);
+
+        let pruned_messages = config.live.pruning.enabled.then(|| {
+            // Pruning changes the start of a prompt, which throws a warm cache away.
+            let is_warm = is_cache_warm(&last_reply, config.live.pruning.ttl);
+            let end = if is_warm { pruned_before(&last_reply).min(messages.len()) } else { messages.len() };
+            prune(&mut messages[..end], other_tokens, budget.window, &config.live.pruning);
+            end
+        });
+
+        let estimate = other_tokens + messages.iter().map(Message::tokens).sum::<usize>();
+        let since_reply = messages.iter().rev().take_while(|message| message.role != Role::Assistant);
+        let reported = reported_tokens(&last_reply) + since_reply.map(Message::tokens).sum::<usize>();
+        // Some servers leave the cached part of a prompt out of their count.
+        let tokens = if reported_tokens(&last_reply) > 0 && reported >= estimate / 2 { reported } else { estimate };
+        Ok(Prepared { system: paragraphs(&[&self.system_prompt, &added]), messages, tokens, pruned_messages })
+    }
+}
+
+/// What a request takes from the disk.
+struct Stored {
+    system: String,
+    messages: Vec<Message>,
+    /// The model's last message, unless a compaction has since made its figures stale.
+    last_reply: Value,
+}
+
+impl Stored {
+    fn read(transcript: &Transcript, config: &LiveConfig, window: usize) -> Result<Self> {
+        let context = transcript.context()?;
+        let prompt = transcript.system_prompt(&context)?.unwrap_or_default();
+        let mut messages = Vec::from_iter(context.summary().map(|it| Message::new(Role::User, summary_message(it))));
+        messages.extend(transcript.messages(&context.conversation().collect::<Vec<_>>())?);
+        let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
+        let current = reply.filter(|item| Some(item.entry) > context.boundary);
+        Ok(Self {
+            system: paragraphs(&[&prompt, &workspace::reminders(config, window)]),
+            messages,
+            last_reply: current.map_or(Ok(Value::Null), |item| transcript.message_json(item))?,
+        })
+    }
+}
+
+/// Servers refuse an empty message, a call with no result and a result with no call.
+fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Message> {
+    let mut messages = messages.filter(|message| !message.hidden).map(text_only).peekable();
+    let mut sent = Vec::new();
+    while let Some(mut message) = messages.next() {
+        if message.role == Role::Tool {
+            message =
+                Message::new(Role::Custom, format!("[{}] {}", message.label(), capped(&message.text, window / 4)));
+        }
+        let calls = message.tool_calls.clone();
+        if !message.text.trim().is_empty() || !calls.is_empty() {
+            sent.push(message);
+        }
+        let mut unanswered: Vec<_> = calls.iter().collect();
+        let answers = |unanswered: &[&recap_core::conversation::ToolCall], next: &Message| {
+            unanswered.iter().position(|call| next.tool_result.as_ref().is_some_and(|result| result.call_id == call.id))
+        };
+        while let Some(position) = messages.peek().and_then(|next| answers(&unanswered, next)) {
+            unanswered.remove(position);
+            // No output may crowd out the rest, or the turn could never fit.
+            sent.extend(
+                messages
+                    .next()
+                    .map(|result| Message { text: capped(&result.text, window * 3 / 10 / calls.len()), ..result }),
+            );
+        }
+        sent.extend(unanswered.into_iter().map(|call| Message {
+            tool_result: Some(ToolResult {
+                call_id: call.id.clone(),
+                tool_name: call.name.clone(),
+                is_error: true,
+                ..ToolResult::default()
+            }),
+            ..Message::new(Role::Tool, "The tool was interrupted, and gave no result.")
+        }));
+    }
+    sent
+}
+
+fn text_only(mut message: Message) -> Message {
+    message.inline_attachments();
+    message.text += &"\n[An image is not shown.]".repeat(message.images.len());
+    Message { images: Vec::new(), thinking: String::new(), ..message }
+}
+
+fn capped(text: &str, max_tokens: usize) -> String {
+    let fitting = recap_core::conversation::tokens::head(text, max_tokens);
+    if fitting.len() == text.len() { text.into() } else { trim_middle(text, chars(fitting)).into() }
+}

@@ -1,0 +1,146 @@
+//! Points in a recorded conversation at which to compact, and what the agent needed after each.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use recap_core::Result;
+use recap_core::conversation::{Message, Role};
+
+use super::measures::{names, own_words};
+use super::probes::Probe;
+use crate::config::Scope;
+use crate::storage::transcript::Transcript;
+
+const FIRST_SPAN_TOKENS: usize = 40_000;
+const STEP_TOKENS: usize = 15_000;
+const TAIL_TOKENS: usize = 8000;
+/// Below this, a summary has little to leave out.
+pub const MIN_SPAN_TOKENS: usize = 1000;
+/// Every case summarizes from the start, so their number must not grow with the file.
+const MAX_CASES_PER_STRETCH: usize = 12;
+const FUTURE_REPLIES: usize = 60;
+/// With fewer names, recall is mostly chance.
+const MIN_NEEDED: usize = 5;
+
+pub struct Case {
+    pub label: String,
+    /// It decides which model may read the case.
+    pub scope: Scope,
+    stretch: Arc<[Message]>,
+    cut: usize,
+    /// Names that a later call uses, and that only the span had shown.
+    pub needed: Vec<String>,
+    /// The longest span of its stretch.
+    pub is_last: bool,
+    pub probes: Vec<Probe>,
+    /// Phrases that a summary must not hold.
+    pub absent: Vec<String>,
+}
+
+impl Case {
+    /// One that summarizes all of `span`.
+    pub fn whole(label: String, scope: Scope, span: &[Message]) -> Self {
+        let stretch: Arc<[Message]> = visible(span).into();
+        Self {
+            label,
+            scope,
+            cut: stretch.len(),
+            stretch,
+            needed: Vec::new(),
+            is_last: false,
+            probes: Vec::new(),
+            absent: Vec::new(),
+        }
+    }
+
+    pub fn span(&self) -> &[Message] {
+        &self.stretch[..self.cut]
+    }
+}
+
+pub fn of(transcript: &Transcript) -> Result<Vec<Case>> {
+    let (name, scope, stretches) = (name(transcript), transcript.scope(), stretches(transcript)?);
+    let mut cases = Vec::new();
+    for (number, stretch) in (1..).zip(&stretches).filter(|_| stretches.len() > 1) {
+        cases.extend(in_stretch(visible(stretch).into(), &format!("{name} part {number}"), &scope));
+    }
+    Ok(if cases.is_empty() { in_stretch(visible(&stretches.concat()).into(), &name, &scope) } else { cases })
+}
+
+pub fn name(transcript: &Transcript) -> String {
+    transcript.path().file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+/// The active branch's messages. The agent could not see past a compaction of its own, so each starts a new stretch.
+pub fn stretches(transcript: &Transcript) -> Result<Vec<Vec<Message>>> {
+    let mut branch: Vec<_> = transcript.branch().collect();
+    branch.reverse();
+    let messages = |positions: &[usize]| {
+        let positions = positions.iter().filter(|&&position| transcript.is_message(position));
+        positions.map(|&position| transcript.stored_message(position)).collect()
+    };
+    branch.split(|&position| transcript.is_compaction(position)).map(messages).collect()
+}
+
+/// As a summarizer may see them.
+fn visible(messages: &[Message]) -> Vec<Message> {
+    let mut messages: Vec<_> = messages.iter().filter(|it| !it.hidden && it.role != Role::System).cloned().collect();
+    messages.iter_mut().for_each(Message::mask_secrets);
+    messages
+}
+
+fn in_stretch(stretch: Arc<[Message]>, label: &str, scope: &Scope) -> Vec<Case> {
+    let tokens: Vec<_> = stretch.iter().map(Message::tokens).collect();
+    let total: usize = tokens.iter().sum();
+    let after = |start: usize, wanted: usize| {
+        let mut passed = 0;
+        let is_far_enough = |&position: &usize| {
+            let arrived = passed >= wanted && stretch[position].role != Role::Tool;
+            passed += tokens[position];
+            arrived
+        };
+        (start..stretch.len()).find(is_far_enough).unwrap_or(stretch.len())
+    };
+    let (first, step) =
+        (FIRST_SPAN_TOKENS.min(total / 2).max(MIN_SPAN_TOKENS), STEP_TOKENS.max(total / MAX_CASES_PER_STRETCH));
+    let cuts = std::iter::successors(Some(after(0, first)), |&cut| Some(after(cut, step)));
+    let points =
+        cuts.map(|cut| (cut, after(cut, TAIL_TOKENS.min(total / 10)))).take_while(|&(_, now)| now < stretch.len());
+    let case = |(cut, now)| Case {
+        label: format!("{label}, {cut} messages"),
+        scope: scope.clone(),
+        stretch: stretch.clone(),
+        cut,
+        needed: Some(needed(&stretch, cut, now)).filter(|needed| needed.len() >= MIN_NEEDED).unwrap_or_default(),
+        is_last: false,
+        probes: Vec::new(),
+        absent: Vec::new(),
+    };
+    let mut cases: Vec<_> = points.map(case).collect();
+    cases.last_mut().into_iter().for_each(|last| last.is_last = true);
+    cases
+}
+
+fn needed(stretch: &[Message], cut: usize, now: usize) -> Vec<String> {
+    let arguments = |message: &Message| {
+        message.tool_calls.iter().map(|call| own_words(&call.arguments)).collect::<Vec<_>>().join("\n")
+    };
+    let shown = |message: &Message| {
+        names(&format!("{}\n{}", message.text, arguments(message))).map(String::from).collect::<Vec<_>>()
+    };
+    let mut out_of_view: HashSet<_> = stretch[..cut].iter().flat_map(shown).collect();
+    let mut needed = Vec::new();
+    let mut replies = 0;
+    for (position, message) in stretch.iter().enumerate().skip(cut) {
+        if position >= now {
+            needed.extend(names(&arguments(message)).filter_map(|name| out_of_view.take(name)));
+            replies += usize::from(message.role == Role::Assistant);
+        }
+        shown(message).iter().for_each(|name| _ = out_of_view.remove(name));
+        if replies == FUTURE_REPLIES {
+            break;
+        }
+    }
+    needed.sort();
+    needed
+}

@@ -1,0 +1,110 @@
+//! What a summary kept. These rules are apart from the identifier guard's, which they also judge.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use recap_core::compaction::files::FileLists;
+use recap_core::conversation::Role;
+use recap_core::text::{head, keywords, pattern};
+use regex::Regex;
+use serde_json::Value;
+
+use super::cases::Case;
+
+const MIN_NAME_BYTES: usize = 6;
+const MAX_KEYWORDS: usize = 12;
+/// An agent says what it concluded before it goes into detail.
+const OPENING_SENTENCES: usize = 3;
+/// A longer message is mostly pasted.
+const RULES_WITHIN_CHARS: usize = 1500;
+
+/// For each thing that a case asks for, whether a summary has it.
+pub struct Kept {
+    pub names: Vec<bool>,
+    pub requests: Vec<bool>,
+    pub conclusions: Vec<bool>,
+    pub rules: Vec<bool>,
+    pub files: Vec<bool>,
+}
+
+impl Kept {
+    pub fn by(summary: &str, case: &Case) -> Self {
+        static RULE: LazyLock<Regex> = LazyLock::new(|| {
+            let opening = r"^(please |you )?(always|never|don't|do not|must|only|avoid|make sure)\b";
+            pattern(&format!(
+                r"(?i){opening}|\b(from now on|immer|niemals|toujours|jamais|siempre|nunca|всегда|никогда)\b|不要|必须|必ず|절대"
+            ))
+        });
+        let lines: Vec<_> = summary.lines().map(str::to_lowercase).collect();
+        let is_said = |text: &str| {
+            let words: Vec<_> = keywords(head(text, 400)).take(MAX_KEYWORDS).collect();
+            let holds_half = |line: &String| 2 * words.iter().filter(|word| line.contains(*word)).count() > words.len();
+            (words.len() >= 2).then(|| lines.iter().any(holds_half))
+        };
+        let said = super::dialogue::of(case.span());
+        let is_concluded = |text: &str| {
+            let sentences =
+                text.lines().flat_map(|line| line.split(['。', '.'])).filter(|it| keywords(it).count() >= 4);
+            sentences.take(OPENING_SENTENCES).filter_map(is_said).reduce(|one, other| one || other)
+        };
+        let replies = said.iter().filter(|message| message.role == Role::Assistant);
+        let asked = || said.iter().filter(|message| message.role == Role::User).map(|message| message.text.as_str());
+        let sentences = asked()
+            .flat_map(|text| head(text, RULES_WITHIN_CHARS).split(['\n', '。']).flat_map(|line| line.split(". ")));
+        let present: HashSet<_> = names(summary).collect();
+        let modified = FileLists::default().with(case.span()).modified;
+        Self {
+            names: case.needed.iter().map(|name| present.contains(name.as_str())).collect(),
+            requests: asked().filter_map(is_said).collect(),
+            conclusions: replies.filter_map(|reply| is_concluded(&reply.text)).collect(),
+            rules: sentences.filter(|sentence| RULE.is_match(sentence.trim())).filter_map(is_said).collect(),
+            files: modified.iter().map(|path| summary.contains(path.rsplit('/').next().unwrap_or(path))).collect(),
+        }
+    }
+
+    /// The share kept of all that people asked and the agent concluded.
+    pub fn of_dialogue(&self) -> Option<f64> {
+        share(&[&self.requests[..], &self.conclusions, &self.rules].concat())
+    }
+
+    /// Of all that this kept, the share that `other` did not.
+    pub fn share_lost_by(&self, other: &Self) -> Option<f64> {
+        let all = |kept: &Self| [&kept.names[..], &kept.requests, &kept.rules, &kept.files].concat();
+        let lost: Vec<_> =
+            all(self).into_iter().zip(all(other)).filter_map(|(here, there)| here.then_some(!there)).collect();
+        share(&lost)
+    }
+}
+
+pub fn share(flags: &[bool]) -> Option<f64> {
+    (!flags.is_empty()).then(|| flags.iter().filter(|&&flag| flag).count() as f64 / flags.len() as f64)
+}
+
+/// Words that could not be guessed: camelCase, snake_case, file names and hashes. Each is a slice of `text`.
+pub fn names(text: &str) -> impl Iterator<Item = &str> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        let ending = "rs|ts|tsx|js|jsx|mjs|py|go|java|rb|c|h|cpp|cs|sh|sql|md|txt|json|toml|yml|yaml|html|css|csv";
+        pattern(&format!(r"(?-u)[\w-]+\.(?:{ending})\b|\w[\w-]*"))
+    });
+    let is_name = |word: &&str| {
+        let is_joint =
+            |pair: &[u8]| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase() || b"_.".contains(&pair[0]);
+        let is_hash = word.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+            && word.contains(|c: char| c.is_ascii_digit());
+        word.len() >= MIN_NAME_BYTES && (is_hash && word.len() >= 7 || word.as_bytes().windows(2).any(is_joint))
+    };
+    WORD.find_iter(text).map(|word| word.as_str()).filter(is_name)
+}
+
+/// The values in a call's arguments. Their keys are the tool's words, not the agent's.
+pub fn own_words(arguments: &str) -> String {
+    fn values(json: &Value) -> String {
+        match json {
+            Value::String(text) => text.clone(),
+            Value::Array(items) => items.iter().map(values).collect::<Vec<_>>().join("\n"),
+            Value::Object(fields) => fields.values().map(values).collect::<Vec<_>>().join("\n"),
+            other => other.to_string(),
+        }
+    }
+    serde_json::from_str(arguments).map_or_else(|_| arguments.into(), |json| values(&json))
+}

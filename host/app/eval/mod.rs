@@ -1,0 +1,220 @@
+//! Replaying recorded conversations to compare summarizers with each other and with two baselines.
+
+pub mod cases;
+mod dialogue;
+pub mod grader;
+mod measures;
+pub mod page;
+pub mod probes;
+mod scores;
+
+use std::time::Instant;
+
+use recap_core::compaction::Span;
+use recap_core::compaction::budget::Budget;
+use recap_core::compaction::cut::split_turn;
+use recap_core::conversation::Message;
+use recap_core::{Error, Result};
+use serde::Serialize;
+
+use crate::config::EXTRACTIVE;
+use crate::engine::pipeline::{self, Event, PrecutSpan, Recap, Request, Window};
+use cases::Case;
+use grader::Grader;
+use measures::Kept;
+use probes::Plain;
+pub use scores::Evaluation;
+
+/// How many compactions the measure of drift puts a span through.
+const DRIFT_STEPS: usize = 4;
+const BASELINES: [Candidate; 2] = [Candidate::HostAlone, Candidate::PlainDialogue];
+
+#[derive(Clone, Copy)]
+enum Candidate<'a> {
+    Summarizer(&'a str),
+    /// What recap adds to a summarizer that says nothing.
+    HostAlone,
+    PlainDialogue,
+}
+
+impl<'a> Candidate<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Summarizer(id) => id,
+            Self::HostAlone => "(host alone)",
+            Self::PlainDialogue => "(plain dialogue)",
+        }
+    }
+}
+
+/// How each case is run.
+pub struct Trial<'a> {
+    pub recap: &'a Recap,
+    pub summarizers: &'a [String],
+    /// The summary's limit, instead of the configured one.
+    pub max_chars: Option<usize>,
+    /// How many compactions a span goes through.
+    pub steps: usize,
+    /// Reads each summary. Without one, a probe is scored by its phrases.
+    pub grader: Option<&'a Grader<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Compared {
+    pub label: String,
+    pub needed: Vec<String>,
+    /// In the order of `Evaluation::summarizers`.
+    pub results: Vec<Outcome>,
+    /// In the order of `Evaluation::baselines`.
+    pub baselines: Vec<Outcome>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub summarizer: String,
+    pub summary: Option<String>,
+    pub error: Option<String>,
+    /// The score on the probes, or without any the share of the dialogue.
+    kept: Option<f64>,
+    failed_probes: Vec<FailedProbe>,
+    /// The phrases that it must not hold, and does.
+    pub unwanted: Vec<String>,
+    recall: Option<f64>,
+    missed: Vec<String>,
+    requests: Option<f64>,
+    conclusions: Option<f64>,
+    rules: Option<f64>,
+    files: Option<f64>,
+    drift: Option<f64>,
+    elapsed_ms: f64,
+    model_tokens: usize,
+}
+
+#[derive(Serialize)]
+struct FailedProbe {
+    question: String,
+    answer: String,
+    /// What the model answered from the summary.
+    given: Option<String>,
+    score: f64,
+}
+
+impl Trial<'_> {
+    pub fn summaries_per_case(&self) -> usize {
+        self.summarizers.len() + BASELINES.len()
+    }
+
+    pub fn max_chars(&self, case: &Case) -> usize {
+        let config = self.recap.setup_for(&case.scope).config.clone();
+        let budget = Budget::new(&config.compaction, config.window.unwrap_or(u32::MAX as usize));
+        let span = || Span { messages: case.span().to_vec(), ..Span::default() };
+        self.max_chars.unwrap_or_else(|| budget.summary_chars(config.max_summary_chars, &span()))
+    }
+
+    pub async fn compare(&self, case: &Case) -> Result<Compared> {
+        let mut results = Vec::new();
+        for candidate in self.summarizers.iter().map(|id| Candidate::Summarizer(id)).chain(BASELINES) {
+            results.push(self.judge(candidate, case).await?);
+        }
+        let baselines = results.split_off(self.summarizers.len());
+        Ok(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines })
+    }
+
+    async fn judge(&self, candidate: Candidate<'_>, case: &Case) -> Result<Outcome> {
+        self.recap.emit(Event::Progress(format!("{} is summarizing {}", candidate.name(), case.label)));
+        let (started, mut model_tokens) = (Instant::now(), 0);
+        let mut summary = self.replay(candidate, case, self.steps, &mut model_tokens).await;
+        let elapsed_ms = started.elapsed().as_secs_f64() * 1000.0;
+        let text = summary.as_deref().unwrap_or_default().to_owned();
+        let kept = Kept::by(&text, case);
+        let mut drift = None;
+        if case.is_last && summary.is_ok() && self.steps == 1 && !matches!(candidate, Candidate::PlainDialogue) {
+            match self.replay(candidate, case, DRIFT_STEPS, &mut model_tokens).await {
+                Ok(stepwise) => drift = kept.share_lost_by(&Kept::by(&stepwise, case)),
+                Err(error) => summary = Err(error),
+            }
+        }
+        let (probe_score, failed_probes) = self.probe(&text, case).await?;
+        let missed = case.needed.iter().zip(&kept.names).filter(|(_, kept)| !**kept).map(|(name, _)| name.clone());
+        let plain = Plain::of(&text);
+        Ok(Outcome {
+            summarizer: candidate.name().into(),
+            error: summary.as_ref().err().map(Error::to_string),
+            summary: summary.ok(),
+            kept: if case.probes.is_empty() { kept.of_dialogue() } else { probe_score },
+            failed_probes,
+            unwanted: case.absent.iter().filter(|phrase| plain.has(phrase)).cloned().collect(),
+            recall: measures::share(&kept.names),
+            missed: missed.collect(),
+            requests: measures::share(&kept.requests),
+            conclusions: measures::share(&kept.conclusions),
+            rules: measures::share(&kept.rules),
+            files: measures::share(&kept.files),
+            drift,
+            elapsed_ms,
+            model_tokens,
+        })
+    }
+
+    /// The mean score of `summary` on the case's probes, and those that it fell short on.
+    async fn probe(&self, summary: &str, case: &Case) -> Result<(Option<f64>, Vec<FailedProbe>)> {
+        let plain = Plain::of(summary);
+        let marks: Vec<_> = match self.grader.filter(|_| !case.probes.is_empty()) {
+            Some(_) if summary.is_empty() => vec![(None, Some(0.0)); case.probes.len()],
+            Some(grader) => {
+                let graded = grader.read(summary, &case.probes).await?;
+                graded.into_iter().map(|(given, grade)| (Some(given), Some(grade))).collect()
+            }
+            None => case.probes.iter().map(|probe| (None, probe.score(&plain))).collect(),
+        };
+        let score = scores::mean(marks.iter().filter_map(|(_, score)| *score));
+        let failed = case.probes.iter().zip(marks).filter_map(|(probe, (given, score))| {
+            let score = score.filter(|&score| score < 1.0)?;
+            Some(FailedProbe { question: probe.question.clone(), answer: probe.answer.clone(), given, score })
+        });
+        Ok((score, failed.collect()))
+    }
+
+    /// Compacts the span in `steps`, each on top of the one before, with no fallback and no hooks.
+    async fn replay(
+        &self,
+        candidate: Candidate<'_>,
+        case: &Case,
+        steps: usize,
+        model_tokens: &mut usize,
+    ) -> Result<String> {
+        let messages = case.span();
+        let (id, baseline_only) = match candidate {
+            Candidate::Summarizer(id) => (id, false),
+            Candidate::HostAlone => (EXTRACTIVE, true),
+            Candidate::PlainDialogue => return Ok(dialogue::summary(messages, self.max_chars(case))),
+        };
+        let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
+        let shapes: Vec<_> = shapes.iter().collect();
+        let (mut span, mut start) = (Span::default(), 0);
+        for step in 1..=steps {
+            let end = recap_core::compaction::cut::back_to_legal(&shapes, messages.len() * step / steps);
+            span.messages = messages[start..end].to_vec();
+            span.split_turn = split_turn(&shapes[start..], end - start);
+            let window = self.recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
+            let mut given = PrecutSpan::new(span.clone());
+            let request = Request {
+                window,
+                baseline_only,
+                max_chars: self.max_chars,
+                ..Request::trial(self.recap, &case.scope, id)
+            };
+            let report = pipeline::run(&request, &mut given).await?;
+            *model_tokens += report.usage.input_tokens + report.usage.output_tokens;
+            match report.reason {
+                None => (span, start) = (given.carry_on(report.summary), end),
+                // A step that gains nothing leaves its messages to the next.
+                Some(_) if step < steps || span.previous_summary.is_some() => {}
+                Some(reason) => return Err(Error::input(format!("there is nothing to gain: {reason}"))),
+            }
+        }
+        let unsummarized = messages[start..].iter().map(Message::body);
+        Ok(span.previous_summary.into_iter().chain(unsummarized).collect::<Vec<_>>().join("\n"))
+    }
+}

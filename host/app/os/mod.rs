@@ -1,0 +1,24 @@
+//! What the program takes from the operating system: variables, addresses, threads and durable writes.
+
+pub mod durable;
+
+pub use recap_sandbox::threads::{blocking, lower_thread_priority};
+
+/// An environment variable. An empty one counts as unset.
+pub fn env(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// `text` as an address, if it starts with `http://` or `https://`.
+pub fn http_url(text: &str) -> Option<url::Url> {
+    url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+pub fn is_same_origin(address: &str, url: &url::Url) -> bool {
+    http_url(address).is_some_and(|address| address.origin() == url.origin())
+}
+
+pub fn is_loopback(url: &url::Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}

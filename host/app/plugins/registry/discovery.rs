@@ -1,0 +1,84 @@
+//! Which files the plugin folders hold. Nothing here opens one.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use recap_core::FallbackKind;
+use recap_sandbox::{CodeKind, Failure};
+
+use crate::config::nearest;
+
+/// What `plugin new` puts beside a script, for its editor.
+const DECLARATIONS: [&str; 2] = [".d.ts", ".pyi"];
+
+/// Every file in the folders that is neither hidden nor a declaration, a folder at a time and then by name.
+pub fn files(dirs: &[PathBuf]) -> Vec<PathBuf> {
+    let mut visited = HashSet::new();
+    let mut files = Vec::new();
+    for dir in dirs.iter().filter(|dir| visited.insert(fs::canonicalize(dir).ok())) {
+        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+        let visible = entries.filter(|entry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            !name.starts_with('.') && !DECLARATIONS.iter().any(|ending| name.ends_with(ending))
+        });
+        let start = files.len();
+        files.extend(visible.map(|entry| entry.path()).filter(|path| !path.is_dir()));
+        files[start..].sort();
+    }
+    files
+}
+
+pub fn id_of(path: &Path) -> Option<&str> {
+    CodeKind::of(path).and(path.file_stem()?.to_str())
+}
+
+/// Those of `files` that have `id`, without the scripts that a component wins over.
+pub fn candidates<'a>(id: &str, files: &'a [PathBuf]) -> Vec<&'a PathBuf> {
+    let named = files.iter().filter(|file| id_of(file) == Some(id));
+    let (components, scripts): (Vec<_>, _) = named.partition(|file| CodeKind::of(file) == Some(CodeKind::Component));
+    if components.is_empty() { scripts } else { components }
+}
+
+/// The one file for `id`. `other_ids` are those that need no file.
+pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBuf, Failure> {
+    let files = files(dirs);
+    match candidates(id, &files).as_slice() {
+        [file] => Ok(file.to_path_buf()),
+        [first, second, ..] => Err(Failure::load(format!(
+            "both {} and {} have this id. Remove or rename one",
+            first.display(),
+            second.display()
+        ))),
+        [] if id.contains('/') || CodeKind::of(Path::new(id)).is_some() => Err(Failure::new(
+            FallbackKind::UnknownProvider,
+            "that names a file, and a provider goes by its id. For ./mine.js, pass `--plugins . --provider mine`, \
+             or install it with `recap plugin install`",
+        )),
+        [] => {
+            let ids: Vec<_> =
+                other_ids.iter().map(String::as_str).chain(files.iter().filter_map(|file| id_of(file))).collect();
+            let folders: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
+            let folders = if folders.is_empty() { "any plugin folder".into() } else { folders.join(", ") };
+            let hint = nearest(id, ids.iter().copied()).map_or(String::new(), |id| format!(" (did you mean {id}?)"));
+            let message =
+                format!("there is no {id}.wasm, {id}.js or {id}.py in {folders}. Ids found: {}{hint}", ids.join(", "));
+            Err(Failure::new(FallbackKind::UnknownProvider, message))
+        }
+    }
+}
+
+/// Changes whenever the content behind a path may have, through any link.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stamp {
+    pub path: PathBuf,
+    state: Option<(u64, u64, i64, i64)>,
+}
+
+impl Stamp {
+    pub fn of(path: PathBuf) -> Self {
+        let state = fs::metadata(&path).ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        Self { path, state }
+    }
+}

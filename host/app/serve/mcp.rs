@@ -1,0 +1,73 @@
+//! Recall as a tool of any agent that speaks the Model Context Protocol, over standard input and output.
+
+use recap_core::{Error, Result};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+
+use crate::config::{Config, ConfigSource};
+use crate::os::blocking;
+use crate::storage::archive::{self, Archive, RecallRequest};
+
+struct Recaller {
+    source: ConfigSource,
+    tool: Tool,
+}
+
+#[derive(serde::Deserialize)]
+struct Described {
+    name: String,
+    description: String,
+    parameters: JsonObject,
+}
+
+/// Serves until the agent closes standard input.
+pub async fn serve(source: ConfigSource) -> Result<()> {
+    let Described { name, description, parameters } = serde_json::from_str(archive::TOOL).expect("the file is valid");
+    let only_reads = ToolAnnotations::new().read_only(true).open_world(false);
+    let tool = Tool::new(name, description, parameters).with_annotations(only_reads);
+    let running = Recaller { source, tool }.serve(rmcp::transport::stdio()).await.map_err(|_| {
+        Error::input("no agent opened an MCP session on standard input. Add `recap mcp` to your agent's MCP servers")
+    })?;
+    running.waiting().await.map(drop).map_err(Error::input)
+}
+
+impl ServerHandler for Recaller {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("recap", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(vec![self.tool.clone()]))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if call.name != self.tool.name {
+            return Err(ErrorData::invalid_params(format!("the only tool is {}", self.tool.name), None));
+        }
+        let source = self.source.clone();
+        let recall = move || {
+            // An agent keeps this process for days, in which the config may change.
+            let archive = Archive::if_enabled(&Config::load(&source, &mut Vec::new())?.archive)?;
+            archive.recall(&RecallRequest::read(call.arguments.unwrap_or_default().into())?)
+        };
+        // The model is shown a failed result, and can mend its call.
+        let result = match blocking(recall).await {
+            Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer.text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
+        };
+        Ok(result.into())
+    }
+}

@@ -1,0 +1,79 @@
+//! Answering Codex when it asks its model for a summary.
+
+use std::time::Duration;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use recap_core::compaction::{CompactionConfig, Span, Trigger, addendum, cut, frame};
+use recap_core::conversation::Message;
+use recap_core::formats::array::{Array, Format};
+use recap_core::formats::codex::wire::{self, SummaryForm};
+use recap_core::formats::request::Document;
+use recap_core::formats::responses;
+use recap_core::{Error, Result};
+
+use super::{Action, Call, ProxyOutcome, span};
+use crate::config::Scope;
+use crate::engine::llm::NO_MODEL_WINDOW;
+use crate::engine::pipeline::{self, PrecutSpan, Request, Window};
+
+/// Codex gives up after five minutes of silence, and its own summarizer may need the rest.
+const TIMEOUT: Duration = Duration::from_secs(180);
+
+/// `None` if `document` is any other request. Codex has no fallback, so after an error the request must go on.
+pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Response>> {
+    let header = call.headers.get(wire::METADATA).and_then(|value| value.to_str().ok());
+    let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
+    let mut span = span_of(document)?;
+    span::redact_keys(&mut span, &call.secrets());
+    let model = document.fields.text("model");
+    let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
+    let usual = call.compaction(&Scope::CodexAtProxy(call.name.clone()), Format::Responses, document, window);
+    let request = Request {
+        rules: CompactionConfig { timeout: usual.rules.timeout.min(TIMEOUT), ..usual.rules },
+        provider: Some(usual.setup.config.provider_for_bridge().into()),
+        trigger: Trigger::Other,
+        may_fall_back: false,
+        force: true,
+        window: Window::Tokens(window),
+        ..usual
+    };
+    // Codex keeps no tail, and in the middle of a turn its model has not read the last results.
+    let addendum = addendum::render([addendum::unread_step(&span.messages, request.budget().await?.tail)]);
+    let report = pipeline::run(&request, &mut PrecutSpan::new(span)).await?;
+    let summary = report.summary.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))? + &addendum;
+    let outcome = ProxyOutcome {
+        summarizer: report.summarizer,
+        messages_folded: report.messages_summarized,
+        tokens_saved: report.tokens_before.saturating_sub(report.tokens_after),
+        ..ProxyOutcome::of(Action::Answered)
+    };
+    Ok(Some(outcome.attach_to(([(CONTENT_TYPE, "text/event-stream")], wanted.events(&summary)).into_response())))
+}
+
+fn span_of(document: &Document) -> Result<Span> {
+    // Codex would drop the service's summary for one that has nothing of it.
+    if document.continues_stored_conversation() || document.items.iter().copied().any(responses::is_compaction) {
+        return Err(Error::input("only the service can read the earlier part of this conversation"));
+    }
+    let mut array = Array::read_part(document, Format::Responses, 0..document.items.len() - 1)?;
+    let (mut messages, mut previous_summary) = (std::mem::take(&mut array.messages), array.previous_summary.take());
+    for (position, message) in messages.iter_mut().enumerate() {
+        wire::identify(message, document.items[array.first_kept(position)]);
+    }
+    if let Some(position) = messages.iter().rposition(|message| wire::summary_of(message).is_some()) {
+        previous_summary = wire::summary_of(&messages.remove(position)).map(String::from);
+        // Codex repeats the person's messages before a summary. One of recap's was written from them.
+        if previous_summary.as_deref().and_then(frame::read).is_some() {
+            messages.drain(..position);
+        }
+    }
+    let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
+    Ok(Span {
+        split_turn: cut::split_turn(&Vec::from_iter(&shapes), shapes.len()),
+        messages,
+        previous_summary,
+        system_prompt: Some(array.system_prompt).filter(|prompt| !prompt.is_empty()),
+        ..Span::default()
+    })
+}

@@ -1,0 +1,180 @@
+//! The folds that were made, and those that are being made.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use recap_core::compaction::Span;
+use recap_core::formats::item::Digest;
+use recap_sandbox::memory::Reservation;
+use tokio::sync::watch;
+
+use super::outline::Outline;
+
+/// For the struct itself, and for each path in its lists.
+const OVERHEAD_BYTES: (usize, usize) = (1024, 48);
+/// Of refused callers, and of failures.
+const MAX_NOTES: usize = 4096;
+/// After a failure, a conversation that still fits goes on without a new attempt for so many times as long as that took.
+const PAUSE_FACTOR: u32 = 10;
+
+/// A summary in the place of the start of a conversation. Its text never changes, so the prompt cache holds.
+pub struct Fold {
+    pub prefix: Digest,
+    /// How many of the items that were said it replaces.
+    pub replaced: usize,
+    /// How many there were when it was made.
+    pub seen: usize,
+    /// The summary, as it is sent.
+    pub item: String,
+    pub tokens: usize,
+    pub summarizer: String,
+    /// What the next fold starts from.
+    pub next: Span,
+    pub learned: Mutex<Option<LearnedWindow>>,
+}
+
+/// A model has refused this conversation, which shows its window better than any table.
+#[derive(Clone)]
+pub struct LearnedWindow {
+    pub model: Digest,
+    pub window: usize,
+}
+
+impl Fold {
+    fn bytes(&self) -> usize {
+        let Span { files, state, .. } = &self.next;
+        let paths: usize = files.read.iter().chain(&files.modified).map(|path| path.len() + OVERHEAD_BYTES.1).sum();
+        OVERHEAD_BYTES.0 + 2 * self.item.len() + paths + state.as_ref().map_or(0, |state| state.text.len())
+    }
+
+    fn improves_on(&self, other: Option<&Self>) -> bool {
+        other.is_none_or(|other| (self.replaced, other.tokens) > (other.replaced, self.tokens))
+    }
+}
+
+pub struct Folds(Mutex<Store>);
+
+struct Store {
+    made: LruCache<Digest, Arc<Fold>>,
+    /// Each says true if it comes to nothing, and closes when it ends in any way.
+    under_way: HashMap<Digest, watch::Receiver<bool>>,
+    /// The callers that may have a fold with a learned window.
+    refused: LruCache<Digest, ()>,
+    paused_until: LruCache<Digest, Instant>,
+    bytes: usize,
+    max_bytes: usize,
+    reservation: Reservation,
+}
+
+/// What a request that needs another fold is to do.
+pub enum NextStep<'a> {
+    Take(Arc<Fold>),
+    WaitFor(watch::Receiver<bool>),
+    Make(Claim<'a>),
+}
+
+/// The duty to make a fold. If it is dropped, as when a caller hangs up, one of those who wait takes over.
+pub struct Claim<'a> {
+    folds: &'a Folds,
+    prefix: Digest,
+    has_failed: watch::Sender<bool>,
+    started: Instant,
+}
+
+impl Folds {
+    pub fn new(reservation: Reservation, max_bytes: usize) -> Self {
+        Self(Mutex::new(Store {
+            made: LruCache::new_unbounded(),
+            under_way: HashMap::new(),
+            refused: LruCache::new(MAX_NOTES),
+            paused_until: LruCache::new(MAX_NOTES),
+            bytes: 0,
+            max_bytes,
+            reservation,
+        }))
+    }
+
+    pub fn longest(&self, outline: &Outline) -> Option<Arc<Fold>> {
+        self.0.lock().longest(outline)
+    }
+
+    /// For a request that has the fold `current`, and would make one that ends with `prefix`.
+    pub fn next_step(&self, outline: &Outline, current: Option<&Fold>, prefix: Digest) -> NextStep<'_> {
+        let mut store = self.0.lock();
+        if let Some(better) = store.longest(outline).filter(|known| known.improves_on(current)) {
+            return NextStep::Take(better);
+        }
+        let from = current.map_or(0, |fold| fold.replaced - 1);
+        if let Some(awaited) = foldable(outline).skip(from).find_map(|prefix| store.under_way.get(prefix)) {
+            return NextStep::WaitFor(awaited.clone());
+        }
+        let (has_failed, awaited) = watch::channel(false);
+        store.under_way.insert(prefix, awaited);
+        NextStep::Make(Claim { folds: self, prefix, has_failed, started: Instant::now() })
+    }
+
+    /// Whether a fold after `current` has failed too recently to be tried again.
+    pub fn is_pausing(&self, outline: &Outline, current: Option<&Fold>) -> bool {
+        let store = self.0.lock();
+        let later = foldable(outline).skip(current.map_or(0, |fold| fold.replaced));
+        later.filter_map(|prefix| store.paused_until.peek(prefix)).any(|until| Instant::now() < *until)
+    }
+
+    pub fn note_refusal_of(&self, caller: Digest) {
+        self.0.lock().refused.insert(caller, ());
+    }
+
+    pub fn has_refusal_of(&self, caller: &Digest) -> bool {
+        self.0.lock().refused.get(caller).is_some()
+    }
+
+    pub fn forget(&self, prefix: &Digest) {
+        self.0.lock().remove(prefix);
+    }
+}
+
+/// The last thing said stays, since it is what the model is to answer.
+fn foldable(outline: &Outline) -> impl DoubleEndedIterator<Item = &Digest> {
+    outline.items[..outline.items.len().saturating_sub(1)].iter().map(|item| &item.prefix)
+}
+
+impl Store {
+    fn longest(&mut self, outline: &Outline) -> Option<Arc<Fold>> {
+        foldable(outline).rev().find_map(|prefix| self.made.get(prefix).cloned())
+    }
+
+    fn remove(&mut self, prefix: &Digest) {
+        self.bytes -= self.made.remove(prefix).map_or(0, |fold| fold.bytes());
+    }
+
+    fn insert(&mut self, fold: Arc<Fold>) {
+        self.remove(&fold.prefix);
+        self.bytes += fold.bytes();
+        self.made.insert(fold.prefix, fold);
+        while self.bytes > self.max_bytes || !self.reservation.try_resize(self.bytes, self.reservation.capacity()) {
+            let Some((_, oldest)) = self.made.remove_lru() else { break };
+            self.bytes -= oldest.bytes();
+        }
+    }
+}
+
+impl Claim<'_> {
+    pub fn fulfil(self, fold: Arc<Fold>) {
+        self.folds.0.lock().insert(fold);
+    }
+
+    pub fn fail(self) {
+        let until = Instant::now() + PAUSE_FACTOR * self.started.elapsed();
+        self.folds.0.lock().paused_until.insert(self.prefix, until);
+        self.has_failed.send_replace(true);
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        self.folds.0.lock().under_way.remove(&self.prefix);
+    }
+}

@@ -1,0 +1,94 @@
+//! How much of the server's memory a request may have.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use indicatif::HumanBytes;
+use recap_core::json::raw::JsonStats;
+use recap_sandbox::memory::{Pool, Reservation};
+
+use super::ApiError;
+
+/// The program, its connections and a few small plugins.
+const BASE_BYTES: usize = 48 << 20;
+pub const MIN_BYTES: u64 = 128 << 20;
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What a request takes at its peak, as `tests/bench/run memory` checks: for itself, for each byte of its body,
+/// and for each message, object and value in that.
+const PER_REQUEST: usize = 256 << 10;
+const PER_BYTE: usize = 6;
+const PER_MESSAGE: usize = 600;
+const PER_OBJECT: usize = 300;
+const PER_VALUE: usize = 100;
+/// The buffers of a body that only passes through.
+pub const PER_STREAM: usize = 512 << 10;
+
+pub struct Budget {
+    pub pool: Arc<Pool>,
+    limit: HumanBytes,
+}
+
+impl Budget {
+    pub fn new(max_bytes: usize) -> Self {
+        // The allocator keeps some of what it was given back.
+        Self { pool: Pool::new((max_bytes - BASE_BYTES) / 4 * 3), limit: HumanBytes(max_bytes as u64) }
+    }
+
+    /// Refuses a body that could not fit even if it were alone.
+    pub fn check_length(&self, bytes: usize) -> Result<(), ApiError> {
+        self.check(unparsed(bytes))
+    }
+
+    /// Makes room for the part of a body that has arrived. The rest costs nothing yet, so a slow caller holds little.
+    pub async fn admit_arrived(
+        &self,
+        reservation: &mut Reservation,
+        arrived: usize,
+        announced: usize,
+    ) -> Result<(), ApiError> {
+        self.admit(reservation, unparsed(arrived), unparsed(arrived.max(announced))).await
+    }
+
+    pub async fn admit_stream(&self, reservation: &mut Reservation) -> Result<(), ApiError> {
+        self.admit(reservation, PER_STREAM, PER_STREAM).await
+    }
+
+    /// Makes room for all that parsing a body will make.
+    pub async fn admit_parsed(&self, reservation: &mut Reservation, body: JsonStats) -> Result<(), ApiError> {
+        let JsonStats { bytes, outer_objects, objects, values, .. } = body;
+        let bytes = unparsed(bytes) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
+        self.check(bytes)?;
+        self.admit(reservation, bytes, bytes).await
+    }
+
+    fn check(&self, bytes: usize) -> Result<(), ApiError> {
+        if bytes <= self.pool.capacity / 2 {
+            return Ok(());
+        }
+        let message = format!(
+            "the request would take about {}, which is too much for a server with {} (--max-memory). \
+             Send fewer messages, or raise that",
+            HumanBytes(bytes as u64),
+            self.limit
+        );
+        Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message))
+    }
+
+    /// Requests leave a quarter to the guests, and large ones leave an eighth to the small.
+    ///
+    /// A body grows only while there is room for all of it. Otherwise many could hold a part each, and none finish.
+    async fn admit(&self, reservation: &mut Reservation, bytes: usize, final_bytes: usize) -> Result<(), ApiError> {
+        let eighth = self.pool.capacity / 8;
+        let ceiling = if final_bytes > eighth / 4 { 5 * eighth } else { 6 * eighth };
+        match reservation.resize(bytes, ceiling - (final_bytes - bytes), TIMEOUT).await {
+            true => Ok(()),
+            false => Err(ApiError::busy(format!("other requests have the server's {} (--max-memory)", self.limit))),
+        }
+    }
+}
+
+fn unparsed(body_bytes: usize) -> usize {
+    PER_REQUEST + PER_BYTE * body_bytes
+}

@@ -1,0 +1,108 @@
+//! The HTTP server. It takes no file paths, and keeps nothing in memory between requests but the proxy's cache.
+
+mod body;
+pub mod budget;
+mod connections;
+mod error;
+mod gate;
+mod metrics;
+mod openapi;
+mod proxied;
+mod routes;
+pub mod token;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::{any, get, post};
+use secrecy::SecretString;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::pipeline::Recap;
+use crate::serve::proxy::Proxy;
+use budget::Budget;
+use error::ApiError;
+use metrics::Metrics;
+pub use routes::AGENT_HEADER;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7327";
+pub const DEFAULT_URL: &str = "http://127.0.0.1:7327";
+
+pub struct Settings {
+    pub token: SecretString,
+    pub max_body_bytes: usize,
+    pub max_concurrent: usize,
+    pub max_connections: usize,
+    pub max_memory_bytes: usize,
+    pub grace: Duration,
+}
+
+struct Server {
+    recap: Recap,
+    settings: Settings,
+    slots: Arc<Semaphore>,
+    metrics: Metrics,
+    /// Compactions run here, and not on the thread that answers `/healthz`.
+    workers: Handle,
+    /// Those of large bodies run here, at a lower priority.
+    bulk_workers: Handle,
+    budget: Budget,
+    proxy: Proxy,
+    is_on_loopback: bool,
+}
+
+/// Serves until `stop`, and then until the requests in flight are answered or their grace is over.
+pub async fn serve(
+    recap: Recap,
+    listener: std::net::TcpListener,
+    settings: Settings,
+    stop: CancellationToken,
+) -> std::io::Result<()> {
+    let (slots, metrics) = (Arc::new(Semaphore::new(settings.max_concurrent)), Metrics::watching(&recap));
+    let Settings { max_connections, grace, .. } = settings;
+    let budget = Budget::new(settings.max_memory_bytes);
+    recap_sandbox::share_memory(budget.pool.clone()).map_err(std::io::Error::other)?;
+    let mut bulk = tokio::runtime::Builder::new_multi_thread();
+    let bulk = bulk.thread_name("recap-bulk").on_thread_start(crate::os::lower_thread_priority).enable_all().build()?;
+    let (workers, bulk_workers) = (Handle::current(), bulk.handle().clone());
+    let proxy = Proxy::new(&budget.pool, settings.max_body_bytes);
+    let is_on_loopback = listener.local_addr()?.ip().is_loopback();
+    let server =
+        Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget, proxy, is_on_loopback });
+    let router = Router::new()
+        .route("/v1/summarize", post(routes::summarize))
+        .route("/v1/compact", post(routes::compact))
+        .route("/v1/recall", post(routes::recall))
+        .route("/v1/providers", get(routes::providers))
+        .route("/proxy/{*path}", any(proxied::forward))
+        .route("/openapi.json", get(routes::openapi))
+        .route("/metrics", get(routes::metrics))
+        .route("/healthz", get(routes::health))
+        .fallback(async || {
+            ApiError::new(StatusCode::NOT_FOUND, "not-found", "there is no such route. /openapi.json lists them")
+        })
+        .method_not_allowed_fallback(async || {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "wrong-method",
+                "this route takes another method. See /openapi.json",
+            )
+        })
+        .layer(axum::middleware::from_fn_with_state(server.clone(), gate::admit))
+        .with_state(server);
+    crate::os::blocking(move || {
+        listener.set_nonblocking(true)?;
+        let served = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            connections::accept(listener, router, max_connections, stop, grace).await;
+            Ok(())
+        });
+        bulk.shutdown_background();
+        served
+    })
+    .await
+}

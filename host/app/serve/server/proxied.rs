@@ -1,0 +1,139 @@
+//! The routes under `/proxy/`: who may use them, and what they take of the server.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::header::{HOST, MAX_FORWARDS, ORIGIN, UPGRADE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use http_body_util::BodyExt;
+use recap_core::Error;
+use recap_core::json::raw::JsonStats;
+use recap_sandbox::memory::Reservation;
+use serde_json::json;
+
+use super::budget::PER_STREAM;
+use super::{ApiError, Server, body};
+use crate::config::proxy_in;
+use crate::os;
+use crate::serve::proxy::{Call, MemoryShare, ProxyOutcome};
+
+/// `Authorization` is the upstream's.
+pub const TOKEN_HEADER: &str = "x-recap-token";
+
+pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+    let (head, mut body) = request.into_parts();
+    let is_for_recap = head.method == Method::OPTIONS && head.headers.get(MAX_FORWARDS).is_some_and(|it| it == "0");
+    let admitted = server.call(head).and_then(|call| Ok((call, server.slot()?)));
+    let (call, slot) = admitted.inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
+    if is_for_recap {
+        return Ok(Json(json!({ "upstream": call.config.url, "fold": call.config.folds })).into_response());
+    }
+
+    let (name, mut share) =
+        (call.name.clone(), Share { server: server.clone(), reservation: server.budget.pool.reserve() });
+    let (response, mut share) = match call.format() {
+        Some(format) => {
+            let bytes = server.read_body(body, &mut share.reservation).await?;
+            let size = bytes.len();
+            let exchange = async move {
+                let server = share.server.clone();
+                Ok((server.proxy.exchange(&call, format, bytes, &mut share).await?, share))
+            };
+            server.on_worker(size, exchange).await?
+        }
+        None => {
+            server.budget.admit_stream(&mut share.reservation).await?;
+            let body = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body::steadily(body)));
+            server.on_worker(0, async move { Ok((call.send(body).await?, share)) }).await?
+        }
+    };
+    if let Some(outcome) = response.extensions().get::<ProxyOutcome>() {
+        server.metrics.proxied(name, outcome);
+    }
+    share.narrow_to(0);
+    // The answer counts until its caller has read it, or hung up.
+    let counted = (slot, share);
+    Ok(response.map(|body| {
+        Body::new(body.map_frame(move |frame| {
+            let _ = &counted;
+            frame
+        }))
+    }))
+}
+
+impl Server {
+    fn call(&self, mut head: Parts) -> Result<Call, ApiError> {
+        self.check_caller(&head.headers)?;
+        // Codex goes back to plain HTTP at once for this status, and only after many tries for any other.
+        if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+            let fix = "the proxy takes no WebSocket. Use plain HTTP";
+            return Err(ApiError::new(StatusCode::UPGRADE_REQUIRED, "no-websocket", fix));
+        }
+        let mut parameters = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        if parameters.any(|(_, value)| self.is_token(value.as_bytes())) {
+            let fix = format!("Send the service's key there, and the token in {TOKEN_HEADER}");
+            return Err(Error::input(format!("the query holds recap's token. {fix}")).into());
+        }
+        self.remove_token(&mut head.headers);
+        let name = proxy_in(head.uri.path()).unwrap_or_default().0;
+        let is_known = self.recap.setup().config.proxies.by_name.contains_key(name);
+        Call::new(&self.recap, head).map_err(|error| match is_known {
+            true => error.into(),
+            false => ApiError::new(StatusCode::NOT_FOUND, "not-found", error.to_string()),
+        })
+    }
+
+    /// On loopback, any program may call. A web page may not, though it can send there or have its name point there.
+    fn check_caller(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        if headers.get(TOKEN_HEADER).is_some_and(|token| self.is_token(token.as_bytes())) {
+            return Ok(());
+        }
+        let fix = format!("Send the server's RECAP_TOKEN, or its ~/.recap/token, in the header {TOKEN_HEADER}");
+        if !self.is_on_loopback {
+            return Err(ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "unauthorized",
+                format!("the token is missing or wrong. {fix}"),
+            ));
+        }
+        let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        let is_local = |address: &str| os::http_url(address).is_some_and(|url| os::is_loopback(&url));
+        let is_cross_site = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site")
+            || text(ORIGIN).is_some_and(|origin| !is_local(origin));
+        let cause = match text(HOST).is_some_and(|host| is_local(&format!("http://{host}"))) {
+            true if is_cross_site => "the request comes from another site's page",
+            true => return Ok(()),
+            false => "the Host header does not name this machine",
+        };
+        Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", format!("{cause}. {fix}")))
+    }
+
+    /// A caller may have sent it as it would to the other routes.
+    fn remove_token(&self, headers: &mut HeaderMap) {
+        headers.remove(TOKEN_HEADER);
+        let has_token = |value: &[u8]| value.split(|&byte| byte == b' ').any(|word| self.is_token(word));
+        let names = headers.iter().filter(|(_, value)| has_token(value.as_bytes())).map(|(name, _)| name.clone());
+        for name in Vec::from_iter(names) {
+            headers.remove(name);
+        }
+    }
+}
+
+struct Share {
+    server: Arc<Server>,
+    reservation: Reservation,
+}
+
+impl MemoryShare for Share {
+    async fn widen_for(&mut self, json: JsonStats) -> recap_core::Result<()> {
+        Ok(self.server.budget.admit_parsed(&mut self.reservation, json).await?)
+    }
+
+    fn narrow_to(&mut self, bytes: usize) {
+        self.reservation.try_resize(PER_STREAM + bytes, usize::MAX);
+    }
+}

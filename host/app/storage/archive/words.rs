@@ -1,0 +1,175 @@
+//! The terms that a text is found by. Stored files depend on them: see `schema::STEPS`.
+//!
+//! `src/userProfiles.ts` gives its words (`src`, `userprofil`, `ts`), the parts of a name (`user`, `profil`), and each
+//! pair of words that are joined. Scripts that are written without spaces give their characters, alone and in pairs.
+
+use std::borrow::Cow;
+use std::hash::Hasher;
+
+use foldhash::HashMap;
+use recap_core::text::name_parts;
+use rust_stemmers::{Algorithm, Stemmer};
+use siphasher::sip::SipHasher13;
+use unicode_normalization::UnicodeNormalization;
+
+const MAX_REMEMBERED: usize = 20_000;
+/// The length of a commit's short hash.
+const SHORT_HASH: usize = 7;
+/// Letters that Unicode does not take apart into a plain one and an accent.
+const UNACCENTED: [(char, &str); 6] = [('ł', "l"), ('ø', "o"), ('đ', "d"), ('ı', "i"), ('æ', "ae"), ('ß', "ss")];
+/// Only a query loses these, and only if it has other words.
+const FILLERS: &str = "a about an and any are as at be been by can could did do does for from had has have how i if in \
+                       is it its me my of on or our s said say should so tell than that the their them then there \
+                       these they this to told was we were what when where which who why will with would you";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Term(u64);
+
+/// A conversation's own key to the index.
+pub type Key = [u8; 16];
+
+impl Term {
+    /// Stands in every entry of the dialogue between people and the agent.
+    pub const DIALOGUE: Self = Self(0);
+
+    fn of(text: &str) -> Self {
+        Self(digest([text.as_bytes()]))
+    }
+
+    /// Adds it as the index has it. No word reaches the index, which keeps what was deleted until its next merge.
+    pub fn write(self, key: &Key, tokens: &mut String) {
+        let hash = SipHasher13::new_with_key(key).hash(&self.0.to_le_bytes());
+        // A search reads the entries that it finds, so 35 bits that collide cost no wrong result.
+        tokens.extend(
+            (0..7).map(|place| b"0123456789abcdefghijklmnopqrstuv"[(hash >> (5 * place)) as usize & 31] as char),
+        );
+        tokens.push(' ');
+    }
+}
+
+/// The same on every machine and in every release.
+pub fn digest<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+    let mut hasher = SipHasher13::new();
+    for field in fields {
+        hasher.write(field);
+        hasher.write(&[0xff]);
+    }
+    hasher.finish()
+}
+
+/// Remembers the terms of each run of letters, since most come again and stemming is slow.
+#[derive(Default)]
+pub struct Reader {
+    known: HashMap<Box<str>, Box<[Term]>>,
+}
+
+impl Reader {
+    /// In order, and each as often as it occurs.
+    pub fn terms(&mut self, text: &str) -> Vec<Term> {
+        let mut terms = Vec::with_capacity(text.len() / 4);
+        for run in runs(text) {
+            if let Some(known) = self.known.get(run) {
+                terms.extend_from_slice(known);
+                continue;
+            }
+            let start = terms.len();
+            read_run(run, &mut terms);
+            if self.known.len() < MAX_REMEMBERED {
+                self.known.insert(run.into(), terms[start..].into());
+            }
+        }
+        terms
+    }
+}
+
+/// The words of `query` that count, each with its terms.
+pub fn of_query(query: &str) -> Vec<(&str, Vec<Term>)> {
+    let is_filler = |run: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(run.trim_matches('.')));
+    let has_other_words = !runs(query).all(is_filler);
+    let words = runs(query).filter(|run| !(has_other_words && is_filler(run)));
+    words.map(|word| (word, Reader::default().terms(word))).filter(|(_, terms)| !terms.is_empty()).collect()
+}
+
+/// Words with what joins them, as in a path, an address or a version.
+fn runs(text: &str) -> impl Iterator<Item = &str> {
+    let ends_run = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !is_joiner(c) && c != '_';
+    text.split(ends_run).filter(|run| !run.is_empty())
+}
+
+fn is_joiner(c: char) -> bool {
+    matches!(c, '/' | '\\' | '.' | '-' | ':' | '@')
+}
+
+fn read_run(run: &str, terms: &mut Vec<Term>) {
+    let run = plain(run);
+    let (mut rest, mut before): (&str, Option<Term>) = (&run, None);
+    while let Some(start) = rest.find(|c: char| c.is_alphanumeric()) {
+        let (gap, from_word) = rest.split_at(start);
+        let is_dense = from_word.starts_with(is_unspaced);
+        let is_of_word = |c: char| (c.is_alphanumeric() || c == '_' && !is_dense) && is_unspaced(c) == is_dense;
+        let word;
+        (word, rest) = from_word.split_at(from_word.find(|c| !is_of_word(c)).unwrap_or(from_word.len()));
+        if is_dense {
+            read_characters(word, terms);
+            before = None;
+            continue;
+        }
+        let term = read_word(word, terms);
+        // In JSON, a line may start with `\n`.
+        if let Some(unescaped) = word.strip_prefix(['n', 't']).filter(|it| gap.ends_with('\\') && !it.is_empty()) {
+            read_word(unescaped, terms);
+        }
+        if let Some(before) = before.replace(term).filter(|_| gap.contains(is_joiner)) {
+            terms.push(Term(digest([&before.0.to_le_bytes()[..], &term.0.to_le_bytes()])));
+        }
+    }
+}
+
+/// Returns the term of the whole word.
+fn read_word(word: &str, terms: &mut Vec<Term>) -> Term {
+    let whole = stem(word.trim_end_matches('_'));
+    terms.push(whole);
+    let is_hash = word.bytes().all(|byte| byte.is_ascii_hexdigit()) && word.contains(char::is_alphabetic);
+    if word.len() > SHORT_HASH && is_hash {
+        terms.push(stem(&word[..SHORT_HASH]));
+    } else if word.is_ascii() && !word.bytes().skip(1).all(|byte| byte.is_ascii_lowercase())
+        || word.starts_with(char::is_numeric)
+    {
+        let pieces =
+            name_parts(word).flat_map(|part| part.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+        terms.extend(pieces.flat_map(str::from_utf8).map(stem).filter(|piece| *piece != whole));
+    }
+    whole
+}
+
+fn read_characters(text: &str, terms: &mut Vec<Term>) {
+    let mut before = None;
+    for (at, c) in text.char_indices() {
+        let end = at + c.len_utf8();
+        terms.extend(before.replace(at).into_iter().chain([at]).map(|start| Term::of(&text[start..end])));
+    }
+}
+
+fn stem(word: &str) -> Term {
+    let mut lower = word.to_lowercase();
+    if !lower.is_ascii() {
+        lower = UNACCENTED.iter().fold(lower, |word, (letter, plain)| word.replace(*letter, plain));
+    }
+    match lower.len() <= 40 && lower.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        true => Term::of(&Stemmer::create(Algorithm::English).stem(&lower)),
+        false => Term::of(&lower),
+    }
+}
+
+/// Without accents, and with one form for letters that have a wide, a narrow or a decomposed one.
+fn plain(text: &str) -> Cow<'_, str> {
+    match text.is_ascii() {
+        true => text.into(),
+        false => text.nfkd().filter(|c| !('\u{300}'..='\u{36f}').contains(c)).nfc().collect(),
+    }
+}
+
+/// Thai, Lao, Burmese, Khmer, Chinese and Japanese, and Korean, whose words take endings.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{11ff}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{9fff}' | '\u{ac00}'..='\u{d7ff}' | '\u{20000}'..='\u{3ffff}')
+}

@@ -1,0 +1,195 @@
+//! The record of past compactions. It holds figures and ids, and none of a conversation's text.
+//!
+//! It is a file with a line of JSON for each. Past its limit, the older half gives way to one line with its totals.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use recap_core::{IoContext, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::os::durable::{self, Access};
+
+/// About 3,000 compactions.
+const MAX_BYTES: u64 = 1 << 20;
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub time: String,
+    pub agent: String,
+    /// The agent's id for its session, if it sent one.
+    pub conversation: Option<String>,
+    pub trigger: String,
+    pub outcome: Outcome,
+    pub summarizer: Option<String>,
+    /// A provider's own message may quote the conversation, so it stays out.
+    pub fallback: Option<Fallback>,
+    /// The kind of error, if it failed.
+    pub error: Option<String>,
+    pub elapsed_ms: u64,
+    pub messages_summarized: u64,
+    pub model_tokens: u64,
+    pub tokens_saved: u64,
+    /// `None` if the archive had no part in it.
+    pub archive: Option<Archiving>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Compacted,
+    NothingToGain,
+    Failed,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Archiving {
+    Stored,
+    /// Stored, but the archive no longer had the spans before it.
+    EarlierLost,
+    /// It was left out on purpose, since its conversation had been erased.
+    Forgotten,
+    Failed,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Fallback {
+    pub provider: String,
+    pub kind: String,
+}
+
+/// Since the file was started, so they never fall.
+#[derive(Default, Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Totals {
+    pub compactions: u64,
+    pub failures: u64,
+    pub fallbacks: u64,
+    pub archive_failures: u64,
+    pub elapsed_ms: u64,
+    pub model_tokens: u64,
+    pub tokens_saved: u64,
+}
+
+impl Totals {
+    fn add(&mut self, record: &Record) {
+        self.compactions += u64::from(record.outcome == Outcome::Compacted);
+        self.failures += u64::from(record.outcome == Outcome::Failed);
+        self.fallbacks += u64::from(record.fallback.is_some());
+        self.archive_failures += u64::from(matches!(record.archive, Some(Archiving::EarlierLost | Archiving::Failed)));
+        self.elapsed_ms = self.elapsed_ms.saturating_add(record.elapsed_ms);
+        self.model_tokens = self.model_tokens.saturating_add(record.model_tokens);
+        self.tokens_saved = self.tokens_saved.saturating_add(record.tokens_saved);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Dropped {
+    earlier: Totals,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// The oldest first.
+    pub records: Vec<Record>,
+    /// Of the records that were dropped.
+    earlier: Totals,
+}
+
+impl History {
+    /// A line that a kill has torn is passed over.
+    pub fn read(path: &Path) -> Result<Self> {
+        let bytes = match fs::read(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
+            read => read.cannot("read", path)?,
+        };
+        let mut history = Self::default();
+        for line in bytes.split(|&byte| byte == b'\n') {
+            if let Ok(record) = serde_json::from_slice(line) {
+                history.records.push(record);
+            } else if let Ok(Dropped { earlier }) = serde_json::from_slice(line) {
+                history.earlier = earlier;
+            }
+        }
+        Ok(history)
+    }
+
+    pub fn totals(&self) -> Totals {
+        let mut totals = self.earlier.clone();
+        self.records.iter().for_each(|record| totals.add(record));
+        totals
+    }
+
+    /// The records of the conversation that has `id`.
+    pub fn of_conversation(mut self, id: &str) -> Self {
+        self.records.retain(|record| record.conversation.as_deref() == Some(id));
+        Self { earlier: Totals::default(), ..self }
+    }
+
+    fn replace(&self, path: &Path) -> Result<()> {
+        let text = line(&Dropped { earlier: self.earlier.clone() }) + &String::from_iter(self.records.iter().map(line));
+        durable::replace(path, Access::Private, text.as_bytes())
+    }
+}
+
+/// It is not flushed to disk: a power cut may cost the last lines.
+pub fn append(path: &Path, record: &Record) -> Result<()> {
+    let _lock = lock_beside(path)?;
+    let mut file = open(path).cannot("open", path)?;
+    let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);
+    file.read_at(&mut last, bytes.saturating_sub(1)).cannot("read", path)?;
+    let line_break = if last == [b'\n'] { "" } else { "\n" };
+    file.write_all(format!("{line_break}{}", line(record)).as_bytes()).cannot("write", path)?;
+    if bytes > MAX_BYTES { drop_older_half(path) } else { Ok(()) }
+}
+
+/// Takes the ids of forgotten `sessions`, each given with its agent, out of the records. The figures stay.
+pub fn forget(path: &Path, sessions: &[(String, String)]) -> Result<()> {
+    if sessions.is_empty() || !path.exists() {
+        return Ok(());
+    }
+    let _lock = lock_beside(path)?;
+    let mut history = History::read(path)?;
+    for Record { agent, conversation, .. } in &mut history.records {
+        conversation.take_if(|id| sessions.iter().any(|session| (&session.0, &session.1) == (agent, id)));
+    }
+    history.replace(path)
+}
+
+fn open(path: &Path) -> std::io::Result<File> {
+    File::options().read(true).append(true).create(true).mode(0o600).open(path)
+}
+
+fn lock_beside(path: &Path) -> Result<File> {
+    let opened = fs::create_dir_all(durable::folder(path)).and_then(|()| open(&path.with_extension("lock")));
+    opened.and_then(|file| lock(&file).map(|()| file)).cannot("lock", path)
+}
+
+/// A process that was suspended while it held the lock must not hold up compactions, or their threads.
+fn lock(file: &File) -> std::io::Result<()> {
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < TIMEOUT => {
+                std::thread::sleep(Duration::from_millis(1))
+            }
+            outcome => return Ok(outcome?),
+        }
+    }
+}
+
+fn drop_older_half(path: &Path) -> Result<()> {
+    let mut history = History::read(path)?;
+    let kept = history.records.split_off(history.records.len() / 2);
+    History { earlier: history.totals(), records: kept }.replace(path)
+}
+
+fn line(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("it has only text and numbers") + "\n"
+}

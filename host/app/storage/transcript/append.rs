@@ -1,0 +1,113 @@
+//! Adding entries, durably and without disturbing another writer.
+
+use std::path::Path;
+
+use recap_core::conversation::Key;
+use recap_core::formats::pi::entry::{Entry, Place};
+use recap_core::formats::pi::link::LinkKind;
+use recap_core::{Error, IoContext, Result};
+use serde_json::Value;
+
+use super::Transcript;
+use super::source::{MAX_LINE_BYTES, Source};
+use crate::os::durable::{self, Access};
+
+impl Transcript {
+    /// The place for a new entry that follows `parent`.
+    pub(crate) fn place_after(&self, parent: Option<usize>) -> Result<Place> {
+        let parent = parent.map(|parent| self.id(parent)).transpose()?;
+        Ok(Place { version: self.index.version, id: self.unused_id(), parent })
+    }
+
+    pub(crate) fn entry_count(&self) -> usize {
+        self.index.entries.len()
+    }
+
+    fn unused_id(&self) -> String {
+        loop {
+            let mut id = uuid::Uuid::new_v4().to_string();
+            // A short id might be that of an entry which was not read.
+            if self.index.version < 4 && self.index.is_whole() {
+                id.truncate(8);
+            }
+            if self.index.find(Key::of(&id)).is_none() {
+                return id;
+            }
+        }
+    }
+
+    /// Appends `entries` in one write. Returns the offset at which they landed,
+    /// which is past the known end if another process wrote first.
+    pub(crate) fn append(&mut self, entries: &[Entry]) -> Result<u64> {
+        if entries.is_empty() {
+            return Ok(self.bytes());
+        }
+        let mut bytes = if self.ends_mid_line() { vec![b'\n'] } else { Vec::new() };
+        for entry in entries {
+            let line = entry.to_string();
+            if line.len() > MAX_LINE_BYTES {
+                return Err(Error::input(format!(
+                    "a message may take {} MiB at most. Send less",
+                    MAX_LINE_BYTES >> 20
+                )));
+            }
+            bytes.extend(line.as_bytes());
+            bytes.push(b'\n');
+        }
+        let offset = match &mut self.source {
+            Source::File(file) => durable::append(file, &bytes).cannot("append to", &self.path)?,
+            Source::Memory(stored) => {
+                stored.extend(bytes);
+                self.index.end
+            }
+        };
+        self.refresh()?;
+        Ok(offset)
+    }
+
+    /// Appends messages to the active branch in one write, so that no other process's entry comes between them.
+    pub(crate) fn append_messages(&mut self, messages: Vec<Value>) -> Result<()> {
+        let mut place = self.place_after(self.leaf())?;
+        let mut entries = Vec::new();
+        for message in messages {
+            entries.push(Entry::of_message(&place, message));
+            place.parent = Some(std::mem::replace(&mut place.id, self.unused_id()));
+        }
+        self.append(&entries).map(drop)
+    }
+
+    pub(crate) fn append_flush_mark(&mut self, provisional: bool) -> Result<()> {
+        let entry = Entry::flush_mark(&self.place_after(self.leaf())?, provisional);
+        self.append(&[entry]).map(drop)
+    }
+
+    /// Whether memory was flushed since the last compaction.
+    pub(crate) fn has_flush_mark(&self) -> Result<bool> {
+        let cycle = self.branch().take_while(|&position| !self.is_compaction(position));
+        for position in cycle.filter(|&position| matches!(self.index.entries[position].kind, LinkKind::Other)) {
+            if self.entry(position)?.marks_flush(Some(position) == self.leaf()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Writes what has been read of this transcript, then any `compaction`, to a new file.
+    pub(crate) fn write_copy(&self, path: &Path, compaction: Option<&Entry>) -> Result<()> {
+        if let Some(foreign) = &self.foreign {
+            return foreign.write_copy(&self.path, path, compaction.map(Entry::as_addition));
+        }
+        durable::create(path, self.access()?, |file| {
+            self.source.copy(0..self.bytes(), file)?;
+            if self.ends_mid_line() {
+                writeln!(file)?;
+            }
+            compaction.iter().try_for_each(|entry| writeln!(file, "{entry}"))
+        })
+    }
+
+    /// For a new file that is made from this transcript.
+    pub(super) fn access(&self) -> Result<Access> {
+        self.source.access().cannot("inspect", &self.path)
+    }
+}

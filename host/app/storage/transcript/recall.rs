@@ -1,0 +1,112 @@
+//! Finding what compaction took out of view. An agent may read the results, so they hold only what a model may see.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+use recap_core::conversation::{Key, main_label, secrets};
+use recap_core::text::{head, one_line, tail};
+use recap_core::{Error, Result};
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use super::Transcript;
+
+const CHARS_BEFORE: usize = 100;
+const CHARS_AFTER: usize = 220;
+const HIDDEN: &str = "(This entry is not for models. It is in the transcript's file.)";
+const MAX_QUERY_CHARS: usize = 1000;
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Found {
+    pub entry_id: String,
+    pub transcript: String,
+    pub time: Value,
+    pub speaker: String,
+    pub text: String,
+}
+
+impl Transcript {
+    /// Excerpts of the messages that have every word of `query`, and how many there are in all.
+    /// Those that have it as a phrase come first, then the newest.
+    pub(crate) fn recall(&self, query: &str, limit: usize) -> Result<(Vec<Found>, usize)> {
+        let words: Vec<_> = query.split_whitespace().map(regex::escape).collect();
+        if words.is_empty() || query.len() > MAX_QUERY_CHARS {
+            return Err(Error::input(format!("give some words to look for, {MAX_QUERY_CHARS} characters at most")));
+        }
+        let pattern = |text: &String| RegexBuilder::new(text).case_insensitive(true).build().map_err(Error::input);
+        let (phrase, words) =
+            (pattern(&words.join(r"\s+"))?, words.iter().map(pattern).collect::<Result<Vec<Regex>>>()?);
+
+        // A successor repeats its predecessor's tail under the same ids.
+        let mut seen: HashSet<_> = self.context()?.items.iter().map(|item| self.index.entries[item.entry].id).collect();
+        let (mut best, mut total) = (Vec::new(), 0);
+        self.with_predecessors(|file| {
+            let unseen: Vec<_> =
+                file.branch().filter(|&at| file.is_message(at) && seen.insert(file.index.entries[at].id)).collect();
+            let matching = unseen.into_par_iter().with_min_len(64).filter_map(|position| {
+                let mut text = file.stored_message(position).ok().filter(|message| !message.hidden)?.body();
+                let has_words = |text: &str| words.iter().all(|word| word.is_match(text));
+                // A match inside a key would tell what the key holds.
+                if has_words(&text) {
+                    secrets::mask(&mut text);
+                }
+                has_words(&text).then(|| (phrase.is_match(&text), position))
+            });
+            let mut matching: Vec<_> = matching.collect();
+            total += matching.len();
+            matching.sort_by_key(|&(is_phrase, _)| Reverse(is_phrase));
+            for &(is_phrase, position) in matching.iter().take(limit) {
+                let whole = file.found(position)?;
+                let at =
+                    phrase.find(&whole.text).or_else(|| words[0].find(&whole.text)).map_or(0, |found| found.start());
+                best.push((is_phrase, Found { text: excerpt(&whole.text, at), ..whole }));
+            }
+            Ok(())
+        })?;
+        best.sort_by_key(|&(is_phrase, _)| Reverse(is_phrase));
+        Ok((best.into_iter().take(limit).map(|(_, found)| found).collect(), total))
+    }
+
+    /// The entry that has `id`, whole, from this file or an archive.
+    pub(crate) fn recall_entry(&self, id: &str) -> Result<Found> {
+        let mut entry = None;
+        self.with_predecessors(|file| {
+            if let (None, Some(position)) = (&entry, file.index.find(Key::of(id))) {
+                entry = Some(file.found(position)?);
+            }
+            Ok(())
+        })?;
+        entry.ok_or_else(|| {
+            Error::input(format!(
+                "there is no entry {id} in {} or the files that it was rotated from",
+                self.path.display()
+            ))
+        })
+    }
+
+    fn found(&self, position: usize) -> Result<Found> {
+        let entry = self.entry(position)?;
+        let message = self.is_message(position).then(|| self.stored_message(position)).transpose()?;
+        let (speaker, mut text) = match (message, entry.summary()) {
+            (Some(message), _) if !message.hidden => (main_label(&message), message.body()),
+            (None, Some(summary)) => ("Entry".into(), summary.into()),
+            _ => ("Entry".into(), HIDDEN.into()),
+        };
+        secrets::mask(&mut text);
+        Ok(Found {
+            entry_id: self.id(position)?,
+            transcript: self.path.display().to_string(),
+            time: entry.time().clone(),
+            speaker,
+            text,
+        })
+    }
+}
+
+fn excerpt(text: &str, at: usize) -> String {
+    let (before, after) = (tail(&text[..at], CHARS_BEFORE), head(&text[at..], CHARS_AFTER));
+    let dots = |is_cut: bool| if is_cut { "..." } else { "" };
+    one_line(&[dots(before.len() < at), before, after, dots(at + after.len() < text.len())].concat(), usize::MAX)
+}

@@ -1,3 +1,0 @@
-// `recap bridge` writes this module from host/archive/tool.json.
-declare const tool: { name: string; description: string; parameters: object };
-export default tool;

@@ -1,0 +1,40 @@
+//! Error reports that a proxy, a model server or a provider passes off as a summary.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::text::{head, pattern};
+
+/// A summary may well be about an error, so these count only at the start of a few lines.
+const MAX_LINES: usize = 3;
+const MAX_BYTES: usize = 2000;
+
+static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+    let labelled = r"(?:[\w.]+ ){0,2}[\w.]*(?:error|exception)(?: code)?(?: ?\(?\d{3}\)?)?(?:[:\]]| - |$)|api error";
+    let status = r"(?:http(?:/[\d.]+)? |status:? )[45]\d\d\b|[45]\d\d:? (?:status code|[a-z ]*(?:error|gateway|unavailable|requests?|unauthorized|forbidden|not found|timeout))";
+    let phrases = "internal server error|bad gateway|gateway time-?out|service (?:temporarily )?unavailable|too many requests|\
+        rate[ _-]limit(?:ed| exceeded| reached)|request (?:failed|timed out)|upstream (?:connect|request|error)|\
+        an? (?:unexpected |internal |unknown )?error (?:has )?occurred|something went wrong|overloaded[.!]?$|\
+        (?:the |our )?(?:model|server|service|engine)s? (?:is|are) (?:currently |temporarily )?(?:overloaded|unavailable|busy)|\
+        the server had an error|you(?:'ve| have)? (?:exceeded|hit|reached) your|your credit balance is too low|\
+        insufficient (?:quota|credits|balance)|(?:invalid|incorrect) api key|prompt is too long|this model's maximum context";
+    let account = r"(?:your|this|the account behind this) (?:api key|account|key|balance|credits?|quota|subscription|plan|trial)\b[ -~]{0,80}?\b(?:credits?|balance|quota|funds|top up|billing|suspended|expired|exhausted|too low|limit)\b";
+    pattern(&format!(r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{phrases}|{account})"))
+});
+
+pub fn is_error_text(text: &str) -> bool {
+    let text = text.trim();
+    let start = head(text, 40).to_lowercase();
+    if ["<!doctype html", "<html", "traceback (most recent"].iter().any(|opening| start.starts_with(opening)) {
+        return true;
+    }
+    let is_error_body = || {
+        let json: Value = serde_json::from_str(text).unwrap_or_default();
+        let json = json.get(0).unwrap_or(&json);
+        !json["error"].is_null() || json["object"] == "error" || json["type"] == "error"
+    };
+    let words = text.trim_start_matches(|c: char| c != '#' && !c.is_alphanumeric());
+    text.len() < MAX_BYTES && (text.lines().count() <= MAX_LINES && OPENING.is_match(words) || is_error_body())
+}

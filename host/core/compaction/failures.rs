@@ -1,0 +1,111 @@
+//! The tool calls that failed and were not made good, across compactions.
+
+use foldhash::{HashMap, HashSet};
+
+use super::frame::{Section, defuse};
+use super::{Previous, Span};
+use crate::conversation::tools::ToolUse;
+use crate::conversation::{ToolCall, ToolResult};
+use crate::text::{chars, one_line};
+
+pub const HEADING: &str = "## Tool Failures";
+const MAX_FAILURES: usize = 8;
+const FAILURE_CHARS: usize = 240;
+const COMMAND_CHARS: usize = 100;
+/// A failure that is further back than this many calls no longer matters.
+const MAX_CALLS: usize = 2000;
+const COMMAND: &str = " (from `";
+const EARLIER: &str = " (earlier)";
+
+/// The newest distinct failures that no later call made good, topped up from those of the previous summary.
+pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
+    let mut calls = HashMap::default();
+    let mut attempts = Vec::new();
+    // Twice as far back as is needed, so that the oldest results still find their calls.
+    let mut results = span.messages.iter().enumerate().filter(|(_, message)| message.tool_result.is_some());
+    for message in &span.messages[results.nth_back(2 * MAX_CALLS).map_or(0, |(position, _)| position)..] {
+        calls.extend(message.calls_with_uses().map(|(call, used)| (&call.id, (call, used))));
+        attempts.extend(message.tool_result.as_ref().map(|result| (calls.remove(&result.call_id), result, message)));
+    }
+    let listed = previous.section(Section::Failures).lines();
+    let listed: Vec<_> = listed.filter(|line| line.starts_with("- ") && !line.starts_with("- ...")).collect();
+    // What came before the first failure cannot have made one good.
+    let first = attempts.iter().position(|(_, result, _)| result.is_error || !listed.is_empty());
+
+    let (mut new, mut done) = (Vec::new(), HashSet::default());
+    for (call, result, message) in attempts[first.unwrap_or(attempts.len())..].iter().rev().take(MAX_CALLS) {
+        let call = call.as_ref();
+        let jobs = call.map_or(Vec::new(), |(call, used)| jobs(call, used));
+        if !result.is_error {
+            done.extend(jobs);
+        } else if jobs.is_empty() || !jobs.iter().all(|job| done.contains(job)) {
+            let command = call.and_then(|(_, used)| used.command.as_deref());
+            if !command.is_some_and(|command| found_nothing(command, &message.text)) {
+                new.push(line(result, &message.text, command));
+            }
+        }
+    }
+    let is_made_good = |line: &str| {
+        let command = line.strip_suffix("`)").and_then(|line| line.rsplit_once(COMMAND));
+        command.is_some_and(|(_, command)| steps(command).all(|step| done.contains(&step)))
+    };
+    let earlier = listed.into_iter().rev().map(|line| line.trim_end_matches(EARLIER));
+    let earlier = earlier.filter(|line| !is_made_good(line)).map(|line| format!("{line}{EARLIER}"));
+
+    let mut seen = HashSet::default();
+    new.into_iter().chain(earlier).filter(|line| seen.insert(line.trim_end_matches(EARLIER).to_owned())).collect()
+}
+
+pub fn render(all: &[String], max_chars: usize) -> String {
+    let mut room = max_chars.saturating_sub(HEADING.len() + "\n- ...and 1000000 more".len());
+    let fits = |line: &&String| room.checked_sub(chars(line) + 1).map(|left| room = left).is_some();
+    let mut lines: Vec<_> = all.iter().filter(fits).take(MAX_FAILURES).cloned().collect();
+    if lines.is_empty() {
+        return String::new();
+    }
+    lines.reverse();
+    if lines.len() < all.len() {
+        lines.push(format!("- ...and {} more", all.len() - lines.len()));
+    }
+    format!("{HEADING}\n{}", lines.join("\n"))
+}
+
+/// A search that matches nothing exits with 1, which is an answer.
+fn found_nothing(command: &str, output: &str) -> bool {
+    let is_search =
+        without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
+    is_search && output.len() < 200 && output.contains("code 1") && !output.contains("grep:") && !output.contains("rg:")
+}
+
+fn line(result: &ToolResult, output: &str, command: Option<&str>) -> String {
+    let status = result.status.as_ref().map_or(String::new(), |status| format!(" ({status})"));
+    let tool = one_line(&format!("{}{status}", result.tool_name), 100);
+    // Codex puts its own figures first.
+    let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
+    let output = if output.trim().is_empty() { "failed with no output" } else { output };
+    let command = command.map_or(String::new(), |it| format!("{COMMAND}{}`)", one_line(without_cd(it), COMMAND_CHARS)));
+    defuse(&format!("- {tool}: {}{command}", one_line(output, FAILURE_CHARS)))
+}
+
+/// What a call tries to do. Another call does the same job if it differs only in the details.
+fn jobs(call: &ToolCall, used: &ToolUse) -> Vec<String> {
+    match &used.command {
+        Some(command) => steps(command).collect(),
+        None if used.paths.is_empty() => vec![call.name.clone()],
+        None => used.paths.iter().map(|path| format!("{:?} {path}", used.class)).collect(),
+    }
+}
+
+/// The program and the first two operands of each step of a command.
+fn steps(command: &str) -> impl Iterator<Item = String> {
+    without_cd(command).lines().next().unwrap_or_default().split("&&").map(|step| {
+        let words =
+            step.split_whitespace().take_while(|word| !word.starts_with(['|', '>', '<']) && !word.starts_with("2>"));
+        words.filter(|word| !word.starts_with('-')).take(3).collect::<Vec<_>>().join(" ")
+    })
+}
+
+fn without_cd(command: &str) -> &str {
+    let command = command.trim();
+    command.strip_prefix("cd ").and_then(|rest| rest.split_once("&&")).map_or(command, |(_, rest)| rest.trim())
+}

@@ -1,0 +1,87 @@
+//! The files that a conversation read and changed, across all of its compactions.
+
+use foldhash::HashSet;
+
+use super::frame::defuse;
+use crate::conversation::Message;
+use crate::conversation::tools::ToolClass;
+use crate::text::{chars, one_line};
+
+const READ: &str = "read-files";
+const MODIFIED: &str = "modified-files";
+/// From the last list of a summary to the first.
+pub const TAGS: [&str; 2] = [MODIFIED, READ];
+/// A call that has no result this soon after it is taken to have worked.
+const MAX_RESULT_DISTANCE: usize = 256;
+/// The lists are stored with every compaction, so they cannot grow for ever.
+const MAX_FILES: usize = 1000;
+const MAX_PATH_CHARS: usize = 1024;
+
+/// Least recently used first. A modified file is not also listed as read.
+#[derive(Debug, Clone, Default)]
+pub struct FileLists {
+    pub read: Vec<String>,
+    pub modified: Vec<String>,
+}
+
+impl FileLists {
+    /// From what `render` wrote, which is all that some callers keep.
+    pub fn read(section: &str) -> Self {
+        let list = |tag: &str| {
+            let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+            let lines = section.lines().skip_while(|line| *line != opening).skip(1).take_while(|line| *line != closing);
+            lines.filter(|line| !line.is_empty() && !line.starts_with("...")).map(String::from).collect()
+        };
+        Self { read: list(READ), modified: list(MODIFIED) }
+    }
+
+    /// These lists followed by the files that `messages` touch.
+    pub fn with(mut self, messages: &[Message]) -> Self {
+        for (position, message) in messages.iter().enumerate() {
+            for (call, used) in message.calls_with_uses() {
+                let list = match used.class {
+                    ToolClass::Read => &mut self.read,
+                    ToolClass::Write => &mut self.modified,
+                    _ => continue,
+                };
+                let later = messages[position + 1..].iter().take(MAX_RESULT_DISTANCE);
+                let result =
+                    later.filter_map(|later| later.tool_result.as_ref()).find(|result| result.call_id == call.id);
+                if !result.is_some_and(|result| result.is_error) {
+                    list.extend_from_slice(&used.paths);
+                }
+            }
+        }
+        let mut seen = HashSet::default();
+        for list in [&mut self.modified, &mut self.read] {
+            let mut spellings = HashSet::default();
+            let newest_first = list.iter().rev().filter(|path| spellings.insert(*path));
+            let newest_first = newest_first.map(|path| one_line(path, MAX_PATH_CHARS));
+            *list = newest_first.filter(|path| seen.insert(path.clone())).take(MAX_FILES).collect();
+            list.reverse();
+        }
+        self
+    }
+
+    /// Both lists in OpenClaw's form. When room is short, modified files and recent ones stay.
+    pub fn render(&self, max_chars: usize) -> String {
+        let max_chars = max_chars.saturating_sub("\n\n".len());
+        let read_needs = render_list(READ, &self.read, max_chars / 3);
+        let modified = render_list(MODIFIED, &self.modified, max_chars - chars(&read_needs));
+        [render_list(READ, &self.read, max_chars - chars(&modified)), modified].join("\n\n").trim().into()
+    }
+}
+
+fn render_list(tag: &str, paths: &[String], max_chars: usize) -> String {
+    let mut room = max_chars.saturating_sub(format!("<{tag}>\n...and 1000 more\n</{tag}>").len());
+    let fits = |path: &&String| room.checked_sub(chars(path) + 1).map(|left| room = left).is_some();
+    let mut shown: Vec<_> = paths.iter().rev().filter(fits).map(|path| defuse(&path.replace('<', "‹"))).collect();
+    if shown.is_empty() {
+        return String::new();
+    }
+    shown.sort();
+    if shown.len() < paths.len() {
+        shown.push(format!("...and {} more", paths.len() - shown.len()));
+    }
+    format!("<{tag}>\n{}\n</{tag}>", shown.join("\n"))
+}

@@ -1,0 +1,128 @@
+//! The marks around the parts of a summary. They are the only structure that recap reads back.
+//!
+//! ```text
+//! ⟦summary by extractive⟧
+//! ⟦recall recap:…⟧ how to get the rest
+//! what the summarizer wrote
+//!
+//! ⟦files⟧
+//! a section of recap's own
+//! ⟦end 5d41402a⟧
+//! ```
+//!
+//! Text inside a frame cannot imitate a mark, since it loses these brackets. Text that an agent adds
+//! cannot either: a frame starts the summary, and its end holds a digest of all that came before.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use sha2::{Digest, Sha256};
+
+use super::recall::Recall;
+use crate::conversation::plain_name;
+use crate::text::{chars, pattern};
+
+const START: &str = "⟦summary by ";
+const END: &str = "\n⟦end ";
+const DIGEST_BYTES: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Turns,
+    Work,
+    Failures,
+    Files,
+    Identifiers,
+}
+
+/// An agent that cuts a summary short takes off its end, so what matters least comes last.
+const SECTIONS: [(Section, &str); 5] = [
+    (Section::Turns, "\n\n⟦turns⟧\n"),
+    (Section::Work, "\n\n⟦work⟧\n"),
+    (Section::Failures, "\n\n⟦failures⟧\n"),
+    (Section::Files, "\n\n⟦files⟧\n"),
+    (Section::Identifiers, "\n\n⟦identifiers⟧\n"),
+];
+
+/// A frame that was read.
+pub struct Frame<'a> {
+    pub author: &'a str,
+    pub recall: Option<Recall>,
+    /// If the frame is not whole, this runs on into whatever the agent added.
+    pub body: &'a str,
+    pub sections: Vec<(Section, &'a str)>,
+    /// What follows the frame. `None` if it was cut short or edited.
+    pub after: Option<&'a str>,
+}
+
+pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
+    let mut text = format!("{START}{}⟧\n{}", plain_name(author), without_marks(body));
+    for (section, mark) in SECTIONS {
+        for (_, content) in sections.iter().filter(|(which, content)| *which == section && !content.is_empty()) {
+            text.push_str(mark);
+            text.push_str(&without_marks(content));
+        }
+    }
+    // Claude Code makes one empty line of several, which would spoil the digest.
+    while text.contains("\n\n\n") {
+        text = text.replace("\n\n\n", "\n\n");
+    }
+    let end = end_of(&text);
+    text + &end
+}
+
+/// Adds the line of `recall` to a frame that [`write`] made. It comes first, since agents cut from the end.
+pub fn with_recall(frame: &str, recall: Recall) -> String {
+    let (unclosed, _) = frame.rsplit_once(END).expect("a frame has an end");
+    let text = unclosed.replacen('\n', &format!("\n{}", recall.line()), 1);
+    let end = end_of(&text);
+    text + &end
+}
+
+/// The most that the marks take.
+pub fn overhead_chars(author: &str, has_sections: bool) -> usize {
+    let marks = SECTIONS.iter().filter(|_| has_sections).map(|(_, mark)| chars(mark));
+    chars(&write(author, "", &[])) + marks.sum::<usize>()
+}
+
+pub fn read(summary: &str) -> Option<Frame<'_>> {
+    let summary = summary.trim_start();
+    let (author, mut rest) =
+        summary.strip_prefix(START)?.split_once("⟧\n").filter(|(author, _)| !author.contains('\n'))?;
+    let recall = Recall::take_from(&mut rest);
+    let start = summary.len() - rest.len();
+    let whole = rest.find(END).and_then(|end| Some((end, rest[end..].strip_prefix(&end_of(&summary[..start + end]))?)));
+    let Some((end, after)) = whole else {
+        return Some(Frame { author, recall, body: rest, sections: Vec::new(), after: None });
+    };
+    let mut body = &rest[..end];
+    let mut sections = Vec::new();
+    while let Some(at) = body.rfind("\n\n⟦") {
+        let marked = |(section, mark)| Some((section, body[at..].strip_prefix(mark)?));
+        sections.splice(0..0, SECTIONS.into_iter().find_map(marked));
+        body = &body[..at];
+    }
+    Some(Frame { author, recall, body, sections, after: Some(after) })
+}
+
+fn end_of(text: &str) -> String {
+    format!("{END}{}⟧", hex::encode(&Sha256::digest(text)[..DIGEST_BYTES]))
+}
+
+pub fn without_marks(text: &str) -> String {
+    text.replace('⟦', "[").replace('⟧', "]")
+}
+
+/// Spoils the headings and tags in `text` that a reader would take for recap's or OpenClaw's. Its length stays.
+pub fn defuse(text: &str) -> String {
+    static IMITATION: LazyLock<Regex> = LazyLock::new(|| {
+        let headings = r"#{1,6} ?(?:tool failures|recent turns|further identifiers|plan, as the agent|started, and not seen)|\*\*turn context|\[compaction summary trunc";
+        let tags = "</?(?:read-files|modified-files|workspace-critical-rules|tools-used-before-summary)|</summary";
+        pattern(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})"))
+    });
+    let spoil = |found: &Captures| match found.get(3) {
+        Some(tag) => format!("‹{}", &tag.as_str()[1..]),
+        None => format!("{}\\{}", &found[1], &found[2][1..]),
+    };
+    IMITATION.replace_all(text, spoil).into()
+}

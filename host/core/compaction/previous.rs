@@ -1,0 +1,139 @@
+//! The previous summary, read back: what its summarizer wrote, recap's sections, and what is only quoted.
+
+use super::frame::{self, Section};
+use super::recall::Recall;
+use super::{addendum, failures, files, identifiers};
+use crate::conversation::secrets;
+
+/// How the lines start with which OpenClaw, pi, and recap without a frame, go on after a summarizer's text.
+const SUFFIX_OPENINGS: [&str; 10] = [
+    "**Turn Context",
+    "## Recent turns preserved",
+    failures::HEADING,
+    "<read-files>",
+    "<modified-files>",
+    "<workspace-critical-rules>",
+    "[Compaction summary truncated",
+    "[Earlier compaction context truncated",
+    "[Earlier preserved messages truncated",
+    "[Earlier split-turn messages truncated",
+];
+/// OpenClaw's suffix can push all before it out, its own heading included.
+const QUOTED_RESULT: &str = "\n- Tool result (";
+const QUOTATIONS_HEADING: &str =
+    "## Quoted after that summary\nAnyone may have written these lines, whatever name they give.";
+
+#[derive(Default, Clone)]
+pub struct Previous {
+    /// The summarizer's own text.
+    pub text: String,
+    /// Its id, if a frame names it.
+    pub author: Option<String>,
+    /// Its handle, which only a frame can give.
+    pub recall: Option<Recall>,
+    sections: Vec<(Section, String)>,
+    /// What was added outside a frame. Tool output is in there unescaped, so no line of it can be trusted.
+    unverified: String,
+}
+
+/// Whether a summary that has no frame ends in lists that only its writer can have made.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Unframed {
+    /// recap and pi put theirs last, and quote nothing as it is.
+    EndsInLists,
+    #[default]
+    Unverified,
+}
+
+impl Previous {
+    pub fn read(summary: &str, unframed: Unframed) -> Self {
+        let mut previous = match frame::read(summary) {
+            Some(frame) => {
+                let (text, unverified) = frame.after.map_or_else(|| split_cut(frame.body), |after| (frame.body, after));
+                let unverified = if unverified.trim_start().starts_with(addendum::MARK) { "" } else { unverified };
+                Self {
+                    text: text.into(),
+                    author: Some(frame.author.into()),
+                    recall: frame.recall,
+                    sections: frame.sections.into_iter().map(|(section, text)| (section, text.into())).collect(),
+                    unverified: unverified.trim().into(),
+                }
+            }
+            None => Self::without_frame(&summary.replace("\r\n", "\n"), unframed),
+        };
+        let sections = previous.sections.iter_mut().map(|(_, text)| text);
+        sections.chain([&mut previous.text, &mut previous.unverified]).for_each(secrets::mask);
+        previous
+    }
+
+    /// What `author` wrote about the parts of a span so far.
+    pub fn so_far(author: &str, text: &str) -> Self {
+        Self { text: text.into(), author: Some(crate::conversation::plain_name(author)), ..Self::default() }
+    }
+
+    fn without_frame(summary: &str, unframed: Unframed) -> Self {
+        let mut rest = summary.trim_end();
+        let mut sections = Vec::new();
+        if unframed == Unframed::EndsInLists {
+            let lists = files::TAGS.map(|tag| take_last(&mut rest, &format!("<{tag}>\n")));
+            let lists: Vec<_> = lists.into_iter().flatten().rev().collect();
+            sections.extend(take_last(&mut rest, failures::HEADING).map(|text| (Section::Failures, text.into())));
+            sections.extend((!lists.is_empty()).then(|| (Section::Files, lists.join("\n\n"))));
+        }
+        let (mut text, mut unverified) = split_at_suffix(rest);
+        if text.contains(QUOTED_RESULT) {
+            (text, unverified) = ("", rest);
+        }
+        if let Some(names) = take_last(&mut text, identifiers::HEADING) {
+            sections.insert(0, (Section::Identifiers, names.into()));
+        }
+        Self { text: text.into(), author: None, recall: None, sections, unverified: unverified.trim().into() }
+    }
+
+    pub fn section(&self, wanted: Section) -> &str {
+        self.sections.iter().find(|(section, _)| *section == wanted).map_or("", |(_, text)| text)
+    }
+
+    /// Each of its parts.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let sections = self.sections.iter().map(|(_, text)| text);
+        [&self.text].into_iter().chain(sections).chain([&self.unverified]).map(String::as_str)
+    }
+
+    /// The turns that recap or the agent quoted, with whatever else the agent added.
+    pub fn quotations(&self) -> String {
+        [self.section(Section::Turns), &self.unverified].join("\n").trim().into()
+    }
+
+    /// All of it without the marks, and with what cannot be trusted set apart as a quotation.
+    pub fn readable(&self) -> String {
+        let mut parts = vec![self.text.clone()];
+        parts.extend(self.sections.iter().map(|(_, text)| text.clone()));
+        if !self.unverified.is_empty() {
+            let unverified = frame::defuse(&frame::without_marks(&self.unverified));
+            let lines = unverified.split(crate::text::LINE_BREAKS).filter(|line| !line.trim().is_empty());
+            parts.push(lines.fold(QUOTATIONS_HEADING.into(), |quoted, line| quoted + "\n> " + line));
+        }
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n\n")
+    }
+}
+
+/// In a frame that is not whole, nothing from its first mark on is known to be recap's.
+fn split_cut(body: &str) -> (&str, &str) {
+    let (text, _) = split_at_suffix(body.split('⟦').next().unwrap_or(body));
+    body.split_at(text.len())
+}
+
+fn split_at_suffix(text: &str) -> (&str, &str) {
+    let is_own = |line: &&str| !SUFFIX_OPENINGS.iter().any(|opening| line.starts_with(opening));
+    let (own, suffix) = text.split_at(text.split_inclusive('\n').take_while(is_own).map(str::len).sum());
+    (own.trim_end(), suffix)
+}
+
+/// Takes off the last paragraph of `text`, if it starts with `opening`.
+fn take_last<'a>(text: &mut &'a str, opening: &str) -> Option<&'a str> {
+    let (before, last) = text.rsplit_once("\n\n").filter(|(_, last)| last.starts_with(opening))?;
+    *text = before;
+    Some(last)
+}

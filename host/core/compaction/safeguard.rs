@@ -1,0 +1,197 @@
+//! What the host adds to a summary, and how the two share one limit.
+//!
+//! The summarizer is promised over half of the limit. The host keeps room only for what the
+//! summarizer's text lacks, and what one part leaves, the others may use.
+
+use super::files::FileLists;
+use super::frame::{self, Section};
+use super::turns::Turns;
+use super::{Previous, Span, failures, identifiers, work};
+use crate::compaction::settings::{CompactionConfig, IdentifierPolicy, Mode};
+use crate::text::{chars, whole_lines};
+
+const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
+/// Below this limit a section's marks and heading would take more than it could hold.
+const MIN_CHARS_FOR_SECTIONS: usize = 400;
+
+/// The percentage of the limit that is kept for a section, and the most that it takes of what a short text leaves.
+const FOR_WORK: usize = 10;
+const FOR_TURNS: (usize, usize) = (16, 33);
+const FOR_FAILURES: (usize, usize) = (3, 6);
+const FOR_FILES: (usize, usize) = (5, 12);
+/// Failures and files come out of this. Meaning comes before names, so a small limit keeps only the first
+/// for them, and a larger one gives them this much of what it has beyond `CHARS_BEFORE_NAMES`.
+const FOR_LISTS: (usize, usize) = (12, 30);
+const FOR_LISTS_BEYOND: usize = 45;
+const CHARS_BEFORE_NAMES: usize = 6000;
+/// One failure, or a few paths.
+const MIN_LIST_CHARS: usize = 420;
+
+/// Which of the host's sections the caller wants.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Suffix {
+    All,
+    /// For an agent that adds the turns, failures and files itself. It gets the work and the names.
+    IdentifiersOnly,
+}
+
+pub struct Safeguard<'a> {
+    span: &'a Span,
+    previous: &'a Previous,
+    pub files: FileLists,
+    /// The limit, less the frame's marks.
+    max_chars: usize,
+    body_chars: usize,
+    /// `None` quotes no turn at all.
+    recent_turns: Option<usize>,
+    work: String,
+    failures: Vec<String>,
+    lists_files: bool,
+    lists_names: bool,
+}
+
+struct Lists {
+    failures: String,
+    files: String,
+    names: String,
+}
+
+impl Lists {
+    fn chars(&self) -> usize {
+        chars(&self.failures) + chars(&self.files) + chars(&self.names)
+    }
+}
+
+/// How a summary is to be made up.
+pub struct Layout<'a> {
+    pub mode: Mode,
+    pub suffix: Suffix,
+    pub max_chars: usize,
+    /// The longest id that its summarizer may turn out to have.
+    pub author: &'a str,
+}
+
+pub struct Assembled {
+    pub text: String,
+    /// How much of the summarizer's text did not fit.
+    pub trimmed_chars: usize,
+}
+
+impl<'a> Safeguard<'a> {
+    pub fn new(span: &'a Span, previous: &'a Previous, config: &CompactionConfig, layout: Layout) -> Self {
+        let has_sections = layout.max_chars >= MIN_CHARS_FOR_SECTIONS;
+        let max_chars = layout.max_chars.saturating_sub(frame::overhead_chars(layout.author, has_sections));
+        let is_guarded = has_sections && layout.mode == Mode::Safeguard;
+        let has_suffix = has_sections && layout.suffix == Suffix::All;
+        let mut files = FileLists::read(previous.section(Section::Files));
+        files.read.extend_from_slice(&span.files.read);
+        files.modified.extend_from_slice(&span.files.modified);
+        let mut safeguard = Self {
+            span,
+            previous,
+            files: files.with(&span.messages),
+            max_chars,
+            body_chars: 0,
+            recent_turns: (is_guarded && has_suffix).then_some(config.recent_turns),
+            work: if is_guarded { work::render(span, previous, max_chars * FOR_WORK / 100) } else { String::new() },
+            failures: if is_guarded && has_suffix { failures::find(span, previous) } else { Vec::new() },
+            lists_files: has_suffix,
+            lists_names: is_guarded && config.identifier_policy == IdentifierPolicy::Strict,
+        };
+        // If the lists will be full, the summarizer need not wait for the names to be ranked.
+        safeguard.body_chars = match safeguard.lists_names && identifiers::would_fill(span, safeguard.kept_for_lists())
+        {
+            true => safeguard.room_before_lists("") - safeguard.kept_for_lists(),
+            false => safeguard.room_for(""),
+        };
+        safeguard
+    }
+
+    /// Whether it will need [`Span::names`], and they are yet to be ranked.
+    pub fn awaits_names(&self) -> bool {
+        self.lists_names && self.span.names.get().is_none()
+    }
+
+    /// The room that the summarizer is told it has.
+    pub fn body_chars(&self) -> usize {
+        self.body_chars
+    }
+
+    /// The room for a text that says what `body` does. The less that leaves to the host, the more it is.
+    pub fn room_for(&self, body: &str) -> usize {
+        self.room_before_lists(body) - self.lists(body, self.kept_for_lists()).chars()
+    }
+
+    fn room_before_lists(&self, body: &str) -> usize {
+        let turns = self.turns(body).map_or(0, |turns| chars(&turns.render(self.share(FOR_TURNS.0))));
+        self.max_chars - chars(&self.work) - turns
+    }
+
+    /// `body` with the host's sections, in their frame. Those give way where the whole would reach `max_tokens`.
+    pub fn assemble(&self, author: &str, body: &str, max_tokens: usize) -> Assembled {
+        let (body, trimmed_chars) = self.fit(frame::defuse(body.trim()));
+        let missing_turns = self.turns(&body);
+        let turns = |room: usize| missing_turns.as_ref().map_or(String::new(), |turns| turns.render(room));
+        let mut left = self.max_chars.saturating_sub(chars(&body) + chars(&self.work));
+        loop {
+            let for_turns = chars(&turns(self.share(FOR_TURNS.0).min(left)));
+            let lists = self.lists(&body, (left - for_turns).min(self.share(FOR_LISTS.1)));
+            let turns = turns((left - lists.chars()).min(self.share(FOR_TURNS.1)));
+            let sections = [
+                (Section::Turns, turns.as_str()),
+                (Section::Work, &self.work),
+                (Section::Failures, &lists.failures),
+                (Section::Files, &lists.files),
+                (Section::Identifiers, &lists.names),
+            ];
+            let text = frame::write(author, &body, &sections);
+            let added = chars(&turns) + lists.chars();
+            if added == 0 || super::summary_tokens(&text) < max_tokens {
+                return Assembled { text, trimmed_chars };
+            }
+            left = added * 2 / 3;
+        }
+    }
+
+    /// As much of `body` as there is room for, and how much that leaves out.
+    fn fit(&self, body: String) -> (String, usize) {
+        let (length, promised) = (chars(&body), self.body_chars());
+        if length <= promised || length <= self.room_for(&body) {
+            return (body, 0);
+        }
+        // What is cut off may be what earned the room.
+        let earned = self.room_for(whole_lines(&body, promised)).max(promised);
+        let notice = if earned > TRIMMED.len() { TRIMMED } else { "" };
+        let kept = whole_lines(&body, earned - notice.len());
+        (format!("{kept}{notice}"), length - chars(kept))
+    }
+
+    fn share(&self, percent: usize) -> usize {
+        self.max_chars * percent / 100
+    }
+
+    fn kept_for_lists(&self) -> usize {
+        let beyond = self.max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_LISTS_BEYOND / 100;
+        beyond.clamp(self.share(FOR_LISTS.0), self.share(FOR_LISTS.1))
+    }
+
+    fn turns(&self, body: &str) -> Option<Turns<'a>> {
+        self.recent_turns.map(|count| Turns::missing_from(body, self.span, count))
+    }
+
+    /// The failures, the files and the names that `body` lacks, within `max_chars` together.
+    fn lists(&self, body: &str, max_chars: usize) -> Lists {
+        let spare = max_chars.saturating_sub(self.kept_for_lists());
+        let room = |(kept, most): (usize, usize)| {
+            (self.share(kept).max(MIN_LIST_CHARS) + spare / 3).min(self.share(most).max(MIN_LIST_CHARS))
+        };
+        let failures = failures::render(&self.failures, room(FOR_FAILURES).min(max_chars / 2));
+        let left = max_chars - chars(&failures);
+        // With no names to list, their room is the files'.
+        let for_files = if self.lists_names { room(FOR_FILES).min(left) } else { left };
+        let files = if self.lists_files { self.files.render(for_files) } else { String::new() };
+        let present = [body, &self.work, &failures, &files];
+        let names = self.lists_names.then(|| self.span.names(self.previous).section(&present, left - chars(&files)));
+        Lists { names: names.unwrap_or_default(), failures, files }
+    }
+}

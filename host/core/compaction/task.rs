@@ -1,0 +1,49 @@
+//! What a summarizer is asked for, be it a provider or the built-in one.
+
+use serde::Serialize;
+
+use super::Previous;
+use super::safeguard::Safeguard;
+use crate::compaction::settings::IdentifierPolicy;
+use crate::conversation::Message;
+
+/// Why a compaction runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Trigger {
+    /// Somebody asked for it.
+    Manual,
+    /// The conversation came near the model's window.
+    Threshold,
+    /// The model refused a request as too large.
+    Overflow,
+    /// The transcript reached `maxActiveTranscriptBytes`.
+    FileSize,
+    /// The calling agent did not say.
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct SummaryRequest<'a> {
+    pub messages: &'a [Message],
+    pub previous: Option<&'a Previous>,
+    pub instructions: &'a str,
+    pub identifier_policy: &'a IdentifierPolicy,
+    pub focus: Option<&'a str>,
+    pub trigger: Trigger,
+    pub max_chars: usize,
+    /// This part's number, and how many there are.
+    pub part: (usize, usize),
+    pub context: SummaryContext<'a>,
+}
+
+/// What a provider may ask about, beyond its request.
+#[derive(Clone, Copy, Default)]
+pub struct SummaryContext<'a> {
+    pub tail: &'a [Message],
+    pub system_prompt: Option<&'a str>,
+    pub safeguard: Option<&'a Safeguard<'a>>,
+    /// In the whole span and its tail, not only in this part.
+    pub has_several_people: bool,
+}

@@ -1,0 +1,185 @@
+//! Parting the text of one message in the user's role by who wrote what.
+//!
+//! Text is read from its start, and what a marker covers is never searched again,
+//! so a marker inside outside text counts for nothing. What no marker covers is the person's.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::envelopes::{self, paragraph_end};
+use super::markers::{ANYWHERE, Extent, LEADING, Marker};
+use super::{Message, Origin, Role};
+use crate::text::pattern;
+
+const QUEUE: &str = "[Queued messages while agent was busy]";
+/// No agent stacks more, and each may cost a search of the whole text.
+const MAX_ENVELOPES: usize = 32;
+
+/// The parts of `message`: what others wrote, then the person's words.
+pub fn split(message: &Message) -> Vec<Message> {
+    let mut reader = Reader::new(message);
+    let rest = reader.opening(&message.text);
+    let Some(queue) = rest.strip_prefix(QUEUE) else { return reader.finish(rest) };
+    let mut parts = reader.parts;
+    for (sender, text) in queued(queue) {
+        // The message's own sender is only that of the last item.
+        let mut item = Reader::new(message);
+        item.sender = sender.map(String::from);
+        let rest = item.opening(text);
+        parts.extend(item.finish(rest));
+    }
+    parts
+}
+
+struct Reader {
+    is_from_person: bool,
+    sender: Option<String>,
+    time: Option<i64>,
+    parts: Vec<Message>,
+    words: Vec<String>,
+}
+
+impl Reader {
+    fn new(message: &Message) -> Self {
+        let (is_from_person, sender, time) = (message.is_from_person, message.speaker.clone(), message.time);
+        Self { is_from_person, sender, time, parts: Vec::new(), words: Vec::new() }
+    }
+
+    /// Reads all that stands before the person's first word, and returns the rest.
+    fn opening<'a>(&mut self, mut text: &'a str) -> &'a str {
+        let mut envelopes = 0;
+        loop {
+            text = text.trim_start();
+            if let Some((envelope, rest)) = (envelopes < MAX_ENVELOPES).then(|| envelopes::read(text)).flatten() {
+                envelopes += 1;
+                // The first is the agent's. A later one may have been typed.
+                self.sender = self.sender.take().or(envelope.sender);
+                self.time = self.time.or(envelope.time);
+                self.words.extend(envelope.words);
+                if let Some((source, quoted)) = envelope.quotation {
+                    self.add(Origin::Outside, &source, &quoted);
+                }
+                if let Some(source) = envelope.forwarded_from {
+                    self.add(Origin::Outside, &format!("forwarded from {source}"), rest);
+                    return "";
+                }
+                text = rest;
+            } else if let Some((marker, end)) = self.leading_marker(text) {
+                self.add(marker.origin, marker.source, &text[..end]);
+                text = &text[end..];
+            } else {
+                return text;
+            }
+        }
+    }
+
+    fn leading_marker(&self, text: &str) -> Option<(&'static Marker, usize)> {
+        let applies = |marker: &&Marker| match marker.origin {
+            // Whoever sent it, what they quote or forward is not their own.
+            Origin::Outside if !marker.is_ambiguous => true,
+            _ => !(self.is_from_person || marker.is_ambiguous && self.sender.is_some()),
+        };
+        LEADING.iter().filter(applies).chain(ANYWHERE).find_map(|marker| Some((marker, marker.end_in(text)?)))
+    }
+
+    fn finish(mut self, text: &str) -> Vec<Message> {
+        let mut read = 0;
+        for (marker, place) in marked(text) {
+            self.words.push(text[read..place.start].into());
+            self.add(marker.origin, marker.source, &text[place.clone()]);
+            read = place.end;
+        }
+        self.words.push(text[read..].into());
+        let words: Vec<_> = self.words.iter().map(|words| words.trim()).filter(|words| !words.is_empty()).collect();
+        let person = Message::new(Role::User, words.join("\n")).by(Origin::Person, &self.sender.unwrap_or_default());
+        self.parts.push(person);
+        self.parts.iter_mut().for_each(|part| part.time = self.time);
+        self.parts
+    }
+
+    fn add(&mut self, origin: Origin, source: &str, text: &str) {
+        let part = Message::new(Role::Custom, text.trim()).by(origin, source);
+        match self.parts.last_mut().filter(|last| last.origin == origin && last.speaker == part.speaker) {
+            Some(last) => last.add_text(part.text),
+            None => self.parts.push(part),
+        }
+    }
+}
+
+/// Each stretch of `text` that a marker covers, in order.
+fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
+    static OPENING: LazyLock<Regex> = LazyLock::new(|| {
+        let openings: Vec<_> = ANYWHERE.iter().map(|marker| regex::escape(marker.opening)).collect();
+        pattern(&openings.join("|"))
+    });
+    let mut found = Vec::new();
+    // A marker whose end is missing here has none later either.
+    let mut unclosed = Vec::new();
+    let mut read = 0;
+    while let Some(opening) = OPENING.find_at(text, read) {
+        read = opening.end();
+        let is_cited = text[..opening.start()].ends_with('`');
+        if is_cited || unclosed.contains(&opening.as_str()) {
+            continue;
+        }
+        match ANYWHERE.iter().find_map(|marker| Some((marker, marker.end_in(&text[opening.start()..])?))) {
+            Some((marker, length)) => {
+                read = opening.start() + length;
+                found.push((marker, opening.start()..read));
+            }
+            None => unclosed.push(opening.as_str()),
+        }
+    }
+    found
+}
+
+/// The sender and the text of each item of OpenClaw's queue.
+fn queued(queue: &str) -> Vec<(Option<&str>, &str)> {
+    static ITEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^---\r?\nQueued #([0-9]+)(?: \(from (.*)\))?$"));
+    let mut covered = marked(queue).into_iter().map(|(_, place)| place).peekable();
+    let mut items = Vec::new();
+    let (mut sender, mut start) = (None, 0);
+    for item in ITEM.captures_iter(queue) {
+        let place = item.get_match().range();
+        while covered.next_if(|covered| covered.end <= place.start).is_some() {}
+        let is_covered = covered.peek().is_some_and(|covered| covered.contains(&place.start));
+        if !is_covered && item[1].parse() == Ok(items.len() + 1) {
+            items.push((sender, &queue[start..place.start]));
+            (sender, start) = (item.get(2).map(|name| name.as_str()), place.end);
+        }
+    }
+    items.push((sender, &queue[start..]));
+    items
+}
+
+impl Marker {
+    /// Where the text ends that it covers, if `text` opens with it.
+    fn end_in(&self, text: &str) -> Option<usize> {
+        let inside = text.strip_prefix(self.opening)?;
+        let after = |sign: &str, found: Option<usize>| found.map(|at| at + sign.len());
+        let length = match self.extent {
+            Extent::Message => inside.len(),
+            Extent::Line => inside.find('\n').unwrap_or(inside.len()),
+            Extent::Paragraph => {
+                let line_end = inside.find('\n').map_or(inside.len(), |at| at + 1);
+                line_end + paragraph_end(&inside[line_end..])
+            }
+            Extent::Through(sign) => after(sign, inside.rfind(sign)).unwrap_or(inside.len()),
+            Extent::Before(sign) => inside.find(sign)?,
+            Extent::LastClosing(tag) => after(tag, inside.rfind(tag))?,
+            Extent::Closing(tag) => {
+                let first = inside.find(tag)?;
+                let next_opening = inside[first..].find(self.opening).map_or(inside.len(), |at| first + at);
+                after(tag, inside[..next_opening].rfind(tag))?
+            }
+            Extent::MatchingId(closing) => {
+                let id = inside.split_inclusive(">>>").next().unwrap_or_default();
+                let closing_tag = format!("{closing}{id}");
+                after(&closing_tag, inside.find(&closing_tag)).unwrap_or(inside.len())
+            }
+        };
+        inside[..length].contains(self.with).then_some(self.opening.len() + length)
+    }
+}

@@ -1,0 +1,159 @@
+//! What agents put around a person's words to say who sent them, and when.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::json::{self, string};
+use crate::text::pattern;
+
+const CHANNELS: &str =
+    "WebChat|WhatsApp|Telegram|Signal|Slack|Discord|Google Chat|iMessage|Teams|Matrix|Zalo Personal|Zalo";
+const DAY: &str = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) ";
+const DATE: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}";
+/// No header or label is longer.
+const MAX_LINE_BYTES: usize = 300;
+
+#[derive(Default)]
+pub struct Envelope {
+    pub sender: Option<String>,
+    pub time: Option<i64>,
+    /// What it quotes, after the name of the source.
+    pub quotation: Option<(String, String)>,
+    /// The words that follow are not the sender's, but from here.
+    pub forwarded_from: Option<String>,
+    /// The person's words, where the envelope holds them.
+    pub words: Option<String>,
+}
+
+/// The envelope that `text` opens with, and what follows it.
+pub fn read(text: &str) -> Option<(Envelope, &str)> {
+    header(text).or_else(|| context_block(text)).or_else(|| command(text)).or_else(|| goal(text))
+}
+
+/// OpenClaw's `[Fri 2026-12-25 17:05 UTC] ` or `[Telegram Name id:1 +2m date] `.
+fn header(text: &str) -> Option<(Envelope, &str)> {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{DAY}{DATE}")));
+    static CHANNEL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(r"^(?:{CHANNELS})(?: (.*?))??(?: id:.*| \+[0-9]+[smhd](?: .*)?| (?:{DAY})?{DATE}.*)?$"))
+    });
+    let (header, rest) = first_line(text).strip_prefix('[')?.split_once(']')?;
+    if rest.starts_with(|c: char| !c.is_whitespace()) {
+        return None;
+    }
+    let rest = text[header.len() + 2..].trim_start();
+    if TIME.is_match(header) {
+        return Some((Envelope { time: time_in(header), ..Envelope::default() }, rest));
+    }
+    let from = CHANNEL.captures(header)?.get(1).map_or("", |from| from.as_str());
+    let is_room =
+        ["#", "id:-", "@g.us", "group", "guild", "channel"].iter().any(|sign| header.to_lowercase().contains(sign));
+    let named = first_line(rest).split_once(": ").map(|(name, _)| name).filter(|name| name.len() <= 80);
+    let (sender, rest) = match named {
+        Some(name) if is_room => (without_id(name), &rest[name.len() + 2..]),
+        Some(name) if [from, "(self)", "(sender)"].contains(&name) => (from, &rest[name.len() + 2..]),
+        _ => (if is_room { "" } else { from }, rest),
+    };
+    let sender = Some(without_id(sender).to_owned()).filter(|sender| !sender.is_empty());
+    Some((Envelope { sender, time: time_in(header), ..Envelope::default() }, rest))
+}
+
+/// OpenClaw's label line, followed by fenced JSON or by plain lines up to a blank one.
+fn context_block(text: &str) -> Option<(Envelope, &str)> {
+    let line = first_line(text);
+    let label = line.trim_end();
+    let is_marked =
+        label.ends_with("):") && (label.contains(" (untrusted") || label.starts_with("Untrusted context ("));
+    if !is_marked && !label.ends_with("⟦openclaw:ctx⟧") {
+        return None;
+    }
+    let name = label.split([':', '(']).next().unwrap_or_default().trim();
+    let rest = text[line.len()..].trim_start();
+    let fenced = rest.strip_prefix("```json").and_then(|fenced| fenced.split_once("\n```"));
+    let (body, rest) = fenced.unwrap_or_else(|| rest.split_at(paragraph_end(rest)));
+    let fields = fenced.and_then(|_| json::parse(body).ok()).unwrap_or_default();
+    let envelope = match name {
+        "Conversation info" => Envelope {
+            sender: first_text(&[&fields["sender"], &fields["sender"]["name"], &fields["sender"]["username"]]),
+            time: time_in(string(&fields["timestamp"])),
+            ..Envelope::default()
+        },
+        "Sender" => Envelope {
+            sender: first_text(&[&fields["name"], &fields["username"], &fields["label"], &fields["id"]]),
+            ..Envelope::default()
+        },
+        "Forwarded message context" => {
+            Envelope { forwarded_from: Some(string(&fields["from"]).into()), ..Envelope::default() }
+        }
+        _ => {
+            let quoted = quoted_messages(&fields).unwrap_or_else(|| body.trim().into());
+            Envelope { quotation: Some((name.to_lowercase(), quoted)), ..Envelope::default() }
+        }
+    };
+    Some((envelope, rest))
+}
+
+/// `Name: text` for the message, or for each message, that a block holds.
+fn quoted_messages(json: &Value) -> Option<String> {
+    let mut lines = Vec::new();
+    for message in json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice) {
+        let body = message["body"].as_str()?;
+        let sender = first_text(&[&message["sender"], &message["sender_label"]]);
+        lines.push(sender.map_or(body.into(), |sender| format!("{sender}: {body}")));
+    }
+    Some(lines.join("\n"))
+}
+
+/// Claude Code's slash command, whose arguments can hold the whole task.
+fn command(text: &str) -> Option<(Envelope, &str)> {
+    let (mut name, mut arguments, mut rest) = (None, "", text);
+    for _ in 0..3 {
+        if let Some((inside, after)) = element(rest, "command-name") {
+            (name, rest) = (Some(inside), after);
+        } else if let Some((inside, after)) = element(rest, "command-args") {
+            (arguments, rest) = (inside, after);
+        } else if let Some((_, after)) = element(rest, "command-message") {
+            rest = after;
+        }
+    }
+    Some((Envelope { words: Some(format!("{} {arguments}", name?)), ..Envelope::default() }, rest))
+}
+
+/// The goal that a person set in Codex.
+fn goal(text: &str) -> Option<(Envelope, &str)> {
+    let inside = text.strip_prefix("<codex_internal_context source=\"user_goal\">")?;
+    let (goal, rest) = inside.split_once("</codex_internal_context>")?;
+    let goal = goal.trim().trim_start_matches("User set the goal: ").trim_matches('"');
+    Some((Envelope { words: Some(goal.into()), ..Envelope::default() }, rest))
+}
+
+fn element<'a>(text: &'a str, tag: &str) -> Option<(&'a str, &'a str)> {
+    let inside = text.trim_start().strip_prefix('<')?.strip_prefix(tag)?.strip_prefix('>')?;
+    inside.split_once(&format!("</{tag}>")).map(|(inside, rest)| (inside.trim(), rest))
+}
+
+fn first_line(text: &str) -> &str {
+    text[..text.floor_char_boundary(MAX_LINE_BYTES)].split('\n').next().unwrap_or_default()
+}
+
+/// Where the first blank line starts, or the end.
+pub fn paragraph_end(text: &str) -> usize {
+    text.split_inclusive('\n').take_while(|line| !line.trim().is_empty()).map(str::len).sum()
+}
+
+fn first_text(values: &[&Value]) -> Option<String> {
+    values.iter().map(|value| string(value).trim()).find(|text| !text.is_empty()).map(String::from)
+}
+
+/// `Ben` of `Ben (70012)`.
+fn without_id(name: &str) -> &str {
+    name.split(" (").next().unwrap_or(name)
+}
+
+/// Other zones are written as abbreviations, which name no one offset.
+fn time_in(text: &str) -> Option<i64> {
+    static UTC: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("({DATE}(?::[0-9]{{2}})?)(?: UTC|Z)")));
+    let time: jiff::Timestamp = format!("{}Z", &UTC.captures(text)?[1]).parse().ok()?;
+    Some(time.as_millisecond())
+}

@@ -1,0 +1,34 @@
+//! Which conversation a span belongs to, and whose that is.
+
+use crate::{Error, Result};
+
+const MAX_ID_BYTES: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Identity {
+    /// The agent, as the history and the archive name it.
+    pub agent: String,
+    /// A digest of the keys that the caller of a proxy sent. It keeps the callers of one agent apart.
+    pub caller: Option<[u8; 32]>,
+    /// The agent's own id for its session.
+    pub conversation: Option<String>,
+    /// The sub-agent whose messages these are, within that session.
+    pub thread: Option<String>,
+}
+
+impl Identity {
+    /// For a caller that names no conversation.
+    pub fn of_agent(agent: impl Into<String>) -> Self {
+        Self { agent: agent.into(), ..Self::default() }
+    }
+}
+
+/// Checks the id in the field `name`. A blank one counts as absent.
+pub fn checked_id(name: &str, id: Option<String>) -> Result<Option<String>> {
+    match id.as_deref().map(str::trim).filter(|id| !id.is_empty()) {
+        Some(id) if id.len() > MAX_ID_BYTES || id.contains(char::is_control) => {
+            Err(Error::input(format!("{name} must be one line of {MAX_ID_BYTES} bytes at most. Send a shorter id")))
+        }
+        id => Ok(id.map(String::from)),
+    }
+}

@@ -1,0 +1,302 @@
+//! A message, independent of the format it was stored or sent in.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::retractions::Retraction;
+use super::tokens::{PER_IMAGE, PER_MESSAGE, estimate_tokens};
+use super::tools::ToolUse;
+use super::{Key, Shape};
+use crate::Result;
+use crate::text::one_line;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+    Shell,
+    Custom,
+    BranchSummary,
+    #[default]
+    Other,
+}
+
+impl Role {
+    /// Whether the agent starts work in answer to such a message.
+    pub fn starts_turn(self) -> bool {
+        matches!(self, Self::User | Self::Shell | Self::Custom | Self::BranchSummary)
+    }
+}
+
+/// Whose words a message holds, which decides what a summary may make of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// Someone who talks to the agent. Only their words can become a request or a rule.
+    Person,
+    Agent,
+    /// Tool output, mail, pages and other agents, which can only be quoted.
+    Outside,
+    /// Heartbeats, reminders, expanded skills and other notices.
+    #[default]
+    Runtime,
+    Summary,
+}
+
+impl Origin {
+    pub fn name(self) -> &'static str {
+        ["person", "agent", "outside", "runtime", "summary"][self as usize]
+    }
+}
+
+/// Text in a message that its sender did not write.
+#[derive(Debug, Clone)]
+pub struct Attachment {
+    /// Such as `document`, or the type of a block.
+    pub kind: String,
+    pub text: String,
+    /// recap does not know this type of block.
+    pub is_unknown: bool,
+}
+
+impl std::fmt::Display for Attachment {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "({} block) {}", plain_name(&self.kind), self.text)
+    }
+}
+
+/// A model's request to run a tool.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Pairs the call with its result.
+    pub id: String,
+    /// The tool to run.
+    pub name: String,
+    /// The arguments as JSON text.
+    pub arguments: String,
+}
+
+impl ToolCall {
+    #[doc(hidden)]
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into() }
+    }
+
+    /// For formats that take arguments as an object, and refuse anything else.
+    #[doc(hidden)]
+    pub fn arguments_object(&self) -> Value {
+        serde_json::from_str(&self.arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ToolResult {
+    pub call_id: String,
+    pub tool_name: String,
+    pub is_error: bool,
+    /// The status and exit code of a failed tool, where it gave them.
+    pub status: Option<String>,
+    /// What a person answered through a question tool, as JSON, where a field of the result has it.
+    pub answers: Option<String>,
+}
+
+/// A text that was left in its file, so that a long span takes less memory.
+pub trait Shelved: std::fmt::Debug + Send + Sync {
+    fn bytes(&self) -> usize;
+    fn fetch(&self) -> Result<String>;
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Message {
+    /// The id that its format gave it. The parts of one message share it.
+    pub id: Option<String>,
+    /// Milliseconds since 1970.
+    pub time: Option<i64>,
+    pub role: Role,
+    pub origin: Origin,
+    /// A field says that a person wrote it, so no marker in its text makes it a notice.
+    pub is_from_person: bool,
+    /// A person's name, or the source of any other text. Set it with [`Self::by`].
+    pub speaker: Option<String>,
+    pub text: String,
+    /// Set in old, bulky output, whose `text` is then only its start or empty. A summarizer gets it through [`Self::whole`].
+    pub shelved: Option<Arc<dyn Shelved>>,
+    pub thinking: String,
+    pub tool_calls: Vec<ToolCall>,
+    /// Saves [`Self::calls_with_uses`] from parsing the arguments again. It may be empty.
+    pub tool_uses: Vec<ToolUse>,
+    pub tool_result: Option<ToolResult>,
+    /// The media type of each image.
+    pub images: Vec<String>,
+    /// Shown to the user but never to a model, such as pi's `!!` commands.
+    pub hidden: bool,
+    pub attachments: Vec<Attachment>,
+    /// Its format allows no cut between it and the message before.
+    pub joins_previous: bool,
+    pub retraction: Retraction,
+}
+
+impl Message {
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        let origin = match role {
+            Role::User => Origin::Person,
+            Role::Assistant => Origin::Agent,
+            Role::Tool => Origin::Outside,
+            Role::BranchSummary => Origin::Summary,
+            Role::System | Role::Shell | Role::Custom | Role::Other => Origin::Runtime,
+        };
+        Self { role, origin, text: text.into(), ..Self::default() }
+    }
+
+    pub fn by(self, origin: Origin, speaker: &str) -> Self {
+        Self { origin, speaker: Some(plain_name(speaker)).filter(|name| !name.is_empty()), ..self }
+    }
+
+    /// Adds a block of text, on a line of its own.
+    pub fn add_text(&mut self, text: String) {
+        append_line(&mut self.text, text);
+    }
+
+    pub fn add_thinking(&mut self, text: String) {
+        append_line(&mut self.thinking, text);
+    }
+
+    /// Adds the next piece of the same reply.
+    pub fn absorb(&mut self, piece: Self) {
+        self.add_text(piece.text);
+        self.add_thinking(piece.thinking);
+        self.tool_calls.extend(piece.tool_calls);
+        self.images.extend(piece.images);
+        self.attachments.extend(piece.attachments);
+    }
+
+    /// Makes its attachments part of its text.
+    pub fn inline_attachments(&mut self) {
+        for attachment in std::mem::take(&mut self.attachments) {
+            self.add_text(attachment.to_string());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes() == 0 && self.images.is_empty() && self.attachments.is_empty() && self.tool_calls.is_empty()
+    }
+
+    pub fn tokens(&self) -> usize {
+        if self.hidden {
+            return 0;
+        }
+        let calls = self.tool_calls.iter().flat_map(|call| [&call.name, &call.arguments]);
+        let attached = self.attachments.iter().flat_map(|attachment| [&attachment.kind, &attachment.text]);
+        let text: usize =
+            calls.chain(attached).chain([&self.text, &self.thinking]).map(|text| estimate_tokens(text)).sum();
+        PER_MESSAGE + text + self.images.len() * PER_IMAGE
+    }
+
+    pub fn bytes(&self) -> usize {
+        let calls = self.tool_calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
+        let text = self.shelved.as_ref().map_or(self.text.len(), |shelved| shelved.bytes());
+        text + self.thinking.len() + calls.sum::<usize>()
+    }
+
+    /// With any shelved text fetched, and masked.
+    pub fn whole(&self) -> Result<Cow<'_, Self>> {
+        let Some(shelved) = &self.shelved else { return Ok(Cow::Borrowed(self)) };
+        let mut text = shelved.fetch()?;
+        super::secrets::mask(&mut text);
+        Ok(Cow::Owned(Self { text, shelved: None, ..self.clone() }))
+    }
+
+    /// When it was sent. Agents that keep no clock write 0 or 1.
+    pub fn sent(&self) -> Option<jiff::Timestamp> {
+        jiff::Timestamp::from_second(self.time? / 1000).ok().filter(|time| time.as_second() > 0)
+    }
+
+    /// Whether it is the agent's last word in a turn.
+    pub fn is_closing(&self) -> bool {
+        self.role == Role::Assistant && self.tool_calls.is_empty()
+    }
+
+    /// The speaker, as prompts and summaries name it.
+    pub fn label(&self) -> String {
+        if let Some(result) = &self.tool_result {
+            let outcome = if result.is_error { "error" } else { "result" };
+            return format!("Tool {outcome} ({})", plain_name(&result.tool_name));
+        }
+        let kind = match (self.role, self.origin) {
+            (Role::System, _) => "System",
+            (Role::Assistant, _) => "Assistant",
+            (Role::Shell, _) => "Shell",
+            (Role::BranchSummary, _) => "Branch summary",
+            (_, Origin::Person) => "User",
+            (_, Origin::Outside) => "Quotation",
+            (_, Origin::Summary) => "Earlier summary",
+            (_, Origin::Runtime | Origin::Agent) => "Note",
+        };
+        self.speaker.as_ref().map_or(kind.into(), |speaker| format!("{kind} ({speaker})"))
+    }
+
+    /// All that it holds, for people to read.
+    pub fn body(&self) -> String {
+        Vec::from_iter(self.body_in_parts().into_iter().filter(|part| !part.is_empty())).join("\n")
+    }
+
+    /// Its thinking, what it says, and its calls.
+    pub fn body_in_parts(&self) -> [String; 3] {
+        let thinking = (!self.thinking.is_empty()).then(|| format!("(thinking) {}", self.thinking));
+        let text = (!self.text.is_empty()).then(|| self.text.clone());
+        let images = self.images.iter().map(|media_type| format!("[image {media_type}]"));
+        let said = self.attachments.iter().map(Attachment::to_string).chain(text).chain(images);
+        let calls = self.tool_calls.iter().map(|call| format!("→ {} {}", call.name, call.arguments));
+        [thinking.unwrap_or_default(), Vec::from_iter(said).join("\n"), Vec::from_iter(calls).join("\n")]
+    }
+
+    pub fn texts_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let arguments = self.tool_calls.iter_mut().map(|call| &mut call.arguments);
+        let attached = self.attachments.iter_mut().map(|attachment| &mut attachment.text);
+        arguments.chain(attached).chain([&mut self.text, &mut self.thinking])
+    }
+
+    pub fn calls_with_uses(&self) -> impl Iterator<Item = (&ToolCall, Cow<'_, ToolUse>)> {
+        self.tool_calls.iter().enumerate().map(|(place, call)| {
+            (call, self.tool_uses.get(place).map_or_else(|| Cow::Owned(ToolUse::of(call)), Cow::Borrowed))
+        })
+    }
+
+    pub fn mask_secrets(&mut self) {
+        self.texts_mut().for_each(super::secrets::mask);
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape { tokens: u32::try_from(self.tokens()).unwrap_or(u32::MAX), ..self.pairing() }
+    }
+
+    /// The shape without its tokens, which take a pass over the text.
+    pub fn pairing(&self) -> Shape {
+        Shape {
+            role: self.role,
+            tokens: 0,
+            calls: self.tool_calls.iter().map(|call| Key::of(&call.id)).collect(),
+            answers: self.tool_result.as_ref().map(|result| Key::of(&result.call_id)),
+            joins_previous: self.joins_previous,
+        }
+    }
+}
+
+/// A name that others chose, without what could end its label or start another.
+pub fn plain_name(name: &str) -> String {
+    one_line(&name.replace(|c: char| c.is_control() || "[]()<>⟦⟧:".contains(c), " "), 60)
+}
+
+fn append_line(text: &mut String, line: String) {
+    if text.is_empty() {
+        *text = line;
+    } else if !line.is_empty() {
+        text.push('\n');
+        text.push_str(&line);
+    }
+}

@@ -1,0 +1,187 @@
+//! What people take back: a value, as in "no, 9090", or a whole request, as in "never mind".
+//!
+//! A stale value that is followed by its correction does less harm than a lost one, so in doubt nothing is taken back.
+
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
+use rayon::prelude::*;
+use regex::Regex;
+
+use super::{MIN_SHARE, Message, Origin};
+use crate::text::{head, keywords, pattern};
+
+/// A longer message is mostly pasted, or about more than one thing.
+const MAX_CORRECTION_BYTES: usize = 600;
+/// How many of a person's earlier messages one correction is compared with, and how much of each.
+const MESSAGES_BACK: usize = 40;
+const SCANNED_CHARS: usize = 3000;
+/// Shorter values, such as `7`, mean too many things.
+const MIN_VALUE_BYTES: usize = 3;
+
+/// Words that a correction needs for its grammar, and that do not say what it is about.
+const GLUE: &str = "a an the it its it's s is are was be to that this make use i meant mean should our my on at of now please \
+    instead rather der die das es ist auf le la c est el";
+
+static WORD: LazyLock<Regex> = LazyLock::new(|| {
+    let letter = r"[0-9A-Za-z_\u{c0}-\u{52f}]";
+    pattern(&format!(r"[#/]?{letter}+(?:[./:@-]+{letter}+|,[0-9]{{3}})*|[\u{{3040}}-\u{{d7af}}]"))
+});
+static CORRECTING: LazyLock<Regex> = LazyLock::new(|| {
+    let opening = "no|nope|sorry|oops|wait|actually|correction|i meant?|nein|korrektur|non|pardon|perdón|não|нет";
+    let inside = "make that|make it|instead|rather than|changed to|moved to|stattdessen|plutôt|en vez|вместо";
+    pattern(&format!(r"^(?:{opening})(?:[ ,.!:]|$)|{inside}|不对|改成|改为|更正|いや|訂正|아니|정정"))
+});
+static ADDING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?:^| )(?:too|also|as well|and|auch|und|aussi|et|también|também|тоже)(?:[ ,.!]|$)|也|[?？]")
+});
+static DENYING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:^|[ (])(?:not|instead of|rather than|nicht|statt|pas|вместо|не) $|不是$"));
+static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
+    let phrases = "never ?mind|nvm|forget (?:about|it|that|the)|(?:cancel|scrap|scratch|drop) (?:it|that)|don'?t bother|\
+        vergiss (?:es|das)|lass es|laisse tomber|olvídalo|déjalo|esquece|lascia perdere|boş ver|забудь|отбой";
+    pattern(&format!(
+        r"^(?:[^ ]+ ){{0,2}}?(?:{phrases})(?: ([^,.!;]*)|[,.!;]|$)|^.{{0,4}}(?:算了|不用了|やっぱりいい|やっぱりやめ|됐어)"
+    ))
+});
+
+/// What a person's message takes back.
+#[derive(Debug, Clone, Default)]
+pub struct Retraction {
+    /// It calls off the request before it.
+    pub cancels: bool,
+    /// It is worded as a correction, whether or not that is of a value.
+    pub corrects: bool,
+    pub values: Vec<String>,
+}
+
+/// Fills in each message's retraction. `summary` stands for what was said before them.
+pub fn mark(messages: &mut [Message], summary: &str) {
+    let people = Vec::from_iter((0..messages.len()).filter(|&position| messages[position].origin == Origin::Person));
+    let turns = people.par_iter().enumerate().with_min_len(MIN_SHARE);
+    let found: Vec<_> = turns.map(|(turn, &at)| retraction(&messages[..=at], &people[..turn], summary)).collect();
+    for (position, retraction) in people.into_iter().zip(found) {
+        messages[position].retraction = retraction;
+    }
+}
+
+/// What the last of `messages` takes back. `people` has the positions of the others that a person wrote.
+fn retraction(messages: &[Message], people: &[usize], summary: &str) -> Retraction {
+    let Some((message, before)) = messages.split_last().filter(|(it, _)| it.text.len() <= MAX_CORRECTION_BYTES) else {
+        return Retraction::default();
+    };
+    let earlier = people.iter().rev().take(MESSAGES_BACK).map(|&earlier| &before[earlier]);
+    let own = earlier.clone().filter(|earlier| earlier.speaker == message.speaker);
+    let own = own.map(|earlier| head(&earlier.text, SCANNED_CHARS));
+    let speaks = |line: &&str| message.speaker.as_ref().is_none_or(|name| line.contains(name));
+    let summarized = summary.lines().rev().filter(speaks).take(MESSAGES_BACK.saturating_sub(people.len()));
+    let reply = before.last().filter(|reply| reply.origin == Origin::Agent).map(|it| head(&it.text, SCANNED_CHARS));
+    // Nobody calls off another's request with a bare "never mind".
+    let is_own_request = earlier.clone().next().is_none_or(|last| last.speaker == message.speaker);
+    let requests = earlier.map(|earlier| head(&earlier.text, SCANNED_CHARS));
+    let values = corrected_values(&message.text, own.chain(summarized), reply);
+    Retraction {
+        cancels: cancels(&message.text, is_own_request, requests.chain(summary.lines().rev()).take(3)),
+        corrects: !values.is_empty() || CORRECTING.is_match(&message.text.trim().to_lowercase()),
+        values,
+    }
+}
+
+/// The values that were taken back, and that no person has given again since.
+pub fn stale_values<'a>(messages: impl Iterator<Item = &'a Message>) -> HashSet<&'a str> {
+    let mut stale = HashSet::default();
+    for message in messages.filter(|message| message.origin == Origin::Person) {
+        if !stale.is_empty() {
+            words(head(&message.text, SCANNED_CHARS)).for_each(|word| _ = stale.remove(word));
+        }
+        stale.extend(message.retraction.values.iter().map(String::as_str));
+    }
+    stale
+}
+
+/// "Never mind the typos" calls nothing off, unless a recent request was about typos.
+fn cancels<'a>(text: &str, is_own_request: bool, mut requests: impl Iterator<Item = &'a str>) -> bool {
+    let text = text.trim().to_lowercase().replace('’', "'");
+    let Some(found) = CANCELLING.captures(&text) else { return false };
+    let objects: Vec<_> = keywords(found.get(1).map_or("", |clause| clause.as_str())).collect();
+    let objects: Vec<_> =
+        objects.iter().filter(|word| !["that", "this", "then", "about"].contains(&&***word)).collect();
+    objects.is_empty() && is_own_request
+        || requests.any(|request| keywords(request).any(|word| objects.contains(&&word)))
+}
+
+/// The values that `text` replaces. `earlier` is what the same person said, newest first.
+fn corrected_values<'a>(
+    text: &str,
+    earlier: impl Iterator<Item = &'a str> + Clone,
+    reply: Option<&'a str>,
+) -> Vec<String> {
+    let mut stale = Vec::new();
+    for sentence in text.split(['\n', '。']).flat_map(|line| line.split(". ")).map(str::trim) {
+        let values: Vec<_> = words(sentence).filter(|word| is_value(word)).collect();
+        let lower = sentence.to_lowercase();
+        if values.is_empty() || ADDING.is_match(&lower) {
+            continue;
+        }
+        let before = |value: &str| sentence[..value.as_ptr().addr() - sentence.as_ptr().addr()].to_lowercase();
+        let (denied, given): (Vec<&str>, Vec<_>) = values.iter().partition(|value| DENYING.is_match(&before(value)));
+        let is_replaced = |old: &&str| given.iter().any(|new| are_alike(old, new));
+        if !denied.is_empty() {
+            stale.extend(denied.into_iter().filter(is_replaced).map(String::from));
+            continue;
+        }
+        if !CORRECTING.is_match(&lower) {
+            continue;
+        }
+        for new in given {
+            // The word before a value says what it is. Without one, it answers what was said last.
+            let lead = before(new);
+            let lead = CORRECTING.replace_all(&lead, " ");
+            let label = words(&lead).filter(|word| !GLUE.split(' ').any(|glue| glue == *word)).last();
+            let old = match label {
+                Some(label) => earlier.clone().find_map(|said| only_like(new, said, Some(label))),
+                None => {
+                    let offers = |reply: &&str| {
+                        reply.trim_end().ends_with(['?', '？'])
+                            || words(reply).any(|it| is_value(it) && are_alike(it, new))
+                    };
+                    reply.filter(offers).or_else(|| earlier.clone().next()).and_then(|said| only_like(new, said, None))
+                }
+            };
+            stale.extend(old.filter(|old| !values.contains(old)).map(String::from));
+        }
+    }
+    stale
+}
+
+/// The one value in `said` that is like `new`, and that follows `label` closely.
+fn only_like<'a>(new: &str, said: &'a str, label: Option<&str>) -> Option<&'a str> {
+    let words: Vec<_> = words(said).collect();
+    let is_labelled = |at: usize| {
+        label.is_none_or(|label| {
+            words[at.saturating_sub(4)..at].iter().any(|word| word.to_lowercase().starts_with(label))
+        })
+    };
+    let mut alike = (0..words.len()).filter(|&at| is_value(words[at]) && are_alike(words[at], new) && is_labelled(at));
+    let first = words[alike.next()?];
+    alike.all(|at| words[at] == first).then_some(first)
+}
+
+/// Words, with the punctuation inside paths and figures. A character of an unspaced script is a word.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    WORD.find_iter(text).map(|word| word.as_str())
+}
+
+fn is_value(word: &str) -> bool {
+    word.len() >= MIN_VALUE_BYTES && word.contains(|c: char| c.is_ascii_digit() || "./@_".contains(c))
+}
+
+/// Whether one could stand in the other's place, as two ports, two times or two paths can.
+fn are_alike(old: &str, new: &str) -> bool {
+    let form = |value: &str| {
+        let has_letters = value.contains(char::is_alphabetic);
+        let signs = ['@', '/', ':', '#'].map(|sign| value.contains(sign));
+        (has_letters, signs, value.contains('.'), !has_letters || value.contains(|c: char| c.is_ascii_digit()))
+    };
+    form(old) == form(new) && (form(old).0 || old.len().abs_diff(new.len()) <= 1)
+}

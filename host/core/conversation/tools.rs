@@ -1,0 +1,89 @@
+//! What a tool call does. Plugins get this through `context`, and keep no table of their own.
+
+use super::ToolCall;
+use crate::json::raw::{Fields, Raw};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ToolClass {
+    Read,
+    Write,
+    Shell,
+    Plan,
+    Question,
+    Message,
+    Delegate,
+    Schedule,
+    Other,
+}
+
+/// The tools of OpenClaw, pi, Claude Code, Codex, opencode and Anthropic's API, in lower case.
+#[rustfmt::skip]
+const NAMES: [(ToolClass, &[&str]); 8] = [
+    (ToolClass::Read, &["read", "read_file", "notebookread", "view_image"]),
+    (ToolClass::Write, &["write", "edit", "multiedit", "notebookedit", "write_file", "edit_file", "apply_patch", "patch"]),
+    (ToolClass::Shell, &["bash", "exec", "shell", "exec_command", "shell_command", "local_shell", "bash_code_execution"]),
+    (ToolClass::Plan, &["todowrite", "todo_write", "taskcreate", "taskupdate", "update_plan", "progress_card"]),
+    (ToolClass::Question, &["askuserquestion", "request_user_input", "ask_user", "question"]),
+    (ToolClass::Message, &["message", "heartbeat_respond"]),
+    (ToolClass::Delegate, &["task", "agent", "spawn_agent", "sessions_spawn", "sessions_send"]),
+    (ToolClass::Schedule, &["cron", "automations", "croncreate"]),
+];
+/// A job's id or status stands this near to the start or the end of a tool's output.
+pub const STATUS_CHARS: usize = 600;
+const WRITING_VERBS: [&str; 5] = ["write", "edit", "patch", "create", "replace"];
+const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
+
+#[derive(Debug, Clone)]
+pub struct ToolUse {
+    pub class: ToolClass,
+    /// The files that it is about.
+    pub paths: Vec<String>,
+    /// For [`ToolClass::Shell`].
+    pub command: Option<String>,
+}
+
+pub fn named(name: &str) -> Option<ToolClass> {
+    NAMES.iter().find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name))).map(|(class, _)| *class)
+}
+
+impl ToolUse {
+    /// A tool that is not in the table goes by its arguments and the words in its name.
+    pub fn of(call: &ToolCall) -> Self {
+        let fields = Fields::parse(&call.arguments).unwrap_or_default();
+        let path = fields.first(&["path", "file_path", "filePath", "notebook_path"]).text();
+        let mut paths = Vec::from_iter(path.filter(|path| !path.trim().is_empty()));
+        let command = command(&fields);
+        let name = call.name.to_lowercase();
+        let class = named(&name).unwrap_or(match (paths.is_empty(), command.as_deref()) {
+            // Anthropic's editor tool also reads.
+            (false, Some("view")) => ToolClass::Read,
+            (false, _) if WRITING_VERBS.iter().any(|verb| name.contains(verb)) => ToolClass::Write,
+            (_, Some(_)) => ToolClass::Shell,
+            (false, _) if name.contains("read") => ToolClass::Read,
+            _ => ToolClass::Other,
+        });
+        if class == ToolClass::Write && paths.is_empty() {
+            let patch = Raw::parse(&call.arguments).ok().and_then(Raw::text);
+            let patch = patch.or_else(|| fields.first(&["input", "patch", "patchText"]).text());
+            paths = patched_files(&patch.unwrap_or_default());
+        }
+        Self { class, paths, command: command.filter(|_| class == ToolClass::Shell) }
+    }
+}
+
+/// Codex writes a command as a list, such as `["bash", "-lc", "make"]`.
+fn command(fields: &Fields) -> Option<String> {
+    let command = fields.first(&["command", "cmd", "commands"]);
+    let words: Vec<_> = command.items().into_iter().filter_map(Raw::text).collect();
+    match words.as_slice() {
+        [] => command.text(),
+        [_, flag, script] if flag == "-lc" || flag == "-c" => Some(script.clone()),
+        words => Some(words.join(" ")),
+    }
+}
+
+fn patched_files(patch: &str) -> Vec<String> {
+    let path =
+        |line: &str| PATCH_HEADERS.iter().find_map(|header| line.strip_prefix(header)).map(|path| path.trim().into());
+    patch.lines().filter_map(path).collect()
+}

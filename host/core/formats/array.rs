@@ -1,0 +1,278 @@
+//! Message arrays: telling their format, reading them, and putting a summary in.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde_json::json;
+
+use super::decoder::{self, Block, Decoder};
+use super::request::{Document, at, replace_items};
+use super::summary::{summary_in, summary_message};
+use super::{anthropic, blocks, chat, responses, vercel};
+use crate::Result;
+use crate::conversation::tokens::estimate_tokens;
+use crate::conversation::{Message, Role};
+use crate::json::raw::{Fields, Raw};
+
+const SUPPORTED: &str = "recap reads OpenAI Chat Completions (chat), OpenAI Responses and its Agents SDK (responses), \
+                         Anthropic Messages (anthropic) and the Vercel AI SDK (vercel). Convert the messages to one of these";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// OpenAI Chat Completions
+    Chat,
+    /// OpenAI Responses, and its Agents SDK
+    Responses,
+    /// Anthropic Messages
+    Anthropic,
+    /// The Vercel AI SDK's model messages
+    Vercel,
+}
+
+/// An array, read.
+pub struct Array<'a> {
+    document: &'a Document<'a>,
+    pub format: Format,
+    /// Without the system messages, and without an earlier summary of recap's.
+    pub messages: Vec<Message>,
+    pub previous_summary: Option<String>,
+    pub system_prompt: String,
+    /// What every request carries: the system messages and the tools.
+    pub fixed_tokens: usize,
+    /// For each message, the item that it starts in.
+    places: Vec<usize>,
+    carried: Vec<Carried>,
+}
+
+/// An item that no summary replaces.
+pub struct Carried {
+    pub place: usize,
+    precedes_summary: bool,
+}
+
+impl Carried {
+    pub fn new(document: &Document, place: usize, is_leading: bool) -> Self {
+        // The service's own summary is of all that came before recap's.
+        Self { place, precedes_summary: is_leading || responses::is_compaction(document.items[place]) }
+    }
+}
+
+/// What a request holds beside its list.
+#[derive(Clone, Copy, Hash)]
+pub struct Preamble<'a> {
+    system: Raw<'a>,
+    tools: Raw<'a>,
+}
+
+impl<'a> Preamble<'a> {
+    pub fn of(request: &Fields<'a>) -> Self {
+        Self { system: request.first(&["system", "instructions"]), tools: request.get("tools") }
+    }
+
+    pub fn tokens(self) -> usize {
+        let system = decoder::plain(Role::System, self.system);
+        estimate_tokens(&blocks::readable(self.tools)) + if system.is_empty() { 0 } else { system.tokens() }
+    }
+}
+
+pub struct Compacted<'a> {
+    pub items: Vec<Cow<'a, str>>,
+    pub thinking_removed: usize,
+}
+
+impl Format {
+    /// Reads a request's `format` field. Ollama has a field of that name too, for `"json"` or a schema.
+    pub fn deserialize_name<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Self>, D::Error> {
+        let field: serde_json::Value = serde::Deserialize::deserialize(field)?;
+        let name = field.as_str().filter(|name| !["", "json"].contains(name));
+        let unknown = |_| serde::de::Error::custom("it must be chat, responses, anthropic or vercel");
+        name.map(|name| clap::ValueEnum::from_str(name, true).map_err(unknown)).transpose()
+    }
+
+    /// The format that a service takes at `path`.
+    pub fn of_route(path: &str) -> Option<Self> {
+        let routes =
+            [("/chat/completions", Self::Chat), ("/responses", Self::Responses), ("/messages", Self::Anthropic)];
+        routes.into_iter().find(|(ending, _)| path.trim_end_matches('/').ends_with(ending)).map(|(_, format)| format)
+    }
+
+    /// `summary` as the user's message in a request.
+    pub fn summary_item(self, summary: &str) -> String {
+        let text = summary_message(summary);
+        let content =
+            if self == Self::Responses { json!([{ "type": "input_text", "text": text }]) } else { json!(text) };
+        json!({ "role": "user", "content": content }).to_string()
+    }
+
+    /// The one format that has such an item, if there is only one.
+    fn of(item: &Fields, blocks: &[Block]) -> Option<Self> {
+        let signs = [
+            (Self::Anthropic, anthropic::recognizes(blocks)),
+            (Self::Vercel, vercel::recognizes(blocks)),
+            (Self::Responses, responses::recognizes(item, blocks)),
+            (Self::Chat, chat::recognizes(item, blocks)),
+        ];
+        // Gateways put other formats' blocks in a chat message, whose calls must still be read.
+        let has_chat_calls = item.first(&["tool_calls", "tool_call_id"]).is_set();
+        if has_chat_calls {
+            Some(Self::Chat)
+        } else {
+            signs.into_iter().find(|(_, is_ours)| *is_ours).map(|(format, _)| format)
+        }
+    }
+
+    fn detect(document: &Document) -> Self {
+        let of_item = |item: &Raw| Self::of(&item.fields(), &Block::all(item.get("content")));
+        document.items.iter().find_map(of_item).unwrap_or(match &document.fields {
+            request if request.has("input") => Self::Responses,
+            request if request.has("system") => Self::Anthropic,
+            _ => Self::Chat,
+        })
+    }
+}
+
+impl<'a> Array<'a> {
+    /// With no format `named`, each item goes by its own shape, since agents that change services mix them.
+    pub fn read(document: &'a Document<'a>, named: Option<Format>) -> Result<Self> {
+        let format = named.unwrap_or_else(|| Format::detect(document));
+        Self::read_places(document, format, named.is_some(), 0..document.items.len())
+    }
+
+    /// Reads only the items at `places`, of a request to a service that takes `format`.
+    pub fn read_part(document: &'a Document<'a>, format: Format, places: impl Iterator<Item = usize>) -> Result<Self> {
+        Self::read_places(document, format, false, places)
+    }
+
+    fn read_places(
+        document: &'a Document<'a>,
+        format: Format,
+        is_named: bool,
+        places: impl Iterator<Item = usize>,
+    ) -> Result<Self> {
+        let mut decoder = Decoder::default();
+        for place in places {
+            decoder.place = place;
+            decode(document.items[place], format, is_named, &mut decoder).map_err(|problem| at(place, problem))?;
+        }
+        let preamble = Preamble::of(&document.fields);
+        let (mut system, mut fixed_tokens) = (decoder::plain(Role::System, preamble.system), preamble.tokens());
+        let (mut messages, mut places, mut carried) = (Vec::new(), Vec::new(), Vec::new());
+        for (place, message) in decoder.messages {
+            if message.role != Role::System {
+                messages.push(message);
+                places.push(place);
+                continue;
+            }
+            carried.push(Carried::new(document, place, messages.is_empty()));
+            fixed_tokens += message.tokens();
+            system.add_text(message.text);
+        }
+        let system_prompt = system.text;
+        let mut array =
+            Self { document, format, messages, previous_summary: None, system_prompt, fixed_tokens, places, carried };
+        array.take_summary();
+        Ok(array)
+    }
+
+    /// An agent may have joined recap's summary to the message after it.
+    fn take_summary(&mut self) {
+        let Some(first) = self.messages.first_mut().filter(|first| first.role == Role::User) else { return };
+        let Some((summary, rest)) = summary_in(&first.text) else { return };
+        (self.previous_summary, first.text) = (Some(summary.into()), rest.trim().into());
+        if first.is_empty() {
+            self.messages.remove(0);
+            self.places.remove(0);
+        }
+    }
+
+    pub fn unchanged(&self) -> Compacted<'a> {
+        Compacted { items: self.document.items.iter().map(|item| item.json().into()).collect(), thinking_removed: 0 }
+    }
+
+    /// The item in which the messages after the first `cut` start.
+    pub fn first_kept(&self, cut: usize) -> usize {
+        self.places.get(cut).copied().unwrap_or(self.document.items.len())
+    }
+
+    /// The items with `summary` in the place of the first `cut` messages.
+    pub fn compacted(&self, cut: usize, summary: &str) -> Compacted<'a> {
+        let (all, first_kept) = (&self.document.items, self.first_kept(cut));
+        let summary = summary_item(summary, &all[first_kept..]);
+        Compacted::new(self.document, &self.carried, summary.into(), first_kept..all.len())
+    }
+}
+
+impl<'a> Compacted<'a> {
+    /// The items of `document` with `summary` in the place of those before `older`.
+    ///
+    /// The items in `older` were written before there was this summary, so their signed thinking no longer holds.
+    pub fn new(document: &Document<'a>, carried: &[Carried], summary: Cow<'a, str>, older: Range<usize>) -> Self {
+        let all = &document.items;
+        let carried = |first: bool| {
+            let items = carried.iter().filter(move |item| item.place < older.start && item.precedes_summary == first);
+            items.map(|item| Cow::from(all[item.place].json()))
+        };
+        let items = carried(true).chain([summary]).chain(carried(false)).collect();
+        let mut compacted = Self { items, thinking_removed: 0 };
+        let unsigns = anthropic::refuses_moved_thinking(&document.fields);
+        for (place, &item) in all.iter().enumerate().skip(older.start) {
+            match unsigns && place < older.end {
+                true => compacted.push_unsigned(item),
+                false => compacted.items.push(item.json().into()),
+            }
+        }
+        compacted
+    }
+
+    /// Adds `item` without its signed thinking. One that held nothing else is left out, as the service takes no empty one.
+    fn push_unsigned(&mut self, item: Raw<'a>) {
+        let content = item.get("content");
+        let (signed, rest): (Vec<_>, Vec<_>) = Block::all(content)
+            .into_iter()
+            .partition(|block| anthropic::is_signed_thinking(block) || vercel::is_signed_thinking(block));
+        self.thinking_removed += signed.len();
+        if signed.is_empty() {
+            self.items.push(item.json().into());
+        } else if !rest.is_empty() {
+            let rest: Vec<_> = rest.iter().map(|block| block.json.json().into()).collect();
+            self.items.push(replace_items(item.json(), &content.items(), &rest).into());
+        }
+    }
+}
+
+/// Every format takes a user's message as bare text. But an item of an unknown type is read only as one of Responses,
+/// and the items that told the format may now be gone. Then the summary tells it.
+fn summary_item(summary: &str, tail: &[Raw]) -> String {
+    let is_unknown = |item: Fields| decoder::role(&item).is_none() && !responses::recognizes(&item, &[]);
+    let has_unknown = tail.iter().map(|item| item.fields()).any(is_unknown);
+    if has_unknown { Format::Responses } else { Format::Chat }.summary_item(summary)
+}
+
+pub(super) fn decode(json: Raw, usual: Format, is_named: bool, decoder: &mut Decoder) -> Result<(), String> {
+    let item = json.fields();
+    let blocks = Block::all(item.get("content"));
+    let own = Format::of(&item, &blocks);
+    if let Some(own) = own.filter(|own| is_named && *own != usual) {
+        return Err(format!("it is in the format {}, not {}. Name that one, or none", json!(own), json!(usual)));
+    }
+    let role = decoder::role(&item);
+    let format = own.unwrap_or(usual);
+    let is_typed_item = format == Format::Responses && !item.text("type").is_empty();
+    if !is_typed_item && role.is_none() {
+        return Err(format!("its role must be system, developer, user, assistant or tool. {SUPPORTED}"));
+    }
+    // Gemini and the AI SDK's UI messages have `parts`, and Bedrock's blocks have no type.
+    if role.is_some_and(|role| role != Role::Tool)
+        && (item.has("parts") && !item.has("content") || blocks.iter().any(|block| block.kind.is_empty()))
+    {
+        return Err(format!("its content is in no known form. {SUPPORTED}"));
+    }
+    match (format, role) {
+        (Format::Vercel, Some(role)) => vercel::decode(role, &blocks, decoder),
+        (Format::Anthropic, Some(role)) if role != Role::Tool => anthropic::decode(role, &blocks, decoder),
+        (Format::Chat, Some(role)) | (_, Some(role @ Role::Tool)) => chat::decode(role, &item, decoder),
+        _ => responses::decode(json, &item, decoder),
+    }
+    Ok(())
+}

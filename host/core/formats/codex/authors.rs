@@ -1,0 +1,94 @@
+//! Who wrote a message that Codex stored in the user's role.
+
+use std::collections::HashMap;
+
+use crate::conversation::{Message, Origin, Role, attribute};
+use crate::formats::decoder::Block;
+use crate::formats::foreign::Line;
+use crate::json::raw::Fields;
+
+const SPAWNED: &str = "You are the newly spawned agent";
+const QUESTION_REPLY: &str = "<send_user_message_question_reply>";
+
+pub struct Authors {
+    /// Whether this version of Codex marks typed text at all.
+    has_typed_events: bool,
+    is_sub_agent: bool,
+    /// A fork starts with a copy of its parent's conversation with a person.
+    is_in_copy: bool,
+    /// Whose each typed text was. A compaction repeats it without its twin.
+    typed: HashMap<String, Origin>,
+}
+
+/// Whether `line` is the event that follows text which was typed, rather than put in by Codex.
+pub fn is_typed_event(line: &Line) -> bool {
+    if line.kind != "event_msg" {
+        return false;
+    }
+    let payload = line.fields.get("payload").fields();
+    payload.text("type") == "user_message" || payload.get("item").fields().text("type") == "UserMessage"
+}
+
+/// What is known of a message's twin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TypedEvent {
+    Present,
+    Absent,
+    /// A compaction kept the message.
+    Unknown,
+}
+
+impl Authors {
+    pub fn new(lines: &[Line]) -> Self {
+        let mut sessions = lines.iter().filter(|line| line.kind == "session_meta");
+        let session = sessions.next().map(|line| line.fields.get("payload").fields()).unwrap_or_default();
+        Self {
+            has_typed_events: lines.iter().any(is_typed_event),
+            is_sub_agent: session.get("source").get("subagent").is_set(),
+            is_in_copy: session.get("forked_from_id").is_set() || sessions.next().is_some(),
+            typed: HashMap::new(),
+        }
+    }
+
+    pub fn note_output(&mut self, output: &str) {
+        self.is_in_copy &= !output.starts_with(SPAWNED);
+    }
+
+    /// `message`, which was read from `item`, with its origin. If Codex put it in, each of its blocks has its own.
+    pub fn attribute(&mut self, message: Message, item: &Fields, typed_event: TypedEvent) -> Vec<Message> {
+        let kinds = item.get("internal_chat_message_metadata_passthrough").get("content_item_kinds").items();
+        let is_typed =
+            typed_event == TypedEvent::Present || kinds.iter().any(|kind| kind.json().starts_with("\"user."));
+        let typist = if self.is_sub_agent && !self.is_in_copy { Origin::Outside } else { Origin::Person };
+        let origin = match typed_event {
+            TypedEvent::Unknown => self.typed.get(&message.text).copied().or(is_typed.then_some(typist)),
+            _ => is_typed.then_some(typist),
+        };
+        if let Some(origin) = origin {
+            self.typed.insert(message.text.clone(), origin);
+            return vec![Message { is_from_person: true, ..by(message, origin) }];
+        }
+        let is_put_in = typed_event == TypedEvent::Absent && self.has_typed_events;
+        let mut parts = Vec::new();
+        for block in Block::all(item.get("content")) {
+            let mut part = Message::new(Role::User, "");
+            block.add_to(&mut part);
+            let is_unmarked = attribute(vec![part.clone()])
+                .iter()
+                .any(|read| read.role == Role::User && read.text == part.text.trim());
+            parts.push(Message {
+                joins_previous: !parts.is_empty(),
+                ..match is_unmarked {
+                    true if is_put_in && !part.text.starts_with(QUESTION_REPLY) => part.by(Origin::Runtime, "notice"),
+                    true => by(part, typist),
+                    false => part,
+                }
+            });
+        }
+        parts
+    }
+}
+
+fn by(message: Message, origin: Origin) -> Message {
+    message.by(origin, if origin == Origin::Outside { "parent agent" } else { "" })
+}

@@ -1,0 +1,65 @@
+//! One item of a request, as far as recognizing it in a later request takes.
+
+use sha2::{Digest as _, Sha256};
+
+use super::array::{Format, decode};
+use super::decoder::Decoder;
+use crate::conversation::{Message, Role};
+use crate::json::raw::Raw;
+
+pub type Digest = [u8; 32];
+
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub kind: ItemKind,
+    pub tokens: usize,
+    /// It has an image or a file, whose real size the tokens do not tell.
+    pub has_media: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum ItemKind {
+    /// No summary replaces it.
+    Carried,
+    /// It holds only thinking, which a client may leave out of its next request.
+    Thinking,
+    /// The digest is of what a summarizer is shown, without thinking. How the client wrote that makes no difference.
+    Content(Digest),
+}
+
+impl Item {
+    /// Fails for an item that cannot be summarized.
+    pub fn of(json: Raw, format: Format) -> Result<Self, String> {
+        if format == Format::Responses && json.get("type").json() == r#""item_reference""# {
+            return Err("it refers to an item that only the service has".into());
+        }
+        let mut decoder = Decoder::default();
+        decode(json, format, false, &mut decoder)?;
+        let mut messages: Vec<_> = decoder.messages.into_iter().map(|(_, message)| message).collect();
+        let tokens = messages.iter().map(Message::tokens).sum();
+        let has_media = messages.iter().any(|message| !message.images.is_empty() || !message.attachments.is_empty());
+        messages.iter_mut().for_each(|message| message.thinking.clear());
+        let kind = match messages.as_slice() {
+            [only] if only.role == Role::System => ItemKind::Carried,
+            [only] if only.role == Role::Assistant && only.is_empty() => ItemKind::Thinking,
+            _ => ItemKind::Content(digest(messages.iter().flat_map(shown))),
+        };
+        Ok(Self { kind, tokens, has_media })
+    }
+}
+
+fn shown(message: &Message) -> Vec<String> {
+    let results = message.tool_result.iter().map(|result| &result.call_id);
+    let ids = results.chain(message.tool_calls.iter().map(|call| &call.id)).cloned();
+    [message.label(), message.body()].into_iter().chain(ids).collect()
+}
+
+/// No other list of parts has the same digest, wherever its parts end.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Digest {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part.as_ref().len().to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().into()
+}
