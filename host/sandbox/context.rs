@@ -63,7 +63,7 @@ fn details(message: &Message) -> context::Details {
             Origin::Summary => context::Origin::Summary,
         },
         speaker: message.speaker.clone(),
-        tools: message.calls_with_uses().map(|(_, used)| used.into_owned().into()).collect(),
+        tools: message.tool_calls.iter().map(|call| ToolUse::of(call).into()).collect(),
         cancels: message.retraction.cancels,
         retracts: message.retraction.values.clone(),
     }

@@ -35,7 +35,7 @@ pub(crate) use plugins::{GrantedUrl, PluginConfig, PluginsConfig, parse_sha256};
 pub(crate) use proxies::{PROXY_ROUTE, ProxiesConfig, ProxyConfig, parse_proxy, proxy_in};
 use section::{NOT_NEGATIVE, POSITIVE, Section};
 pub(crate) use section::{nearest, parse_size};
-pub(crate) use services::{ModelConfig, RequestAuth, Secret, ServiceConfig};
+pub(crate) use services::{ModelConfig, RequestAuth, ServiceConfig};
 
 /// The id of the built-in LLM summarizer.
 pub const BUILTIN: &str = "builtin";

@@ -18,7 +18,7 @@ use recap_core::{Error, Result};
 use serde::Serialize;
 
 use crate::config::EXTRACTIVE;
-use crate::engine::pipeline::{self, Event, PrecutSpan, Recap, Request, Window};
+use crate::engine::pipeline::{self, Caller, Event, PrecutSpan, Recap, Request, RunOptions, Window};
 use cases::Case;
 use grader::Grader;
 use measures::Kept;
@@ -185,9 +185,9 @@ impl Trial<'_> {
         model_tokens: &mut usize,
     ) -> Result<String> {
         let messages = case.span();
-        let (id, baseline_only) = match candidate {
-            Candidate::Summarizer(id) => (id, false),
-            Candidate::HostAlone => (EXTRACTIVE, true),
+        let (id, caller) = match candidate {
+            Candidate::Summarizer(id) => (id, Caller::AtRest),
+            Candidate::HostAlone => (EXTRACTIVE, Caller::Baseline),
             Candidate::PlainDialogue => return Ok(dialogue::summary(messages, self.max_chars(case))),
         };
         let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
@@ -198,17 +198,13 @@ impl Trial<'_> {
             span.messages = messages[start..end].to_vec();
             span.split_turn = split_turn(&shapes[start..], end - start);
             let window = self.recap.setup().config.window.map_or(Window::Unknown, Window::Tokens);
-            let mut given = PrecutSpan::new(span.clone());
-            let request = Request {
-                window,
-                baseline_only,
-                max_chars: self.max_chars,
-                ..Request::trial(self.recap, &case.scope, id)
-            };
-            let report = pipeline::run(&request, &mut given).await?;
+            let mut precut = PrecutSpan::new(span.clone());
+            let mut request = Request { caller, ..Request::trial(self.recap, &case.scope, id) };
+            request.options = RunOptions { window, max_chars: self.max_chars, ..request.options };
+            let report = pipeline::run(&request, &mut precut).await?;
             *model_tokens += report.usage.input_tokens + report.usage.output_tokens;
             match report.reason {
-                None => (span, start) = (given.carry_on(report.summary), end),
+                None => (span, start) = (precut.carry_on(report.summary), end),
                 // A step that gains nothing leaves its messages to the next.
                 Some(_) if step < steps || span.previous_summary.is_some() => {}
                 Some(reason) => return Err(Error::input(format!("there is nothing to gain: {reason}"))),

@@ -24,7 +24,7 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
     // Twice as far back as is needed, so that the oldest results still find their calls.
     let mut results = span.messages.iter().enumerate().filter(|(_, message)| message.tool_result.is_some());
     for message in &span.messages[results.nth_back(2 * MAX_CALLS).map_or(0, |(position, _)| position)..] {
-        calls.extend(message.calls_with_uses().map(|(call, used)| (&call.id, (call, used))));
+        calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
         attempts.extend(message.tool_result.as_ref().map(|result| (calls.remove(&result.call_id), result, message)));
     }
     let listed = previous.section(Section::Failures).lines();
@@ -34,12 +34,12 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
 
     let (mut new, mut done) = (Vec::new(), HashSet::default());
     for (call, result, message) in attempts[first.unwrap_or(attempts.len())..].iter().rev().take(MAX_CALLS) {
-        let call = call.as_ref();
-        let jobs = call.map_or(Vec::new(), |(call, used)| jobs(call, used));
+        let call = call.map(|call| (call, ToolUse::of(call)));
+        let jobs = call.as_ref().map_or(Vec::new(), |(call, used)| jobs(call, used));
         if !result.is_error {
             done.extend(jobs);
         } else if jobs.is_empty() || !jobs.iter().all(|job| done.contains(job)) {
-            let command = call.and_then(|(_, used)| used.command.as_deref());
+            let command = call.as_ref().and_then(|(_, used)| used.command.as_deref());
             if !command.is_some_and(|command| found_nothing(command, &message.text)) {
                 new.push(line(result, &message.text, command));
             }

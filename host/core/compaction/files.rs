@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::frame::defuse;
 use crate::conversation::Message;
-use crate::conversation::tools::ToolClass;
+use crate::conversation::tools::{ToolClass, ToolUse};
 use crate::text::{chars, one_line};
 
 const READ: &str = "read-files";
@@ -38,7 +38,8 @@ impl FileLists {
     /// These lists followed by the files that `messages` touch.
     pub fn with(mut self, messages: &[Message]) -> Self {
         for (position, message) in messages.iter().enumerate() {
-            for (call, used) in message.calls_with_uses() {
+            for call in &message.tool_calls {
+                let used = ToolUse::of(call);
                 let list = match used.class {
                     ToolClass::Read => &mut self.read,
                     ToolClass::Write => &mut self.modified,

@@ -3,10 +3,13 @@
 //! The summarizer is promised over half of the limit. The host keeps room only for what the
 //! summarizer's text lacks, and what one part leaves, the others may use.
 
+use std::sync::Arc;
+
 use super::files::FileLists;
 use super::frame::{self, Section};
+use super::identifiers::Identifiers;
 use super::turns::Turns;
-use super::{Previous, Span, failures, identifiers, work};
+use super::{MaskedSpan, failures, work};
 use crate::compaction::settings::{CompactionConfig, IdentifierPolicy, Mode};
 use crate::text::{chars, whole_lines};
 
@@ -35,9 +38,8 @@ pub enum Suffix {
     IdentifiersOnly,
 }
 
-pub struct Safeguard<'a> {
-    span: &'a Span,
-    previous: &'a Previous,
+pub struct Safeguard {
+    masked: Arc<MaskedSpan>,
     pub files: FileLists,
     /// The limit, less the frame's marks.
     max_chars: usize,
@@ -47,7 +49,8 @@ pub struct Safeguard<'a> {
     work: String,
     failures: Vec<String>,
     lists_files: bool,
-    lists_names: bool,
+    /// `None` lists no names.
+    names: Option<Identifiers>,
 }
 
 struct Lists {
@@ -77,8 +80,10 @@ pub struct Assembled {
     pub trimmed_chars: usize,
 }
 
-impl<'a> Safeguard<'a> {
-    pub fn new(span: &'a Span, previous: &'a Previous, config: &CompactionConfig, layout: Layout) -> Self {
+impl Safeguard {
+    /// This reads the whole span on every core, so async code must call it on a blocking thread.
+    pub fn new(masked: Arc<MaskedSpan>, config: &CompactionConfig, layout: Layout) -> Self {
+        let MaskedSpan { span, previous } = &*masked;
         let has_sections = layout.max_chars >= MIN_CHARS_FOR_SECTIONS;
         let max_chars = layout.max_chars.saturating_sub(frame::overhead_chars(layout.author, has_sections));
         let is_guarded = has_sections && layout.mode == Mode::Safeguard;
@@ -86,30 +91,28 @@ impl<'a> Safeguard<'a> {
         let mut files = FileLists::read(previous.section(Section::Files));
         files.read.extend_from_slice(&span.files.read);
         files.modified.extend_from_slice(&span.files.modified);
-        let mut safeguard = Self {
-            span,
-            previous,
-            files: files.with(&span.messages),
+        let lists_names = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
+        let (names, (files, work, failures)) = rayon::join(
+            || lists_names.then(|| Identifiers::new(span, previous)),
+            || {
+                let work = is_guarded.then(|| work::render(span, previous, max_chars * FOR_WORK / 100));
+                let failures = (is_guarded && has_suffix).then(|| failures::find(span, previous));
+                (files.with(&span.messages), work.unwrap_or_default(), failures.unwrap_or_default())
+            },
+        );
+        let recent_turns = (is_guarded && has_suffix).then_some(config.recent_turns);
+        let safeguard = Self {
+            masked,
+            files,
             max_chars,
             body_chars: 0,
-            recent_turns: (is_guarded && has_suffix).then_some(config.recent_turns),
-            work: if is_guarded { work::render(span, previous, max_chars * FOR_WORK / 100) } else { String::new() },
-            failures: if is_guarded && has_suffix { failures::find(span, previous) } else { Vec::new() },
+            recent_turns,
+            work,
+            failures,
             lists_files: has_suffix,
-            lists_names: is_guarded && config.identifier_policy == IdentifierPolicy::Strict,
+            names,
         };
-        // If the lists will be full, the summarizer need not wait for the names to be ranked.
-        safeguard.body_chars = match safeguard.lists_names && identifiers::would_fill(span, safeguard.kept_for_lists())
-        {
-            true => safeguard.room_before_lists("") - safeguard.kept_for_lists(),
-            false => safeguard.room_for(""),
-        };
-        safeguard
-    }
-
-    /// Whether it will need [`Span::names`], and they are yet to be ranked.
-    pub fn awaits_names(&self) -> bool {
-        self.lists_names && self.span.names.get().is_none()
+        Self { body_chars: safeguard.room_for(""), ..safeguard }
     }
 
     /// The room that the summarizer is told it has.
@@ -119,12 +122,8 @@ impl<'a> Safeguard<'a> {
 
     /// The room for a text that says what `body` does. The less that leaves to the host, the more it is.
     pub fn room_for(&self, body: &str) -> usize {
-        self.room_before_lists(body) - self.lists(body, self.kept_for_lists()).chars()
-    }
-
-    fn room_before_lists(&self, body: &str) -> usize {
         let turns = self.turns(body).map_or(0, |turns| chars(&turns.render(self.share(FOR_TURNS.0))));
-        self.max_chars - chars(&self.work) - turns
+        self.max_chars - chars(&self.work) - turns - self.lists(body, self.kept_for_lists()).chars()
     }
 
     /// `body` with the host's sections, in their frame. Those give way where the whole would reach `max_tokens`.
@@ -175,8 +174,8 @@ impl<'a> Safeguard<'a> {
         beyond.clamp(self.share(FOR_LISTS.0), self.share(FOR_LISTS.1))
     }
 
-    fn turns(&self, body: &str) -> Option<Turns<'a>> {
-        self.recent_turns.map(|count| Turns::missing_from(body, self.span, count))
+    fn turns(&self, body: &str) -> Option<Turns<'_>> {
+        self.recent_turns.map(|count| Turns::missing_from(body, &self.masked.span, count))
     }
 
     /// The failures, the files and the names that `body` lacks, within `max_chars` together.
@@ -188,10 +187,10 @@ impl<'a> Safeguard<'a> {
         let failures = failures::render(&self.failures, room(FOR_FAILURES).min(max_chars / 2));
         let left = max_chars - chars(&failures);
         // With no names to list, their room is the files'.
-        let for_files = if self.lists_names { room(FOR_FILES).min(left) } else { left };
+        let for_files = if self.names.is_some() { room(FOR_FILES).min(left) } else { left };
         let files = if self.lists_files { self.files.render(for_files) } else { String::new() };
         let present = [body, &self.work, &failures, &files];
-        let names = self.lists_names.then(|| self.span.names(self.previous).section(&present, left - chars(&files)));
+        let names = self.names.as_ref().map(|names| names.section(&present, left - chars(&files)));
         Lists { names: names.unwrap_or_default(), failures, files }
     }
 }

@@ -43,7 +43,7 @@ pub struct SummaryRequest<'a> {
 pub struct SummaryContext<'a> {
     pub tail: &'a [Message],
     pub system_prompt: Option<&'a str>,
-    pub safeguard: Option<&'a Safeguard<'a>>,
+    pub safeguard: Option<&'a Safeguard>,
     /// In the whole span and its tail, not only in this part.
     pub has_several_people: bool,
 }

@@ -67,7 +67,7 @@ impl<'a> Turns<'a> {
                 wanted.push(positions.start);
             }
         }
-        wanted.retain(|&position| messages[position].shelved.is_none());
+
         wanted.sort_by_key(|&position| Reverse((importance(position), position)));
         wanted.truncate(RECENT_MESSAGES);
         Self { messages, recent, split, wanted }

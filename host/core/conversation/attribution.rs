@@ -9,9 +9,7 @@ use super::{Message, Origin, Role, authorship, tool_dialogue};
 
 /// The messages as a summarizer sees them. Only a person's words stay in the user's role,
 /// and words that went through a tool get a message of their own.
-pub fn attribute(mut stored: Vec<Message>) -> Vec<Message> {
-    // The queue goes round all of its capacity, which then takes memory.
-    stored.shrink_to(stored.len() + stored.len() / 16);
+pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
     // Each leaves at the front and its parts join at the back, so that a long span is never held twice.
     let mut messages = VecDeque::from(stored);
     let mut speaking_calls = HashMap::default();

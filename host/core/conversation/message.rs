@@ -1,15 +1,8 @@
 //! A message, independent of the format it was stored or sent in.
 
-use std::borrow::Cow;
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
-use super::retractions::Retraction;
 use super::tokens::{PER_IMAGE, PER_MESSAGE, estimate_tokens};
-use super::tools::ToolUse;
-use super::{Key, Shape};
-use crate::Result;
 use crate::text::one_line;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -105,10 +98,14 @@ pub struct ToolResult {
     pub answers: Option<String>,
 }
 
-/// A text that was left in its file, so that a long span takes less memory.
-pub trait Shelved: std::fmt::Debug + Send + Sync {
-    fn bytes(&self) -> usize;
-    fn fetch(&self) -> Result<String>;
+/// What a person's message takes back.
+#[derive(Debug, Clone, Default)]
+pub struct Retraction {
+    /// It calls off the request before it.
+    pub cancels: bool,
+    /// It is worded as a correction, whether or not that is of a value.
+    pub corrects: bool,
+    pub values: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -124,12 +121,8 @@ pub struct Message {
     /// A person's name, or the source of any other text. Set it with [`Self::by`].
     pub speaker: Option<String>,
     pub text: String,
-    /// Set in old, bulky output, whose `text` is then only its start or empty. A summarizer gets it through [`Self::whole`].
-    pub shelved: Option<Arc<dyn Shelved>>,
     pub thinking: String,
     pub tool_calls: Vec<ToolCall>,
-    /// Saves [`Self::calls_with_uses`] from parsing the arguments again. It may be empty.
-    pub tool_uses: Vec<ToolUse>,
     pub tool_result: Option<ToolResult>,
     /// The media type of each image.
     pub images: Vec<String>,
@@ -199,16 +192,7 @@ impl Message {
 
     pub fn bytes(&self) -> usize {
         let calls = self.tool_calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
-        let text = self.shelved.as_ref().map_or(self.text.len(), |shelved| shelved.bytes());
-        text + self.thinking.len() + calls.sum::<usize>()
-    }
-
-    /// With any shelved text fetched, and masked.
-    pub fn whole(&self) -> Result<Cow<'_, Self>> {
-        let Some(shelved) = &self.shelved else { return Ok(Cow::Borrowed(self)) };
-        let mut text = shelved.fetch()?;
-        super::secrets::mask(&mut text);
-        Ok(Cow::Owned(Self { text, shelved: None, ..self.clone() }))
+        self.text.len() + self.thinking.len() + calls.sum::<usize>()
     }
 
     /// When it was sent. Agents that keep no clock write 0 or 1.
@@ -261,29 +245,8 @@ impl Message {
         arguments.chain(attached).chain([&mut self.text, &mut self.thinking])
     }
 
-    pub fn calls_with_uses(&self) -> impl Iterator<Item = (&ToolCall, Cow<'_, ToolUse>)> {
-        self.tool_calls.iter().enumerate().map(|(place, call)| {
-            (call, self.tool_uses.get(place).map_or_else(|| Cow::Owned(ToolUse::of(call)), Cow::Borrowed))
-        })
-    }
-
     pub fn mask_secrets(&mut self) {
         self.texts_mut().for_each(super::secrets::mask);
-    }
-
-    pub fn shape(&self) -> Shape {
-        Shape { tokens: u32::try_from(self.tokens()).unwrap_or(u32::MAX), ..self.pairing() }
-    }
-
-    /// The shape without its tokens, which take a pass over the text.
-    pub fn pairing(&self) -> Shape {
-        Shape {
-            role: self.role,
-            tokens: 0,
-            calls: self.tool_calls.iter().map(|call| Key::of(&call.id)).collect(),
-            answers: self.tool_result.as_ref().map(|result| Key::of(&result.call_id)),
-            joins_previous: self.joins_previous,
-        }
     }
 }
 

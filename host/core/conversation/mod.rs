@@ -18,8 +18,8 @@ pub mod tools;
 
 pub use attribution::{attribute, has_several_people, main_label};
 pub use identity::{Identity, checked_id};
-pub use message::{Attachment, Message, Origin, Role, Shelved, ToolCall, ToolResult, plain_name};
+pub use message::{Attachment, Message, Origin, Retraction, Role, ToolCall, ToolResult, plain_name};
 pub use shape::{Key, Shape};
 
 /// The fewest messages that are worth another thread. A short span stays on its own, and never queues behind a long one.
-pub const MIN_SHARE: usize = 32;
+pub(crate) const MIN_SHARE: usize = 32;

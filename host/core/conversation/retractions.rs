@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 use regex::Regex;
 
-use super::{MIN_SHARE, Message, Origin};
+use super::{MIN_SHARE, Message, Origin, Retraction};
 use crate::text::{head, keywords, pattern};
 
 /// A longer message is mostly pasted, or about more than one thing.
@@ -44,16 +44,6 @@ static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:[^ ]+ ){{0,2}}?(?:{phrases})(?: ([^,.!;]*)|[,.!;]|$)|^.{{0,4}}(?:算了|不用了|やっぱりいい|やっぱりやめ|됐어)"
     ))
 });
-
-/// What a person's message takes back.
-#[derive(Debug, Clone, Default)]
-pub struct Retraction {
-    /// It calls off the request before it.
-    pub cancels: bool,
-    /// It is worded as a correction, whether or not that is of a value.
-    pub corrects: bool,
-    pub values: Vec<String>,
-}
 
 /// Fills in each message's retraction. `summary` stands for what was said before them.
 pub fn mark(messages: &mut [Message], summary: &str) {

@@ -1,6 +1,6 @@
 //! A message without its text.
 
-use super::Role;
+use super::{Message, Role};
 
 /// What planning a cut needs to know of a message, small enough to hold for millions.
 #[derive(Debug, Clone, Default)]
@@ -10,6 +10,23 @@ pub struct Shape {
     pub calls: Box<[Key]>,
     pub answers: Option<Key>,
     pub joins_previous: bool,
+}
+
+impl Message {
+    pub fn shape(&self) -> Shape {
+        Shape { tokens: u32::try_from(self.tokens()).unwrap_or(u32::MAX), ..self.pairing() }
+    }
+
+    /// The shape without its tokens, which take a pass over the text.
+    pub fn pairing(&self) -> Shape {
+        Shape {
+            role: self.role,
+            tokens: 0,
+            calls: self.tool_calls.iter().map(|call| Key::of(&call.id)).collect(),
+            answers: self.tool_result.as_ref().map(|result| Key::of(&result.call_id)),
+            joins_previous: self.joins_previous,
+        }
+    }
 }
 
 /// Stands for an id in an index. The hash is keyed per process, so no file can force a collision.

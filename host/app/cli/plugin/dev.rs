@@ -141,7 +141,8 @@ async fn summarize(
 ) -> anyhow::Result<Report> {
     Spinner::follow(recap);
     let _spinner = Spinner::start("summarizing");
-    let request = Request { focus: args.focus.clone(), ..Request::trial(recap, &transcript.scope, &plugin.id) };
+    let mut request = Request::trial(recap, &transcript.scope, &plugin.id);
+    request.options.focus.clone_from(&args.focus);
     // The log has just shown a provider's failure.
     pipeline::run(&request, &mut InFile::new(transcript)).await.map_err(|error| match error.fallback() {
         None => error.into(),

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use recap_core::conversation::secrets::Redactor;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Proxy, Url};
 use secrecy::{ExposeSecret, SecretString};
@@ -41,6 +42,8 @@ pub(super) struct Endpoint {
     pub headers: HeaderMap,
     /// Whatever a server could echo that must not be shown.
     pub secrets: Vec<SecretString>,
+    /// It is made from `secrets` for the first answer, since most endpoints are never called.
+    pub redactor: OnceLock<recap_core::Result<Redactor>>,
     /// The variable or the config key that its key comes from.
     pub key_source: Option<String>,
     pub takes_old_field: AtomicBool,
@@ -63,6 +66,7 @@ impl Endpoint {
             model_id: model_id.into(),
             headers: HeaderMap::new(),
             secrets: Vec::new(),
+            redactor: OnceLock::new(),
             key_source: None,
             takes_old_field: catalog::service_at(url).is_some_and(|it| it.max_tokens_field == "max_tokens").into(),
             params: Params::default(),

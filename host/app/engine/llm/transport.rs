@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use eventsource_stream::Eventsource;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use recap_core::conversation::secrets::Redactor;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use secrecy::ExposeSecret;
-use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
@@ -49,10 +49,10 @@ impl Endpoint {
         if !response.status().is_success() {
             let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
             let body = timeout(self.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.scrub_body(&body)) });
+            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.redacted(body)?) });
         }
         let mut reply = self.read_reply(response, on_text).await?;
-        reply.text = self.scrub(&reply.text);
+        reply.text = self.redacted(reply.text)?;
         Ok(reply)
     }
 
@@ -83,7 +83,7 @@ impl Endpoint {
                 )
             })?;
             if let Some(error) = error_in_event(&json) {
-                return Err(LlmError::from_server(None, &self.scrub(&error)));
+                return Err(LlmError::from_server(None, &self.redacted(error)?));
             }
             // A keep-alive shows that the connection lives, not that the model does.
             if json["type"] != "ping" {
@@ -111,15 +111,10 @@ impl Endpoint {
         Ok(reply)
     }
 
-    /// JSON is written anew first, since a server may have escaped characters of the key.
-    fn scrub_body(&self, body: &str) -> String {
-        self.scrub(&serde_json::from_str::<Value>(body).map_or_else(|_| body.into(), |json| json.to_string()))
-    }
-
-    fn scrub(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.into(), |text, secret| {
-            recap_core::conversation::secrets::mask_exact(&text, secret.expose_secret()).into_owned()
-        })
+    fn redacted(&self, mut text: String) -> Result<String, LlmError> {
+        let keys = || Redactor::of_keys(self.secrets.iter().map(ExposeSecret::expose_secret));
+        self.redactor.get_or_init(keys).clone()?.redact(&mut text);
+        Ok(text)
     }
 
     fn stalled(&self) -> LlmError {

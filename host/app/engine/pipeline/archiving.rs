@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use recap_core::compaction::recall::Recall;
-use recap_core::compaction::{Previous, Span};
+use recap_core::compaction::{MaskedSpan, Previous};
 use recap_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -49,29 +49,27 @@ impl Recap {
     }
 }
 
-pub struct Archiver<'a> {
-    request: &'a Request,
+pub struct Archiver {
     archives: bool,
     /// The longest line that the summary may get. Without archiving, it gets this one.
     pub planned: Option<Recall>,
 }
 
-impl<'a> Archiver<'a> {
-    pub fn new(request: &'a Request, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
-        let archives = request.setup.config.archive.is_enabled && !has_transcript && !request.dry_run;
+impl Archiver {
+    pub fn new(archives: bool, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
         let earlier = previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
         let in_transcript = has_transcript && max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT;
         let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.then_some(Recall::InTranscript));
-        Self { request, archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
+        Self { archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
     }
 
     /// Returns the summary's line, and what to report. It runs beside the summarizer, so a span is kept even if that fails.
-    pub async fn keep(&self, material: Arc<(Span, Previous)>) -> (Option<Recall>, Option<Archived>) {
+    pub async fn keep(&self, request: &Request, masked: &Arc<MaskedSpan>) -> (Option<Recall>, Option<Archived>) {
         if !self.archives {
             return (self.planned, None);
         }
-        let earlier = material.1.recall.and_then(Recall::handle);
-        let (line, handle, problem) = match self.store(material).await {
+        let earlier = masked.previous.recall.and_then(Recall::handle);
+        let (line, handle, problem) = match Self::store(request, masked.clone()).await {
             Ok(None) => (Recall::Forgotten, None, None),
             Ok(Some(Stored { handle, has_lost_earlier })) => {
                 (Recall::Archived(handle), Some(handle.to_string()), has_lost_earlier.then(|| EARLIER_LOST.into()))
@@ -86,21 +84,21 @@ impl<'a> Archiver<'a> {
     }
 
     /// `None` if the conversation was forgotten.
-    async fn store(&self, material: Arc<(Span, Previous)>) -> Result<Option<Stored>> {
-        if material.1.recall == Some(Recall::Forgotten) {
+    async fn store(request: &Request, masked: Arc<MaskedSpan>) -> Result<Option<Stored>> {
+        if masked.previous.recall == Some(Recall::Forgotten) {
             return Ok(None);
         }
-        let (archive, identity) = (Archive::new(&self.request.setup.config.archive)?, self.request.identity.clone());
+        let (archive, identity) = (Archive::new(&request.config().archive)?, request.identity.clone());
         let late =
             format!("the archive {} is locked or slow. Close any program that has it open", archive.path.display());
         // The caller stops waiting at its deadline, and a summary is worth more than a handle.
-        let (started, left) = (Instant::now(), self.request.deadline().saturating_duration_since(Instant::now()));
+        let (started, left) = (Instant::now(), request.deadline().saturating_duration_since(Instant::now()));
         let storing = async {
             let turn = QUEUE.lock().await;
             let timeout = TIMEOUT.saturating_sub(started.elapsed()).max(TIMEOUT_AFTER_QUEUE);
             blocking(move || {
                 let _turn = turn;
-                archive.store(&Draft::new(&material.0, &material.1), &identity, timeout)
+                archive.store(&Draft::new(&masked.span, &masked.previous), &identity, timeout)
             })
             .await
         };

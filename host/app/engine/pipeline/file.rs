@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 
 use recap_core::compaction::cut::{self, Tail};
 use recap_core::compaction::files::FileLists;
-use recap_core::compaction::{Mode, RECENT_BYTES, RECENT_MESSAGES, SavedState, Span, Unframed, summary_tokens};
-use recap_core::conversation::Message;
+use recap_core::compaction::{Mode, SavedState, Span, Unframed, summary_tokens};
 use recap_core::formats::pi::entry::{Compaction, Entry};
 use recap_core::{Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{CompactOptions, Conversation, Event, Plan, Recap, Report, Request, Summary, provider, run};
+use super::{CompactOptions, Conversation, Cut, Event, Recap, Report, Request, RunOptions, Summary, provider, run};
 use crate::os::{blocking, durable};
 use crate::storage::transcript::{Context, Item, Need, SharedTranscript, Transcript, scope_of};
 
@@ -40,14 +39,15 @@ impl Recap {
         let CompactOptions { provider, focus, dry_run, output, session } = options.clone();
         let file = path.to_owned();
         let scope = blocking(move || scope_of(&file)).await;
-        let request = Request { provider, focus, dry_run, cancelled, ..Request::new(self, &scope) };
+        let mut request = Request { cancelled, ..Request::new(self, &scope) };
+        request.options = RunOptions { provider, focus, dry_run, ..request.options };
         self.emit(Event::Progress(format!("reading {}", path.display())));
         let _preloading = provider::preload(&request);
-        recap_core::compaction::compile_patterns();
+
         let appends = !dry_run && output.is_none();
-        let need = Need { whole_file: appends && request.rules.rotates, messages: true };
+        let need = Need { whole_file: appends && request.options.rules.rotates, messages: true };
         let mut transcript = match appends {
-            true => request.in_time(SharedTranscript::lock(path, request.setup.config.lock_timeout, need)).await?,
+            true => request.in_time(SharedTranscript::lock(path, request.config().lock_timeout, need)).await?,
             false => request.in_time(SharedTranscript::open(path, session.as_deref(), need)).await?,
         };
         transcript.log_warnings().await;
@@ -77,7 +77,7 @@ impl<'a> InFile<'a> {
 impl Conversation for InFile<'_> {
     const IS_TRANSCRIPT: bool = true;
 
-    async fn plan(&mut self, tail: Tail) -> Result<Plan> {
+    async fn cut(&mut self, tail: Tail) -> Result<Cut> {
         let output = self.output.clone();
         let read = move |transcript: &mut Transcript| {
             output.as_deref().map(durable::refuse_existing).transpose()?;
@@ -85,20 +85,20 @@ impl Conversation for InFile<'_> {
             let planned = Planned { cut: tail.start(&context.shapes()), context };
             Result::<_>::Ok((planned.read(transcript)?, planned))
         };
-        let (plan, planned) = self.transcript.with(read).await?;
+        let (cut, planned) = self.transcript.with(read).await?;
         self.planned = Some(planned);
-        Ok(plan)
+        Ok(cut)
     }
 
     async fn store(&mut self, request: &Request, summary: Option<Summary>, mut report: Report) -> Result<Report> {
         let planned = self.planned.take().expect("a compaction is planned before it is stored");
-        let (output, rotates) = (self.output.clone(), request.rules.rotates);
-        let appends = !request.dry_run && output.is_none();
+        let (output, rotates) = (self.output.clone(), request.options.rules.rotates);
+        let appends = !request.options.dry_run && output.is_none();
         if appends && summary.is_some() {
-            request.in_time(self.transcript.wait_for_openclaw(request.setup.config.lock_timeout)).await?;
+            request.in_time(self.transcript.wait_for_openclaw(request.config().lock_timeout)).await?;
         }
         let left = request.deadline().saturating_duration_since(tokio::time::Instant::now());
-        let timeout = request.setup.config.lock_timeout.min(left);
+        let timeout = request.config().lock_timeout.min(left);
         let write = move |transcript: &mut Transcript| {
             let entry = match &summary {
                 None => None,
@@ -121,13 +121,13 @@ impl Conversation for InFile<'_> {
 }
 
 impl Planned {
-    fn read(&self, transcript: &mut Transcript) -> Result<Plan> {
+    fn read(&self, transcript: &mut Transcript) -> Result<Cut> {
         let Self { context, cut } = self;
         let items: Vec<&Item> = context.conversation().collect();
         let compaction = context.compaction.as_ref();
         let is_by_recap = compaction.is_some_and(|entry| entry.recorded("summarizer").is_string());
         let mut messages = transcript.take_messages(&items)?;
-        fetch_recent(&mut messages, *cut)?;
+
         let shapes = context.shapes();
         let span = Span {
             tail: messages.split_off(*cut),
@@ -141,10 +141,9 @@ impl Planned {
                 .unwrap_or_default(),
             system_prompt: transcript.system_prompt(context)?,
             state: compaction.and_then(|entry| SavedState::deserialize(entry.recorded("state")).ok()),
-            ..Span::default()
         };
         let message_tokens = cut::tokens(&shapes[..*cut]);
-        Ok(Plan { span, message_tokens, tokens: context.tokens(), messages_kept: items.len() - cut })
+        Ok(Cut { span, message_tokens, tokens: context.tokens(), messages_kept: items.len() - cut })
     }
 
     /// OpenClaw does not respect our lock, so the file is read again before the write and checked after it.
@@ -230,22 +229,4 @@ impl Planned {
         }
         Ok(Some(Entry::compaction(&transcript.place_after(leaf)?, compaction)))
     }
-}
-
-/// Brings back any shelved text that recap reads itself: that of the tail, and of the newest messages before the `cut`.
-fn fetch_recent(messages: &mut [Message], cut: usize) -> Result<()> {
-    let mut newer_bytes = 0;
-    for (position, message) in messages.iter_mut().enumerate().rev() {
-        // Parting messages by speaker changes their sizes a little.
-        if newer_bytes > RECENT_BYTES + RECENT_BYTES / 8 && position + RECENT_MESSAGES < cut {
-            break;
-        }
-        if let Some(shelved) = message.shelved.take() {
-            message.text = shelved.fetch()?;
-        }
-        if position < cut && !message.hidden {
-            newer_bytes += message.bytes();
-        }
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use tokio::time::timeout_at;
 use super::{Event, Report, Request};
 
 pub async fn before(request: &Request, messages: usize, tokens: usize) {
-    let trigger = request.trigger;
+    let trigger = request.options.trigger;
     let event = Event::BeforeCompaction { trigger, messages, tokens };
     announce(request, event, Hook::Before { trigger, messages, tokens }, request.provider_id()).await;
 }
@@ -28,11 +28,11 @@ pub async fn after(request: &Request, report: &Report) {
 }
 
 async fn announce(request: &Request, event: Event, hook: Hook<'_>, provider: Option<&str>) {
-    if request.dry_run {
+    if request.options.dry_run {
         return;
     }
-    request.recap.emit(event);
-    let ids: BTreeSet<_> = request.setup.config.plugins.hooks.iter().map(String::as_str).chain(provider).collect();
+    request.services.recap.emit(event);
+    let ids: BTreeSet<_> = request.config().plugins.hooks.iter().map(String::as_str).chain(provider).collect();
     let mut calls = Vec::new();
     for id in ids {
         calls.push(async move {
@@ -47,12 +47,12 @@ async fn announce(request: &Request, event: Event, hook: Hook<'_>, provider: Opt
 }
 
 async fn call(request: &Request, id: &str, hook: Hook<'_>) -> Result<(), Failure> {
-    let plugins = &request.setup.config.plugins;
-    let loading = request.recap.registry().get(id, plugins);
+    let plugins = &request.config().plugins;
+    let loading = request.services.recap.registry().get(id, plugins);
     let plugin = match plugins.hooks.iter().any(|listed| listed == id) {
         true => loading.await?,
         // The provider's own call reports why it does not load, and must not be outwaited.
-        false => match timeout_at(request.started + request.rules.timeout / 2, loading).await {
+        false => match timeout_at(request.started + request.options.rules.timeout / 2, loading).await {
             Ok(Ok(plugin)) if plugin.has_hooks => plugin,
             _ => return Ok(()),
         },

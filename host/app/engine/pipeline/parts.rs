@@ -4,10 +4,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-use recap_core::Result;
+use recap_core::compaction::MaskedSpan;
 use recap_core::compaction::cut::legal_cuts;
-use recap_core::compaction::{Previous, Span};
 use recap_core::conversation::Message;
 use recap_core::text::trim_middle;
 use recap_sandbox::{Limits, Messages};
@@ -22,23 +20,23 @@ const MAX_PART_BYTES: usize = 4 << 20;
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 
 pub struct Parts {
-    material: Arc<(Span, Previous)>,
+    masked: Arc<MaskedSpan>,
     /// There is always at least one.
     pub ranges: Vec<Range<usize>>,
     max_message_bytes: usize,
     has_several_people: bool,
-    next: Option<AbortOnDropHandle<Result<Messages>>>,
+    next: Option<AbortOnDropHandle<Messages>>,
 }
 
 impl Parts {
-    pub fn new(material: Arc<(Span, Previous)>, limits: Limits, has_several_people: bool) -> Self {
+    pub fn new(masked: Arc<MaskedSpan>, limits: Limits, has_several_people: bool) -> Self {
         let max_bytes = MAX_PART_BYTES.min(limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
-        let ranges = ranges(&material.0.messages, max_bytes);
-        Self { material, ranges, max_message_bytes: max_bytes / 4, has_several_people, next: None }
+        let ranges = ranges(&masked.span.messages, max_bytes);
+        Self { masked, ranges, max_message_bytes: max_bytes / 4, has_several_people, next: None }
     }
 
     /// The parts must be taken in their order.
-    pub async fn take(&mut self, part: usize) -> Result<Messages> {
+    pub async fn take(&mut self, part: usize) -> Messages {
         let messages = match self.next.take() {
             Some(next) => next.await.expect("only a drop aborts it"),
             None => blocking(self.maker(part)).await,
@@ -56,15 +54,15 @@ impl Parts {
         tail.iter().map(|message| trimmed(message, self.max_message_bytes).into_owned()).collect()
     }
 
-    fn maker(&self, part: usize) -> impl FnOnce() -> Result<Messages> + use<> {
-        let (material, range) = (self.material.clone(), self.ranges[part].clone());
+    fn maker(&self, part: usize) -> impl FnOnce() -> Messages + use<> {
+        let (masked, range) = (self.masked.clone(), self.ranges[part].clone());
         let Self { max_message_bytes, has_several_people, .. } = *self;
         move || {
             let mut messages = Messages::with_capacity(range.len());
-            for message in &material.0.messages[range] {
-                messages.push(&trimmed(&*message.whole()?, max_message_bytes), has_several_people);
+            for message in &masked.span.messages[range] {
+                messages.push(&trimmed(message, max_message_bytes), has_several_people);
             }
-            Ok(messages)
+            messages
         }
     }
 }
@@ -74,7 +72,7 @@ fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
     let size = |message: &Message| message.bytes().min(max_bytes / 4) + MESSAGE_OVERHEAD_BYTES;
     let (mut ranges, mut start, mut used) = (Vec::new(), 0, 0);
     if messages.iter().map(size).sum::<usize>() > max_bytes {
-        let shapes: Vec<_> = messages.par_iter().map(Message::pairing).collect();
+        let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
         let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
         for (position, message) in messages.iter().enumerate() {
             // A call with more results than a guest can hold has to be parted from some.
@@ -102,10 +100,10 @@ fn trimmed(message: &Message, max_bytes: usize) -> Cow<'_, Message> {
     }
     Cow::Owned(Message {
         text: trim_middle(&message.text, max_chars).into(),
-        shelved: None,
+
         thinking: trim_middle(&message.thinking, max_chars).into(),
         tool_calls,
-        tool_uses: message.tool_uses.clone(),
+
         tool_result: message.tool_result.clone(),
         images: message.images.clone(),
         id: message.id.clone(),

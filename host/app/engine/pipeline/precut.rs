@@ -1,13 +1,12 @@
 //! A span that its caller has cut, and will store.
 
-use rayon::prelude::*;
 use recap_core::Result;
 use recap_core::compaction::cut::Tail;
 use recap_core::compaction::files::FileLists;
 use recap_core::compaction::{SavedState, Span};
-use recap_core::conversation::{MIN_SHARE, Message};
+use recap_core::conversation::Message;
 
-use super::{Conversation, Plan, Report, Request, Summary};
+use super::{Conversation, Cut, Report, Request, Summary};
 
 pub struct PrecutSpan {
     span: Span,
@@ -28,10 +27,10 @@ impl PrecutSpan {
 }
 
 impl Conversation for PrecutSpan {
-    async fn plan(&mut self, _: Tail) -> Result<Plan> {
+    async fn cut(&mut self, _: Tail) -> Result<Cut> {
         let span = std::mem::take(&mut self.span);
-        let message_tokens = span.messages.par_iter().with_min_len(MIN_SHARE).map(Message::tokens).sum();
-        Ok(Plan { tokens: span.previous_tokens() + message_tokens, message_tokens, messages_kept: 0, span })
+        let message_tokens = span.messages.iter().map(Message::tokens).sum();
+        Ok(Cut { tokens: span.previous_tokens() + message_tokens, message_tokens, messages_kept: 0, span })
     }
 
     async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {

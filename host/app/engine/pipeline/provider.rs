@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use recap_core::FallbackKind;
-use recap_core::compaction::{Previous, Span, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
+use recap_core::compaction::{MaskedSpan, Previous, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
 use recap_core::text::{count, one_line, thousands, whole_lines};
 use recap_sandbox::{Capabilities, Completions, Failure, State};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -19,7 +19,8 @@ pub const MIN_TOKENS_TO_SHRINK: usize = 500;
 
 /// Loads the provider in the background, so that it is ready when the span is. Its own call reports any failure.
 pub fn preload(request: &Request) -> Option<AbortOnDropHandle<()>> {
-    let (recap, setup, id) = (request.recap.clone(), request.setup.clone(), request.provider_id()?.to_owned());
+    let (recap, setup, id) =
+        (request.services.recap.clone(), request.services.setup.clone(), request.provider_id()?.to_owned());
     Some(AbortOnDropHandle::new(tokio::spawn(
         async move { _ = recap.registry().get(&id, &setup.config.plugins).await },
     )))
@@ -29,18 +30,18 @@ pub async fn ask(
     request: &Request,
     id: &str,
     task: SummaryRequest<'_>,
-    material: &Arc<(Span, Previous)>,
+    masked: &Arc<MaskedSpan>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
     state: &State,
 ) -> Result<String, Failure> {
-    let folding = fold(request, id, task, material, chain, state);
-    let body = if request.may_fall_back && request.has_model() {
+    let folding = fold(request, id, task, masked, chain, state);
+    let body = if request.options.may_fall_back && request.has_model() {
         let share = request.deadline().saturating_duration_since(Instant::now()) / 2;
         let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
         timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
-    } else if !request.may_fall_back {
-        let late = format!("it used up the compaction's {:?}", request.rules.timeout);
+    } else if !request.options.may_fall_back {
+        let late = format!("it used up the compaction's {:?}", request.options.rules.timeout);
         timeout_at(request.deadline(), folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??
     } else {
         folding.await?
@@ -60,27 +61,28 @@ async fn fold(
     request: &Request,
     id: &str,
     task: SummaryRequest<'_>,
-    material: &Arc<(Span, Previous)>,
+    masked: &Arc<MaskedSpan>,
     chain: &Chain<'_>,
     state: &State,
 ) -> Result<String, Failure> {
-    let config = request.setup.config.plugins.get(id);
-    request.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
-    let plugin = request.recap.registry().get(id, &request.setup.config.plugins).await?;
-    let granted = LlmGrant::new(id, config, chain, request.rules.concurrency);
-    let stub_model = request.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
+    let config = request.config().plugins.get(id);
+    request.services.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
+    let plugin = request.services.recap.registry().get(id, &request.config().plugins).await?;
+    let granted = LlmGrant::new(id, config, chain, request.options.rules.concurrency);
+    let stub_model = request.services.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
     let llm = stub_model.map_or(&granted as &dyn Completions, |stub_model| stub_model);
-    let capabilities =
-        Capabilities { llm, http: &HttpGrant::new(&plugin, config, &request.setup.models), state: Some(state) };
+    let capabilities = Capabilities {
+        llm,
+        http: &HttpGrant::new(&plugin, config, &request.services.setup.models),
+        state: Some(state),
+    };
 
-    let mut parts = Parts::new(material.clone(), config.limits, task.context.has_several_people);
+    let mut parts = Parts::new(masked.clone(), config.limits, task.context.has_several_people);
     let (tail, total) = (parts.tail(task.context.tail), parts.ranges.len());
     let mut summary = String::new();
     for done in 0..total {
-        request.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(total, "part"))));
-        // No other summarizer could read it either.
-        let unreadable = |error| Failure { is_busy: true, ..Failure::load(error) };
-        let messages = parts.take(done).await.map_err(|error| unreadable(error.to_string()))?;
+        request.services.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(total, "part"))));
+        let messages = parts.take(done).await;
         let so_far = Previous::so_far(id, whole_lines(&summary, task.max_chars));
         let task = SummaryRequest {
             messages: &task.messages[parts.ranges[done].clone()],
@@ -90,7 +92,7 @@ async fn fold(
             ..task
         };
         let run = plugin.summarize(task, messages, config.for_sandbox(), capabilities).await;
-        if let Some(check_run) = &request.check_run {
+        if let Some(check_run) = &request.services.check_run {
             check_run.runs.lock().push(run.clone());
         }
         let text = run.outcome.inspect_err(|failure| {

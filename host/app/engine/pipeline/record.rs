@@ -10,7 +10,7 @@ use crate::os::blocking;
 use crate::storage::history::{self, Archiving, Fallback, Outcome, Record};
 
 pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage) {
-    let Some(path) = request.setup.config.history.clone().filter(|_| !request.dry_run) else { return };
+    let Some(path) = request.config().history.clone().filter(|_| !request.options.dry_run) else { return };
     let (report, error) = (result.as_ref().ok(), result.as_ref().err());
     let fallback = report.and_then(|report| report.fallback.as_ref()).or(error.and_then(|error| error.fallback()));
     let archived = report.and_then(|report| report.archive.as_ref());
@@ -18,7 +18,7 @@ pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage
         time: format!("{:.0}", jiff::Timestamp::now()),
         agent: request.identity.agent.clone(),
         conversation: request.identity.conversation.clone().filter(|_| !archived.is_some_and(|it| it.forgotten)),
-        trigger: name_of(request.trigger),
+        trigger: name_of(request.options.trigger),
         outcome: match report {
             Some(report) if report.compacted => Outcome::Compacted,
             Some(_) => Outcome::NothingToGain,

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handle::Setup;
 use super::{CheckRun, Recap};
-use crate::config::{BUILTIN, Scope};
+use crate::config::{BUILTIN, Config, Scope};
 use crate::engine::llm::{Chain, Model};
 
 /// What the history and the archive call a compaction that no agent asked for.
@@ -35,35 +35,73 @@ pub struct CompactOptions {
     pub session: Option<String>,
 }
 
-/// All that decides how a compaction goes. A caller builds one from [`Request::new`], and nothing changes it after.
+/// All that decides how a compaction goes. It starts from [`Request::new`], and does not change once it runs.
 pub(crate) struct Request {
+    pub services: Services,
+    pub options: RunOptions,
+    pub caller: Caller,
+    pub identity: Identity,
+    pub started: Instant,
+    /// It stops all but a write that has begun, so that the caller learns what was stored.
+    pub cancelled: CancellationToken,
+}
+
+/// What a compaction works with.
+pub(crate) struct Services {
     pub recap: Recap,
     pub setup: Arc<Setup>,
-    /// The config's rules, which a caller may override.
+    /// The caller's own model, which summarizes where the config names none.
+    pub caller_model: Option<Arc<Model>>,
+    pub check_run: Option<Arc<CheckRun>>,
+}
+
+/// What the caller chose.
+pub(crate) struct RunOptions {
+    /// These start as the config's rules.
     pub rules: CompactionConfig,
-    pub identity: Identity,
     pub trigger: Trigger,
     /// The provider to use instead of the configured one.
     pub provider: Option<String>,
     pub focus: Option<String>,
     pub dry_run: bool,
     pub may_fall_back: bool,
-    /// The summary is only what the host adds, as a baseline for the summarizers.
-    pub baseline_only: bool,
-    /// Whether even a hard checkpoint keeps what the model has yet to answer.
-    pub keeps_unanswered: bool,
-    /// The caller will compact anyway, so a small summary is accepted even if it saves nothing.
-    pub force: bool,
-    pub suffix: Suffix,
     pub window: Window,
     /// The summary's limit, instead of a share of the window.
     pub max_chars: Option<usize>,
-    /// Summarizes where the config names no model.
-    pub caller_model: Option<Arc<Model>>,
-    pub check_run: Option<Arc<CheckRun>>,
-    pub started: Instant,
-    /// Stops all but a write that has begun, so that the caller learns what was stored.
-    pub cancelled: CancellationToken,
+}
+
+/// The kind of program that asks, which says what it needs of the result.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caller {
+    /// A person or a program compacts a conversation that is at rest, and takes "nothing to gain" for an answer.
+    AtRest,
+    /// The conversation goes straight on to a model, so even a hard checkpoint keeps what that has yet to answer.
+    MidTurn,
+    /// An agent has decided to compact, and takes recap's whole summary.
+    Bridge,
+    /// OpenClaw has decided to compact, and adds the recent turns, failures and files itself.
+    OpenclawProvider,
+    /// `recap eval` wants only what recap adds to a summary, as a baseline for the summarizers.
+    Baseline,
+}
+
+impl Caller {
+    /// Whether a small summary is accepted even if it saves nothing. Without one, the agent would ask a model.
+    pub fn force(self) -> bool {
+        matches!(self, Self::Bridge | Self::OpenclawProvider)
+    }
+
+    pub fn baseline_only(self) -> bool {
+        self == Self::Baseline
+    }
+
+    pub fn keeps_unanswered(self) -> bool {
+        self == Self::MidTurn
+    }
+
+    pub fn suffix(self) -> Suffix {
+        if self == Self::OpenclawProvider { Suffix::IdentifiersOnly } else { Suffix::All }
+    }
 }
 
 /// The window that the compacted conversation is for.
@@ -79,24 +117,21 @@ impl Request {
     /// A manual compaction as the config has it for `scope`, starting now.
     pub fn new(recap: &Recap, scope: &Scope) -> Self {
         let setup = recap.setup_for(scope);
-        Self {
-            recap: recap.clone(),
+        let options = RunOptions {
             rules: setup.config.compaction.clone(),
-            setup,
-            identity: Identity::of_agent(COMMAND_LINE),
             trigger: Trigger::Manual,
             provider: None,
             focus: None,
             dry_run: false,
             may_fall_back: true,
-            baseline_only: false,
-            keeps_unanswered: false,
-            force: false,
-            suffix: Suffix::All,
             window: Window::OfModel,
             max_chars: None,
-            caller_model: None,
-            check_run: None,
+        };
+        Self {
+            services: Services { recap: recap.clone(), setup, caller_model: None, check_run: None },
+            options,
+            caller: Caller::AtRest,
+            identity: Identity::of_agent(COMMAND_LINE),
             started: Instant::now(),
             cancelled: CancellationToken::new(),
         }
@@ -104,26 +139,33 @@ impl Request {
 
     /// Tries one summarizer alone, and stores nothing.
     pub fn trial(recap: &Recap, scope: &Scope, provider: &str) -> Self {
-        Self { provider: Some(provider.into()), dry_run: true, may_fall_back: false, ..Self::new(recap, scope) }
+        let mut request = Self::new(recap, scope);
+        request.options =
+            RunOptions { provider: Some(provider.into()), dry_run: true, may_fall_back: false, ..request.options };
+        request
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.services.setup.config
     }
 
     /// `None` is the built-in summarizer.
     pub fn provider_id(&self) -> Option<&str> {
-        self.setup.config.provider(self.provider.as_deref()).filter(|id| *id != BUILTIN)
+        self.config().provider(self.options.provider.as_deref()).filter(|id| *id != BUILTIN)
     }
 
     pub fn mode(&self) -> Mode {
-        self.setup.config.provider(self.provider.as_deref()).map_or(self.rules.mode, |_| Mode::Safeguard)
+        self.config().provider(self.options.provider.as_deref()).map_or(self.options.rules.mode, |_| Mode::Safeguard)
     }
 
     pub fn has_model(&self) -> bool {
-        self.caller_model.is_some() || !self.setup.config.summary_models().is_empty()
+        self.services.caller_model.is_some() || !self.config().summary_models().is_empty()
     }
 
     /// The models that may write its summary.
     pub fn chain(&self) -> Chain<'_> {
-        let Setup { config, models, .. } = &*self.setup;
-        let chain = match (config.summary_models(), &self.caller_model) {
+        let Setup { config, models, .. } = &*self.services.setup;
+        let chain = match (config.summary_models(), &self.services.caller_model) {
             ([], Some(spare)) => Chain::of(models, spare),
             (names, _) => Chain::new(models, names),
         };
@@ -131,12 +173,12 @@ impl Request {
     }
 
     pub fn deadline(&self) -> Instant {
-        self.started + self.rules.timeout
+        self.started + self.options.rules.timeout
     }
 
     /// Fails `work` when the whole compaction's time is up, or it is cancelled.
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let limit = self.rules.timeout;
+        let limit = self.options.rules.timeout;
         let cause = match self.cancelled.run_until_cancelled(timeout_at(self.deadline(), work)).await {
             Some(Ok(outcome)) => return outcome,
             Some(Err(_)) => format!("ran out of its {limit:?} (agents.defaults.compaction.timeoutSeconds)"),
@@ -146,11 +188,13 @@ impl Request {
     }
 
     pub async fn budget(&self) -> Result<Budget> {
-        let window = match self.window {
-            Window::OfModel => self.in_time(async { Ok(self.setup.models.conversation_window().await.tokens) }).await?,
+        let window = match self.options.window {
+            Window::OfModel => {
+                self.in_time(async { Ok(self.services.setup.models.conversation_window().await.tokens) }).await?
+            }
             Window::Tokens(tokens) => tokens,
             Window::Unknown => u32::MAX as usize,
         };
-        Ok(Budget::new(&self.rules, window))
+        Ok(Budget::new(&self.options.rules, window))
     }
 }

@@ -9,7 +9,7 @@ use recap_core::{Error, ErrorKind, Result};
 use super::Session;
 use super::request::Prepared;
 use crate::config::{EXTRACTIVE, Scope};
-use crate::engine::pipeline::{self, Event, InFile, Report, Request, Window};
+use crate::engine::pipeline::{self, Caller, Event, InFile, Report, Request, RunOptions, Window};
 use crate::storage::transcript::Transcript;
 
 const MAX_SKIPPED_CHECKS: u32 = 16;
@@ -118,16 +118,15 @@ impl Session {
         if let (true, _) = self.compactable(trigger, budget).await? {
             self.flush(trigger == Trigger::Manual).await;
         }
-        let request = Request {
+        let mut request = Request {
             identity: Identity::of_agent("recap chat"),
-            trigger,
-            provider: provider.map(Into::into),
-            focus: focus.map(Into::into),
-            window: Window::Tokens(budget.window),
-            // The agent may be running calls whose results are still to come.
-            keeps_unanswered: !self.tools.is_empty(),
+            // An agent with tools may be running calls whose results are still to come.
+            caller: if self.tools.is_empty() { Caller::AtRest } else { Caller::MidTurn },
             ..Request::new(&self.recap, &Scope::OPENCLAW)
         };
+        let (provider, focus) = (provider.map(Into::into), focus.map(Into::into));
+        request.options =
+            RunOptions { trigger, provider, focus, window: Window::Tokens(budget.window), ..request.options };
         pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await
     }
 

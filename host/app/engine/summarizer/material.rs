@@ -1,10 +1,8 @@
 //! A conversation as text for a model, in chunks that fit.
 
-use std::borrow::Borrow;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use recap_core::Result;
 use recap_core::compaction::Previous;
 use recap_core::compaction::cut::legal_cuts;
 use recap_core::conversation::tokens::{self, estimate_tokens};
@@ -87,16 +85,6 @@ pub fn conversation(messages: &[Message], chunk_tokens: usize) -> Vec<Block> {
     exchanges(messages).map(|exchange| block(exchange, chunk_tokens)).collect()
 }
 
-/// The same for a span, whose shelved texts are fetched a few at a time.
-pub fn span(messages: &[Message], chunk_tokens: usize) -> Result<Vec<Block>> {
-    let mut blocks = Vec::new();
-    for exchange in exchanges(messages) {
-        let whole: Vec<_> = exchange.iter().map(Message::whole).collect::<Result<_>>()?;
-        blocks.push(block(&whole, chunk_tokens));
-    }
-    Ok(blocks)
-}
-
 fn exchanges(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
     let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
     let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
@@ -106,9 +94,9 @@ fn exchanges(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
         .map(move |end| &messages[std::mem::replace(&mut start, end)..end])
 }
 
-fn block(exchange: &[impl Borrow<Message>], chunk_tokens: usize) -> Block {
+fn block(exchange: &[Message], chunk_tokens: usize) -> Block {
     let within = |tool_chars| {
-        let texts: Vec<_> = exchange.iter().map(|message| render(message.borrow(), tool_chars)).collect();
+        let texts: Vec<_> = exchange.iter().map(|message| render(message, tool_chars)).collect();
         Block::new(BlockKind::Conversation, texts.join("\n"))
     };
     // Trimming harder is better than parting a call from its results.

@@ -60,8 +60,7 @@ pub async fn summarize(
 
     let previous = request.previous.map(Block::previous);
     let chunk_tokens = stages.room(&stages.notes_task).await?.material_tokens;
-    let conversation =
-        material::span(request.messages, chunk_tokens).map_err(|error| LlmError::permanent(error.to_string()))?;
+    let conversation = material::conversation(request.messages, chunk_tokens);
     let mut blocks: Vec<_> = previous.into_iter().chain(conversation).collect();
 
     let mut problems = Vec::new();

@@ -9,7 +9,9 @@ use serde::Serialize;
 
 use super::cases::{Case, EARLIER_NAME};
 use crate::config::Scope;
-use crate::engine::pipeline::{self, CheckRun, Conversation, InFile, PrecutSpan, Recap, Report, Request, Window};
+use crate::engine::pipeline::{
+    self, Caller, CheckRun, Conversation, InFile, PrecutSpan, Recap, Report, Request, RunOptions, Window,
+};
 use crate::plugins::capabilities::StubModel;
 use crate::storage::transcript::SharedTranscript;
 
@@ -60,16 +62,12 @@ impl<'a> Checker<'a> {
         let mut outcome = Outcome::default();
         for messages in compactions {
             let is_empty = messages.is_empty();
-            let mut given = PrecutSpan::new(Span { messages, ..span });
+            let mut precut = PrecutSpan::new(Span { messages, ..span });
             // As for a bridge, which has decided to compact however little there is to gain.
-            let request = Request {
-                focus: focus.map(String::from),
-                force: true,
-                window: Window::Unknown,
-                max_chars,
-                ..self.request(&Scope::OPENCLAW)
-            };
-            outcome = self.compact(name, &request, &mut given).await;
+            let mut request = Request { caller: Caller::Bridge, ..self.request(&Scope::OPENCLAW) };
+            request.options =
+                RunOptions { focus: focus.map(String::from), window: Window::Unknown, max_chars, ..request.options };
+            outcome = self.compact(name, &request, &mut precut).await;
             // A component returns an error on purpose. A script's is an exception.
             let is_orderly =
                 |kind| kind == FallbackKind::Empty || kind == FallbackKind::Error && !self.plugin.is_script();
@@ -80,7 +78,7 @@ impl<'a> Checker<'a> {
             if outcome.summary.is_none() {
                 break;
             }
-            span = given.carry_on(outcome.summary.clone());
+            span = precut.carry_on(outcome.summary.clone());
         }
         outcome
     }
@@ -103,7 +101,9 @@ impl<'a> Checker<'a> {
     }
 
     fn request(&self, scope: &Scope) -> Request {
-        Request { check_run: Some(self.check_run.clone()), ..Request::trial(self.recap, scope, &self.plugin.id) }
+        let mut request = Request::trial(self.recap, scope, &self.plugin.id);
+        request.services.check_run = Some(self.check_run.clone());
+        request
     }
 
     async fn compact(&self, name: &str, request: &Request, conversation: &mut impl Conversation) -> Outcome {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, TryStreamExt};
+use recap_core::conversation::secrets::Redactor;
 use recap_core::text::one_line;
 use recap_sandbox::{CapabilityError, HttpRequest, HttpResponse, Plugin, RequestedHttpGrant, Requests};
 use reqwest::Method;
@@ -14,7 +15,6 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use super::how_to_grant;
-use super::redact::Redactor;
 use super::url_match::{covers, grant_for};
 use crate::config::{GrantedUrl, PluginConfig};
 use crate::engine::llm::Models;
@@ -35,7 +35,7 @@ pub struct HttpGrant<'a> {
     models: &'a Models,
     calls: AtomicUsize,
     bytes: AtomicU64,
-    redactor: OnceLock<Option<Redactor>>,
+    redactor: OnceLock<recap_core::Result<Redactor>>,
 }
 
 impl<'a> HttpGrant<'a> {
@@ -77,8 +77,9 @@ impl<'a> HttpGrant<'a> {
     /// For the headers of all grants, since a service may echo under one address what it was sent under another.
     fn redactor(&self) -> Result<Redactor, CapabilityError> {
         let headers = self.config.allow_http.iter().flat_map(|granted| &granted.headers);
-        let redactor = self.redactor.get_or_init(|| Redactor::of(headers).ok());
-        redactor.clone().ok_or_else(|| CapabilityError::Other("a granted header is too long".into()))
+        let headers = headers.filter_map(|(name, value)| Some((name.as_str(), value.as_ref().ok()?.expose_secret())));
+        let redactor = self.redactor.get_or_init(|| Redactor::of_headers(headers));
+        redactor.clone().map_err(|cause| CapabilityError::Other(cause.to_string()))
     }
 
     fn spent(&self, allowance: impl std::fmt::Display, key: &str) -> CapabilityError {
@@ -132,13 +133,13 @@ impl<'a> HttpGrant<'a> {
         }
         let (status, mut headers) = (response.status(), HeaderMap::new());
         for (name, value) in response.headers().iter().filter(|(name, _)| !is_framing(name)) {
-            let is_clean = redactor.redact(name.as_ref()) == name.as_str();
-            if let (true, Ok(value)) = (is_clean, HeaderValue::from_maybe_shared(redactor.redact(value.as_bytes()))) {
+            let is_clean = redactor.redact_bytes(name.as_ref()) == name.as_str().as_bytes();
+            if let (true, Ok(value)) = (is_clean, HeaderValue::from_bytes(&redactor.redact_bytes(value.as_bytes()))) {
                 headers.append(name, value);
             }
         }
         let body = self.collect(response.bytes_stream().map_err(failed)).await?;
-        let body = blocking(move || redactor.redact(&body)).await;
+        let body = blocking(move || redactor.redact_bytes(&body).into_owned().into()).await;
         Ok(HttpResponse { status, headers, body })
     }
 }

@@ -2,7 +2,7 @@
 
 mod http;
 mod llm;
-mod redact;
+
 mod url_match;
 
 use recap_sandbox::RequestedHttpGrant;

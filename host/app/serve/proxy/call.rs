@@ -143,9 +143,11 @@ impl Call {
     }
 
     /// A compaction for this call, in which the model of `request` stands in where the config names none.
-    pub(super) fn compaction(&self, scope: &Scope, format: Format, request: &Document, window: usize) -> Request {
-        let caller_model = (!self.has_subscription_token()).then(|| self.own_model(format, request, window).into());
-        Request { caller_model, identity: self.identity(), ..Request::new(&self.recap, scope) }
+    pub(super) fn compaction(&self, scope: &Scope, format: Format, document: &Document, window: usize) -> Request {
+        let mut request = Request { identity: self.identity(), ..Request::new(&self.recap, scope) };
+        request.services.caller_model =
+            (!self.has_subscription_token()).then(|| self.own_model(format, document, window).into());
+        request
     }
 
     /// Anthropic takes such a token from Claude Code alone, and refuses recap's own requests.

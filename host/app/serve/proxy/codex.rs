@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use recap_core::compaction::{CompactionConfig, Span, Trigger, addendum, cut, frame};
+use recap_core::compaction::{Span, Trigger, addendum, cut, frame};
 use recap_core::conversation::Message;
 use recap_core::formats::array::{Array, Format};
 use recap_core::formats::codex::wire::{self, SummaryForm};
@@ -15,7 +15,7 @@ use recap_core::{Error, Result};
 use super::{Action, Call, ProxyOutcome, span};
 use crate::config::Scope;
 use crate::engine::llm::NO_MODEL_WINDOW;
-use crate::engine::pipeline::{self, PrecutSpan, Request, Window};
+use crate::engine::pipeline::{self, Caller, PrecutSpan, Request, RunOptions, Window};
 
 /// Codex gives up after five minutes of silence, and its own summarizer may need the rest.
 const TIMEOUT: Duration = Duration::from_secs(180);
@@ -25,19 +25,20 @@ pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Respo
     let header = call.headers.get(wire::METADATA).and_then(|value| value.to_str().ok());
     let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
     let mut span = span_of(document)?;
-    span::redact_keys(&mut span, &call.secrets());
+    span::redact_keys(&mut span, &call.secrets())?;
     let model = document.fields.text("model");
     let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
-    let usual = call.compaction(&Scope::CodexAtProxy(call.name.clone()), Format::Responses, document, window);
-    let request = Request {
-        rules: CompactionConfig { timeout: usual.rules.timeout.min(TIMEOUT), ..usual.rules },
-        provider: Some(usual.setup.config.provider_for_bridge().into()),
+    let scope = Scope::CodexAtProxy(call.name.clone());
+    let mut request =
+        Request { caller: Caller::Bridge, ..call.compaction(&scope, Format::Responses, document, window) };
+    request.options = RunOptions {
+        provider: Some(request.config().provider_for_bridge().into()),
         trigger: Trigger::Other,
         may_fall_back: false,
-        force: true,
         window: Window::Tokens(window),
-        ..usual
+        ..request.options
     };
+    request.options.rules.timeout = request.options.rules.timeout.min(TIMEOUT);
     // Codex keeps no tail, and in the middle of a turn its model has not read the last results.
     let addendum = addendum::render([addendum::unread_step(&span.messages, request.budget().await?.tail)]);
     let report = pipeline::run(&request, &mut PrecutSpan::new(span)).await?;

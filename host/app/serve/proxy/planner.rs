@@ -18,7 +18,7 @@ use super::overflow::{Overflow, Size};
 use super::{Action, Call, Proxy, ProxyOutcome, span};
 use crate::config::{EXTRACTIVE, MIN_WINDOW, Scope};
 use crate::engine::llm::NO_MODEL_WINDOW;
-use crate::engine::pipeline::{self, PrecutSpan, Request, Window};
+use crate::engine::pipeline::{self, PrecutSpan, RunOptions, Window};
 
 const USUAL_BYTES_PER_TOKEN: usize = 4;
 
@@ -238,22 +238,24 @@ impl<'a> FoldPlanner<'a> {
         part: usize,
         trigger: Trigger,
     ) -> Result<Option<Arc<Fold>>> {
-        span::redact_keys(&mut span, &self.call.secrets());
+        span::redact_keys(&mut span, &self.call.secrets())?;
         let usual = || {
             let scope = Scope::Proxy(self.call.name.clone());
-            Request {
-                trigger,
-                window: Window::Tokens(part),
-                ..self.call.compaction(&scope, self.format, self.document, self.window())
-            }
+            let mut request = self.call.compaction(&scope, self.format, self.document, self.window());
+            request.options = RunOptions { trigger, window: Window::Tokens(part), ..request.options };
+            request
         };
-        let extractive = || Request { provider: Some(EXTRACTIVE.into()), may_fall_back: false, ..usual() };
+        let extractive = || {
+            let mut request = usual();
+            request.options = RunOptions { provider: Some(EXTRACTIVE.into()), may_fall_back: false, ..request.options };
+            request
+        };
         let mut request = usual();
         let has_model = request.has_model();
         if self.has_failed || !has_model && request.provider_id().is_none() {
             request = extractive();
         }
-        request.may_fall_back &= has_model;
+        request.options.may_fall_back &= has_model;
         // With no model to fall back on, `extractive` takes the built-in summarizer's place.
         let spare = (!has_model && request.provider_id() != Some(EXTRACTIVE)).then(|| span.clone());
         let mut precut = PrecutSpan::new(span);

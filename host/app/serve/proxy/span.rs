@@ -4,7 +4,8 @@ use recap_core::Result;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::cut::{self, Tail};
 use recap_core::compaction::{CompactionConfig, Span, Trigger, Unframed};
-use recap_core::conversation::{Message, Role, Shape, secrets};
+use recap_core::conversation::secrets::Redactor;
+use recap_core::conversation::{Message, Role, Shape};
 use recap_core::formats::array::{Array, Format};
 use recap_core::formats::request::Document;
 
@@ -54,13 +55,9 @@ fn cut_in(shapes: &mut [Shape], tail: Tail, max_tail: usize) -> usize {
 }
 
 /// Masking knows keys by their shape or their name, and the caller's may have neither.
-pub fn redact_keys(span: &mut Span, keys: &[String]) {
+pub fn redact_keys(span: &mut Span, keys: &[String]) -> Result<()> {
+    let redactor = Redactor::of_keys(keys.iter().map(String::as_str))?;
     let texts = span.messages.iter_mut().chain(&mut span.tail).flat_map(Message::texts_mut);
-    for text in texts.chain(&mut span.system_prompt) {
-        for key in keys {
-            if let std::borrow::Cow::Owned(masked) = secrets::mask_exact(text, key) {
-                *text = masked;
-            }
-        }
-    }
+    texts.chain(&mut span.system_prompt).for_each(|text| redactor.redact(text));
+    Ok(())
 }

@@ -13,7 +13,7 @@ mod reading;
 mod recall;
 mod session_index;
 mod shared;
-mod shelf;
+
 mod source;
 mod sqlite;
 mod successor;

@@ -1,7 +1,6 @@
 //! Reading a transcript's lines into its index: on all cores, and from the end where that is enough.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 use recap_core::formats::pi::link::{self, Link};
@@ -9,8 +8,7 @@ use recap_core::{Error, IoContext, Result};
 
 use super::Transcript;
 use super::index::{Index, IndexEntry, Scanned};
-use super::shelf::Shelf;
-use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Source, Unread};
+use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Unread};
 use super::warnings::Line;
 
 pub const USUAL_HEADER_BYTES: u64 = 4 << 10;
@@ -18,18 +16,6 @@ pub const USUAL_HEADER_BYTES: u64 = 4 << 10;
 const CHUNK_BYTES: u64 = 128 << 10;
 /// A file up to this size is read whole, which takes some tens of milliseconds and finds all of its damage.
 const SMALL_FILE_BYTES: u64 = 32 << 20;
-/// Messages that are further from the end are seldom in the context, so they are not held on that chance.
-const MAX_HELD_BYTES: u64 = 256 << 20;
-
-/// Further from the end than this, bulky output is left in the file until a summarizer gets to it.
-const UNSHELVED_BYTES: u64 = 8 << 20;
-
-/// What a scan keeps of the messages that it parses.
-#[derive(Default)]
-struct Holding {
-    is_wanted: bool,
-    shelf: Option<Arc<Shelf>>,
-}
 
 /// What the transcript is opened for.
 #[derive(Clone, Copy)]
@@ -51,11 +37,8 @@ impl Transcript {
         self.index = self.read_header(end)?;
         // Version 1 knows an entry by its place from the start.
         let reads_all = need.whole_file || end <= SMALL_FILE_BYTES || self.index.version == 1;
-        let shelf = match &self.source {
-            Source::File(file) if need.messages && end > UNSHELVED_BYTES => Some(Shelf::open(&self.path, file)?),
-            _ => None,
-        };
-        let holding = Holding { is_wanted: need.messages, shelf };
+        // Of a large file that is read whole, most messages are not in the context.
+        let keeps_messages = need.messages && (!reads_all || end <= SMALL_FILE_BYTES);
         let floor = self.index.header_end();
         let mut first_entry = end;
         loop {
@@ -64,7 +47,7 @@ impl Transcript {
             let is_barren = first_entry - known > MAX_LINE_BYTES as u64;
             let step = if reads_all || is_barren { known } else { ((end - known) / 3).max(2 * CHUNK_BYTES) };
             let start = known.saturating_sub(step).max(floor);
-            let scanned = self.scan(start..known, end, &holding)?;
+            let scanned = self.scan(start..known, end, keeps_messages)?;
             first_entry = scanned.entries.first().map_or(first_entry, |entry| entry.offset);
             self.index.prepend(scanned, start);
             if self.index.has_context() {
@@ -79,7 +62,7 @@ impl Transcript {
             // The unfinished line may have been completed since.
             self.index.forget_entries();
         }
-        let scanned = self.scan(self.index.end..end, end, &Holding::default())?;
+        let scanned = self.scan(self.index.end..end, end, false)?;
         self.index.append(scanned, end);
         Ok(())
     }
@@ -104,17 +87,12 @@ impl Transcript {
     }
 
     /// Parses the lines that start within `range`.
-    fn scan(&mut self, range: Range<u64>, end: u64, holding: &Holding) -> Result<Scanned> {
+    fn scan(&mut self, range: Range<u64>, end: u64, keeps_messages: bool) -> Result<Scanned> {
         let scan_chunk = |chunk| {
             let (mut scanned, mut messages) = (Scanned::default(), Vec::new());
             for (offset, line) in self.source.lines(chunk, end)?.iter() {
-                match Link::read(line, self.index.version, holding.is_wanted && end - offset <= MAX_HELD_BYTES) {
-                    Ok((link, mut message)) => {
-                        if let (Some(message), Some(shelf)) = (&mut message, &holding.shelf)
-                            && end - offset > UNSHELVED_BYTES
-                        {
-                            shelf.put(message, offset, line.len());
-                        }
+                match Link::read(line, self.index.version, keeps_messages) {
+                    Ok((link, message)) => {
                         scanned.entries.push(IndexEntry::new(offset, line, link));
                         messages.extend(message.map(|message| (offset, message)));
                     }

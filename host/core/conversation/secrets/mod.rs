@@ -1,14 +1,15 @@
 //! Keeps credentials out of prompts, summaries and errors.
 
+mod known;
 mod named;
 mod shaped;
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::text::name_parts;
+pub use known::Redactor;
 
-pub const MASK: &str = "[redacted]";
+const MASK: &str = "[redacted]";
 
 /// Masks whatever looks like a credential. JSON stays valid JSON.
 pub fn mask(text: &mut String) {
@@ -33,11 +34,6 @@ pub fn mask(text: &mut String) {
     }
     masked.push_str(&text[copied..]);
     *text = masked;
-}
-
-/// Masks one known secret. Placeholders such as `none` or `ollama` would garble ordinary words.
-pub fn mask_exact<'a>(text: &'a str, secret: &str) -> Cow<'a, str> {
-    if secret.len() >= 8 && text.contains(secret) { text.replace(secret, MASK).into() } else { text.into() }
 }
 
 fn has_digit(text: &str) -> bool {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, Input, MatchKind};
 use regex::Regex;
 
 use super::{has_digit, is_made_of_words};
@@ -54,64 +53,26 @@ static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-#[derive(Clone, Copy)]
-enum Rare {
-    Bearer,
-    Argument,
-    Spoken,
-}
-
-/// Every match of a rare pattern has one of its hints. One search for these spares most texts three, and their compiling.
-#[rustfmt::skip]
-const HINTS: [(Rare, &str); 22] = {
-    use Rare::*;
-    [
-        (Bearer, "Bearer "), (Bearer, "Basic "),
-        (Argument, "://"), (Argument, "-u "), (Argument, "--user "), (Argument, "mysql"), (Argument, "mariadb"),
-        (Argument, "sshpass"), (Argument, "docker login"), (Argument, "redis-cli"),
-        (Spoken, "swort"), (Spoken, "nwort"), (Spoken, "ot de passe"), (Spoken, "ña"), (Spoken, "senha"),
-        (Spoken, "Senha"), (Spoken, "ifre"), (Spoken, "ароль"), (Spoken, "密"), (Spoken, "ー"), (Spoken, "비밀"),
-        (Spoken, "："),
-    ]
-};
-
-fn hinted(text: &str) -> [bool; 3] {
-    static SEARCH: LazyLock<AhoCorasick> = LazyLock::new(|| {
-        let hints = HINTS.map(|(_, hint)| hint);
-        AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(hints).expect("there are few")
-    });
-    let (mut hinted, mut at) = ([false; 3], 0);
-    while let Some(hint) = SEARCH.find(Input::new(text).range(at..)) {
-        hinted[HINTS[hint.pattern().as_usize()].0 as usize] = true;
-        at = hint.start() + 1;
-    }
-    hinted
-}
-
 fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     find_assigned(text, secrets);
-    let hinted = hinted(text);
-    if hinted[Rare::Bearer as usize] {
-        for value in BEARER.captures_iter(text).filter_map(|found| found.get(1)) {
-            let secret = value.as_str().trim_end_matches('.');
-            secrets.extend((!is_made_of_words(secret)).then(|| value.start()..value.start() + secret.len()));
-        }
+
+    for value in BEARER.captures_iter(text).filter_map(|found| found.get(1)) {
+        let secret = value.as_str().trim_end_matches('.');
+        secrets.extend((!is_made_of_words(secret)).then(|| value.start()..value.start() + secret.len()));
     }
-    if hinted[Rare::Argument as usize] {
-        for value in ARGUMENT.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))) {
-            secrets.extend((!value.as_str().starts_with(['$', '[', '<'])).then(|| value.range()));
-        }
+
+    for value in ARGUMENT.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))) {
+        secrets.extend((!value.as_str().starts_with(['$', '[', '<'])).then(|| value.range()));
     }
-    if hinted[Rare::Spoken as usize] {
-        for value in SPOKEN.captures_iter(text).filter_map(|found| found.get(1)) {
-            let secret = value.as_str().trim_end_matches(['.', ',', ';', ')']);
-            let is_secret = has_digit(secret) && !secret.contains('(');
-            secrets.extend(is_secret.then(|| value.start()..value.start() + secret.len()));
-        }
+
+    for value in SPOKEN.captures_iter(text).filter_map(|found| found.get(1)) {
+        let secret = value.as_str().trim_end_matches(['.', ',', ';', ')']);
+        let is_secret = has_digit(secret) && !secret.contains('(');
+        secrets.extend(is_secret.then(|| value.start()..value.start() + secret.len()));
     }
 }
 

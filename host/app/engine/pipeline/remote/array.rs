@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use recap_core::Result;
 use recap_core::compaction::cut::{self, Tail};
-use recap_core::compaction::{CompactionConfig, Span, Unframed, summary_tokens};
+use recap_core::compaction::{Span, Unframed, summary_tokens};
 use recap_core::conversation::Message;
 use recap_core::formats::array::{Array, Compacted, Format};
 use recap_core::formats::request::Document;
@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 use super::{Options, window_or};
 use crate::config::MIN_WINDOW;
-use crate::engine::pipeline::{Conversation, Plan, Recap, Report, Request, Summary, Window, run};
+use crate::engine::pipeline::{Caller, Conversation, Cut, Recap, Report, Request, Summary, Window, run};
 
 /// What the caller of an array's compaction may also choose.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -56,16 +56,10 @@ impl Recap {
         (options, array_options): (Options, ArrayOptions),
         caller: &str,
     ) -> Result<CompactedArray<'a>> {
-        let chosen = options.request(self, caller)?;
-        let request = Request {
-            rules: CompactionConfig {
-                keep_recent_tokens: array_options.keep_recent_tokens.or(chosen.rules.keep_recent_tokens),
-                ..chosen.rules
-            },
-            window: window_or(array_options.window, Window::OfModel)?,
-            keeps_unanswered: true,
-            ..chosen
-        };
+        let mut request = Request { caller: Caller::MidTurn, ..options.request(self, caller)? };
+        let rules = &mut request.options.rules;
+        rules.keep_recent_tokens = array_options.keep_recent_tokens.or(rules.keep_recent_tokens);
+        request.options.window = window_or(array_options.window, Window::OfModel)?;
         let array = Array::read(document, array_options.format)?;
         let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0 };
         let report = run(&request, &mut conversation).await?;
@@ -81,7 +75,7 @@ struct InArray<'a> {
 }
 
 impl Conversation for InArray<'_> {
-    async fn plan(&mut self, tail: Tail) -> Result<Plan> {
+    async fn cut(&mut self, tail: Tail) -> Result<Cut> {
         let mut messages = std::mem::take(&mut self.array.messages);
         let shapes: Vec<_> = messages.iter().map(Message::shape).collect();
         let shapes: Vec<_> = shapes.iter().collect();
@@ -99,7 +93,7 @@ impl Conversation for InArray<'_> {
             system_prompt: Some(std::mem::take(&mut self.array.system_prompt)).filter(|prompt| !prompt.is_empty()),
             ..Span::default()
         };
-        Ok(Plan { messages_kept: span.tail.len(), span, message_tokens: replaced, tokens })
+        Ok(Cut { messages_kept: span.tail.len(), span, message_tokens: replaced, tokens })
     }
 
     async fn store(&mut self, _: &Request, summary: Option<Summary>, report: Report) -> Result<Report> {

@@ -6,7 +6,6 @@ mod summarize;
 
 use std::time::Duration;
 
-use recap_core::compaction::CompactionConfig;
 use recap_core::conversation::{Identity, checked_id};
 use recap_core::formats::request::Document;
 use recap_core::{Error, Result};
@@ -15,7 +14,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Recap, Request, Window};
+use super::{Recap, Request, RunOptions, Window};
 use crate::config::{MIN_WINDOW, Scope};
 pub use array::{ArrayOptions, CompactedArray};
 pub use summarize::{SpanOptions, Summarized};
@@ -84,22 +83,23 @@ impl Options {
                 SUMMARY_CHARS.end()
             )));
         }
-        let usual = Request::new(recap, &Scope::of_caller(caller));
-        let timeout = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(usual.rules.timeout);
-        Ok(Request {
-            rules: CompactionConfig { timeout, ..usual.rules },
-            identity: Identity {
-                conversation: checked_id("conversation", self.conversation)?,
-                thread: checked_id("subAgent", self.sub_agent)?,
-                ..Identity::of_agent(caller)
-            },
+        let mut request = Request::new(recap, &Scope::of_caller(caller));
+        request.identity = Identity {
+            conversation: checked_id("conversation", self.conversation)?,
+            thread: checked_id("subAgent", self.sub_agent)?,
+            ..Identity::of_agent(caller)
+        };
+        request.options = RunOptions {
             provider: self.provider.filter(|id| !id.trim().is_empty()),
             focus: self.focus,
             dry_run: self.dry_run,
             may_fall_back: self.fallback.unwrap_or(true),
             max_chars: self.max_chars,
-            ..usual
-        })
+            ..request.options
+        };
+        let rules = &mut request.options.rules;
+        rules.timeout = self.timeout_ms.map_or(Duration::MAX, Duration::from_millis).min(rules.timeout);
+        Ok(request)
     }
 }
 

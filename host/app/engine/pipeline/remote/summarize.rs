@@ -1,11 +1,9 @@
 //! A summary for an agent that stores the result itself. Most agents have chosen the cut too.
 
-use rayon::prelude::*;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::files::FileLists;
-use recap_core::compaction::safeguard::Suffix;
-use recap_core::compaction::{CompactionConfig, IdentifierPolicy, Span, Trigger, Unframed, addendum, cut};
-use recap_core::conversation::{MIN_SHARE, Message, Role, secrets};
+use recap_core::compaction::{IdentifierPolicy, Span, Trigger, Unframed, addendum, cut};
+use recap_core::conversation::{Message, Role, secrets};
 use recap_core::formats::pi::decode_message;
 use recap_core::formats::request::{Document, at};
 use recap_core::formats::summary::framed_in_claude_code;
@@ -17,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::openclaw::Instructions;
 use super::{read_options, window_or};
 use crate::config::MIN_WINDOW;
-use crate::engine::pipeline::{Archived, PrecutSpan, Recap, Request, Window, run};
+use crate::engine::pipeline::{Archived, Caller, PrecutSpan, Recap, Request, Window, run};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
 const ROOM_IN_OPENCLAW: usize = 8000;
@@ -98,9 +96,9 @@ impl Recap {
     pub(crate) async fn summarize(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
         let (options, wanted) = read_options::<SpanOptions>(document)?;
         let of_openclaw = Instructions::read(wanted.custom_instructions.as_deref().unwrap_or_default());
-        let chosen = options.request(self, caller)?;
-        let chosen = Request { focus: chosen.focus.or(of_openclaw.focus.clone()), ..chosen };
-        let request = wanted.request(chosen)?;
+        let mut request = options.request(self, caller)?;
+        request.options.focus = request.options.focus.or(of_openclaw.focus.clone());
+        wanted.apply(&mut request)?;
         let budget = request.budget().await?;
 
         let mut messages = decoded(document)?;
@@ -124,50 +122,54 @@ impl Recap {
 }
 
 fn decoded(document: &Document) -> Result<Vec<Message>> {
-    let items = document.items.par_iter().enumerate().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE);
-    let decoded = items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error)));
-    // In two steps, so that the error is that of the first bad message.
-    decoded.collect::<Vec<_>>().into_iter().collect()
+    let items = document.items.iter().enumerate();
+    items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error))).collect()
 }
 
 impl SpanOptions {
-    /// Adds these choices to those that any caller has.
-    fn request(&self, chosen: Request) -> Result<Request> {
-        let (config, wants_suffix) = (chosen.setup.config.clone(), self.suffix.is_some());
-        let is_bridge = wants_suffix && !chosen.may_fall_back;
-        let policy = self.summarization_instructions.as_ref().and_then(Identifiers::policy);
+    /// OpenClaw calls its provider with no `suffix`, since it writes one itself. Every other agent sends one.
+    fn caller(&self) -> Caller {
+        if self.suffix.is_some() { Caller::Bridge } else { Caller::OpenclawProvider }
+    }
+
+    /// Adds these options to those that any caller has.
+    fn apply(&self, request: &mut Request) -> Result<()> {
+        request.caller = self.caller();
+        let (config, options) = (&request.services.setup.config, &mut request.options);
+        let usual_chars = match request.caller {
+            Caller::OpenclawProvider => config.max_summary_chars.min(ROOM_IN_OPENCLAW),
+            _ => config.max_summary_chars,
+        };
+        options.max_chars.get_or_insert(usual_chars);
+        // Such an agent falls back on its own summarizer, so recap calls no model that was not chosen for that agent.
+        if request.caller == Caller::Bridge && !options.may_fall_back {
+            options.provider.get_or_insert_with(|| config.provider_for_bridge().into());
+        }
+        options.window = window_or(self.window, Window::Unknown)?;
+        options.trigger = match self.trigger.as_deref() {
+            Some("manual") => Trigger::Manual,
+            Some("threshold") => Trigger::Threshold,
+            Some("overflow") => Trigger::Overflow,
+            _ => Trigger::Other,
+        };
+
+        let rules = &mut options.rules;
         let context =
             self.context.as_deref().filter(|text| !text.trim().is_empty()).map(|text| tagged("context", text));
-        let instructions = self.custom_instructions.clone().or(chosen.rules.custom_instructions);
-        let mut instructions = instructions.into_iter().chain(context).reduce(|first, next| first + "\n\n" + &next);
-        // They may quote the user.
-        instructions.iter_mut().for_each(secrets::mask);
-        let usual_chars = config.max_summary_chars.min(if wants_suffix { usize::MAX } else { ROOM_IN_OPENCLAW });
-        Ok(Request {
-            rules: CompactionConfig {
-                custom_instructions: instructions,
-                identifier_policy: policy.unwrap_or(chosen.rules.identifier_policy),
-                ..chosen.rules
-            },
-            provider: chosen.provider.or_else(|| is_bridge.then(|| config.provider_for_bridge().into())),
-            trigger: match self.trigger.as_deref() {
-                Some("manual") => Trigger::Manual,
-                Some("threshold") => Trigger::Threshold,
-                Some("overflow") => Trigger::Overflow,
-                _ => Trigger::Other,
-            },
-            suffix: if wants_suffix { Suffix::All } else { Suffix::IdentifiersOnly },
-            // Without an answer the caller would ask a model for no less.
-            force: true,
-            window: window_or(self.window, Window::Unknown)?,
-            max_chars: chosen.max_chars.or(Some(usual_chars)),
-            ..chosen
-        })
+        let instructions = self.custom_instructions.clone().or(rules.custom_instructions.take());
+        rules.custom_instructions =
+            instructions.into_iter().chain(context).reduce(|first, next| first + "\n\n" + &next);
+        // Instructions may quote the user.
+        rules.custom_instructions.iter_mut().for_each(secrets::mask);
+        if let Some(policy) = self.summarization_instructions.as_ref().and_then(Identifiers::policy) {
+            rules.identifier_policy = policy;
+        }
+        Ok(())
     }
 
     fn span(self, mut messages: Vec<Message>, budget: Budget) -> Span {
-        // An agent that asks for no suffix adds its own, in which it quotes tool output as it is.
-        let unframed = if self.suffix.is_some() { Unframed::EndsInLists } else { Unframed::Unverified };
+        // OpenClaw ends its summaries in tool output that it quotes as it is.
+        let unframed = if self.caller() == Caller::Bridge { Unframed::EndsInLists } else { Unframed::Unverified };
         let suffix = self.suffix.unwrap_or_default();
         let mut tail = Vec::new();
         if self.tail == Some(TailOption::Cut) {

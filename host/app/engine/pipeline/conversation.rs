@@ -1,0 +1,37 @@
+//! Where a compaction's messages come from, and where its summary goes.
+
+use recap_core::Result;
+use recap_core::compaction::cut::Tail;
+use recap_core::compaction::files::FileLists;
+use recap_core::compaction::{SavedState, Span};
+
+use super::{Report, Request};
+
+/// A conversation that can be cut, and can take a summary in the place of its older part.
+pub(crate) trait Conversation {
+    /// Whether it keeps the messages that a summary replaces, so that they need no archive.
+    const IS_TRANSCRIPT: bool = false;
+
+    async fn cut(&mut self, tail: Tail) -> Result<Cut>;
+
+    /// Keeps `summary`, if there is one. It corrects the report where the outcome differs from the plan.
+    async fn store(&mut self, request: &Request, summary: Option<Summary>, report: Report) -> Result<Report>;
+}
+
+/// A conversation after its cut was chosen.
+pub(crate) struct Cut {
+    pub span: Span,
+    /// The size of the span's messages.
+    pub message_tokens: usize,
+    /// The size of the whole context.
+    pub tokens: usize,
+    pub messages_kept: usize,
+}
+
+pub struct Summary {
+    pub text: String,
+    pub files: FileLists,
+    pub summarizer: String,
+    pub trimmed_chars: usize,
+    pub state: Option<SavedState>,
+}

@@ -1,0 +1,94 @@
+//! The part of a conversation that a summary replaces.
+
+use rayon::prelude::*;
+
+use super::files::FileLists;
+use super::previous::{Previous, Unframed};
+use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
+use crate::conversation::{MIN_SHARE, Message, Role, attribute, retractions, secrets};
+
+/// How many of a span's last messages tell its language, or may be quoted after its summary.
+pub const RECENT_MESSAGES: usize = 200;
+
+/// What a summary replaces.
+#[derive(Default, Clone)]
+pub struct Span {
+    pub messages: Vec<Message>,
+    /// As it is stored.
+    pub previous_summary: Option<String>,
+    pub unframed: Unframed,
+    /// Where the turn starts that the cut falls inside, if it does.
+    pub split_turn: Option<usize>,
+    /// The files of earlier compactions, beside those that the previous summary lists.
+    pub files: FileLists,
+    /// What follows the cut, and stays. Only a provider that asks sees it.
+    pub tail: Vec<Message>,
+    pub system_prompt: Option<String>,
+    pub state: Option<SavedState>,
+}
+
+/// What a provider saved at an earlier compaction. No other is shown it.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct SavedState {
+    pub provider: String,
+    pub text: String,
+}
+
+impl Span {
+    pub fn previous_tokens(&self) -> usize {
+        self.previous_summary.as_deref().map_or(0, summary_tokens)
+    }
+
+    pub fn unknown_blocks(&self) -> usize {
+        let shown = self.messages.iter().filter(|message| !message.hidden);
+        shown.flat_map(|message| &message.attachments).filter(|attachment| attachment.is_unknown).count()
+    }
+
+    pub fn has_content(&self) -> bool {
+        let says_something = |message: &Message| {
+            !crate::text::is_blank(&message.text)
+                || !message.tool_calls.is_empty()
+                || !message.images.is_empty()
+                || !message.attachments.is_empty()
+        };
+        self.messages.iter().any(|message| !message.hidden && says_something(message))
+    }
+}
+
+/// A span as a summarizer may see it: split by speaker, with no credentials and nothing that the user hid from models.
+pub struct MaskedSpan {
+    pub span: Span,
+    pub previous: Previous,
+}
+
+impl MaskedSpan {
+    /// This uses every core, so async code must call it on a blocking thread.
+    pub fn new(mut span: Span) -> Self {
+        let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
+        let split = span.split_turn.map(|start| span.messages.split_off(start));
+        span.messages = attribute(span.messages);
+        if let Some(split) = split {
+            let start = span.messages.len();
+            span.messages.extend(attribute(split));
+            // A notice may have come in the middle of the turn that a person began.
+            let is_request = |message: &Message| message.role == Role::User;
+            let is_under_way = |message: &&Message| !message.is_closing();
+            let open = span.messages[..start].iter().rev().take_while(is_under_way).position(is_request);
+            let has_request = span.messages[start..].iter().any(is_request);
+            span.split_turn = Some(open.filter(|_| !has_request).map_or(start, |back| start - 1 - back));
+        }
+        span.tail = attribute(span.tail);
+        span.system_prompt.iter_mut().for_each(secrets::mask);
+        let summarized = span.messages.len();
+        span.messages.append(&mut span.tail);
+        span.messages.par_iter_mut().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE).for_each(Message::mask_secrets);
+        retractions::mark(&mut span.messages, &previous.text);
+        span.tail = span.messages.split_off(summarized);
+        Self { span, previous }
+    }
+}
+
+/// What a summary costs as a message of the context.
+pub fn summary_tokens(summary: &str) -> usize {
+    PER_MESSAGE + estimate_tokens(summary)
+}
