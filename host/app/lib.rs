@@ -38,13 +38,14 @@ mod storage;
 pub use recap_core::compaction::{Mode, Trigger};
 pub use recap_core::conversation::ToolCall;
 pub use recap_core::conversation::tokens::estimate_tokens;
+pub use recap_core::formats::model::{Tool, is_context_overflow};
 pub use recap_core::{Error, ErrorKind, Fallback, FallbackKind, Result};
 
 /// The `recap` binary's entry point. It is not part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as __main;
 pub use config::ConfigSource;
-pub use engine::llm::{ModelUsage, Tool, is_context_overflow};
+pub use engine::llm::ModelUsage;
 pub use engine::pipeline::{Archived, CompactOptions, Event, Recap, Report};
 pub use engine::session::{Reply, Session, SessionStatus};
 pub use storage::transcript::Transcript;

@@ -8,6 +8,7 @@ use futures_util::stream::BoxStream;
 use http::header::HeaderMap;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
+use recap_core::formats::model::{ErrorClass, LlmError};
 
 const MAX_STATE_BYTES: usize = 256 << 10;
 
@@ -108,5 +109,11 @@ impl Completions for NotSummarizing {
 impl Requests for NotSummarizing {
     fn send(&self, _: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>> {
         Self::refuse("a request can be made")
+    }
+}
+
+impl From<LlmError> for CapabilityError {
+    fn from(error: LlmError) -> Self {
+        if error.class == ErrorClass::Overflow { Self::TooLarge(error.message) } else { Self::Other(error.message) }
     }
 }

@@ -7,8 +7,9 @@ use recap_core::compaction::frame::{self, Section};
 use recap_core::compaction::recall::{Handle, Recall};
 use recap_core::compaction::safeguard::{Layout, Safeguard, Suffix};
 use recap_core::compaction::{Mode, Previous, Span, Unframed};
-use recap_core::formats::array::{Array, Format};
+use recap_core::formats::array::Array;
 use recap_core::formats::request::Document;
+use recap_core::formats::wire::ARRAY_FORMATS;
 
 use crate::config::{Config, ConfigSource};
 
@@ -29,7 +30,7 @@ pub fn transcript(bytes: &[u8]) {
 /// An array that is read can be cut anywhere. The result is an array again, with its tail as it came.
 pub fn arrays(bytes: &[u8]) {
     let Ok(document) = Document::parse(bytes) else { return };
-    let named = [Format::Chat, Format::Responses, Format::Anthropic, Format::Vercel].map(Some);
+    let named = ARRAY_FORMATS.map(Some);
     for format in [None, named[bytes.len() % named.len()]] {
         let Ok(array) = Array::read(&document, format) else { continue };
         let count = array.messages.len();

@@ -4,9 +4,10 @@ use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{anyhow, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use recap_core::compaction::Mode;
-use recap_core::formats::array::Format;
 use recap_core::formats::request::Document;
+use recap_core::formats::wire::{self, ARRAY_FORMATS, Format};
 use recap_core::text::{count, thousands};
 use recap_core::{Error, ErrorKind};
 use tokio_util::sync::CancellationToken;
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The format of a message array, instead of telling it from the shape
-    #[arg(long)]
+    #[arg(long, value_parser = format_parser())]
     format: Option<Format>,
 }
 
@@ -207,4 +208,9 @@ pub fn print(report: &Report) -> std::io::Result<()> {
 pub fn tokens(report: &Report) -> String {
     let saved = 100 * report.tokens_before.saturating_sub(report.tokens_after) / report.tokens_before.max(1);
     format!("{} → {} ({saved}% less)", thousands(report.tokens_before), thousands(report.tokens_after))
+}
+
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let values = ARRAY_FORMATS.map(|format| PossibleValue::new(format.name()).help(format.title()));
+    PossibleValuesParser::new(values).try_map(|name| wire::named(&name))
 }

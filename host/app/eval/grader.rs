@@ -59,7 +59,7 @@ fn conversation(span: &[Message]) -> Vec<Block> {
 impl Grader<'_> {
     /// How many of the first messages of `stretch` the model can read at once.
     pub async fn readable(&self, stretch: &[Message]) -> Result<usize> {
-        let max_tokens = self.0.model().await?.window.tokens / 2;
+        let max_tokens = self.0.model().await?.window() / 2;
         let shapes: Vec<_> = stretch.iter().map(Message::pairing).collect();
         let fits = |&end: &usize| material::tokens(&conversation(&stretch[..end])) <= max_tokens;
         let end = Vec::from_iter(1..=stretch.len()).partition_point(fits);
@@ -110,7 +110,7 @@ impl Grader<'_> {
                 return Ok(list);
             }
         }
-        let (model, answer) = (&self.0.model().await?.name, printable_line(&answer, 200));
+        let (model, answer) = (&self.0.model().await?.name(), printable_line(&answer, 200));
         Err(Error::new(
             ErrorKind::Model,
             format!("{model} did not answer with the list that was asked for ({answer}). Pass a stronger --model"),

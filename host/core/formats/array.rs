@@ -3,32 +3,15 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde_json::json;
-
+use super::blocks;
 use super::decoder::{self, Block, Decoder};
 use super::request::{Document, at, replace_items};
-use super::summary::{summary_in, summary_message};
-use super::{anthropic, blocks, chat, responses, vercel};
+use super::summary::summary_in;
+use super::wire::{ARRAY_FORMATS, Chat, Format, Item, MessageFormat, Responses, anthropic, responses};
 use crate::Result;
 use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{Message, Role};
 use crate::json::raw::{Fields, Raw};
-
-const SUPPORTED: &str = "recap reads OpenAI Chat Completions (chat), OpenAI Responses and its Agents SDK (responses), \
-                         Anthropic Messages (anthropic) and the Vercel AI SDK (vercel). Convert the messages to one of these";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    /// OpenAI Chat Completions
-    Chat,
-    /// OpenAI Responses, and its Agents SDK
-    Responses,
-    /// Anthropic Messages
-    Anthropic,
-    /// The Vercel AI SDK's model messages
-    Vercel,
-}
 
 /// An array, read.
 pub struct Array<'a> {
@@ -81,61 +64,16 @@ pub struct Compacted<'a> {
     pub thinking_removed: usize,
 }
 
-impl Format {
-    /// Reads a request's `format` field. Ollama has a field of that name too, for `"json"` or a schema.
-    pub fn deserialize_name<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Self>, D::Error> {
-        let field: serde_json::Value = serde::Deserialize::deserialize(field)?;
-        let name = field.as_str().filter(|name| !["", "json"].contains(name));
-        let unknown = |_| serde::de::Error::custom("it must be chat, responses, anthropic or vercel");
-        name.map(|name| clap::ValueEnum::from_str(name, true).map_err(unknown)).transpose()
-    }
-
-    /// The format that a service takes at `path`.
-    pub fn of_route(path: &str) -> Option<Self> {
-        let routes =
-            [("/chat/completions", Self::Chat), ("/responses", Self::Responses), ("/messages", Self::Anthropic)];
-        routes.into_iter().find(|(ending, _)| path.trim_end_matches('/').ends_with(ending)).map(|(_, format)| format)
-    }
-
-    /// `summary` as the user's message in a request.
-    pub fn summary_item(self, summary: &str) -> String {
-        let text = summary_message(summary);
-        let content =
-            if self == Self::Responses { json!([{ "type": "input_text", "text": text }]) } else { json!(text) };
-        json!({ "role": "user", "content": content }).to_string()
-    }
-
-    /// The one format that has such an item, if there is only one.
-    fn of(item: &Fields, blocks: &[Block]) -> Option<Self> {
-        let signs = [
-            (Self::Anthropic, anthropic::recognizes(blocks)),
-            (Self::Vercel, vercel::recognizes(blocks)),
-            (Self::Responses, responses::recognizes(item, blocks)),
-            (Self::Chat, chat::recognizes(item, blocks)),
-        ];
-        // Gateways put other formats' blocks in a chat message, whose calls must still be read.
-        let has_chat_calls = item.first(&["tool_calls", "tool_call_id"]).is_set();
-        if has_chat_calls {
-            Some(Self::Chat)
-        } else {
-            signs.into_iter().find(|(_, is_ours)| *is_ours).map(|(format, _)| format)
-        }
-    }
-
-    fn detect(document: &Document) -> Self {
-        let of_item = |item: &Raw| Self::of(&item.fields(), &Block::all(item.get("content")));
-        document.items.iter().find_map(of_item).unwrap_or(match &document.fields {
-            request if request.has("input") => Self::Responses,
-            request if request.has("system") => Self::Anthropic,
-            _ => Self::Chat,
-        })
-    }
+/// The format of the first item that shows one, or else the one that the request's other fields show.
+fn detect(document: &Document) -> Format {
+    let of_request = || ARRAY_FORMATS.into_iter().rfind(|format| format.recognizes_request(&document.fields));
+    document.items.iter().find_map(|&item| Item::new(item).format()).or_else(of_request).unwrap_or(&Chat)
 }
 
 impl<'a> Array<'a> {
     /// With no format `named`, each item goes by its own shape, since agents that change services mix them.
     pub fn read(document: &'a Document<'a>, named: Option<Format>) -> Result<Self> {
-        let format = named.unwrap_or_else(|| Format::detect(document));
+        let format = named.unwrap_or_else(|| detect(document));
         Self::read_places(document, format, named.is_some(), 0..document.items.len())
     }
 
@@ -153,7 +91,15 @@ impl<'a> Array<'a> {
         let mut decoder = Decoder::default();
         for place in places {
             decoder.place = place;
-            decode(document.items[place], format, is_named, &mut decoder).map_err(|problem| at(place, problem))?;
+            let item = Item::new(document.items[place]);
+            if let Some(own) = is_named.then(|| item.format()).flatten().filter(|own| *own != format) {
+                let (own, named) = (own.name(), format.name());
+                return Err(at(
+                    place,
+                    format!(r#"it is in the format "{own}", not "{named}". Name that one, or none"#),
+                ));
+            }
+            item.decode(format, &mut decoder).map_err(|problem| at(place, problem))?;
         }
         let preamble = Preamble::of(&document.fields);
         let (mut system, mut fixed_tokens) = (decoder::plain(Role::System, preamble.system), preamble.tokens());
@@ -230,7 +176,7 @@ impl<'a> Compacted<'a> {
         let content = item.get("content");
         let (signed, rest): (Vec<_>, Vec<_>) = Block::all(content)
             .into_iter()
-            .partition(|block| anthropic::is_signed_thinking(block) || vercel::is_signed_thinking(block));
+            .partition(|block| ARRAY_FORMATS.iter().any(|format| format.is_signed_thinking(block)));
         self.thinking_removed += signed.len();
         if signed.is_empty() {
             self.items.push(item.json().into());
@@ -244,35 +190,7 @@ impl<'a> Compacted<'a> {
 /// Every format takes a user's message as bare text. But an item of an unknown type is read only as one of Responses,
 /// and the items that told the format may now be gone. Then the summary tells it.
 fn summary_item(summary: &str, tail: &[Raw]) -> String {
-    let is_unknown = |item: Fields| decoder::role(&item).is_none() && !responses::recognizes(&item, &[]);
-    let has_unknown = tail.iter().map(|item| item.fields()).any(is_unknown);
-    if has_unknown { Format::Responses } else { Format::Chat }.summary_item(summary)
-}
-
-pub(super) fn decode(json: Raw, usual: Format, is_named: bool, decoder: &mut Decoder) -> Result<(), String> {
-    let item = json.fields();
-    let blocks = Block::all(item.get("content"));
-    let own = Format::of(&item, &blocks);
-    if let Some(own) = own.filter(|own| is_named && *own != usual) {
-        return Err(format!("it is in the format {}, not {}. Name that one, or none", json!(own), json!(usual)));
-    }
-    let role = decoder::role(&item);
-    let format = own.unwrap_or(usual);
-    let is_typed_item = format == Format::Responses && !item.text("type").is_empty();
-    if !is_typed_item && role.is_none() {
-        return Err(format!("its role must be system, developer, user, assistant or tool. {SUPPORTED}"));
-    }
-    // Gemini and the AI SDK's UI messages have `parts`, and Bedrock's blocks have no type.
-    if role.is_some_and(|role| role != Role::Tool)
-        && (item.has("parts") && !item.has("content") || blocks.iter().any(|block| block.kind.is_empty()))
-    {
-        return Err(format!("its content is in no known form. {SUPPORTED}"));
-    }
-    match (format, role) {
-        (Format::Vercel, Some(role)) => vercel::decode(role, &blocks, decoder),
-        (Format::Anthropic, Some(role)) if role != Role::Tool => anthropic::decode(role, &blocks, decoder),
-        (Format::Chat, Some(role)) | (_, Some(role @ Role::Tool)) => chat::decode(role, &item, decoder),
-        _ => responses::decode(json, &item, decoder),
-    }
-    Ok(())
+    let is_unknown = |item: Item| decoder::role(&item.fields).is_none() && !Responses.recognizes(&item);
+    let has_unknown = tail.iter().map(|&item| Item::new(item)).any(is_unknown);
+    if has_unknown { Responses.summary_item(summary) } else { Chat.summary_item(summary) }
 }

@@ -75,7 +75,7 @@ impl ForeignFormat {
         let (lines, branch) = self.read(text);
         match self {
             Self::ClaudeCode => Ok(claude_code::compaction(&branch, addition)),
-            Self::Codex => codex::compaction(&lines, &branch, addition),
+            Self::Codex => codex::compaction_line(&lines, &branch, addition),
         }
     }
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use recap_core::formats::codex::wire;
+use recap_core::formats::codex::compaction;
 use recap_core::{Error, IoContext, Result};
 use serde_json::json;
 
@@ -43,7 +43,7 @@ pub fn make_summaries_plain(session: &Path) -> Result<bool> {
     let (mut edits, mut offset) = (Vec::new(), 0);
     for line in BufReader::new(File::open(session).cannot("open", session)?).split(b'\n') {
         let line = line.cannot("read", session)?;
-        for (place, message) in wire::own_items_in(&line) {
+        for (place, message) in compaction::own_items_in(&line) {
             let Some(spare) = place.len().checked_sub(message.len()) else {
                 let fix = "Resume that session with `openai_base_url` set to the proxy";
                 return Err(Error::input(format!("a summary in {} has no room to change. {fix}", session.display())));

@@ -11,6 +11,7 @@ use recap_core::text::{count, thousands};
 use serde::Serialize;
 
 use crate::config::{Agent, BUILTIN, Config, ConfigSource, Scope};
+use crate::engine::llm::Model;
 use crate::engine::pipeline::{Recap, Setup};
 use crate::storage::archive::Archive;
 use server::Route;

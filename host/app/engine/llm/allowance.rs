@@ -1,9 +1,8 @@
 //! The tokens that one compaction may spend on models.
 
 use parking_lot::Mutex;
+use recap_core::formats::model::LlmError;
 use recap_core::text::thousands;
-
-use super::LlmError;
 
 /// A shorter answer is not worth its prompt.
 const MIN_ANSWER_TOKENS: usize = 100;

@@ -1,15 +1,15 @@
 //! The model of somebody else's request, called with their credentials.
 
-use recap_core::formats::array::Format;
+use recap_core::formats::wire::Api;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use serde_json::{Map, Value};
 
 use super::endpoint::Endpoint;
-use super::model::UNKNOWN_OUTPUT_LIMIT;
+use super::http_model::UNKNOWN_OUTPUT_LIMIT;
 use super::params::Params;
-use super::{Dialect, Model, Models, Window, catalog};
+use super::{HttpModel, Models, Window, catalog};
 use crate::config::ModelConfig;
 use crate::os::is_same_origin;
 
@@ -19,7 +19,7 @@ pub struct CallerModel<'a> {
     pub id: &'a str,
     /// The whole address of the request.
     pub url: &'a Url,
-    pub format: Format,
+    pub api: Api,
     pub headers: HeaderMap,
     /// Each request for a summary carries these too.
     pub fields: Map<String, Value>,
@@ -39,22 +39,17 @@ impl Models {
 
     pub fn caller_model(
         &self,
-        CallerModel { service, id, url, format, headers, fields, secrets, window }: CallerModel,
-    ) -> Model {
-        let dialect = match format {
-            Format::Responses => Dialect::Responses,
-            Format::Anthropic => Dialect::Anthropic,
-            Format::Chat | Format::Vercel => Dialect::OpenAi,
-        };
+        CallerModel { service, id, url, api, headers, fields, secrets, window }: CallerModel,
+    ) -> HttpModel {
         let params = Params { fields, ..Params::default() };
         let endpoint = |http| Endpoint {
             route: Some(url.clone()),
             headers,
             secrets,
             params,
-            ..Endpoint::bare(http, dialect, url, id)
+            ..Endpoint::bare(http, api, url, id)
         };
-        Model {
+        HttpModel {
             name: format!("{service}/{}", recap_core::text::printable_line(id, 100)),
             window: Window { tokens: window, source: "proxy" },
             max_output_tokens: limits_at(url, id).map_or(UNKNOWN_OUTPUT_LIMIT, |(_, output)| output),

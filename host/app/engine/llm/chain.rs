@@ -7,10 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::{Message, Role};
+use recap_core::formats::model::{ErrorClass, LlmError, Reply, Request, Stop};
 use tokio::sync::OnceCell;
 
 use super::allowance::Allowance;
-use super::{ErrorClass, LlmError, Model, Models, Reply, Request, Stop};
+use super::{Model, Models};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// Limits are per minute. A longer wait means a daily quota, which another model serves better.
@@ -34,7 +35,7 @@ pub struct ModelUsage {
 /// The models for one attempt. A model that fails is passed over for the rest of it, and no longer.
 pub struct Chain<'a> {
     models: &'a Models,
-    links: Vec<(&'a str, OnceCell<Arc<Model>>)>,
+    links: Vec<(&'a str, OnceCell<Arc<dyn Model>>)>,
     failures: Mutex<BTreeMap<usize, String>>,
     usage: Mutex<ModelUsage>,
     allowance: Allowance,
@@ -47,8 +48,8 @@ impl<'a> Chain<'a> {
     }
 
     /// A chain of one model that the config does not name.
-    pub fn of(models: &'a Models, model: &'a Arc<Model>) -> Self {
-        Self { links: vec![(&model.name, model.clone().into())], ..Self::new(models, &[]) }
+    pub fn of(models: &'a Models, model: &'a Arc<dyn Model>) -> Self {
+        Self { links: vec![(model.name(), model.clone().into())], ..Self::new(models, &[]) }
     }
 
     /// Refuses any request that could take it past `max_tokens` in all.
@@ -65,11 +66,11 @@ impl<'a> Chain<'a> {
         self.failures.lock().clear();
     }
 
-    pub async fn model(&self) -> Result<&Model, LlmError> {
+    pub async fn model(&self) -> Result<&dyn Model, LlmError> {
         Ok(self.current().await?.1)
     }
 
-    async fn current(&self) -> Result<(usize, &Model), LlmError> {
+    async fn current(&self) -> Result<(usize, &dyn Model), LlmError> {
         if self.links.is_empty() {
             return Err(LlmError::permanent(
                 "no model is configured. Set agents.defaults.compaction.model, or pass --model",
@@ -79,7 +80,8 @@ impl<'a> Chain<'a> {
             if self.failures.lock().contains_key(&position) {
                 continue;
             }
-            let model = model.get_or_init(|| self.models.get_and_warn(name)).await;
+            let model =
+                model.get_or_init(async || self.models.get_and_warn(name).await as Arc<dyn Model>).await.as_ref();
             match model.unusable_because() {
                 None => return Ok((position, model)),
                 Some(error) => self.give_up(position, model, error),
@@ -88,10 +90,10 @@ impl<'a> Chain<'a> {
         Err(LlmError::permanent(self.failures.lock().values().cloned().collect::<Vec<_>>().join("; ")))
     }
 
-    fn give_up(&self, position: usize, model: &Model, error: &LlmError) {
-        let is_news = self.failures.lock().insert(position, format!("{}: {error}", model.name)).is_none();
+    fn give_up(&self, position: usize, model: &dyn Model, error: &LlmError) {
+        let is_news = self.failures.lock().insert(position, format!("{}: {error}", model.name())).is_none();
         if let Some((next, _)) = self.links.get(position + 1).filter(|_| is_news) {
-            tracing::warn!("{}: {error}; trying {next}", model.name);
+            tracing::warn!("{}: {error}; trying {next}", model.name());
         }
     }
 
@@ -114,10 +116,10 @@ impl<'a> Chain<'a> {
             estimate_tokens(request.system) + request.messages.iter().map(Message::tokens).sum::<usize>();
         loop {
             let (position, model) = self.current().await?;
-            let named = |error: LlmError| LlmError { message: format!("{}: {error}", model.name), ..error };
-            let max_tokens = request.max_tokens.min(model.max_output_tokens).min(model.window.tokens / 4).max(1);
-            if prompt_tokens + max_tokens > model.window.tokens {
-                let window = model.window.tokens;
+            let named = |error: LlmError| LlmError { message: format!("{}: {error}", model.name()), ..error };
+            let max_tokens = request.max_tokens.min(model.max_output_tokens()).min(model.window() / 4).max(1);
+            if prompt_tokens + max_tokens > model.window() {
+                let window = model.window();
                 return Err(named(LlmError::new(
                     ErrorClass::Overflow,
                     format!("{prompt_tokens} tokens and a reply do not fit its window of {window}"),
@@ -148,18 +150,18 @@ impl<'a> Chain<'a> {
                     self.give_up(position, model, &error);
                     break;
                 };
-                tracing::info!("{}: {error}; trying again in {wait:.1?}", model.name);
+                tracing::info!("{}: {error}; trying again in {wait:.1?}", model.name());
                 tokio::time::sleep(wait).await;
             }
         }
     }
 
     /// Returns what the reply cost.
-    fn tally(&self, model: &Model, reply: &Reply, prompt_tokens: usize) -> usize {
+    fn tally(&self, model: &dyn Model, reply: &Reply, prompt_tokens: usize) -> usize {
         let input = reply.input_tokens.unwrap_or(prompt_tokens);
         let output = reply.output_tokens.unwrap_or_else(|| estimate_tokens(&reply.text));
         let mut usage = self.usage.lock();
-        usage.model = Some(model.name.clone());
+        usage.model = Some(model.name().into());
         usage.input_tokens += input;
         usage.output_tokens += output;
         input + output

@@ -1,12 +1,23 @@
 //! The headers that a request carries, and which of their values are secret.
 
+use recap_core::formats::model::LlmError;
+use recap_core::formats::wire::Api;
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::endpoint::ModelSettings;
-use super::{Dialect, LlmError, catalog};
-use crate::config::RequestAuth;
+use super::catalog;
+use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, RequestAuth, ServiceConfig};
+
+/// A model, with all that the config and the catalog say of it.
+pub(super) struct ModelSettings<'a> {
+    pub name: &'a ModelName,
+    pub service: &'a ServiceConfig,
+    pub settings: &'a ModelConfig,
+    pub built_in: Option<catalog::Service>,
+    pub environment: &'a Environment,
+    pub proxies: &'a ProxiesConfig,
+}
 
 pub(super) struct Credentials {
     pub headers: HeaderMap,
@@ -15,17 +26,17 @@ pub(super) struct Credentials {
     pub key_source: Option<String>,
 }
 
-pub(super) fn of(wanted: &ModelSettings, dialect: Dialect, url: &Url) -> Result<Credentials, LlmError> {
+pub(super) fn of(wanted: &ModelSettings, api: Api, url: &Url) -> Result<Credentials, LlmError> {
     let (id, service) = (&wanted.name.service, wanted.service);
     let mut headers = HeaderMap::new();
-    if dialect == Dialect::Anthropic {
-        headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+    for &(name, value) in api.headers() {
+        headers.insert(name, HeaderValue::from_static(value));
     }
     let (key, key_source) = if service.request_auth.is_some() { None } else { key(wanted, url)? }.unzip();
-    let as_bearer = dialect != Dialect::Anthropic || service.auth_header || service.auth.as_deref() == Some("token");
-    let mut sent = Vec::from_iter(key.as_ref().map(|key| match as_bearer {
-        true => (AUTHORIZATION.as_str(), format!("Bearer {}", key.expose_secret()).into()),
-        false => ("x-api-key", key.clone()),
+    let key_header = api.key_header().filter(|_| !service.auth_header && service.auth.as_deref() != Some("token"));
+    let mut sent = Vec::from_iter(key.as_ref().map(|key| match key_header {
+        Some(name) => (name, key.clone()),
+        None => (AUTHORIZATION.as_str(), format!("Bearer {}", key.expose_secret()).into()),
     }));
     for (name, value) in wanted.settings.headers.iter().chain(&service.headers) {
         sent.push((name, value.clone()?));

@@ -6,14 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use recap_core::conversation::secrets::Redactor;
+use recap_core::formats::model::{ErrorClass, LlmError};
+use recap_core::formats::wire::{Api, Chat, MODEL_APIS, WireFormat};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Proxy, Url};
 use secrecy::{ExposeSecret, SecretString};
 
-use super::credentials::{self, Credentials};
+use super::catalog;
+use super::credentials::{self, Credentials, ModelSettings};
 use super::params::Params;
-use super::{Dialect, ErrorClass, LlmError, catalog};
-use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, ServiceConfig};
 use crate::os::is_loopback;
 
 pub const USER_AGENT: &str = concat!("recap/", env!("CARGO_PKG_VERSION"));
@@ -21,19 +22,9 @@ pub const USER_AGENT: &str = concat!("recap/", env!("CARGO_PKG_VERSION"));
 /// The two names that Chat Completions has had for its limit.
 const MAX_TOKENS_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 
-/// A model, with all that the config and the catalog say of it.
-pub(super) struct ModelSettings<'a> {
-    pub name: &'a ModelName,
-    pub service: &'a ServiceConfig,
-    pub settings: &'a ModelConfig,
-    pub built_in: Option<catalog::Service>,
-    pub environment: &'a Environment,
-    pub proxies: &'a ProxiesConfig,
-}
-
 pub(super) struct Endpoint {
     pub http: Client,
-    pub dialect: Dialect,
+    pub api: Api,
     /// Without a trailing slash.
     pub base_url: String,
     /// Where requests go, if that is not the dialect's usual route under `base_url`.
@@ -56,11 +47,11 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// With no credentials and no settings.
-    pub fn bare(http: Client, dialect: Dialect, url: &Url, model_id: &str) -> Self {
+    pub fn bare(http: Client, api: Api, url: &Url, model_id: &str) -> Self {
         let is_local = is_loopback(url);
         Self {
             http,
-            dialect,
+            api,
             base_url: url.as_str().trim_end_matches('/').to_owned(),
             route: None,
             model_id: model_id.into(),
@@ -86,7 +77,7 @@ impl Endpoint {
         let text = error.message.to_lowercase();
         let refusals = ["support", "unknown", "unrecognized", "unexpected", "extra", "not permitted", "not allowed"];
         let is_refused = text.contains(sent) && refusals.iter().any(|refusal| text.contains(refusal));
-        let learns = is_refused && self.dialect == Dialect::OpenAi && error.class == ErrorClass::Permanent;
+        let learns = is_refused && *self.api == Chat && error.class == ErrorClass::Permanent;
         if learns {
             self.takes_old_field.store(sent == MAX_TOKENS_FIELDS[0], Relaxed);
         }
@@ -119,14 +110,14 @@ impl Clients {
         // At an address of its own, a service that names no api speaks Chat Completions, as in OpenClaw.
         let usual_api = built_in.filter(|it| it.url == base_url || matches!(it.id, "anthropic" | "ollama"));
         let usual_api = usual_api.map(|it| it.api);
-        let dialect = dialect(&name.service, settings.api.as_deref().or(usual_api))?;
-        let Credentials { headers, secrets, key_source } = credentials::of(wanted, dialect, &url)?;
+        let api = named_api(&name.service, settings.api.as_deref().or(usual_api))?;
+        let Credentials { headers, secrets, key_source } = credentials::of(wanted, api, &url)?;
         let field = settings.max_tokens_field.as_deref().or(built_in.map(|it| it.max_tokens_field));
         let http = match service.proxy.clone().transpose()? {
             Some(proxy) => client(false, Some(proxy.expose_secret())),
             None => self.to(&url),
         };
-        let bare = Endpoint::bare(http?, dialect, &url, &name.id);
+        let bare = Endpoint::bare(http?, api, &url, &name.id);
         Ok(Endpoint {
             headers,
             secrets,
@@ -153,10 +144,10 @@ fn client(is_local: bool, proxy: Option<&str>) -> Result<Client, LlmError> {
         .map_err(|cause| LlmError::permanent(format!("cannot set up HTTP: {:#}", anyhow::Error::from(cause))))
 }
 
-fn dialect(id: &str, api: Option<&str>) -> Result<Dialect, LlmError> {
-    let Some(api) = api else { return Ok(Dialect::OpenAi) };
-    Dialect::ALL.into_iter().find(|dialect| dialect.api() == api).ok_or_else(|| {
-        let spoken = Dialect::ALL.map(Dialect::api).join(", ");
+fn named_api(id: &str, api: Option<&str>) -> Result<Api, LlmError> {
+    let Some(api) = api else { return Ok(&Chat) };
+    MODEL_APIS.into_iter().find(|known| known.api() == api).ok_or_else(|| {
+        let spoken = MODEL_APIS.map(WireFormat::api).join(", ");
         LlmError::permanent(format!(
             "recap does not speak the api \"{api}\". Set models.providers.{id}.api to one of {spoken}, or choose another compaction.model"
         ))

@@ -1,184 +1,31 @@
-//! From a model's name to its window and its endpoint.
+//! What recap needs of a model, however that is reached.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use futures_util::future::BoxFuture;
+use recap_core::formats::model::{LlmError, Reply, Request};
 
-use parking_lot::Mutex;
+/// A [`Chain`](super::Chain) adds the retries, the allowance and the count of tokens, so a model needs none of these.
+pub trait Model: Send + Sync {
+    /// The name is `provider/model-id`.
+    fn name(&self) -> &str;
 
-use super::endpoint::{Clients, Endpoint, ModelSettings};
-use super::params::Params;
-use super::{Dialect, LlmError, catalog, probe};
-use crate::config::{Config, ModelName};
+    /// The size of its window in tokens.
+    fn window(&self) -> usize;
 
-/// What OpenClaw assumes, for a conversation whose model recap is not told.
-pub const NO_MODEL_WINDOW: usize = 200_000;
-const UNKNOWN_WINDOW: usize = 32_768;
-const UNKNOWN_LOCAL_WINDOW: usize = 8192;
-/// As in OpenClaw. Ollama allocates what it is asked for: 4 GiB of cache for an 8B model at this size.
-const MAX_UNCONFIGURED_OLLAMA_WINDOW: usize = 32_768;
-pub(super) const UNKNOWN_OUTPUT_LIMIT: usize = 4096;
+    fn max_output_tokens(&self) -> usize;
 
-#[derive(Debug, Clone, Copy, serde::Serialize)]
-pub struct Window {
-    pub tokens: usize,
-    pub source: &'static str,
-}
+    /// What a transcript records as the `api` of its replies.
+    fn api(&self) -> &str;
 
-pub struct Model {
-    /// `provider/model-id`.
-    pub name: String,
-    pub window: Window,
-    pub max_output_tokens: usize,
-    /// False if its server was asked about it and did not answer, so that the window may yet change.
-    pub was_reachable: bool,
-    /// The settings that OpenClaw would use for it, and recap does not.
-    pub(super) ignored: Vec<String>,
-    /// A model that cannot be called still has a window.
-    pub(super) endpoint: Result<Endpoint, LlmError>,
-}
+    /// How many requests it gets at once, unless the operator says otherwise.
+    fn default_concurrency(&self) -> usize;
 
-/// The models of one configuration. Nothing is checked or contacted until it is needed.
-pub struct Models {
-    pub(super) config: Arc<Config>,
-    resolved: Mutex<HashMap<String, Arc<Model>>>,
-    clients: Arc<Clients>,
-    warned: Mutex<HashSet<String>>,
-}
+    /// Why no request can succeed, if that is known before one is sent.
+    fn unusable_because(&self) -> Option<&LlmError>;
 
-impl Model {
-    pub fn unusable_because(&self) -> Option<&LlmError> {
-        self.endpoint.as_ref().err()
-    }
-
-    pub fn warning(&self) -> Option<String> {
-        (!self.ignored.is_empty()).then(|| format!("{}: recap does not use {}", self.name, self.ignored.join(", ")))
-    }
-
-    /// The scheme, host and port that its requests go to, and where their key comes from. `None` if it cannot be called.
-    pub fn destination(&self) -> Option<(String, Option<&str>)> {
-        let endpoint = self.endpoint.as_ref().ok()?;
-        let origin = crate::os::http_url(&endpoint.base_url)?.origin().ascii_serialization();
-        Some((origin, endpoint.key_source.as_deref()))
-    }
-
-    /// The dialect by OpenClaw's name for it.
-    pub fn api(&self) -> &'static str {
-        self.endpoint.as_ref().map_or(Dialect::OpenAi, |endpoint| endpoint.dialect).api()
-    }
-
-    /// A local server works on one request at a time, and a queued one would look stalled.
-    pub fn default_concurrency(&self) -> usize {
-        if self.endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_local) { 1 } else { 4 }
-    }
-}
-
-impl Models {
-    /// It follows no redirect.
-    pub fn client_to(&self, url: &reqwest::Url) -> Result<reqwest::Client, LlmError> {
-        self.clients.to(url)
-    }
-
-    pub fn new(config: Arc<Config>) -> Self {
-        Self { config, resolved: Mutex::default(), clients: Arc::default(), warned: Mutex::default() }
-    }
-
-    /// The models of another `config`, over the same connections.
-    pub fn with_config(&self, config: Arc<Config>) -> Self {
-        Self { clients: self.clients.clone(), ..Self::new(config) }
-    }
-
-    /// The window of the model that the conversation runs on.
-    pub async fn conversation_window(&self) -> Window {
-        if let Some(tokens) = self.config.window {
-            return Window { tokens, source: "--window" };
-        }
-        let window = match self.config.models.conversation.first() {
-            Some(name) => self.get(name).await.window,
-            None => Window { tokens: NO_MODEL_WINDOW, source: "default" },
-        };
-        match self.config.models.context_tokens {
-            Some(tokens) if tokens < window.tokens => Window { tokens, source: "config" },
-            _ => window,
-        }
-    }
-
-    /// Like [`Self::get`], and says once what is ignored of its settings.
-    pub async fn get_and_warn(&self, name: &str) -> Arc<Model> {
-        let model = self.get(name).await;
-        if let Some(warning) = model.warning().filter(|warning| self.warned.lock().insert(warning.clone())) {
-            tracing::warn!("{warning}");
-        }
-        model
-    }
-
-    pub async fn get(&self, name: &str) -> Arc<Model> {
-        if let Some(model) = self.resolved.lock().get(name) {
-            return model.clone();
-        }
-        let model = Arc::new(self.resolve(&self.config.models.name(name)).await);
-        if model.was_reachable {
-            self.resolved.lock().insert(name.into(), model.clone());
-        }
-        model
-    }
-
-    async fn resolve(&self, name: &ModelName) -> Model {
-        let models = &self.config.models;
-        let configured = models.settings(name);
-        let (service, settings) = configured.clone().unwrap_or_default();
-        let built_in = catalog::service(&name.service, &name.id);
-        let Config { environment, proxies, .. } = &*self.config;
-        let wanted = ModelSettings { name, service: &service, settings: &settings, built_in, environment, proxies };
-        let mut endpoint = configured.map_err(LlmError::from).and_then(|_| self.clients.endpoint(&wanted));
-        let known = catalog::limits(&name.service, &name.id);
-
-        let is_conversation_model = models.conversation.first().is_some_and(|first| models.name(first).is(name));
-        let by_flag = self.config.window.filter(|_| is_conversation_model);
-        let allocated = settings.num_ctx().or(settings.context_tokens);
-        let by_config =
-            [settings.context_tokens, settings.num_ctx()].into_iter().flatten().min().or(settings.context_window);
-        let configured = by_flag.map(|tokens| Window { tokens, source: "--window" });
-        let configured = configured.or(by_config.map(|tokens| Window { tokens, source: "config" }));
-        let is_hosted = built_in.is_some_and(|service| service.id != "ollama");
-        let is_native_ollama = endpoint.as_ref().is_ok_and(|endpoint| endpoint.dialect == Dialect::Ollama);
-        let mut was_reachable = true;
-        let mut served = None;
-        if let Ok(endpoint) = &mut endpoint
-            && !(is_hosted && known.is_some())
-        {
-            let found = probe::inspect(endpoint, configured.is_none()).await;
-            was_reachable = found.is_ok();
-            served = found.unwrap_or_default().map(|served| match served {
-                probe::Served::Trained(tokens) if tokens > MAX_UNCONFIGURED_OLLAMA_WINDOW => {
-                    Window { tokens: MAX_UNCONFIGURED_OLLAMA_WINDOW, source: "local cap" }
-                }
-                probe::Served::Trained(tokens) | probe::Served::InUse(tokens) => Window { tokens, source: "server" },
-            });
-        }
-        let is_ollama = endpoint.as_ref().is_ok_and(|endpoint| endpoint.dialect == Dialect::Ollama);
-        let listed = known.filter(|_| !is_ollama).map(|(tokens, _)| Window { tokens, source: "known model" });
-        let default =
-            Window { tokens: if is_ollama { UNKNOWN_LOCAL_WINDOW } else { UNKNOWN_WINDOW }, source: "default" };
-        let window = configured.or(served).or(listed).unwrap_or(default);
-        let mut max_tokens = settings.max_tokens.or(known.map(|(_, output)| output));
-        if let Ok(endpoint) = &mut endpoint {
-            // A `contextWindow` is what the model can take, which may be far more than the machine can.
-            let is_only_stated = settings.context_window.is_some() && is_native_ollama || service.withholds_num_ctx;
-            endpoint.num_ctx = by_flag.or(allocated).or((!is_only_stated).then_some(window.tokens));
-            // Asking the server may have changed the dialect.
-            endpoint.params = Params::sort(&settings, endpoint.dialect);
-            if built_in.is_some_and(|it| it.id != "openrouter") {
-                endpoint.params.withhold("provider");
-            }
-            if !endpoint.base_url.contains("//ai-gateway.vercel.sh") {
-                endpoint.params.withhold("providerOptions");
-            }
-            max_tokens = [max_tokens, endpoint.params.max_tokens].into_iter().flatten().min();
-        }
-        let mut ignored = service.ignored.clone();
-        ignored.extend(endpoint.iter().flat_map(|endpoint| endpoint.params.unsent.clone()));
-        ignored.extend(name.login.as_ref().map(|login| format!("the stored login {login}")));
-        let max_output_tokens = max_tokens.unwrap_or(UNKNOWN_OUTPUT_LIMIT);
-        Model { was_reachable, name: name.to_string(), window, max_output_tokens, ignored, endpoint }
-    }
+    /// Sends `request` once, and passes the reply's text to `on_text` as it arrives.
+    fn send<'a>(
+        &'a self,
+        request: Request<'a>,
+        on_text: &'a mut (dyn FnMut(&str) + Send),
+    ) -> BoxFuture<'a, Result<Reply, LlmError>>;
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use recap_core::formats::model::count;
+use recap_core::formats::wire::{Ollama, without_version};
+use recap_core::json::{list, string};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::endpoint::Endpoint;
 use super::transport::read_capped;
-use super::{Dialect, count, list, string};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 /// OpenRouter's list of models is the largest answer, at a few megabytes.
@@ -25,20 +27,20 @@ pub enum Served {
 /// An Ollama behind one of its compatible endpoints is switched to its own
 /// dialect, because the others silently drop what does not fit.
 pub async fn inspect(endpoint: &mut Endpoint, wants_window: bool) -> reqwest::Result<Option<Served>> {
-    let root = endpoint.root().to_owned();
-    if endpoint.dialect != Dialect::Ollama {
+    let root = without_version(&endpoint.base_url).to_owned();
+    if *endpoint.api != Ollama {
         let version = ask(endpoint, endpoint.http.get(format!("{root}/api/version"))).await?;
         // Other programs have this route too; only Ollama has both.
         if version["version"].is_string()
             && ask(endpoint, endpoint.http.get(format!("{root}/api/ps"))).await?["models"].is_array()
         {
-            endpoint.dialect = Dialect::Ollama;
+            endpoint.api = &Ollama;
         }
     }
     if !wants_window {
         return Ok(None);
     }
-    if endpoint.dialect == Dialect::Ollama {
+    if *endpoint.api == Ollama {
         let request = endpoint.http.post(format!("{root}/api/show")).json(&json!({ "model": endpoint.model_id }));
         return Ok(ollama_window(&ask(endpoint, request).await?));
     }

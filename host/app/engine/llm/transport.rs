@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 use eventsource_stream::Eventsource;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use recap_core::conversation::secrets::Redactor;
+use recap_core::formats::model::{LlmError, Reply, Request, Target, error_in_event};
+use recap_core::formats::wire::Api;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use secrecy::ExposeSecret;
@@ -13,34 +15,30 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::endpoint::Endpoint;
-use super::model::Model;
-use super::{Dialect, LlmError, Reply, Request, anthropic, error_in_event, ollama, openai, responses};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Event framing takes about 250 bytes a token, so this is twice the longest answer of any model.
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
-impl Model {
-    /// Sends `request` once, and passes the reply's text to `on_text` as it arrives.
+impl Endpoint {
+    /// Sends `request`, and once more if the server wants the output limit under its other name.
     pub async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
-        let endpoint = self.endpoint.as_ref().map_err(Clone::clone)?;
-        let field = endpoint.max_tokens_field();
-        match endpoint.send(request, on_text).await {
-            Err(error) if endpoint.learns_field_from(field, &error) => endpoint.send(request, on_text).await,
+        let field = self.max_tokens_field();
+        match self.send_once(request, on_text).await {
+            Err(error) if self.learns_field_from(field, &error) => self.send_once(request, on_text).await,
             outcome => outcome,
         }
     }
-}
 
-impl Endpoint {
-    async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
-        let (url, mut body) = match self.dialect {
-            Dialect::OpenAi => (format!("{}/chat/completions", self.base_url), openai::body(self, request)),
-            Dialect::Responses => (format!("{}/responses", self.base_url), responses::body(self, request)),
-            Dialect::Anthropic => (format!("{}/v1/messages", self.root()), anthropic::body(self, request)),
-            Dialect::Ollama => (format!("{}/api/chat", self.root()), ollama::body(self, request)),
+    async fn send_once(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
+        let url = self.route.as_ref().map_or_else(|| self.api.url(&self.base_url), ToString::to_string);
+        let target = Target {
+            model_id: &self.model_id,
+            max_tokens_field: self.max_tokens_field(),
+            num_ctx: self.num_ctx,
+            options: &self.params.options,
         };
-        let url = self.route.as_ref().map_or(url, ToString::to_string);
+        let mut body = self.api.request_body(target, request);
         self.params.fields.iter().for_each(|(name, value)| body[name] = value.clone());
         body.as_object_mut().expect("a request is one").retain(|name, _| !self.params.refused.contains(&name.as_str()));
         let sent = self.http.post(url).headers(self.headers.clone()).json(&body).send();
@@ -56,13 +54,8 @@ impl Endpoint {
         Ok(reply)
     }
 
-    /// The address without its version, which people write either way.
-    pub(super) fn root(&self) -> &str {
-        self.base_url.strip_suffix("/v1").unwrap_or(&self.base_url)
-    }
-
     async fn read_reply(&self, response: Response, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
-        let mut events = events(response, self.dialect);
+        let mut events = events(response, self.api);
         let mut reply = Reply::default();
         let mut deadline = Instant::now() + self.stall_timeout;
         loop {
@@ -90,12 +83,7 @@ impl Endpoint {
                 deadline = Instant::now() + self.stall_timeout;
             }
             let shown = reply.text.len();
-            match self.dialect {
-                Dialect::OpenAi => openai::absorb(&json, &mut reply),
-                Dialect::Responses => responses::absorb(&json, &mut reply),
-                Dialect::Anthropic => anthropic::absorb(&json, &mut reply),
-                Dialect::Ollama => ollama::absorb(&json, &mut reply),
-            }?;
+            self.api.read_event(&json, &mut reply)?;
             if reply.text.len() > shown {
                 on_text(&reply.text[shown..]);
             }
@@ -132,9 +120,9 @@ impl Endpoint {
 }
 
 /// The JSON texts of a reply. A server that ignores `stream` sends one.
-fn events(response: Response, dialect: Dialect) -> BoxStream<'static, Result<String, String>> {
+fn events(response: Response, api: Api) -> BoxStream<'static, Result<String, String>> {
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    if dialect != Dialect::Ollama && content_type.is_some_and(|it| it.starts_with("application/json")) {
+    if !api.streams_json_lines() && content_type.is_some_and(|it| it.starts_with("application/json")) {
         return futures_util::stream::once(async { Ok(read_capped(response, MAX_STREAM_BYTES).await) }).boxed();
     }
     let mut received = 0;
@@ -143,11 +131,9 @@ fn events(response: Response, dialect: Dialect) -> BoxStream<'static, Result<Str
         received += chunk.len();
         if received > MAX_STREAM_BYTES { Err(std::io::Error::other("it does not end")) } else { Ok(chunk) }
     });
-    match dialect {
-        Dialect::Ollama => {
-            FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|cause| cause.to_string()).boxed()
-        }
-        _ => bytes
+    match api.streams_json_lines() {
+        true => FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|cause| cause.to_string()).boxed(),
+        false => bytes
             .eventsource()
             .map_ok(|event| event.data)
             .map_err(|cause| recap_core::text::one_line(&cause.to_string(), 80))

@@ -51,7 +51,7 @@ pub(crate) struct Services {
     pub recap: Recap,
     pub setup: Arc<Setup>,
     /// The caller's own model, which summarizes where the config names none.
-    pub caller_model: Option<Arc<Model>>,
+    pub caller_model: Option<Arc<dyn Model>>,
     pub check_run: Option<Arc<CheckRun>>,
 }
 

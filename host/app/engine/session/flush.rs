@@ -5,11 +5,12 @@ use std::time::Duration;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::{Previous, Unframed};
 use recap_core::conversation::{attribute, secrets};
+use recap_core::formats::model::ErrorClass;
 use recap_core::text::tagged;
 use recap_core::{Error, ErrorKind, Result};
 
 use super::{Session, workspace};
-use crate::engine::llm::{Chain, ErrorClass};
+use crate::engine::llm::Chain;
 use crate::engine::pipeline::Event;
 use crate::engine::summarizer::material::{self, Block};
 use crate::engine::summarizer::prompts::paragraphs;
@@ -68,7 +69,7 @@ impl Session {
         let previous = context.summary().map(|summary| Previous::read(summary, Unframed::Unverified));
         let system = flush.system_prompt.as_deref().unwrap_or(SYSTEM);
 
-        let mut window = chain.model().await?.window.tokens;
+        let mut window = chain.model().await?.window();
         let answer = loop {
             let summary = previous.as_ref().map(Block::previous);
             let blocks = summary.into_iter().chain(material::conversation(&messages, window / 8)).collect();

@@ -11,13 +11,14 @@ use std::sync::Arc;
 use recap_core::compaction::Trigger;
 use recap_core::compaction::budget::Budget;
 use recap_core::conversation::{Message, Role, ToolCall};
+use recap_core::formats::model::{self, ErrorClass, LlmError, Stop, Tool};
 use recap_core::formats::pi::messages::{self, Answered};
 use recap_core::text::thousands;
 use recap_core::{Error, ErrorKind, Result};
 use serde_json::Value;
 
 use crate::config::Scope;
-use crate::engine::llm::{self, Chain, ErrorClass, LlmError, Stop, Tool};
+use crate::engine::llm::Chain;
 use crate::engine::pipeline::{Recap, Report, Setup};
 use crate::storage::transcript::{SharedTranscript, Transcript};
 use auto::Backoff;
@@ -253,7 +254,7 @@ impl Session {
         let setup = self.setup();
         let chain = Chain::new(&setup.models, &setup.config.models.conversation);
         let request =
-            llm::Request { system: &prepared.system, messages: &prepared.messages, tools: &self.tools, max_tokens };
+            model::Request { system: &prepared.system, messages: &prepared.messages, tools: &self.tools, max_tokens };
         let mut show = |text: &str| {
             on_text(text);
             true
@@ -262,7 +263,7 @@ impl Session {
         let (model, cut_short) = (chain.model().await?, answer.stop == Some(Stop::Length));
         let answered = Answered {
             api: model.api(),
-            model: &model.name,
+            model: model.name(),
             input_tokens: answer.input_tokens.unwrap_or(0),
             output_tokens: answer.input_tokens.and(answer.output_tokens).unwrap_or(0),
             cached_tokens: answer.cached_tokens,
@@ -274,7 +275,7 @@ impl Session {
     }
 }
 
-fn usable(mut answer: llm::Reply) -> Result<llm::Reply, LlmError> {
+fn usable(mut answer: model::Reply) -> Result<model::Reply, LlmError> {
     if answer.stop == Some(Stop::Length) {
         // Half of a call's arguments must never be run.
         answer.tool_calls.retain(|call| serde_json::from_str::<Value>(&call.arguments).is_ok());

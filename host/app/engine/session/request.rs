@@ -5,6 +5,7 @@ use recap_core::compaction::budget::Budget;
 use recap_core::compaction::pruning::prune;
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::{Message, Role, ToolResult};
+use recap_core::formats::model::Tool;
 use recap_core::formats::pi::messages::{is_cache_warm, pruned_before, reported_tokens};
 use recap_core::formats::summary::summary_message;
 use recap_core::text::{chars, trim_middle};
@@ -12,7 +13,6 @@ use serde_json::Value;
 
 use super::{Session, workspace};
 use crate::config::LiveConfig;
-use crate::engine::llm::Tool;
 use crate::engine::summarizer::prompts::paragraphs;
 use crate::storage::transcript::Transcript;
 

@@ -15,9 +15,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use recap_core::compaction::{CompactionConfig, Mode, SummaryRequest};
 use recap_core::conversation::tokens::estimate_tokens;
+use recap_core::formats::model::{ErrorClass, LlmError};
 use recap_core::text::{count, printable, tagged, whole_lines};
 
-use crate::engine::llm::{Chain, ErrorClass, LlmError};
+use crate::engine::llm::Chain;
 use audit::Audit;
 use material::{Block, BlockKind};
 pub use note_cache::NoteCache;
@@ -83,7 +84,7 @@ pub async fn summarize(
     Err(LlmError::permanent(format!(
         "the summary by {} failed the quality guard in {}: {}. Use a stronger compaction.model, raise \
          agents.defaults.compaction.qualityGuard.maxRetries, or set qualityGuard.enabled to false",
-        chain.model().await?.name,
+        chain.model().await?.name(),
         count(attempts, "attempt"),
         printable(&problems.join("; ")),
     )))
@@ -110,15 +111,16 @@ struct RequestBudget {
 impl Stages<'_> {
     async fn room(&self, task: &str) -> Result<RequestBudget, LlmError> {
         let model = self.chain.model().await?;
-        let window = model.window.tokens;
+        let window = model.window();
         let refused_at = self.refused_at.load(Relaxed);
-        let reply_tokens = MAX_REPLY_TOKENS.min(model.max_output_tokens).min(window / 4).min((refused_at / 2).max(256));
+        let reply_tokens =
+            MAX_REPLY_TOKENS.min(model.max_output_tokens()).min(window / 4).min((refused_at / 2).max(256));
         let fixed = estimate_tokens(prompts::SYSTEM) + estimate_tokens(task) + PROMPT_SLACK_TOKENS;
         let left = (((window - reply_tokens) as f64 / ESTIMATE_MARGIN) as usize).saturating_sub(fixed);
         let share = (window as f64 * self.compaction.max_history_share) as usize;
         let material_tokens = left.min(share).min(refused_at / 2);
         if material_tokens < MIN_CHUNK_TOKENS {
-            let name = &model.name;
+            let name = model.name();
             return Err(LlmError::permanent(match refused_at {
                 usize::MAX => format!(
                     "{name}: its window of {window} tokens has no room beside the instructions. Use a larger model"
@@ -139,7 +141,7 @@ impl Stages<'_> {
                 self.condense(blocks, room.material_tokens).await?;
                 continue;
             }
-            (self.progress)(format!("{} is writing the summary", self.chain.model().await?.name));
+            (self.progress)(format!("{} is writing the summary", self.chain.model().await?.name()));
             if let Some(summary) = self.ask(blocks, task, max_chars, room.reply_tokens).await? {
                 return Ok(summary);
             }
@@ -157,7 +159,7 @@ impl Stages<'_> {
             material::chunks(blocks.split_off(usize::from(spared)), self.room(&self.notes_task).await?.material_tokens);
         let model = self.chain.model().await?;
         let (total, done) = (chunks.len(), AtomicUsize::new(0));
-        let report = |done| (self.progress)(format!("{} has read {done} of {}", model.name, count(total, "part")));
+        let report = |done| (self.progress)(format!("{} has read {done} of {}", model.name(), count(total, "part")));
         report(0);
         let jobs = chunks.into_iter().enumerate().map(|(position, chunk)| {
             let (done, report) = (&done, &report);
@@ -245,6 +247,6 @@ impl Stages<'_> {
         let explain = |name: &str| {
             format!("{name}: its notes are no shorter than the conversation. Use a stronger compaction.model")
         };
-        self.chain.model().await.map_or_else(|error| error, |model| LlmError::permanent(explain(&model.name)))
+        self.chain.model().await.map_or_else(|error| error, |model| LlmError::permanent(explain(model.name())))
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use super::how_to_grant;
 use crate::config::PluginConfig;
-use crate::engine::llm::{Chain, ErrorClass, LlmError};
+use crate::engine::llm::Chain;
 
 /// Lasts for one compaction, however many parts it has.
 pub struct LlmGrant<'a> {
@@ -70,7 +70,7 @@ impl Completions for LlmGrant<'_> {
         Box::pin(async {
             self.check_allowed()?;
             // A quarter is for the answer, and the rest allows for another tokenizer.
-            Ok(self.chain.model().await?.window.tokens * 3 / 5)
+            Ok(self.chain.model().await?.window() * 3 / 5)
         })
     }
 
@@ -78,18 +78,12 @@ impl Completions for LlmGrant<'_> {
         Box::pin(async move {
             self.check_allowed()?;
             let _turn = self.turns.acquire().await;
-            let wanted = (prompt.max_tokens as usize).min(self.chain.model().await?.max_output_tokens);
+            let wanted = (prompt.max_tokens as usize).min(self.chain.model().await?.max_output_tokens());
             let max_tokens = self.reserve(estimate_tokens(&prompt.system) + estimate_tokens(&prompt.user), wanted)?;
             let answer = self.chain.complete(&prompt.system, &prompt.user, max_tokens).await;
             self.reserved.lock().tokens -= max_tokens;
             Ok(answer?)
         })
-    }
-}
-
-impl From<LlmError> for CapabilityError {
-    fn from(error: LlmError) -> Self {
-        if error.class == ErrorClass::Overflow { Self::TooLarge(error.message) } else { Self::Other(error.message) }
     }
 }
 

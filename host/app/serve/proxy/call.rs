@@ -9,15 +9,15 @@ use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
 use recap_core::conversation::{Identity, checked_id};
-use recap_core::formats::array::Format;
-use recap_core::formats::item::{Digest, digest};
+use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::request::Document;
+use recap_core::formats::wire::{self, Api};
 use recap_core::{Error, ErrorKind, Result, json};
 use secrecy::SecretString;
 use url::Url;
 
 use crate::config::{ProxyConfig, Scope, proxy_in};
-use crate::engine::llm::{self, CallerModel, Model};
+use crate::engine::llm::{self, CallerModel, HttpModel};
 use crate::engine::pipeline::{Recap, Request, Setup};
 
 /// These are about one connection, and do not travel.
@@ -64,9 +64,9 @@ impl Call {
     }
 
     /// The format of its conversation, if it has one to look at. A summarizer of another recap is never folded.
-    pub fn format(&self) -> Option<Format> {
+    pub fn api(&self) -> Option<Api> {
         let is_recap = self.headers.get(USER_AGENT).is_some_and(|agent| agent == llm::USER_AGENT);
-        Format::of_route(self.url.path()).filter(|_| self.method == Method::POST && !is_recap)
+        wire::at_route(self.url.path()).filter(|_| self.method == Method::POST && !is_recap)
     }
 
     /// Sends it with the body that it came with. The answer's own body is still to arrive.
@@ -90,7 +90,7 @@ impl Call {
             let fix = format!("Check that it is running, and the address of the proxy {}", self.name);
             Error::new(ErrorKind::Model, format!("recap got no answer from {upstream} ({}). {fix}", cause.root_cause()))
         })?;
-        if answer.status() == StatusCode::NOT_FOUND && self.format().is_some() {
+        if answer.status() == StatusCode::NOT_FOUND && self.api().is_some() {
             let (name, path) = (&self.name, self.url.path());
             tracing::warn!(
                 "the upstream of {name} answered 404 at {path}. Check the model, and that /v1 is there once"
@@ -143,10 +143,10 @@ impl Call {
     }
 
     /// A compaction for this call, in which the model of `request` stands in where the config names none.
-    pub(super) fn compaction(&self, scope: &Scope, format: Format, document: &Document, window: usize) -> Request {
+    pub(super) fn compaction(&self, scope: &Scope, api: Api, document: &Document, window: usize) -> Request {
         let mut request = Request { identity: self.identity(), ..Request::new(&self.recap, scope) };
         request.services.caller_model =
-            (!self.has_subscription_token()).then(|| self.own_model(format, document, window).into());
+            (!self.has_subscription_token()).then(|| Arc::new(self.own_model(api, document, window)) as _);
         request
     }
 
@@ -157,7 +157,7 @@ impl Call {
             || self.keys().iter().any(|key| key.starts_with(SUBSCRIPTION_TOKEN))
     }
 
-    fn own_model(&self, format: Format, request: &Document, window: usize) -> Model {
+    fn own_model(&self, api: Api, request: &Document, window: usize) -> HttpModel {
         let is_needed = |name: &str| is_credential(name) || OF_THE_ACCOUNT.iter().any(|start| name.starts_with(start));
         let headers = self.headers.iter().filter(|(name, _)| is_needed(name.as_str()));
         let rule = |name: &str| Some((name.into(), json::parse(request.fields.get(name).json()).ok()?));
@@ -165,7 +165,7 @@ impl Call {
             service: &self.name,
             id: &request.fields.text("model"),
             url: &self.url,
-            format,
+            api,
             headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
             fields: PRIVACY_FIELDS.into_iter().filter(|name| request.fields.has(name)).filter_map(rule).collect(),
             secrets: self.secrets().into_iter().map(SecretString::from).collect(),

@@ -6,10 +6,10 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use recap_core::compaction::{Span, Trigger, addendum, cut, frame};
 use recap_core::conversation::Message;
-use recap_core::formats::array::{Array, Format};
-use recap_core::formats::codex::wire::{self, SummaryForm};
+use recap_core::formats::array::Array;
+use recap_core::formats::codex::compaction::{self, SummaryForm};
 use recap_core::formats::request::Document;
-use recap_core::formats::responses;
+use recap_core::formats::wire::{Responses, responses};
 use recap_core::{Error, Result};
 
 use super::{Action, Call, ProxyOutcome, span};
@@ -22,15 +22,14 @@ const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// `None` if `document` is any other request. Codex has no fallback, so after an error the request must go on.
 pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Response>> {
-    let header = call.headers.get(wire::METADATA).and_then(|value| value.to_str().ok());
+    let header = call.headers.get(compaction::METADATA).and_then(|value| value.to_str().ok());
     let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
     let mut span = span_of(document)?;
     span::redact_keys(&mut span, &call.secrets())?;
     let model = document.fields.text("model");
     let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
     let scope = Scope::CodexAtProxy(call.name.clone());
-    let mut request =
-        Request { caller: Caller::Bridge, ..call.compaction(&scope, Format::Responses, document, window) };
+    let mut request = Request { caller: Caller::Bridge, ..call.compaction(&scope, &Responses, document, window) };
     request.options = RunOptions {
         provider: Some(request.config().provider_for_bridge().into()),
         trigger: Trigger::Other,
@@ -57,13 +56,13 @@ fn span_of(document: &Document) -> Result<Span> {
     if document.continues_stored_conversation() || document.items.iter().copied().any(responses::is_compaction) {
         return Err(Error::input("only the service can read the earlier part of this conversation"));
     }
-    let mut array = Array::read_part(document, Format::Responses, 0..document.items.len() - 1)?;
+    let mut array = Array::read_part(document, &Responses, 0..document.items.len() - 1)?;
     let (mut messages, mut previous_summary) = (std::mem::take(&mut array.messages), array.previous_summary.take());
     for (position, message) in messages.iter_mut().enumerate() {
-        wire::identify(message, document.items[array.first_kept(position)]);
+        compaction::identify(message, document.items[array.first_kept(position)]);
     }
-    if let Some(position) = messages.iter().rposition(|message| wire::summary_of(message).is_some()) {
-        previous_summary = wire::summary_of(&messages.remove(position)).map(String::from);
+    if let Some(position) = messages.iter().rposition(|message| compaction::summary_of(message).is_some()) {
+        previous_summary = compaction::summary_of(&messages.remove(position)).map(String::from);
         // Codex repeats the person's messages before a summary. One of recap's was written from them.
         if previous_summary.as_deref().and_then(frame::read).is_some() {
             messages.drain(..position);

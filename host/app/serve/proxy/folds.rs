@@ -7,7 +7,7 @@ use std::time::Instant;
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use recap_core::compaction::Span;
-use recap_core::formats::item::Digest;
+use recap_core::formats::fingerprint::Digest;
 use recap_sandbox::memory::Reservation;
 use tokio::sync::watch;
 

@@ -21,9 +21,9 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use bytes::Bytes;
-use recap_core::formats::array::Format;
-use recap_core::formats::codex::wire;
+use recap_core::formats::codex::compaction;
 use recap_core::formats::request::Document;
+use recap_core::formats::wire::{Api, Responses};
 use recap_core::json::raw::JsonStats;
 use recap_core::{ErrorKind, Result};
 use recap_sandbox::memory::Pool;
@@ -70,13 +70,13 @@ impl Proxy {
     pub async fn exchange(
         &self,
         call: &Call,
-        format: Format,
+        api: Api,
         body: Bytes,
         memory: &mut impl MemoryShare,
     ) -> Result<Response> {
         let held = body.len();
         let mut sent = UpstreamBody { body, is_rewritten: false };
-        let (json, stats) = match self.readable(call, format, &mut sent, memory).await {
+        let (json, stats) = match self.readable(call, api, &mut sent, memory).await {
             Ok(readable) => readable,
             Err(cause) if cause.kind() == ErrorKind::Busy => return Err(cause),
             Err(cause) => {
@@ -92,7 +92,7 @@ impl Proxy {
             return sent.pass(call, memory, Action::Passed).await;
         };
         let mut action = Action::Passed;
-        if format == Format::Responses {
+        if *api == Responses {
             match codex::answer(call, &document).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
@@ -102,7 +102,7 @@ impl Proxy {
                 }
             }
         }
-        let Some(mut planner) = FoldPlanner::new(self, call, format, &document) else {
+        let Some(mut planner) = FoldPlanner::new(self, call, api, &document) else {
             return sent.pass(call, memory, action).await;
         };
         let decoded = if json.as_ptr() == sent.body.as_ptr() { 0 } else { json.len() };
@@ -134,7 +134,7 @@ impl Proxy {
     async fn readable(
         &self,
         call: &Call,
-        format: Format,
+        api: Api,
         sent: &mut UpstreamBody,
         memory: &mut impl MemoryShare,
     ) -> Result<(Bytes, JsonStats)> {
@@ -144,7 +144,7 @@ impl Proxy {
         let json = encoding::unpack(&call.headers, &sent.body, self.max_body_bytes)?;
         let stats = JsonStats::of(&json);
         memory.widen_for(stats).await?;
-        let expanded = (format == Format::Responses).then(|| wire::with_own_items_expanded(&json)).flatten();
+        let expanded = (*api == Responses).then(|| compaction::with_own_items_expanded(&json)).flatten();
         let Some(expanded) = expanded else { return Ok((json, stats)) };
         *sent = UpstreamBody { body: expanded.into(), is_rewritten: true };
         Ok((sent.body.clone(), stats))

@@ -5,9 +5,10 @@ use std::hash::BuildHasher;
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use recap_core::Result;
-use recap_core::formats::array::{Carried, Format, Preamble};
-use recap_core::formats::item::{Digest, Item, ItemKind, digest};
+use recap_core::formats::array::{Carried, Preamble};
+use recap_core::formats::fingerprint::{Digest, Fingerprint, ItemKind, digest};
 use recap_core::formats::request::{Document, at};
+use recap_core::formats::wire::Api;
 use recap_sandbox::memory::Reservation;
 
 /// What the cache takes for an item, its table included.
@@ -36,7 +37,7 @@ pub struct FoldableItem {
 pub struct Outliner {
     /// It sees every byte of every request. Each hash starts with the caller, so none can stand in for another's item.
     hasher: foldhash::quality::RandomState,
-    known: Mutex<(LruCache<u64, Item>, Reservation)>,
+    known: Mutex<(LruCache<u64, Fingerprint>, Reservation)>,
 }
 
 impl Outliner {
@@ -44,16 +45,16 @@ impl Outliner {
         Self { hasher: Default::default(), known: Mutex::new((LruCache::new(max_bytes / BYTES_PER_ITEM), reservation)) }
     }
 
-    pub fn outline(&self, document: &Document, format: Format, caller: Digest) -> Result<Outline> {
+    pub fn outline(&self, document: &Document, api: Api, caller: Digest) -> Result<Outline> {
         let preamble = Preamble::of(&document.fields);
         let beside = self.item(self.hasher.hash_one((caller, preamble)), || {
-            Ok(Item { kind: ItemKind::Carried, tokens: preamble.tokens(), has_media: false })
+            Ok(Fingerprint { kind: ItemKind::Carried, tokens: preamble.tokens(), has_media: false })
         })?;
         let (mut fixed_tokens, mut tokens, mut prefix) = (beside.tokens, 0, caller);
         let (mut items, mut carried) = (Vec::new(), Vec::new());
         for (place, &json) in document.items.iter().enumerate() {
             let item = self.item(self.hasher.hash_one((caller, json)), || {
-                Item::of(json, format).map_err(|cause| at(place, cause))
+                Fingerprint::of(json, api).map_err(|cause| at(place, cause))
             })?;
             match item.kind {
                 ItemKind::Carried => {
@@ -70,7 +71,7 @@ impl Outliner {
         Ok(Outline { items, carried, tokens: fixed_tokens + tokens, fixed_tokens })
     }
 
-    fn item(&self, key: u64, read: impl FnOnce() -> Result<Item>) -> Result<Item> {
+    fn item(&self, key: u64, read: impl FnOnce() -> Result<Fingerprint>) -> Result<Fingerprint> {
         if let Some(&known) = self.known.lock().0.get(&key) {
             return Ok(known);
         }

@@ -7,13 +7,13 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use recap_core::formats::{anthropic, responses};
+use recap_core::formats::model::{error_in_event, is_context_overflow, stated_window};
+use recap_core::formats::wire::{anthropic, responses};
 use recap_core::json;
 use recap_core::json::raw::Raw;
 use tokio::time::{Instant, timeout_at};
 
 use super::encoding;
-use crate::engine::llm::{error_in_event, is_context_overflow, stated_window};
 
 /// A Responses stream opens with two copies of the request's tools and instructions.
 const MAX_BYTES: usize = 256 << 10;

@@ -6,10 +6,11 @@ use recap_core::Result;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::{Span, Trigger, summary_tokens};
 use recap_core::conversation::tokens::estimate_tokens;
-use recap_core::formats::array::{Compacted, Format};
-use recap_core::formats::item::{Digest, digest};
+use recap_core::formats::array::Compacted;
+use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::request::Document;
 use recap_core::formats::summary::summary_message;
+use recap_core::formats::wire::Api;
 use recap_core::text::thousands;
 
 use super::folds::{Fold, LearnedWindow, NextStep};
@@ -25,7 +26,7 @@ const USUAL_BYTES_PER_TOKEN: usize = 4;
 pub struct FoldPlanner<'a> {
     proxy: &'a Proxy,
     call: &'a Call,
-    format: Format,
+    api: Api,
     document: &'a Document<'a>,
     caller: Digest,
     /// It has only a rough size until it is read.
@@ -43,7 +44,7 @@ pub struct FoldPlanner<'a> {
 
 impl<'a> FoldPlanner<'a> {
     /// `None` if the request is not one to fold.
-    pub fn new(proxy: &'a Proxy, call: &'a Call, format: Format, document: &'a Document<'a>) -> Option<Self> {
+    pub fn new(proxy: &'a Proxy, call: &'a Call, api: Api, document: &'a Document<'a>) -> Option<Self> {
         if !call.config.folds || document.continues_stored_conversation() {
             return None;
         }
@@ -51,7 +52,7 @@ impl<'a> FoldPlanner<'a> {
         Some(Self {
             proxy,
             call,
-            format,
+            api,
             document,
             caller: call.caller(),
             outline: Outline::default(),
@@ -161,7 +162,7 @@ impl<'a> FoldPlanner<'a> {
 
     /// Returns whether all of its items could be read.
     fn read_outline(&mut self) -> bool {
-        match self.proxy.outliner.outline(self.document, self.format, self.caller) {
+        match self.proxy.outliner.outline(self.document, self.api, self.caller) {
             Ok(outline) => self.outline = outline,
             Err(cause) => tracing::info!("the proxy {} cannot fold a request: {cause}", self.call.name),
         }
@@ -195,7 +196,7 @@ impl<'a> FoldPlanner<'a> {
         let (call, part) = (self.call, self.foldable_part_of(window));
         let rules = &call.setup.config.compaction;
         while self.is_too_large_for(window) {
-            let (request, current) = ((self.document, self.format, &self.outline), self.fold.as_deref());
+            let (request, current) = ((self.document, self.api, &self.outline), self.fold.as_deref());
             let Ok((span, replaced)) = span::next(request, current, rules, Budget::new(rules, part)) else { return };
             // After an overflow, a summary that was written for a larger window may have to shrink by itself.
             let least = current.map_or(1, |fold| fold.replaced + usize::from(trigger != Trigger::Overflow));
@@ -241,7 +242,7 @@ impl<'a> FoldPlanner<'a> {
         span::redact_keys(&mut span, &self.call.secrets())?;
         let usual = || {
             let scope = Scope::Proxy(self.call.name.clone());
-            let mut request = self.call.compaction(&scope, self.format, self.document, self.window());
+            let mut request = self.call.compaction(&scope, self.api, self.document, self.window());
             request.options = RunOptions { trigger, window: Window::Tokens(part), ..request.options };
             request
         };
@@ -271,7 +272,7 @@ impl<'a> FoldPlanner<'a> {
             prefix: self.outline.items[replaced - 1].prefix,
             replaced,
             seen: self.outline.items.len(),
-            item: self.format.summary_item(&summary),
+            item: self.api.summary_item(&summary),
             tokens: summary_tokens(&summary_message(&summary)),
             summarizer,
             next: precut.carry_on(Some(summary)),

@@ -6,22 +6,23 @@ use recap_core::compaction::cut::{self, Tail};
 use recap_core::compaction::{CompactionConfig, Span, Trigger, Unframed};
 use recap_core::conversation::secrets::Redactor;
 use recap_core::conversation::{Message, Role, Shape};
-use recap_core::formats::array::{Array, Format};
+use recap_core::formats::array::Array;
 use recap_core::formats::request::Document;
+use recap_core::formats::wire::Api;
 
 use super::folds::Fold;
 use super::outline::Outline;
 
 /// The span after the fold `current`, and how many of the items that were said a fold of it would replace.
 pub fn next(
-    (document, format, outline): (&Document, Format, &Outline),
+    (document, api, outline): (&Document, Api, &Outline),
     current: Option<&Fold>,
     rules: &CompactionConfig,
     budget: Budget,
 ) -> Result<(Span, usize)> {
     let start = outline.place_after(current.map_or(0, |fold| fold.replaced));
     let carried = outline.carried.iter().map(|item| item.place).take_while(|&place| place < start);
-    let mut array = Array::read_part(document, format, carried.chain(start..document.items.len()))?;
+    let mut array = Array::read_part(document, api, carried.chain(start..document.items.len()))?;
     let mut shapes: Vec<_> = array.messages.iter().map(Message::shape).collect();
     let cut = cut_in(&mut shapes, Tail::new(rules, budget, Trigger::Threshold), budget.max_tail);
     let first_kept = array.first_kept(cut);

@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use recap_core::formats::array::Format;
+use recap_core::formats::wire;
 use recap_core::json::raw::JsonStats;
 use recap_sandbox::memory::Reservation;
 use secrecy::ExposeSecret;
@@ -30,7 +30,7 @@ pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Ne
     // The proxy has a check of its own.
     let response = match route == "/healthz" || route.starts_with(PROXY_ROUTE) || server.is_authorized(&request) {
         true => next.run(request).await,
-        false if Format::of_route(request.uri().path()).is_some() => {
+        false if wire::at_route(request.uri().path()).is_some() => {
             let fix = "recap is no model service. To reach one through it, use the base URL /proxy/NAME, and --proxy";
             ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", fix).into_response()
         }

@@ -35,13 +35,13 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
 
     let (name, mut share) =
         (call.name.clone(), Share { server: server.clone(), reservation: server.budget.pool.reserve() });
-    let (response, mut share) = match call.format() {
-        Some(format) => {
+    let (response, mut share) = match call.api() {
+        Some(api) => {
             let bytes = server.read_body(body, &mut share.reservation).await?;
             let size = bytes.len();
             let exchange = async move {
                 let server = share.server.clone();
-                Ok((server.proxy.exchange(&call, format, bytes, &mut share).await?, share))
+                Ok((server.proxy.exchange(&call, api, bytes, &mut share).await?, share))
             };
             server.on_worker(size, exchange).await?
         }

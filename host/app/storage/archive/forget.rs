@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use recap_core::compaction::recall::{Handle, Recall};
 use recap_core::conversation::Identity;
-use recap_core::formats::item::{Digest, digest};
+use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::text::count;
 use recap_core::{Error, ErrorKind, Result};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior};

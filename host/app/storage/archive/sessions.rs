@@ -2,7 +2,7 @@
 
 use recap_core::compaction::recall::Handle;
 use recap_core::conversation::Identity;
-use recap_core::formats::item::{Digest, digest};
+use recap_core::formats::fingerprint::{Digest, digest};
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use uuid::Uuid;
 

@@ -1,14 +1,15 @@
 //! The rollouts of Codex: a list of Responses items, among events that the model never sees.
 
 mod authors;
-pub mod wire;
+pub mod compaction;
 
 use serde_json::json;
 
 use super::decoder::Decoder;
 use super::foreign::{Addition, Branch, Event, Line, Step, part_id};
+use super::pi;
 use super::summary::{summary_in, summary_message};
-use super::{pi, responses};
+use super::wire::responses;
 use crate::conversation::{Message, Origin, Role};
 use crate::json::raw::Raw;
 use crate::{Error, Result};
@@ -69,7 +70,7 @@ impl<'a> Reader<'a, '_> {
         let mut messages: Vec<_> = self.decoder.messages.drain(..).map(|(_, message)| message).collect();
         match messages.first().map(|message| message.role) {
             _ if item.text("type") == "compaction" => {
-                let summary = wire::summary_in_item(json).unwrap_or_else(|| ENCRYPTED.into());
+                let summary = compaction::summary_in_item(json).unwrap_or_else(|| ENCRYPTED.into());
                 messages = vec![Message::new(Role::Custom, summary).by(Origin::Summary, "")]
             }
             Some(Role::User) => messages = self.authors.attribute(messages.remove(0), &item, typed_event),
@@ -93,7 +94,7 @@ impl<'a> Reader<'a, '_> {
         let id = format!("line-{}", line.number);
         let (listed, mut summary) = (payload.get("replacement_history"), String::new());
         let items = if listed.is_list() { listed.items() } else { self.typed_items() };
-        let compaction = self.steps.len();
+        let step = self.steps.len();
         self.steps.push(Step::new(
             id.clone(),
             line,
@@ -113,7 +114,7 @@ impl<'a> Reader<'a, '_> {
         if !listed.is_list() {
             summary = payload.get("message").text().unwrap_or_default();
         }
-        self.steps[compaction].event = Event::Compaction { summary, first_kept: None, tokens_before: None };
+        self.steps[step].event = Event::Compaction { summary, first_kept: None, tokens_before: None };
     }
 
     /// The newest typed messages that an old compaction keeps.
@@ -143,7 +144,7 @@ fn starts_turn(step: &Step) -> bool {
 }
 
 /// A `compacted` line that lists the whole new context, with each kept item as it was.
-pub fn compaction(lines: &[Line], branch: &Branch, addition: &Addition) -> Result<String> {
+pub fn compaction_line(lines: &[Line], branch: &Branch, addition: &Addition) -> Result<String> {
     let starts_elsewhere = lines.iter().any(has_base);
     if starts_elsewhere && lines.iter().all(|line| line.kind != "compacted") {
         return Err(Error::input(

@@ -6,9 +6,10 @@ use recap_core::Result;
 use recap_core::compaction::cut::{self, Tail};
 use recap_core::compaction::{Span, Unframed, summary_tokens};
 use recap_core::conversation::Message;
-use recap_core::formats::array::{Array, Compacted, Format};
+use recap_core::formats::array::{Array, Compacted};
 use recap_core::formats::request::Document;
 use recap_core::formats::summary::summary_message;
+use recap_core::formats::wire::{self, Format};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -27,7 +28,7 @@ pub struct ArrayOptions {
     #[schemars(range(min = MIN_WINDOW))]
     pub window: Option<u32>,
     /// The messages' format. By default it is told from their shape.
-    #[serde(default, deserialize_with = "Format::deserialize_name")]
+    #[serde(default, deserialize_with = "format_name")]
     pub format: Option<Format>,
 }
 
@@ -42,6 +43,13 @@ pub struct CompactedArray<'a> {
     pub format: Format,
     #[serde(flatten)]
     pub report: Report,
+}
+
+/// Ollama has a field of this name too, for `"json"` or a schema.
+fn format_name<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Format>, D::Error> {
+    let field = serde_json::Value::deserialize(field)?;
+    let name = field.as_str().filter(|name| !["", "json"].contains(name));
+    name.map(wire::named).transpose().map_err(serde::de::Error::custom)
 }
 
 fn verbatim<S: serde::Serializer>(items: &[Cow<str>], serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,18 +1,41 @@
 //! The model messages of Vercel's AI SDK.
 
-use super::blocks;
-use super::decoder::{Block, Decoder, plain};
+use super::{Item, MessageFormat};
 use crate::conversation::{Message, Role};
+use crate::formats::blocks;
+use crate::formats::decoder::{Block, Decoder, plain};
 use crate::json::raw::Fields;
 
-/// Whether no other format has such a message.
-pub fn recognizes(blocks: &[Block]) -> bool {
-    blocks
-        .iter()
-        .any(|block| block.kind.starts_with("tool-") || block.kind == "reasoning" || block.fields.has("mediaType"))
+pub struct Vercel;
+
+impl MessageFormat for Vercel {
+    fn name(&self) -> &'static str {
+        "vercel"
+    }
+
+    fn recognizes(&self, Item { blocks, .. }: &Item) -> bool {
+        blocks
+            .iter()
+            .any(|block| block.kind.starts_with("tool-") || block.kind == "reasoning" || block.fields.has("mediaType"))
+    }
+
+    fn title(&self) -> &'static str {
+        "Vercel's AI SDK"
+    }
+
+    fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
+        decode(item.role()?, &item.blocks, decoder);
+        Ok(())
+    }
+
+    /// Anthropic's signed thinking, as the SDK carries it.
+    fn is_signed_thinking(&self, block: &Block) -> bool {
+        let options = block.fields.get("providerOptions").get("anthropic").fields();
+        block.kind == "reasoning" && options.first(&["signature", "redactedData"]).is_set()
+    }
 }
 
-pub fn decode(role: Role, blocks: &[Block], decoder: &mut Decoder) {
+fn decode(role: Role, blocks: &[Block], decoder: &mut Decoder) {
     // Besides results, a tool's message holds only approvals, which belong to the calls before them.
     let start = || match role {
         Role::Tool => Message { joins_previous: true, ..Message::new(Role::Other, "") },
@@ -52,10 +75,4 @@ fn output(result: &Fields) -> (Message, bool) {
         None => Message::new(Role::Tool, result.get("output").compact()),
     };
     (message, kind.starts_with("error-") || kind == "execution-denied" || result.get("isError").is_true())
-}
-
-/// Anthropic's signed thinking, as the SDK carries it.
-pub fn is_signed_thinking(block: &Block) -> bool {
-    let options = block.fields.get("providerOptions").get("anthropic").fields();
-    block.kind == "reasoning" && options.first(&["signature", "redactedData"]).is_set()
 }

@@ -41,15 +41,15 @@ impl LlmError {
     }
 
     /// Servers invent reasons for replies that were filtered or cut, so only known ones count as whole.
-    pub(super) fn unknown_ending(reason: &str) -> Self {
-        let reason = recap_core::text::printable_line(reason, 60);
+    pub fn unknown_ending(reason: &str) -> Self {
+        let reason = crate::text::printable_line(reason, 60);
         Self::permanent(format!(
             "the reply ended with the unknown finish reason \"{reason}\", so it may not be whole. Use another model"
         ))
     }
 
     /// An error response, or with no `status` an error event inside a stream. `body` must hold no key.
-    pub(super) fn from_server(status: Option<u16>, body: &str) -> Self {
+    pub fn from_server(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         // Google wraps its error in a list.
         let json = json.get(0).unwrap_or(&json);
@@ -69,8 +69,8 @@ impl LlmError {
         };
         let text = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str).unwrap_or(body);
         let mut text = text.to_owned();
-        recap_core::conversation::secrets::mask(&mut text);
-        let text = recap_core::text::printable_line(&text, 500);
+        crate::conversation::secrets::mask(&mut text);
+        let text = crate::text::printable_line(&text, 500);
         let status = status.map_or("an error".into(), |status| format!("status {status}"));
         Self::new(class, format!("the server answered with {status} ({text}).{hint}").trim_end_matches('.'))
     }
@@ -85,14 +85,14 @@ pub fn error_in_event(event: &Value) -> Option<String> {
     Some(if is_response { serde_json::json!({ "error": error["error"] }).to_string() } else { error.to_string() })
 }
 
-impl From<recap_core::Error> for LlmError {
-    fn from(error: recap_core::Error) -> Self {
+impl From<crate::Error> for LlmError {
+    fn from(error: crate::Error) -> Self {
         Self::permanent(error)
     }
 }
 
-impl From<LlmError> for recap_core::Error {
+impl From<LlmError> for crate::Error {
     fn from(error: LlmError) -> Self {
-        Self::new(recap_core::ErrorKind::Model, error)
+        Self::new(crate::ErrorKind::Model, error)
     }
 }

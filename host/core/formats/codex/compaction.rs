@@ -6,10 +6,9 @@ use std::ops::Range;
 use serde_json::json;
 
 use crate::conversation::{Message, Role};
-use crate::formats::array::Format;
 use crate::formats::request::Document;
-use crate::formats::responses;
 use crate::formats::summary::summary_in;
+use crate::formats::wire::{MessageFormat, Responses, responses};
 use crate::json::raw::Raw;
 use crate::text::tagged;
 
@@ -90,7 +89,7 @@ pub fn with_own_items_expanded(request: &[u8]) -> Option<String> {
     let document = Document::parse(request).ok()?;
     let mut items = Vec::new();
     for &item in &document.items {
-        let expanded = summary_in_item(item).map(|summary| Format::Responses.summary_item(&summary));
+        let expanded = summary_in_item(item).map(|summary| Responses.summary_item(&summary));
         items.push(expanded.map_or(Cow::Borrowed(item.json()), Cow::Owned));
     }
     items.iter().any(|item| matches!(item, Cow::Owned(_))).then(|| document.with_items(&items))

@@ -2,15 +2,15 @@
 
 use sha2::{Digest as _, Sha256};
 
-use super::array::{Format, decode};
 use super::decoder::Decoder;
+use super::wire::{Format, Item, Responses};
 use crate::conversation::{Message, Role};
 use crate::json::raw::Raw;
 
 pub type Digest = [u8; 32];
 
 #[derive(Clone, Copy)]
-pub struct Item {
+pub struct Fingerprint {
     pub kind: ItemKind,
     pub tokens: usize,
     /// It has an image or a file, whose real size the tokens do not tell.
@@ -27,14 +27,14 @@ pub enum ItemKind {
     Content(Digest),
 }
 
-impl Item {
+impl Fingerprint {
     /// Fails for an item that cannot be summarized.
     pub fn of(json: Raw, format: Format) -> Result<Self, String> {
-        if format == Format::Responses && json.get("type").json() == r#""item_reference""# {
+        if *format == Responses && json.get("type").json() == r#""item_reference""# {
             return Err("it refers to an item that only the service has".into());
         }
         let mut decoder = Decoder::default();
-        decode(json, format, false, &mut decoder)?;
+        Item::new(json).decode(format, &mut decoder)?;
         let mut messages: Vec<_> = decoder.messages.into_iter().map(|(_, message)| message).collect();
         let tokens = messages.iter().map(Message::tokens).sum();
         let has_media = messages.iter().any(|message| !message.images.is_empty() || !message.attachments.is_empty());

@@ -1,0 +1,205 @@
+//! The formats that model services and their SDKs speak. A new one is a file here, and a line in the tables below.
+
+pub mod anthropic;
+mod chat;
+mod ollama;
+pub mod responses;
+mod vercel;
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+pub use anthropic::Anthropic;
+pub use chat::Chat;
+pub use ollama::Ollama;
+pub use responses::Responses;
+pub use vercel::Vercel;
+
+use super::decoder::{self, Block, Decoder};
+use super::model::{LlmError, Reply, Request, Target};
+use super::summary::summary_message;
+use crate::conversation::Role;
+use crate::json::raw::{Fields, Raw};
+
+pub type Format = &'static dyn MessageFormat;
+pub type Api = &'static dyn WireFormat;
+
+/// A message array may be in any of these. The first that recognizes an item has it.
+pub const ARRAY_FORMATS: [Format; 4] = [&Anthropic, &Vercel, &Responses, &Chat];
+/// recap can call a model in any of these.
+pub const MODEL_APIS: [Api; 4] = [&Chat, &Responses, &Anthropic, &Ollama];
+/// The proxy folds the requests of these.
+const PROXIED_APIS: [Api; 3] = [&Chat, &Responses, &Anthropic];
+
+/// How a format writes its messages. An SDK's format has only this half of a [`WireFormat`].
+pub trait MessageFormat: Sync {
+    /// The value of `--format`, and of a request's `format`.
+    fn name(&self) -> &'static str;
+
+    fn title(&self) -> &'static str;
+
+    /// Whether no other format has such an item.
+    fn recognizes(&self, item: &Item) -> bool;
+
+    /// Whether no other format has such fields beside its messages.
+    fn recognizes_request(&self, _request: &Fields) -> bool {
+        false
+    }
+
+    /// Adds the item's messages to `decoder`. The error says what is wrong with the item.
+    fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String>;
+
+    fn user_content(&self, text: String) -> Value {
+        text.into()
+    }
+
+    /// `summary` as the user's message in a request.
+    fn summary_item(&self, summary: &str) -> String {
+        json!({ "role": "user", "content": self.user_content(summary_message(summary)) }).to_string()
+    }
+
+    /// Whether `block` is thinking that its service refuses once the messages before it have changed.
+    fn is_signed_thinking(&self, _block: &Block) -> bool {
+        false
+    }
+}
+
+/// All that recap knows of one model API: its messages, its requests and its replies.
+pub trait WireFormat: MessageFormat {
+    /// The value of `api` in the config, as OpenClaw spells it.
+    fn api(&self) -> &'static str;
+
+    /// What the path of a request ends in.
+    fn route(&self) -> &'static str;
+
+    /// `base_url` has no trailing slash.
+    fn url(&self, base_url: &str) -> String {
+        format!("{base_url}{}", self.route())
+    }
+
+    /// Every request must have these.
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// The header that takes the key. Without one, the key is sent as a bearer token.
+    fn key_header(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Where a request takes a parameter of the config, if it takes it at all.
+    fn slot_of(&self, parameter: &str) -> Option<Slot>;
+
+    fn request_body(&self, target: Target, request: Request) -> Value;
+
+    /// Whether a reply streams as lines of JSON, and not as server-sent events.
+    fn streams_json_lines(&self) -> bool {
+        false
+    }
+
+    /// Adds one event of a stream, or a whole answer, to `reply`.
+    fn read_event(&self, event: &Value, reply: &mut Reply) -> Result<(), LlmError>;
+}
+
+/// The place of a parameter in a request's body.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Slot {
+    /// It is a field of the body, under its own name.
+    Field,
+    /// It is the field with this name, which takes a list even for one value.
+    List(&'static str),
+    /// It is a field of the body's `options`.
+    Options,
+    /// It is an object whose fields all join the body.
+    Spread,
+}
+
+/// One entry of a request's list of messages.
+pub struct Item<'a> {
+    pub json: Raw<'a>,
+    pub fields: Fields<'a>,
+    pub blocks: Vec<Block<'a>>,
+}
+
+impl<'a> Item<'a> {
+    pub fn new(json: Raw<'a>) -> Self {
+        let fields = json.fields();
+        Self { json, blocks: Block::all(fields.get("content")), fields }
+    }
+
+    fn role(&self) -> Result<Role, String> {
+        decoder::role(&self.fields)
+            .ok_or_else(|| unsupported("its role must be system, developer, user, assistant or tool"))
+    }
+
+    /// The one format that has such an item, if there is only one.
+    pub fn format(&self) -> Option<Format> {
+        // Gateways put other formats' blocks in a chat message, whose calls must still be read.
+        if self.fields.first(&["tool_calls", "tool_call_id"]).is_set() {
+            return Some(&Chat);
+        }
+        ARRAY_FORMATS.into_iter().find(|format| format.recognizes(self))
+    }
+
+    /// Reads it in its own format, or else in the `usual` one.
+    pub fn decode(&self, usual: Format, decoder: &mut Decoder) -> Result<(), String> {
+        // Gemini and the AI SDK's UI messages have `parts`, and Bedrock's blocks have no type.
+        let is_unknown = self.fields.has("parts") && !self.fields.has("content")
+            || self.blocks.iter().any(|block| block.kind.is_empty());
+        if is_unknown && decoder::role(&self.fields).is_some_and(|role| role != Role::Tool) {
+            return Err(unsupported("its content is in no known form"));
+        }
+        self.format().unwrap_or(usual).decode(self, decoder)
+    }
+}
+
+fn unsupported(problem: &str) -> String {
+    let known = ARRAY_FORMATS.map(|format| format!("{} ({})", format.title(), format.name())).join(", ");
+    format!("{problem}. recap reads {known}. Convert the messages to one of these")
+}
+
+/// The format that has `name`, in either case.
+pub fn named(name: &str) -> Result<Format, String> {
+    let format = ARRAY_FORMATS.into_iter().find(|format| format.name().eq_ignore_ascii_case(name));
+    format.ok_or_else(|| format!("it must be one of {}", ARRAY_FORMATS.map(MessageFormat::name).join(", ")))
+}
+
+/// The API that a model service speaks at `path`, if the proxy folds it.
+pub fn at_route(path: &str) -> Option<Api> {
+    PROXIED_APIS.into_iter().find(|api| path.trim_end_matches('/').ends_with(api.route()))
+}
+
+/// People write an address both with and without its version.
+pub fn without_version(base_url: &str) -> &str {
+    base_url.strip_suffix("/v1").unwrap_or(base_url)
+}
+
+impl<F: MessageFormat + ?Sized> PartialEq<F> for dyn MessageFormat {
+    fn eq(&self, other: &F) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl<F: MessageFormat + ?Sized> PartialEq<F> for dyn WireFormat {
+    fn eq(&self, other: &F) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl serde::Serialize for dyn MessageFormat {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl JsonSchema for dyn MessageFormat {
+    fn schema_name() -> Cow<'static, str> {
+        "Format".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "string", "enum": ARRAY_FORMATS.map(MessageFormat::name) })
+    }
+}
