@@ -1,6 +1,6 @@
 //! The WIT contract as Rust types, and recap's own types converted to them.
 
-use recap_core::compaction::{IdentifierPolicy, Previous, SummaryRequest, Trigger};
+use recap_core::compaction::Trigger;
 use recap_core::conversation::{Message, Role};
 
 wasmtime::component::bindgen!({
@@ -44,39 +44,6 @@ pub use self::recap::batch::batch;
 pub use self::recap::compaction::{host, llm, types};
 pub use self::recap::context::context;
 pub use self::recap::state::state;
-
-/// The messages of one call, as a guest gets them.
-pub struct Messages(Vec<types::Message>);
-
-impl Messages {
-    pub fn with_capacity(count: usize) -> Self {
-        Self(Vec::with_capacity(count))
-    }
-
-    pub fn push(&mut self, message: &Message, has_several_people: bool) {
-        self.0.push(types::Message::new(message, has_several_people));
-    }
-}
-
-impl provider::Request {
-    pub fn new(request: SummaryRequest, Messages(messages): Messages, settings: String) -> Self {
-        Self {
-            messages,
-            previous_summary: request.previous.map(Previous::readable),
-            instructions: request.instructions.into(),
-            identifier_policy: match request.identifier_policy {
-                IdentifierPolicy::Strict => provider::IdentifierPolicy::Strict,
-                IdentifierPolicy::Off => provider::IdentifierPolicy::Off,
-                IdentifierPolicy::Custom(text) => provider::IdentifierPolicy::Custom(text.clone()),
-            },
-            focus: request.focus.map(Into::into),
-            trigger: request.trigger.into(),
-            max_chars: request.max_chars as u32,
-            part: provider::Part { number: request.part.0 as u32, total: request.part.1 as u32 },
-            settings,
-        }
-    }
-}
 
 impl types::Message {
     pub fn new(message: &Message, has_several_people: bool) -> Self {

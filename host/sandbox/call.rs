@@ -10,13 +10,13 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use recap_core::FallbackKind;
-use recap_core::compaction::SummaryRequest;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
+use super::capabilities::ConversationView;
 use super::channel::{GuestRequest, HostChannel, MAX_UNDER_WAY};
 use super::engine::Sandbox;
 use super::guest::{Guest, MemoryBudget, OutOfMemory};
@@ -31,13 +31,12 @@ pub struct Call<'a> {
     pub id: &'a str,
     pub limits: Limits,
     pub capabilities: Capabilities<'a>,
-    /// What `context` answers from.
-    pub request: Option<SummaryRequest<'a>>,
+    pub conversation: Option<&'a dyn ConversationView>,
 }
 
 impl<'a> Call<'a> {
     pub fn bare(sandbox: &'static Sandbox, id: &'a str, limits: Limits) -> Self {
-        Self { sandbox, id, limits, capabilities: Capabilities::NONE, request: None }
+        Self { sandbox, id, limits, capabilities: Capabilities::NONE, conversation: None }
     }
 
     /// Compiles and links an interpreter or the validator, at this plugin's cost.
@@ -70,7 +69,7 @@ where
     T: Send + 'static,
     F: Future<Output = wasmtime::Result<Result<T, Failure>>> + Send + 'static,
 {
-    let Call { sandbox, id, limits, capabilities, request } = call;
+    let Call { sandbox, id, limits, capabilities, conversation } = call;
     let started = Instant::now();
     let (log, used, busy) = (GuestLog::default(), Arc::new(AtomicUsize::new(0)), Stopwatch::default());
     let (ask, mut guest_requests) = mpsc::channel(1);
@@ -98,9 +97,9 @@ where
             },
             Some(denied) = host_calls.next() => denial = Option::or(denied, denial),
             () = sleep_until(deadline) => {}
-            Some(guest_request) = guest_requests.recv(), if host_calls.len() < MAX_UNDER_WAY => match (guest_request, request) {
+            Some(guest_request) = guest_requests.recv(), if host_calls.len() < MAX_UNDER_WAY => match (guest_request, conversation) {
                 (GuestRequest::HostCall(host_call), _) => host_calls.push(host_call.run(capabilities)),
-                (GuestRequest::Context(query), Some(request)) => busy.count(|| query(id, request)),
+                (GuestRequest::Context(query), Some(view)) => busy.count(|| query(id, view)),
                 (GuestRequest::Context(_), None) => {}
             },
         }

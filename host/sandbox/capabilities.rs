@@ -8,6 +8,8 @@ use futures_util::stream::BoxStream;
 use http::header::HeaderMap;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
+use recap_core::compaction::Previous;
+use recap_core::conversation::Message;
 use recap_core::formats::model::{ErrorClass, LlmError};
 
 const MAX_STATE_BYTES: usize = 256 << 10;
@@ -59,6 +61,17 @@ pub trait Completions: Send + Sync {
 /// Makes a guest's HTTP requests.
 pub trait Requests: Send + Sync {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>>;
+}
+
+/// The conversation that a call is about. The `context` import answers from it.
+pub trait ConversationView: Sync {
+    fn messages(&self) -> &[Message];
+    fn tail(&self) -> &[Message];
+    fn has_several_people(&self) -> bool;
+    fn system_prompt(&self) -> Option<&str>;
+    fn previous(&self) -> Option<&Previous>;
+    /// How long a text may be that says what `text` does.
+    fn room_for(&self, text: &str) -> usize;
 }
 
 /// What a provider remembers. Clones share it.

@@ -1,17 +1,16 @@
 //! The line from a guest to the task that called it, where the keys and the conversation are.
 
-use recap_core::compaction::SummaryRequest;
 use tokio::sync::{mpsc, oneshot};
 
-use super::capabilities::{Capabilities, CapabilityError, HttpRequest, HttpResponse, Prompt};
+use super::capabilities::{Capabilities, CapabilityError, ConversationView, HttpRequest, HttpResponse, Prompt};
 
 /// How many completions and requests a guest may have under way. The rest wait their turn.
 pub const MAX_UNDER_WAY: usize = 4;
 /// Each answer takes the host's memory, even a refusal.
 const MAX_BATCH: usize = 1024;
 
-/// Is given the plugin's id and its request, and sends its answer to the guest.
-type ContextQuery = Box<dyn FnOnce(&str, SummaryRequest) + Send>;
+/// It is given the plugin's id and the conversation, and sends its answer to the guest.
+type ContextQuery = Box<dyn FnOnce(&str, &dyn ConversationView) + Send>;
 
 pub enum GuestRequest {
     Context(ContextQuery),
@@ -34,11 +33,10 @@ pub struct HostChannel(pub mpsc::Sender<GuestRequest>);
 impl HostChannel {
     pub async fn query<T: Default + Send + 'static>(
         &self,
-        answer: impl FnOnce(&str, SummaryRequest) -> T + Send + 'static,
+        answer: impl FnOnce(&str, &dyn ConversationView) -> T + Send + 'static,
     ) -> T {
         let (reply, answered) = oneshot::channel();
-        let _ =
-            self.0.send(GuestRequest::Context(Box::new(move |id, request| _ = reply.send(answer(id, request))))).await;
+        let _ = self.0.send(GuestRequest::Context(Box::new(move |id, view| _ = reply.send(answer(id, view))))).await;
         answered.await.unwrap_or_default()
     }
 

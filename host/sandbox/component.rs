@@ -5,8 +5,8 @@ use wasmtime::component::InstancePre;
 use super::bindings::{hooks, manifest, provider};
 use super::call::{Call, Run, run};
 use super::engine::Sandbox;
+use super::export::Export;
 use super::guest::Guest;
-use super::plugin::{Event, Metadata, accept};
 use super::{Code, Failure, MAX_CODE_BYTES, compiler};
 use crate::threads::blocking;
 
@@ -18,9 +18,6 @@ const REBUILD: &str = "Build it against the WIT that `recap plugin new` writes";
 pub struct Component {
     pub imports: Vec<String>,
     linked: InstancePre<Guest>,
-    provider: Option<provider::GuestIndices>,
-    hooks: Option<hooks::GuestIndices>,
-    manifest: Option<manifest::GuestIndices>,
 }
 
 impl Component {
@@ -40,64 +37,20 @@ impl Component {
         let linked = sandbox.linker.instantiate_pre(component).map_err(|cause| {
             Failure::load(format!("it imports something that recap does not provide: {cause:#}. Remove the import"))
         })?;
-        let mismatch = |cause| Failure::load(format!("its exports differ from recap's WIT: {cause:#}. {REBUILD}"));
-        let exported = |interface| has(&exports, interface);
-        let provider = exported("recap:compaction/compaction-provider").then(|| provider::GuestIndices::new(&linked));
-        let hooks = exported("recap:compaction/hooks").then(|| hooks::GuestIndices::new(&linked));
-        let manifest = exported("recap:manifest/manifest").then(|| manifest::GuestIndices::new(&linked));
-        Ok(Self {
-            provider: provider.transpose().map_err(mismatch)?,
-            hooks: hooks.transpose().map_err(mismatch)?,
-            manifest: manifest.transpose().map_err(mismatch)?,
-            imports,
-            linked,
-        })
-    }
-
-    /// For a provider, this also proves that an instance starts.
-    pub async fn metadata(&self, call: Call<'_>) -> Result<Metadata, Failure> {
-        let Self { linked, provider, manifest, hooks, .. } = self.clone();
-        let mut metadata =
-            Metadata { is_provider: provider.is_some(), has_hooks: hooks.is_some(), ..Default::default() };
-        if provider.is_none() && manifest.is_none() {
-            return Ok(metadata);
+        let checks = [
+            ("recap:compaction/compaction-provider", provider::GuestIndices::new(&linked).err()),
+            ("recap:compaction/hooks", hooks::GuestIndices::new(&linked).err()),
+            ("recap:manifest/manifest", manifest::GuestIndices::new(&linked).err()),
+        ];
+        match checks.into_iter().find_map(|(interface, mismatch)| mismatch.filter(|_| has(&exports, interface))) {
+            Some(cause) => Err(Failure::load(format!("its exports differ from recap's WIT: {cause:#}. {REBUILD}"))),
+            None => Ok(Self { imports, linked }),
         }
-        let asking = run(call, async move |mut store| {
-            let instance = linked.instantiate_async(&mut store).await?;
-            if let Some(indices) = provider {
-                let info = indices.load(&mut store, &instance)?.call_info(&mut store).await?;
-                metadata.info = Some((info.label, info.version));
-            }
-            if let Some(indices) = manifest {
-                metadata.manifest = Some(indices.load(&mut store, &instance)?.call_manifest(&mut store).await?);
-            }
-            Ok(Ok(metadata))
-        });
-        asking.await.outcome
     }
 
-    pub async fn summarize(&self, call: Call<'_>, request: provider::Request) -> Run<String> {
-        let (linked, indices) = (self.linked.clone(), self.provider.clone());
-        run(call, async move |mut store| {
-            let indices = indices.ok_or_else(|| wasmtime::format_err!("it is no provider"))?;
-            let instance = linked.instantiate_async(&mut store).await?;
-            Ok(accept(indices.load(&mut store, &instance)?.call_summarize(&mut store, &request).await?))
-        })
-        .await
-    }
-
-    pub async fn notify(&self, call: Call<'_>, event: Event) -> Run<()> {
-        let (linked, indices) = (self.linked.clone(), self.hooks.clone());
-        run(call, async move |mut store| {
-            let indices = indices.ok_or_else(|| wasmtime::format_err!("it has no hooks"))?;
-            let instance = linked.instantiate_async(&mut store).await?;
-            let hooks = indices.load(&mut store, &instance)?;
-            match event {
-                Event::Before(event) => hooks.call_before_compaction(&mut store, &event).await.map(Ok),
-                Event::After(event) => hooks.call_after_compaction(&mut store, &event).await.map(Ok),
-            }
-        })
-        .await
+    pub async fn call<E: Export>(&self, call: Call<'_>, export: E) -> Run<E::Output> {
+        let linked = self.linked.clone();
+        run(call, async move |mut store| export.call_component(&mut store, &linked).await).await
     }
 }
 

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use recap_core::FallbackKind;
-use recap_core::compaction::{SummaryRequest, Trigger};
+use recap_core::compaction::SummaryRequest;
 use recap_core::text::printable_line;
 
-use super::bindings::{hooks, provider};
+use super::bindings::provider;
 use super::call::{Call, Run};
 use super::component::{Component, has};
 use super::engine::Sandbox;
+use super::export::Export;
+use super::exports::hooks::Hook;
+use super::exports::metadata::{Describe, Metadata};
 use super::manifest::Manifest;
 use super::script::{Script, Sources};
 use super::{Capabilities, Code, CodeKind, Failure, Messages, settings};
@@ -18,7 +20,6 @@ use crate::manifest::grant_names;
 use crate::threads::blocking;
 use crate::{CallConfig, Limits};
 
-const MAX_SUMMARY_BYTES: usize = 1 << 20;
 /// A user is waiting, and a hook has nothing slow to do.
 const HOOK_TIME: Duration = Duration::from_secs(2);
 
@@ -41,36 +42,13 @@ enum Program {
     Script(Script),
 }
 
-/// What a plugin says when it is loaded.
-#[derive(Default, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    pub is_provider: bool,
-    pub has_hooks: bool,
-    pub info: Option<(String, String)>,
-    pub manifest: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Hook<'a> {
-    Before {
-        trigger: Trigger,
-        messages: usize,
-        tokens: usize,
-    },
-    After {
-        trigger: Trigger,
-        messages: usize,
-        tokens_before: usize,
-        tokens_after: usize,
-        summary: &'a str,
-        summarizer: &'a str,
-    },
-}
-
-pub(super) enum Event {
-    Before(hooks::Before),
-    After(hooks::After),
+impl Program {
+    async fn call<E: Export>(&self, call: Call<'_>, export: E) -> Run<E::Output> {
+        match self {
+            Self::Component(component) => component.call(call, export).await,
+            Self::Script(script) => script.call(call, export).await,
+        }
+    }
 }
 
 impl Plugin {
@@ -92,10 +70,7 @@ impl Plugin {
     }
 
     async fn with_metadata(call: Call<'_>, sha256: String, program: Program) -> Result<Self, Failure> {
-        let Metadata { is_provider, has_hooks, info, manifest } = match &program {
-            Program::Component(component) => component.metadata(call).await?,
-            Program::Script(script) => script.metadata(call).await?,
-        };
+        let Metadata { is_provider, has_hooks, info, manifest } = program.call(call, Describe).await.outcome?;
         let manifest = manifest.map(|json| Manifest::parse(call.id, &json)).transpose()?.unwrap_or_default();
         let of_script = || [&manifest.label, &manifest.version].map(|text| text.clone().unwrap_or_default()).into();
         let (label, version) = info.unwrap_or_else(of_script);
@@ -161,12 +136,9 @@ impl Plugin {
         if let Err(failure) = self.check_settings(config).await {
             return failure.into();
         }
-        let call = Call { capabilities, request: Some(request), ..Call::bare(self.sandbox, &self.id, config.limits) };
-        let request = provider::Request::new(request, messages, config.settings.into());
-        match &self.program {
-            Program::Component(component) => component.summarize(call, request).await,
-            Program::Script(script) => script.summarize(call, request).await,
-        }
+        let call =
+            Call { capabilities, conversation: Some(&request), ..Call::bare(self.sandbox, &self.id, config.limits) };
+        self.program.call(call, provider::Request::new(request, messages, config.settings.into())).await
     }
 
     pub async fn notify(&self, hook: Hook<'_>, config: CallConfig<'_>) -> Run<()> {
@@ -177,52 +149,6 @@ impl Plugin {
             return failure.into();
         }
         let limits = Limits { time: config.limits.time.min(HOOK_TIME), ..config.limits };
-        let (call, event) = (Call::bare(self.sandbox, &self.id, limits), hook.event(config.settings.into()));
-        match &self.program {
-            Program::Component(component) => component.notify(call, event).await,
-            Program::Script(script) => script.notify(call, event).await,
-        }
+        self.program.call(Call::bare(self.sandbox, &self.id, limits), hook.event(config.settings.into())).await
     }
-}
-
-impl Hook<'_> {
-    fn event(self, settings: String) -> Event {
-        match self {
-            Self::Before { trigger, messages, tokens } => Event::Before(hooks::Before {
-                trigger: trigger.into(),
-                message_count: messages as u32,
-                tokens_before: tokens as u64,
-                settings,
-            }),
-            Self::After { trigger, messages, tokens_before, tokens_after, summary, summarizer } => {
-                Event::After(hooks::After {
-                    trigger: trigger.into(),
-                    message_count: messages as u32,
-                    tokens_before: tokens_before as u64,
-                    tokens_after: tokens_after as u64,
-                    summary: summary.into(),
-                    summarizer: summarizer.into(),
-                    settings,
-                })
-            }
-        }
-    }
-}
-
-pub(super) fn accept(returned: Result<String, provider::ProviderError>) -> Result<String, Failure> {
-    use provider::ProviderError::{InvalidSettings, Other, Unsupported};
-    let declined = matches!(returned, Err(Unsupported(_)));
-    let (kind, message) = match returned {
-        Ok(summary) if summary.len() > MAX_SUMMARY_BYTES => {
-            (FallbackKind::OutputTooLarge, format!("it returned {} bytes; a summary may take 1 MiB", summary.len()))
-        }
-        Ok(summary) if recap_core::text::is_blank(&summary) => {
-            (FallbackKind::Empty, "it returned an empty summary".into())
-        }
-        Ok(summary) => return Ok(summary),
-        Err(InvalidSettings(text)) => (FallbackKind::Error, format!("it refused its settings: {text}")),
-        Err(Unsupported(text)) => (FallbackKind::Error, format!("it does not support this conversation: {text}")),
-        Err(Other(text)) => (FallbackKind::Error, format!("it returned an error: {text}")),
-    };
-    Err(Failure { declined, ..Failure::new(kind, message) })
 }

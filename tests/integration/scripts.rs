@@ -256,8 +256,11 @@ fn a_python_script_names_the_command_that_gets_its_interpreter() {
     let home = Home::with(&turns(1..=4));
     home.write(".recap/plugins/mine.py", "def summarize(request): return 'hello'");
     assert_has(&home.refusal(&["--provider", "mine"]), &["recap plugin setup python"]);
-    home.write(".recap/interpreters/python.wasm", "half a file");
-    assert_has(&home.refusal(&["--provider", "mine"]), &["python.wasm is unusable", "recap plugin setup python"]);
+    home.write(".recap/interpreters/python.wasm", "the build of other sources");
+    assert_has(&home.refusal(&["--provider", "mine"]), &["not built for this version", "recap plugin setup python"]);
+    let current = recap_sandbox::python::path().unwrap();
+    home.write(&format!(".recap/interpreters/{}", current.file_name().unwrap().display()), "half a file");
+    assert_has(&home.refusal(&["--provider", "mine"]), &[".wasm is unusable", "recap plugin setup python"]);
 }
 
 #[test]

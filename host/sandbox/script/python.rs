@@ -17,8 +17,10 @@ pub const SOURCES: [(&str, &str); 2] = [
 pub const EVENT_LOOP: &str = include_str!("python/recap_loop.py");
 const SET_UP: &str = "Run `recap plugin setup python`";
 
+/// The file is named by its sources, so a recap whose interpreter differs never runs an older build.
 pub fn path() -> Option<PathBuf> {
-    std::env::home_dir().map(|home| home.join(".recap/interpreters/python.wasm"))
+    let sources = crate::sha256(SOURCES.map(|(_, text)| text).concat().as_bytes());
+    Some(std::env::home_dir()?.join(format!(".recap/interpreters/python-{}.wasm", &sources[..12])))
 }
 
 pub fn find() -> Option<PathBuf> {
@@ -33,8 +35,11 @@ pub async fn compile(bytes: Vec<u8>, limits: Limits) -> Result<(), Failure> {
 pub(super) async fn installed(call: Call<'_>) -> Result<Interpreter, Failure> {
     // A running server must notice the set-up with no change to the script.
     let transient = |message: String| Failure { is_transient: true, ..Failure::load(message) };
-    let path =
-        find().ok_or_else(|| transient(format!("Python scripts need an interpreter that is built once. {SET_UP}")))?;
+    let path = find().ok_or_else(|| {
+        transient(format!(
+            "Python scripts need an interpreter, which is not built for this version of recap yet. {SET_UP}"
+        ))
+    })?;
     let unusable =
         |cause: &dyn std::fmt::Display| transient(format!("{} is unusable: {cause}. {SET_UP}", path.display()));
     let file = path.clone();

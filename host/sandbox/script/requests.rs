@@ -7,20 +7,20 @@ use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use http::header::{HeaderMap, HeaderName, HeaderValue};
-use recap_core::FallbackKind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::{Sources, casing};
+use super::Sources;
 use crate::bindings::context::Host as _;
 use crate::bindings::host::{Host as _, Level};
 use crate::bindings::interpreter::recap::interpreters::runtime;
 use crate::bindings::state::Host as _;
 use crate::channel::{HostChannel, MAX_UNDER_WAY, in_batch};
+use crate::export::ScriptOutcome;
 use crate::guest::Guest;
-use crate::{CapabilityError, HttpRequest, Prompt};
+use crate::{CapabilityError, HttpRequest, Prompt, casing};
 
 const MAX_HEADERS: usize = 100;
 /// As JSON it can take six times that, in the host's memory.
@@ -34,24 +34,6 @@ pub struct Session {
     task: Value,
     under_way: BTreeMap<u32, AbortOnDropHandle<Answer>>,
     pub(super) ending: Option<ScriptOutcome>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ScriptOutcome {
-    Returned(Option<String>),
-    Failed { kind: ScriptErrorKind, message: String },
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ScriptErrorKind {
-    Unsupported,
-    InvalidSettings,
-    Denied,
-    Trap,
-    #[serde(other)]
-    Other,
 }
 
 #[derive(Deserialize)]
@@ -249,14 +231,4 @@ fn url_parts(url: &str, base: Option<&str>) -> Answer {
         "search": marked("?", url.query()),
         "hash": marked("#", url.fragment()),
     }))
-}
-
-impl From<ScriptErrorKind> for FallbackKind {
-    fn from(fault: ScriptErrorKind) -> Self {
-        match fault {
-            ScriptErrorKind::Denied => Self::Denied,
-            ScriptErrorKind::Trap => Self::Trap,
-            ScriptErrorKind::Unsupported | ScriptErrorKind::InvalidSettings | ScriptErrorKind::Other => Self::Error,
-        }
-    }
 }

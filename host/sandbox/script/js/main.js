@@ -21,7 +21,7 @@ function fetchIsDisabled() {
 async function perform() {
   const exported = await import(entry);
   const { summarize, beforeCompaction, afterCompaction, manifest } = project ? asScript(exported) : exported;
-  if (name === "introduce") {
+  if (name === "describe") {
     const [isProvider, hasHooks] = [typeof summarize === "function", Boolean(beforeCompaction ?? afterCompaction)];
     if (!isProvider && !hasHooks) throw new Error("it must have: export function summarize(request) { ... }");
     return JSON.stringify({ isProvider, hasHooks, manifest: manifest && JSON.stringify(manifest) });

@@ -39,7 +39,7 @@ def load(task: Any) -> Any:
 
 
 def attempt(task: Any, script: Any) -> str | None:
-    if task.name == "introduce":
+    if task.name == "describe":
         is_provider, has_hooks = hasattr(script, "summarize"), any(hasattr(script, it) for it in HOOKS.values())
         if not is_provider and not has_hooks:
             raise NameError("it must have: def summarize(request)")

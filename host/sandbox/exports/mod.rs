@@ -1,0 +1,5 @@
+//! The functions that recap calls in a plugin.
+
+pub mod hooks;
+pub mod metadata;
+pub mod summarize;

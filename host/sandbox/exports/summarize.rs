@@ -1,0 +1,126 @@
+//! A provider's `summarize`.
+
+use recap_core::FallbackKind;
+use recap_core::compaction::{IdentifierPolicy, Previous, SummaryRequest};
+use recap_core::conversation::Message;
+use serde_json::Value;
+use wasmtime::Store;
+use wasmtime::component::InstancePre;
+
+use crate::bindings::{provider, types};
+use crate::capabilities::ConversationView;
+use crate::export::{Export, ScriptErrorKind, ScriptOutcome};
+use crate::guest::Guest;
+use crate::{Failure, ScriptLanguage, casing};
+
+const MAX_SUMMARY_BYTES: usize = 1 << 20;
+
+/// The messages of one call, as a guest gets them.
+pub struct Messages(Vec<types::Message>);
+
+impl Messages {
+    pub fn with_capacity(count: usize) -> Self {
+        Self(Vec::with_capacity(count))
+    }
+
+    pub fn push(&mut self, message: &Message, has_several_people: bool) {
+        self.0.push(types::Message::new(message, has_several_people));
+    }
+}
+
+impl provider::Request {
+    pub fn new(request: SummaryRequest, Messages(messages): Messages, settings: String) -> Self {
+        Self {
+            messages,
+            previous_summary: request.previous.map(Previous::readable),
+            instructions: request.instructions.into(),
+            identifier_policy: match request.identifier_policy {
+                IdentifierPolicy::Strict => provider::IdentifierPolicy::Strict,
+                IdentifierPolicy::Off => provider::IdentifierPolicy::Off,
+                IdentifierPolicy::Custom(text) => provider::IdentifierPolicy::Custom(text.clone()),
+            },
+            focus: request.focus.map(Into::into),
+            trigger: request.trigger.into(),
+            max_chars: request.max_chars as u32,
+            part: provider::Part { number: request.part.0 as u32, total: request.part.1 as u32 },
+            settings,
+        }
+    }
+}
+
+impl Export for provider::Request {
+    type Output = String;
+
+    async fn call_component(
+        self,
+        store: &mut Store<Guest>,
+        linked: &InstancePre<Guest>,
+    ) -> wasmtime::Result<Result<Self::Output, Failure>> {
+        let instance = linked.instantiate_async(&mut *store).await?;
+        let provider = provider::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
+        Ok(accept(provider.call_summarize(store, &self).await?))
+    }
+
+    fn script_task(self, language: ScriptLanguage) -> (&'static str, Value) {
+        ("summarize", casing::request(self, language))
+    }
+
+    fn script_result(outcome: ScriptOutcome) -> Result<String, Failure> {
+        use provider::ProviderError::{InvalidSettings, Unsupported};
+        match outcome {
+            ScriptOutcome::Returned(Some(summary)) => accept(Ok(summary)),
+            ScriptOutcome::Returned(None) => Err(Failure::new(FallbackKind::Empty, "`summarize` returned nothing")),
+            ScriptOutcome::Failed { kind: ScriptErrorKind::Unsupported, message } => accept(Err(Unsupported(message))),
+            ScriptOutcome::Failed { kind: ScriptErrorKind::InvalidSettings, message } => {
+                accept(Err(InvalidSettings(message)))
+            }
+            ScriptOutcome::Failed { kind, message } => Err(Failure::new(kind.into(), message)),
+        }
+    }
+}
+
+impl ConversationView for SummaryRequest<'_> {
+    fn messages(&self) -> &[Message] {
+        self.messages
+    }
+
+    fn tail(&self) -> &[Message] {
+        self.context.tail
+    }
+
+    fn has_several_people(&self) -> bool {
+        self.context.has_several_people
+    }
+
+    fn system_prompt(&self) -> Option<&str> {
+        self.context.system_prompt
+    }
+
+    fn previous(&self) -> Option<&Previous> {
+        self.previous
+    }
+
+    fn room_for(&self, text: &str) -> usize {
+        // The summary of an earlier part is cut to `max_chars` before the next part gets it.
+        let safeguard = self.context.safeguard.filter(|_| self.part.0 == self.part.1);
+        safeguard.map_or(0, |safeguard| safeguard.room_for(text)).max(self.max_chars)
+    }
+}
+
+fn accept(returned: Result<String, provider::ProviderError>) -> Result<String, Failure> {
+    use provider::ProviderError::{InvalidSettings, Other, Unsupported};
+    let declined = matches!(returned, Err(Unsupported(_)));
+    let (kind, message) = match returned {
+        Ok(summary) if summary.len() > MAX_SUMMARY_BYTES => {
+            (FallbackKind::OutputTooLarge, format!("it returned {} bytes; a summary may take 1 MiB", summary.len()))
+        }
+        Ok(summary) if recap_core::text::is_blank(&summary) => {
+            (FallbackKind::Empty, "it returned an empty summary".into())
+        }
+        Ok(summary) => return Ok(summary),
+        Err(InvalidSettings(text)) => (FallbackKind::Error, format!("it refused its settings: {text}")),
+        Err(Unsupported(text)) => (FallbackKind::Error, format!("it does not support this conversation: {text}")),
+        Err(Other(text)) => (FallbackKind::Error, format!("it returned an error: {text}")),
+    };
+    Err(Failure { declined, ..Failure::new(kind, message) })
+}
