@@ -31,9 +31,10 @@ impl fmt::Display for Fallback {
 }
 
 /// Why a provider gave no summary.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(into = "String")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
+#[strum(serialize_all = "kebab-case")]
 pub enum FallbackKind {
     /// No plugin has this id.
     UnknownProvider,
@@ -53,26 +54,4 @@ pub enum FallbackKind {
     OutputTooLarge,
     /// The provider needs a grant that the config does not give.
     Denied,
-}
-
-impl fmt::Display for FallbackKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::UnknownProvider => "unknown-provider",
-            Self::Load => "load",
-            Self::Error => "error",
-            Self::Trap => "trap",
-            Self::Timeout => "timeout",
-            Self::Memory => "memory",
-            Self::Empty => "empty",
-            Self::OutputTooLarge => "output-too-large",
-            Self::Denied => "denied",
-        })
-    }
-}
-
-impl From<FallbackKind> for String {
-    fn from(kind: FallbackKind) -> Self {
-        kind.to_string()
-    }
 }

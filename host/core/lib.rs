@@ -10,6 +10,7 @@ mod error;
 mod fallback;
 pub mod formats;
 pub mod json;
+pub mod search;
 pub mod text;
 
 pub use error::{Error, ErrorKind, IoContext, Result};

@@ -114,6 +114,11 @@ pub fn tagged(tag: &str, text: &str) -> String {
     format!("<{tag}>\n{escaped}{}\n</{tag}>", &text[copied..])
 }
 
+/// Starts each line with `> `, so that none can pose as a label or as a part of what quotes it.
+pub fn quoted(text: &str) -> String {
+    Vec::from_iter(text.replace("\r\n", "\n").split(LINE_BREAKS).map(|line| format!("> {line}"))).join("\n")
+}
+
 /// Whether a reader would see nothing.
 pub fn is_blank(text: &str) -> bool {
     text.chars()

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, ResourceLimiter, Store, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::WasiHttpCtx;
 
 use super::capabilities::State;
 use super::channel::HostChannel;
 use super::log::GuestLog;
 use super::script::Session;
-use super::wasi_http::Http;
 use crate::memory::Reservation;
 
 /// What one call may copy out of the guest: a prompt for a window of a million tokens.
@@ -23,6 +23,8 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 const MAX_INSTANCES: usize = 256;
 /// Each memory reserves 4 GiB of address space, however small it is.
 const MAX_MEMORIES: usize = 8;
+/// A guest may hold a thousand unsent requests, and their parts are kept in the host's memory.
+pub const MAX_HTTP_PART_BYTES: usize = 16 << 10;
 /// The part of its stack and of wasmtime's tables that a usual guest touches.
 const INSTANCE_BYTES: usize = 256 << 10;
 
@@ -48,6 +50,11 @@ pub struct Guest {
     pub script: Option<Session>,
 }
 
+pub struct Http {
+    pub settings: WasiHttpCtx,
+    pub channel: HostChannel,
+}
+
 /// Counts all memories and tables together. wasmtime's `StoreLimits` caps each on its own.
 pub struct MemoryBudget {
     pub limit: usize,
@@ -71,7 +78,9 @@ impl Guest {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
 
-        let (wasi, http) = (wasi.build(), Http::new(channel.clone()));
+        let mut http = Http { settings: WasiHttpCtx::new(), channel: channel.clone() };
+        http.settings.set_field_size_limit(MAX_HTTP_PART_BYTES);
+        let wasi = wasi.build();
         let mut store = Store::new(engine, Self { wasi, memory, handles, http, log, channel, state, script: None });
         store.limiter(|guest| &mut guest.memory);
         store.set_hostcall_fuel(MAX_COPIED_BYTES);

@@ -6,29 +6,14 @@ use http_body_util::{BodyExt, Full};
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi_http::p2::bindings::http::types::{HostOutgoingRequest, Method, OutgoingRequest};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
 
 use super::capabilities::{CapabilityError, HttpRequest};
 use super::channel::HostChannel;
-use super::guest::Guest;
+use super::guest::{Guest, MAX_HTTP_PART_BYTES};
 
-/// A guest may hold a thousand unsent requests, and their parts are kept in the host's memory.
-const MAX_PART_BYTES: usize = 16 << 10;
 /// The version that wasmtime defines. Guests that import an older one are linked to it.
 const TYPES: &str = "wasi:http/types@0.2.12";
-
-pub struct Http {
-    settings: WasiHttpCtx,
-    channel: HostChannel,
-}
-
-impl Http {
-    pub fn new(channel: HostChannel) -> Self {
-        let mut settings = WasiHttpCtx::new();
-        settings.set_field_size_limit(MAX_PART_BYTES);
-        Self { settings, channel }
-    }
-}
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
@@ -64,7 +49,7 @@ impl WasiHttpHooks for HostChannel {
     }
 
     fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        MAX_PART_BYTES
+        MAX_HTTP_PART_BYTES
     }
 }
 
@@ -78,14 +63,14 @@ pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     types.func_wrap(
         "[method]outgoing-request.set-method",
         |mut store: Store, (request, method): Setting<Method>| {
-            let fits = !matches!(&method, Method::Other(name) if name.len() > MAX_PART_BYTES);
+            let fits = !matches!(&method, Method::Other(name) if name.len() > MAX_HTTP_PART_BYTES);
             Ok((if fits { store.data_mut().http().set_method(request, method)? } else { Err(()) },))
         },
     )?;
     types.func_wrap(
         "[method]outgoing-request.set-authority",
         |mut store: Store, (request, authority): Setting<Option<String>>| {
-            let fits = authority.as_ref().is_none_or(|text| text.len() <= MAX_PART_BYTES);
+            let fits = authority.as_ref().is_none_or(|text| text.len() <= MAX_HTTP_PART_BYTES);
             Ok((if fits { store.data_mut().http().set_authority(request, authority)? } else { Err(()) },))
         },
     )

@@ -1,4 +1,4 @@
-//! The figures of docs/figures.md. Run it with `tests/bench/run`.
+//! The figures of docs/reference/figures.md. Run it with `tests/bench/run`.
 
 mod archive;
 mod call;

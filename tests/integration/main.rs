@@ -20,6 +20,7 @@ mod corpus;
 mod crashes;
 mod cuts;
 mod database;
+mod declarations;
 mod dialects;
 mod doctor;
 mod eval;

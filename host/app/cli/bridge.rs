@@ -113,10 +113,8 @@ fn recall_step(agent: Agent, options: &GlobalOptions) -> anyhow::Result<String> 
     })
 }
 
-/// As one word of a shell.
 fn quoted(word: &str) -> String {
-    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte));
-    if is_plain && !word.is_empty() { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    shlex::try_quote(word).expect("an argument or a path has no NUL").into()
 }
 
 fn steps(agent: Agent, dir: &str, url: &str) -> String {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use recap_core::compaction::recall::Handle;
-use recap_core::text::thousands;
+use recap_core::text::{quoted, thousands};
 
 use super::{GlobalOptions, terminal};
 use crate::storage::archive::{Archive, RecallRequest};
@@ -58,7 +58,7 @@ pub fn show(
             &format!("{entry_id}  {speaker}  {}", time.as_str().unwrap_or_default()),
             &console::Style::new().bold(),
         )?;
-        terminal::print(&format!("{text}\n"))?;
+        terminal::print(&format!("{}\n", quoted(text)))?;
     }
     match total {
         0 if transcript.context()?.boundary.is_none() && transcript.predecessor()?.is_none() => {

@@ -11,7 +11,8 @@ use super::section::{POSITIVE, Section};
 const API: &str = "api";
 
 /// The agents that have a bridge.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Agent {
     Openclaw,
     Pi,
@@ -22,13 +23,7 @@ pub enum Agent {
 
 impl Agent {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Openclaw => "openclaw",
-            Self::Pi => "pi",
-            Self::ClaudeCode => "claude-code",
-            Self::Codex => "codex",
-            Self::Opencode => "opencode",
-        }
+        self.into()
     }
 }
 

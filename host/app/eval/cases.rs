@@ -6,7 +6,7 @@ use std::sync::Arc;
 use recap_core::Result;
 use recap_core::conversation::{Message, Role};
 
-use super::measures::{names, own_words};
+use super::names::{names, own_words};
 use super::probes::Probe;
 use crate::config::Scope;
 use crate::storage::transcript::Transcript;

@@ -4,7 +4,9 @@ pub mod cases;
 mod dialogue;
 pub mod grader;
 mod measures;
+mod names;
 pub mod page;
+pub mod probe_sets;
 pub mod probes;
 mod scores;
 

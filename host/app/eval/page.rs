@@ -3,7 +3,7 @@
 use html_escape::encode_safe as escape;
 use recap_core::text::{chars, thousands};
 
-use super::measures::names;
+use super::names::names;
 use super::scores::share_text;
 use super::{Compared, Evaluation, FailedProbe, Outcome};
 

@@ -3,7 +3,7 @@
 
 use super::frame::{defuse, without_marks};
 use crate::conversation::{Message, Role, secrets};
-use crate::text::{LINE_BREAKS, trim_middle};
+use crate::text::{quoted, trim_middle};
 
 pub const MARK: &str = "⟦addendum⟧";
 const UNREAD_HEADING: &str = "## The last step, whose results you have not read yet";
@@ -26,18 +26,16 @@ pub fn unread_step(span: &[Message], max_tokens: usize) -> Option<String> {
     let max_chars = (max_tokens * CHARS_PER_TOKEN / step.len().max(1)).max(MIN_MESSAGE_CHARS);
     let quotations = step.iter().map(|message| {
         let [_thinking, said, calls] = message.body_in_parts();
-        format!("\n{}:{}", message.label(), quoted(format!("{said}\n{calls}"), max_chars))
+        format!("\n{}:{}", message.label(), masked_quote(format!("{said}\n{calls}"), max_chars))
     });
     (step.len() > 1).then(|| format!("{UNREAD_HEADING}{}", String::from_iter(quotations)))
 }
 
 pub fn context(text: &str) -> Option<String> {
-    (!text.trim().is_empty()).then(|| format!("{CONTEXT_HEADING}{}", quoted(text.into(), MAX_CONTEXT_CHARS)))
+    (!text.trim().is_empty()).then(|| format!("{CONTEXT_HEADING}{}", masked_quote(text.into(), MAX_CONTEXT_CHARS)))
 }
 
-/// Each line is marked, so that none can pose as the user's or as a part of the summary.
-fn quoted(mut text: String, max_chars: usize) -> String {
+fn masked_quote(mut text: String, max_chars: usize) -> String {
     secrets::mask(&mut text);
-    let text = defuse(&without_marks(&trim_middle(text.trim(), max_chars))).replace("\r\n", "\n");
-    text.split(LINE_BREAKS).fold(String::new(), |quoted, line| quoted + "\n> " + line)
+    format!("\n{}", quoted(&defuse(&without_marks(&trim_middle(text.trim(), max_chars)))))
 }

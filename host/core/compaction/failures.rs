@@ -2,13 +2,12 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::frame::{Section, defuse};
+use super::frame::{FAILURES_HEADING, Section, defuse};
 use super::{Previous, Span};
 use crate::conversation::tools::ToolUse;
 use crate::conversation::{ToolCall, ToolResult};
 use crate::text::{chars, one_line};
 
-pub const HEADING: &str = "## Tool Failures";
 const MAX_FAILURES: usize = 8;
 const FAILURE_CHARS: usize = 240;
 const COMMAND_CHARS: usize = 100;
@@ -57,7 +56,7 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
 }
 
 pub fn render(all: &[String], max_chars: usize) -> String {
-    let mut room = max_chars.saturating_sub(HEADING.len() + "\n- ...and 1000000 more".len());
+    let mut room = max_chars.saturating_sub(FAILURES_HEADING.len() + "\n- ...and 1000000 more".len());
     let fits = |line: &&String| room.checked_sub(chars(line) + 1).map(|left| room = left).is_some();
     let mut lines: Vec<_> = all.iter().filter(fits).take(MAX_FAILURES).cloned().collect();
     if lines.is_empty() {
@@ -67,7 +66,7 @@ pub fn render(all: &[String], max_chars: usize) -> String {
     if lines.len() < all.len() {
         lines.push(format!("- ...and {} more", all.len() - lines.len()));
     }
-    format!("{HEADING}\n{}", lines.join("\n"))
+    format!("{FAILURES_HEADING}\n{}", lines.join("\n"))
 }
 
 /// A search that matches nothing exits with 1, which is an answer.

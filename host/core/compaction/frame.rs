@@ -25,6 +25,9 @@ use crate::text::{chars, pattern};
 const START: &str = "⟦summary by ";
 const END: &str = "\n⟦end ";
 const DIGEST_BYTES: usize = 4;
+/// In a summary that has no frame, these two sections are known by their headings.
+pub const FAILURES_HEADING: &str = "## Tool Failures";
+pub const IDENTIFIERS_HEADING: &str = "## Further identifiers";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {

@@ -1,15 +1,15 @@
 //! The previous summary, read back: what its summarizer wrote, recap's sections, and what is only quoted.
 
-use super::frame::{self, Section};
+use super::frame::{self, FAILURES_HEADING, IDENTIFIERS_HEADING, Section};
 use super::recall::Recall;
-use super::{addendum, failures, files, identifiers};
+use super::{addendum, files};
 use crate::conversation::secrets;
 
 /// How the lines start with which OpenClaw, pi, and recap without a frame, go on after a summarizer's text.
 const SUFFIX_OPENINGS: [&str; 10] = [
     "**Turn Context",
     "## Recent turns preserved",
-    failures::HEADING,
+    FAILURES_HEADING,
     "<read-files>",
     "<modified-files>",
     "<workspace-critical-rules>",
@@ -77,14 +77,14 @@ impl Previous {
         if unframed == Unframed::EndsInLists {
             let lists = files::TAGS.map(|tag| take_last(&mut rest, &format!("<{tag}>\n")));
             let lists: Vec<_> = lists.into_iter().flatten().rev().collect();
-            sections.extend(take_last(&mut rest, failures::HEADING).map(|text| (Section::Failures, text.into())));
+            sections.extend(take_last(&mut rest, FAILURES_HEADING).map(|text| (Section::Failures, text.into())));
             sections.extend((!lists.is_empty()).then(|| (Section::Files, lists.join("\n\n"))));
         }
         let (mut text, mut unverified) = split_at_suffix(rest);
         if text.contains(QUOTED_RESULT) {
             (text, unverified) = ("", rest);
         }
-        if let Some(names) = take_last(&mut text, identifiers::HEADING) {
+        if let Some(names) = take_last(&mut text, IDENTIFIERS_HEADING) {
             sections.insert(0, (Section::Identifiers, names.into()));
         }
         Self { text: text.into(), author: None, recall: None, sections, unverified: unverified.trim().into() }

@@ -26,8 +26,9 @@ impl Role {
 }
 
 /// Whose words a message holds, which decides what a summary may make of them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Origin {
     /// Someone who talks to the agent. Only their words can become a request or a rule.
     Person,
@@ -38,12 +39,6 @@ pub enum Origin {
     #[default]
     Runtime,
     Summary,
-}
-
-impl Origin {
-    pub fn name(self) -> &'static str {
-        ["person", "agent", "outside", "runtime", "summary"][self as usize]
-    }
 }
 
 /// Text in a message that its sender did not write.

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::pi::import;
+use super::steps::{Addition, Branch, Line};
 use super::{claude_code, codex};
 use crate::Result;
-use crate::conversation::Message;
-use crate::json::raw::{Fields, Raw};
+use crate::json::raw::Raw;
 
 /// The first lines may be bookkeeping, or damaged.
 const LINES_TO_DETECT: usize = 50;
@@ -16,42 +16,6 @@ const LINES_TO_DETECT: usize = 50;
 pub enum ForeignFormat {
     ClaudeCode,
     Codex,
-}
-
-/// The active branch of a conversation, oldest first.
-#[derive(Default)]
-pub struct Branch<'a> {
-    pub steps: Vec<Step<'a>>,
-    /// Each with its line.
-    pub warnings: Vec<(u32, String)>,
-}
-
-pub struct Step<'a> {
-    pub id: String,
-    pub time: Option<i64>,
-    pub event: Event,
-    /// The records that it was read from.
-    pub records: Vec<Raw<'a>>,
-}
-
-pub enum Event {
-    Message(Box<Message>),
-    Compaction { summary: String, first_kept: Option<String>, tokens_before: Option<f64> },
-}
-
-/// A compaction to add to a copy of a transcript.
-pub struct Addition<'a> {
-    pub summary: &'a str,
-    pub first_kept: Option<&'a str>,
-    pub tokens_before: usize,
-}
-
-/// A line that parsed.
-pub struct Line<'a> {
-    pub number: u32,
-    pub json: Raw<'a>,
-    pub fields: Fields<'a>,
-    pub kind: String,
 }
 
 impl ForeignFormat {
@@ -103,36 +67,6 @@ impl fmt::Display for ForeignFormat {
             Self::Codex => "Codex",
         })
     }
-}
-
-impl<'a> Step<'a> {
-    pub fn new(id: String, line: &Line, event: Event, record: Raw<'a>) -> Self {
-        let time = line.fields.text("timestamp").parse().ok().map(jiff::Timestamp::as_millisecond);
-        Self { id, time, event, records: vec![record] }
-    }
-
-    pub fn message(&self) -> Option<&Message> {
-        if let Event::Message(message) = &self.event { Some(message) } else { None }
-    }
-}
-
-impl From<Message> for Event {
-    fn from(message: Message) -> Self {
-        Self::Message(message.into())
-    }
-}
-
-impl<'a> Branch<'a> {
-    /// The steps from the one that has `id` on.
-    pub fn since(&self, id: Option<&str>) -> &[Step<'a>] {
-        let start = self.steps.iter().rposition(|step| Some(step.id.as_str()) == id);
-        &self.steps[start.unwrap_or(self.steps.len())..]
-    }
-}
-
-/// The id of the message at `position` among those of one record.
-pub fn part_id(id: &str, position: usize) -> String {
-    if position == 0 { id.into() } else { format!("{id}.{position}") }
 }
 
 /// Each line that is not blank, or its number if it is damaged.

@@ -13,5 +13,6 @@ pub mod pi;
 pub mod request;
 
 pub mod model;
+pub mod steps;
 pub mod summary;
 pub mod wire;

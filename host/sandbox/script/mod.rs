@@ -5,6 +5,7 @@
 
 pub mod python;
 mod requests;
+mod session;
 mod sources;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::call::{Call, Run, run};
 use super::export::Export;
 use super::guest::Guest;
 use super::{Failure, ScriptLanguage};
-pub use requests::Session;
+pub use session::Session;
 pub use sources::{Project, Sources};
 
 type Interpreter = InterpreterPre<Guest>;

@@ -1,18 +1,13 @@
 //! An interpreter's calls, answered by the same code that answers a component's imports.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::task::Poll;
-use std::time::Duration;
-
-use futures_util::{FutureExt, StreamExt};
+use futures_util::StreamExt;
 use http::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::Sources;
+use super::session::{Answer, Session, encode};
 use crate::bindings::context::Host as _;
 use crate::bindings::host::{Host as _, Level};
 use crate::bindings::interpreter::recap::interpreters::runtime;
@@ -25,16 +20,6 @@ use crate::{CapabilityError, HttpRequest, Prompt, casing};
 const MAX_HEADERS: usize = 100;
 /// As JSON it can take six times that, in the host's memory.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
-
-type Answer = Result<Value, CapabilityError>;
-
-/// One call of a script.
-pub struct Session {
-    sources: Arc<Sources>,
-    task: Value,
-    under_way: BTreeMap<u32, AbortOnDropHandle<Answer>>,
-    pub(super) ending: Option<ScriptOutcome>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -67,33 +52,6 @@ enum HostCall {
     MaxPromptTokens(()),
     Complete(Prompt),
     Fetch { method: String, url: String, headers: Vec<(String, String)>, body: String },
-}
-
-impl Session {
-    pub(super) fn new(sources: Arc<Sources>, task: Value) -> Self {
-        Self { sources, task, under_way: BTreeMap::new(), ending: None }
-    }
-
-    /// The ticket and the answer, or null if the time ran out first.
-    async fn wait(&mut self, seconds: Option<f64>) -> Value {
-        let next = std::future::poll_fn(|context| {
-            for (ticket, host_call) in &mut self.under_way {
-                if let Poll::Ready(answer) = host_call.poll_unpin(context) {
-                    return Poll::Ready((*ticket, answer));
-                }
-            }
-            Poll::Pending
-        });
-        let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
-        let Ok((ticket, answer)) = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), next).await else {
-            return Value::Null;
-        };
-        self.under_way.remove(&ticket);
-        Value::Array(vec![
-            ticket.into(),
-            encode(answer.unwrap_or_else(|crash| Err(CapabilityError::Other(crash.to_string())))),
-        ])
-    }
 }
 
 impl runtime::Host for Guest {
@@ -193,17 +151,6 @@ impl HostCall {
             "text": String::from_utf8_lossy(&response.body),
         }))
     }
-}
-
-fn encode(answer: Answer) -> Value {
-    let (kind, message) = match answer {
-        Ok(value) => return Value::Object([("value".into(), value)].into_iter().collect()),
-        Err(CapabilityError::Denied(text)) => ("denied", text),
-        Err(CapabilityError::LimitReached(text)) => ("limit-reached", text),
-        Err(CapabilityError::TooLarge(text)) => ("too-large", text),
-        Err(CapabilityError::Other(text)) => ("other", text),
-    };
-    json!({ "kind": kind, "message": message })
 }
 
 fn level_named(name: &str) -> Level {

@@ -1,4 +1,4 @@
-//! Real OpenClaw gateways compact through the bridge, set up as docs/agents.md says.
+//! Real OpenClaw gateways compact through the bridge, set up as docs/operators/agents.md says.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;

@@ -1,9 +1,10 @@
 //! An agent of launchd, on macOS.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use html_escape::encode_text;
 use recap_core::Result;
+use serde_json::json;
 
 use super::{Launch, MARK, run};
 
@@ -16,30 +17,18 @@ pub fn path() -> Option<PathBuf> {
 }
 
 pub fn agent(launch: &Launch) -> String {
-    let string = |text: &str| format!("<string>{}</string>", encode_text(text));
-    let command = String::from_iter(launch.command.iter().map(|word| format!("\n    {}", string(word))));
-    let set = |(name, value): &(&str, String)| format!("<key>{name}</key>{}", string(value));
-    let environment = String::from_iter(launch.environment.iter().map(set));
-    let log = string(&launch.recap_home.join("serve.log").to_string_lossy());
-    format!(
-        r#"<?xml version="1.0" encoding="UTF-8"?>
-<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
-<!-- {MARK} -->
-<plist version="1.0">
-<dict>
-  <key>Label</key><string>{LABEL}</string>
-  <key>ProgramArguments</key>
-  <array>{command}
-  </array>
-  <key>EnvironmentVariables</key><dict>{environment}</dict>
-  <key>RunAtLoad</key><true/>
-  <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
-  <key>ExitTimeOut</key><integer>{SECONDS_TO_EXIT}</integer>
-  <key>StandardErrorPath</key>{log}
-</dict>
-</plist>
-"#
-    )
+    let agent = json!({
+        "Label": LABEL,
+        "ProgramArguments": launch.command,
+        "EnvironmentVariables": BTreeMap::from_iter(launch.environment.iter().cloned()),
+        "RunAtLoad": true,
+        "KeepAlive": { "SuccessfulExit": false },
+        "ExitTimeOut": SECONDS_TO_EXIT,
+        "StandardErrorPath": launch.recap_home.join("serve.log").to_string_lossy(),
+    });
+    let mut xml = Vec::new();
+    plist::to_writer_xml(&mut xml, &agent).expect("it holds no null");
+    format!("{}\n<!-- {MARK} -->\n", String::from_utf8_lossy(&xml))
 }
 
 pub fn start(path: &Path) -> Result<()> {

@@ -16,7 +16,7 @@ use crate::engine::llm::Chain;
 use crate::engine::pipeline::{Recap, Setup};
 use crate::eval::cases::Case;
 use crate::eval::grader::Grader;
-use crate::eval::{self, Evaluation, Trial, page, probes};
+use crate::eval::{self, Evaluation, Trial, page, probe_sets};
 use crate::os::durable;
 use crate::storage::transcript::scope_of;
 
@@ -66,7 +66,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let recap = options.recap()?;
     let spinner = Spinner::start("loading");
     Spinner::follow(&recap);
-    let probed = args.probes.as_deref().map(probes::read).transpose()?.unwrap_or_default();
+    let probed = args.probes.as_deref().map(probe_sets::read).transpose()?.unwrap_or_default();
     let scopes = args.files.iter().map(|file| scope_of(file)).chain(probed.iter().map(|case| case.scope.clone()));
     let scopes = Vec::from_iter(scopes);
     let summarizers = summarizers(&recap, &scopes, args.provider.clone()).await?;

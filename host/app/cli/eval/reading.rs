@@ -13,7 +13,7 @@ use crate::cli::terminal::{self, Spinner};
 use crate::eval::Trial;
 use crate::eval::cases::{self, Case, MIN_SPAN_TOKENS};
 use crate::eval::grader::{Cost, Grader};
-use crate::eval::probes::Probed;
+use crate::eval::probe_sets::Probed;
 use crate::os::durable;
 
 /// The `cases` of `--probes`, or those of the set that `--write-probes` makes.

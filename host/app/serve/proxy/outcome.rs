@@ -3,7 +3,8 @@
 use axum::http::HeaderValue;
 use axum::response::Response;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Action {
     Passed,
     /// A summary was written for this request.
@@ -25,12 +26,6 @@ pub struct ProxyOutcome {
     pub retries: usize,
 }
 
-impl Action {
-    pub fn name(self) -> &'static str {
-        ["passed", "folded", "reused", "answered", "failed"][self as usize]
-    }
-}
-
 impl ProxyOutcome {
     pub(super) fn of(action: Action) -> Self {
         Self { action, summarizer: None, messages_folded: 0, tokens_saved: 0, retries: 0 }
@@ -40,7 +35,7 @@ impl ProxyOutcome {
     pub(super) fn attach_to(self, mut response: Response) -> Response {
         let figure = |count: usize| (count > 0).then(|| count.to_string());
         let headers = [
-            ("x-recap-action", (self.action != Action::Passed).then(|| self.action.name().to_owned())),
+            ("x-recap-action", (self.action != Action::Passed).then(|| self.action.to_string())),
             ("x-recap-summarizer", self.summarizer.clone()),
             ("x-recap-messages-folded", figure(self.messages_folded)),
             ("x-recap-tokens-saved", figure(self.tokens_saved)),

@@ -1,17 +1,20 @@
 //! Whether the upstream's answer says that the request was too large. The answer stays whole.
 
+use std::convert::Infallible;
+use std::future::ready;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::Response;
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use eventsource_stream::Eventsource;
+use futures_util::{Stream, StreamExt, stream};
 use recap_core::formats::model::{error_in_event, is_context_overflow, stated_window};
 use recap_core::formats::wire::{anthropic, responses};
 use recap_core::json;
 use recap_core::json::raw::Raw;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::timeout;
 
 use super::encoding;
 
@@ -62,19 +65,19 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
         return (response, None);
     }
     let (head, body) = response.into_parts();
-    let (mut rest, deadline) = (body.into_data_stream().fuse(), Instant::now() + TIMEOUT);
-    let (mut start, mut broke_off) = (Vec::new(), None);
-    let mut events = Events::default();
-    while start.len() < MAX_BYTES && broke_off.is_none() && !(is_stream && events.first_in(&start).is_some()) {
-        match timeout_at(deadline, rest.next()).await {
-            Ok(Some(Ok(chunk))) => start.extend(chunk),
-            Ok(Some(Err(cause))) => broke_off = Some(Err(cause)),
-            Ok(None) | Err(_) => break,
-        }
-    }
+    let (mut rest, mut start, mut broke_off) = (body.into_data_stream().fuse(), Vec::new(), None);
+    // Whatever is read here is kept, since the caller gets it too.
+    let chunks = rest.by_ref().scan((), |(), chunk| {
+        let chunk = chunk.map_err(|cause| broke_off = Some(Err(cause))).ok().inspect(|chunk| start.extend(chunk));
+        ready(chunk.filter(|_| start.len() < MAX_BYTES))
+    });
+    let event = match is_stream {
+        true => timeout(TIMEOUT, first_event(chunks)).await.ok().flatten(),
+        false => timeout(TIMEOUT, chunks.count()).await.ok().and(None),
+    };
     let start = Bytes::from(start);
     let error = match is_stream {
-        true => events.first_in(&start).and_then(|event| error_in_event(&json::parse(event).ok()?)),
+        true => event.and_then(|event| error_in_event(&json::parse(&event).ok()?)),
         false => {
             encoding::unpack(&head.headers, &start, MAX_BYTES).ok().map(|text| String::from_utf8_lossy(&text).into())
         }
@@ -84,25 +87,14 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
     (Response::from_parts(head, Body::from_stream(body)), overflow)
 }
 
-/// The start of a stream, read as it grows.
-#[derive(Default)]
-struct Events {
-    passed: usize,
-}
-
-impl Events {
-    /// The data of the first whole event that is more than an opening or a keep-alive.
-    fn first_in<'a>(&mut self, start: &'a [u8]) -> Option<&'a str> {
-        loop {
-            let end = self.passed + memchr::memchr(b'\n', &start[self.passed..])?;
-            if let Some(data) = start[self.passed..end].strip_prefix(b"data:") {
-                let data = str::from_utf8(data).unwrap_or_default().trim();
-                let event = Raw::parse(data).unwrap_or_default().fields();
-                if !responses::is_opening_event(&event) && event.text("type") != "ping" {
-                    return Some(data);
-                }
-            }
-            self.passed = end + 1;
+/// The data of the first event that is more than an opening or a keep-alive.
+async fn first_event(chunks: impl Stream<Item = Bytes> + Unpin) -> Option<String> {
+    let mut events = chunks.map(Ok::<_, Infallible>).eventsource();
+    loop {
+        let data = events.next().await?.ok()?.data;
+        let event = Raw::parse(&data).unwrap_or_default().fields();
+        if !responses::is_opening_event(&event) && event.text("type") != "ping" {
+            return Some(data);
         }
     }
 }

@@ -69,7 +69,7 @@ impl Metrics {
 
     pub fn proxied(&self, name: String, outcome: &ProxyOutcome) {
         let proxy = vec![("proxy", name)];
-        self.proxied.get_or_create(&[proxy.clone(), vec![("action", outcome.action.name().into())]].concat()).inc();
+        self.proxied.get_or_create(&[proxy.clone(), vec![("action", outcome.action.to_string())]].concat()).inc();
         self.messages_folded.get_or_create(&proxy).inc_by(outcome.messages_folded as u64);
         self.tokens_saved.get_or_create(&proxy).inc_by(outcome.tokens_saved as u64);
         self.retries.get_or_create(&proxy).inc_by(outcome.retries as u64);

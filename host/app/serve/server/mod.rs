@@ -5,8 +5,8 @@ pub mod budget;
 mod connections;
 mod error;
 mod gate;
+mod handlers;
 mod metrics;
-mod openapi;
 mod proxied;
 mod routes;
 pub mod token;
@@ -14,9 +14,7 @@ pub mod token;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::{any, get, post};
 use secrecy::SecretString;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -26,8 +24,8 @@ use crate::engine::pipeline::Recap;
 use crate::serve::proxy::Proxy;
 use budget::Budget;
 use error::ApiError;
+pub use handlers::AGENT_HEADER;
 use metrics::Metrics;
-pub use routes::AGENT_HEADER;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7327";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7327";
@@ -73,15 +71,7 @@ pub async fn serve(
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
     let server =
         Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget, proxy, is_on_loopback });
-    let router = Router::new()
-        .route("/v1/summarize", post(routes::summarize))
-        .route("/v1/compact", post(routes::compact))
-        .route("/v1/recall", post(routes::recall))
-        .route("/v1/providers", get(routes::providers))
-        .route("/proxy/{*path}", any(proxied::forward))
-        .route("/openapi.json", get(routes::openapi))
-        .route("/metrics", get(routes::metrics))
-        .route("/healthz", get(routes::health))
+    let router = routes::router()
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "not-found", "there is no such route. /openapi.json lists them")
         })

@@ -1,96 +1,122 @@
-//! The routes. `openapi.rs` describes them.
+//! The routes. One table gives both the router and the OpenAPI description, whose schemas come from the handlers' types.
 
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
-use recap_core::Error;
-use recap_core::formats::request::Document;
-use serde_json::{Value, json};
+use axum::routing::{MethodRouter, any, get, post};
+use axum::{Json, Router};
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
 
-use super::{ApiError, Server};
-use crate::engine::pipeline::remote::read_options;
-use crate::os::blocking;
-use crate::storage::archive::{Archive, RecallRequest};
-use crate::storage::history::History;
+use super::error::ErrorBody;
+use super::{Server, handlers, proxied};
+use crate::engine::pipeline::remote::{ArrayOptions, CompactedArray, Options, SpanOptions, Summarized};
+use crate::plugins::registry::Description;
+use crate::storage::archive::{RecallRequest, RecallResponse};
 
-pub const AGENT_HEADER: &str = "x-recap-agent";
-const MAX_AGENT_CHARS: usize = 40;
+const PROXY_PATH: &str = "/proxy/{name}/{rest}";
+const AGENT_HEADER_USE: &str =
+    "The caller's name in the history. The name of an agent also selects that agent's settings";
+const ERRORS: &str = "400 bad-request, 401 unauthorized, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
+                        413 too-large, 422 provider-failed or nothing-to-gain, 500 internal, 502 model-failed, 503 busy";
+const PROXY_ERRORS: &str = "403 forbidden, 426 no-websocket, or one of the other routes'";
 
-type Shared = State<Arc<Server>>;
+/// A path as OpenAPI writes it, its handler, and its description.
+type Route = (&'static str, MethodRouter<Arc<Server>>, Value);
 
-pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, ApiError> {
-    let (recap, agent) = (server.recap.clone(), agent_of(&request));
-    let answer = async move |body: bytes::Bytes, stats| match recap
-        .summarize(&Document::parse_with_stats(&body, stats)?, &agent)
-        .await?
-    {
-        Ok(summarized) => Ok(Json(summarized).into_response()),
-        Err(reason) => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
+fn table(schemas: &mut SchemaGenerator) -> [Route; 8] {
+    let messages = json!({ "type": "array", "items": { "type": "object" } });
+    let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
+    let span = json!({ "allOf": [list_in("messages"), schema::<Options>(schemas), schema::<SpanOptions>(schemas)] });
+    let list = json!({ "anyOf": [list_in("messages"), list_in("input")] });
+    let array = json!({ "allOf": [list, schema::<Options>(schemas), schema::<ArrayOptions>(schemas)] });
+    let compacted = json!({ "oneOf": [schema::<CompactedArray>(schemas), messages] });
+    let agent = json!([{ "name": handlers::AGENT_HEADER, "in": "header", "description": AGENT_HEADER_USE, "schema": { "type": "string" } }]);
+    let taking = |request: Value, parameters: &Value, mut operation: Value| {
+        operation["requestBody"] = json!({ "required": true, "content": body(request) });
+        operation["parameters"] = parameters.clone();
+        json!({ "post": operation })
     };
-    server.work(request, answer).await
+    let plain = |summary: &str, answer: Value| json!({ "get": operation(summary, answer) });
+    let object = || body(json!({ "type": "object" }));
+
+    let summarize = operation("Summarize a span of OpenClaw or pi messages", body(schema::<Summarized>(schemas)));
+    let compact = operation("Compact a message array. A bare array gets a bare array", body(compacted));
+    let recall =
+        operation("Search what a summary left out, or open one entry", body(schema::<RecallResponse>(schemas)));
+    let mut health = plain("Whether the server is up", object());
+    health["get"]["security"] = json!([]);
+    [
+        ("/v1/summarize", post(handlers::summarize), taking(span, &agent, summarize)),
+        ("/v1/compact", post(handlers::compact), taking(json!({ "oneOf": [array, messages] }), &agent, compact)),
+        ("/v1/recall", post(handlers::recall), taking(schema::<RecallRequest>(schemas), &json!([]), recall)),
+        (
+            "/v1/providers",
+            get(handlers::providers),
+            plain("List the plugins", body(schema::<Vec<Description>>(schemas))),
+        ),
+        ("/healthz", get(handlers::health), health),
+        (
+            "/metrics",
+            get(handlers::metrics),
+            plain("Prometheus metrics", json!({ "application/openmetrics-text": {} })),
+        ),
+        ("/openapi.json", get(async || Json(description())), plain("This description", object())),
+        (PROXY_PATH, any(proxied::forward), proxy()),
+    ]
 }
 
-pub async fn compact(State(server): Shared, request: Request) -> Result<Response, ApiError> {
-    let (recap, agent) = (server.recap.clone(), agent_of(&request));
-    let answer = async move |body: bytes::Bytes, stats| {
-        let document = Document::parse_with_stats(&body, stats)?;
-        let compacted = recap.compact_array(&document, read_options(&document)?, &agent).await?;
-        // A bare array has no other place for what its caller must know.
-        let report = &compacted.report;
-        let headers = [
-            ("x-recap-unknown-blocks", report.unknown_blocks.to_string()),
-            ("x-recap-thinking-removed", report.thinking_removed.to_string()),
-            ("x-recap-over-window", report.over_window.to_string()),
-        ];
-        Ok(match document.is_bare() {
-            true => (headers, [(CONTENT_TYPE, "application/json")], document.with_items(&compacted.messages))
-                .into_response(),
-            false => (headers, Json(compacted)).into_response(),
-        })
-    };
-    server.work(request, answer).await
+pub fn router() -> Router<Arc<Server>> {
+    let routes = table(&mut SchemaGenerator::default()).into_iter();
+    // OpenAPI has no parameter that may be empty or hold slashes.
+    routes.fold(Router::new(), |router, (path, handler, _)| {
+        router.route(if path == PROXY_PATH { "/proxy/{*path}" } else { path }, handler)
+    })
 }
 
-/// What the caller calls itself, or else its route.
-fn agent_of(request: &Request) -> String {
-    let named = request.headers().get(AGENT_HEADER).and_then(|name| name.to_str().ok());
-    let name = named.filter(|name| !name.is_empty()).unwrap_or(request.uri().path());
-    recap_core::text::printable_line(name, MAX_AGENT_CHARS)
+fn description() -> Value {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let schemas = &mut settings.into_generator();
+    let paths: Map<_, _> = table(schemas).into_iter().map(|(path, _, described)| (path.into(), described)).collect();
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "recap", "version": "1" },
+        "security": [{ "token": [] }],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {
+                "token": { "type": "http", "scheme": "bearer" },
+                "proxyToken": { "type": "apiKey", "in": "header", "name": proxied::TOKEN_HEADER },
+            },
+            "responses": { "Refusal": { "description": ERRORS, "content": body(schema::<ErrorBody>(schemas)) } },
+            "schemas": schemas.take_definitions(true),
+        },
+    })
 }
 
-pub async fn recall(State(server): Shared, request: Request) -> Result<Response, ApiError> {
-    let recap = server.recap.clone();
-    let answer = async move |body: bytes::Bytes, _| {
-        let json =
-            serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body is not JSON: {cause}")));
-        let question = RecallRequest::read(json?)?;
-        let archive = Archive::if_enabled(&recap.setup().config.archive)?;
-        Ok(Json(blocking(move || archive.recall(&question)).await?).into_response())
-    };
-    server.work(request, answer).await
+fn proxy() -> Value {
+    let parameter =
+        |name: &str| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });
+    let mut post =
+        operation("Forward to a model service, with any method. A long conversation is folded", json!({ "*/*": {} }));
+    post["security"] = json!([{}, { "proxyToken": [] }]);
+    post["responses"]["default"] =
+        json!({ "description": format!("The service's own error, or a refusal: {PROXY_ERRORS}") });
+    json!({ "parameters": [parameter("name"), parameter("rest")], "post": post })
 }
 
-pub async fn providers(State(server): Shared, request: Request) -> Result<Response, ApiError> {
-    let recap = server.recap.clone();
-    server
-        .work(request, async move |_, _| Ok(Json(recap.registry().list(&recap.setup().config).await).into_response()))
-        .await
+fn schema<T: JsonSchema>(schemas: &mut SchemaGenerator) -> Value {
+    schemas.subschema_for::<T>().into()
 }
 
-pub async fn openapi() -> Json<Value> {
-    Json(super::openapi::description())
+fn body(schema: Value) -> Value {
+    json!({ "application/json": { "schema": schema } })
 }
 
-pub async fn metrics(State(server): Shared) -> impl IntoResponse {
-    let path = server.recap.setup().config.history.clone();
-    let totals = blocking(move || Some(History::read(&path?).ok()?.totals())).await;
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], server.metrics.text(totals))
-}
-
-pub async fn health() -> Json<Value> {
-    Json(json!({ "status": "ok" }))
+fn operation(summary: &str, answer: Value) -> Value {
+    let responses = json!({
+        "200": { "description": "Done", "content": answer },
+        "default": { "$ref": "#/components/responses/Refusal" },
+    });
+    json!({ "summary": summary, "responses": responses })
 }

@@ -4,10 +4,8 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 use rusqlite::Result;
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use super::entry::{ArchiveEntry, EntryKind};
+use super::entry::{ArchiveEntry, EntryKind, Match};
 use super::lineage::{Among, Lineage};
 use super::quote;
 use super::search::Hit;
@@ -20,28 +18,6 @@ const SHORT_BYTES: usize = 400;
 /// Of an opened entry's room, what may go to those before it.
 const SHARE_BEFORE: usize = 4;
 const MAX_OPENED: usize = 60;
-
-/// An entry that was found or opened.
-#[derive(Serialize, JsonSchema)]
-pub struct Match {
-    #[serde(flatten)]
-    pub entry: ArchiveEntry,
-    /// Entries before it, in order. After a search, those between may be left out.
-    pub before: Vec<ArchiveEntry>,
-    pub after: Vec<ArchiveEntry>,
-}
-
-impl Match {
-    fn new(entry: ArchiveEntry, mut around: Vec<ArchiveEntry>) -> Self {
-        around.sort_by_key(|other| other.id);
-        let after = around.split_off(around.partition_point(|other| other.id < entry.id));
-        Self { entry, before: around, after }
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = &ArchiveEntry> {
-        self.before.iter().chain([&self.entry]).chain(&self.after)
-    }
-}
 
 /// The characters that are left, and the entries that have taken the others. None is shown twice.
 struct CharBudget {
@@ -63,7 +39,7 @@ impl CharBudget {
 pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize) -> Result<(Vec<Match>, bool)> {
     let mut room = CharBudget { left: max_chars, shown: HashSet::default() };
     let mut matches = Vec::new();
-    for Hit { entry, is_exact, .. } in hits {
+    for Hit { entry, relevance } in hits {
         if room.shown.contains(&entry.id) {
             continue;
         }
@@ -74,7 +50,7 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
         }
         let for_the_others = left - left / to_come;
         // Who names the very words wants that place. Who asks a question wants the story.
-        let wanted = if is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
+        let wanted = if relevance.is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
         let mut around: Vec<ArchiveEntry> = Vec::new();
         for other in wanted {
             let adjoins = |shown: &ArchiveEntry| other.is_part_after(shown) || shown.is_part_after(&other);

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use recap_core::compaction::recall::Recall;
 use recap_core::compaction::{Previous, Span};
 use recap_core::conversation::{Message, Origin, Role, secrets};
+use recap_core::search::words::{Reader, Term, digest};
 
 use super::TOOL_NAME;
 use super::entry::{EntryKind, THINKING};
-use super::words::{Reader, Term, digest};
 
 /// A search ranks and shows entries, so one should be about a paragraph.
 const ENTRY_BYTES: usize = 1200;

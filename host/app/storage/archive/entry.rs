@@ -91,3 +91,25 @@ pub fn root_of(id: i64) -> i64 {
 pub fn to_the_second(milliseconds: i64) -> String {
     Timestamp::from_second(milliseconds / 1000).unwrap_or_default().to_string()
 }
+
+/// An entry that was found or opened.
+#[derive(Serialize, JsonSchema)]
+pub struct Match {
+    #[serde(flatten)]
+    pub entry: ArchiveEntry,
+    /// Entries before it, in order. After a search, those between may be left out.
+    pub before: Vec<ArchiveEntry>,
+    pub after: Vec<ArchiveEntry>,
+}
+
+impl Match {
+    pub(super) fn new(entry: ArchiveEntry, mut around: Vec<ArchiveEntry>) -> Self {
+        around.sort_by_key(|other| other.id);
+        let after = around.split_off(around.partition_point(|other| other.id < entry.id));
+        Self { entry, before: around, after }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &ArchiveEntry> {
+        self.before.iter().chain([&self.entry]).chain(&self.after)
+    }
+}

@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use recap_core::compaction::recall::Handle;
+use recap_core::search::words::Key;
 use rusqlite::{Connection, OptionalExtension, Result};
 
 use super::entry::{ArchiveEntry, COLUMNS, NUMBER_BITS, root_of};
-use super::words::Key;
 
 pub struct Lineage<'a> {
     pub database: &'a Connection,

@@ -1,12 +1,12 @@
 //! Recognizing what the archive has already, by its text. Thinking does not count, since clients drop it in time.
 
 use recap_core::conversation::{Identity, Origin};
+use recap_core::search::words::Key;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::draft::Drafted;
 use super::entry::{IS_THINKING, MAX_NUMBER, NUMBER_BITS};
 use super::sessions;
-use super::words::Key;
 
 /// How many of the latest conversations with the same first message are compared with a new one.
 const MAX_LOOKALIKES: i64 = 64;

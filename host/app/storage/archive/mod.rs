@@ -21,7 +21,6 @@ mod schema;
 mod search;
 mod sessions;
 mod store;
-mod words;
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};

@@ -8,11 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::context::{self, Match};
-use super::entry::{MAX_NUMBER, root_of};
+use super::entry::{MAX_NUMBER, Match, root_of};
 use super::lineage::{Among, Lineage};
 use super::search::{self, Ranking};
-use super::{Archive, ArchiveError, TIMEOUT, quote};
+use super::{Archive, ArchiveError, TIMEOUT, context, quote};
 
 const MAX_QUERY_CHARS: usize = 1000;
 const USUAL_LIMIT: usize = 5;

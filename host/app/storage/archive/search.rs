@@ -4,24 +4,18 @@
 //! conversation's words, which is slow and would let one conversation sway another's results.
 
 use foldhash::{HashMap, HashSet};
+use recap_core::search::words::{self, Term};
+use recap_core::search::{DIALOGUE_WEIGHT, MAX_SCORED, Relevance, Scorer};
 use rusqlite::{Result, params};
 
 use super::entry::ArchiveEntry;
 use super::lineage::Lineage;
-use super::words::{self, Reader, Term};
 
 const MAX_TERMS: usize = 64;
 /// Of the entries that have a common term, only so many of the latest are looked at. The query's terms share them.
 const MAX_LOOKED_AT: usize = 80_000;
-const MAX_SCORED: usize = 300;
 /// Those past the scored ones are only looked through for the query as a phrase.
 const MAX_READ: usize = 2000;
-/// What people ask and the agent concludes is little text, and is more often what a question is about.
-const DIALOGUE_WEIGHT: f64 = 2.0;
-/// BM25's usual constants, and the terms of an average entry.
-const SATURATION: f64 = 1.2;
-const LENGTH_WEIGHT: f64 = 0.75;
-const USUAL_LENGTH: f64 = 100.0;
 
 pub struct Ranking<'a> {
     /// The best first. Of those with the same text, only the latest is here.
@@ -32,9 +26,7 @@ pub struct Ranking<'a> {
 
 pub struct Hit {
     pub entry: ArchiveEntry,
-    /// It has the query word for word, and so comes before all that do not.
-    pub is_exact: bool,
-    score: f64,
+    pub relevance: Relevance,
 }
 
 pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
@@ -51,15 +43,12 @@ pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
             read.extend(entry.filter(|(is_exact, _)| place < MAX_SCORED || *is_exact && read.len() < 2 * MAX_SCORED));
         }
     }
-    let (mut reader, mut texts, mut hits) = (Reader::default(), HashSet::default(), Vec::new());
+    let (mut scorer, mut texts, mut hits) = (Scorer::new(rarities), HashSet::default(), Vec::new());
     for (is_exact, entry) in read.iter().filter(|(_, entry)| texts.insert((&entry.speaker, &entry.text))) {
-        let weight = if entry.kind.is_dialogue() { DIALOGUE_WEIGHT } else { 1.0 };
-        let score = weight * bm25(&reader.terms(&entry.text), &rarities);
-        hits.extend((score > 0.0).then(|| Hit { entry: entry.clone(), is_exact: *is_exact, score }));
+        let relevance = Relevance { is_exact: *is_exact, score: scorer.score(&entry.text, entry.kind.is_dialogue()) };
+        hits.extend((relevance.score > 0.0).then(|| Hit { entry: entry.clone(), relevance }));
     }
-    hits.sort_by(|a, b| {
-        b.is_exact.cmp(&a.is_exact).then(b.score.total_cmp(&a.score)).then(b.entry.id.cmp(&a.entry.id))
-    });
+    hits.sort_by(|a, b| a.relevance.best_first(b.relevance).then(b.entry.id.cmp(&a.entry.id)));
 
     let is_missing = |(word, terms): &(&str, Vec<Term>)| {
         let lacks = |term| absent.contains(term);
@@ -115,14 +104,4 @@ fn having(lineage: &Lineage, term: Term, limit: usize) -> Result<Vec<i64>> {
 fn rarity(lineage: &Lineage, ids: &[i64], limit: usize) -> f64 {
     let among = ids.get(limit - 1).map_or(lineage.count(), |earliest| (lineage.last() - earliest + 1) as usize);
     (1.0 + (among.saturating_sub(ids.len()) as f64 + 0.5) / (ids.len() as f64 + 0.5)).ln()
-}
-
-fn bm25(terms: &[Term], rarities: &[(Term, f64)]) -> f64 {
-    let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * terms.len() as f64 / USUAL_LENGTH);
-    let mut score = 0.0;
-    for (wanted, rarity) in rarities {
-        let count = terms.iter().filter(|term| *term == wanted).count() as f64;
-        score += rarity * count * (SATURATION + 1.0) / (count + damping);
-    }
-    score
 }

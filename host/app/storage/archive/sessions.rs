@@ -3,11 +3,11 @@
 use recap_core::compaction::recall::Handle;
 use recap_core::conversation::Identity;
 use recap_core::formats::fingerprint::{Digest, digest};
+use recap_core::search::words::Key;
 use rusqlite::{Connection, OptionalExtension, Result, params};
 use uuid::Uuid;
 
 use super::entry::NUMBER_BITS;
-use super::words::Key;
 
 /// Stands for the agent, the caller and the session, if there is one. Nobody reaches another's session by its id.
 pub fn owner(identity: &Identity) -> Digest {

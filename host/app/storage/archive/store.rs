@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use recap_core::compaction::recall::{Handle, Recall};
 use recap_core::conversation::Identity;
+use recap_core::search::words::Key;
 use recap_core::{Error, ErrorKind, IoContext, Result};
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use super::draft::{Draft, Drafted};
 use super::entry::{MAX_NUMBER, NUMBER_BITS, root_of};
 use super::lineage::Lineage;
-use super::words::Key;
 use super::{Archive, ArchiveError, forget, lookalike, now, retention, sessions};
 
 pub struct Stored {
@@ -139,7 +139,7 @@ fn append(database: &Connection, place: &Place, entries: &[&Drafted]) -> rusqlit
         database.prepare("INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)")?;
     let (mut previous, archived) = (place.last, now());
     for (id, Drafted { digest, kind, part, speaker, origin, sent, text, .. }) in (newest + 1..).zip(entries) {
-        let (kind, part, parts, origin) = (*kind as u8, part.0 as i64, part.1 as i64, origin.name());
+        let (kind, part, parts, origin) = (*kind as u8, part.0 as i64, part.1 as i64, <&str>::from(origin));
         insert.execute(params![
             id, previous, run_start, digest, kind, part, parts, speaker, origin, sent, archived, text
         ])?;

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use recap_core::formats::foreign::{Addition, ForeignFormat};
+use recap_core::formats::foreign::ForeignFormat;
+use recap_core::formats::steps::Addition;
 use recap_core::{Error, IoContext, Result};
 
 use super::Transcript;

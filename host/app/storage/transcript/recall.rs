@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use rayon::prelude::*;
-use recap_core::conversation::{Key, main_label, secrets};
+use recap_core::conversation::{Key, Origin, main_label, secrets};
+use recap_core::search::{MAX_SCORED, Relevance, Scorer, words};
 use recap_core::text::{head, one_line, tail};
 use recap_core::{Error, Result};
 use regex::{Regex, RegexBuilder};
@@ -29,15 +30,18 @@ pub struct Found {
 
 impl Transcript {
     /// Excerpts of the messages that have every word of `query`, and how many there are in all.
-    /// Those that have it as a phrase come first, then the newest.
+    /// They are ranked as in the archive, and the newest wins a tie.
     pub(crate) fn recall(&self, query: &str, limit: usize) -> Result<(Vec<Found>, usize)> {
-        let words: Vec<_> = query.split_whitespace().map(regex::escape).collect();
-        if words.is_empty() || query.len() > MAX_QUERY_CHARS {
+        let escaped: Vec<_> = query.split_whitespace().map(regex::escape).collect();
+        if escaped.is_empty() || query.len() > MAX_QUERY_CHARS {
             return Err(Error::input(format!("give some words to look for, {MAX_QUERY_CHARS} characters at most")));
         }
         let pattern = |text: &String| RegexBuilder::new(text).case_insensitive(true).build().map_err(Error::input);
+        // Every match has all of the terms, so none is rarer than another.
+        let terms = words::of_query(query).into_iter().flat_map(|(_, terms)| terms);
+        let mut scorer = Scorer::new(terms.map(|term| (term, 1.0)).collect());
         let (phrase, words) =
-            (pattern(&words.join(r"\s+"))?, words.iter().map(pattern).collect::<Result<Vec<Regex>>>()?);
+            (pattern(&escaped.join(r"\s+"))?, escaped.iter().map(pattern).collect::<Result<Vec<Regex>>>()?);
 
         // A successor repeats its predecessor's tail under the same ids.
         let mut seen: HashSet<_> = self.context()?.items.iter().map(|item| self.index.entries[item.entry].id).collect();
@@ -57,15 +61,17 @@ impl Transcript {
             let mut matching: Vec<_> = matching.collect();
             total += matching.len();
             matching.sort_by_key(|&(is_phrase, _)| Reverse(is_phrase));
-            for &(is_phrase, position) in matching.iter().take(limit) {
+            for &(is_exact, position) in matching.iter().take(limit.max(MAX_SCORED)) {
                 let whole = file.found(position)?;
                 let at =
                     phrase.find(&whole.text).or_else(|| words[0].find(&whole.text)).map_or(0, |found| found.start());
-                best.push((is_phrase, Found { text: excerpt(&whole.text, at), ..whole }));
+                let message = file.stored_message(position)?;
+                let score = scorer.score(&whole.text, message.origin == Origin::Person || message.is_closing());
+                best.push((Relevance { is_exact, score }, Found { text: excerpt(&whole.text, at), ..whole }));
             }
             Ok(())
         })?;
-        best.sort_by_key(|&(is_phrase, _)| Reverse(is_phrase));
+        best.sort_by(|(a, _), (b, _)| a.best_first(*b));
         Ok((best.into_iter().take(limit).map(|(_, found)| found).collect(), total))
     }
 

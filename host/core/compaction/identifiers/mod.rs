@@ -5,14 +5,13 @@ mod names;
 mod ranking;
 mod standard;
 
-use super::frame::defuse;
+use super::frame::{IDENTIFIERS_HEADING, defuse};
 use super::{Previous, Span};
 use crate::conversation::tools::ToolUse;
 use crate::conversation::{Origin, Role, retractions};
 use listing::Ranked;
 use ranking::{Ranking, Source};
 
-pub const HEADING: &str = "## Further identifiers";
 /// Further back than this, only what the user wrote is still worth the time to read.
 const RECENT_BYTES: usize = 4 << 20;
 
@@ -46,7 +45,7 @@ impl Identifiers {
 
     /// The best names that `present` lacks, under their heading and within `max_chars`. Empty if there are none.
     pub fn section(&self, present: &[&str], max_chars: usize) -> String {
-        let list = defuse(&self.0.list(present, max_chars.saturating_sub(HEADING.len())));
-        if list.is_empty() { list } else { format!("{HEADING}\n{list}") }
+        let list = defuse(&self.0.list(present, max_chars.saturating_sub(IDENTIFIERS_HEADING.len())));
+        if list.is_empty() { list } else { format!("{IDENTIFIERS_HEADING}\n{list}") }
     }
 }

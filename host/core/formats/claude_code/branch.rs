@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::formats::decoder::Block;
-use crate::formats::foreign::Line;
+use crate::formats::steps::Line;
 
 pub fn is_boundary(line: &Line) -> bool {
     line.kind == "system" && line.fields.text("subtype") == "compact_boundary"

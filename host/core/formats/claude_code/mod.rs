@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::blocks::readable;
 use super::decoder::{Block, Decoder, plain};
-use super::foreign::{Addition, Branch, Event, Line, Step, part_id};
 use super::pi;
+use super::steps::{Addition, Branch, Event, Line, Step, part_id};
 use super::summary::{framed_in_claude_code, summary_in, summary_message};
 use super::wire::anthropic;
 use crate::conversation::{Message, Origin, Role};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::formats::foreign::Line;
+use crate::formats::steps::Line;
 
 pub struct Queue {
     waiting: VecDeque<String>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::conversation::{Message, Origin, Role, attribute};
 use crate::formats::decoder::Block;
-use crate::formats::foreign::Line;
+use crate::formats::steps::Line;
 use crate::json::raw::Fields;
 
 const SPAWNED: &str = "You are the newly spawned agent";

@@ -6,8 +6,8 @@ pub mod compaction;
 use serde_json::json;
 
 use super::decoder::Decoder;
-use super::foreign::{Addition, Branch, Event, Line, Step, part_id};
 use super::pi;
+use super::steps::{Addition, Branch, Event, Line, Step, part_id};
 use super::summary::{summary_in, summary_message};
 use super::wire::responses;
 use crate::conversation::{Message, Origin, Role};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::record::parse_line;
 use crate::conversation::Role;
-use crate::formats::foreign::Addition;
+use crate::formats::steps::Addition;
 use crate::json::{list, string};
 
 /// The `customType` of the entry that records a memory flush.

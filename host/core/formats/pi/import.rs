@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::provenance::Recorded;
 use super::record::ATTACHMENT;
 use crate::conversation::{Message, Role};
-use crate::formats::foreign::{Event, Step};
+use crate::formats::steps::{Event, Step};
 
 #[derive(Serialize)]
 struct ImportedEntry<'a> {

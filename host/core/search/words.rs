@@ -1,4 +1,4 @@
-//! The terms that a text is found by. Stored files depend on them: see `schema::STEPS`.
+//! The terms that a text is found by. Archives store them, so a change here needs a migration of the archive.
 //!
 //! `src/userProfiles.ts` gives its words (`src`, `userprofil`, `ts`), the parts of a name (`user`, `profil`), and each
 //! pair of words that are joined. Scripts that are written without spaces give their characters, alone and in pairs.
@@ -7,10 +7,11 @@ use std::borrow::Cow;
 use std::hash::Hasher;
 
 use foldhash::HashMap;
-use recap_core::text::name_parts;
 use rust_stemmers::{Algorithm, Stemmer};
 use siphasher::sip::SipHasher13;
 use unicode_normalization::UnicodeNormalization;
+
+use crate::text::name_parts;
 
 const MAX_REMEMBERED: usize = 20_000;
 /// The length of a commit's short hash.
