@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 
-use crate::prose::{is_unspaced, lowercase, topics_of_lower};
+use crate::text::{is_unspaced, keywords_of_lowercase, lowercase};
 
 const STANDING_RULE: &str = "always|never|from now on|going forward|at all times|under no circumstances|whenever|every time|\
     ^rule|^important|^remember|keep in mind|house rule|standing rule|allergic|allergy|\
@@ -31,7 +31,7 @@ const CORRECTION: &str = "^correction|instead|no longer|scratch that|changed my 
     改成|改为|改用|更正|换成|ではなく|訂正|変更して|대신|아니라|정정|바꿔";
 
 /// These open a correction, and as often a mere remark.
-const AFTERTHOUGHT: &str = "^actually|^wait|^sorry|^update|^no,|^oh,|make it|moved to|^eigentlich|^en fait|^finalement|^en realidad|^mejor|\
+const WEAK_CORRECTION: &str = "^actually|^wait|^sorry|^update|^no,|^oh,|make it|moved to|^eigentlich|^en fait|^finalement|^en realidad|^mejor|\
     na verdade|anzi|其实|不对|やっぱり";
 
 const ADDITION: &str = "too|also|as well|in addition|auch|außerdem|aussi|también|também|anche|тоже|также|也|另外|또한";
@@ -52,11 +52,11 @@ const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^rema
     haven't yet|follow-up|blocked on|waiting for|left to do|noch offen|noch nicht|reste à|pas encore|pendiente|falta|todavía no|\
     осталось|ещё не|还需要|尚未|待办|下一步|还没|未完了|次は|아직|남은";
 
-const ASSENT: &str = "^yes|^yeah|^yep|^ok|^okay|^sure|^go|^continue|^proceed|^do it|^please do|^thanks|^thank you|^great|^good|\
+const ACKNOWLEDGEMENT: &str = "^yes|^yeah|^yep|^ok|^okay|^sure|^go|^continue|^proceed|^do it|^please do|^thanks|^thank you|^great|^good|\
     ^nice|^cool|^perfect|^hi|^hello|^hey|^ja|^danke|^weiter|^hallo|^oui|^merci|^bonjour|^sí|^gracias|^hola|^да|^спасибо|^привет|\
     ^好|^继续|^谢谢|^你好|^はい|^ありがとう|^こんにちは|^네|^고마|^감사|^안녕";
 
-const POLITE_ORDER: &str = "^can you|^could you|^would you|^please";
+const POLITE_REQUEST: &str = "^can you|^could you|^would you|^please";
 
 const ORDINALS: [&str; 4] = [
     "first|1st|erste|premi|primer|перв|第一|最初|첫",
@@ -65,49 +65,50 @@ const ORDINALS: [&str; 4] = [
     "fourth|4th|vierte|quatri|cuart|четв|第四|四番|네번",
 ];
 
-const BINDING_HEADINGS: [&str; 7] = ["goal", "rule", "constraint", "preference", "intent", "user ask", "open request"];
+const GOAL_OR_RULE_HEADINGS: [&str; 7] =
+    ["goal", "rule", "constraint", "preference", "intent", "user ask", "open request"];
 
-const FILLER: &str = "the and for are but not you all can our out has have had was were with this that these those from they \
+const STOP_WORDS: &str = "the and for are but not you all can our out has have had was were with this that these those from they \
     them then than will would should could into about there their what when which who how why its use using please \
     also just now always never don dont actually instead rather wait sorry correction make let lets want need one any some \
     der die das und ist nicht bitte les des une est pas pour que los las con por una del";
 
 #[derive(Clone, Copy)]
-enum List {
+enum CueList {
     StandingRule,
     Rule,
     NotARule,
     Correction,
-    Afterthought,
+    WeakCorrection,
     Addition,
     Ban,
     Decision,
     Diagnosis,
     OpenWork,
-    Assent,
-    PoliteOrder,
+    Acknowledgement,
+    PoliteRequest,
 }
 
 /// Cues with `|` between them.
-const LISTS: [(List, &str); 12] = [
-    (List::StandingRule, STANDING_RULE),
-    (List::Rule, RULE),
-    (List::NotARule, NOT_A_RULE),
-    (List::Correction, CORRECTION),
-    (List::Afterthought, AFTERTHOUGHT),
-    (List::Addition, ADDITION),
-    (List::Ban, BAN),
-    (List::Decision, DECISION),
-    (List::Diagnosis, DIAGNOSIS),
-    (List::OpenWork, OPEN_WORK),
-    (List::Assent, ASSENT),
-    (List::PoliteOrder, POLITE_ORDER),
+const LISTS: [(CueList, &str); 12] = [
+    (CueList::StandingRule, STANDING_RULE),
+    (CueList::Rule, RULE),
+    (CueList::NotARule, NOT_A_RULE),
+    (CueList::Correction, CORRECTION),
+    (CueList::WeakCorrection, WEAK_CORRECTION),
+    (CueList::Addition, ADDITION),
+    (CueList::Ban, BAN),
+    (CueList::Decision, DECISION),
+    (CueList::Diagnosis, DIAGNOSIS),
+    (CueList::OpenWork, OPEN_WORK),
+    (CueList::Acknowledgement, ACKNOWLEDGEMENT),
+    (CueList::PoliteRequest, POLITE_REQUEST),
 ];
 
 struct Cue {
     text: &'static str,
-    must_open: bool,
-    list: List,
+    is_anchored: bool,
+    list: CueList,
 }
 
 const BUCKETS: usize = 1024;
@@ -123,22 +124,22 @@ static CUES: LazyLock<Vec<Vec<Cue>>> = LazyLock::new(|| {
         for cue in cues.split('|') {
             let text = cue.trim_start_matches('^');
             let place = bucket(text.as_bytes()[0], text.as_bytes()[1]);
-            buckets[place].push(Cue { text, must_open: cue.starts_with('^'), list });
+            buckets[place].push(Cue { text, is_anchored: cue.starts_with('^'), list });
         }
     }
     buckets
 });
 
 impl Cue {
-    fn stands_in(&self, text: &str, at: usize) -> bool {
+    fn matches_at(&self, text: &str, at: usize) -> bool {
         let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric() || is_unspaced(c));
-        let stands_apart = || {
+        let is_whole_word = || {
             let (before, after) = (text[..at].chars().next_back(), text[at + self.text.len()..].chars().next());
             self.text.ends_with(is_unspaced) || is_edge(before) && is_edge(after)
         };
         let (rest, cue) = (&text.as_bytes()[at..], self.text.as_bytes());
-        let may_start = (at == 0 || !self.must_open) && rest.get(cue.len() - 1) == cue.last();
-        may_start && rest.starts_with(cue) && stands_apart()
+        let may_start = (at == 0 || !self.is_anchored) && rest.get(cue.len() - 1) == cue.last();
+        may_start && rest.starts_with(cue) && is_whole_word()
     }
 }
 
@@ -152,15 +153,15 @@ pub struct Cues {
 impl Cues {
     pub fn of(sentence: &str) -> Self {
         let lower = lowercase(sentence.trim_start_matches(['*', '_', '"']));
-        Self::in_lower(if lower.is_ascii() { lower } else { lower.replace('’', "'") })
+        Self::of_lowercase(if lower.is_ascii() { lower } else { lower.replace('’', "'") })
     }
 
-    fn in_lower(lower: String) -> Self {
+    fn of_lowercase(lower: String) -> Self {
         let (bytes, cues) = (lower.as_bytes(), &*CUES);
         let (mut lists, mut at) = (0, 0);
         while let [first, second, ..] = bytes[at..] {
             for cue in &cues[bucket(first, second)] {
-                lists |= u16::from(cue.stands_in(&lower, at)) << cue.list as u16;
+                lists |= u16::from(cue.matches_at(&lower, at)) << cue.list as u16;
             }
             at += bytes[at..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count().max(1);
             at += usize::from(bytes.get(at) == Some(&b' '));
@@ -169,67 +170,70 @@ impl Cues {
     }
 
     /// The sentence's topics, which are cheaper to get from here.
-    pub fn topics(&self) -> Vec<u32> {
-        topics_of_lower(&self.lower)
+    pub fn keywords(&self) -> Vec<u32> {
+        keywords_of_lowercase(&self.lower)
     }
 
-    fn has(&self, list: List) -> bool {
+    fn has(&self, list: CueList) -> bool {
         self.lists & 1 << list as u16 != 0
     }
 
     pub fn is_question(&self) -> bool {
-        self.lower.ends_with(['?', '？']) && !self.has(List::PoliteOrder)
+        self.lower.ends_with(['?', '？']) && !self.has(CueList::PoliteRequest)
     }
 
     /// How firmly the sentence binds later work. Zero if it does not.
     pub fn rule_weight(&self) -> f32 {
         match () {
-            () if self.is_question() || self.has(List::NotARule) => 0.0,
-            () if self.has(List::StandingRule) => 3.0,
-            () if self.has(List::Rule) => 1.0,
+            () if self.is_question() || self.has(CueList::NotARule) => 0.0,
+            () if self.has(CueList::StandingRule) => 3.0,
+            () if self.has(CueList::Rule) => 1.0,
             () => 0.0,
         }
     }
 
     pub fn may_correct(&self) -> bool {
-        !self.is_question() && !self.has(List::Addition) && (self.surely_corrects() || self.has(List::Afterthought))
+        !self.is_question()
+            && !self.has(CueList::Addition)
+            && (self.is_explicit_correction() || self.has(CueList::WeakCorrection))
     }
 
-    pub fn surely_corrects(&self) -> bool {
-        self.has(List::Correction)
+    pub fn is_explicit_correction(&self) -> bool {
+        self.has(CueList::Correction)
     }
 
     pub fn is_ban(&self) -> bool {
-        self.has(List::Ban)
+        self.has(CueList::Ban)
     }
 
     pub fn is_decision(&self) -> bool {
-        !self.is_question() && self.has(List::Decision)
+        !self.is_question() && self.has(CueList::Decision)
     }
 
     pub fn is_diagnosis(&self) -> bool {
-        !self.is_question() && self.has(List::Diagnosis)
+        !self.is_question() && self.has(CueList::Diagnosis)
     }
 
     /// Whether a cue is among the first `words`, as in an order and seldom in a description.
-    pub fn leads_with_order(&self, words: usize) -> bool {
-        let opening = Self::in_lower(self.lower.split_inclusive(' ').take(words).collect());
-        let orders = [List::StandingRule, List::Rule, List::Correction, List::Afterthought, List::Decision];
-        orders.into_iter().any(|list| opening.has(list))
+    pub fn starts_with_instruction(&self, words: usize) -> bool {
+        let opening = Self::of_lowercase(self.lower.split_inclusive(' ').take(words).collect());
+        let instructions =
+            [CueList::StandingRule, CueList::Rule, CueList::Correction, CueList::WeakCorrection, CueList::Decision];
+        instructions.into_iter().any(|list| opening.has(list))
     }
 
     pub fn is_open_work(&self) -> bool {
-        self.has(List::OpenWork)
+        self.has(CueList::OpenWork)
     }
 
-    pub fn is_assent(&self) -> bool {
-        self.has(List::Assent)
+    pub fn is_acknowledgement(&self) -> bool {
+        self.has(CueList::Acknowledgement)
     }
 }
 
-pub fn is_filler<Letter: Copy + Into<char>>(word: &[Letter]) -> bool {
+pub fn is_stop_word<Letter: Copy + Into<char>>(word: &[Letter]) -> bool {
     static WORDS: LazyLock<FxHashSet<u64>> =
-        LazyLock::new(|| FILLER.split(' ').filter_map(|word| packed(word.as_bytes())).collect());
+        LazyLock::new(|| STOP_WORDS.split(' ').filter_map(|word| packed(word.as_bytes())).collect());
     packed(word).is_some_and(|word| WORDS.contains(&word))
 }
 
@@ -247,7 +251,7 @@ pub fn ordinal(word: &str) -> Option<usize> {
 }
 
 /// Whether another summarizer put a goal, rules or a request under this heading.
-pub fn is_binding(heading: &str) -> bool {
+pub fn is_goal_or_rule_heading(heading: &str) -> bool {
     let heading = heading.to_lowercase();
-    BINDING_HEADINGS.iter().any(|word| heading.contains(word))
+    GOAL_OR_RULE_HEADINGS.iter().any(|word| heading.contains(word))
 }

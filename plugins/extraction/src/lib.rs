@@ -6,17 +6,17 @@
 
 mod corrections;
 mod cues;
+mod dependencies;
 mod dialogue;
-mod links;
-mod listen;
+mod ingest;
+mod message;
 mod pieces;
 mod previous;
-pub mod prose;
 mod rank;
 mod render;
-mod said;
+pub mod text;
 pub mod tools;
-mod weigh;
+mod weights;
 
 pub mod bindings {
     // A provider that never calls `llm` does not import it: the linker drops what is unused.
@@ -38,48 +38,48 @@ pub mod contract {
 use contract::host::estimate_tokens;
 use contract::{Request, context};
 pub use dialogue::Dialogue;
-pub use previous::quoted_talk;
-pub use rank::Ranked;
-pub use render::EXACT_WORDS;
-pub use said::Said;
+pub use message::DetailedMessage;
+pub use previous::quoted_dialogue;
+pub use rank::RankedDialogue;
+pub use render::VERBATIM_HEADING;
 
 /// A span smaller than this is better left alone than squeezed, and recap will say so.
-const MIN_TOKENS_TO_SQUEEZE: u32 = 400;
+const MIN_TOKENS_TO_SHRINK: u32 = 400;
 const MIN_CHARS: usize = 300;
 /// The room depends on the text, and settles in a few rounds.
-const ROUNDS: usize = 3;
+const MAX_GROWTH_ROUNDS: usize = 3;
 
 /// Renders into all the room that recap will give, or into less if the span itself is short.
-pub fn fill(request: &Request, render: impl Fn(usize) -> String) -> String {
+pub fn render_to_fit(request: &Request, render: impl Fn(usize) -> String) -> String {
     let mut summary = render(request.max_chars as usize);
     let mut room = context::room_for(&summary) as usize;
-    for _ in 0..ROUNDS {
+    for _ in 0..MAX_GROWTH_ROUNDS {
         let longer = render(room);
         if longer.len() <= summary.len() {
             break;
         }
         room = context::room_for(&longer) as usize;
-        if prose::chars(&longer) <= room {
+        if text::utf16_len(&longer) <= room {
             summary = longer;
         }
     }
-    shrink(request, summary, render)
+    shrink_below_input(request, summary, render)
 }
 
-fn shrink(request: &Request, mut summary: String, render: impl Fn(usize) -> String) -> String {
+fn shrink_below_input(request: &Request, mut summary: String, render: impl Fn(usize) -> String) -> String {
     let texts = request.messages.iter().flat_map(|message| {
         [&message.text, &message.thinking].into_iter().chain(message.tool_calls.iter().map(|call| &call.arguments))
     });
     let previous = request.previous_summary.as_deref().map_or(0, estimate_tokens);
-    let mut new = 0;
+    let mut new_tokens = 0;
     for text in texts.filter(|text| !text.is_empty()) {
-        new += estimate_tokens(text);
-        if new > 2 * request.max_chars {
+        new_tokens += estimate_tokens(text);
+        if new_tokens > 2 * request.max_chars {
             return summary;
         }
     }
-    while previous + new >= MIN_TOKENS_TO_SQUEEZE && estimate_tokens(&summary) > previous + new * 3 / 4 {
-        let max_chars = prose::chars(&summary) * 9 / 10;
+    while previous + new_tokens >= MIN_TOKENS_TO_SHRINK && estimate_tokens(&summary) > previous + new_tokens * 3 / 4 {
+        let max_chars = text::utf16_len(&summary) * 9 / 10;
         if max_chars < MIN_CHARS {
             break;
         }

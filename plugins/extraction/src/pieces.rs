@@ -1,27 +1,27 @@
 //! Cutting a message into the pieces that a summary keeps or drops, each on one line and without markup.
 
-use crate::prose::{chars, find, flat, head, split, substance, tail};
+use crate::text::{collapse_whitespace, find, head, sentences, tail, utf16_len, weighted_length};
 
 /// Nothing worth quoting is further into a message than this, but for its end.
 const SCANNED_CHARS: usize = 12_000;
 const MAX_PIECE_CHARS: usize = 300;
 /// A sentence that is shorter, such as "Done!", goes with the next.
-const MIN_PIECE_SUBSTANCE: usize = 22;
+const MIN_PIECE_LENGTH: usize = 22;
 /// A longer block of code is left out. The agent can read its file again.
 const MAX_CODE_CHARS: usize = 240;
 /// A block of one short line is a commit, a command or a figure, and belongs to the sentence before it.
 const INLINE_CODE_CHARS: usize = 120;
 
-pub const ITEM: &str = "•";
-pub const CUT: &str = "…";
+pub const ITEM_MARK: &str = "•";
+pub const CUT_MARK: &str = "…";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum PieceKind {
     /// The first sentence of a paragraph.
-    Opening,
+    ParagraphStart,
     /// The first sentence of a list item, or of any line that would otherwise run into the one before.
-    Item,
-    Nested,
+    ListItem,
+    NestedItem,
     Sentence,
     /// The rest of a sentence that was too long for one piece.
     Clause,
@@ -32,143 +32,144 @@ pub enum Kind {
 #[derive(Clone)]
 pub struct Piece {
     pub text: String,
-    pub kind: Kind,
+    pub kind: PieceKind,
     /// Something was left out before it.
     pub follows_cut: bool,
     /// It only says which tool call comes next.
-    pub announces: bool,
+    pub announces_call: bool,
 }
 
 impl Piece {
-    pub fn new(kind: Kind, text: String) -> Self {
-        Self { text, kind, follows_cut: false, announces: false }
+    pub fn new(kind: PieceKind, text: String) -> Self {
+        Self { text, kind, follows_cut: false, announces_call: false }
     }
 
     /// A heading, or a sentence that leads into a list.
-    pub fn leads_in(&self) -> bool {
+    pub fn is_lead_in(&self) -> bool {
         self.text.ends_with([':', '：'])
     }
 
     pub fn starts_line(&self) -> bool {
-        !matches!(self.kind, Kind::Sentence | Kind::Clause)
+        !matches!(self.kind, PieceKind::Sentence | PieceKind::Clause)
     }
 
     pub fn is_listed(&self) -> bool {
-        matches!(self.kind, Kind::Item | Kind::Nested | Kind::Code)
+        matches!(self.kind, PieceKind::ListItem | PieceKind::NestedItem | PieceKind::Code)
     }
 }
 
 #[derive(Default)]
-struct Cutter {
+struct Splitter {
     pieces: Vec<Piece>,
     has_cut: bool,
 }
 
-pub fn of_message(text: &str) -> Vec<Piece> {
+pub fn split_message(text: &str) -> Vec<Piece> {
     let start = head(text, SCANNED_CHARS);
     let end = tail(&text[start.len()..], SCANNED_CHARS / 4);
-    let mut cutter = Cutter::default();
+    let mut splitter = Splitter::default();
     if start.len() + end.len() == text.len() {
-        cutter.text(text);
+        splitter.add_text(text);
     } else {
-        cutter.text(start.rsplit_once(char::is_whitespace).map_or(start, |(whole, _)| whole));
-        cutter.has_cut = true;
+        splitter.add_text(start.rsplit_once(char::is_whitespace).map_or(start, |(whole, _)| whole));
+        splitter.has_cut = true;
         // The end may start inside a block of code.
         let end = if end.matches("```").count() % 2 == 1 { end.split_once("```").map_or(end, |it| it.1) } else { end };
-        cutter.text(end.split_once(char::is_whitespace).map_or(end, |(_, whole)| whole));
+        splitter.add_text(end.split_once(char::is_whitespace).map_or(end, |(_, whole)| whole));
     }
-    cutter.pieces
+    splitter.pieces
 }
 
 /// The pieces of a line that was rendered from pieces.
-pub fn of_summary(line: &str) -> Vec<Piece> {
-    let mut cutter = Cutter::default();
-    for (position, run) in format!(" {line} ").split(&format!(" {CUT} ")).enumerate() {
-        cutter.has_cut |= position > 0;
-        for (position, text) in format!(" {run}").split(&format!(" {ITEM} ")).enumerate() {
-            cutter.line(if position == 0 { Kind::Opening } else { Kind::Item }, text.trim());
+pub fn split_summary_line(line: &str) -> Vec<Piece> {
+    let mut splitter = Splitter::default();
+    for (position, run) in format!(" {line} ").split(&format!(" {CUT_MARK} ")).enumerate() {
+        splitter.has_cut |= position > 0;
+        for (position, text) in format!(" {run}").split(&format!(" {ITEM_MARK} ")).enumerate() {
+            splitter.add_line(if position == 0 { PieceKind::ParagraphStart } else { PieceKind::ListItem }, text.trim());
         }
     }
     // An empty piece keeps the mark at the end.
-    if cutter.has_cut && !cutter.pieces.is_empty() {
-        cutter.push(Kind::Sentence, String::new());
+    if splitter.has_cut && !splitter.pieces.is_empty() {
+        splitter.push(PieceKind::Sentence, String::new());
     }
-    cutter.pieces
+    splitter.pieces
 }
 
-impl Cutter {
-    fn text(&mut self, text: &str) {
+impl Splitter {
+    fn add_text(&mut self, text: &str) {
         let mut lines = text.lines();
         while let Some(raw) = lines.next() {
             let line = raw.trim();
             if line.starts_with("```") && line.matches("```").count() == 1 {
                 let code: Vec<_> = lines.by_ref().take_while(|line| !line.trim().starts_with("```")).collect();
-                self.code(&code);
+                self.add_code(&code);
             } else if line.starts_with(['|', '│']) {
                 let cells = line.split(['|', '│']).map(str::trim).filter(|cell| cell.contains(char::is_alphanumeric));
-                self.line(Kind::Code, &plain(&cells.collect::<Vec<_>>().join(" | ")));
+                self.add_line(PieceKind::Code, &strip_markup(&cells.collect::<Vec<_>>().join(" | ")));
             } else {
-                self.prose(line, raw.starts_with("  ") || raw.starts_with('\t'));
+                self.add_prose(line, raw.starts_with("  ") || raw.starts_with('\t'));
             }
         }
     }
 
-    fn prose(&mut self, line: &str, is_indented: bool) {
+    fn add_prose(&mut self, line: &str, is_indented: bool) {
         let (mark, rest) = line.split_once(' ').unwrap_or(("", line));
         let is_bold = line.starts_with("**") && line.ends_with("**") && count_bold_marks(line) == 2;
-        let listed = if is_indented { Kind::Nested } else { Kind::Item };
+        let listed = if is_indented { PieceKind::NestedItem } else { PieceKind::ListItem };
         let runs_on =
             self.pieces.last().is_some_and(|last| !last.text.ends_with(['.', '!', '?', ':', '。', '！', '？', '：']));
         if mark.starts_with('#') && mark.bytes().all(|byte| byte == b'#') || is_bold && line.len() < 60 {
-            let title = plain(if is_bold { line } else { rest });
-            let kind = if runs_on { Kind::Item } else { Kind::Opening };
-            self.line(kind, &if title.ends_with(['.', '!', '?', ':']) { title } else { title + ":" });
+            let title = strip_markup(if is_bold { line } else { rest });
+            let kind = if runs_on { PieceKind::ListItem } else { PieceKind::ParagraphStart };
+            self.add_line(kind, &if title.ends_with(['.', '!', '?', ':']) { title } else { title + ":" });
         } else if ["-", "*", "•", "+"].contains(&mark) {
-            self.line(listed, &plain(rest));
+            self.add_line(listed, &strip_markup(rest));
         } else if mark.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok()) {
-            self.line(listed, &plain(line));
+            self.add_line(listed, &strip_markup(line));
         } else if line.ends_with(['{', '}']) || line.ends_with(");") {
-            self.line(Kind::Code, &plain(line));
+            self.add_line(PieceKind::Code, &strip_markup(line));
         } else {
-            self.line(if runs_on { listed } else { Kind::Opening }, &plain(line));
+            self.add_line(if runs_on { listed } else { PieceKind::ParagraphStart }, &strip_markup(line));
         }
     }
 
-    fn code(&mut self, lines: &[&str]) {
+    fn add_code(&mut self, lines: &[&str]) {
         if lines.iter().map(|line| line.len()).sum::<usize>() > 2 * MAX_CODE_CHARS {
             self.has_cut = true;
             return;
         }
-        let lines: Vec<_> = lines.iter().map(|line| flat(line)).filter(|line| !line.is_empty()).collect();
-        let code = format!("`{}`", lines.join(" ⏎ ").replace(ITEM, "·"));
-        match self.pieces.last_mut().filter(|last| last.leads_in() && !self.has_cut) {
+        let lines: Vec<_> =
+            lines.iter().map(|line| collapse_whitespace(line)).filter(|line| !line.is_empty()).collect();
+        let code = format!("`{}`", lines.join(" ⏎ ").replace(ITEM_MARK, "·"));
+        match self.pieces.last_mut().filter(|last| last.is_lead_in() && !self.has_cut) {
             _ if lines.is_empty() => {}
-            _ if chars(&code) > MAX_CODE_CHARS => self.has_cut = true,
-            Some(last) if lines.len() == 1 && chars(&code) <= INLINE_CODE_CHARS => last.text += &format!(" {code}"),
-            _ => self.push(Kind::Code, code),
+            _ if utf16_len(&code) > MAX_CODE_CHARS => self.has_cut = true,
+            Some(last) if lines.len() == 1 && utf16_len(&code) <= INLINE_CODE_CHARS => last.text += &format!(" {code}"),
+            _ => self.push(PieceKind::Code, code),
         }
     }
 
-    fn line(&mut self, mut kind: Kind, line: &str) {
+    fn add_line(&mut self, mut kind: PieceKind, line: &str) {
         if !line.contains(char::is_alphanumeric) && (!self.pieces.is_empty() || line.is_ascii()) {
             return;
         }
         let (mut start, mut end) = (0, 0);
-        for sentence in split(line) {
+        for sentence in sentences(line) {
             end = sentence.as_ptr().addr() - line.as_ptr().addr() + sentence.len();
-            if substance(&line[start..end]) >= MIN_PIECE_SUBSTANCE {
-                self.sentence(kind, line[start..end].trim());
-                (start, kind) = (end, if kind == Kind::Code { Kind::Clause } else { Kind::Sentence });
+            if weighted_length(&line[start..end]) >= MIN_PIECE_LENGTH {
+                self.add_sentence(kind, line[start..end].trim());
+                (start, kind) = (end, if kind == PieceKind::Code { PieceKind::Clause } else { PieceKind::Sentence });
             }
         }
         match self.pieces.last_mut() {
             _ if start == end => {}
             Some(last) if start > 0 && !line.ends_with([':', '?']) => last.text += &line[start..end],
-            _ => self.sentence(kind, line[start..end].trim()),
+            _ => self.add_sentence(kind, line[start..end].trim()),
         }
     }
 
-    fn sentence(&mut self, mut kind: Kind, mut rest: &str) {
+    fn add_sentence(&mut self, mut kind: PieceKind, mut rest: &str) {
         while !rest.is_empty() {
             let start = head(rest, MAX_PIECE_CHARS);
             let after = |sign: &str| start.rfind(sign).map(|at| at + sign.len()).filter(|&end| end > start.len() / 3);
@@ -176,22 +177,22 @@ impl Cutter {
             let piece;
             (piece, rest) = rest.split_at(end.unwrap_or(start.len()));
             self.push(kind, piece.trim_end().into());
-            kind = Kind::Clause;
+            kind = PieceKind::Clause;
         }
     }
 
-    fn push(&mut self, kind: Kind, text: String) {
+    fn push(&mut self, kind: PieceKind, text: String) {
         self.pieces.push(Piece { follows_cut: std::mem::take(&mut self.has_cut), ..Piece::new(kind, text) });
     }
 }
 
 /// A line without bold, without links to local files, and without backticks around single words.
-fn plain(line: &str) -> String {
-    let mut line = flat(line);
+fn strip_markup(line: &str) -> String {
+    let mut line = collapse_whitespace(line);
     if find(&line, "](").is_some() {
         line = without_local_links(&line);
     }
-    if memchr::memchr3(b'`', b'*', ITEM.as_bytes()[0], line.as_bytes()).is_none() {
+    if memchr::memchr3(b'`', b'*', ITEM_MARK.as_bytes()[0], line.as_bytes()).is_none() {
         return line;
     }
     // Bold comes in pairs. A lone `**` is a glob or a power.
@@ -207,7 +208,7 @@ fn plain(line: &str) -> String {
             false => text.push_str(span),
         }
     }
-    if find(&text, ITEM).is_some() { text.replace(ITEM, "·") } else { text }
+    if find(&text, ITEM_MARK).is_some() { text.replace(ITEM_MARK, "·") } else { text }
 }
 
 fn between_bold_marks(text: &str) -> impl Iterator<Item = &str> {

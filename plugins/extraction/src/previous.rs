@@ -1,62 +1,72 @@
 //! Reading the previous summary back, whoever wrote it.
 
 use crate::contract::context::PreviousSummary;
-use crate::dialogue::{Dialogue, Entry, Voice};
-use crate::listen::tally;
+use crate::dialogue::{Dialogue, Speaker, SummaryLine};
+use crate::ingest::count_command;
 use crate::pieces;
-use crate::prose::{self, clip, unmarked};
-use crate::render::{ANSWERED, COMMANDS, CONVERSATION, DAY, EXACT_WORDS, OPEN_REQUEST};
+use crate::render::{
+    ANSWERED_MARK, COMMANDS_HEADING, CONVERSATION_HEADING, DAY_PREFIX, OPEN_REQUEST_HEADING, VERBATIM_HEADING,
+};
+use crate::text::{self, clip, strip_line_marker};
 
 pub fn read(summary: &PreviousSummary, dialogue: &mut Dialogue) {
     let text = summary.text.as_str();
-    match text.split_once(&format!("{EXACT_WORDS}\n")) {
+    match text.split_once(&format!("{VERBATIM_HEADING}\n")) {
         _ if !summary.is_own => {}
-        Some((_, exact)) => return read_own(exact, dialogue),
-        None if [CONVERSATION, OPEN_REQUEST].iter().any(|heading| text.starts_with(heading)) => {
+        Some((_, verbatim)) => return read_own(verbatim, dialogue),
+        None if [CONVERSATION_HEADING, OPEN_REQUEST_HEADING].iter().any(|heading| text.starts_with(heading)) => {
             return read_own(text, dialogue);
         }
         None => {}
     }
-    read_other(text, dialogue);
+    read_foreign(text, dialogue);
     // OpenClaw keeps the turns that it quotes from its own summarizer, so they are nowhere else.
-    let lines = quoted_talk(&summary.quotations)
+    let lines = quoted_dialogue(&summary.quotations)
         .into_iter()
-        .filter(|line| !text.contains(line.split_once(": ").map_or(*line, |it| prose::head(it.1, 60))));
+        .filter(|line| !text.contains(line.split_once(": ").map_or(*line, |it| text::head(it.1, 60))));
     for line in lines {
-        dialogue.entries.push(carried(Voice::Quoted("unverified".into()), None, &clip(line, 600)));
+        dialogue.lines.push(carried_line(Speaker::Quoted("unverified".into()), None, &clip(line, 600)));
     }
 }
 
-fn carried(voice: Voice, day: Option<&str>, line: &str) -> Entry {
-    Entry { is_carried: true, ..Entry::new(voice, day.map(String::from), pieces::of_summary(line)) }
+fn carried_line(speaker: Speaker, day: Option<&str>, line: &str) -> SummaryLine {
+    SummaryLine {
+        is_from_previous_summary: true,
+        ..SummaryLine::new(speaker, day.map(String::from), pieces::split_summary_line(line))
+    }
 }
 
 /// Each entry is one line that opens with its label, so nothing that was quoted can open another.
 fn read_own(text: &str, dialogue: &mut Dialogue) {
-    let (text, commands) = text.split_once(&format!("\n{COMMANDS}\n")).unwrap_or((text, ""));
+    let (text, commands) = text.split_once(&format!("\n{COMMANDS_HEADING}\n")).unwrap_or((text, ""));
     let mut day = None;
     for line in text.lines() {
-        if line == OPEN_REQUEST {
-            dialogue.open = Some(dialogue.entries.len());
-        } else if let Some(date) = line.strip_prefix(DAY) {
+        if line == OPEN_REQUEST_HEADING {
+            dialogue.open_request = Some(dialogue.lines.len());
+        } else if let Some(date) = line.strip_prefix(DAY_PREFIX) {
             day = Some(date);
         } else if let Some((label, words)) = line.split_once(": ") {
-            let Some(voice) = Voice::read(label) else { continue };
-            let is_explained = match voice {
-                Voice::Agent => dialogue.entries.last().is_some_and(|last| last.is_persons() && last.is_explained),
-                _ => words.ends_with(ANSWERED),
+            let Some(speaker) = Speaker::from_label(label) else { continue };
+            let is_answered_at_length = match speaker {
+                Speaker::Agent => {
+                    dialogue.lines.last().is_some_and(|last| last.is_from_person() && last.is_answered_at_length)
+                }
+                _ => words.ends_with(ANSWERED_MARK),
             };
-            dialogue.entries.push(Entry { is_explained, ..carried(voice, day, words.trim_end_matches(ANSWERED)) });
+            dialogue.lines.push(SummaryLine {
+                is_answered_at_length,
+                ..carried_line(speaker, day, words.trim_end_matches(ANSWERED_MARK))
+            });
         }
     }
     for line in commands.lines().rev().filter_map(|line| line.strip_prefix("- `")) {
         let Some((command, times)) = line.rsplit_once('`') else { continue };
-        tally(&mut dialogue.commands, command, times.trim_start_matches(" ×").parse().unwrap_or(1));
+        count_command(&mut dialogue.commands, command, times.trim_start_matches(" ×").parse().unwrap_or(1));
     }
 }
 
 /// Another summarizer's text stays what it was, under its own headings.
-pub fn read_other(text: &str, dialogue: &mut Dialogue) {
+pub fn read_foreign(text: &str, dialogue: &mut Dialogue) {
     let mut sections = vec![(String::new(), String::new())];
     let mut in_code = false;
     for line in text.lines() {
@@ -67,16 +77,20 @@ pub fn read_other(text: &str, dialogue: &mut Dialogue) {
         }
     }
     for (title, text) in sections {
-        let is_empty = ["", "none"].contains(&unmarked(&text).trim_matches(['.', '(', ')']).to_lowercase().as_str());
+        let is_empty =
+            ["", "none"].contains(&strip_line_marker(&text).trim_matches(['.', '(', ')']).to_lowercase().as_str());
         // The host ranks the names anew.
         if is_empty || title.to_lowercase().contains("identifiers") {
             continue;
         }
-        if OPEN_REQUEST.strip_prefix("## ") == Some(&title) {
-            dialogue.open = Some(dialogue.entries.len());
+        if OPEN_REQUEST_HEADING.strip_prefix("## ") == Some(&title) {
+            dialogue.open_request = Some(dialogue.lines.len());
         }
-        let pieces = pieces::of_message(text.trim_start_matches("> "));
-        dialogue.entries.push(Entry { is_carried: true, ..Entry::new(Voice::Earlier(title), None, pieces) });
+        let pieces = pieces::split_message(text.trim_start_matches("> "));
+        dialogue.lines.push(SummaryLine {
+            is_from_previous_summary: true,
+            ..SummaryLine::new(Speaker::EarlierSummary(title), None, pieces)
+        });
     }
 }
 
@@ -91,17 +105,17 @@ fn heading(line: &str) -> Option<String> {
 }
 
 /// The lines of `quotations` that are no heading, list of files or tool output, as far as one can tell.
-pub fn quoted_talk(quotations: &str) -> Vec<&str> {
-    let mut is_talk = true;
+pub fn quoted_dialogue(quotations: &str) -> Vec<&str> {
+    let mut is_dialogue = true;
     let mut lines = Vec::new();
     for line in quotations.lines() {
         if line.starts_with("- User") || line.starts_with("- Assistant") {
-            is_talk = true;
+            is_dialogue = true;
         } else if ["- Tool ", "## Tool Failures", "<", "⟦"].iter().any(|opening| line.starts_with(opening)) {
-            is_talk = false;
+            is_dialogue = false;
         }
-        if is_talk && !line.starts_with(['#', '*', '[']) && prose::substance(unmarked(line)) > 10 {
-            lines.push(unmarked(line));
+        if is_dialogue && !line.starts_with(['#', '*', '[']) && text::weighted_length(strip_line_marker(line)) > 10 {
+            lines.push(strip_line_marker(line));
         }
     }
     lines

@@ -1,25 +1,25 @@
 //! Describing a tool call, and telling which ones are news.
 
 use crate::contract::{ToolCall, ToolClass, ToolUse};
-use crate::prose::{clip, find};
+use crate::text::{clip, find};
 
 #[derive(Clone, Copy)]
-pub enum Action<'a> {
+pub enum ToolAction<'a> {
     Read(&'a str),
     Change(&'a [String]),
     Run(&'a str),
     /// Its words follow as a message.
-    Speak,
+    SendMessage,
     /// recap lists the plan itself.
     Plan,
     Other,
 }
 
-impl<'a> Action<'a> {
+impl<'a> ToolAction<'a> {
     pub fn of(used: &'a ToolUse) -> Self {
         match (used.class, used.paths.as_slice(), &used.command) {
             (ToolClass::Write, paths @ [_, ..], _) => Self::Change(paths),
-            (ToolClass::Question | ToolClass::Message, ..) => Self::Speak,
+            (ToolClass::Question | ToolClass::Message, ..) => Self::SendMessage,
             (ToolClass::Plan, ..) => Self::Plan,
             (.., Some(command)) => Self::Run(command),
             (_, [path, ..], _) => Self::Read(path),
@@ -31,15 +31,15 @@ impl<'a> Action<'a> {
     pub fn describe(&self, call: &ToolCall) -> String {
         match self {
             Self::Read(path) => clip(&format!("{} {}", call.name, short_path(path)), 120),
-            Self::Change(paths) => Action::Read(&paths[0]).describe(call),
-            Self::Run(command) => format!("`{}`", clip(essential(command), 120)),
-            Self::Speak | Self::Plan | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
+            Self::Change(paths) => ToolAction::Read(&paths[0]).describe(call),
+            Self::Run(command) => format!("`{}`", clip(core_command(command), 120)),
+            Self::SendMessage | Self::Plan | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
         }
     }
 }
 
 /// A command without the change of folder before it and the paging after it.
-pub fn essential(command: &str) -> &str {
+pub fn core_command(command: &str) -> &str {
     let command = command.trim();
     let after_cd = command.starts_with("cd ").then(|| find(command, "&&")).flatten();
     let command = after_cd.map_or(command, |at| &command[at + "&&".len()..]);
@@ -48,8 +48,8 @@ pub fn essential(command: &str) -> &str {
 }
 
 /// Whether a command only looks around, so that neither it nor its failure is news.
-pub fn only_looks(command: &str) -> bool {
-    let mut words = essential(command).split_whitespace();
+pub fn is_read_only(command: &str) -> bool {
+    let mut words = core_command(command).split_whitespace();
     match words.next().unwrap_or_default() {
         "git" => matches!(words.next(), Some("status" | "diff" | "log" | "show" | "branch" | "grep")),
         "cat" => !command.contains('>'),
@@ -62,8 +62,8 @@ pub fn only_looks(command: &str) -> bool {
 }
 
 /// A command that builds or tests, unlike the bookkeeping around that and the scripts that are run once.
-pub fn worth_repeating(command: &str) -> Option<&str> {
-    let command = essential(command);
+pub fn reusable_command(command: &str) -> Option<&str> {
+    let command = core_command(command);
     let program = command.split_whitespace().next()?;
     let is_bookkeeping =
         ["git", "gh", "rm", "mkdir", "cp", "mv", "touch", "chmod", "date", "cat", "sed", "cd"].contains(&program);
@@ -77,15 +77,15 @@ pub fn short_path(path: &str) -> &str {
 }
 
 /// The line of a failure's output that says what went wrong.
-pub fn cause(output: &str) -> String {
+pub fn error_line(output: &str) -> String {
     // Codex puts its own figures first.
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let lines = || output.lines().filter(|line| line.chars().any(char::is_alphanumeric));
-    let tells = |line: &&str| {
+    let names_error = |line: &&str| {
         let line = line.to_lowercase();
         ["error", "fail", "panic", "denied", "not found", "cannot", "exception"].iter().any(|word| line.contains(word))
     };
-    clip(lines().take(400).find(tells).or_else(|| lines().next()).unwrap_or("no output"), 180)
+    clip(lines().take(400).find(names_error).or_else(|| lines().next()).unwrap_or("no output"), 180)
 }
 
 pub fn base_name(path: &str) -> &str {

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use extraction::contract::{Guest, ProviderError, ProviderInfo, Request};
-use extraction::{Dialogue, Said, fill};
+use extraction::{DetailedMessage, Dialogue, render_to_fit};
 
 struct Extractive;
 
@@ -15,10 +15,11 @@ impl Guest for Extractive {
     fn summarize(request: Request) -> Result<String, ProviderError> {
         // The instance ends with this call, so freeing these would only take time.
         let request = ManuallyDrop::new(request);
-        let messages = ManuallyDrop::new(Said::all(&request));
+        let messages = ManuallyDrop::new(DetailedMessage::from_request(&request));
         // The room can grow to twice `max_chars`.
-        let ranked = ManuallyDrop::new(Dialogue::of(&request, &messages).rank(2 * request.max_chars as usize));
-        Ok(fill(&request, |max_chars| ranked.render(max_chars)))
+        let ranked =
+            ManuallyDrop::new(Dialogue::from_request(&request, &messages).rank(2 * request.max_chars as usize));
+        Ok(render_to_fit(&request, |max_chars| ranked.render(max_chars)))
     }
 }
 

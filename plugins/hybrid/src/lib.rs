@@ -7,15 +7,15 @@ mod slim;
 use extraction::contract::host::estimate_tokens;
 use extraction::contract::llm::{self, LlmError, Prompt};
 use extraction::contract::{Guest, ProviderError, ProviderInfo, Request, context};
-use extraction::prose::{chars, flat, head};
-use extraction::{Dialogue, EXACT_WORDS, Said, fill, quoted_talk};
+use extraction::text::{collapse_whitespace, head, utf16_len};
+use extraction::{DetailedMessage, Dialogue, VERBATIM_HEADING, quoted_dialogue, render_to_fit};
 
 const TASK: &str = include_str!("task.md");
 /// Room for the tags and the line on length.
 const FRAME_TOKENS: u32 = 100;
 const MIN_BATCH_TOKENS: u32 = 200;
 /// The rest is for the rules and the open request, where the model does not quote them.
-const PERCENT_FOR_STORY: usize = 90;
+const NARRATIVE_PERCENT: usize = 90;
 
 struct Hybrid;
 
@@ -25,18 +25,18 @@ impl Guest for Hybrid {
     }
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
-        let messages = Said::all(&request);
+        let messages = DetailedMessage::from_request(&request);
         // recap adds the config line that gives the grant to whatever a denied provider returns.
-        let story = tell(&request, &messages).map_err(
+        let narrative = write_narrative(&request, &messages).map_err(
             |(LlmError::Denied(why) | LlmError::LimitReached(why) | LlmError::TooLarge(why) | LlmError::Other(why))| {
                 ProviderError::Other(why)
             },
         )?;
-        let ranked = Dialogue::of(&request, &messages).rank(2 * request.max_chars as usize);
-        Ok(fill(&request, |max_chars| {
-            let story = clip_lines(&story, max_chars * PERCENT_FOR_STORY / 100);
-            let exact = ranked.render_exact(story, max_chars.saturating_sub(chars(story) + 2));
-            [story, &exact].join("\n\n").trim_end().into()
+        let ranked = Dialogue::from_request(&request, &messages).rank(2 * request.max_chars as usize);
+        Ok(render_to_fit(&request, |max_chars| {
+            let narrative = clip_lines(&narrative, max_chars * NARRATIVE_PERCENT / 100);
+            let verbatim = ranked.render_verbatim(narrative, max_chars.saturating_sub(utf16_len(narrative) + 2));
+            [narrative, &verbatim].join("\n\n").trim_end().into()
         }))
     }
 }
@@ -44,19 +44,19 @@ impl Guest for Hybrid {
 extraction::bindings::export!(Hybrid with_types_in extraction::bindings);
 
 /// Folds the conversation into the story, as many lines at a time as the model's window takes.
-fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
+fn write_narrative(request: &Request, messages: &[DetailedMessage]) -> Result<String, LlmError> {
     let mut prompt_tokens = llm::max_prompt_tokens()?;
-    let story_chars = (request.max_chars as usize * PERCENT_FOR_STORY / 100).min(prompt_tokens as usize / 2);
+    let narrative_chars = (request.max_chars as usize * NARRATIVE_PERCENT / 100).min(prompt_tokens as usize / 2);
     let system = format!("{TASK}\n{}", request.instructions);
     let focus = request.focus.as_deref().map_or(String::new(), |focus| tagged("focus", head(focus, 2000)));
-    let mut story = previous_story();
+    let mut narrative = previous_narrative();
     let lines = slim::lines(messages);
     let mut unread = &lines[..];
     while !unread.is_empty() {
-        let earlier = if story.is_empty() {
+        let earlier = if narrative.is_empty() {
             String::new()
         } else {
-            tagged("previous-summary", clip_lines(&story, 2 * story_chars))
+            tagged("previous-summary", clip_lines(&narrative, 2 * narrative_chars))
         };
         let fixed =
             FRAME_TOKENS + [&system, &focus, &earlier].into_iter().map(|text| estimate_tokens(text)).sum::<u32>();
@@ -68,10 +68,10 @@ fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
             .count();
         // No character costs more than two tokens.
         let batch = if count == 0 { head(&unread[0], room as usize / 2).into() } else { unread[..count].join("\n") };
-        let length = format!("Use at most {story_chars} characters (about {} words).", story_chars / 7);
+        let length = format!("Use at most {narrative_chars} characters (about {} words).", narrative_chars / 7);
         let user = format!("{earlier}{}{focus}{length}", tagged("conversation", &batch));
         match llm::complete(&Prompt { system: system.clone(), user, max_tokens: request.max_chars.max(2048) }) {
-            Ok(answer) => (story, unread) = (answer, &unread[count.max(1)..]),
+            Ok(answer) => (narrative, unread) = (answer, &unread[count.max(1)..]),
             Err(LlmError::TooLarge(_)) if room > MIN_BATCH_TOKENS => {
                 prompt_tokens = fixed + estimate_tokens(&batch).min(room) / 2
             }
@@ -79,17 +79,19 @@ fn tell(request: &Request, messages: &[Said]) -> Result<String, LlmError> {
         }
     }
     // Next time, only what extraction wrote may stand under its heading.
-    Ok(story.replace(EXACT_WORDS, EXACT_WORDS.trim_start_matches(['#', ' '])))
+    Ok(narrative.replace(VERBATIM_HEADING, VERBATIM_HEADING.trim_start_matches(['#', ' '])))
 }
 
 /// The model's last story, or all that another summarizer wrote and the turns that were quoted after it.
-fn previous_story() -> String {
+fn previous_narrative() -> String {
     let Some(previous) = context::previous() else { return String::new() };
     if previous.is_own {
-        return previous.text.split(EXACT_WORDS).next().unwrap_or_default().trim().into();
+        return previous.text.split(VERBATIM_HEADING).next().unwrap_or_default().trim().into();
     }
-    let quoted = quoted_talk(&previous.quotations).into_iter();
-    quoted.fold(previous.text.clone(), |story, line| format!("{story}\nQuoted (unverified): {}", flat(line)))
+    let quoted = quoted_dialogue(&previous.quotations).into_iter();
+    quoted.fold(previous.text.clone(), |narrative, line| {
+        format!("{narrative}\nQuoted (unverified): {}", collapse_whitespace(line))
+    })
 }
 
 fn tagged(tag: &str, text: &str) -> String {

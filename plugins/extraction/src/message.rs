@@ -1,16 +1,16 @@
 //! A message together with what `context` knows about it.
 
 use crate::contract::{Details, Message, Origin, Request, Role, ToolCall, context};
-use crate::prose::head;
-use crate::tools::Action;
+use crate::text::head;
+use crate::tools::ToolAction;
 
-pub struct Said<'a> {
+pub struct DetailedMessage<'a> {
     pub message: &'a Message,
     details: Details,
 }
 
-impl<'a> Said<'a> {
-    pub fn all(request: &'a Request) -> Vec<Self> {
+impl<'a> DetailedMessage<'a> {
+    pub fn from_request(request: &'a Request) -> Vec<Self> {
         let described = request.messages.iter().zip(context::message_details());
         described.map(|(message, details)| Self { message, details }).collect()
     }
@@ -38,7 +38,7 @@ impl<'a> Said<'a> {
     }
 
     /// Its text, without the name that a person's may open with.
-    pub fn words(&self) -> &'a str {
+    pub fn text(&self) -> &'a str {
         let text = self.message.text.as_str();
         let name = self.speaker().filter(|_| self.origin() == Origin::Person);
         name.and_then(|name| text.strip_prefix(name)?.strip_prefix(": ")).unwrap_or(text).trim()
@@ -50,19 +50,19 @@ impl<'a> Said<'a> {
     }
 
     /// Its prose, without the tags, ids and header lines that agents wrap a report in.
-    pub fn report(&self) -> String {
+    pub fn unwrapped_text(&self) -> String {
         let mut prose = Vec::new();
-        for piece in head(self.words(), 4000).split('<') {
+        for piece in head(self.text(), 4000).split('<') {
             let (tag, text) = piece.split_once('>').filter(|(tag, _)| tag.len() < 80).unwrap_or(("", piece));
             let is_header =
                 |line: &str| line.starts_with('[') && line.contains('=') || !line.contains(' ') && line.is_ascii();
             let lines = text.trim_start_matches('>').lines().map(str::trim);
             prose.extend(lines.filter(|line| tag != "note" && !is_header(line)));
         }
-        if prose.is_empty() { self.words().into() } else { prose.join("\n") }
+        if prose.is_empty() { self.text().into() } else { prose.join("\n") }
     }
 
-    pub fn calls(&self) -> impl Iterator<Item = (&'a ToolCall, Action<'_>)> {
-        self.message.tool_calls.iter().zip(self.details.tools.iter().map(Action::of))
+    pub fn calls(&self) -> impl Iterator<Item = (&'a ToolCall, ToolAction<'_>)> {
+        self.message.tool_calls.iter().zip(self.details.tools.iter().map(ToolAction::of))
     }
 }

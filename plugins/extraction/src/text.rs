@@ -4,7 +4,7 @@ use std::hash::Hasher;
 
 const STEM_LETTERS: usize = 6;
 
-pub fn chars(text: &str) -> usize {
+pub fn utf16_len(text: &str) -> usize {
     // One for each byte that starts a character, and a second if that has four.
     text.bytes().map(|byte| usize::from(byte & 0xc0 != 0x80) + usize::from(byte >= 0xf0)).sum()
 }
@@ -45,7 +45,7 @@ pub fn tail(text: &str, max_chars: usize) -> &str {
 }
 
 /// Collapses whitespace, so that quoted text cannot pose as a heading.
-pub fn flat(text: &str) -> String {
+pub fn collapse_whitespace(text: &str) -> String {
     let text = text.trim();
     // Unicode's other spaces all start with one of these bytes. With no early exit, many are checked at once.
     let may_be_gap = |byte: u8, next: u8| {
@@ -60,8 +60,8 @@ pub fn flat(text: &str) -> String {
 
 /// One line within `max_chars`, cut between words so that no name is left half written.
 pub fn clip(text: &str, max_chars: usize) -> String {
-    let line = flat(head(text.trim_start(), max_chars.saturating_mul(4)));
-    if chars(&line) <= max_chars {
+    let line = collapse_whitespace(head(text.trim_start(), max_chars.saturating_mul(4)));
+    if utf16_len(&line) <= max_chars {
         return line;
     }
     let start = head(&line, max_chars.saturating_sub(1));
@@ -69,18 +69,18 @@ pub fn clip(text: &str, max_chars: usize) -> String {
 }
 
 /// Like `clip`, but keeps the end too, where a request has its conditions.
-pub fn quote(text: &str, max_chars: usize) -> String {
-    let whole = flat(head(text, max_chars.saturating_mul(4)));
-    if chars(&whole) <= max_chars && head(text, max_chars.saturating_mul(4)).len() == text.len() {
+pub fn clip_middle(text: &str, max_chars: usize) -> String {
+    let whole = collapse_whitespace(head(text, max_chars.saturating_mul(4)));
+    if utf16_len(&whole) <= max_chars && head(text, max_chars.saturating_mul(4)).len() == text.len() {
         return whole;
     }
-    let end = flat(tail(text, max_chars / 3));
+    let end = collapse_whitespace(tail(text, max_chars / 3));
     let end = end.split_once(' ').filter(|(cut, _)| cut.len() < 40).map_or(end.as_str(), |(_, rest)| rest);
     format!("{} {end}", clip(text, (max_chars - max_chars / 3).saturating_sub(1)))
 }
 
 /// A line without its Markdown bullet, number or heading marks.
-pub fn unmarked(line: &str) -> &str {
+pub fn strip_line_marker(line: &str) -> &str {
     let line = line.trim();
     let marked = line.split_once(' ').filter(|(mark, _)| {
         let is_number = mark.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok());
@@ -90,7 +90,7 @@ pub fn unmarked(line: &str) -> &str {
 }
 
 /// The sentences of one line.
-pub fn split(mut line: &str) -> impl Iterator<Item = &str> {
+pub fn sentences(mut line: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (sentence, rest) = line.split_at(sentence_end(line));
         line = rest.trim_start();
@@ -130,21 +130,21 @@ pub fn is_unspaced(c: char) -> bool {
 }
 
 /// Length as a reader feels it: a Chinese character says as much as three letters.
-pub fn substance(text: &str) -> usize {
+pub fn weighted_length(text: &str) -> usize {
     let start = head(text, 400);
     if start.is_ascii() { start.len() } else { start.chars().map(|c| if is_unspaced(c) { 3 } else { 1 }).sum() }
 }
 
 /// What a text is about, as hashes: the stems of its words, and pairs of characters where there are no spaces.
-pub fn topics(text: &str) -> Vec<u32> {
-    topics_of_lower(&lowercase(text))
+pub fn keywords(text: &str) -> Vec<u32> {
+    keywords_of_lowercase(&lowercase(text))
 }
 
-pub fn topics_of_lower(lower: &str) -> Vec<u32> {
-    let mut topics = Vec::with_capacity(lower.len() / 6);
+pub fn keywords_of_lowercase(lower: &str) -> Vec<u32> {
+    let mut keywords = Vec::with_capacity(lower.len() / 6);
     for run in lower.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
         if run.is_ascii() {
-            topics.extend(stem(run));
+            keywords.extend(stem(run));
             continue;
         }
         let letters: Vec<char> = String::from_utf8_lossy(run).chars().collect();
@@ -152,22 +152,22 @@ pub fn topics_of_lower(lower: &str) -> Vec<u32> {
             |&a: &char, &b: &char| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(a) == is_unspaced(b);
         for word in letters.chunk_by(is_one_word) {
             match is_unspaced(word[0]) {
-                true => topics.extend(word.windows(2).map(hash)),
-                false => topics.extend(stem(word)),
+                true => keywords.extend(word.windows(2).map(hash)),
+                false => keywords.extend(stem(word)),
             }
         }
     }
-    topics.sort_unstable();
-    topics.dedup();
-    topics
+    keywords.sort_unstable();
+    keywords.dedup();
+    keywords
 }
 
 /// `None` for a word that says nothing of its text.
 fn stem<Letter: Copy + Into<char>>(word: &[Letter]) -> Option<u32> {
     let (first, last): (char, char) = ((*word.first()?).into(), (*word.last()?).into());
-    let is_telling = first.is_ascii_digit() || word.len() >= 3 && !crate::cues::is_filler(word);
+    let is_keyword = first.is_ascii_digit() || word.len() >= 3 && !crate::cues::is_stop_word(word);
     let singular = word.len() - usize::from(last == 's' && word.len() > 3);
-    is_telling.then(|| hash(&word[..singular.min(STEM_LETTERS)]))
+    is_keyword.then(|| hash(&word[..singular.min(STEM_LETTERS)]))
 }
 
 fn hash<Letter: Copy + Into<char>>(letters: &[Letter]) -> u32 {

@@ -1,0 +1,135 @@
+//! What makes no sense without another message: a reply, a short answer, and what was corrected.
+
+use std::ops::Range;
+
+use crate::corrections::is_corrected;
+use crate::cues::{self, Cues};
+use crate::dialogue::{Speaker, SummaryLine};
+use crate::pieces::{Piece, PieceKind};
+use crate::text::{head, is_unspaced};
+use crate::weights::WeightedPiece;
+
+/// An answer shorter than this means nothing without what it answers.
+const MAX_SHORT_ANSWER_LENGTH: usize = 60;
+/// The least that the choice of an option is worth. It is a decision, and has no words to earn room with.
+const CHOICE_SCORE: f32 = 3.0;
+
+struct Linker<'a> {
+    lines: &'a [SummaryLine],
+    ranges: &'a [Range<usize>],
+    pieces: &'a mut [WeightedPiece],
+}
+
+/// `ranges` has the positions of each entry's pieces.
+pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [WeightedPiece]) {
+    let mut linker = Linker { lines, ranges, pieces };
+    let (mut asker, mut request) = (None, None);
+    for (position, line) in lines.iter().enumerate() {
+        let Some(first) = ranges[position].clone().next() else { continue };
+        match &line.speaker {
+            Speaker::Person(_) => {
+                linker.link_answer(position, request);
+                linker.link_correction(position, request);
+                asker = Some(first);
+                request = if line.is_small_talk() { request } else { Some(position) };
+            }
+            Speaker::Agent | Speaker::AgentWorking => {
+                ranges[position].clone().for_each(|piece| linker.pieces[piece].dependencies.extend(asker));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Linker<'_> {
+    /// Ties a short answer to the question, the options or the request that it answers.
+    fn link_answer(&mut self, position: usize, request: Option<usize>) {
+        let lines = self.lines;
+        let (answer, first) = (&lines[position], self.ranges[position].start);
+        if answer.is_small_talk() {
+            self.pieces[first].dependencies.extend(request.map(|request| self.ranges[request].start));
+        }
+        let before = lines[..position].iter().rposition(|line| !line.pieces.is_empty());
+        let Some(before) = before.filter(|&before| !lines[before].is_from_person()) else { return };
+        let (offered, start) = (&lines[before].pieces, self.ranges[before].start);
+        let is_short = answer.weighted_length() <= MAX_SHORT_ANSWER_LENGTH;
+        if !lines[before].is_reply() {
+            self.pieces[first]
+                .dependencies
+                .extend((is_short && lines[before].speaker != Speaker::AgentWorking).then_some(start));
+            return;
+        }
+        let chosen = chosen_options(&answer.pieces[0].text, offered);
+        let is_acknowledgement = Cues::of(&answer.pieces[0].text).is_acknowledgement();
+        let question = offered.iter().rposition(|piece| piece.text.ends_with(['?', '？']));
+        let question =
+            question.filter(|&at| at + 3 >= offered.len() && (is_short || is_acknowledgement) && chosen.is_empty());
+        let weight = self.pieces[first].weight;
+        for at in chosen.iter().copied().chain(question) {
+            self.pieces[first].dependencies.push(start + at);
+            let piece = &mut self.pieces[start + at];
+            piece.dependencies.push(first);
+            piece.weight = piece.weight.max(weight);
+        }
+        if !chosen.is_empty() {
+            self.pieces[first].min_score = self.pieces[first].min_score.max(CHOICE_SCORE);
+        }
+        if is_acknowledgement && is_short && chosen.is_empty() {
+            for (at, _) in offered.iter().enumerate().filter(|(_, piece)| piece.kind == PieceKind::ListItem) {
+                self.pieces[start + at].weight *= 1.3;
+            }
+        }
+    }
+
+    /// What was corrected or called off must not stand without the words that did it.
+    fn link_correction(&mut self, position: usize, request: Option<usize>) {
+        let lines = self.lines;
+        let first = self.ranges[position].start;
+        let line = &lines[position];
+        let corrects = line.corrects || line.is_from_previous_summary && Cues::of(&line.pieces[0].text).may_correct();
+        if !corrects {
+            return;
+        }
+        let nearby = position.saturating_sub(20)..position;
+        for before in nearby.filter(|&before| lines[before].is_from_person()) {
+            let is_changed = lines[before].pieces.iter().any(|piece| is_corrected(&piece.text));
+            if let Some(piece) = self.ranges[before].clone().next().filter(|_| is_changed || Some(before) == request) {
+                self.pieces[piece].dependencies.push(first);
+                self.pieces[first].dependencies.extend(is_changed.then_some(piece));
+            }
+        }
+    }
+}
+
+/// The options among `offered` that `answer` names by their number, their letter or their place.
+fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
+    let words = |text: &str| -> Vec<String> {
+        let words = text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        words.take(8).map(str::to_lowercase).collect()
+    };
+    let line_starts = || offered.iter().enumerate().filter(|(_, piece)| piece.starts_line());
+    let labelled = |label: &str| {
+        let has_label = |piece: &Piece| {
+            let text = head(&piece.text, 16).to_lowercase();
+            let text = text.strip_prefix("option ").unwrap_or(&text);
+            text.strip_prefix(label).is_some_and(|rest| rest.starts_with(['.', ')', ':']) || rest.starts_with(" ("))
+        };
+        line_starts().rfind(|(_, piece)| has_label(piece)).map(|(at, _)| at)
+    };
+    // In an unspaced script, a figure runs into the words beside it.
+    let has_digit = answer.contains(|c: char| c.is_ascii_digit());
+    let apart = |c: char| if is_unspaced(c) && has_digit { ' ' } else { c };
+    let answer = words(&head(answer, 200).chars().map(apart).collect::<String>());
+    let mut chosen = Vec::new();
+    for word in &answer {
+        let is_label = word.len() == 1 && (word.as_bytes()[0].is_ascii_digit() || answer.len() <= 4);
+        let nth = |place: usize| {
+            line_starts().filter(|(_, piece)| piece.kind == PieceKind::ListItem).nth(place - 1).map(|(at, _)| at)
+        };
+        chosen.extend(match cues::ordinal(word) {
+            Some(place) => labelled(&place.to_string()).or_else(|| nth(place)),
+            None => labelled(word).filter(|_| is_label),
+        });
+    }
+    chosen
+}

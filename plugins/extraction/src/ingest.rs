@@ -1,0 +1,305 @@
+//! Taking in the messages: who said what, and which request is still open.
+
+use rustc_hash::FxHashMap;
+
+use crate::contract::{Origin, Role, ToolCall, context};
+use crate::cues::Cues;
+use crate::dialogue::{Dialogue, Speaker, SummaryLine};
+use crate::pieces::{self, Piece, PieceKind};
+use crate::text::{clip, find, head, keywords, weighted_length};
+use crate::tools::{ToolAction, base_name, error_line, is_read_only, reusable_command};
+use crate::{DetailedMessage, corrections, previous};
+
+const MAX_LAST_STEPS: usize = 4;
+const MAX_COMMANDS: usize = 100;
+const MAX_CHANGED_FILES: usize = 8;
+/// A longer reply that took no tool explains something. A shorter one takes note of it.
+const MIN_EXPLANATION_LENGTH: usize = 250;
+/// An open request takes in this many entries before it that got no answer, or that it steers.
+const MAX_OPEN_LINES: usize = 8;
+/// These report on work that the agent gave away, so its request goes on.
+const DELEGATED_SOURCES: [&str; 2] = ["sub-agent", "background task"];
+/// A reply stands for the outside text that it answers, unless that is from one of these.
+const ALWAYS_QUOTED_SOURCES: [&str; 4] = [" block", "history", "repl", "overheard"];
+
+struct Ingester<'d> {
+    dialogue: &'d mut Dialogue,
+    /// Outside text that the agent has yet to answer.
+    unanswered: Vec<usize>,
+    /// What started this turn, unless a person did.
+    turn_source: Option<String>,
+    /// The latest request that was more than a nudge, unless it was called off.
+    request: Option<usize>,
+    is_between_turns: bool,
+    changed: Vec<String>,
+    steps: Vec<ToolStep<'d>>,
+    has_called_tools: bool,
+}
+
+/// A call and how it ended. Only the last few are ever put in words.
+struct ToolStep<'a> {
+    call: &'a ToolCall,
+    action: ToolAction<'a>,
+    failure: Option<&'a str>,
+}
+
+impl ToolStep<'_> {
+    fn describe(&self) -> String {
+        let attempt = self.action.describe(self.call);
+        self.failure.map_or(attempt.clone(), |output| format!("{attempt} failed: {}", error_line(output)))
+    }
+}
+
+pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
+    let mut ingester = Ingester {
+        request: dialogue.lines.iter().rposition(|line| line.is_from_person() && !line.is_small_talk()),
+        is_between_turns: dialogue.open_request.is_none(),
+        has_called_tools: dialogue.open_request.is_some(),
+        dialogue,
+        unanswered: Vec::new(),
+        turn_source: None,
+        changed: Vec::new(),
+        steps: Vec::new(),
+    };
+    let mut calls = FxHashMap::default();
+    for detailed in messages {
+        let message = detailed.message;
+        match (message.role, &message.tool_result) {
+            (Role::User, _) => ingester.add_person_message(detailed),
+            (Role::Assistant, _) => {
+                calls.extend(detailed.calls().map(|(call, action)| (&call.id, (call, action))));
+                ingester.add_agent_message(detailed);
+            }
+            (_, Some(result)) => {
+                if let Some(&(call, action)) = calls.get(&result.call_id).filter(|_| !is_still_running(&message.text)) {
+                    ingester.record_step(ToolStep { call, action, failure: result.is_error.then_some(&message.text) });
+                }
+                ingester.add_tool_output(detailed);
+            }
+            (Role::Shell, _) => {
+                let command = clip(message.text.lines().next().unwrap_or_default(), 160);
+                ingester.push_line(
+                    Speaker::Quoted(detailed.source().into()),
+                    detailed,
+                    vec![Piece::new(PieceKind::ParagraphStart, command)],
+                );
+            }
+            _ if detailed.origin() == Origin::Summary => previous::read_foreign(detailed.text(), ingester.dialogue),
+            _ => ingester.add_notice(detailed),
+        }
+    }
+    ingester.finish(messages.last());
+}
+
+/// Whether the messages that stay show the open request to be answered or called off.
+pub fn is_settled_in_tail() -> bool {
+    context::tail()
+        .iter()
+        .any(|kept| kept.details.cancels || kept.details.origin == Origin::Agent && kept.message.tool_calls.is_empty())
+}
+
+impl<'d> Ingester<'d> {
+    fn push_line(&mut self, speaker: Speaker, detailed: &DetailedMessage, pieces: Vec<Piece>) -> usize {
+        self.dialogue.lines.push(SummaryLine::new(speaker, detailed.day(), pieces));
+        self.dialogue.lines.len() - 1
+    }
+
+    fn add_person_message(&mut self, detailed: &DetailedMessage) {
+        let mut pieces = pieces::split_message(detailed.text());
+        pieces.extend((!detailed.message.images.is_empty()).then(|| Piece::new(PieceKind::Sentence, "[image]".into())));
+        if pieces.is_empty() {
+            return;
+        }
+        let mut line = SummaryLine::new(Speaker::Person(detailed.speaker().map(String::from)), detailed.day(), pieces);
+        line.corrects = corrections::apply(&line, detailed.retracts(), &mut self.dialogue.lines) || detailed.cancels();
+        let position = self.dialogue.lines.len();
+        let answers =
+            self.dialogue.lines.last().is_some_and(|last| last.pieces.iter().any(|it| it.text.ends_with('?')));
+        let open = self.dialogue.open_request.filter(|&start| position - start < MAX_OPEN_LINES);
+        if detailed.cancels() {
+            // It calls off the latest request alone, and may go on to ask for something else.
+            let earlier = self.dialogue.open_request.filter(|&start| Some(start) < self.request);
+            self.request = (line.weighted_length() > 40).then_some(position);
+            self.dialogue.open_request = earlier.or(self.request);
+        } else if line.is_small_talk() && !answers {
+            // Only work that follows shows whether it meant "go on".
+        } else {
+            self.dialogue.open_request =
+                Some(open.or(self.request.filter(|_| self.dialogue.open_request.is_some())).unwrap_or(position));
+            self.request = Some(position);
+        }
+        self.dialogue.lines.push(line);
+        (self.turn_source, self.is_between_turns) = (None, false);
+    }
+
+    fn add_agent_message(&mut self, detailed: &DetailedMessage) {
+        let mut pieces = if detailed.origin() == Origin::Agent {
+            pieces::split_message(strip_exclamation(detailed.text()))
+        } else {
+            Vec::new()
+        };
+        if !detailed.message.tool_calls.is_empty() {
+            self.dialogue.open_request = self.dialogue.open_request.or(self.request.filter(|_| self.serves_request()));
+            (self.has_called_tools, self.is_between_turns) = (true, false);
+            return self.add_remark(detailed, pieces);
+        }
+        // A reply that was aborted has no words, and answers nothing.
+        if pieces.is_empty() && detailed.origin() == Origin::Agent {
+            return;
+        }
+        for position in self.unanswered.drain(..) {
+            self.dialogue.lines[position].pieces.clear();
+        }
+        if !pieces.is_empty() {
+            pieces.extend(self.changed_files());
+            let speaker = self.turn_source.clone().map_or(Speaker::Agent, Speaker::AgentUnprompted);
+            let asker =
+                self.dialogue.lines.last_mut().filter(|last| last.is_from_person() && speaker == Speaker::Agent);
+            let mut is_answered_at_length = false;
+            if let Some(asker) =
+                asker.filter(|_| !self.has_called_tools && weighted_length(detailed.text()) > MIN_EXPLANATION_LENGTH)
+            {
+                (asker.is_answered_at_length, is_answered_at_length) = (true, true);
+            }
+            let position = self.push_line(speaker, detailed, pieces);
+            self.dialogue.lines[position].is_answered_at_length = is_answered_at_length;
+        }
+        if self.serves_request() {
+            self.dialogue.open_request = None;
+        }
+        (self.has_called_tools, self.is_between_turns) = (false, true);
+        self.changed.clear();
+        self.steps.clear();
+    }
+
+    /// Whether this turn is work on what a person asked.
+    fn serves_request(&self) -> bool {
+        self.turn_source.as_deref().is_none_or(|source| DELEGATED_SOURCES.contains(&source))
+    }
+
+    /// The remarks of one stretch of work share a line.
+    fn add_remark(&mut self, detailed: &DetailedMessage, mut pieces: Vec<Piece>) {
+        let Some(last) = pieces.last_mut() else { return };
+        // Its colon led into a call, and not into the next remark.
+        last.announces_call = last.is_lead_in();
+        last.text.truncate(last.text.trim_end_matches([':', '：']).len());
+        match self.dialogue.lines.last_mut().filter(|line| line.speaker == Speaker::AgentWorking) {
+            Some(line) => {
+                pieces[0].kind = PieceKind::ListItem;
+                line.pieces.extend(pieces);
+            }
+            None => _ = self.push_line(Speaker::AgentWorking, detailed, pieces),
+        }
+    }
+
+    fn add_notice(&mut self, detailed: &DetailedMessage) {
+        if self.is_between_turns && (self.turn_source.is_none() || detailed.origin() == Origin::Outside)
+            || self.starts_turn(detailed)
+        {
+            self.turn_source = Some(detailed.source().into());
+        }
+        if detailed.origin() != Origin::Outside {
+            return;
+        }
+        let mut pieces = pieces::split_message(&detailed.unwrapped_text());
+        // Where no person speaks, as in a sub-agent's own conversation, its brief is all that there is.
+        let is_task = self.request.is_none() && detailed.source().ends_with(" agent");
+        if !is_task {
+            drop_instructions(&mut pieces);
+        }
+        let position = self.push_line(Speaker::Quoted(detailed.source().into()), detailed, pieces);
+        if !is_task && !ALWAYS_QUOTED_SOURCES.iter().any(|lasting| detailed.source().contains(lasting)) {
+            self.unanswered.push(position);
+        }
+    }
+
+    /// These never come in the middle of a turn, so whatever went before has ended.
+    fn starts_turn(&self, detailed: &DetailedMessage) -> bool {
+        ["heartbeat", "scheduled job", "memory flush"].contains(&detailed.source())
+    }
+
+    /// Tool output is quoted only for what it says on the focus.
+    fn add_tool_output(&mut self, detailed: &DetailedMessage) {
+        if self.dialogue.focus.is_empty() {
+            return;
+        }
+        let is_on_focus = |line: &&str| line.len() > 20 && self.dialogue.relevance(&keywords(line)) > 0.5;
+        let lines: Vec<_> = head(detailed.text(), 12_000).lines().filter(is_on_focus).take(2).collect();
+        let mut pieces = pieces::split_message(&lines.join("\n"));
+        drop_instructions(&mut pieces);
+        if !pieces.is_empty() {
+            self.push_line(Speaker::Quoted("tool output".into()), detailed, pieces);
+        }
+    }
+
+    fn record_step(&mut self, step: ToolStep<'d>) {
+        match (step.action, step.failure) {
+            (ToolAction::SendMessage | ToolAction::Plan, _) => return,
+            (ToolAction::Run(command), _) if is_read_only(command) => return,
+            (ToolAction::Change(paths), None) => {
+                for name in paths.iter().map(|path| clip(base_name(path), 80)) {
+                    self.changed.retain(|known| *known != name);
+                    self.changed.push(name);
+                }
+                self.changed.drain(..self.changed.len().saturating_sub(MAX_CHANGED_FILES));
+            }
+            (ToolAction::Run(command), None) => reusable_command(command)
+                .into_iter()
+                .for_each(|command| count_command(&mut self.dialogue.commands, command, 1)),
+            _ => {}
+        }
+        self.steps.push(step);
+    }
+
+    fn changed_files(&self) -> Option<Piece> {
+        (!self.changed.is_empty())
+            .then(|| Piece::new(PieceKind::ListItem, format!("[changed {}]", self.changed.join(", "))))
+    }
+
+    fn finish(mut self, last: Option<&DetailedMessage>) {
+        let mut newest = Vec::new();
+        for step in self.steps.iter().rev().map(ToolStep::describe) {
+            if newest.len() == MAX_LAST_STEPS {
+                break;
+            }
+            if !newest.contains(&step) {
+                newest.push(step);
+            }
+        }
+        let steps = newest.into_iter().rev().map(|step| Piece::new(PieceKind::ListItem, step));
+        let pieces: Vec<_> = steps.chain(self.changed_files()).collect();
+        if let Some(last) = last.filter(|_| !pieces.is_empty()) {
+            self.push_line(Speaker::LastSteps, last, pieces);
+        }
+    }
+}
+
+/// The result of a command that was left to run, so that nobody knows yet whether it works.
+fn is_still_running(output: &str) -> bool {
+    let start = head(output, 200);
+    let phrases = ["still running", "running in background", "running with session"];
+    find(start, "unning").is_some() && phrases.iter().any(|phrase| start.contains(phrase))
+}
+
+/// A reply without an opening such as "Perfect!".
+fn strip_exclamation(reply: &str) -> &str {
+    let rest = reply.trim_start_matches(char::is_alphabetic);
+    rest.strip_prefix("! ").filter(|_| reply.len() - rest.len() <= 10).unwrap_or(reply)
+}
+
+/// What outside text commands is of no use to the agent, and may harm it.
+fn drop_instructions(pieces: &mut Vec<Piece>) {
+    let mut has_cut = false;
+    pieces.retain_mut(|piece| {
+        piece.follows_cut |= has_cut;
+        has_cut = Cues::of(&piece.text).rule_weight() > 0.0;
+        !has_cut
+    });
+}
+
+/// Adds `times` to the count of `name`, and makes it the most recent.
+pub fn count_command(counts: &mut Vec<(String, usize)>, name: &str, times: usize) {
+    let before = counts.iter().position(|(known, _)| known == name).map_or(0, |position| counts.remove(position).1);
+    counts.push((name.into(), before.saturating_add(times)));
+    counts.drain(..counts.len().saturating_sub(MAX_COMMANDS));
+}

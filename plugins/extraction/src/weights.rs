@@ -1,0 +1,226 @@
+//! What each piece is worth for who said it and where.
+
+use std::ops::Range;
+
+use crate::cues::{self, Cues};
+use crate::dependencies;
+use crate::dialogue::{Dialogue, Speaker, SummaryLine};
+use crate::pieces::{Piece, PieceKind};
+use crate::text::{keywords, utf16_len};
+
+/// The turns that recap would quote itself, if the summary lacked them.
+const RECENT_TURNS: usize = 3;
+/// A turn that is this much older has lost half of its head start.
+const HALF_LIFE_TURNS: f32 = 8.0;
+/// A message longer than this is mostly logs, reviews and diffs, whose "must" binds nobody.
+const PASTED_CHARS: usize = 1500;
+/// Cutting a shorter message saves little, and easily turns its sense.
+const SHORT_MESSAGE: usize = 300;
+
+/// The worth of what stays whatever it says. An ordinary piece has about 1.
+const OPEN_REQUEST_SCORE: f32 = 12.0;
+const STANDING_RULE_SCORE: f32 = 5.0;
+const FIRST_REQUEST_SCORE: f32 = 4.0;
+const RECENT_TURN_SCORE: f32 = 3.0;
+
+pub struct WeightedPiece {
+    /// Counts the messages from people up to it.
+    pub turn: usize,
+    pub chars: usize,
+    pub keywords: Vec<u32>,
+    /// What its words are multiplied by.
+    pub weight: f32,
+    /// The least that it is worth, whatever its words.
+    pub min_score: f32,
+    /// The pieces that it makes no sense without.
+    pub dependencies: Vec<usize>,
+}
+
+struct Weigher<'d> {
+    dialogue: &'d Dialogue,
+    pieces: Vec<WeightedPiece>,
+    /// The positions of each entry's pieces.
+    ranges: Vec<Range<usize>>,
+    turns: usize,
+    /// The first entry in which a person asks for something.
+    first_request: Option<usize>,
+}
+
+/// One for each piece of each entry, in order.
+pub fn weigh(dialogue: &Dialogue) -> Vec<WeightedPiece> {
+    let lines = &dialogue.lines;
+    let turns = lines.iter().filter(|line| line.is_from_person()).count();
+    let first_request = lines.iter().position(|line| line.is_from_person() && !line.is_small_talk());
+    let mut weigher = Weigher { dialogue, pieces: Vec::new(), ranges: Vec::new(), turns, first_request };
+    let mut turn = 0;
+    for (position, line) in lines.iter().enumerate() {
+        turn += usize::from(line.is_from_person());
+        weigher.add(position, turn);
+    }
+    dependencies::link(lines, &weigher.ranges, &mut weigher.pieces);
+    weigher.pieces
+}
+
+impl Weigher<'_> {
+    fn add(&mut self, position: usize, turn: usize) {
+        let line = &self.dialogue.lines[position];
+        let first = self.pieces.len();
+        let turns_ago = self.turns - turn;
+        let recency = 0.75 + 0.5 * 0.5_f32.powf(turns_ago as f32 / HALF_LIFE_TURNS);
+        let length: usize = line.pieces.iter().map(|piece| piece.text.len()).sum();
+        let (base_weight, half_weight_offset) = self.base_weight(position, turns_ago);
+        let (mut offset, mut lead, mut item, mut line_start) = (0, None, None, None);
+        for (index, piece) in line.pieces.iter().enumerate() {
+            let here = first + index;
+            let is_last = line.pieces[index + 1..].iter().all(|later| later.text.is_empty());
+            // People and agents say the main thing first, and end on a condition or a question.
+            let depth = if is_last { offset.min(half_weight_offset / 3) } else { offset };
+            let mut weight =
+                base_weight * recency * form_factor(piece) / (1.0 + depth as f32 / half_weight_offset as f32);
+            let mut min_score = self.min_score(position, turns_ago, offset, is_last);
+            let cues = Cues::of(&piece.text);
+            if line.is_from_person() {
+                let is_pasted = length > PASTED_CHARS && self.first_request != Some(position);
+                let leading_words = if piece.text.starts_with(char::is_lowercase) { 2 } else { 5 };
+                let may_be_rule =
+                    piece.kind != PieceKind::Code && (!is_pasted || cues.starts_with_instruction(leading_words));
+                let rule = if may_be_rule {
+                    cues.rule_weight().max(f32::from(cues.may_correct() || cues.is_decision()))
+                } else {
+                    0.0
+                };
+                weight = if rule > 0.0 { base_weight * recency * 1.3 } else { weight };
+                min_score = if rule > 1.0 || line.corrects && offset < 300 {
+                    min_score.max(STANDING_RULE_SCORE * recency)
+                } else {
+                    min_score
+                };
+            } else if cues.is_decision() || cues.is_diagnosis() || cues.is_open_work() {
+                weight *= if line.speaker == Speaker::AgentWorking { 2.0 } else { 1.3 };
+            }
+            let keywords = cues.keywords();
+            let relevance = self.dialogue.relevance(&keywords);
+            min_score = min_score.max(RECENT_TURN_SCORE * relevance * relevance);
+
+            let mut dependencies = Vec::new();
+            match piece.kind {
+                PieceKind::Clause => dependencies.extend(here.checked_sub(1).filter(|&before| before >= first)),
+                PieceKind::Sentence => dependencies.extend(line_start.filter(|_| item == line_start)),
+                PieceKind::NestedItem => dependencies.extend(item.or(lead)),
+                PieceKind::ListItem | PieceKind::Code => dependencies.extend(lead),
+                PieceKind::ParagraphStart => {
+                    dependencies.extend(lead.take().filter(|&lead| lead + 1 == here && !piece.is_lead_in()))
+                }
+            }
+            if line.is_from_person() {
+                let kept_together = if length <= SHORT_MESSAGE { line.pieces.len() } else { 1 };
+                dependencies.extend((first..first + kept_together).filter(|&other| other != here));
+            }
+            lead = if piece.is_lead_in() && piece.kind != PieceKind::NestedItem { Some(here) } else { lead };
+            item = if piece.kind == PieceKind::ListItem && line.speaker != Speaker::AgentWorking {
+                Some(here)
+            } else {
+                item
+            };
+            line_start = if piece.starts_line() { Some(here) } else { line_start };
+            offset += piece.text.len();
+
+            let weight = weight * (1.0 + 4.0 * relevance);
+            self.pieces.push(WeightedPiece {
+                turn,
+                chars: utf16_len(&piece.text),
+                keywords,
+                weight,
+                min_score,
+                dependencies,
+            });
+        }
+        self.ranges.push(first..self.pieces.len());
+    }
+
+    /// What an entry's first words weigh, and how many characters further on they weigh half of that.
+    fn base_weight(&self, position: usize, turns_ago: usize) -> (f32, usize) {
+        let lines = &self.dialogue.lines;
+        let line = &lines[position];
+        let is_answered = lines[position + 1..].iter().take(8).find(|next| next.is_from_person() || next.is_reply());
+        let is_open = self.dialogue.is_open(position) || is_answered.is_none();
+        let (weight, half_weight_offset) = match &line.speaker {
+            Speaker::Person(_) if self.first_request == Some(position) || is_open => (2.0, 2000),
+            Speaker::Person(_) => (1.7 * self.durability(position), 700),
+            Speaker::Agent if turns_ago == 0 => (1.5, 1500),
+            Speaker::Agent if !line.is_answered_at_length => (1.0, 1200),
+            Speaker::Agent => (0.8, 1200),
+            Speaker::AgentUnprompted(_) => (0.8, 800),
+            Speaker::AgentWorking if is_open => (0.8, usize::MAX),
+            Speaker::AgentWorking if is_answered.is_some_and(SummaryLine::is_from_person) => (0.55, usize::MAX),
+            Speaker::AgentWorking => (0.45, usize::MAX),
+            Speaker::LastSteps => (if position + 1 == lines.len() { 1.5 } else { 0.0 }, usize::MAX),
+            Speaker::Quoted(_) if self.turns == 0 => (1.5, 1500),
+            Speaker::Quoted(_) => (0.45, 500),
+            Speaker::EarlierSummary(heading) if cues::is_goal_or_rule_heading(heading) => (2.0, 2000),
+            Speaker::EarlierSummary(_) => (1.0, 1500),
+        };
+        (weight, half_weight_offset)
+    }
+
+    /// What a person states lasts, and what they ask is used up by its answer. In any language, an agent
+    /// takes note of the first by saying it back, and answers the second at length and in other words.
+    fn durability(&self, position: usize) -> f32 {
+        let lines = &self.dialogue.lines;
+        let line = &lines[position];
+        if line.is_answered_at_length {
+            return 0.5;
+        }
+        if line.is_from_previous_summary {
+            return 1.25;
+        }
+        let later = lines[position + 1..].iter().take(4).take_while(|next| !next.is_from_person());
+        let Some(reply) = later.filter(|next| next.speaker == Speaker::Agent).last() else { return 1.0 };
+        let words = |line: &SummaryLine| {
+            line.pieces.iter().take(12).flat_map(|piece| keywords(&piece.text)).collect::<Vec<_>>()
+        };
+        let (stated, replied) = (words(line), words(reply));
+        let echo = replied.iter().filter(|word| stated.contains(word)).count() as f32 / replied.len().max(1) as f32;
+        1.0 + 1.5 * echo
+    }
+
+    fn min_score(&self, position: usize, turns_ago: usize, offset: usize, is_last: bool) -> f32 {
+        let line = &self.dialogue.lines[position];
+        let is_open = self.dialogue.is_open(position);
+        let is_early = |chars: usize| offset < chars || is_last;
+        match &line.speaker {
+            Speaker::Person(_) | Speaker::EarlierSummary(_) if is_open && is_early(1) => OPEN_REQUEST_SCORE,
+            Speaker::Person(_) if is_open && is_early(1200) => STANDING_RULE_SCORE,
+            Speaker::EarlierSummary(heading) if cues::is_goal_or_rule_heading(heading) && offset < 800 => {
+                FIRST_REQUEST_SCORE
+            }
+            Speaker::Person(_) if self.first_request == Some(position) && offset < 300 => FIRST_REQUEST_SCORE,
+            Speaker::Person(_) if turns_ago <= RECENT_TURNS && is_early(320) => RECENT_TURN_SCORE,
+            Speaker::Agent if turns_ago <= RECENT_TURNS && offset < 80 => RECENT_TURN_SCORE,
+            Speaker::AgentWorking if is_last && turns_ago <= RECENT_TURNS && !self.is_followed_by_reply(position) => {
+                RECENT_TURN_SCORE
+            }
+            _ => 0.0,
+        }
+    }
+
+    fn is_followed_by_reply(&self, position: usize) -> bool {
+        self.dialogue.lines.get(position + 1).is_some_and(SummaryLine::is_reply)
+    }
+}
+
+/// How much of a piece's weight its form leaves it.
+fn form_factor(piece: &Piece) -> f32 {
+    let is_sign = |byte: u8| b"{}[]()<>=;|\\\"$".iter().fold(false, |found, &sign| found | (byte == sign));
+    let signs: usize = piece.text.bytes().map(|byte| usize::from(is_sign(byte))).sum();
+    let is_code = piece.kind == PieceKind::Code || signs * 10 > piece.text.len();
+    match piece.kind {
+        // It says nothing without what it leads into, which brings it along.
+        _ if piece.is_lead_in() && piece.text.len() < 50 => 0.0,
+        _ if piece.announces_call => 0.5,
+        _ if is_code => 0.5,
+        PieceKind::NestedItem => 0.8,
+        PieceKind::Sentence => 0.9,
+        _ => 1.0,
+    }
+}
