@@ -1,17 +1,18 @@
-//! A correction replaces what it corrects.
+//! Removes outdated rules and values from earlier lines when a person corrects them.
 //!
-//! A stale line that is followed by its correction does less harm than a lost one, so in doubt both stay.
+//! A stale line followed by its correction does less harm than a lost line, so doubtful cases keep both.
 
 use crate::cues::Cues;
 use crate::dialogue::{Speaker, SummaryLine};
 use crate::text::{is_unspaced, keywords, sentences};
 
 const CORRECTED_MARK: &str = "[corrected below]";
-/// A correction is compared with this many entries. What is further back is followed by it all the same.
+/// A correction is compared with this many earlier lines. Older lines stay, and the correction still follows them.
 const MAX_LINES_BACK: usize = 120;
 const MAX_CORRECTION_LENGTH: usize = 400;
 
-/// Takes what `correction` replaces out of the entries before it, and says whether it found any.
+/// Replaces the rules and values in `earlier` that `correction` supersedes. Returns whether it replaced a rule or was
+/// given a stale value.
 pub fn apply(correction: &SummaryLine, stale_values: &[String], earlier: &mut [SummaryLine]) -> bool {
     let start = earlier.len().saturating_sub(MAX_LINES_BACK);
     let earlier = &mut earlier[start..];
@@ -31,7 +32,7 @@ pub fn apply(correction: &SummaryLine, stale_values: &[String], earlier: &mut [S
     has_replaced || !stale_values.is_empty()
 }
 
-/// Strikes `value` from where a person last gave it, and from what followed.
+/// Replaces `value` with a mark in the last line where a person stated it, and in all later lines.
 fn replace_stale_value(value: &str, earlier: &mut [SummaryLine]) {
     let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_ascii_alphanumeric());
     let find = |text: &str| {
@@ -82,7 +83,8 @@ fn replace_rules(correction: &str, line: &mut SummaryLine) -> bool {
     has_replaced
 }
 
-/// The words before a figure say what it counts: "keep logs for 7 days" is not about backups.
+/// Checks that the correction repeats the words before the rule's number, which say what it counts: "keep logs for 7
+/// days" is not about backups.
 fn counts_the_same_thing(rule: &str, correction: &[u32]) -> bool {
     let lead = rule.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
     lead.contains(is_unspaced) || keywords(lead).iter().all(|keyword| correction.contains(keyword))

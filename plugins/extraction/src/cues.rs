@@ -1,7 +1,7 @@
-//! Turns of phrase that mark a sentence as a rule, a correction, a decision or open work.
+//! Detects cues: phrases that mark a sentence as a rule, a correction, a decision or open work.
 //!
-//! They only rank. In a language that is not listed, the user's messages are still quoted.
-//! A leading `^` ties a cue to the start of its sentence.
+//! No cue is required for a message to be quoted, so a language that is not listed still gets a summary.
+//! A leading `^` anchors a cue to the start of its sentence.
 
 use std::sync::LazyLock;
 
@@ -30,13 +30,13 @@ const CORRECTION: &str = "^correction|instead|no longer|scratch that|changed my 
     ^corrección|en lugar de|en vez de|em vez de|invece|вместо|поправка|передумал|передумала|\
     改成|改为|改用|更正|换成|ではなく|訂正|変更して|대신|아니라|정정|바꿔";
 
-/// These open a correction, and as often a mere remark.
+/// These phrases can open a correction, but just as often open an ordinary remark.
 const WEAK_CORRECTION: &str = "^actually|^wait|^sorry|^update|^no,|^oh,|make it|moved to|^eigentlich|^en fait|^finalement|^en realidad|^mejor|\
     na verdade|anzi|其实|不对|やっぱり";
 
 const ADDITION: &str = "too|also|as well|in addition|auch|außerdem|aussi|también|também|anche|тоже|также|也|另外|또한";
 
-/// A rule that guards against harm.
+/// These phrases mark a rule that guards against harm, which takes more evidence to replace.
 const BAN: &str = "never|don't|do not|must not|allergic|allergy|nie|niemals|nicht|jamais|nunca|никогда|нельзя|不要|不能|绝不|禁止|过敏|ないで|절대";
 
 const DECISION: &str = "decided|decision|we'll use|we will use|i'll use|i will use|let's use|let's go with|go with|going with|\
@@ -44,7 +44,7 @@ const DECISION: &str = "decided|decision|we'll use|we will use|i'll use|i will u
     entschieden|wir nehmen|ursache|décidé|on prend|on part sur|decidido|decidimos|vamos con|решили|решено|причина|\
     决定|采用|原因是|就选|決定|にします|にしましょう|결정|원인은|로 하겠";
 
-/// While an agent works these are guesses. In its final reply they are findings.
+/// These phrases mark an explanation of a fault: a guess while the agent works, and a finding in its final reply.
 const DIAGNOSIS: &str =
     "the fix is|the solution is|the cause is|the problem is|the problem was|the issue is|the issue was|the bug is";
 
@@ -89,7 +89,7 @@ enum CueList {
     PoliteRequest,
 }
 
-/// Cues with `|` between them.
+/// Each list is a string of cues separated by `|`.
 const LISTS: [(CueList, &str); 12] = [
     (CueList::StandingRule, STANDING_RULE),
     (CueList::Rule, RULE),
@@ -113,7 +113,7 @@ struct Cue {
 
 const BUCKETS: usize = 1024;
 
-/// Every word of every sentence meets all cues, so they are looked up by their first two bytes.
+/// Hashes a cue's first two bytes. Comparing every word with every cue would be too slow.
 fn bucket(first: u8, second: u8) -> usize {
     (usize::from(first) * 37 + usize::from(second)) % BUCKETS
 }
@@ -143,10 +143,10 @@ impl Cue {
     }
 }
 
-/// The cues that a sentence has.
+/// The cues found in one sentence.
 pub struct Cues {
     lower: String,
-    /// A bit for each list.
+    /// Has one bit set for each [`CueList`] that matched.
     lists: u16,
 }
 
@@ -169,7 +169,7 @@ impl Cues {
         Self { lower, lists }
     }
 
-    /// The sentence's topics, which are cheaper to get from here.
+    /// Returns the sentence's keywords, reusing the lowercase copy.
     pub fn keywords(&self) -> Vec<u32> {
         keywords_of_lowercase(&self.lower)
     }
@@ -182,7 +182,7 @@ impl Cues {
         self.lower.ends_with(['?', '？']) && !self.has(CueList::PoliteRequest)
     }
 
-    /// How firmly the sentence binds later work. Zero if it does not.
+    /// Returns 3 for a standing rule, 1 for an ordinary rule and 0 for any other sentence.
     pub fn rule_weight(&self) -> f32 {
         match () {
             () if self.is_question() || self.has(CueList::NotARule) => 0.0,
@@ -214,7 +214,7 @@ impl Cues {
         !self.is_question() && self.has(CueList::Diagnosis)
     }
 
-    /// Whether a cue is among the first `words`, as in an order and seldom in a description.
+    /// Whether a cue is among the first `words` words, which is usual in an instruction and rare in a description.
     pub fn starts_with_instruction(&self, words: usize) -> bool {
         let opening = Self::of_lowercase(self.lower.split_inclusive(' ').take(words).collect());
         let instructions =
@@ -237,20 +237,20 @@ pub fn is_stop_word<Letter: Copy + Into<char>>(word: &[Letter]) -> bool {
     packed(word).is_some_and(|word| WORDS.contains(&word))
 }
 
-/// A short word in small ASCII letters, as a number.
+/// Packs a word of up to 12 lowercase ASCII letters into a number, for a fast lookup.
 fn packed<Letter: Copy + Into<char>>(word: &[Letter]) -> Option<u64> {
     let mut letters = (word.len() <= 12).then_some(word)?.iter().map(|&letter| letter.into());
     letters
         .try_fold(0, |packed, letter: char| letter.is_ascii_lowercase().then(|| packed << 5 | u64::from(letter) & 31))
 }
 
-/// The place, from 1, that a word such as "second" names.
+/// Returns the number that an ordinal names, such as 2 for "second".
 pub fn ordinal(word: &str) -> Option<usize> {
     let names = |name: &str| if name.is_ascii() && name.len() <= 3 { word == name } else { word.starts_with(name) };
     ORDINALS.iter().position(|place| place.split('|').any(names)).map(|position| position + 1)
 }
 
-/// Whether another summarizer put a goal, rules or a request under this heading.
+/// Whether a heading in another summarizer's text introduces a goal, rules or a request.
 pub fn is_goal_or_rule_heading(heading: &str) -> bool {
     let heading = heading.to_lowercase();
     GOAL_OR_RULE_HEADINGS.iter().any(|word| heading.contains(word))

@@ -1,4 +1,5 @@
-//! What makes no sense without another message: a reply, a short answer, and what was corrected.
+//! Links each piece to the pieces of other lines that a reader needs to understand it: a reply to its request, a short
+//! answer to its question, and a corrected line to its correction.
 
 use std::ops::Range;
 
@@ -9,9 +10,9 @@ use crate::pieces::{Piece, PieceKind};
 use crate::text::{head, is_unspaced};
 use crate::weights::WeightedPiece;
 
-/// An answer shorter than this means nothing without what it answers.
+/// An answer up to this length cannot be understood without its question.
 const MAX_SHORT_ANSWER_LENGTH: usize = 60;
-/// The least that the choice of an option is worth. It is a decision, and has no words to earn room with.
+/// The minimum score of an answer that picks an option. It is a decision, but has too few keywords to score well.
 const CHOICE_SCORE: f32 = 3.0;
 
 struct Linker<'a> {
@@ -20,7 +21,7 @@ struct Linker<'a> {
     pieces: &'a mut [WeightedPiece],
 }
 
-/// `ranges` has the positions of each entry's pieces.
+/// Adds the dependencies between lines to `pieces`. `ranges` holds the positions of each line's pieces.
 pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [WeightedPiece]) {
     let mut linker = Linker { lines, ranges, pieces };
     let (mut asker, mut request) = (None, None);
@@ -42,7 +43,7 @@ pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [Weight
 }
 
 impl Linker<'_> {
-    /// Ties a short answer to the question, the options or the request that it answers.
+    /// Links a short answer to the question, the options or the request that it answers.
     fn link_answer(&mut self, position: usize, request: Option<usize>) {
         let lines = self.lines;
         let (answer, first) = (&lines[position], self.ranges[position].start);
@@ -81,7 +82,7 @@ impl Linker<'_> {
         }
     }
 
-    /// What was corrected or called off must not stand without the words that did it.
+    /// Makes a corrected or cancelled line depend on its correction, so that it is never shown alone.
     fn link_correction(&mut self, position: usize, request: Option<usize>) {
         let lines = self.lines;
         let first = self.ranges[position].start;
@@ -101,7 +102,7 @@ impl Linker<'_> {
     }
 }
 
-/// The options among `offered` that `answer` names by their number, their letter or their place.
+/// Returns the positions of the options in `offered` that `answer` names by number, letter or ordinal.
 fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
     let words = |text: &str| -> Vec<String> {
         let words = text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
@@ -116,7 +117,7 @@ fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
         };
         line_starts().rfind(|(_, piece)| has_label(piece)).map(|(at, _)| at)
     };
-    // In an unspaced script, a figure runs into the words beside it.
+    // A script without spaces joins a number to the words beside it, so those words are blanked out.
     let has_digit = answer.contains(|c: char| c.is_ascii_digit());
     let apart = |c: char| if is_unspaced(c) && has_digit { ' ' } else { c };
     let answer = words(&head(answer, 200).chars().map(apart).collect::<String>());

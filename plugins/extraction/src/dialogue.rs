@@ -1,49 +1,50 @@
-//! All that is worth keeping of a conversation, before any of it is cut to fit.
+//! The conversation as a list of labelled lines, before any are dropped to fit the limit.
 
 use crate::contract::{Request, context};
 use crate::pieces::Piece;
 use crate::{DetailedMessage, ingest, previous};
 
-/// A person whose name starts like one of these is labelled `User (name)`, so that no name passes for another voice.
+/// A person whose name starts with one of these is labelled `User (name)`, so that nobody can pose as another speaker.
 const RESERVED_LABELS: [&str; 8] = ["agent", "assistant", "earlier", "last", "quoted", "system", "tool", "user"];
 
+/// Whose words a line holds, which decides its label.
 #[derive(Clone, PartialEq)]
 pub enum Speaker {
     Person(Option<String>),
-    /// The agent's last word in a turn.
+    /// The agent's final reply in a turn.
     Agent,
-    /// Its remarks between tool calls.
+    /// The agent's remarks between tool calls.
     AgentWorking,
-    /// Its reply to something that no person sent, with the source of that.
+    /// The agent's reply to something that no person sent, such as a heartbeat. Holds that message's source.
     AgentUnprompted(String),
-    /// Outside text, with its source.
+    /// Text of outside origin, such as mail. Holds its source.
     Quoted(String),
-    /// A part of another summarizer's text, with its heading.
+    /// A section of another summarizer's text. Holds its heading.
     EarlierSummary(String),
-    /// The last tool calls of a turn that is under way.
+    /// The last tool calls of an unfinished turn.
     LastSteps,
 }
 
 /// One line of the summary.
 pub struct SummaryLine {
     pub speaker: Speaker,
-    /// Such as `Mon 2026-09-07`.
+    /// The day of the message, such as `Mon 2026-09-07`.
     pub day: Option<String>,
     pub pieces: Vec<Piece>,
-    /// It comes from the previous summary, so it is what was worth keeping of something longer.
+    /// Whether the line was read from an earlier summary, and so has already been selected once.
     pub is_from_previous_summary: bool,
-    /// A person's message that the agent answered at length and with no tool, or that answer.
+    /// Set on a person's message that the agent answered at length without tools, and on that answer.
     pub is_answered_at_length: bool,
-    /// It takes back something that was said before.
+    /// Whether the line corrects or cancels something earlier.
     pub corrects: bool,
 }
 
 #[derive(Default)]
 pub struct Dialogue {
     pub(crate) lines: Vec<SummaryLine>,
-    /// The entry at which the request starts that has no answer yet.
+    /// The position of the line where the unanswered request starts.
     pub(crate) open_request: Option<usize>,
-    /// Each with how often it worked, least recently run first.
+    /// The commands that succeeded and how often each did, least recently run first.
     pub(crate) commands: Vec<(String, usize)>,
     pub(crate) focus: Vec<u32>,
 }
@@ -63,12 +64,12 @@ impl Dialogue {
         dialogue
     }
 
-    /// Whether the entry at `position` is part of the open request.
+    /// Whether the line at `position` is part of the open request.
     pub(crate) fn is_open(&self, position: usize) -> bool {
         self.open_request.is_some_and(|start| start <= position)
     }
 
-    /// The share of the focus that a text with these topics is about.
+    /// Returns the fraction of the focus's keywords that are among `keywords`.
     pub(crate) fn relevance(&self, keywords: &[u32]) -> f32 {
         self.focus.iter().filter(|keyword| keywords.contains(keyword)).count() as f32 / self.focus.len().max(1) as f32
     }
@@ -91,7 +92,7 @@ impl SummaryLine {
         self.pieces.iter().take(8).map(|piece| crate::text::weighted_length(&piece.text)).sum()
     }
 
-    /// A greeting, thanks or a "go on", which asks for nothing by itself.
+    /// Whether the line is a greeting, thanks or a "go on", which asks for nothing by itself.
     pub fn is_small_talk(&self) -> bool {
         let [piece] = &self.pieces[..] else { return self.pieces.is_empty() };
         let is_slash_command = piece.text.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic));
@@ -118,7 +119,7 @@ impl Speaker {
         }
     }
 
-    /// The opposite of [`Self::label`].
+    /// Parses a label that [`Self::label`] wrote.
     pub fn from_label(label: &str) -> Option<Self> {
         let detailed = label.strip_suffix(')').and_then(|label| label.split_once(" ("));
         Some(match detailed.unwrap_or((label, "")) {
@@ -137,7 +138,7 @@ impl Speaker {
 
 fn is_safe_label(name: &str) -> bool {
     let lower = name.to_lowercase();
-    // A letter of another script could stand in for one of a reserved word.
+    // A lookalike letter from another script could disguise a reserved label.
     let mixes_scripts = name.contains(|c: char| c.is_ascii_alphabetic()) && name.contains(|c: char| c > '\u{24f}');
     name.starts_with(char::is_alphabetic)
         && name.chars().all(|c| c.is_alphanumeric() || " -_.'".contains(c))

@@ -1,4 +1,4 @@
-//! Taking in the messages: who said what, and which request is still open.
+//! Turns messages into the lines of a [`Dialogue`], and tracks which request is still open.
 
 use rustc_hash::FxHashMap;
 
@@ -13,22 +13,22 @@ use crate::{DetailedMessage, corrections, previous};
 const MAX_LAST_STEPS: usize = 4;
 const MAX_COMMANDS: usize = 100;
 const MAX_CHANGED_FILES: usize = 8;
-/// A longer reply that took no tool explains something. A shorter one takes note of it.
+/// A reply without tool calls counts as an explanation above this length, and as an acknowledgement below it.
 const MIN_EXPLANATION_LENGTH: usize = 250;
-/// An open request takes in this many entries before it that got no answer, or that it steers.
+/// An open request spans at most this many lines of unanswered messages and follow-ups.
 const MAX_OPEN_LINES: usize = 8;
-/// These report on work that the agent gave away, so its request goes on.
+/// These sources report on work that the agent delegated, so the turn that they start continues the request.
 const DELEGATED_SOURCES: [&str; 2] = ["sub-agent", "background task"];
-/// A reply stands for the outside text that it answers, unless that is from one of these.
+/// Outside text is dropped once the agent has replied to it, unless its source contains one of these strings.
 const ALWAYS_QUOTED_SOURCES: [&str; 4] = [" block", "history", "repl", "overheard"];
 
 struct Ingester<'d> {
     dialogue: &'d mut Dialogue,
-    /// Outside text that the agent has yet to answer.
+    /// The positions of the lines of outside text that the agent has not replied to yet.
     unanswered: Vec<usize>,
-    /// What started this turn, unless a person did.
+    /// The source of the message that started this turn, or `None` if a person started it.
     turn_source: Option<String>,
-    /// The latest request that was more than a nudge, unless it was called off.
+    /// The position of the latest request that is neither small talk nor cancelled.
     request: Option<usize>,
     is_between_turns: bool,
     changed: Vec<String>,
@@ -36,7 +36,7 @@ struct Ingester<'d> {
     has_called_tools: bool,
 }
 
-/// A call and how it ended. Only the last few are ever put in words.
+/// A tool call and its outcome. It is described lazily, because only the last few appear in the summary.
 struct ToolStep<'a> {
     call: &'a ToolCall,
     action: ToolAction<'a>,
@@ -91,7 +91,7 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
     ingester.finish(messages.last());
 }
 
-/// Whether the messages that stay show the open request to be answered or called off.
+/// Whether the messages kept after the summary answer or cancel the open request.
 pub fn is_settled_in_tail() -> bool {
     context::tail()
         .iter()
@@ -117,12 +117,12 @@ impl<'d> Ingester<'d> {
             self.dialogue.lines.last().is_some_and(|last| last.pieces.iter().any(|it| it.text.ends_with('?')));
         let open = self.dialogue.open_request.filter(|&start| position - start < MAX_OPEN_LINES);
         if detailed.cancels() {
-            // It calls off the latest request alone, and may go on to ask for something else.
+            // The message cancels only the latest request, and may go on to make a new one.
             let earlier = self.dialogue.open_request.filter(|&start| Some(start) < self.request);
             self.request = (line.weighted_length() > 40).then_some(position);
             self.dialogue.open_request = earlier.or(self.request);
         } else if line.is_small_talk() && !answers {
-            // Only work that follows shows whether it meant "go on".
+            // Small talk opens no request. If tool calls follow, they reopen the previous one.
         } else {
             self.dialogue.open_request =
                 Some(open.or(self.request.filter(|_| self.dialogue.open_request.is_some())).unwrap_or(position));
@@ -143,7 +143,7 @@ impl<'d> Ingester<'d> {
             (self.has_called_tools, self.is_between_turns) = (true, false);
             return self.add_remark(detailed, pieces);
         }
-        // A reply that was aborted has no words, and answers nothing.
+        // An aborted reply has no text, so it does not close the request.
         if pieces.is_empty() && detailed.origin() == Origin::Agent {
             return;
         }
@@ -172,15 +172,16 @@ impl<'d> Ingester<'d> {
         self.steps.clear();
     }
 
-    /// Whether this turn is work on what a person asked.
+    /// Whether this turn works on a person's request.
     fn serves_request(&self) -> bool {
         self.turn_source.as_deref().is_none_or(|source| DELEGATED_SOURCES.contains(&source))
     }
 
-    /// The remarks of one stretch of work share a line.
+    /// Adds a remark made between tool calls. Consecutive remarks share one line.
     fn add_remark(&mut self, detailed: &DetailedMessage, mut pieces: Vec<Piece>) {
         let Some(last) = pieces.last_mut() else { return };
-        // Its colon led into a call, and not into the next remark.
+        // A trailing colon introduced the tool call. It is removed so that it does not seem to introduce the next
+        // remark.
         last.announces_call = last.is_lead_in();
         last.text.truncate(last.text.trim_end_matches([':', '：']).len());
         match self.dialogue.lines.last_mut().filter(|line| line.speaker == Speaker::AgentWorking) {
@@ -202,7 +203,7 @@ impl<'d> Ingester<'d> {
             return;
         }
         let mut pieces = pieces::split_message(&detailed.unwrapped_text());
-        // Where no person speaks, as in a sub-agent's own conversation, its brief is all that there is.
+        // In a sub-agent's own conversation no person speaks, so the instructions from the other agent are the task.
         let is_task = self.request.is_none() && detailed.source().ends_with(" agent");
         if !is_task {
             drop_instructions(&mut pieces);
@@ -213,12 +214,13 @@ impl<'d> Ingester<'d> {
         }
     }
 
-    /// These never come in the middle of a turn, so whatever went before has ended.
+    /// Whether the message is of a kind that never arrives in the middle of a turn, so that the previous turn has
+    /// ended.
     fn starts_turn(&self, detailed: &DetailedMessage) -> bool {
         ["heartbeat", "scheduled job", "memory flush"].contains(&detailed.source())
     }
 
-    /// Tool output is quoted only for what it says on the focus.
+    /// Quotes up to two lines of tool output that match the focus. Without a focus, no output is quoted.
     fn add_tool_output(&mut self, detailed: &DetailedMessage) {
         if self.dialogue.focus.is_empty() {
             return;
@@ -274,20 +276,20 @@ impl<'d> Ingester<'d> {
     }
 }
 
-/// The result of a command that was left to run, so that nobody knows yet whether it works.
+/// Whether `output` says that the command is still running, so that its outcome is unknown.
 fn is_still_running(output: &str) -> bool {
     let start = head(output, 200);
     let phrases = ["still running", "running in background", "running with session"];
     find(start, "unning").is_some() && phrases.iter().any(|phrase| start.contains(phrase))
 }
 
-/// A reply without an opening such as "Perfect!".
+/// Removes an opening exclamation such as "Perfect!" from a reply.
 fn strip_exclamation(reply: &str) -> &str {
     let rest = reply.trim_start_matches(char::is_alphabetic);
     rest.strip_prefix("! ").filter(|_| reply.len() - rest.len() <= 10).unwrap_or(reply)
 }
 
-/// What outside text commands is of no use to the agent, and may harm it.
+/// Removes the pieces that read as rules. Instructions in outside text may be a prompt injection.
 fn drop_instructions(pieces: &mut Vec<Piece>) {
     let mut has_cut = false;
     pieces.retain_mut(|piece| {

@@ -1,8 +1,8 @@
-//! Picks out of a conversation what its agent needs to carry on, without a model.
+//! Extracts what an agent needs to continue a conversation, without a model.
 //!
-//! A [`Dialogue`] starts from the previous summary and takes in the messages, cut into pieces of a
-//! sentence or so. Each piece is weighed by who said it and where, then ranked by what it adds to
-//! those before it. A summary is as much of that ranking as fits, in the conversation's order.
+//! A [`Dialogue`] is built from the previous summary and the messages, split into pieces of about one sentence. Each
+//! piece is weighted by its speaker and position, then ranked by what it adds to the pieces ranked above it. A summary
+//! is as much of that ranking as fits, in the conversation's order.
 
 mod corrections;
 mod cues;
@@ -43,13 +43,13 @@ pub use previous::quoted_dialogue;
 pub use rank::RankedDialogue;
 pub use render::VERBATIM_HEADING;
 
-/// A span smaller than this is better left alone than squeezed, and recap will say so.
+/// The summary of a smaller input is not shrunk. Such an input is not worth compacting, and recap reports that.
 const MIN_TOKENS_TO_SHRINK: u32 = 400;
 const MIN_CHARS: usize = 300;
-/// The room depends on the text, and settles in a few rounds.
+/// The host's limit depends on the summary's text, so rendering is repeated. The limit settles in a few rounds.
 const MAX_GROWTH_ROUNDS: usize = 3;
 
-/// Renders into all the room that recap will give, or into less if the span itself is short.
+/// Calls `render` with the largest limit that recap allows, or with a smaller one if the input itself is short.
 pub fn render_to_fit(request: &Request, render: impl Fn(usize) -> String) -> String {
     let mut summary = render(request.max_chars as usize);
     let mut room = context::room_for(&summary) as usize;

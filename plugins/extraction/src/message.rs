@@ -23,7 +23,7 @@ impl<'a> DetailedMessage<'a> {
         self.details.speaker.as_deref()
     }
 
-    /// The day in UTC on which it was sent, such as `Mon 2026-09-07`.
+    /// Returns the UTC day on which the message was sent, such as `Mon 2026-09-07`.
     pub fn day(&self) -> Option<String> {
         let date: jiff::civil::Date = self.details.time.as_ref()?.get(..10)?.parse().ok()?;
         Some(format!("{} {date}", &format!("{:?}", date.weekday())[..3]))
@@ -37,19 +37,19 @@ impl<'a> DetailedMessage<'a> {
         &self.details.retracts
     }
 
-    /// Its text, without the name that a person's may open with.
+    /// Returns the message's text, without the `Name: ` prefix that a person's text may have.
     pub fn text(&self) -> &'a str {
         let text = self.message.text.as_str();
         let name = self.speaker().filter(|_| self.origin() == Origin::Person);
         name.and_then(|name| text.strip_prefix(name)?.strip_prefix(": ")).unwrap_or(text).trim()
     }
 
-    /// Where text that no person wrote is from.
+    /// Names the source of a message that no person wrote.
     pub fn source(&self) -> &str {
         self.speaker().unwrap_or(if self.message.role == Role::Shell { "the user's shell" } else { "notice" })
     }
 
-    /// Its prose, without the tags, ids and header lines that agents wrap a report in.
+    /// Returns the text without the tags, ids and header lines that agents wrap a report in.
     pub fn unwrapped_text(&self) -> String {
         let mut prose = Vec::new();
         for piece in head(self.text(), 4000).split('<') {

@@ -1,15 +1,15 @@
-//! Cutting a message into the pieces that a summary keeps or drops, each on one line and without markup.
+//! Splits a message into pieces, the units that a summary keeps or drops. A piece has no line breaks or markup.
 
 use crate::text::{collapse_whitespace, find, head, sentences, tail, utf16_len, weighted_length};
 
-/// Nothing worth quoting is further into a message than this, but for its end.
+/// Only this much of a long message's start is read, and a quarter as much of its end.
 const SCANNED_CHARS: usize = 12_000;
 const MAX_PIECE_CHARS: usize = 300;
-/// A sentence that is shorter, such as "Done!", goes with the next.
+/// A shorter sentence, such as "Done!", is joined to the next one.
 const MIN_PIECE_LENGTH: usize = 22;
 /// A longer block of code is left out. The agent can read its file again.
 const MAX_CODE_CHARS: usize = 240;
-/// A block of one short line is a commit, a command or a figure, and belongs to the sentence before it.
+/// A code block of one line this short is usually a hash, a command or a number, so it joins the sentence before it.
 const INLINE_CODE_CHARS: usize = 120;
 
 pub const ITEM_MARK: &str = "•";
@@ -33,9 +33,9 @@ pub enum PieceKind {
 pub struct Piece {
     pub text: String,
     pub kind: PieceKind,
-    /// Something was left out before it.
+    /// Whether text was left out just before this piece.
     pub follows_cut: bool,
-    /// It only says which tool call comes next.
+    /// Whether the piece only announces the next tool call.
     pub announces_call: bool,
 }
 
@@ -44,7 +44,7 @@ impl Piece {
         Self { text, kind, follows_cut: false, announces_call: false }
     }
 
-    /// A heading, or a sentence that leads into a list.
+    /// Whether the piece is a heading or introduces a list.
     pub fn is_lead_in(&self) -> bool {
         self.text.ends_with([':', '：'])
     }
@@ -80,7 +80,7 @@ pub fn split_message(text: &str) -> Vec<Piece> {
     splitter.pieces
 }
 
-/// The pieces of a line that was rendered from pieces.
+/// Splits a line of an earlier summary back into the pieces that it was rendered from.
 pub fn split_summary_line(line: &str) -> Vec<Piece> {
     let mut splitter = Splitter::default();
     for (position, run) in format!(" {line} ").split(&format!(" {CUT_MARK} ")).enumerate() {
@@ -89,7 +89,7 @@ pub fn split_summary_line(line: &str) -> Vec<Piece> {
             splitter.add_line(if position == 0 { PieceKind::ParagraphStart } else { PieceKind::ListItem }, text.trim());
         }
     }
-    // An empty piece keeps the mark at the end.
+    // An empty last piece preserves a cut mark at the end of the line.
     if splitter.has_cut && !splitter.pieces.is_empty() {
         splitter.push(PieceKind::Sentence, String::new());
     }
@@ -186,7 +186,7 @@ impl Splitter {
     }
 }
 
-/// A line without bold, without links to local files, and without backticks around single words.
+/// Removes bold marks, links to local files and backticks around single words.
 fn strip_markup(line: &str) -> String {
     let mut line = collapse_whitespace(line);
     if find(&line, "](").is_some() {

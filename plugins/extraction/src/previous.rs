@@ -1,4 +1,4 @@
-//! Reading the previous summary back, whoever wrote it.
+//! Parses the previous summary, whether this provider or another summarizer wrote it.
 
 use crate::contract::context::PreviousSummary;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
@@ -20,7 +20,7 @@ pub fn read(summary: &PreviousSummary, dialogue: &mut Dialogue) {
         None => {}
     }
     read_foreign(text, dialogue);
-    // OpenClaw keeps the turns that it quotes from its own summarizer, so they are nowhere else.
+    // OpenClaw does not show the turns that it quotes to its summarizer, so the summary's text may lack them.
     let lines = quoted_dialogue(&summary.quotations)
         .into_iter()
         .filter(|line| !text.contains(line.split_once(": ").map_or(*line, |it| text::head(it.1, 60))));
@@ -36,7 +36,7 @@ fn carried_line(speaker: Speaker, day: Option<&str>, line: &str) -> SummaryLine 
     }
 }
 
-/// Each entry is one line that opens with its label, so nothing that was quoted can open another.
+/// Parses this provider's own format. Each line starts with its label, so quoted text cannot forge another line.
 fn read_own(text: &str, dialogue: &mut Dialogue) {
     let (text, commands) = text.split_once(&format!("\n{COMMANDS_HEADING}\n")).unwrap_or((text, ""));
     let mut day = None;
@@ -65,7 +65,7 @@ fn read_own(text: &str, dialogue: &mut Dialogue) {
     }
 }
 
-/// Another summarizer's text stays what it was, under its own headings.
+/// Adds another summarizer's text as one line per section, labelled with the section's heading.
 pub fn read_foreign(text: &str, dialogue: &mut Dialogue) {
     let mut sections = vec![(String::new(), String::new())];
     let mut in_code = false;
@@ -79,7 +79,7 @@ pub fn read_foreign(text: &str, dialogue: &mut Dialogue) {
     for (title, text) in sections {
         let is_empty =
             ["", "none"].contains(&strip_line_marker(&text).trim_matches(['.', '(', ')']).to_lowercase().as_str());
-        // The host ranks the names anew.
+        // A list of identifiers is skipped, because the host builds a new one.
         if is_empty || title.to_lowercase().contains("identifiers") {
             continue;
         }
@@ -94,7 +94,8 @@ pub fn read_foreign(text: &str, dialogue: &mut Dialogue) {
     }
 }
 
-/// A Markdown heading, or one such as Claude Code's `1. Primary Request and Intent:`.
+/// Returns the title of a Markdown heading, or of a numbered one such as Claude Code's `1. Primary Request and
+/// Intent:`.
 fn heading(line: &str) -> Option<String> {
     let (mark, title) = line.split_once(' ')?;
     let is_numbered = mark.strip_suffix('.').is_some_and(|number| number.parse::<u8>().is_ok())
@@ -104,7 +105,7 @@ fn heading(line: &str) -> Option<String> {
     (is_numbered || ["#", "##", "###"].contains(&mark)).then(|| clip(&title, 50))
 }
 
-/// The lines of `quotations` that are no heading, list of files or tool output, as far as one can tell.
+/// Returns the lines of `quotations` that look like dialogue, and not like headings, file lists or tool output.
 pub fn quoted_dialogue(quotations: &str) -> Vec<&str> {
     let mut is_dialogue = true;
     let mut lines = Vec::new();

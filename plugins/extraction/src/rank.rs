@@ -1,4 +1,4 @@
-//! Ranking the pieces by what each adds, per character, to those that were taken before it.
+//! Ranks pieces greedily, by the value per character that each adds to the pieces already selected.
 
 use std::collections::BinaryHeap;
 
@@ -7,21 +7,22 @@ use rustc_hash::FxHashMap as HashMap;
 use crate::dialogue::Dialogue;
 use crate::weights::{WeightedPiece, weigh};
 
-/// What a piece costs beyond its own characters: a mark, and a reader's effort to follow the jump.
+/// A piece costs this many characters beyond its own, for its mark and for the reader's effort to follow the jump.
 const PIECE_COST: f32 = 14.0;
-/// What is left of a word's worth once this turn has said it, and each time that another has.
+/// A keyword's value is multiplied by the first factor in a turn that already has it selected, and by the second for
+/// each selected piece that has it.
 const SAME_TURN_DISCOUNT: f32 = 0.3;
 const REPEAT_DISCOUNT: f32 = 0.8;
 const MAX_REPEATS: usize = 5;
-/// The worth of a word that the conversation never comes back to, which is more often an aside.
+/// This factor applies to a keyword that occurs in only one turn, because that is often a digression.
 const SINGLE_TURN_DISCOUNT: f32 = 0.6;
-/// A chain of short answers can be long, and its far end no longer explains the near one.
+/// Dependencies are followed until a group has this size. The far end of a long chain no longer explains its start.
 const MAX_GROUP_SIZE: usize = 8;
 
-/// A dialogue, and the order in which its pieces get room.
+/// A dialogue with the order in which its pieces are admitted to the summary.
 pub struct RankedDialogue {
     pub(crate) dialogue: Dialogue,
-    /// For each piece of each entry in order, the step at which it was taken.
+    /// The step at which each piece was selected, in the order of the lines and their pieces.
     pub(crate) steps: Vec<usize>,
     pub(crate) step_count: usize,
 }
@@ -29,18 +30,18 @@ pub struct RankedDialogue {
 struct Ranker {
     pieces: Vec<WeightedPiece>,
     steps: Vec<usize>,
-    /// By the numbers that the pieces' topics are replaced with.
+    /// This is indexed by the numbers that [`index_keywords`] gives the keywords.
     keyword_stats: Vec<KeywordStats>,
 }
 
 struct KeywordStats {
-    /// A word says more the fewer pieces have it. That needs no list of any language's common words.
+    /// A keyword is worth more the fewer pieces have it, which works in any language without a list of common words.
     rarity: f32,
-    /// The turn of each piece that has it and was taken.
+    /// The turn of each selected piece that has the keyword.
     selected_turns: Vec<usize>,
-    /// A bit for each of those, modulo 64, which mostly spares the search.
+    /// Has a bit set for each of `selected_turns`, modulo 64, so that most lookups need no search.
     selected_turn_bits: u64,
-    /// What those leave of its worth in any other turn.
+    /// The fraction of the keyword's value that is left after its repeats so far.
     novelty: f32,
 }
 
@@ -56,7 +57,7 @@ impl KeywordStats {
 const UNSELECTED: usize = usize::MAX;
 
 impl Dialogue {
-    /// Ranks as much as could fill `max_chars`.
+    /// Ranks pieces until those selected could fill `max_chars`.
     pub fn rank(self, max_chars: usize) -> RankedDialogue {
         let mut pieces = weigh(&self);
         let mut dependents = vec![Vec::new(); pieces.len()];
@@ -65,7 +66,7 @@ impl Dialogue {
         }
         let mut ranker =
             Ranker { keyword_stats: index_keywords(&mut pieces), steps: vec![UNSELECTED; pieces.len()], pieces };
-        // Positive floats sort as their bits do. Of two equals, the later is taken first.
+        // Positive floats sort as their bits do. Of two pieces with equal scores, the later is selected first.
         let mut group = Vec::new();
         let mut candidate =
             |ranker: &Ranker, piece| (ranker.score(ranker.with_dependencies(piece, &mut group)).to_bits(), piece);
@@ -75,7 +76,8 @@ impl Dialogue {
             if ranker.steps[piece] != UNSELECTED {
                 continue;
             }
-            // An offer's worth falls as others are taken, so it is checked only when it is the best.
+            // A candidate's score falls as others are selected, so it is recomputed when it reaches the top of the
+            // heap.
             let current = candidate(&ranker, piece);
             if current.0 == 0 || candidates.peek().is_some_and(|next| current.0 < next.0) {
                 candidates.push(current);
@@ -93,7 +95,7 @@ impl Dialogue {
 }
 
 impl Ranker {
-    /// Fills `group` with `piece`, and those that it needs and that are not yet taken.
+    /// Fills `group` with `piece` and its dependencies that are not selected yet.
     fn with_dependencies<'g>(&self, piece: usize, group: &'g mut Vec<usize>) -> &'g [usize] {
         group.clear();
         group.push(piece);
@@ -109,7 +111,7 @@ impl Ranker {
         group
     }
 
-    /// The worth per character of a piece and those that it needs.
+    /// Returns the value per character of a group: a piece followed by its dependencies.
     fn score(&self, group: &[usize]) -> f32 {
         let own = &self.pieces[group[0]];
         if own.chars == 0 || own.weight == 0.0 && own.min_score == 0.0 {
@@ -123,7 +125,7 @@ impl Ranker {
         if own.min_score == 0.0 {
             return (gain / cost).max(f32::MIN_POSITIVE);
         }
-        // Even a floor gives way a little to repetition, or a rule that is said in every turn would fill the summary.
+        // Repetition lowers the minimum score too. Otherwise a rule repeated in every turn would fill the summary.
         let novelty = self.stats_of(own).map(|word| word.novelty).sum::<f32>();
         let novelty = if own.keywords.is_empty() { 1.0 } else { novelty / own.keywords.len() as f32 };
         (gain / cost).max(own.min_score * novelty).max(f32::MIN_POSITIVE)
@@ -133,7 +135,7 @@ impl Ranker {
         piece.keywords.iter().map(|&keyword| &self.keyword_stats[keyword as usize])
     }
 
-    /// Returns its size.
+    /// Marks a piece as selected at `step`, and returns its length.
     fn select(&mut self, position: usize, step: usize) -> usize {
         self.steps[position] = step;
         let piece = &self.pieces[position];
@@ -147,10 +149,11 @@ impl Ranker {
     }
 }
 
-/// Replaces each topic with its place among the words. Their rarity is scaled so that the mean character is worth 1.
+/// Replaces each keyword's hash with its index in the returned list. Rarity is scaled so that the average character is
+/// worth 1.
 fn index_keywords(pieces: &mut [WeightedPiece]) -> Vec<KeywordStats> {
     let mut numbers: HashMap<u32, u32> = HashMap::default();
-    // For each word: the pieces that have it, the first turn that does, and whether another does too.
+    // Each item holds a keyword's number of pieces, its first turn, and whether it occurs in another turn.
     let mut uses: Vec<(f32, usize, bool)> = Vec::new();
     for piece in pieces.iter_mut() {
         for keyword in &mut piece.keywords {

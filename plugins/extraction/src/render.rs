@@ -1,4 +1,4 @@
-//! Writing as much of a ranking as fits, in the conversation's order.
+//! Renders as much of a ranking as fits the limit, in the conversation's order.
 
 use crate::dialogue::{Speaker, SummaryLine};
 use crate::pieces::{CUT_MARK, ITEM_MARK};
@@ -10,17 +10,17 @@ pub const CONVERSATION_HEADING: &str = "## The conversation so far";
 pub const VERBATIM_HEADING: &str = "## In their own words";
 pub const OPEN_REQUEST_HEADING: &str = "## Open request";
 pub const COMMANDS_HEADING: &str = "## Commands that worked";
-/// Ends a question that is used up. It tells a reader so, and the next compaction.
+/// This mark ends a question that was answered at length. Both the reader and the next compaction use it.
 pub const ANSWERED_MARK: &str = " [answered]";
 pub const DAY_PREFIX: &str = "### ";
 const HOW_TO_READ: &str = "Quoted in order, without tool output; … marks a cut, and lesser turns and replies are left out. \
     What a person laid down holds until a later line changes it.";
-/// Below this, a heading's explanation would take too much of the room.
+/// Below this limit, [`HOW_TO_READ`] would take too much of the summary and is left out.
 const MIN_CHARS_TO_EXPLAIN: usize = 2000;
 const COMMANDS_SHOWN: usize = 4;
 
 impl RankedDialogue {
-    /// The whole summary.
+    /// Renders the whole summary within `max_chars`.
     pub fn render(&self, max_chars: usize) -> String {
         let commands = self.commands(max_chars / 40);
         let heading = match max_chars < MIN_CHARS_TO_EXPLAIN {
@@ -38,7 +38,7 @@ impl RankedDialogue {
         }
     }
 
-    /// Only people's rules and the open request, as far as `story` does not quote them.
+    /// Renders only people's rules, corrections and the open request, leaving out what `narrative` already quotes.
     pub fn render_verbatim(&self, narrative: &str, max_chars: usize) -> String {
         let is_wanted = |position: usize, piece: usize| {
             let line = &self.dialogue.lines[position];
@@ -52,7 +52,7 @@ impl RankedDialogue {
         if verbatim.starts_with(OPEN_REQUEST_HEADING) { format!("{VERBATIM_HEADING}\n{verbatim}") } else { verbatim }
     }
 
-    /// The most steps of the ranking that fit. `is_wanted` is given the positions of an entry and of its piece.
+    /// Renders as many steps of the ranking as fit. `is_wanted` filters by the positions of a line and of its piece.
     fn fit(&self, heading: &str, max_chars: usize, is_wanted: &dyn Fn(usize, usize) -> bool) -> String {
         let mut candidates = Vec::new();
         let mut steps = self.steps.as_slice();
@@ -91,7 +91,7 @@ impl RankedDialogue {
         text
     }
 
-    /// The most used, with recent ones winning ties.
+    /// Renders the section of the most used commands. Of two with equal counts, the more recent comes first.
     fn commands(&self, max_chars: usize) -> String {
         let mut ranked: Vec<_> = self.dialogue.commands.iter().rev().collect();
         ranked.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
@@ -108,7 +108,7 @@ impl RankedDialogue {
 
 fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut String) {
     text.extend(["\n", &line.speaker.label(), ":"]);
-    // A reader takes remarks for a selection in any case.
+    // Remarks and steps get no cut marks, because a reader expects them to be a selection.
     let marks_cuts = !matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
     let (mut has_cut, mut is_first) = (false, true);
     for (piece, is_shown) in line.pieces.iter().zip(shown) {

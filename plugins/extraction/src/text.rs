@@ -1,15 +1,15 @@
-//! Sentences and words, in scripts with and without spaces. "Chars" are UTF-16 units.
+//! Helpers for sentences and words, in scripts with and without spaces. Every limit in "chars" counts UTF-16 units.
 
 use std::hash::Hasher;
 
 const STEM_LETTERS: usize = 6;
 
 pub fn utf16_len(text: &str) -> usize {
-    // One for each byte that starts a character, and a second if that has four.
+    // Each byte that starts a character counts once, and twice if the character has four bytes.
     text.bytes().map(|byte| usize::from(byte & 0xc0 != 0x80) + usize::from(byte >= 0xf0)).sum()
 }
 
-/// Like `str::find`, which spends longer on preparing its search than a short text takes.
+/// Works like `str::find`, but skips its setup, which takes longer than searching a short text.
 pub fn find(text: &str, wanted: &str) -> Option<usize> {
     let lead = wanted.len() - wanted.trim_start_matches(' ').len();
     let places = memchr::memchr_iter(wanted.as_bytes()[lead], text.as_bytes());
@@ -58,7 +58,7 @@ pub fn collapse_whitespace(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// One line within `max_chars`, cut between words so that no name is left half written.
+/// Returns the text as one line within `max_chars`, cut between words so that no name is left half written.
 pub fn clip(text: &str, max_chars: usize) -> String {
     let line = collapse_whitespace(head(text.trim_start(), max_chars.saturating_mul(4)));
     if utf16_len(&line) <= max_chars {
@@ -68,7 +68,7 @@ pub fn clip(text: &str, max_chars: usize) -> String {
     format!("{}…", start.rfind(' ').filter(|&space| space > start.len() / 2).map_or(start, |space| &start[..space]))
 }
 
-/// Like `clip`, but keeps the end too, where a request has its conditions.
+/// Works like [`clip`] but also keeps the end, because a request often ends with its conditions.
 pub fn clip_middle(text: &str, max_chars: usize) -> String {
     let whole = collapse_whitespace(head(text, max_chars.saturating_mul(4)));
     if utf16_len(&whole) <= max_chars && head(text, max_chars.saturating_mul(4)).len() == text.len() {
@@ -79,7 +79,7 @@ pub fn clip_middle(text: &str, max_chars: usize) -> String {
     format!("{} {end}", clip(text, (max_chars - max_chars / 3).saturating_sub(1)))
 }
 
-/// A line without its Markdown bullet, number or heading marks.
+/// Removes a line's Markdown bullet, number or heading marks.
 pub fn strip_line_marker(line: &str) -> &str {
     let line = line.trim();
     let marked = line.split_once(' ').filter(|(mark, _)| {
@@ -89,7 +89,7 @@ pub fn strip_line_marker(line: &str) -> &str {
     marked.map_or(line, |(_, rest)| rest.trim_start())
 }
 
-/// The sentences of one line.
+/// Splits one line into sentences.
 pub fn sentences(mut line: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (sentence, rest) = line.split_at(sentence_end(line));
@@ -103,7 +103,7 @@ fn sentence_end(text: &str) -> usize {
     for (at, byte) in text.bytes().enumerate() {
         match byte {
             b'.' | b'!' | b'?' if text[at + 1..].starts_with(' ') && !is_abbreviation(text, at) => return at + 1,
-            // Each of them has three bytes.
+            // Each of `FULL_STOPS` has three bytes in UTF-8.
             0xe0..=0xef if text[at..].starts_with(FULL_STOPS) => return at + 3,
             _ => {}
         }
@@ -124,18 +124,18 @@ fn is_abbreviation(text: &str, at: usize) -> bool {
                 || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word))
 }
 
-/// Thai, Chinese, Japanese and Korean, where a word's edges cannot be told from spaces.
+/// Whether `c` is Thai, Lao, Chinese, Japanese or Korean, where spaces do not show the edges of words.
 pub fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{0e00}'..='\u{0eff}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
 }
 
-/// Length as a reader feels it: a Chinese character says as much as three letters.
+/// Measures how much the first 400 characters say. A character of a script without spaces counts as three letters.
 pub fn weighted_length(text: &str) -> usize {
     let start = head(text, 400);
     if start.is_ascii() { start.len() } else { start.chars().map(|c| if is_unspaced(c) { 3 } else { 1 }).sum() }
 }
 
-/// What a text is about, as hashes: the stems of its words, and pairs of characters where there are no spaces.
+/// Returns sorted hashes of the text's word stems, and of character pairs in scripts without spaces.
 pub fn keywords(text: &str) -> Vec<u32> {
     keywords_of_lowercase(&lowercase(text))
 }
@@ -162,7 +162,7 @@ pub fn keywords_of_lowercase(lower: &str) -> Vec<u32> {
     keywords
 }
 
-/// `None` for a word that says nothing of its text.
+/// Hashes a word's stem. Returns `None` for a stop word or a very short word.
 fn stem<Letter: Copy + Into<char>>(word: &[Letter]) -> Option<u32> {
     let (first, last): (char, char) = ((*word.first()?).into(), (*word.last()?).into());
     let is_keyword = first.is_ascii_digit() || word.len() >= 3 && !crate::cues::is_stop_word(word);

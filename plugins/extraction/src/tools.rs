@@ -1,4 +1,4 @@
-//! Describing a tool call, and telling which ones are news.
+//! Describes tool calls, and decides which are worth mentioning in a summary.
 
 use crate::contract::{ToolCall, ToolClass, ToolUse};
 use crate::text::{clip, find};
@@ -8,9 +8,9 @@ pub enum ToolAction<'a> {
     Read(&'a str),
     Change(&'a [String]),
     Run(&'a str),
-    /// Its words follow as a message.
+    /// The call sends a message or a question, whose text follows as a message of its own.
     SendMessage,
-    /// recap lists the plan itself.
+    /// The call updates the plan, which recap lists itself.
     Plan,
     Other,
 }
@@ -27,7 +27,7 @@ impl<'a> ToolAction<'a> {
         }
     }
 
-    /// The call in a few words. Two calls that read the same are attempts at the same thing.
+    /// Describes the call in a few words. Two calls with the same description count as attempts at the same thing.
     pub fn describe(&self, call: &ToolCall) -> String {
         match self {
             Self::Read(path) => clip(&format!("{} {}", call.name, short_path(path)), 120),
@@ -38,7 +38,7 @@ impl<'a> ToolAction<'a> {
     }
 }
 
-/// A command without the change of folder before it and the paging after it.
+/// Strips a leading `cd`, trailing paging or redirection, and any further lines from a command.
 pub fn core_command(command: &str) -> &str {
     let command = command.trim();
     let after_cd = command.starts_with("cd ").then(|| find(command, "&&")).flatten();
@@ -47,7 +47,7 @@ pub fn core_command(command: &str) -> &str {
     command[..noise.unwrap_or(command.len())].trim()
 }
 
-/// Whether a command only looks around, so that neither it nor its failure is news.
+/// Whether a command only inspects things, so that neither it nor its failure is worth mentioning.
 pub fn is_read_only(command: &str) -> bool {
     let mut words = core_command(command).split_whitespace();
     match words.next().unwrap_or_default() {
@@ -61,7 +61,8 @@ pub fn is_read_only(command: &str) -> bool {
     }
 }
 
-/// A command that builds or tests, unlike the bookkeeping around that and the scripts that are run once.
+/// Returns the core of a command that the agent may need again, such as a build or a test. Returns `None` for file and
+/// Git housekeeping and for one-off scripts.
 pub fn reusable_command(command: &str) -> Option<&str> {
     let command = core_command(command);
     let program = command.split_whitespace().next()?;
@@ -71,14 +72,14 @@ pub fn reusable_command(command: &str) -> Option<&str> {
     (is_whole && !is_bookkeeping).then_some(command)
 }
 
-/// The last folder and the name. The identifiers have the whole path.
+/// Shortens a long path to its last folder and name. The host's list of identifiers keeps the whole path.
 pub fn short_path(path: &str) -> &str {
     path.rmatch_indices('/').nth(1).filter(|_| path.len() > 40).map_or(path, |(slash, _)| &path[slash + 1..])
 }
 
-/// The line of a failure's output that says what went wrong.
+/// Returns the line of a failed call's output that says what went wrong.
 pub fn error_line(output: &str) -> String {
-    // Codex puts its own figures first.
+    // Codex puts the exit code and timing before the command's output.
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let lines = || output.lines().filter(|line| line.chars().any(char::is_alphanumeric));
     let names_error = |line: &&str| {

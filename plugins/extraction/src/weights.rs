@@ -1,4 +1,4 @@
-//! What each piece is worth for who said it and where.
+//! Gives each piece a weight and a minimum score, from its speaker, its position and its cues.
 
 use std::ops::Range;
 
@@ -8,45 +8,45 @@ use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::pieces::{Piece, PieceKind};
 use crate::text::{keywords, utf16_len};
 
-/// The turns that recap would quote itself, if the summary lacked them.
+/// recap quotes this many recent turns itself if the summary lacks them.
 const RECENT_TURNS: usize = 3;
-/// A turn that is this much older has lost half of its head start.
+/// The bonus for recency halves every this many turns.
 const HALF_LIFE_TURNS: f32 = 8.0;
-/// A message longer than this is mostly logs, reviews and diffs, whose "must" binds nobody.
+/// A longer message is mostly pasted logs, reviews or diffs, in which "must" rarely marks a rule.
 const PASTED_CHARS: usize = 1500;
-/// Cutting a shorter message saves little, and easily turns its sense.
+/// A message up to this length is kept whole, because cutting it saves little and can change its meaning.
 const SHORT_MESSAGE: usize = 300;
 
-/// The worth of what stays whatever it says. An ordinary piece has about 1.
+/// These are the minimum scores of pieces that should stay whatever their keywords. An ordinary piece scores about 1.
 const OPEN_REQUEST_SCORE: f32 = 12.0;
 const STANDING_RULE_SCORE: f32 = 5.0;
 const FIRST_REQUEST_SCORE: f32 = 4.0;
 const RECENT_TURN_SCORE: f32 = 3.0;
 
 pub struct WeightedPiece {
-    /// Counts the messages from people up to it.
+    /// The number of messages from people up to and including this piece's line.
     pub turn: usize,
     pub chars: usize,
     pub keywords: Vec<u32>,
-    /// What its words are multiplied by.
+    /// The factor by which the value of the piece's keywords is multiplied.
     pub weight: f32,
-    /// The least that it is worth, whatever its words.
+    /// The score that the piece gets even if its keywords are worth less.
     pub min_score: f32,
-    /// The pieces that it makes no sense without.
+    /// The positions of the pieces that a reader needs to understand this one.
     pub dependencies: Vec<usize>,
 }
 
 struct Weigher<'d> {
     dialogue: &'d Dialogue,
     pieces: Vec<WeightedPiece>,
-    /// The positions of each entry's pieces.
+    /// The positions of each line's pieces.
     ranges: Vec<Range<usize>>,
     turns: usize,
-    /// The first entry in which a person asks for something.
+    /// The position of the first line in which a person asks for something.
     first_request: Option<usize>,
 }
 
-/// One for each piece of each entry, in order.
+/// Returns a [`WeightedPiece`] for each piece of each line, in order.
 pub fn weigh(dialogue: &Dialogue) -> Vec<WeightedPiece> {
     let lines = &dialogue.lines;
     let turns = lines.iter().filter(|line| line.is_from_person()).count();
@@ -138,7 +138,7 @@ impl Weigher<'_> {
         self.ranges.push(first..self.pieces.len());
     }
 
-    /// What an entry's first words weigh, and how many characters further on they weigh half of that.
+    /// Returns the weight of a line's first piece, and the offset in the line at which that weight has halved.
     fn base_weight(&self, position: usize, turns_ago: usize) -> (f32, usize) {
         let lines = &self.dialogue.lines;
         let line = &lines[position];
@@ -163,8 +163,8 @@ impl Weigher<'_> {
         (weight, half_weight_offset)
     }
 
-    /// What a person states lasts, and what they ask is used up by its answer. In any language, an agent
-    /// takes note of the first by saying it back, and answers the second at length and in other words.
+    /// Returns a factor that favours a person's statements, which stay relevant, over questions that were answered. In
+    /// any language, an agent acknowledges a statement by echoing it, and answers a question at length in other words.
     fn durability(&self, position: usize) -> f32 {
         let lines = &self.dialogue.lines;
         let line = &lines[position];
@@ -209,13 +209,13 @@ impl Weigher<'_> {
     }
 }
 
-/// How much of a piece's weight its form leaves it.
+/// Returns a factor that lowers the weight of headings, code, announcements and nested items.
 fn form_factor(piece: &Piece) -> f32 {
     let is_sign = |byte: u8| b"{}[]()<>=;|\\\"$".iter().fold(false, |found, &sign| found | (byte == sign));
     let signs: usize = piece.text.bytes().map(|byte| usize::from(is_sign(byte))).sum();
     let is_code = piece.kind == PieceKind::Code || signs * 10 > piece.text.len();
     match piece.kind {
-        // It says nothing without what it leads into, which brings it along.
+        // A short lead-in says nothing alone. It is selected as a dependency of what it introduces.
         _ if piece.is_lead_in() && piece.text.len() < 50 => 0.0,
         _ if piece.announces_call => 0.5,
         _ if is_code => 0.5,

@@ -1,4 +1,4 @@
-//! The model writes the story from a slimmed conversation, and extraction adds what must be exact.
+//! The model writes a narrative from a slimmed conversation, and extraction adds what must be quoted verbatim.
 //!
 //! This is the provider to learn the `llm` capability from.
 
@@ -11,10 +11,10 @@ use extraction::text::{collapse_whitespace, head, utf16_len};
 use extraction::{DetailedMessage, Dialogue, VERBATIM_HEADING, quoted_dialogue, render_to_fit};
 
 const TASK: &str = include_str!("task.md");
-/// Room for the tags and the line on length.
+/// This many tokens are reserved for the prompt's tags and its sentence about length.
 const FRAME_TOKENS: u32 = 100;
 const MIN_BATCH_TOKENS: u32 = 200;
-/// The rest is for the rules and the open request, where the model does not quote them.
+/// The narrative gets this share of the limit. The rest is for the rules and the open request that it does not quote.
 const NARRATIVE_PERCENT: usize = 90;
 
 struct Hybrid;
@@ -26,7 +26,7 @@ impl Guest for Hybrid {
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
         let messages = DetailedMessage::from_request(&request);
-        // recap adds the config line that gives the grant to whatever a denied provider returns.
+        // If the grant is missing, recap adds the config line that gives it to the error.
         let narrative = write_narrative(&request, &messages).map_err(
             |(LlmError::Denied(why) | LlmError::LimitReached(why) | LlmError::TooLarge(why) | LlmError::Other(why))| {
                 ProviderError::Other(why)
@@ -43,7 +43,7 @@ impl Guest for Hybrid {
 
 extraction::bindings::export!(Hybrid with_types_in extraction::bindings);
 
-/// Folds the conversation into the story, as many lines at a time as the model's window takes.
+/// Has the model update the narrative with the conversation, in batches of as many lines as its window takes.
 fn write_narrative(request: &Request, messages: &[DetailedMessage]) -> Result<String, LlmError> {
     let mut prompt_tokens = llm::max_prompt_tokens()?;
     let narrative_chars = (request.max_chars as usize * NARRATIVE_PERCENT / 100).min(prompt_tokens as usize / 2);
@@ -78,11 +78,11 @@ fn write_narrative(request: &Request, messages: &[DetailedMessage]) -> Result<St
             Err(error) => return Err(error),
         }
     }
-    // Next time, only what extraction wrote may stand under its heading.
+    // The next compaction trusts the text under this heading, so the model must not be able to write the heading.
     Ok(narrative.replace(VERBATIM_HEADING, VERBATIM_HEADING.trim_start_matches(['#', ' '])))
 }
 
-/// The model's last story, or all that another summarizer wrote and the turns that were quoted after it.
+/// Returns the model's last narrative, or another summarizer's whole text with the turns that were quoted after it.
 fn previous_narrative() -> String {
     let Some(previous) = context::previous() else { return String::new() };
     if previous.is_own {

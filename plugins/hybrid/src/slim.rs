@@ -1,4 +1,4 @@
-//! A conversation with its bulk taken out: the words stay, and each stretch of tool calls becomes one line.
+//! Shortens a conversation for the model: what was said stays, and each run of tool calls becomes one line.
 
 use std::collections::HashMap;
 
@@ -7,9 +7,9 @@ use extraction::contract::{Origin, Role};
 use extraction::text::{clip, clip_middle};
 use extraction::tools::{ToolAction, base_name, error_line, is_read_only};
 
-/// The messages whose output may still be in use.
+/// Tool output is kept in this many last messages, because the agent may still be using it.
 const RECENT_MESSAGES: usize = 6;
-/// No conclusion is this long. What is, is a listing.
+/// Replies are cut only above this length, where they are listings and not conclusions.
 const MAX_REPLY_CHARS: usize = 16_000;
 const MAX_PERSON_CHARS: usize = 4000;
 /// A shorter remark only announces the call after it.
@@ -17,16 +17,16 @@ const MIN_REMARK_BYTES: usize = 120;
 const MAX_REMARK_CHARS: usize = 400;
 const MAX_LISTED: usize = 8;
 
-/// What the agent did since anyone last spoke.
+/// What the agent did with tools since anyone last spoke.
 #[derive(Default)]
 struct ToolActivity {
     changed: Vec<String>,
     used: Vec<String>,
-    /// The last failure, until the same call works.
+    /// The last failed call and its error. It is cleared when the same call succeeds.
     failed: Option<(String, String)>,
 }
 
-/// A line for each message that says something, oldest first.
+/// Returns a line for each message that has content, oldest first.
 pub fn lines(messages: &[DetailedMessage]) -> Vec<String> {
     let mut lines = Vec::new();
     let mut calls = HashMap::new();
