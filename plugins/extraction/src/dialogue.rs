@@ -1,5 +1,6 @@
 //! The conversation as a list of labelled lines, before any are dropped to fit the limit.
 
+use crate::contract::context::PreviousSummary;
 use crate::contract::{Request, context};
 use crate::pieces::Piece;
 use crate::{DetailedMessage, ingest, previous};
@@ -50,17 +51,24 @@ pub struct Dialogue {
 }
 
 impl Dialogue {
+    /// Builds the dialogue of a request, asking the host for the previous summary and the messages that stay.
     pub fn from_request(request: &Request, messages: &[DetailedMessage]) -> Self {
-        let focus = request.focus.as_deref().map(crate::text::keywords).unwrap_or_default();
-        let mut dialogue = Self { focus, ..Self::default() };
-        if let Some(summary) = context::previous() {
-            previous::read(&summary, &mut dialogue);
-        }
-        ingest::add_messages(messages, &mut dialogue);
-        if dialogue.open_request.is_some() && request.part.number == request.part.total && ingest::is_settled_in_tail()
-        {
+        let mut dialogue = Self::new(context::previous().as_ref(), messages, request.focus.as_deref());
+        let is_last_part = request.part.number == request.part.total;
+        if dialogue.open_request.is_some() && is_last_part && ingest::is_settled_in_tail(&context::tail()) {
             dialogue.open_request = None;
         }
+        dialogue
+    }
+
+    /// Builds a dialogue without calling the host.
+    pub(crate) fn new(previous: Option<&PreviousSummary>, messages: &[DetailedMessage], focus: Option<&str>) -> Self {
+        let focus = focus.map(crate::text::keywords).unwrap_or_default();
+        let mut dialogue = Self { focus, ..Self::default() };
+        if let Some(summary) = previous {
+            previous::read(summary, &mut dialogue);
+        }
+        ingest::add_messages(messages, &mut dialogue);
         dialogue
     }
 

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::contract::{Origin, Role, ToolCall, context};
+use crate::contract::context::KeptMessage;
+use crate::contract::{Origin, Role, ToolCall};
 use crate::cues::Cues;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::pieces::{self, Piece, PieceKind};
@@ -92,9 +93,8 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
 }
 
 /// Whether the messages kept after the summary answer or cancel the open request.
-pub fn is_settled_in_tail() -> bool {
-    context::tail()
-        .iter()
+pub fn is_settled_in_tail(tail: &[KeptMessage]) -> bool {
+    tail.iter()
         .any(|kept| kept.details.cancels || kept.details.origin == Origin::Agent && kept.message.tool_calls.is_empty())
 }
 

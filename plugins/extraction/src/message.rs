@@ -6,7 +6,7 @@ use crate::tools::ToolAction;
 
 pub struct DetailedMessage<'a> {
     pub message: &'a Message,
-    details: Details,
+    pub(crate) details: Details,
 }
 
 impl<'a> DetailedMessage<'a> {
