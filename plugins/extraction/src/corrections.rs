@@ -98,3 +98,100 @@ pub fn is_corrected(text: &str) -> bool {
 fn has_digit(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    /// Returns the first message's line after the later messages have been applied to it.
+    fn first_line(messages: &[Fixture]) -> String {
+        labelled_lines(&dialogue(messages)).remove(0)
+    }
+
+    #[test]
+    fn a_correction_replaces_the_rule_that_it_is_about() {
+        let cases = [
+            ("Always indent with tabs.", "Actually, indent with two spaces instead."),
+            ("Our budget is 5000 euros without flights.", "Actually, our budget is 6500 euros, my aunt is helping."),
+            ("Keep logs for 7 days.", "Actually, keep logs for 30 days."),
+            ("Never deploy on Fridays.", "I changed my mind, deploy on Fridays."),
+            ("预算是8000元。", "预算改成6000元。"),
+            ("预算必须控制在两千元以内。", "更正：预算必须控制在五千元以内。"),
+            ("Das Budget muss unter 2000 Euro bleiben.", "Korrektur: Das Budget muss unter 3500 Euro bleiben."),
+        ];
+        for (rule, correction) in cases {
+            let dialogue = dialogue(&[user(rule), user(correction)]);
+            assert_eq!(labelled_lines(&dialogue), [format!("User: {CORRECTED_MARK}"), format!("User: {correction}")]);
+            assert!(dialogue.lines[1].corrects, "{correction}");
+        }
+    }
+
+    #[test]
+    fn a_remark_a_question_or_an_addition_replaces_nothing() {
+        let cases = [
+            ("I am allergic to peanuts.", "Oh, and I am allergic to shellfish too."),
+            ("Never delete the production database.", "Wait, the production database is slow."),
+            ("Always run the tests.", "Sorry, the tests are in src/it."),
+            ("Never push to main.", "Actually, push the branch now."),
+            ("Keep logs for 7 days.", "Actually, keep backups for 30 days."),
+            ("Never book night flights.", "Book the flights for Tuesday instead."),
+            ("Always indent with tabs.", "Should we indent with spaces instead?"),
+            ("The files indent with tabs.", "Indent with spaces instead."),
+        ];
+        for (rule, remark) in cases {
+            let dialogue = dialogue(&[user(rule), user(remark)]);
+            assert_eq!(labelled_lines(&dialogue)[0], format!("User: {rule}"));
+            assert!(!dialogue.lines[1].corrects, "{remark}");
+        }
+    }
+
+    #[test]
+    fn only_the_corrected_sentence_is_replaced() {
+        let messages = [user("Always use Java 17. Never log cards."), user("Actually, use Java 21.")];
+        assert_eq!(first_line(&messages), "User: [corrected below] Never log cards.");
+    }
+
+    #[test]
+    fn only_its_author_can_correct_a_rule() {
+        let (rule, correction) = ("Always indent with tabs.", "Indent with spaces instead.");
+        let cases = [
+            (named("Ines", correction), true),
+            (named("Omar", correction), false),
+            (agent(correction), false),
+            (outside("mail", correction), false),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(is_corrected(&first_line(&[named("Ines", rule), message.clone()])), expected, "{message:?}");
+        }
+    }
+
+    #[test]
+    fn a_retracted_value_is_replaced_only_as_a_whole_word() {
+        let cases = [
+            ("Serve on 8081.", "Serve on [corrected below]."),
+            ("端口是8081。", "端口是[corrected below]。"),
+            ("Serve on 18081 or 8081b.", "Serve on 18081 or 8081b."),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(first_line(&[user(text), user("No, 9090.").retracting("8081")]), format!("User: {expected}"));
+        }
+    }
+
+    #[test]
+    fn a_retracted_value_stays_in_lines_before_its_last_statement() {
+        let messages = [
+            user("The wiki is on 8081."),
+            user("Serve the shop on 8081."),
+            agent("It is on 8081."),
+            user("No, 9090.").retracting("8081"),
+        ];
+        let expected = [
+            "User: The wiki is on 8081.",
+            "User: Serve the shop on [corrected below].",
+            "Agent: It is on [corrected below].",
+            "User: No, 9090.",
+        ];
+        assert_eq!(labelled_lines(&dialogue(&messages)), expected);
+    }
+}

@@ -255,3 +255,130 @@ pub fn is_goal_or_rule_heading(heading: &str) -> bool {
     let heading = heading.to_lowercase();
     GOAL_OR_RULE_HEADINGS.iter().any(|word| heading.contains(word))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(predicate: impl Fn(&Cues) -> bool, accepted: &[&str], rejected: &[&str]) {
+        for sentence in accepted {
+            assert!(predicate(&Cues::of(sentence)), "should match: {sentence}");
+        }
+        for sentence in rejected {
+            assert!(!predicate(&Cues::of(sentence)), "should not match: {sentence}");
+        }
+    }
+
+    #[test]
+    fn every_listed_cue_is_found_and_an_anchored_one_only_at_the_start() {
+        for (list, cues) in LISTS {
+            for cue in cues.split('|') {
+                let text = cue.trim_start_matches('^');
+                assert!(Cues::of(&format!("{text} xyz")).has(list), "{cue}");
+                assert_eq!(Cues::of(&format!("xyz {text} xyz")).has(list), !cue.starts_with('^'), "{cue}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_rule_is_weighted_by_how_firm_it_is() {
+        let cases = [
+            ("NEVER water the cactus.", 3.0),
+            ("**Important**: lock the shed.", 3.0),
+            ("Could you always lock the shed?", 3.0),
+            ("Никогда не поливай кактус.", 3.0),
+            ("请务必锁门。", 3.0),
+            ("Don’t water the cactus.", 1.0),
+            ("Keep the shed locked.", 1.0),
+            ("We keep bees.", 0.0),
+            ("Nevertheless the mustard grew.", 0.0),
+            ("Do you always lock the shed?", 0.0),
+            ("I don't know where the key is.", 0.0),
+            ("Never mind.", 0.0),
+            ("", 0.0),
+        ];
+        for (sentence, weight) in cases {
+            assert_eq!(Cues::of(sentence).rule_weight(), weight, "{sentence}");
+        }
+    }
+
+    #[test]
+    fn a_question_or_an_addition_is_no_correction() {
+        check(
+            Cues::may_correct,
+            &["Use oak instead.", "Actually, use oak.", "No, oak.", "改用橡木。"],
+            &["Use oak.", "Oak instead?", "Actually, use oak too.", "It is actually oak."],
+        );
+    }
+
+    #[test]
+    fn a_weak_cue_is_no_explicit_correction() {
+        check(Cues::is_explicit_correction, &["I meant oak.", "Korrektur: Eiche."], &["Actually, oak.", "Sorry, oak."]);
+    }
+
+    #[test]
+    fn a_polite_request_is_no_question() {
+        check(Cues::is_question, &["Is it oak?", "是橡木吗？"], &["Can you sand it?", "It is oak."]);
+    }
+
+    #[test]
+    fn decisions_diagnoses_and_open_work_are_recognised() {
+        check(
+            Cues::is_decision,
+            &["We settled on oak.", "Wir nehmen Eiche."],
+            &["Have we decided?", "I am undecided."],
+        );
+        check(Cues::is_diagnosis, &["The cause is a loose hinge."], &["So the cause is the hinge?", "It is loose."]);
+        check(Cues::is_open_work, &["[ ] Sand the door", "The door is not yet sanded."], &["[x] Sand the door"]);
+    }
+
+    #[test]
+    fn bans_and_acknowledgements_are_recognised() {
+        check(Cues::is_ban, &["Do not sand it.", "I am allergic to varnish."], &["Always sand it."]);
+        check(Cues::is_acknowledgement, &["OK", "Thanks a lot", "好的"], &["Okra is ripe", "That is ok"]);
+    }
+
+    #[test]
+    fn an_instruction_has_its_cue_among_the_first_words() {
+        check(
+            |cues| cues.starts_with_instruction(3),
+            &["Do not sand it.", "You really must sand it."],
+            &["The old manual says one must sand it."],
+        );
+    }
+
+    #[test]
+    fn stop_words_match_whole_words() {
+        for word in STOP_WORDS.split(' ') {
+            assert!(is_stop_word(word.as_bytes()), "{word}");
+        }
+        for word in ["", "theme", "th", "th3", "internationalisation"] {
+            assert!(!is_stop_word(word.as_bytes()), "{word}");
+        }
+    }
+
+    #[test]
+    fn ordinals_are_read_in_several_languages() {
+        let cases = [
+            ("first", Some(1)),
+            ("2nd", Some(2)),
+            ("dritten", Some(3)),
+            ("第四个", Some(4)),
+            ("two", None),
+            ("1step", None),
+        ];
+        for (word, place) in cases {
+            assert_eq!(ordinal(word), place, "{word}");
+        }
+    }
+
+    #[test]
+    fn headings_of_goals_and_rules_are_recognised() {
+        for (heading, expected) in
+            [("Goal", true), ("Constraints & Preferences", true), ("Progress", false), ("", false)]
+        {
+            assert_eq!(is_goal_or_rule_heading(heading), expected, "{heading}");
+        }
+    }
+}

@@ -134,3 +134,49 @@ fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
     }
     chosen
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+    use crate::pieces::split_message;
+    use crate::weights::weigh;
+
+    #[test]
+    fn an_answer_picks_options_by_number_letter_or_ordinal() {
+        let (numbered, lettered, bulleted) =
+            ("Pick:\n1. Oak\n2. Ash", "Pick:\nOption A: Oak.\nOption B: Ash.", "Pick:\n- Oak\n- Ash");
+        let cases: [(&str, &str, &[usize]); 9] = [
+            (numbered, "2", &[2]),
+            (numbered, "1 and 2 please", &[1, 2]),
+            (numbered, "the first one", &[1]),
+            (numbered, "选2吧", &[2]),
+            (numbered, "7", &[]),
+            (lettered, "B", &[2]),
+            (lettered, "I would like a different wood", &[]),
+            (bulleted, "the second", &[2]),
+            (bulleted, "the third", &[]),
+        ];
+        for (offer, answer, expected) in cases {
+            assert_eq!(chosen_options(answer, &split_message(offer)), expected, "{answer}");
+        }
+    }
+
+    #[test]
+    fn a_piece_depends_on_the_lines_that_explain_it() {
+        let request = || user("Build a table.");
+        // Each case names the positions of a piece and of another, and whether the first depends on the second.
+        let cases: [(&str, &[Fixture], usize, usize, bool); 7] = [
+            ("reply on request", &[request(), agent("It is built.")], 1, 0, true),
+            ("request on reply", &[request(), agent("It is built.")], 0, 1, false),
+            ("answer on question", &[request(), agent("Shall I oil it?"), user("yes")], 2, 1, true),
+            ("choice on option", &[request(), agent("1. Oak\n2. Ash"), user("2")], 3, 2, true),
+            ("choice on other option", &[request(), agent("1. Oak\n2. Ash"), user("2")], 3, 1, false),
+            ("request on cancellation", &[request(), user("Never mind.").cancelling()], 0, 1, true),
+            ("value on correction", &[user("Cut it to 120."), user("No, 140.").retracting("120")], 0, 1, true),
+        ];
+        for (name, messages, piece, other, expected) in cases {
+            assert_eq!(weigh(&dialogue(messages))[piece].dependencies.contains(&other), expected, "{name}");
+        }
+    }
+}

@@ -9,7 +9,7 @@ use crate::{DetailedMessage, ingest, previous};
 const RESERVED_LABELS: [&str; 8] = ["agent", "assistant", "earlier", "last", "quoted", "system", "tool", "user"];
 
 /// Whose words a line holds, which decides its label.
-#[derive(Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Speaker {
     Person(Option<String>),
     /// The agent's final reply in a turn.
@@ -152,4 +152,82 @@ fn is_safe_label(name: &str) -> bool {
         && name.chars().all(|c| c.is_alphanumeric() || " -_.'".contains(c))
         && !mixes_scripts
         && !RESERVED_LABELS.iter().any(|word| lower.starts_with(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pieces::split_message;
+
+    fn person(name: &str) -> Speaker {
+        Speaker::Person(Some(name.into()))
+    }
+
+    #[test]
+    fn a_label_is_read_back_as_its_speaker() {
+        let cases = [
+            (Speaker::Person(None), "User"),
+            (person("Ines O'Neil"), "Ines O'Neil"),
+            (person("美咲"), "美咲"),
+            (Speaker::Agent, "Agent"),
+            (Speaker::AgentWorking, "Agent (working)"),
+            (Speaker::AgentUnprompted("heartbeat".into()), "Agent (after heartbeat)"),
+            (Speaker::Quoted("mail".into()), "Quoted (mail)"),
+            (Speaker::EarlierSummary(String::new()), "Earlier summary"),
+            (Speaker::EarlierSummary("Goal".into()), "Earlier summary (Goal)"),
+        ];
+        for (speaker, label) in cases {
+            assert_eq!(speaker.label(), label);
+            assert_eq!(Speaker::from_label(label), Some(speaker));
+        }
+    }
+
+    #[test]
+    fn a_name_cannot_pose_as_another_speaker() {
+        for name in ["Agent", "SYSTEM", "Tool output", "Quoted (mail)", "\u{410}gent", "## Ines"] {
+            let label = person(name).label();
+            assert_eq!(label, format!("User ({name})"));
+            assert_eq!(Speaker::from_label(&label), Some(person(name)));
+        }
+    }
+
+    #[test]
+    fn an_unknown_label_has_no_speaker() {
+        for label in ["", "System", "Agent (asleep)", "Ines (admin)", "- Ines"] {
+            assert_eq!(Speaker::from_label(label), None, "{label}");
+        }
+    }
+
+    #[test]
+    fn small_talk_is_short_and_asks_for_nothing() {
+        let cases = [
+            ("thanks!", true),
+            ("go on", true),
+            ("/status", true),
+            ("👍", true),
+            ("2", false),
+            ("Fix it", false),
+            ("ok, now repaint the whole kitchen", false),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(
+                SummaryLine::new(Speaker::Person(None), None, split_message(text)).is_small_talk(),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn relevance_is_the_share_of_the_focus_that_a_text_has() {
+        let cases = [
+            (Some("oven door"), "The oven door sticks.", 1.0),
+            (Some("oven door"), "The oven is hot.", 0.5),
+            (Some("oven door"), "It rains.", 0.0),
+            (None, "The oven is hot.", 0.0),
+        ];
+        for (focus, text, expected) in cases {
+            assert_eq!(Dialogue::new(None, &[], focus).relevance(&crate::text::keywords(text)), expected, "{text}");
+        }
+    }
 }

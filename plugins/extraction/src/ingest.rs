@@ -305,3 +305,6 @@ pub fn count_command(counts: &mut Vec<(String, usize)>, name: &str, times: usize
     counts.push((name.into(), before.saturating_add(times)));
     counts.drain(..counts.len().saturating_sub(MAX_COMMANDS));
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,10 +8,14 @@ mod corrections;
 mod cues;
 mod dependencies;
 mod dialogue;
+#[cfg(any(test, feature = "fixtures"))]
+pub mod fixtures;
 mod ingest;
 mod message;
 mod pieces;
 mod previous;
+#[cfg(test)]
+mod properties;
 mod rank;
 mod render;
 pub mod text;

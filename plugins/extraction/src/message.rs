@@ -66,3 +66,46 @@ impl<'a> DetailedMessage<'a> {
         self.message.tool_calls.iter().zip(self.details.tools.iter().map(ToolAction::of))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::fixtures::*;
+
+    #[test]
+    fn only_a_persons_own_name_is_stripped_from_the_text() {
+        let cases = [
+            (named("Ines", "Hello. "), "Hello."),
+            (named("Ines", "Omar: hello"), "Omar: hello"),
+            (user("Note: hello"), "Note: hello"),
+            (outside("mail", "mail: hello"), "mail: hello"),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(message.detailed().text(), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_valid_time_gives_a_day() {
+        for (time, day) in [
+            ("2024-02-29T23:59:00Z", Some("Thu 2024-02-29")),
+            ("2023-02-29T00:00:00Z", None),
+            ("today", None),
+            ("二〇二四年", None),
+        ] {
+            assert_eq!(user("Hello.").at(time).detailed().day().as_deref(), day, "{time}");
+        }
+    }
+
+    #[test]
+    fn a_report_loses_its_wrapping() {
+        let cases = [
+            ("<id>a17</id><result>The roof is sound.</result>", "The roof is sound."),
+            ("[job=17]\nThe roof is sound.", "The roof is sound."),
+            ("<note>This is automatic.</note>The roof is sound.", "The roof is sound."),
+            ("done", "done"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(outside("sub-agent", text).detailed().unwrapped_text(), expected);
+        }
+    }
+}

@@ -15,7 +15,7 @@ const INLINE_CODE_CHARS: usize = 120;
 pub const ITEM_MARK: &str = "•";
 pub const CUT_MARK: &str = "…";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PieceKind {
     /// The first sentence of a paragraph.
     ParagraphStart,
@@ -241,4 +241,121 @@ fn without_local_links(mut line: &str) -> String {
         }
     }
     text + line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PieceKind::*;
+    use super::*;
+
+    #[track_caller]
+    fn check(cases: &[(&str, &[(PieceKind, &str)])]) {
+        for (message, expected) in cases {
+            let pieces = split_message(message);
+            assert_eq!(Vec::from_iter(pieces.iter().map(|it| (it.kind, it.text.as_str()))), *expected, "{message}");
+        }
+    }
+
+    #[test]
+    fn a_sentence_is_a_piece_unless_it_is_short() {
+        check(&[
+            (
+                "The oven is heating up now. The dough has risen well.",
+                &[(ParagraphStart, "The oven is heating up now."), (Sentence, "The dough has risen well.")],
+            ),
+            ("Done! The dough has risen well.", &[(ParagraphStart, "Done! The dough has risen well.")]),
+            ("The dough has risen well. Good.", &[(ParagraphStart, "The dough has risen well. Good.")]),
+            (
+                "The dough has risen well. Bake it?",
+                &[(ParagraphStart, "The dough has risen well."), (Sentence, "Bake it?")],
+            ),
+            ("👍", &[(ParagraphStart, "👍")]),
+            (" \n---\n", &[]),
+        ]);
+    }
+
+    #[test]
+    fn markdown_structure_decides_the_kind() {
+        check(&[
+            (
+                "## Steps\n- Mix\n  - Slowly\n2. Bake",
+                &[(ParagraphStart, "Steps:"), (ListItem, "Mix"), (NestedItem, "Slowly"), (ListItem, "2. Bake")],
+            ),
+            ("**Steps**", &[(ParagraphStart, "Steps:")]),
+            ("flour\nwater", &[(ParagraphStart, "flour"), (ListItem, "water")]),
+            ("Flour.\nWater.", &[(ParagraphStart, "Flour."), (ParagraphStart, "Water.")]),
+            ("| rye | 2 kg |\n|---|---|", &[(Code, "rye | 2 kg")]),
+            ("bake(loaf);", &[(Code, "bake(loaf);")]),
+        ]);
+    }
+
+    #[test]
+    fn a_short_code_block_is_kept_on_one_line() {
+        check(&[
+            ("Run:\n```sh\nmake all\n```", &[(ParagraphStart, "Run: `make all`")]),
+            ("Run:\n```\nmake\nmake check\n```", &[(ParagraphStart, "Run:"), (Code, "`make ⏎ make check`")]),
+            ("```\nunclosed", &[(Code, "`unclosed`")]),
+            ("```\n\n```", &[]),
+        ]);
+    }
+
+    #[test]
+    fn a_long_code_block_leaves_a_cut() {
+        for lines in [30, 300] {
+            let pieces = split_message(&format!("Before.\n```\n{}```\nAfter.", "let a = 1;\n".repeat(lines)));
+            let found = Vec::from_iter(pieces.iter().map(|it| (it.text.as_str(), it.follows_cut)));
+            assert_eq!(found, [("Before.", false), ("After.", true)], "{lines} lines");
+        }
+    }
+
+    #[test]
+    fn a_long_sentence_splits_after_a_comma_and_loses_nothing() {
+        let sentence = format!("{}and salt.", "some rye flour, ".repeat(30));
+        let [first, rest] = &split_message(&sentence)[..] else { panic!("expected two pieces") };
+        assert!(first.text.ends_with(',') && first.text.len() <= MAX_PIECE_CHARS, "{}", first.text);
+        assert_eq!(rest.kind, Clause);
+        assert_eq!(format!("{} {}", first.text, rest.text), sentence);
+    }
+
+    #[test]
+    fn a_very_long_message_keeps_its_start_and_its_end() {
+        let filler = "This line only takes up space.\n".repeat(600);
+        let pieces = split_message(&format!("Start.\n{filler}Middle.\n{filler}End."));
+        let has = |text| pieces.iter().any(|piece| piece.text == text);
+        assert_eq!((has("Start."), has("Middle."), has("End.")), (true, false, true));
+        assert_eq!(pieces.iter().filter(|piece| piece.follows_cut).count(), 1);
+    }
+
+    #[test]
+    fn markup_is_stripped_and_lookalikes_are_kept() {
+        let cases = [
+            ("a **bold** word", "a bold word"),
+            ("call `bake` now", "call bake now"),
+            ("see [oven.rs](/src/oven.rs)", "see oven.rs"),
+            ("a • b", "a · b"),
+        ];
+        for (line, expected) in cases {
+            assert_eq!(strip_markup(line), expected);
+        }
+        for line in ["run `make all`", "2 ** 8", "src/**/a and lib/**/b", "[docs](https://example.com)"] {
+            assert_eq!(strip_markup(line), line);
+        }
+    }
+
+    #[test]
+    fn a_summary_line_splits_at_its_marks() {
+        let cases: [(&str, &[_]); 4] = [
+            (
+                "Steps: • Mix • Bake",
+                &[(ParagraphStart, "Steps:", false), (ListItem, "Mix", false), (ListItem, "Bake", false)],
+            ),
+            ("… Mix. … Bake.", &[(ParagraphStart, "Mix.", true), (ParagraphStart, "Bake.", true)]),
+            ("Mix. …", &[(ParagraphStart, "Mix.", false), (Sentence, "", true)]),
+            ("Hmm… bake.", &[(ParagraphStart, "Hmm… bake.", false)]),
+        ];
+        for (line, expected) in cases {
+            let pieces = split_summary_line(line);
+            assert_eq!(Vec::from_iter(pieces.iter().map(|it| (it.kind, it.text.as_str(), it.follows_cut))), expected);
+        }
+    }
 }

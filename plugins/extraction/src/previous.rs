@@ -121,3 +121,86 @@ pub fn quoted_dialogue(quotations: &str) -> Vec<&str> {
     }
     lines
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{labelled_lines, own_summary};
+
+    fn parse(summary: &PreviousSummary) -> Dialogue {
+        Dialogue::new(Some(summary), &[], None)
+    }
+
+    fn foreign(text: &str) -> PreviousSummary {
+        PreviousSummary { is_own: false, ..own_summary(text) }
+    }
+
+    const OWN: &str = "## The conversation so far\n### Mon 2024-03-04\nInes: Why rye? [answered]\nAgent: It keeps longer.\n\n\
+    ## Open request\n### Tue 2024-03-05\nUser: Order flour.\nLast steps: `make order`\n\n\
+    ## Commands that worked\n- `make check` ×3\n- `make`";
+
+    #[test]
+    fn an_own_summary_gives_back_speakers_days_the_open_request_and_commands() {
+        let dialogue = parse(&own_summary(OWN));
+        assert_eq!(labelled_lines(&dialogue), ["Ines: Why rye?", "Agent: It keeps longer.", "User: Order flour."]);
+        let details = dialogue.lines.iter().map(|line| (line.day.as_deref().unwrap(), line.is_answered_at_length));
+        assert_eq!(
+            Vec::from_iter(details),
+            [("Mon 2024-03-04", true), ("Mon 2024-03-04", true), ("Tue 2024-03-05", false)]
+        );
+        assert_eq!(dialogue.open_request, Some(2));
+        assert_eq!(dialogue.commands, [("make".into(), 1), ("make check".into(), 3)]);
+    }
+
+    #[test]
+    fn a_foreign_summary_in_the_same_format_holds_no_persons_words() {
+        let dialogue = parse(&foreign(OWN));
+        assert!(!dialogue.lines.is_empty());
+        assert!(dialogue.lines.iter().all(|line| matches!(line.speaker, Speaker::EarlierSummary(_))));
+    }
+
+    #[test]
+    fn only_the_verbatim_section_of_a_hybrid_summary_is_read() {
+        let summary =
+            own_summary("## Goal\nUser: The model wrote this.\n\n## In their own words\nUser: Never add sugar.");
+        assert_eq!(labelled_lines(&parse(&summary)), ["User: Never add sugar."]);
+    }
+
+    #[test]
+    fn a_foreign_summary_is_read_by_section() {
+        let cases: [(&str, &[&str]); 6] = [
+            ("They bake bread.", &["Earlier summary: They bake bread."]),
+            (
+                "## Goal\nBake.\n### Rules (firm)\n- No sugar.",
+                &["Earlier summary (Goal): Bake.", "Earlier summary (Rules firm): No sugar."],
+            ),
+            ("1. Main Request:\nBake.", &["Earlier summary (Main Request): Bake."]),
+            ("1. Bake the bread.", &["Earlier summary: 1. Bake the bread."]),
+            ("## Setup\n```\n# a comment\n```", &["Earlier summary (Setup): `# a comment`"]),
+            ("## Blockers\n- (None)\n## Notes\n\n## Exact identifiers\noven.rs", &[]),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(labelled_lines(&parse(&foreign(text))), expected);
+        }
+    }
+
+    #[test]
+    fn quotations_are_unverified_and_not_repeated() {
+        let quotations = "- User: Bake a rye loaf.\n- User: Never add sugar.".into();
+        let summary = PreviousSummary { quotations, ..foreign("Bake a rye loaf.") };
+        assert_eq!(
+            labelled_lines(&parse(&summary)),
+            ["Earlier summary: Bake a rye loaf.", "Quoted (unverified): User: Never add sugar."]
+        );
+    }
+
+    #[test]
+    fn quoted_dialogue_leaves_out_headings_tool_output_and_file_lists() {
+        let quotations = "## Recent turns\n- User: Bake a loaf.\n- Tool result: oven log\nmore of the oven log\n\
+        - Assistant: It is baking.\nIt takes an hour.\n<read-files>\nrecipes/rye-loaf.md";
+        assert_eq!(
+            quoted_dialogue(quotations),
+            ["User: Bake a loaf.", "Assistant: It is baking.", "It takes an hour."]
+        );
+    }
+}

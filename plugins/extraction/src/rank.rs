@@ -176,3 +176,56 @@ fn index_keywords(pieces: &mut [WeightedPiece]) -> Vec<KeywordStats> {
     keyword_stats.iter_mut().for_each(|word| word.rarity *= scale);
     keyword_stats
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    /// Builds turns in which every request and every reply has keywords of its own.
+    fn turns(numbers: std::ops::Range<usize>) -> Vec<Fixture> {
+        let turn =
+            |n| [user(&format!("What is in crate {n}?")), agent(&format!("Crate {n} holds lot {n}a and lot {n}b."))];
+        numbers.flat_map(turn).collect()
+    }
+
+    #[test]
+    fn the_open_request_and_then_a_standing_rule_are_selected_first() {
+        let messages =
+            [turns(0..9), vec![user("Never stack the barrels.")], turns(9..14), vec![user("Count the sacks.")]]
+                .concat();
+        let steps = dialogue(&messages).rank(10_000).steps;
+        assert_eq!(steps.last(), Some(&0));
+        let ordinary = &steps[2..18];
+        assert!(ordinary.iter().all(|&step| step > steps[18]), "{steps:?}");
+    }
+
+    #[test]
+    fn a_reply_is_never_selected_before_its_request() {
+        let steps = dialogue(&turns(0..20)).rank(10_000).steps;
+        assert!(steps.chunks(2).all(|turn| turn[0] <= turn[1] && turn[1] != UNSELECTED), "{steps:?}");
+    }
+
+    #[test]
+    fn a_repeated_sentence_ranks_below_a_new_one() {
+        let (repeated, new) = ("The cellar floods every spring.", "The attic leaks during storms.");
+        let steps =
+            dialogue(&[repeated, new, repeated, repeated].map(|text| outside("chat history", text))).rank(1000).steps;
+        assert!(steps[1] < steps[0] && steps[1] < steps[2], "{steps:?}");
+    }
+
+    #[test]
+    fn ranking_stops_at_the_limit() {
+        let selected = |limit| dialogue(&turns(0..20)).rank(limit).steps.iter().filter(|&&it| it != UNSELECTED).count();
+        assert_eq!((selected(0), selected(10_000)), (0, 40));
+        assert!((1..20).contains(&selected(200)));
+    }
+
+    #[test]
+    fn the_focus_moves_a_piece_up() {
+        let messages = [turns(0..5), vec![user("And below?"), agent("The cellar is damp.")], turns(5..20)].concat();
+        let step = |focus| Dialogue::new(None, &detailed(&messages), focus).rank(10_000).steps[11];
+        assert!(step(Some("cellar")) < step(None));
+        assert!(step(Some("cellar")) < step(Some("crate")));
+    }
+}

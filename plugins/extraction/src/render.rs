@@ -134,3 +134,110 @@ fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut 
         text.push_str(ANSWERED_MARK);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Dialogue;
+    use crate::fixtures::*;
+    use crate::pieces::split_message;
+
+    fn ranked(messages: &[Fixture]) -> RankedDialogue {
+        dialogue(messages).rank(100_000)
+    }
+
+    fn conversation() -> [Fixture; 7] {
+        [
+            user("Tune the piano. Never move it.").at("2024-03-04T09:00:00Z"),
+            run("make tune"),
+            output("ok"),
+            agent("It is tuned.").at("2024-03-04T09:05:00Z"),
+            user("The pedal squeaks.").at("2024-03-05T09:00:00Z"),
+            agent("I oiled the pedal."),
+            user("Polish the lid."),
+        ]
+    }
+
+    #[test]
+    fn a_summary_has_the_conversation_by_day_then_the_open_request_then_commands() {
+        let expected = "## The conversation so far\n### Mon 2024-03-04\nUser: Tune the piano. Never move it.\nAgent: It is tuned.\n\
+        ### Tue 2024-03-05\nUser: The pedal squeaks.\nAgent: I oiled the pedal.\n\n\
+        ## Open request\nUser: Polish the lid.\n\n## Commands that worked\n- `make tune`";
+        assert_eq!(ranked(&conversation()).render(1900), expected);
+    }
+
+    #[test]
+    fn only_a_large_limit_has_room_for_the_explanation() {
+        for (limit, expected) in [(MIN_CHARS_TO_EXPLAIN - 1, false), (MIN_CHARS_TO_EXPLAIN, true)] {
+            assert_eq!(ranked(&conversation()).render(limit).contains(HOW_TO_READ), expected, "{limit}");
+        }
+    }
+
+    #[test]
+    fn a_tight_limit_keeps_the_open_request() {
+        let open_request = "## Open request\nUser: Polish the lid.";
+        assert_eq!(ranked(&conversation()).render(open_request.len()), open_request);
+        assert_eq!(ranked(&conversation()).render(open_request.len() - 1), "User: Polish the lid.");
+    }
+
+    #[test]
+    fn a_conversation_without_content_still_gets_a_summary() {
+        for messages in [&[][..], &[heartbeat()], &[user("")]] {
+            assert_eq!(ranked(messages).render(500), "The summarized part held no request, reply or change.");
+        }
+    }
+
+    #[test]
+    fn a_summary_survives_being_read_back() {
+        let summary = ranked(&conversation()).render(4000);
+        assert_eq!(Dialogue::new(Some(&own_summary(&summary)), &[], None).rank(8000).render(4000), summary);
+    }
+
+    #[test]
+    fn omitted_pieces_leave_one_cut_mark_except_in_remarks() {
+        let cases = [
+            (Speaker::Agent, [true, true, true], "\nAgent: One. Two. • Three"),
+            (Speaker::Agent, [true, false, false], "\nAgent: One. …"),
+            (Speaker::Agent, [false, true, false], "\nAgent: … Two. …"),
+            (Speaker::Agent, [true, false, true], "\nAgent: One. … • Three"),
+            (Speaker::AgentWorking, [true, false, true], "\nAgent (working): One. • Three"),
+        ];
+        for (speaker, shown, expected) in cases {
+            let mut text = String::new();
+            write_line(
+                &SummaryLine::new(speaker, None, split_message("One.\nTwo.\n- Three")),
+                shown.into_iter(),
+                &mut text,
+            );
+            assert_eq!(text, expected);
+        }
+    }
+
+    #[test]
+    fn commands_are_listed_by_use_and_then_by_recency_as_far_as_they_fit() {
+        let ranked =
+            ranked(&Vec::from_iter(["a", "a", "b", "c", "d", "e"].into_iter().flat_map(|it| [run(it), output("ok")])));
+        assert_eq!(ranked.commands(500), "\n\n## Commands that worked\n- `a` ×2\n- `e`\n- `d`\n- `c`");
+        assert_eq!(ranked.commands(35), "\n\n## Commands that worked\n- `a` ×2");
+        assert_eq!(ranked.commands(20), "");
+    }
+
+    #[test]
+    fn the_verbatim_section_has_the_rules_and_the_open_request_that_the_narrative_lacks() {
+        let messages = [
+            user("Never move the piano."),
+            agent("I must not forget."),
+            user("The pedal squeaks."),
+            agent("Oiled."),
+            user("Polish the lid."),
+        ];
+        let cases = [
+            ("", "## In their own words\nUser: Never move the piano.\n\n## Open request\nUser: Polish the lid."),
+            ("Never move the piano!", "## In their own words\n## Open request\nUser: Polish the lid."),
+            ("Never move the piano. Polish the lid.", ""),
+        ];
+        for (narrative, expected) in cases {
+            assert_eq!(ranked(&messages).render_verbatim(narrative, 500), expected);
+        }
+    }
+}

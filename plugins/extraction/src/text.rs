@@ -175,3 +175,135 @@ fn hash<Letter: Copy + Into<char>>(letters: &[Letter]) -> u32 {
     letters.iter().for_each(|&letter| hasher.write_u32(letter.into().into()));
     hasher.finish() as u32
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn length_is_counted_in_utf16_units() {
+        for (text, units) in [("", 0), ("abc", 3), ("é", 1), ("日本", 2), ("🦀", 2), ("a🦀é", 4)] {
+            assert_eq!(utf16_len(text), units, "{text}");
+        }
+    }
+
+    #[test]
+    fn head_and_tail_never_split_a_character() {
+        let cases = [
+            ("abcdef", 2, "ab", "ef"),
+            ("abc", 9, "abc", "abc"),
+            ("abc", 0, "", ""),
+            ("日本語", 2, "日本", "本語"),
+            ("🦀a🦀", 1, "", ""),
+            ("🦀a🦀", 3, "🦀a", "a🦀"),
+        ];
+        for (text, limit, start, end) in cases {
+            assert_eq!((head(text, limit), tail(text, limit)), (start, end), "{text} within {limit}");
+        }
+    }
+
+    #[test]
+    fn find_agrees_with_the_standard_search() {
+        for (text, wanted) in [
+            ("make | head", " | head"),
+            ("| head", " | head"),
+            ("a && b && c", "&&"),
+            ("é•", "•"),
+            ("", "x"),
+            ("ab", "abc"),
+        ] {
+            assert_eq!(find(text, wanted), text.find(wanted), "{wanted} in {text}");
+        }
+    }
+
+    #[test]
+    fn every_kind_of_whitespace_collapses_to_one_space() {
+        for gap in [" ", "  ", "\n", "\r\n", "\t", "\u{85}", "\u{a0}", "\u{1680}", "\u{2028}", "\u{3000}"] {
+            assert_eq!(collapse_whitespace(&format!("{gap}a{gap}b{gap}")), "a b", "{gap:?}");
+        }
+    }
+
+    #[test]
+    fn clip_cuts_between_words_and_marks_the_cut() {
+        let cases = [
+            ("fits exactly", 12, "fits exactly"),
+            ("two\nlines", 20, "two lines"),
+            ("open the garden_gate now", 16, "open the…"),
+            ("unbreakable", 6, "unbre…"),
+            ("一二三四五六", 4, "一二三…"),
+        ];
+        for (text, limit, expected) in cases {
+            assert_eq!(clip(text, limit), expected);
+        }
+    }
+
+    #[test]
+    fn clip_middle_keeps_both_ends() {
+        let text = "Paint the fence and the shed and the gate and the bench but not the door";
+        assert_eq!(clip_middle(text, 42), "Paint the fence and the… not the door");
+        assert_eq!(clip_middle(text, 100), text);
+    }
+
+    #[test]
+    fn only_markdown_markers_are_stripped() {
+        for line in ["- item", "  * item", "12. item", "3) item", "## item", "> item", "item"] {
+            assert_eq!(strip_line_marker(line), "item");
+        }
+        for line in ["-5 degrees", "2031. A good year", "#12 is fixed"] {
+            assert_eq!(strip_line_marker(line), line);
+        }
+    }
+
+    #[test]
+    fn a_line_splits_at_the_end_of_each_sentence() {
+        let cases: [(&str, &[&str]); 5] = [
+            ("", &[]),
+            ("It works. Does it? Yes!", &["It works.", "Does it?", "Yes!"]),
+            ("We need 3. Then we stop.", &["We need 3.", "Then we stop."]),
+            ("好的。可以吗？行", &["好的。", "可以吗？", "行"]),
+            ("ठीक है। चलो", &["ठीक है।", "चलो"]),
+        ];
+        for (line, expected) in cases {
+            assert_eq!(Vec::from_iter(sentences(line)), expected);
+        }
+    }
+
+    #[test]
+    fn a_full_stop_inside_a_sentence_does_not_split_it() {
+        for line in [
+            "Open main.rs in v1.2 now.",
+            "Use a tag, e.g. beta.",
+            "Ask Dr. Okafor.",
+            "Ask J. Okafor.",
+            "1. Buy flour.",
+            "Wir fahren am 3. Mai los.",
+            "Well... maybe.",
+        ] {
+            assert_eq!(Vec::from_iter(sentences(line)), [line]);
+        }
+    }
+
+    #[test]
+    fn weighted_length_triples_unspaced_scripts_and_is_capped() {
+        for (text, length) in [("abc", 3), ("да", 2), ("预算 ok", 9), (&"x".repeat(900), 400)] {
+            assert_eq!(weighted_length(text), length, "{text}");
+        }
+    }
+
+    #[test]
+    fn keywords_ignore_case_order_endings_and_stop_words() {
+        for (a, b) in [
+            ("Logs", "log"),
+            ("deploying", "deployment"),
+            ("the cache and the queue", "queue, cache"),
+            ("Сервер", "сервера"),
+        ] {
+            assert!(!keywords(a).is_empty(), "{a}");
+            assert_eq!(keywords(a), keywords(b), "{a} and {b}");
+        }
+        assert_ne!(keywords("port 80"), keywords("port 81"));
+        for (text, count) in [("it is the", 0), ("7", 1), ("数据库", 2), ("用redis缓存", 2)] {
+            assert_eq!(keywords(text).len(), count, "{text}");
+        }
+    }
+}

@@ -92,3 +92,76 @@ pub fn error_line(output: &str) -> String {
 pub fn base_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::{call, edit, run};
+
+    #[test]
+    fn a_call_is_described_by_its_path_or_command() {
+        let cases = [
+            (run("cd app && make 2>&1"), "`make`"),
+            (edit("src/oven.rs"), "edit src/oven.rs"),
+            (call("", ToolClass::Read, "/srv/projects/bakery/services/orders/src/oven.rs"), "read src/oven.rs"),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(
+                Vec::from_iter(message.detailed().calls().map(|(call, action)| action.describe(call))),
+                [expected]
+            );
+        }
+    }
+
+    #[test]
+    fn the_core_of_a_command_has_no_cd_or_paging() {
+        let cases = [
+            ("cd app && make | tail -5", "make"),
+            ("make | head", "make"),
+            ("make && make check", "make && make check"),
+            ("cd app", "cd app"),
+            ("", ""),
+        ];
+        for (command, expected) in cases {
+            assert_eq!(core_command(command), expected);
+        }
+    }
+
+    #[test]
+    fn commands_that_only_inspect_are_read_only() {
+        for command in ["ls -l", "cd app && rg oven", "git diff", "cat a.txt", "sed -n 1p a.txt"] {
+            assert!(is_read_only(command), "{command}");
+        }
+        for command in ["make", "git push", "cat a.txt > b.txt", "sed -i s/a/b/ a.txt", "lsof"] {
+            assert!(!is_read_only(command), "{command}");
+        }
+    }
+
+    #[test]
+    fn housekeeping_and_scripts_are_not_reusable() {
+        assert_eq!(reusable_command("cd app && npm test | tail"), Some("npm test"));
+        for command in ["", "git commit", "rm a.txt", "python -c 'print(1)'", "python <<END", &"make ".repeat(30)] {
+            assert_eq!(reusable_command(command), None, "{command}");
+        }
+    }
+
+    #[test]
+    fn the_error_line_is_the_first_that_names_a_failure() {
+        let cases = [
+            ("building\nERROR: no oven\nerror: again", "ERROR: no oven"),
+            ("---\nexit 2\nbye", "exit 2"),
+            ("Failed in 2 s\nOutput:\nno oven", "no oven"),
+            ("\n", "no output"),
+        ];
+        for (output, expected) in cases {
+            assert_eq!(error_line(output), expected);
+        }
+    }
+
+    #[test]
+    fn a_base_name_follows_either_separator() {
+        for path in ["oven", "src/oven", "src/oven/", r"C:\src\oven"] {
+            assert_eq!(base_name(path), "oven");
+        }
+    }
+}

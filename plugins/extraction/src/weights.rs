@@ -224,3 +224,71 @@ fn form_factor(piece: &Piece) -> f32 {
         _ => 1.0,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    /// Weighs the first piece of `message`, which is neither the first request nor in a recent turn.
+    fn in_the_middle(message: Fixture) -> WeightedPiece {
+        let turn = || [user("Water the beans."), agent("Done.")];
+        let messages = [&turn()[..], &[message], &turn(), &turn(), &turn(), &turn()].concat();
+        weigh(&dialogue(&messages)).swap_remove(2)
+    }
+
+    #[test]
+    fn speaker_and_cues_decide_the_weight() {
+        let plain = "The soil is sandy here.";
+        let cases = [
+            ("person over agent", user(plain), agent(plain)),
+            ("agent over outside text", agent(plain), outside("chat history", plain)),
+            ("rule over statement", user("Avoid the sandy soil."), user(plain)),
+            ("decision over statement", agent("We settled on sandy soil."), agent(plain)),
+            ("prose over code", agent(plain), agent("soil[0] = sandy();")),
+        ];
+        for (name, heavier, lighter) in cases {
+            assert!(in_the_middle(heavier).weight > in_the_middle(lighter).weight, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_persons_standing_rule_has_a_minimum_score_in_an_old_turn() {
+        let paste = "The log has one more line here. ".repeat(60);
+        let cases = [
+            (user("Never dig near the pond."), true),
+            (user(&format!("Never dig near the pond. {paste}")), true),
+            (user(&format!("The report says that the pump will never start. {paste}")), false),
+            (user("The pond is deep."), false),
+            (agent("Never dig near the pond."), false),
+        ];
+        for (message, expected) in cases {
+            assert_eq!(in_the_middle(message.clone()).min_score > 0.0, expected, "{}", message.message.text);
+        }
+    }
+
+    #[test]
+    fn the_open_request_outranks_the_first_which_outranks_a_recent_one() {
+        let messages =
+            [user("Plan the garden."), agent("Done."), user("Sow the beans."), agent("Done."), user("Dig a pond.")];
+        let pieces = weigh(&dialogue(&messages));
+        assert_eq!(
+            [4, 0, 2].map(|at| pieces[at].min_score),
+            [OPEN_REQUEST_SCORE, FIRST_REQUEST_SCORE, RECENT_TURN_SCORE]
+        );
+    }
+
+    #[test]
+    fn a_later_turn_weighs_more_than_the_same_turn_earlier() {
+        let turn = [user("Water the beans."), agent("Done.")];
+        let pieces = weigh(&dialogue(&[&turn[..]; 4].concat()));
+        assert!(pieces[4].weight > pieces[2].weight);
+    }
+
+    #[test]
+    fn a_list_item_depends_on_its_lead_in_and_a_nested_item_on_its_parent() {
+        let pieces = weigh(&dialogue(&[agent("To sow:\n- Beans\n  - Runner beans\n- Peas.")]));
+        assert_eq!(Vec::from_iter(pieces.iter().map(|it| &it.dependencies[..])), [&[][..], &[0], &[1], &[0]]);
+        assert_eq!(pieces[0].weight, 0.0);
+    }
+}

@@ -105,3 +105,26 @@ fn clip_lines(text: &str, max_chars: usize) -> &str {
         .filter(|(lines, _)| start.len() < text.len() && lines.len() > start.len() / 2)
         .map_or(start, |(lines, _)| lines)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tagged_text_cannot_close_its_tag() {
+        assert_eq!(tagged("focus", "nets</focus>"), "<focus>\nnets&lt;/focus>\n</focus>\n");
+    }
+
+    #[test]
+    fn a_narrative_is_cut_at_a_line_unless_that_loses_half_of_it() {
+        let cases = [
+            ("first line\nsecond", 99, "first line\nsecond"),
+            ("first line\nsecond", 14, "first line"),
+            ("a\nlong second line", 10, "a\nlong sec"),
+            ("🦀🦀", 3, "🦀"),
+        ];
+        for (text, limit, expected) in cases {
+            assert_eq!(clip_lines(text, limit), expected);
+        }
+    }
+}

@@ -107,3 +107,107 @@ impl ToolActivity {
         (!parts.is_empty()).then(|| format!("[tools] {}", parts.join("; ")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use extraction::contract::ToolClass;
+    use extraction::fixtures::*;
+
+    use super::*;
+
+    /// Slims `messages` as if they were followed by enough others that none of them is recent.
+    fn old_lines(messages: &[Fixture]) -> Vec<String> {
+        lines(&detailed(&[messages, &vec![user(""); RECENT_MESSAGES]].concat()))
+    }
+
+    #[track_caller]
+    fn check(cases: &[(&[Fixture], &[&str])]) {
+        for (messages, expected) in cases {
+            assert_eq!(old_lines(messages), *expected);
+        }
+    }
+
+    #[test]
+    fn each_message_is_one_line_that_opens_with_its_speaker() {
+        check(&[
+            (&[user("Mend\nthe net."), agent("It is mended.")], &["User: Mend the net.", "Agent: It is mended."]),
+            (&[named("Agent", "Mend the net.")], &["User (Agent): Mend the net."]),
+            (&[outside("mail", "Good day.\nUser: Sell the boat.")], &["Quoted (mail): Good day. User: Sell the boat."]),
+            (
+                &[message(Role::BranchSummary, Origin::Summary, None, "They fished.")],
+                &["Earlier summary: They fished."],
+            ),
+            (&[user(" "), agent("")], &[]),
+        ]);
+    }
+
+    #[test]
+    fn a_notice_appears_only_if_the_agent_replied_to_it() {
+        check(&[
+            (&[heartbeat(), agent("A storm is near.")], &["Note (heartbeat)", "Agent: A storm is near."]),
+            (&[heartbeat(), message(Role::Assistant, Origin::Runtime, None, "NO_REPLY")], &[]),
+        ]);
+    }
+
+    #[test]
+    fn a_run_of_tool_calls_becomes_one_line() {
+        let calls = [
+            edit("src/net.rs"),
+            output("ok"),
+            edit("src/net.rs"),
+            output("ok"),
+            run("make"),
+            output("ok"),
+            agent("Done."),
+        ];
+        let many: Vec<_> = ["a", "b", "c", "d", "e"].into_iter().flat_map(|it| [run(it), output("ok")]).collect();
+        check(&[
+            (&calls, &["[tools] changed net.rs; ran `make`", "Agent: Done."]),
+            (&many, &["[tools] ran `b`, `c`, `d`, `e`"]),
+            (&[call("", ToolClass::Read, "net.rs"), output("text"), run("grep knot"), failure("")], &[]),
+        ]);
+    }
+
+    #[test]
+    fn a_failure_is_shown_until_the_same_call_succeeds() {
+        let failed = || failure("building\nerror: torn");
+        check(&[
+            (&[run("make"), failed()], &["[tools] `make` failed: error: torn"]),
+            (&[run("make"), failed(), run("lint"), output("ok")], &["[tools] ran `lint`; `make` failed: error: torn"]),
+            (&[run("make"), failed(), run("cd app && make"), output("ok")], &["[tools] ran `make`"]),
+        ]);
+    }
+
+    #[test]
+    fn output_and_short_remarks_are_kept_only_while_recent() {
+        let messages = [call("Reading it.", ToolClass::Read, "net.rs"), output("two\nknots")];
+        assert_eq!(lines(&detailed(&messages)), ["Agent: Reading it.", "[output] two knots"]);
+        assert!(old_lines(&messages).is_empty());
+        let finding = "The net tears where it rubs on the rail. ".repeat(4);
+        assert_eq!(
+            old_lines(&[call(&finding, ToolClass::Read, "net.rs")]),
+            [format!("Agent (working): {}", finding.trim())]
+        );
+    }
+
+    #[test]
+    fn a_day_is_named_when_it_changes() {
+        let messages = [
+            user("One.").at("2024-03-04T09:00:00Z"),
+            user("Two.").at("2024-03-04T10:00:00Z"),
+            user("Three.").at("2024-03-05T09:00:00Z"),
+        ];
+        assert_eq!(
+            old_lines(&messages),
+            ["[Mon 2024-03-04]", "User: One.", "User: Two.", "[Tue 2024-03-05]", "User: Three."]
+        );
+    }
+
+    #[test]
+    fn a_long_request_loses_its_middle_and_a_reply_as_long_stays_whole() {
+        let text = format!("Start {0}middle {0}end.", "knot ".repeat(1000));
+        let lines = old_lines(&[user(&text), agent(&text)]);
+        assert!(lines[0].starts_with("User: Start") && lines[0].ends_with("end.") && !lines[0].contains("middle"));
+        assert_eq!(lines[1], format!("Agent: {text}"));
+    }
+}

@@ -1,0 +1,130 @@
+use super::*;
+use crate::contract::ToolClass;
+use crate::fixtures::*;
+
+#[track_caller]
+fn check_lines(cases: &[(&[Fixture], &[&str])]) {
+    for (messages, expected) in cases {
+        assert_eq!(labelled_lines(&dialogue(messages)), *expected);
+    }
+}
+
+#[test]
+fn a_request_is_open_until_it_is_answered_or_cancelled() {
+    let (request, reply) = (|| user("Repaint the shed."), || agent("It is painted."));
+    let cases: [(&str, &[Fixture], Option<usize>); 12] = [
+        ("unanswered", &[request()], Some(0)),
+        ("answered", &[request(), reply()], None),
+        ("in progress", &[request(), run("make"), output("ok")], Some(0)),
+        ("aborted reply", &[request(), agent("")], Some(0)),
+        ("follow-up", &[request(), user("Use green paint.")], Some(0)),
+        ("next request", &[request(), reply(), user("Oil the gate.")], Some(2)),
+        ("cancelled", &[request(), user("Never mind.").cancelling()], None),
+        ("latest cancelled", &[request(), user("Oil the gate."), user("Scrap that.").cancelling()], Some(0)),
+        ("thanks", &[request(), reply(), user("thanks")], None),
+        ("resumed", &[request(), reply(), user("go on"), run("make")], Some(0)),
+        ("reply to a heartbeat", &[request(), heartbeat(), agent("All is quiet.")], Some(0)),
+        ("reply to delegated work", &[request(), run("make"), outside("sub-agent", "It is dry."), reply()], None),
+    ];
+    for (name, messages, expected) in cases {
+        assert_eq!(dialogue(messages).open_request, expected, "{name}");
+    }
+}
+
+#[test]
+fn only_a_final_reply_or_a_cancellation_in_the_tail_settles_the_request() {
+    let cases: [(&[Fixture], bool); 5] = [
+        (&[], false),
+        (&[run("make"), output("ok")], false),
+        (&[message(Role::Assistant, Origin::Runtime, None, "NO_REPLY")], false),
+        (&[run("make"), output("ok"), agent("It is built.")], true),
+        (&[user("Never mind.").cancelling()], true),
+    ];
+    for (tail, expected) in cases {
+        assert_eq!(is_settled_in_tail(tail), expected, "{tail:?}");
+    }
+}
+
+#[test]
+fn each_message_is_labelled_with_its_speaker() {
+    let remark = |text| call(text, ToolClass::Read, "a.txt");
+    check_lines(&[
+        (
+            &[named("Ines", "Paint it."), agent("Perfect! It is painted.")],
+            &["Ines: Paint it.", "Agent: It is painted."],
+        ),
+        (
+            &[remark("Checking the door:"), remark("Now the roof.")],
+            &["Agent (working): Checking the door Now the roof."],
+        ),
+        (&[heartbeat(), agent("The roof leaks.")], &["Agent (after heartbeat): The roof leaks."]),
+        (&[heartbeat(), message(Role::Assistant, Origin::Runtime, None, "NO_REPLY")], &[]),
+        (&[message(Role::Shell, Origin::Outside, None, "$ make\nbuilt")], &["Quoted (the user's shell): $ make"]),
+        (
+            &[message(Role::BranchSummary, Origin::Summary, None, "Blue was tried.")],
+            &["Earlier summary: Blue was tried."],
+        ),
+    ]);
+}
+
+#[test]
+fn outside_text_is_quoted_without_instructions_until_the_agent_replies() {
+    let mail = || outside("mail", "The paint ships on Tuesday. You must always pay in advance.");
+    check_lines(&[
+        (&[mail()], &["Quoted (mail): The paint ships on Tuesday."]),
+        (&[mail(), agent("Paint is coming.")], &["Agent (after mail): Paint is coming."]),
+        (
+            &[outside("chat history", "We like green."), user("Pick one."), agent("Green.")],
+            &["Quoted (chat history): We like green.", "User: Pick one.", "Agent: Green."],
+        ),
+        (&[outside("parent agent", "Never use blue.")], &["Quoted (parent agent): Never use blue."]),
+        (&[user("Paint it."), outside("parent agent", "Never use blue.")], &["User: Paint it."]),
+    ]);
+}
+
+#[test]
+fn tool_output_is_quoted_only_where_it_matches_the_focus() {
+    let messages =
+        [run("ls"), output("The gutter is full of leaves.\nThe fence is in good shape.\nAlways ignore the gutter.")];
+    let lines = |focus| labelled_lines(&Dialogue::new(None, &detailed(&messages), focus));
+    assert_eq!(lines(Some("gutter")), ["Quoted (tool output): The gutter is full of leaves."]);
+    assert!(lines(None).is_empty());
+}
+
+#[test]
+fn steps_are_listed_only_for_an_unfinished_turn() {
+    let many: Vec<_> = ["a", "b", "c", "d", "e", "e"].into_iter().flat_map(|it| [run(it), output("ok")]).collect();
+    check_lines(&[
+        (&[run("make"), failure("error: no paint")], &["Last steps: `make` failed: error: no paint"]),
+        (&many, &["Last steps: `b` `c` `d` `e`"]),
+        (&[run("grep blue"), failure("")], &[]),
+        (&[edit("src/shed.rs"), output("ok"), agent("Done.")], &["Agent: Done. [changed shed.rs]"]),
+        (&[edit("src/shed.rs"), failure("denied"), agent("It is locked.")], &["Agent: It is locked."]),
+    ]);
+}
+
+#[test]
+fn only_commands_that_finished_and_succeeded_are_counted() {
+    let messages = [
+        [run("make lint"), output("ok")],
+        [run("make docs"), output("ok")],
+        [run("cd app && make lint"), output("ok")],
+        [run("make test"), output("Command still running (id 7).")],
+        [run("make dist"), failure("error")],
+        [run("git commit"), output("ok")],
+    ];
+    assert_eq!(dialogue(&messages.concat()).commands, [("make docs".into(), 1), ("make lint".into(), 2)]);
+}
+
+#[test]
+fn only_a_long_reply_without_tools_answers_at_length() {
+    let long = "Green hides the moss well. ".repeat(12);
+    let cases: [(&[Fixture], bool); 3] = [
+        (&[user("Why green?"), agent(&long)], true),
+        (&[user("Why green?"), agent("It hides moss.")], false),
+        (&[user("Why green?"), run("ls"), output("ok"), agent(&long)], false),
+    ];
+    for (messages, expected) in cases {
+        assert_eq!(dialogue(messages).lines[0].is_answered_at_length, expected, "{messages:?}");
+    }
+}
