@@ -18,8 +18,21 @@ const WATCHING: [(&str, &str); 3] =
 static HANDLE: LazyLock<Regex> = LazyLock::new(|| Regex::new("recap:[0-9a-f]{32}").unwrap());
 
 fn pages() -> Vec<String> {
-    let names = std::fs::read_dir(repo("docs")).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap());
-    names.map(|name| format!("docs/{name}")).chain(["README.md".into()]).collect()
+    [pages_under("docs"), vec!["README.md".into()]].concat()
+}
+
+/// The Markdown files in a folder and in its subfolders, by their paths from the repository's root.
+fn pages_under(folder: &str) -> Vec<String> {
+    let mut pages = Vec::new();
+    for entry in std::fs::read_dir(repo(folder)).unwrap() {
+        let path = format!("{folder}/{}", entry.unwrap().file_name().to_str().unwrap());
+        if repo(&path).is_dir() {
+            pages.extend(pages_under(&path));
+        } else if repo(&path).extension().is_some_and(|extension| extension == "md") {
+            pages.push(path);
+        }
+    }
+    pages
 }
 
 fn read(page: &str) -> String {
@@ -131,8 +144,8 @@ fn each_page_prints_what_it_shows() {
 
 #[test]
 fn each_guide_shows_a_command_and_its_output_early() {
-    let is_for_users = |page: &String| !["docs/development.md", "docs/figures.md"].contains(&page.as_str());
-    for page in pages().into_iter().filter(is_for_users) {
+    let not_guides = ["docs/README.md", "docs/development.md", "docs/reference/figures.md"];
+    for page in pages().into_iter().filter(|page| !not_guides.contains(&page.as_str())) {
         assert!(blocks(&page).iter().take(3).any(|(info, _)| info == "console"), "{page}");
     }
 }
