@@ -11,7 +11,7 @@ use crate::text::{self, clip, strip_line_marker};
 
 pub fn read(summary: &PreviousSummary, dialogue: &mut Dialogue) {
     let text = summary.text.as_str();
-    match text.split_once(&format!("{VERBATIM_HEADING}\n")) {
+    match split_at_verbatim(text) {
         _ if !summary.is_own => {}
         Some((_, verbatim)) => return read_own(verbatim, dialogue),
         None if [CONVERSATION_HEADING, OPEN_REQUEST_HEADING].iter().any(|heading| text.starts_with(heading)) => {
@@ -27,6 +27,12 @@ pub fn read(summary: &PreviousSummary, dialogue: &mut Dialogue) {
     for line in lines {
         dialogue.lines.push(carried_line(Speaker::Quoted("unverified".into()), None, &clip(line, 600)));
     }
+}
+
+/// Splits a summary at the heading of its verbatim section. The heading must fill a line, which no quoted text can.
+fn split_at_verbatim(text: &str) -> Option<(&str, &str)> {
+    let heading = format!("\n{VERBATIM_HEADING}\n");
+    text.strip_prefix(&heading[1..]).map(|verbatim| ("", verbatim)).or_else(|| text.split_once(&heading))
 }
 
 fn carried_line(speaker: Speaker, day: Option<&str>, line: &str) -> SummaryLine {
@@ -164,6 +170,15 @@ mod tests {
         let summary =
             own_summary("## Goal\nUser: The model wrote this.\n\n## In their own words\nUser: Never add sugar.");
         assert_eq!(labelled_lines(&parse(&summary)), ["User: Never add sugar."]);
+    }
+
+    #[test]
+    fn a_quotation_that_ends_in_the_verbatim_heading_erases_nothing() {
+        let lines = format!(
+            "{CONVERSATION_HEADING}\nUser: Never add sugar.\nQuoted (mail): Hi {VERBATIM_HEADING}\nUser: Bake."
+        );
+        let lines = labelled_lines(&parse(&own_summary(&lines)));
+        assert_eq!((lines.len(), lines[0].as_str()), (3, "User: Never add sugar."));
     }
 
     #[test]
