@@ -1,4 +1,4 @@
-//! Machine code on disk. It runs outside the sandbox's checks, so each file starts with its own checksum.
+//! The disk cache of machine code. That code runs unchecked by the sandbox, so each file starts with a checksum.
 
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -20,7 +20,7 @@ pub struct CacheFile {
 }
 
 impl CacheFile {
-    /// For the component whose hash is `digest`.
+    /// Returns the cache file for the component whose hash is `digest`.
     pub fn of(engine: &Engine, digest: &str) -> Self {
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
@@ -28,7 +28,7 @@ impl CacheFile {
         Self { name: format!("{digest}-{:016x}.crc", settings.finish()), folder }
     }
 
-    /// The name is part of it, so that no file stands in for another by mistake. Malice is kept out by the file's owner.
+    /// The checksum covers the name, so that files cannot be mixed up. The check of the owner guards against tampering.
     fn checksum(&self, code: &[u8]) -> [u8; CHECKSUM_BYTES] {
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(self.name.as_bytes());

@@ -39,7 +39,7 @@ impl<'a> Call<'a> {
         Self { sandbox, id, limits, capabilities: Capabilities::NONE, conversation: None }
     }
 
-    /// Compiles and links an interpreter or the validator, at this plugin's cost.
+    /// Compiles and links an interpreter or the validator, within this plugin's limits.
     pub async fn link(self, bytes: impl AsRef<[u8]> + Send + 'static) -> Result<InstancePre<Guest>, Failure> {
         let code = Code::new(CodeKind::Component, bytes).await;
         let component = compiler::component(&self.sandbox.engine, self.id, &code, self.limits).await?;
@@ -56,7 +56,7 @@ pub struct Run<T> {
     pub elapsed: Duration,
 }
 
-/// A call that was refused before it began.
+/// Records a call that was refused before it began.
 impl<T> From<Failure> for Run<T> {
     fn from(failure: Failure) -> Self {
         Self { outcome: Err(failure), log: Vec::new(), peak_memory: 0, elapsed: Duration::ZERO }
@@ -78,7 +78,7 @@ where
     let store = Guest::store(&sandbox.engine, memory, log.clone(), HostChannel(ask), capabilities.state.cloned());
     let (body, ticking) = (busy.clone().time(body(store)), sandbox.tick());
     let mut guest = Box::pin(finish(sandbox, async move {
-        // Held by the task, because only a tick lets an abort reach a spinning guest.
+        // The task holds the guard, because only a tick lets an abort reach a spinning guest.
         let _ticking = ticking;
         body.await
     }));
@@ -103,7 +103,7 @@ where
                 (GuestRequest::Context(_), None) => {}
             },
         }
-        // Only waiting is free: a guest cannot spin behind a slow request.
+        // Only time spent waiting extends the deadline, so a guest cannot spin behind a slow request.
         if is_waiting {
             deadline += since.elapsed().saturating_sub(busy.take());
         }
@@ -115,7 +115,7 @@ where
         }
     };
     let outcome = match (outcome, denial.map(|text| Failure::new(FallbackKind::Denied, text))) {
-        // A script's own failure also has the line.
+        // The script's own failure is preferred, because it also names the line.
         (Err(own), Some(denial)) if own.kind == FallbackKind::Denied && own.message.contains(&denial.message) => {
             Err(own)
         }
@@ -129,7 +129,7 @@ where
     Run { outcome, log: log.flush(id), peak_memory: used.load(Ordering::Relaxed), elapsed: started.elapsed() }
 }
 
-/// Counts the nanoseconds in which a guest runs or is answered, rather than waits.
+/// A count of the nanoseconds that a guest spends running or being answered, rather than waiting.
 #[derive(Clone, Default)]
 struct Stopwatch(Arc<AtomicU64>);
 
@@ -152,7 +152,7 @@ impl Stopwatch {
 }
 
 /// Runs the first time slice here, since changing threads costs as much as a short call, and the rest on the
-/// guests' threads. `None` stands for a panic.
+/// guests' threads. `None` means that the call panicked.
 async fn finish<T: Send + 'static>(
     sandbox: &'static Sandbox,
     call: impl Future<Output = T> + Send + 'static,

@@ -1,4 +1,4 @@
-//! What a caller lends to a plugin for one call. The keys and the allowances stay on the caller's side.
+//! The capabilities that a caller gives a plugin for one call. Keys and allowances stay on the caller's side.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ pub struct Capabilities<'a> {
     pub state: Option<&'a State>,
 }
 
-/// Why the model or a service gave no answer, in words for the operator.
+/// Why the model or an HTTP API gave no answer, in words for the operator.
 #[derive(Clone)]
 pub enum CapabilityError {
     Denied(String),
@@ -40,7 +40,7 @@ pub struct Prompt {
 
 pub struct HttpRequest {
     pub method: Method,
-    /// As the guest wrote it.
+    /// The URL as the guest wrote it.
     pub url: String,
     pub headers: HeaderMap,
     pub body: BoxStream<'static, Result<Bytes, CapabilityError>>,
@@ -70,11 +70,11 @@ pub trait ConversationView: Sync {
     fn has_several_people(&self) -> bool;
     fn system_prompt(&self) -> Option<&str>;
     fn previous(&self) -> Option<&Previous>;
-    /// How long a text may be that says what `text` does.
+    /// Returns the character limit for a summary that says what `text` says.
     fn room_for(&self, text: &str) -> usize;
 }
 
-/// What a provider remembers. Clones share it.
+/// The state that a provider keeps between compactions. Clones share it.
 #[derive(Clone, Default)]
 pub struct State(Arc<Mutex<Option<String>>>);
 
@@ -97,7 +97,7 @@ impl State {
 }
 
 impl Capabilities<'static> {
-    /// For every call but `summarize`.
+    /// The empty capabilities that every call but `summarize` gets.
     pub const NONE: Self = Self { llm: &NotSummarizing, http: &NotSummarizing, state: None };
 }
 

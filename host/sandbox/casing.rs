@@ -1,4 +1,4 @@
-//! The contract's values as a script's language spells them.
+//! Converts the WIT's values to the naming conventions of a script's language.
 
 use heck::{ToKebabCase, ToLowerCamelCase};
 use serde_json::Value;
@@ -13,7 +13,7 @@ pub fn of(value: &impl serde::Serialize, language: ScriptLanguage) -> Value {
     recase(serde_json::json!(value), language)
 }
 
-/// Its one variant with a payload becomes two plain fields.
+/// Converts a request. `IdentifierPolicy::Custom`, the only variant with a payload, becomes two plain fields.
 pub fn request(request: Request, language: ScriptLanguage) -> Value {
     let mut json = serde_json::json!(request);
     json["identifier_instructions"] = Value::Null;

@@ -1,4 +1,4 @@
-//! The line from a guest to the task that called it, where the keys and the conversation are.
+//! The channel from a guest to the task that called it, which holds the keys and the conversation.
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -6,10 +6,10 @@ use super::capabilities::{Capabilities, CapabilityError, ConversationView, HttpR
 
 /// How many completions and requests a guest may have under way. The rest wait their turn.
 pub const MAX_UNDER_WAY: usize = 4;
-/// Each answer takes the host's memory, even a refusal.
+/// A batch is limited because each answer, even a refusal, takes the host's memory.
 const MAX_BATCH: usize = 1024;
 
-/// It is given the plugin's id and the conversation, and sends its answer to the guest.
+/// A closure that takes the plugin's id and the conversation, and sends its answer to the guest.
 type ContextQuery = Box<dyn FnOnce(&str, &dyn ConversationView) + Send>;
 
 pub enum GuestRequest {
@@ -19,14 +19,14 @@ pub enum GuestRequest {
 
 type Reply<T> = oneshot::Sender<Result<T, CapabilityError>>;
 
-/// What needs a grant, and takes time.
+/// A guest's request that needs a grant and takes time.
 pub enum HostCall {
     MaxPromptTokens(Reply<usize>),
     Complete(Prompt, Reply<String>),
     Http(Box<HttpRequest>, Reply<HttpResponse>),
 }
 
-/// A question that nobody answers any more drops its reply, which ends the wait.
+/// The guest's end of the channel. If the caller has gone, the reply is dropped, which ends the guest's wait.
 #[derive(Clone)]
 pub struct HostChannel(pub mpsc::Sender<GuestRequest>);
 
@@ -59,7 +59,7 @@ impl HostChannel {
     }
 }
 
-/// The caller lets only so many be under way, so all can be begun at once.
+/// Starts all of `host_calls` at once, which is safe because the caller limits how many are under way.
 pub async fn in_batch<F: Future>(host_calls: impl ExactSizeIterator<Item = F>) -> wasmtime::Result<Vec<F::Output>> {
     wasmtime::ensure!(host_calls.len() <= MAX_BATCH, "a batch may have {MAX_BATCH} prompts, not {}", host_calls.len());
     Ok(futures_util::future::join_all(host_calls).await)

@@ -1,4 +1,4 @@
-//! A plugin's file, before anything has looked inside it.
+//! A plugin's file as bytes, not yet parsed or validated.
 
 use std::path::Path;
 
@@ -39,7 +39,7 @@ impl CodeKind {
     }
 }
 
-/// The bytes with their hash, which a pin and the compile cache both go by.
+/// A plugin's bytes and their hash, which both the pin and the compile cache use.
 #[derive(Clone)]
 pub struct Code {
     kind: CodeKind,

@@ -1,7 +1,7 @@
-//! From a component to machine code, at its plugin's own cost.
+//! Compiles a component to machine code, within its plugin's limits.
 //!
-//! The `recap` command compiles in a child process, which has limits and can be killed. A program that embeds
-//! the library has no such child to start, so there each compile gets threads of its own, and only a time limit.
+//! The `recap` command compiles in a child process, which has limits and can be killed. A program that embeds the
+//! library has no such child to start, so there each compile gets threads of its own, and only a time limit.
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -22,9 +22,9 @@ use super::{Code, Failure};
 use crate::Limits;
 use crate::threads::{blocking, lower_thread_priority};
 
-/// The first argument of a child. The second is its memory limit.
+/// The first argument of a compiler child process. The second is its memory limit.
 pub const COMPILE_COMMAND: &str = "--compile-for-parent";
-/// A Rust component is done by then. A longer compile gets only the time that compactions leave.
+/// How long a compile runs before its priority drops below that of compactions. A Rust component is done by then.
 const HEAD_START: Duration = Duration::from_millis(500);
 const LOW_PRIORITY: i32 = 10;
 /// A child's exit code for a component that is not valid.
@@ -32,7 +32,7 @@ const INVALID: u8 = 3;
 
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
-/// Says that this process's program answers [`COMPILE_COMMAND`].
+/// Declares that this program handles [`COMPILE_COMMAND`], so that compiles can run in child processes.
 pub fn compile_in_children() {
     // Linux's link still leads to this program after an upgrade has replaced its file.
     let program = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
@@ -41,7 +41,7 @@ pub fn compile_in_children() {
     }
 }
 
-/// Dropping the future kills the child.
+/// Loads a component from the cache, or compiles it. Dropping the future kills the child process.
 pub async fn component(engine: &'static Engine, id: &str, code: &Code, limits: Limits) -> Result<Component, Failure> {
     let (wasm, entry) = (code.bytes(), CacheFile::of(engine, code.sha256()));
     let cached = entry.clone();
@@ -86,7 +86,7 @@ async fn on_own_threads(engine: &'static Engine, wasm: Bytes) -> Result<Vec<u8>,
     outcome.await.map_err(|_| Failure::load("the compiler crashed on it"))?.map_err(|cause| invalid(cause.root_cause()))
 }
 
-/// The machine may be short of processes or files just now, so this is not held against the file.
+/// The failure is transient, because the machine may only be short of processes or file descriptors for now.
 fn not_started(cause: impl std::fmt::Display) -> Failure {
     Failure { is_transient: true, ..Failure::load(format!("the compiler did not start: {cause}")) }
 }
@@ -97,7 +97,7 @@ async fn in_child(mut command: Command, id: &str, wasm: &[u8], limits: Limits) -
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(not_started)?;
     let group = child.id().and_then(|pid| Pid::from_raw(pid as i32));
-    // It stays open, since the child takes its end for the end of this process.
+    // The pipe stays open, because the child exits when it closes, assuming that this process has ended.
     let mut input = child.stdin.take().expect("it is piped");
     let feeding = async {
         let _ = input.write_u64(wasm.len() as u64).await.and(input.write_all(wasm).await);
@@ -121,9 +121,9 @@ async fn in_child(mut command: Command, id: &str, wasm: &[u8], limits: Limits) -
     }
 }
 
-/// The whole life of a child: a component comes in, and machine code goes out.
+/// Runs the child process: reads a component from stdin, and writes machine code to stdout.
 pub fn compile_for_parent(max_bytes: Option<u64>) -> io::Result<ExitCode> {
-    // A limit that is lower already stays, and macOS enforces none.
+    // Errors are ignored: a limit that is already lower stays, and macOS enforces none.
     let _ = setrlimit(Resource::Data, Rlimit { current: max_bytes, maximum: max_bytes });
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     let (mut length, mut wasm) = ([0; 8], Vec::new());
@@ -133,7 +133,7 @@ pub fn compile_for_parent(max_bytes: Option<u64>) -> io::Result<ExitCode> {
         let _ = io::stdin().read(&mut [0]);
         std::process::exit(1)
     });
-    // Each thread holds a function's worth of memory, so the limit would otherwise depend on the machine.
+    // Each thread holds one function in memory, so without a cap the memory needed would depend on the machine.
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(8);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global().map_err(io::Error::other)?;
     match new_engine().map_err(io::Error::other)?.precompile_component(&wasm) {

@@ -17,7 +17,7 @@ use crate::memory::Pool;
 
 /// How long a guest runs before it must let others have its thread.
 const TIME_SLICE: Duration = Duration::from_millis(5);
-/// Enough for an interpreter to reach its own limit on recursion first, and name the line.
+/// The stack is large enough for an interpreter to reach its own recursion limit first, and name the line.
 const STACK_BYTES: usize = 1536 << 10;
 
 pub struct Sandbox {
@@ -31,7 +31,7 @@ pub struct Sandbox {
     slices: Arc<AtomicUsize>,
 }
 
-/// Keeps time slices ticking while it lives.
+/// A guard that keeps the epoch ticking until it is dropped.
 pub struct EpochGuard(&'static Sandbox);
 
 impl Sandbox {
@@ -88,7 +88,7 @@ pub fn share_memory(pool: Arc<Pool>) -> Result<(), Failure> {
     Sandbox::get().map(|sandbox| _ = sandbox.pool.set(pool))
 }
 
-/// Machine code runs only on an engine with the settings that it was compiled for.
+/// Creates an engine. Machine code runs only on an engine with the settings that it was compiled for.
 pub fn new_engine() -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).max_wasm_stack(STACK_BYTES);

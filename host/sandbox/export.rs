@@ -1,4 +1,4 @@
-//! A function that a plugin may export, whether it is a component or a script. Each has a file in `exports/`.
+//! The trait for a function that a component or a script may export. Each function has a file in `exports/`.
 
 use recap_core::FallbackKind;
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use wasmtime::component::InstancePre;
 use crate::guest::Guest;
 use crate::{Failure, ScriptLanguage};
 
-/// The value that implements it is the function's argument.
+/// A call of an exported function. The implementing value is the function's argument.
 pub trait Export: Send + 'static {
     type Output: Send + 'static;
 

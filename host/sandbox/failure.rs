@@ -11,11 +11,11 @@ pub struct Failure {
     pub message: String,
     /// The guest's stack when it trapped, innermost first.
     pub backtrace: Vec<String>,
-    /// The provider said that the conversation is not of a kind that it handles.
+    /// Whether the provider said that it does not handle this kind of conversation.
     pub declined: bool,
-    /// It is no fault of the plugin's: the server is short of memory.
+    /// Whether the server was short of memory, which is not the plugin's fault.
     pub is_busy: bool,
-    /// The same file may load next time.
+    /// Whether the same file may load next time.
     pub is_transient: bool,
 }
 

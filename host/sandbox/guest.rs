@@ -14,7 +14,7 @@ use super::log::GuestLog;
 use super::script::Session;
 use crate::memory::Reservation;
 
-/// What one call may copy out of the guest: a prompt for a window of a million tokens.
+/// The most that one call may copy out of the guest. It fits a prompt for a window of a million tokens.
 const MAX_COPIED_BYTES: usize = 8 << 20;
 /// Python and JavaScript runtimes hold a few dozen streams and timers.
 const MAX_HANDLES: usize = 1024;
@@ -25,16 +25,16 @@ const MAX_INSTANCES: usize = 256;
 const MAX_MEMORIES: usize = 8;
 /// A guest may hold a thousand unsent requests, and their parts are kept in the host's memory.
 pub const MAX_HTTP_PART_BYTES: usize = 16 << 10;
-/// The part of its stack and of wasmtime's tables that a usual guest touches.
+/// An estimate of the stack and the wasmtime tables that a typical guest touches.
 const INSTANCE_BYTES: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("out of memory")]
 pub enum OutOfMemory {
     OwnLimit,
-    /// The server has no more, and this guest has taken more than its share.
+    /// The server has no memory left, and this guest has taken more than its share.
     OwnShare,
-    /// The server has no more, because of others.
+    /// The server has no memory left, because of other requests.
     Busy,
 }
 
@@ -46,7 +46,7 @@ pub struct Guest {
     pub log: GuestLog,
     pub channel: HostChannel,
     pub state: Option<State>,
-    /// Set in an interpreter.
+    /// The script's session, if this guest is an interpreter.
     pub script: Option<Session>,
 }
 
@@ -55,12 +55,12 @@ pub struct Http {
     pub channel: HostChannel,
 }
 
-/// Counts all memories and tables together. wasmtime's `StoreLimits` caps each on its own.
+/// One limit for all of a guest's memories and tables together. wasmtime's `StoreLimits` caps each on its own.
 pub struct MemoryBudget {
     pub limit: usize,
-    /// Memories never shrink, so this is also the peak.
+    /// The bytes in use. Memories never shrink, so this is also the peak.
     pub used: Arc<AtomicUsize>,
-    /// Its part of the server's budget.
+    /// The guest's reservation in the server's memory pool.
     pub shared: Option<Reservation>,
 }
 

@@ -14,10 +14,10 @@ pub struct Limits {
     pub compile_memory_bytes: u64,
 }
 
-/// What the operator's config says of a plugin, as far as the sandbox applies it.
+/// The part of a plugin's config that the sandbox applies.
 #[derive(Clone, Copy)]
 pub struct CallConfig<'a> {
-    /// JSON text.
+    /// The plugin's settings, as JSON text.
     pub settings: &'a str,
     pub limits: Limits,
 }

@@ -14,7 +14,7 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 use super::bindings::host::Level;
 
 const MAX_BYTES: usize = 64 << 10;
-/// Charged for each line, so that empty ones cannot go on for ever.
+/// Each line counts for this many extra bytes, so that a guest cannot log empty lines for ever.
 const LINE_OVERHEAD: usize = 32;
 
 #[derive(Clone, Default)]
@@ -28,7 +28,7 @@ struct Captured {
 }
 
 impl Captured {
-    /// How many of `bytes` still fit. The excess is dropped, where wasmtime's own pipe would trap.
+    /// Returns how many of `bytes` still fit. The excess is dropped, whereas wasmtime's own pipe would trap.
     fn admit(&mut self, bytes: usize) -> usize {
         let room = MAX_BYTES.saturating_sub(self.offered_bytes);
         self.offered_bytes = self.offered_bytes.saturating_add(bytes);
@@ -93,7 +93,7 @@ impl StdoutStream for GuestLog {
         Box::new(self.clone())
     }
 
-    /// The default buffers in a task, which would lose the message of a guest that traps next.
+    /// The default stream buffers in a task, which would lose the message of a guest that traps right after.
     fn p2_stream(&self) -> Box<dyn OutputStream> {
         Box::new(self.clone())
     }

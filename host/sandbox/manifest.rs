@@ -1,4 +1,4 @@
-//! What a plugin says of itself. It grants nothing.
+//! A plugin's manifest, which describes it and requests grants. The manifest itself grants nothing.
 
 use http::header::HeaderName;
 use recap_core::text::printable_line;
@@ -13,12 +13,12 @@ const MAX_BYTES: usize = 64 << 10;
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub struct Manifest {
-    /// A script's. A component has `info` for these two.
+    /// A script's label. A component reports its label and version through `info`.
     pub label: Option<String>,
     pub version: Option<String>,
     pub description: Option<String>,
     pub allow: RequestedGrants,
-    /// A JSON Schema.
+    /// The JSON Schema of the plugin's settings.
     pub settings: Option<Value>,
     #[serde(flatten)]
     unknown: Map<String, Value>,
@@ -37,7 +37,7 @@ pub struct RequestedGrants {
 #[serde(expecting = "an object such as { url, headers }")]
 pub struct RequestedHttpGrant {
     pub url: Url,
-    /// The names of those that the operator must supply.
+    /// The names of the headers that the operator must supply.
     #[serde(default)]
     pub headers: Vec<String>,
 }
@@ -48,7 +48,7 @@ impl Manifest {
         if json.len() > MAX_BYTES {
             return Err(invalid(&format!("it is over the limit of {} KiB", MAX_BYTES >> 10)));
         }
-        // By way of a value, so that an error names its key and no position in text that the author never saw.
+        // Parsing to a value first makes an error name its key, not a position in text that the author never saw.
         let value: Value = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
         let mut manifest: Self = serde_path_to_error::deserialize(value).map_err(|cause| invalid(&cause))?;
         for RequestedHttpGrant { url, headers } in &manifest.allow.http {
@@ -57,7 +57,7 @@ impl Manifest {
                 return Err(invalid(&format!("allow.http: \"{name}\" is no header's name")));
             }
         }
-        // A later recap may know them.
+        // Unknown keys are not errors, because a later version of recap may know them.
         for key in manifest.unknown.keys().chain(manifest.allow.unknown.keys()).take(5) {
             tracing::warn!("{id}: {} is not a known key of a manifest, and is ignored", printable_line(key, 80));
         }
@@ -72,7 +72,7 @@ pub fn grant_names(llm: bool, http: bool) -> Vec<&'static str> {
 
 pub const GRANTED_URL: &str = r#"an address such as "https://api.example.com/v1/", with no user, query or wildcard"#;
 
-/// The error says what it must be.
+/// Checks that `url` can be granted. The error describes a valid URL.
 pub fn check_granted_url(url: &Url) -> Result<(), &'static str> {
     let is_plain = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
     let is_grantable = matches!(url.scheme(), "http" | "https") && is_plain && !url.as_str().contains('*');

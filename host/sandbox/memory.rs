@@ -12,7 +12,7 @@ pub struct Pool {
     released: Notify,
 }
 
-/// Gives its bytes back when it is dropped.
+/// A share of the pool, which is released when it is dropped.
 pub struct Reservation {
     pool: Arc<Pool>,
     bytes: usize,
@@ -33,7 +33,7 @@ impl Reservation {
         self.pool.capacity
     }
 
-    /// Holds `bytes` from now on, unless that would take the pool's use past `ceiling`.
+    /// Resizes the reservation to `bytes`, unless that would take the pool's use past `ceiling`.
     pub fn try_resize(&mut self, bytes: usize, ceiling: usize) -> bool {
         let resized = |used: usize| (used - self.bytes).checked_add(bytes).filter(|&after| after <= ceiling.max(used));
         if self.pool.used.fetch_update(SeqCst, SeqCst, resized).is_err() {
@@ -45,7 +45,7 @@ impl Reservation {
         true
     }
 
-    /// The same, but waits for others to give memory back.
+    /// Like [`Self::try_resize`], but waits up to `timeout` for others to release memory.
     pub async fn resize(&mut self, bytes: usize, ceiling: usize, timeout: Duration) -> bool {
         let pool = self.pool.clone();
         let waiting = async {

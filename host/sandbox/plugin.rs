@@ -20,7 +20,7 @@ use crate::manifest::grant_names;
 use crate::threads::blocking;
 use crate::{CallConfig, Limits};
 
-/// A user is waiting, and a hook has nothing slow to do.
+/// The time limit of a hook. It is short because a user is waiting, and a hook has nothing slow to do.
 const HOOK_TIME: Duration = Duration::from_secs(2);
 
 pub struct Plugin {
@@ -91,7 +91,7 @@ impl Plugin {
         matches!(self.program, Program::Script(_))
     }
 
-    /// A script has none to show: it may use all.
+    /// Returns a component's imports. The list is empty for a script, which may use them all.
     pub fn imports(&self) -> &[String] {
         match &self.program {
             Program::Component(component) => &component.imports,

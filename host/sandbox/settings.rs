@@ -1,4 +1,4 @@
-//! Holding a plugin's settings to the JSON Schema in its manifest.
+//! Validates a plugin's settings against the JSON Schema in its manifest.
 
 use recap_core::FallbackKind;
 

@@ -1,6 +1,6 @@
 //! Keeping long work off the async threads.
 
-/// The one door for files, locks and long work, which must stay off the async threads.
+/// Runs `work` off the async threads. All file access, locking and long work must go through here.
 ///
 /// `work` runs to its end even if the caller stops waiting.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

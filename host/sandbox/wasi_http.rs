@@ -1,4 +1,4 @@
-//! The `wasi:http` import. It opens no connection: each request goes to the caller, which holds the grant.
+//! The `wasi:http` import. It opens no connection: each request goes to the caller, which has the grant.
 
 use futures_util::{StreamExt, TryStreamExt};
 use http::{Request, Response};
@@ -58,7 +58,7 @@ pub fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     type Setting<T> = (Resource<OutgoingRequest>, T);
 
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(linker)?;
-    // wasmtime's own two take text of any length.
+    // These two methods are replaced, because wasmtime's versions accept text of any length.
     let mut types = linker.allow_shadowing(true).instance(TYPES)?;
     types.func_wrap(
         "[method]outgoing-request.set-method",

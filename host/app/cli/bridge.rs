@@ -49,7 +49,7 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     ))?)
 }
 
-/// A session that fails does not hold up the others.
+/// Makes the summaries in Codex's sessions plain messages. A session that fails does not stop the others.
 fn undo_codex(options: &GlobalOptions) -> anyhow::Result<()> {
     let (mut changed, mut failed) = (0, 0);
     for session in codex::sessions() {

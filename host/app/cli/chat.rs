@@ -69,7 +69,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// `None` at the end of the input.
+/// Reads a line, or returns `None` at the end of the input.
 async fn next_line(editor: &mut Option<DefaultEditor>) -> anyhow::Result<Option<String>> {
     let Some(editor) = editor else {
         let read = crate::os::blocking(|| io::stdin().lines().next().transpose());
@@ -154,7 +154,7 @@ async fn converse(text: &str, session: &mut Session) -> anyhow::Result<()> {
 }
 
 fn show_notices(recap: &Recap, verbose: bool) {
-    // The cycle through the subscriber ends with the process.
+    // The subscriber holds `recap`, which makes a reference cycle. That is harmless: it ends with the process.
     let current = recap.clone();
     recap.subscribe(move |event| {
         let notifies = || current.setup_for(&Scope::OPENCLAW).config.live.notify_user;

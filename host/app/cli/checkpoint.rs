@@ -11,7 +11,7 @@ use crate::storage::transcript::{Checkpoint, new_path};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show the state before each compaction, in archived files too
+    /// Show the state before each compaction, in rotated transcripts too
     List {
         /// An OpenClaw or pi transcript
         file: PathBuf,

@@ -106,7 +106,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
     let document = Document::parse(&input)
         .map_err(|error| anyhow!("{error}. Pass one message array, or a transcript by its path"))?;
 
-    // The other fields are the service's, which may give `provider` a meaning of its own.
+    // The other fields belong to the model service, which may give `provider` a meaning of its own.
     let own = ["keepRecentTokens", "window", "format", "maxChars", "dryRun", "conversation"];
     document.refuse_misspelt(&own)?;
     let (request_options, of_array): (Options, ArrayOptions) =
@@ -129,7 +129,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
         .await
         .map_err(|error| anyhow!(news_in(&error)))?;
     if compacted.report.archive.is_some() {
-        // There may be no server whose hourly pass would do it.
+        // The archive is scrubbed here, because there may be no server to do it hourly.
         recap.tidy_archive(Archive::scrub).await;
     }
     warn_of(&compacted.report);
@@ -143,7 +143,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
     Ok(writeln!(std::io::stdout(), "{}", document.with_items(&compacted.messages))?)
 }
 
-/// Its text without the cause of a provider's failure, which was shown as a warning when it happened.
+/// Returns the error's text without the cause of a provider's failure, which a warning has already shown.
 fn news_in(error: &Error) -> String {
     let text = error.to_string();
     let Some(failure) = error.fallback() else { return text };

@@ -27,7 +27,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
 
     let pruned = if args.pruned { pruned_texts(&transcript, &context, options).await? } else { HashMap::new() };
 
-    // A message at a time, so that a context of any size takes little memory.
+    // Messages are written one at a time, so that a context of any size takes little memory.
     let mut out = BufWriter::new(io::stdout().lock());
     if options.json {
         let rest = context.items.iter().map(|item| {

@@ -16,7 +16,7 @@ pub struct Args {
     /// Where `recap serve` is expected. By default where the agent's bridge calls it
     #[arg(long, value_parser = super::http_url)]
     url: Option<reqwest::Url>,
-    /// Also try a summarizer that calls a model or a service, which may cost money
+    /// Also try a summarizer that calls a model or an HTTP API, which may cost money
     #[arg(long)]
     paid: bool,
 }

@@ -8,7 +8,7 @@ use crate::storage::history::{Archiving, History, Outcome, Record, Totals};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many of the latest to show. The totals are of all
+    /// How many of the latest compactions to show. The totals cover all of them
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     limit: usize,
     /// Show and count only the compactions of the agent's session with this id

@@ -1,4 +1,4 @@
-//! Where `tracing` goes. Other crates' logs could hold headers, and stay off.
+//! Sets up `tracing`. Other crates' logs stay off, because they could hold headers.
 
 use std::fmt::Write;
 use std::os::unix::fs::OpenOptionsExt;
@@ -20,12 +20,12 @@ use super::terminal;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shown {
     Warnings,
-    /// Also all that plugins log, for their author.
+    /// Warnings and everything that plugins log, for a plugin's author.
     Plugins,
     Everything,
 }
 
-/// `log` is a file for the whole log with its times, or `-` for stderr.
+/// Starts logging. `log` is the file for the whole log with timestamps, or `-` for stderr.
 pub fn start(shown: Shown, log: Option<&Path>) -> recap_core::Result<()> {
     let to_stderr = log == Some(Path::new("-"));
     let for_people = match shown {

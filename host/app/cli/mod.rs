@@ -102,7 +102,7 @@ enum Command {
     History(history::Args),
     /// Compare summarizers on recorded conversations
     Eval(eval::Args),
-    /// Serve providers to agents over HTTP, or stand between an agent and its model
+    /// Serve providers to agents over HTTP, or act as a proxy between an agent and its model
     Serve(serve::Args),
     /// Keep `recap serve` running for this user
     #[command(subcommand)]

@@ -105,7 +105,7 @@ fn announce_proxies(config: &Config, address: SocketAddr) {
     }
 }
 
-/// An agent does not show who summarized.
+/// Logs who summarized, because an agent does not show that.
 fn log_compaction(event: &Event) {
     if let Event::AfterCompaction(report) = event {
         let (summarizer, messages) = (report.summarizer.as_deref().unwrap_or_default(), report.messages_summarized);
@@ -119,7 +119,7 @@ fn memory(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("expected a size of 128mb or more")
 }
 
-/// Text must leave the archive at its age even if nothing new comes in. A config that has it off may know nothing of its limits.
+/// Expires text hourly, even when idle. A config with the archive off skips this, as it may not know the limits.
 async fn trim_archive(recap: Recap) {
     loop {
         recap.tidy_archive(Archive::trim).await;
@@ -127,7 +127,7 @@ async fn trim_archive(recap: Recap) {
     }
 }
 
-/// A first compile can take longer than a caller waits.
+/// Loads the configured providers now, because a first compile can take longer than a caller waits.
 async fn preload(recap: Recap) {
     let config = recap.setup().config.clone();
     let ids = config.scopes().filter_map(|scope| config.scoped(&scope).provider(None).map(String::from));

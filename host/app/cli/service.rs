@@ -25,7 +25,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct System {
-    /// By default launchd on macOS, and systemd elsewhere
+    /// The service manager. By default launchd on macOS, and systemd elsewhere
     #[arg(long)]
     manager: Option<Manager>,
 }
@@ -53,7 +53,7 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     if options.json { terminal::print_json(&result) } else { Ok(terminal::print(&text)?) }
 }
 
-/// A service fails out of sight, so its flags and its config are checked here.
+/// The background service fails out of sight, so its flags and its config are checked here.
 fn launch(flags: Vec<String>, options: &GlobalOptions) -> anyhow::Result<Launch> {
     let launch = Launch::of_server([options.config_flags()?, flags].concat())?;
     let Cli { command, options: served } = Cli::parse_from(&launch.command);

@@ -26,14 +26,14 @@ pub struct Args {
 #[serde(rename_all = "camelCase")]
 struct Status {
     transcript: String,
-    /// `None` for OpenClaw and pi.
+    /// The agent that wrote the transcript, or `None` for OpenClaw and pi.
     agent: Option<ForeignFormat>,
     version: Option<u32>,
     bytes: u64,
     unread_bytes: u64,
     messages: usize,
     compactions: usize,
-    /// Otherwise there may be more in the `unread_bytes`.
+    /// Whether `compactions` is exact. If not, there may be more in the `unread_bytes`.
     compactions_exact: bool,
     tokens: usize,
     window: usize,

@@ -10,7 +10,7 @@ use recap_core::text::printable;
 
 use crate::engine::pipeline::{Event, Recap};
 
-/// Without a terminal, progress is a line at most this often.
+/// Without a terminal, a line of progress is printed at most this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -27,7 +27,7 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
 }
 
-/// Rows of a label and a value, with the values aligned.
+/// Prints rows of a label and a value, with the values aligned.
 pub fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
     let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
     fields.iter().try_for_each(|(label, value)| print(&format!("{label:width$}  {value}")))
@@ -68,7 +68,7 @@ fn beside_spinner(write: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// `recap context FILE | head` is no failure.
+/// Detects a closed pipe, so that `recap context FILE | head` does not count as a failure.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

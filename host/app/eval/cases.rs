@@ -14,23 +14,23 @@ use crate::storage::transcript::Transcript;
 const FIRST_SPAN_TOKENS: usize = 40_000;
 const STEP_TOKENS: usize = 15_000;
 const TAIL_TOKENS: usize = 8000;
-/// Below this, a summary has little to leave out.
+/// The smallest useful span. Below this, a summary has little to leave out.
 pub const MIN_SPAN_TOKENS: usize = 1000;
 /// Every case summarizes from the start, so their number must not grow with the file.
 const MAX_CASES_PER_STRETCH: usize = 12;
 const FUTURE_REPLIES: usize = 60;
-/// With fewer names, recall is mostly chance.
+/// The fewest names that a case must need. With fewer, recall is mostly chance.
 const MIN_NEEDED: usize = 5;
 
 pub struct Case {
     pub label: String,
-    /// It decides which model may read the case.
+    /// The scope, which decides which model may read the case.
     pub scope: Scope,
     stretch: Arc<[Message]>,
     cut: usize,
     /// Names that a later call uses, and that only the span had shown.
     pub needed: Vec<String>,
-    /// The longest span of its stretch.
+    /// Whether this is the longest span of its stretch.
     pub is_last: bool,
     pub probes: Vec<Probe>,
     /// Phrases that a summary must not hold.
@@ -38,7 +38,7 @@ pub struct Case {
 }
 
 impl Case {
-    /// One that summarizes all of `span`.
+    /// Creates a case that summarizes all of `span`.
     pub fn whole(label: String, scope: Scope, span: &[Message]) -> Self {
         let stretch: Arc<[Message]> = visible(span).into();
         Self {
@@ -82,7 +82,7 @@ pub fn stretches(transcript: &Transcript) -> Result<Vec<Vec<Message>>> {
     branch.split(|&position| transcript.is_compaction(position)).map(messages).collect()
 }
 
-/// As a summarizer may see them.
+/// Returns the messages as a summarizer may see them: masked, and without hidden or system messages.
 fn visible(messages: &[Message]) -> Vec<Message> {
     let mut messages: Vec<_> = messages.iter().filter(|it| !it.hidden && it.role != Role::System).cloned().collect();
     messages.iter_mut().for_each(Message::mask_secrets);

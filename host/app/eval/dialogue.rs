@@ -3,7 +3,7 @@
 use recap_core::conversation::{Message, Origin, Role, attribute};
 use recap_core::text::{chars, head, one_line};
 
-/// People's messages, and the agent's last text before each and at the end.
+/// Returns people's messages, and the agent's last text before each of them and at the end.
 pub fn of(span: &[Message]) -> Vec<Message> {
     let mut dialogue: Vec<Message> = Vec::new();
     for message in attribute(span.to_vec()) {
@@ -16,7 +16,7 @@ pub fn of(span: &[Message]) -> Vec<Message> {
     dialogue
 }
 
-/// That dialogue, with each message clipped to the one length at which all fit.
+/// Renders the dialogue, with every message clipped to the greatest length at which all fit.
 pub fn summary(span: &[Message], max_chars: usize) -> String {
     let line = |message: &Message| one_line(&format!("{}: {}", message.label(), message.text), max_chars);
     let lines: Vec<_> = of(span).iter().map(line).collect();

@@ -1,6 +1,6 @@
 //! A model that writes probes, answers them from a summary alone, and grades the answers.
 //!
-//! Each is a request of its own, so the writer sees no summary, and the grader does not learn whose it was.
+//! Each step is a request of its own, so the writer sees no summary, and the grader does not learn whose it was.
 
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::{Message, attribute};
@@ -17,16 +17,16 @@ use crate::engine::summarizer::material::{self, Block};
 const QUESTIONS: &str = include_str!("prompts/questions.md");
 const ANSWERS: &str = include_str!("prompts/answers.md");
 const GRADES: &str = include_str!("prompts/grades.md");
-/// As many as the prompt asks for.
+/// The number of probes that the prompt asks for.
 const PROBES: usize = 12;
 /// The usual size of a probe with its evidence, and of a question or an answer.
 const PROBE_TOKENS: usize = 130;
 const SENTENCE_TOKENS: usize = 40;
 const REPLY_TOKENS: usize = 8192;
-/// A call with its results is trimmed to about this.
+/// A call with its results is trimmed to about this many tokens.
 const STEP_TOKENS: usize = 300;
 
-/// What is about to be asked of a model.
+/// The estimated cost of the requests that are about to go to a model.
 #[derive(Default)]
 pub struct Cost {
     pub requests: usize,
@@ -41,7 +41,7 @@ impl Cost {
         self.output_tokens += PROBES * PROBE_TOKENS;
     }
 
-    /// For one summary. A case that has no probes yet will have the usual number.
+    /// Adds the cost of grading one summary. A case with no probes yet is assumed to get the usual number.
     pub fn add_reading(&mut self, case: &Case, max_chars: usize) {
         let sentences = if case.probes.is_empty() { PROBES } else { case.probes.len() } * SENTENCE_TOKENS;
         self.requests += 2;
@@ -69,7 +69,7 @@ impl Grader<'_> {
     pub async fn write_probes(&self, case: &Case) -> Result<Vec<Probe>> {
         let material = material::present(&conversation(case.span()));
         let mut probes: Vec<Probe> = self.ask_for_list(QUESTIONS, &material, |probes| !probes.is_empty()).await?;
-        // A phrase that the model made up could be in no summary.
+        // A phrase that the model made up is dropped, because no summary could hold it.
         let said = Plain::of(&material);
         for probe in &mut probes {
             probe.evidence.iter_mut().for_each(|group| group.retain(|phrase| said.has(phrase)));
@@ -92,7 +92,7 @@ impl Grader<'_> {
         Ok(answers.into_iter().zip(grades).collect())
     }
 
-    /// Asks a second time if the answer is no list that `is_whole`.
+    /// Asks for a JSON list, and asks a second time if the answer is not a list that passes `is_whole`.
     async fn ask_for_list<T: DeserializeOwned>(
         &self,
         task: &str,
@@ -102,7 +102,7 @@ impl Grader<'_> {
         let mut answer = String::new();
         for _ in 0..2 {
             answer = self.0.complete(task, material, REPLY_TOKENS).await?;
-            // Models like to put a code fence around it.
+            // Models often put a code fence around the list.
             let list = answer.find('[').zip(answer.rfind(']')).and_then(|(start, end)| answer.get(start..=end));
             if let Some(list) =
                 list.and_then(|list| serde_json::from_str::<Vec<T>>(list).ok()).filter(|list| is_whole(list))

@@ -1,4 +1,4 @@
-//! What a summary kept. These rules are apart from the identifier guard's, which they also judge.
+//! Measures what a summary kept. These rules are separate from the identifier guard's, because they also judge it.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -12,9 +12,9 @@ use super::cases::Case;
 use super::names::names;
 
 const MAX_KEYWORDS: usize = 12;
-/// An agent says what it concluded before it goes into detail.
+/// Only the opening sentences count, because an agent says what it concluded before it goes into detail.
 const OPENING_SENTENCES: usize = 3;
-/// A longer message is mostly pasted.
+/// Rules are sought only this far into a message, because a longer one is mostly pasted text.
 const RULES_WITHIN_CHARS: usize = 1500;
 
 /// For each thing that a case asks for, whether a summary has it.
@@ -61,12 +61,12 @@ impl Kept {
         }
     }
 
-    /// The share kept of all that people asked and the agent concluded.
+    /// Returns the share of people's requests and rules, and of the agent's conclusions, that was kept.
     pub fn of_dialogue(&self) -> Option<f64> {
         share(&[&self.requests[..], &self.conclusions, &self.rules].concat())
     }
 
-    /// Of all that this kept, the share that `other` did not.
+    /// Returns the share of what this summary kept that `other` lost.
     pub fn share_lost_by(&self, other: &Self) -> Option<f64> {
         let all = |kept: &Self| [&kept.names[..], &kept.requests, &kept.rules, &kept.files].concat();
         let lost: Vec<_> =

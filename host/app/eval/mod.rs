@@ -34,7 +34,7 @@ const BASELINES: [Candidate; 2] = [Candidate::HostAlone, Candidate::PlainDialogu
 #[derive(Clone, Copy)]
 enum Candidate<'a> {
     Summarizer(&'a str),
-    /// What recap adds to a summarizer that says nothing.
+    /// The baseline of what recap adds when the summarizer says nothing.
     HostAlone,
     PlainDialogue,
 }
@@ -57,7 +57,7 @@ pub struct Trial<'a> {
     pub max_chars: Option<usize>,
     /// How many compactions a span goes through.
     pub steps: usize,
-    /// Reads each summary. Without one, a probe is scored by its phrases.
+    /// The model that reads each summary. Without one, a probe is scored by its phrases.
     pub grader: Option<&'a Grader<'a>>,
 }
 
@@ -65,9 +65,9 @@ pub struct Trial<'a> {
 pub struct Compared {
     pub label: String,
     pub needed: Vec<String>,
-    /// In the order of `Evaluation::summarizers`.
+    /// The summarizers' outcomes, in the order of `Evaluation::summarizers`.
     pub results: Vec<Outcome>,
-    /// In the order of `Evaluation::baselines`.
+    /// The baselines' outcomes, in the order of `Evaluation::baselines`.
     pub baselines: Vec<Outcome>,
 }
 
@@ -77,10 +77,10 @@ pub struct Outcome {
     pub summarizer: String,
     pub summary: Option<String>,
     pub error: Option<String>,
-    /// The score on the probes, or without any the share of the dialogue.
+    /// The score on the probes or, if there are none, the share of the dialogue that was kept.
     kept: Option<f64>,
     failed_probes: Vec<FailedProbe>,
-    /// The phrases that it must not hold, and does.
+    /// The forbidden phrases that the summary holds.
     pub unwanted: Vec<String>,
     recall: Option<f64>,
     missed: Vec<String>,

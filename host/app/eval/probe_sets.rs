@@ -14,15 +14,15 @@ use crate::storage::transcript::{Need, Transcript};
 #[derive(Serialize, Deserialize)]
 pub struct Probed {
     pub name: String,
-    /// Relative to the set's folder.
+    /// The transcript's path, relative to the set's folder.
     pub file: PathBuf,
-    /// Its key, if the file is OpenClaw's database.
+    /// The session's key, if the file is OpenClaw's database.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
     /// How many of the recording's own compactions come before the span.
     #[serde(default)]
     pub stretch: usize,
-    /// By default the whole stretch.
+    /// The number of messages in the span. By default it is the whole stretch.
     pub messages: Option<usize>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<String>,

@@ -8,12 +8,12 @@ use super::{BASELINES, Compared, Outcome};
 #[derive(Serialize)]
 pub struct Evaluation {
     pub summarizers: Vec<Score>,
-    /// The host alone, then the plain dialogue.
+    /// The scores of the host alone, then of the plain dialogue.
     pub baselines: Vec<Score>,
     pub cases: Vec<Compared>,
 }
 
-/// A summarizer's means over the cases that have something to measure. A failure keeps nothing.
+/// A summarizer's means over the cases that have something to measure. A failed case counts as keeping nothing.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Score {
@@ -34,7 +34,7 @@ pub struct Score {
 }
 
 impl Compared {
-    /// Those of the summarizers, then those of the baselines.
+    /// Returns the summarizers' outcomes, then the baselines'.
     pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
         self.results.iter().chain(&self.baselines)
     }
@@ -67,7 +67,7 @@ impl Evaluation {
         Self { baselines: scores.split_off(summarizers.len()), summarizers: scores, cases }
     }
 
-    /// In the order of [`Compared::outcomes`].
+    /// Returns the scores in the order of [`Compared::outcomes`].
     pub fn scores(&self) -> impl Iterator<Item = &Score> {
         self.summarizers.iter().chain(&self.baselines)
     }

@@ -8,11 +8,11 @@ use std::path::Path;
 use recap_core::{Error, ErrorKind, IoContext, Result};
 use tempfile::NamedTempFile;
 
-/// Who may use a new file.
+/// The permissions of a new file.
 pub enum Access {
     Private,
     Public,
-    /// Those who may use the file that it comes from, so that a run under `sudo` locks no agent out.
+    /// The same users as the original file, so that a run under `sudo` locks no agent out.
     Like(Metadata),
 }
 
@@ -60,7 +60,7 @@ pub fn folder(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// A synced temporary file beside `path`, ready to be renamed to it.
+/// Writes and syncs a temporary file beside `path`, ready to be renamed to it.
 fn stage(
     path: &Path,
     access: Access,
@@ -77,11 +77,11 @@ fn stage(
     Ok(staged)
 }
 
-/// Only root may give a file away, and some file systems have no owners. A step that fails leaves the file less readable.
+/// Copies owner and mode. Only root may chown, and some file systems have no owners; a failure only narrows access.
 fn share_like(file: &File, original: &Metadata) {
     let mut mode = original.mode() & 0o666 | 0o600;
     if fchown(file, None, Some(original.gid())).is_err() {
-        // Our own group gets no more than everyone has.
+        // The file stays in our own group, which gets no more access than everyone has.
         mode &= !0o060 | (mode << 3);
     }
     let _ = file.set_permissions(Permissions::from_mode(mode));

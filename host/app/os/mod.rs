@@ -4,12 +4,12 @@ pub mod durable;
 
 pub use recap_sandbox::threads::{blocking, lower_thread_priority};
 
-/// An environment variable. An empty one counts as unset.
+/// Reads an environment variable. An empty one counts as unset.
 pub fn env(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// `text` as an address, if it starts with `http://` or `https://`.
+/// Parses `text` as a URL, if it starts with `http://` or `https://`.
 pub fn http_url(text: &str) -> Option<url::Url> {
     url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }

@@ -59,11 +59,11 @@ impl ServerHandler for Recaller {
         }
         let source = self.source.clone();
         let recall = move || {
-            // An agent keeps this process for days, in which the config may change.
+            // The config is read for each call, because an agent keeps this process for days.
             let archive = Archive::if_enabled(&Config::load(&source, &mut Vec::new())?.archive)?;
             archive.recall(&RecallRequest::read(call.arguments.unwrap_or_default().into())?)
         };
-        // The model is shown a failed result, and can mend its call.
+        // The model is shown a failed result, and can fix its call.
         let result = match blocking(recall).await {
             Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer.text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),

@@ -1,6 +1,6 @@
 //! The record of past compactions. It holds figures and ids, and none of a conversation's text.
 //!
-//! It is a file with a line of JSON for each. Past its limit, the older half gives way to one line with its totals.
+//! The file has one line of JSON for each. Past its limit, the older half is replaced by one line with its totals.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::os::durable::{self, Access};
 
-/// About 3,000 compactions.
+/// The file's size limit, which holds about 3,000 compactions.
 const MAX_BYTES: u64 = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -27,7 +27,7 @@ pub struct Record {
     pub trigger: String,
     pub outcome: Outcome,
     pub summarizer: Option<String>,
-    /// A provider's own message may quote the conversation, so it stays out.
+    /// The provider's failure, without its message, which may quote the conversation.
     pub fallback: Option<Fallback>,
     /// The kind of error, if it failed.
     pub error: Option<String>,
@@ -35,7 +35,7 @@ pub struct Record {
     pub messages_summarized: u64,
     pub model_tokens: u64,
     pub tokens_saved: u64,
-    /// `None` if the archive had no part in it.
+    /// The outcome of archiving, or `None` if the archive was not used.
     pub archive: Option<Archiving>,
 }
 
@@ -51,9 +51,9 @@ pub enum Outcome {
 #[serde(rename_all = "kebab-case")]
 pub enum Archiving {
     Stored,
-    /// Stored, but the archive no longer had the spans before it.
+    /// The span was stored, but the archive no longer had the spans before it.
     EarlierLost,
-    /// It was left out on purpose, since its conversation had been erased.
+    /// The span was left out on purpose, since its conversation had been erased.
     Forgotten,
     Failed,
 }
@@ -64,7 +64,7 @@ pub struct Fallback {
     pub kind: String,
 }
 
-/// Since the file was started, so they never fall.
+/// The totals since the file was started, which never decrease.
 #[derive(Default, Clone, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Totals {
@@ -96,14 +96,14 @@ struct Dropped {
 
 #[derive(Default)]
 pub struct History {
-    /// The oldest first.
+    /// The records, the oldest first.
     pub records: Vec<Record>,
-    /// Of the records that were dropped.
+    /// The totals of the records that were dropped.
     earlier: Totals,
 }
 
 impl History {
-    /// A line that a kill has torn is passed over.
+    /// Reads the history, skipping any line that a killed process left incomplete.
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = match fs::read(path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
@@ -138,7 +138,7 @@ impl History {
     }
 }
 
-/// It is not flushed to disk: a power cut may cost the last lines.
+/// Appends a record without syncing it to disk, so a power cut may cost the last lines.
 pub fn append(path: &Path, record: &Record) -> Result<()> {
     let _lock = lock_beside(path)?;
     let mut file = open(path).cannot("open", path)?;
@@ -171,7 +171,7 @@ fn lock_beside(path: &Path) -> Result<File> {
     opened.and_then(|file| lock(&file).map(|()| file)).cannot("lock", path)
 }
 
-/// A process that was suspended while it held the lock must not hold up compactions, or their threads.
+/// Locks with a timeout, so that a suspended process that holds the lock cannot block compactions or their threads.
 fn lock(file: &File) -> std::io::Result<()> {
     let started = Instant::now();
     loop {

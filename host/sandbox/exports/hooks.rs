@@ -1,4 +1,4 @@
-//! The hooks, which are told before and after a compaction.
+//! The hooks, which are called before and after a compaction.
 
 use recap_core::compaction::Trigger;
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! What a plugin says of itself when it is loaded.
+//! The metadata that a plugin reports when it is loaded.
 
 use serde_json::Value;
 use wasmtime::Store;

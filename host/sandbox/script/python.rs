@@ -13,7 +13,7 @@ pub const SOURCES: [(&str, &str); 2] = [
     ("interpreter.py", include_str!("python/interpreter.py")),
     ("interpreters.wit", include_str!("../bundled/interpreters.wit")),
 ];
-/// Lets a built component have `async def` too.
+/// The event loop, which is also built into components so that they can use `async def`.
 pub const EVENT_LOOP: &str = include_str!("python/recap_loop.py");
 const SET_UP: &str = "Run `recap plugin setup python`";
 
@@ -33,7 +33,7 @@ pub async fn compile(bytes: Vec<u8>, limits: Limits) -> Result<(), Failure> {
 }
 
 pub(super) async fn installed(call: Call<'_>) -> Result<Interpreter, Failure> {
-    // A running server must notice the set-up with no change to the script.
+    // These failures are transient, so that a running server notices the set-up with no change to the script.
     let transient = |message: String| Failure { is_transient: true, ..Failure::load(message) };
     let path = find().ok_or_else(|| {
         transient(format!(

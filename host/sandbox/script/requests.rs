@@ -18,7 +18,7 @@ use crate::guest::Guest;
 use crate::{CapabilityError, HttpRequest, Prompt, casing};
 
 const MAX_HEADERS: usize = 100;
-/// As JSON it can take six times that, in the host's memory.
+/// The limit of an HTTP response's body. Encoded as JSON, it can take six times as much of the host's memory.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 
 #[derive(Deserialize)]
@@ -36,13 +36,13 @@ enum ScriptRequest {
     LoadState(()),
     SaveState(String),
     ParseUrl(String, Option<String>),
-    /// Runs an errand to its end.
+    /// Runs a host call to its end.
     Run(HostCall),
     RunAll(Vec<HostCall>),
-    /// Begins one under a ticket of the script's choice.
+    /// Starts a host call under a ticket number that the script chooses.
     Start(u32, HostCall),
     Cancel(u32),
-    /// Until an errand ends, or for so many seconds.
+    /// Waits until a host call ends, or for this many seconds.
     Wait(Option<f64>),
 }
 
@@ -108,7 +108,7 @@ impl Guest {
             ScriptRequest::Start(ticket, host_call) => {
                 let under_way = &mut self.session()?.under_way;
                 wasmtime::ensure!(under_way.len() < MAX_UNDER_WAY, "it has too many requests under way");
-                // In a task, since one that nobody polls would keep its place in the line to the caller.
+                // The call gets a task, because a future that nobody polls would keep its place in the channel.
                 under_way.insert(ticket, AbortOnDropHandle::new(tokio::spawn(host_call.run(channel))));
                 Value::Null
             }

@@ -27,7 +27,7 @@ impl Session {
         Self { sources, task, under_way: BTreeMap::new(), ending: None }
     }
 
-    /// The ticket and the answer, or null if the time ran out first.
+    /// Waits for a host call to end. Returns its ticket and answer, or null if the time ran out first.
     pub(super) async fn wait(&mut self, seconds: Option<f64>) -> Value {
         let next = std::future::poll_fn(|context| {
             for (ticket, host_call) in &mut self.under_way {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{CodeKind, Failure, ScriptLanguage};
 
-/// It is parsed anew in every call.
+/// A script's size is limited because it is parsed again in every call.
 const MAX_SCRIPT_BYTES: usize = 8 << 20;
 const JS_PREFIX: &str = "recap:runtime/";
 const JS_RUNTIME: [(&str, &str); 9] = [
@@ -32,7 +32,7 @@ pub struct Sources {
     pub language: ScriptLanguage,
     pub entry: String,
     pub modules: BTreeMap<String, String>,
-    /// Set if they are written against the WIT's bindings.
+    /// The project's details, if the sources are written against the WIT's bindings.
     pub project: Option<Project>,
 }
 
@@ -71,7 +71,7 @@ impl Sources {
         of_runtime.or_else(|| self.modules.get(name).map(|text| text.trim_start_matches('\u{feff}')))
     }
 
-    /// For JavaScript. Python finds its modules itself.
+    /// Resolves a JavaScript import. Python finds its modules itself.
     pub(super) fn resolve(&self, importer: &str, name: &str) -> Result<String, String> {
         match name {
             _ if name == self.entry || name.starts_with(JS_PREFIX) => Ok(name.into()),

@@ -1,4 +1,4 @@
-//! An agent of launchd, on macOS.
+//! The background service as a launchd agent, on macOS.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Launch, MARK, run};
 
 const LABEL: &str = "recap.serve";
-/// launchd's own 20 are less than the server's usual grace.
+/// launchd's default of 20 seconds is shorter than the server's default grace period.
 const SECONDS_TO_EXIT: u32 = 30;
 
 pub fn path() -> Option<PathBuf> {
@@ -32,7 +32,7 @@ pub fn agent(launch: &Launch) -> String {
 }
 
 pub fn start(path: &Path) -> Result<()> {
-    // It fails unless an earlier install is loaded.
+    // Stopping fails unless an earlier install is loaded, so the error is ignored.
     let _ = stop();
     run("launchctl", &["bootstrap", &domain(), &path.to_string_lossy()])
 }

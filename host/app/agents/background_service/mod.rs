@@ -11,7 +11,7 @@ use recap_core::{Error, ErrorKind, IoContext, Result};
 
 use crate::os::durable::{self, Access};
 
-/// Stands in each file that recap may replace or remove.
+/// The text that marks a file as one that recap may replace or remove.
 const MARK: &str = "Written by `recap service install`, which replaces it.";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -20,7 +20,7 @@ pub enum Manager {
     Launchd,
 }
 
-/// What the service runs.
+/// The command and environment that the background service runs with.
 pub struct Launch {
     pub command: Vec<String>,
     /// The variables that decide which config is read. No key is ever written to the file.
@@ -29,7 +29,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// This program's `serve`, with `flags`.
+    /// Builds the command that runs this program's `serve` with `flags`.
     pub fn of_server(flags: Vec<String>) -> Result<Self> {
         let places = ["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH", "OPENCLAW_INCLUDE_ROOTS"];
         let environment = Vec::from_iter(places.into_iter().filter_map(|name| Some((name, crate::os::env(name)?))));
@@ -60,7 +60,7 @@ impl Manager {
         }
     }
 
-    /// Writes the file, and starts or restarts the service.
+    /// Writes the file, and starts or restarts the background service.
     pub fn install(self, launch: &Launch) -> Result<()> {
         let path = self.path()?;
         is_ours(&path)?;
@@ -74,7 +74,7 @@ impl Manager {
         started.map_err(|cause| Error::new(cause.kind(), format!("{} is written, but {cause}. {fix}", path.display())))
     }
 
-    /// Returns whether there was a service.
+    /// Stops and removes the background service. Returns whether there was one.
     pub fn remove(self) -> Result<bool> {
         let path = self.path()?;
         if !is_ours(&path)? {
@@ -99,7 +99,7 @@ pub fn program() -> Result<String> {
     path.into_os_string().into_string().map_err(|_| Error::input("recap's own path is not UTF-8. Install it elsewhere"))
 }
 
-/// False if there is no file, and an error if it is somebody else's.
+/// Returns whether recap's file is at `path`. Fails if the file there is somebody else's.
 fn is_ours(path: &Path) -> Result<bool> {
     match std::fs::read_to_string(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(false),

@@ -1,4 +1,4 @@
-//! A user unit of systemd.
+//! The background service as a systemd user unit.
 
 use std::path::PathBuf;
 

@@ -7,13 +7,13 @@ use super::{Finding, Level, codex, finding, hooks, openclaw};
 use crate::agents::bridges;
 use crate::config::{Agent, Config, Scope, proxy_in, recap_home};
 
-/// The settings that its compactions get.
+/// Returns the scope whose settings apply to the agent's compactions.
 pub fn scope(agent: Agent) -> Scope {
     let proxy = (agent == Agent::Codex).then(codex::proxy).and_then(Result::ok);
     proxy.and_then(|url| Some(Scope::CodexAtProxy(proxy_in(url.path())?.0.into()))).unwrap_or(Scope::Agent(agent))
 }
 
-/// Returns the route that its compactions would take.
+/// Checks the agent's set-up, and returns the route that its compactions would take.
 pub async fn check(agent: Agent, config: &Config, findings: &mut Vec<Finding>) -> Route {
     let (name, mut problems) = (agent.name(), Vec::new());
     let mut risk = None;

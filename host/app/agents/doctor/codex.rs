@@ -15,7 +15,7 @@ const UNDO: &str = "If you took it out on purpose, run `recap bridge codex --und
 pub async fn check(config: &Config, problems: &mut Vec<String>, risk: &mut Option<String>) -> Route {
     let route = Route { provider: Some(config.provider_for_bridge().into()), ..Route::default() };
     let Ok(url) = proxy().map_err(|problem| problems.push(problem)) else { return route };
-    // The check of the server says so if it does not answer.
+    // If the server does not answer, the server check reports that.
     if let Some(answer) = ask_about(&url).await {
         problems.extend(answer["error"]["message"].as_str().map(|problem| printable_line(problem, 500)));
         let name = proxy_in(url.path()).unwrap_or_default().0;
@@ -28,7 +28,7 @@ pub async fn check(config: &Config, problems: &mut Vec<String>, risk: &mut Optio
     Route { url: Some(url.origin().ascii_serialization()), ..route }
 }
 
-/// The proxy that Codex's config names.
+/// Returns the URL of the proxy that Codex's config names.
 pub fn proxy() -> Result<Url, String> {
     let file = bridges::codex::folder().join("config.toml");
     let shown = file.display();
@@ -44,7 +44,7 @@ pub fn proxy() -> Result<Url, String> {
     url.ok_or_else(|| format!("the model provider in {shown} is not recap's proxy. {FIX}. {UNDO}"))
 }
 
-/// The proxy answers such a request itself, so the model's service is not called.
+/// Asks the proxy for its settings. It answers this request itself, so the model service is not called.
 async fn ask_about(url: &Url) -> Option<Value> {
     let request = server::client().ok()?.request(Method::OPTIONS, url.clone()).header(MAX_FORWARDS, 0);
     request.timeout(server::CONNECT_TIME).send().await.ok()?.json().await.ok()

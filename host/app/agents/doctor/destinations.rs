@@ -23,7 +23,7 @@ pub async fn of_bridge(agent: Agent, setup: &Setup, route: &Route) -> Finding {
     finding(agent.name(), Level::Note, said + archive(setup))
 }
 
-/// For a proxy, the API, or an agent that has no bridge.
+/// Describes where the text goes for a proxy, the API, or an agent that has no bridge.
 pub async fn of_other(scope: &Scope, setup: &Setup) -> Finding {
     let provider = setup.config.provider(None).unwrap_or(BUILTIN);
     let (check, lead, spare) = match scope {

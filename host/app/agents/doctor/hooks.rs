@@ -53,7 +53,7 @@ fn of_pi() -> Vec<PathBuf> {
     plugins
 }
 
-/// It loads the plugins of a marketplace in a folder from that folder.
+/// Claude Code loads the plugins of a local marketplace straight from the marketplace's folder.
 fn of_claude_code() -> Vec<PathBuf> {
     let marketplaces = read(&claude_folder().join("plugins/known_marketplaces.json"));
     let listed = marketplaces[MARKETPLACE]["installLocation"].as_str().filter(|_| is_enabled_in_claude().is_some());
@@ -93,7 +93,7 @@ fn folder_in(variable: &str, default: &str) -> PathBuf {
     expand_home(env(variable).as_deref().unwrap_or(default))
 }
 
-/// A file that is missing or broken sets nothing.
+/// Reads a settings file. One that is missing or broken counts as empty.
 fn read(file: &Path) -> Value {
     json5::from_str(&std::fs::read_to_string(file).unwrap_or_default()).unwrap_or_default()
 }

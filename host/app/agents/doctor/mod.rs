@@ -17,7 +17,7 @@ use crate::storage::archive::Archive;
 use server::Route;
 
 pub struct Options {
-    /// Without one, each agent that is set up on this machine is checked.
+    /// The agent to check. By default, each agent that is set up on this machine is checked.
     pub agent: Option<Agent>,
     /// Where the server is expected, instead of where the bridge calls it.
     pub url: Option<reqwest::Url>,
@@ -81,7 +81,7 @@ pub async fn check(source: &ConfigSource, options: &Options) -> Vec<Finding> {
     findings
 }
 
-/// Those of the `present` agents come first. The others have no bridge, but recap may still be given their text.
+/// Lists the scopes, those of the `present` agents first. The others have no bridge, but may still send recap text.
 fn scopes_in_use(config: &Config, present: &[Agent]) -> Vec<Scope> {
     let of_api = config.scoped(&Scope::Api);
     let is_worth_naming = |scope: &Scope| match scope {

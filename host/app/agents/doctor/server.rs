@@ -1,4 +1,4 @@
-//! One real summary, by the way that an agent's compaction would take.
+//! Requests one real summary over the route that an agent's compaction would take.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -14,7 +14,7 @@ use super::{Finding, Level, Options, finding};
 use crate::config::{Agent, BUILTIN, EXTRACTIVE};
 use crate::serve::server::{AGENT_HEADER, DEFAULT_URL, token};
 
-/// The shorter of the bridges' usual waits.
+/// The shorter of the bridges' default timeouts.
 const TIMEOUT: Duration = Duration::from_secs(90);
 pub const CONNECT_TIME: Duration = Duration::from_secs(5);
 
@@ -69,7 +69,7 @@ pub async fn check(route: Route, agent: Option<Agent>, options: &Options, findin
     });
 }
 
-/// It goes by the server's grants, since the server may have another config. `None` if the server does not say.
+/// Asks the server whether `provider` has grants, since its config may differ. Returns `None` if it does not say.
 async fn may_cost(url: &str, route: &Route, provider: &str) -> Option<bool> {
     if [BUILTIN, EXTRACTIVE].contains(&provider) {
         return Some(provider == BUILTIN);
@@ -111,7 +111,7 @@ async fn summarize(url: &str, route: &Route, agent: Option<Agent>, provider: &st
     ))
 }
 
-/// The one that the bridge would send.
+/// Returns the token that the bridge would send.
 fn token_of(route: &Route) -> anyhow::Result<Option<SecretString>> {
     match (&route.token, &route.token_file) {
         (Some(token), _) => Ok(Some(token.clone())),

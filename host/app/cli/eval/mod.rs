@@ -94,7 +94,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     drop(spinner);
     let evaluation = Evaluation::new(&summarizers, compared);
     if let Some(path) = &args.html {
-        // It quotes the conversations.
+        // The page is private because it quotes the conversations.
         durable::replace(path, durable::Access::Private, page::render(&evaluation).as_bytes())?;
     }
     show(&evaluation, &args, options.json)?;
@@ -102,7 +102,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     enforce(&evaluation, &args)
 }
 
-/// One model reads all of the conversations, so it must be the model of each one's agent.
+/// Picks the setup whose model reads all of the conversations. That must be the model of each one's agent.
 fn examiner_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Result<Arc<Setup>> {
     let first = scopes.first().unwrap_or(&Scope::Api);
     let setup = recap.setup_for(first);
@@ -148,7 +148,7 @@ fn show(evaluation: &Evaluation, args: &Args, as_json: bool) -> anyhow::Result<(
     Ok(())
 }
 
-/// Loads each, so that no compile is timed. Only those that were named may call a model.
+/// Loads the summarizers first, so that no compile is timed. Only those that the user named may call a model.
 async fn summarizers(recap: &Recap, scopes: &[Scope], named: Vec<String>) -> anyhow::Result<Vec<String>> {
     let config = recap.setup().config.clone();
     let configured = scopes.iter().filter_map(|scope| recap.setup_for(scope).config.compaction.provider.clone());
@@ -197,7 +197,7 @@ fn enforce(evaluation: &Evaluation, args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A summarizer that says nothing would pass a gain of 0.
+/// Parses `--min-gain`. Zero is refused, because a summarizer that says nothing would pass it.
 fn gain(text: &str) -> Result<f64, &'static str> {
     share(text).ok().filter(|gain| *gain >= 0.01).ok_or("expected a number from 0.01 to 1")
 }

@@ -16,7 +16,7 @@ use crate::eval::grader::{Cost, Grader};
 use crate::eval::probe_sets::Probed;
 use crate::os::durable;
 
-/// The `cases` of `--probes`, or those of the set that `--write-probes` makes.
+/// Returns the `cases` of `--probes`, or those of the set that `--write-probes` makes.
 pub async fn probed_cases(
     mut cases: Vec<Case>,
     args: &Args,
@@ -60,13 +60,13 @@ pub async fn probed_cases(
         Spinner::say(&format!("writing probes on {}", case.label));
         case.probes = grader.write_probes(case).await?;
         set[written].probes.clone_from(&case.probes);
-        // Each is saved once it is paid for. They quote the conversations.
+        // The set is saved after each paid request. It is private because it quotes the conversations.
         durable::replace(path, durable::Access::Private, &serde_json::to_vec_pretty(&set[..=written])?)?;
     }
     Ok(cases)
 }
 
-/// As much of the start of each stretch as the model can read, with no probes yet.
+/// Returns a case with no probes for each stretch, with as much of its start as the model can read.
 async fn readable_spans(
     file: &Path,
     options: &GlobalOptions,

@@ -9,7 +9,7 @@ use crate::cli::terminal;
 use crate::config::{Config, GrantedUrl};
 use crate::plugins::capabilities::{grant_for, grants_entry};
 
-/// `needs` may hold more than the plugin itself declares.
+/// Prints a plugin's details. `needs` may hold more grants than the plugin itself declares.
 pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
     let (wasi, others): (Vec<_>, Vec<_>) = plugin.imports().iter().cloned().partition(|name| name.starts_with("wasi:"));
     let wasi = (!wasi.is_empty())

@@ -65,7 +65,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     if args.install {
         let place = Place::of(&plugin.id, &config)?;
-        // With no pin, so that its author's own tools may replace the file too.
+        // The file is not pinned, so that its author's own tools may replace it too.
         path = place.installed.put(place.file.as_deref(), code.kind(), code.bytes(), false)?;
     }
     if options.json {

@@ -31,7 +31,7 @@ pub struct Args {
     /// Also summarize this conversation, which is only read (repeatable)
     #[arg(long, value_name = "FILE")]
     transcript: Vec<PathBuf>,
-    /// Let it call the real model, or its services. The config's grants apply only when they are named here
+    /// Let it call the real model, or its HTTP APIs. The config's grants apply only when they are named here
     #[arg(long, value_enum, value_name = "GRANT")]
     allow: Vec<Grant>,
 }
@@ -44,7 +44,7 @@ pub struct Checked<'a> {
     description: Option<&'a str>,
     sha256: &'a str,
     imports: &'a [String],
-    /// What it asks for, and what it tried to use.
+    /// The grants that the plugin requests or tried to use.
     pub needs: Vec<&'static str>,
     passed: bool,
     pub cases: Vec<Outcome>,
@@ -99,7 +99,7 @@ pub async fn check<'a>(
     let recap = trial::serving(plugin, config, allowed, Configured::Withhold);
     let (checker, _spinner) =
         (Checker::new(&recap, plugin, !allowed.contains(&Grant::Http)), Spinner::start("checking"));
-    // Each outcome has what the log would say.
+    // Logging is off, because each outcome already holds what the log would say.
     let cases = run_all(&checker, plugin, transcripts).with_subscriber(NoSubscriber::new()).await;
     let uses_llm = plugin.needs_llm() || checker.stub_model_was_asked();
     let uses_http = plugin.needs_http() || cases.iter().any(|case| case.kind == Some(FallbackKind::Denied));
@@ -119,7 +119,7 @@ pub async fn check<'a>(
 
 async fn run_all(checker: &Checker<'_>, plugin: &Plugin, transcripts: Vec<(String, SharedTranscript)>) -> Vec<Outcome> {
     let mut outcomes: Vec<Outcome> = Vec::new();
-    // After these, each further request would end the same way, or take the whole time limit.
+    // After a skip or a timeout, each further request would end the same way, or take the whole time limit.
     let goes_on = |outcomes: &[Outcome]| {
         plugin.is_provider && outcomes.last().is_none_or(|it| !it.skipped && it.kind != Some(FallbackKind::Timeout))
     };

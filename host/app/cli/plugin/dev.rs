@@ -22,7 +22,7 @@ use crate::plugins::authoring::{self, Language};
 use crate::plugins::registry::watch::{Changes, Watched};
 use crate::storage::transcript::SharedTranscript;
 
-/// What builds write, for a project whose `.gitignore` does not say.
+/// The files and folders that builds write, for a project whose `.gitignore` does not list them.
 const BUILD_OUTPUT: [&str; 7] =
     ["target", "dist", "generated", "node_modules", "__pycache__", "Cargo.lock", "package-lock.json"];
 
@@ -66,7 +66,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         let config = Config::load(&options.source(), &mut config_files);
         let path = args.path.clone();
         let list = move || sources(&path, &config_files);
-        // Taken before the build, so that a save during it is not missed.
+        // The fingerprint is taken before the build, so that a save during the build is not missed.
         let (mut changes, built_from) = (Changes::new(list.clone()), fingerprint(&list()));
         let mut saved = std::pin::pin!(async {
             while {
@@ -79,7 +79,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
             let config = config?;
             anyhow::Ok((Arc::new(load(&args, &config).await?), config))
         };
-        // A build is left to finish. A provider that spins, or its scores, need not be waited for.
+        // A new save lets the build finish, but interrupts a spinning provider or its scoring.
         let loaded = loaded.await;
         let showing = async {
             let (plugin, config) = loaded?;
@@ -152,13 +152,13 @@ async fn summarize(
     })
 }
 
-/// The first summary whole, and after that what changed.
+/// Prints the first summary whole, and each later one as a diff.
 fn show(report: Report, last: &mut Option<String>) -> std::io::Result<()> {
     let (Some(before), Some(now)) = (last.as_ref(), report.summary.as_ref()) else {
         last.clone_from(&report.summary);
         return compact::print(&report);
     };
-    // The frame's last line differs whenever another does.
+    // The frame is left out, because its last line changes whenever any other line does.
     let [before, now] = [before, now].map(|summary| Previous::read(summary, Unframed::Unverified).readable());
     let diff = similar::TextDiff::from_lines(&before, &now);
     let diff = diff.unified_diff().context_radius(1).missing_newline_hint(false).to_string();
@@ -190,7 +190,7 @@ fn sources(path: &Path, config_files: &[PathBuf]) -> Watched {
     Watched { files: [&files, config_files].concat(), folders }
 }
 
-/// By content, so that a build step that writes the same file again starts no build.
+/// Hashes the files' content, so that a build step that rewrites a file unchanged triggers no build.
 fn fingerprint(watched: &Watched) -> u64 {
     let mut hasher = DefaultHasher::new();
     for path in watched.files.iter().filter(|path| path.is_file()) {

@@ -13,7 +13,7 @@ use crate::os::is_loopback;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Errors name no address, since a private one may hold a token.
+/// Downloads a plugin. Errors leave out the URL, since a private one may hold a token.
 pub async fn fetch(url: &Url, has_hash: bool) -> anyhow::Result<Code> {
     let kind = CodeKind::of(Path::new(url.path())).context("the address must end in .wasm, .js or .py")?;
     let is_safe = url.scheme() == "https" || is_loopback(url) || has_hash;

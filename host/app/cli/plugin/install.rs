@@ -86,7 +86,7 @@ pub async fn install(args: Args, options: &GlobalOptions) -> anyhow::Result<()> 
 /// Runs the checks with no grant, and returns the grants that it needs.
 async fn try_out(plugin: &Arc<Plugin>, config: &Config) -> anyhow::Result<Vec<&'static str>> {
     match plugin.check_settings(config.plugins.get(&plugin.id).for_sandbox()).await {
-        // An update must not break what is in use. A new plugin's settings are yet to be written.
+        // An update must not break a plugin in use. A new plugin only gets a warning, as it has no settings yet.
         Err(unfit) if unfit.kind == FallbackKind::Error && !about::is_in_use(&plugin.id, config) => {
             terminal::warning(&format!("{} was not tried, because {unfit}", plugin.id));
             return Ok(plugin.needs());
@@ -96,7 +96,7 @@ async fn try_out(plugin: &Arc<Plugin>, config: &Config) -> anyhow::Result<Vec<&'
     let checked = check::check(plugin, config.clone(), &[], Vec::new()).await;
     for (place, case) in checked.cases.iter().enumerate().filter(|(_, case)| !case.passed) {
         let problem = format!("{} fails on {}: {}", plugin.id, case.name, case.error.as_deref().unwrap_or_default());
-        // The built-in summarizer makes up for the awkward cases, but the first is the ordinary one.
+        // The built-in summarizer can cover the awkward cases, but the first case is ordinary and must pass.
         ensure!(place > 0, problem);
         terminal::warning(&problem);
     }

@@ -1,4 +1,4 @@
-//! `recap plugin`: the operator's folder and the author's loop.
+//! `recap plugin`: the commands that manage installed plugins, and those for writing one.
 
 mod about;
 mod build;
@@ -51,7 +51,7 @@ pub enum Command {
     },
     /// Build the interpreter that Python scripts need
     Setup {
-        /// JavaScript's is part of recap
+        /// The interpreter to build. JavaScript's is part of recap
         #[arg(value_enum)]
         interpreter: setup::Interpreter,
     },

@@ -1,4 +1,4 @@
-//! The table of `recap eval` for a provider under work, with what each save changed.
+//! The table of `recap eval` for a provider in development, with what each save changed.
 
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
@@ -9,7 +9,7 @@ use crate::eval::cases::{self, Case};
 use crate::eval::{Evaluation, Trial};
 use crate::storage::transcript::Transcript;
 
-/// It differs in every run, and the summary's own time is shown above.
+/// This column is hidden, because it differs in every run and the summary's own time is shown above.
 const TIME_COLUMN: &str = "ms";
 
 pub struct Scores {
@@ -32,7 +32,7 @@ impl Scores {
         let trial = Trial { recap, summarizers: &summarizers, max_chars: None, steps: 1, grader: None };
         let mut compared = Vec::new();
         for case in &self.cases {
-            // The provider's log has been shown once.
+            // Logging is off, because the provider's log has already been shown.
             compared.push(trial.compare(case).with_subscriber(NoSubscriber::new()).await?);
         }
         let failure = compared.iter().find_map(|case| Some((case.label.clone(), case.results[0].error.clone()?)));

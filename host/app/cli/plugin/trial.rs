@@ -28,7 +28,7 @@ pub enum Configured {
     Withhold,
 }
 
-/// A file's name is the plugin's id.
+/// Loads the plugin in `file`, whose name is the plugin's id.
 pub async fn load(file: &Path, config: &Config) -> anyhow::Result<Plugin> {
     let code = read_code(file).await?;
     load_code(id_of(file).context("its name must be UTF-8")?, &code, config, &file.display()).await
@@ -48,7 +48,7 @@ pub async fn load_code(
 
 pub fn serving(plugin: &Arc<Plugin>, mut config: Config, allowed: &[Grant], configured: Configured) -> Recap {
     let mut settings = config.plugins.get(&plugin.id).clone();
-    // A pin is for the installed version.
+    // A pin applies only to the installed version.
     settings.sha256 = None;
     settings.allow_llm = allowed.contains(&Grant::Llm) || settings.allow_llm && configured == Configured::Apply;
     if allowed.contains(&Grant::Http) {

@@ -4,13 +4,13 @@ use parking_lot::Mutex;
 use recap_core::formats::model::LlmError;
 use recap_core::text::thousands;
 
-/// A shorter answer is not worth its prompt.
+/// An answer shorter than this is not worth the cost of its prompt.
 const MIN_ANSWER_TOKENS: usize = 100;
 
 #[derive(Default)]
 pub struct Allowance {
     limit: Option<usize>,
-    /// With the most that the requests under way can cost.
+    /// The tokens spent so far, plus the most that the requests under way can cost.
     spent: Mutex<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! The model of somebody else's request, called with their credentials.
+//! The model that a proxied request names, called with that caller's credentials.
 
 use recap_core::formats::wire::Api;
 use reqwest::Url;
@@ -14,21 +14,21 @@ use crate::config::ModelConfig;
 use crate::os::is_same_origin;
 
 pub struct CallerModel<'a> {
-    /// What messages call the service.
+    /// The model service's name in messages.
     pub service: &'a str,
     pub id: &'a str,
-    /// The whole address of the request.
+    /// The full URL of the caller's request.
     pub url: &'a Url,
     pub api: Api,
     pub headers: HeaderMap,
-    /// Each request for a summary carries these too.
+    /// Extra fields that each request for a summary carries.
     pub fields: Map<String, Value>,
     pub secrets: Vec<SecretString>,
     pub window: usize,
 }
 
 impl Models {
-    /// The window of the model `id` of the service at `url`, if the config or the catalog has it.
+    /// Returns the window of the model `id` at `url`, if the config or the catalog has it.
     pub fn window_at(&self, url: &Url, id: &str) -> Option<usize> {
         let is_there =
             |model: &ModelConfig| matches!(&model.base_url, Some(Ok(address)) if is_same_origin(address, url));

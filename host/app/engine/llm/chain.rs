@@ -1,4 +1,4 @@
-//! Retries, and the walk from a model to its fallbacks.
+//! Retries, and falling back from one model to the next.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use super::allowance::Allowance;
 use super::{Model, Models};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-/// Limits are per minute. A longer wait means a daily quota, which another model serves better.
+/// Rate limits are per minute, so a longer wait means a daily quota, and another model should take over.
 const LONGEST_WAIT: Duration = Duration::from_secs(90);
 
 /// What a compaction asked of models.
@@ -26,13 +26,13 @@ pub struct ModelUsage {
     pub model: Option<String>,
     /// Requests sent, failed ones included.
     pub calls: usize,
-    /// As the server reported them, or estimated where it did not.
+    /// The input tokens as the server reported them, or estimated where it did not.
     pub input_tokens: usize,
-    /// As the server reported them, or estimated where it did not.
+    /// The output tokens as the server reported them, or estimated where it did not.
     pub output_tokens: usize,
 }
 
-/// The models for one attempt. A model that fails is passed over for the rest of it, and no longer.
+/// The models for one attempt, in order. A model that fails is skipped for the rest of that attempt only.
 pub struct Chain<'a> {
     models: &'a Models,
     links: Vec<(&'a str, OnceCell<Arc<dyn Model>>)>,
@@ -52,7 +52,7 @@ impl<'a> Chain<'a> {
         Self { links: vec![(model.name(), model.clone().into())], ..Self::new(models, &[]) }
     }
 
-    /// Refuses any request that could take it past `max_tokens` in all.
+    /// Makes the chain refuse any request that could take its total past `max_tokens`.
     pub fn within(self, max_tokens: Option<usize>) -> Self {
         Self { allowance: Allowance::new(max_tokens), ..self }
     }
@@ -97,7 +97,7 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// A whole, non-empty answer to one question.
+    /// Asks one question, and returns a complete, non-empty answer.
     pub async fn complete(&self, system: &str, user: &str, max_tokens: usize) -> Result<String, LlmError> {
         let messages = [Message::new(Role::User, user)];
         let request = Request { system, messages: &messages, tools: &[], max_tokens };
@@ -156,7 +156,7 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// Returns what the reply cost.
+    /// Adds the reply to the usage, and returns its cost in tokens.
     fn tally(&self, model: &dyn Model, reply: &Reply, prompt_tokens: usize) -> usize {
         let input = reply.input_tokens.unwrap_or(prompt_tokens);
         let output = reply.output_tokens.unwrap_or_else(|| estimate_tokens(&reply.text));

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::catalog;
 use crate::config::{Environment, ModelConfig, ModelName, ProxiesConfig, RequestAuth, ServiceConfig};
 
-/// A model, with all that the config and the catalog say of it.
+/// A model's name, with its settings from the config and the catalog.
 pub(super) struct ModelSettings<'a> {
     pub name: &'a ModelName,
     pub service: &'a ServiceConfig,
@@ -21,7 +21,7 @@ pub(super) struct ModelSettings<'a> {
 
 pub(super) struct Credentials {
     pub headers: HeaderMap,
-    /// Whatever a server could echo that must not be shown.
+    /// The values to redact if a server echoes them.
     pub secrets: Vec<SecretString>,
     pub key_source: Option<String>,
 }
@@ -63,7 +63,7 @@ pub(super) fn of(wanted: &ModelSettings, api: Api, url: &Url) -> Result<Credenti
     Ok(Credentials { headers, secrets, key_source })
 }
 
-/// The key, and the name of the place that it comes from.
+/// Returns the key, and the name of the variable or config key that it comes from.
 fn key(wanted: &ModelSettings, url: &Url) -> Result<Option<(SecretString, String)>, LlmError> {
     let ModelSettings { service, built_in, environment, .. } = wanted;
     let id = &wanted.name.service;

@@ -1,4 +1,4 @@
-//! How a model is reached: its address, dialect and parameters.
+//! How a model is reached: its address, API and parameters.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -25,28 +25,28 @@ const MAX_TOKENS_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
 pub(super) struct Endpoint {
     pub http: Client,
     pub api: Api,
-    /// Without a trailing slash.
+    /// The base URL, without a trailing slash.
     pub base_url: String,
-    /// Where requests go, if that is not the dialect's usual route under `base_url`.
+    /// The URL for requests, if it is not the API's usual route under `base_url`.
     pub route: Option<Url>,
     pub model_id: String,
     pub headers: HeaderMap,
-    /// Whatever a server could echo that must not be shown.
+    /// The values to redact if a server echoes them.
     pub secrets: Vec<SecretString>,
-    /// It is made from `secrets` for the first answer, since most endpoints are never called.
+    /// The redactor of `secrets`. It is built on the first answer, since most endpoints are never called.
     pub redactor: OnceLock<recap_core::Result<Redactor>>,
     /// The variable or the config key that its key comes from.
     pub key_source: Option<String>,
     pub takes_old_field: AtomicBool,
     pub params: Params,
-    /// The window that Ollama is to allocate. Without one it chooses.
+    /// The window that Ollama should allocate. If this is `None`, Ollama chooses.
     pub num_ctx: Option<usize>,
     pub stall_timeout: Duration,
     pub is_local: bool,
 }
 
 impl Endpoint {
-    /// With no credentials and no settings.
+    /// Creates an endpoint with no credentials and no settings.
     pub fn bare(http: Client, api: Api, url: &Url, model_id: &str) -> Self {
         let is_local = is_loopback(url);
         Self {
@@ -72,7 +72,7 @@ impl Endpoint {
         MAX_TOKENS_FIELDS[usize::from(self.takes_old_field.load(Relaxed))]
     }
 
-    /// Changes to the limit's other name if `error` refuses the one that was `sent`.
+    /// Switches to the output limit's other field name if `error` refuses the one that was `sent`.
     pub fn learns_field_from(&self, sent: &str, error: &LlmError) -> bool {
         let text = error.message.to_lowercase();
         let refusals = ["support", "unknown", "unrecognized", "unexpected", "extra", "not permitted", "not allowed"];
@@ -85,7 +85,7 @@ impl Endpoint {
     }
 }
 
-/// For remote and for local servers. The second ignores the environment's proxies.
+/// The HTTP clients for remote and for local servers. The local one ignores the environment's proxies.
 #[derive(Default)]
 pub(super) struct Clients([OnceLock<Result<Client, LlmError>>; 2]);
 
@@ -107,7 +107,7 @@ impl Clients {
         }
         let url = wanted.proxies.bypass_own_proxy(base_url(wanted)?)?;
         let base_url = url.as_str().trim_end_matches('/').to_owned();
-        // At an address of its own, a service that names no api speaks Chat Completions, as in OpenClaw.
+        // At a custom address, a model service that names no api uses Chat Completions, as in OpenClaw.
         let usual_api = built_in.filter(|it| it.url == base_url || matches!(it.id, "anthropic" | "ollama"));
         let usual_api = usual_api.map(|it| it.api);
         let api = named_api(&name.service, settings.api.as_deref().or(usual_api))?;

@@ -1,4 +1,4 @@
-//! From a model's name to its window and its endpoint.
+//! Resolves a model's name to its window and its endpoint.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use super::params::Params;
 use super::{Model, catalog, probe};
 use crate::config::{Config, ModelName};
 
-/// What OpenClaw assumes, for a conversation whose model recap is not told.
+/// The window when recap is not told the conversation's model. OpenClaw assumes the same.
 pub const NO_MODEL_WINDOW: usize = 200_000;
 const UNKNOWN_WINDOW: usize = 32_768;
 const UNKNOWN_LOCAL_WINDOW: usize = 8192;
-/// As in OpenClaw. Ollama allocates what it is asked for: 4 GiB of cache for an 8B model at this size.
+/// OpenClaw has the same cap. Ollama allocates what it is asked for: 4 GiB of cache for an 8B model at this size.
 const MAX_UNCONFIGURED_OLLAMA_WINDOW: usize = 32_768;
 pub(super) const UNKNOWN_OUTPUT_LIMIT: usize = 4096;
 
@@ -30,15 +30,15 @@ pub struct Window {
 
 /// A model that recap calls itself, over HTTP.
 pub struct HttpModel {
-    /// `provider/model-id`.
+    /// The model's name, as `provider/model-id`.
     pub name: String,
     pub window: Window,
     pub max_output_tokens: usize,
-    /// False if its server was asked about it and did not answer, so that the window may yet change.
+    /// Whether its server answered, or was not asked. If this is false, the window may yet change.
     pub was_reachable: bool,
     /// The settings that OpenClaw would use for it, and recap does not.
     pub(super) ignored: Vec<String>,
-    /// A model that cannot be called still has a window.
+    /// The endpoint, or why the model cannot be called. Such a model still has a window.
     pub(super) endpoint: Result<Endpoint, LlmError>,
 }
 
@@ -80,7 +80,7 @@ impl Model for HttpModel {
         self.endpoint.as_ref().map_or(Chat.api(), |endpoint| endpoint.api.api())
     }
 
-    /// A local server works on one request at a time, and a queued one would look stalled.
+    /// A local server gets one request at a time, because it works serially and a queued request would look stalled.
     fn default_concurrency(&self) -> usize {
         if self.endpoint.as_ref().is_ok_and(|endpoint| endpoint.is_local) { 1 } else { 4 }
     }
@@ -99,7 +99,7 @@ impl Model for HttpModel {
 }
 
 impl Models {
-    /// It follows no redirect.
+    /// Returns an HTTP client for `url` that follows no redirects.
     pub fn client_to(&self, url: &reqwest::Url) -> Result<reqwest::Client, LlmError> {
         self.clients.to(url)
     }
@@ -108,7 +108,7 @@ impl Models {
         Self { config, resolved: Mutex::default(), clients: Arc::default(), warned: Mutex::default() }
     }
 
-    /// The models of another `config`, over the same connections.
+    /// Returns the models of another `config`, which share the same connections.
     pub fn with_config(&self, config: Arc<Config>) -> Self {
         Self { clients: self.clients.clone(), ..Self::new(config) }
     }
@@ -128,7 +128,7 @@ impl Models {
         }
     }
 
-    /// Like [`Self::get`], and says once what is ignored of its settings.
+    /// Like [`Self::get`], but warns once about the model's settings that are ignored.
     pub async fn get_and_warn(&self, name: &str) -> Arc<HttpModel> {
         let model = self.get(name).await;
         if let Some(warning) = model.warning().filter(|warning| self.warned.lock().insert(warning.clone())) {
@@ -191,7 +191,7 @@ impl Models {
             // A `contextWindow` is what the model can take, which may be far more than the machine can.
             let is_only_stated = settings.context_window.is_some() && is_native_ollama || service.withholds_num_ctx;
             endpoint.num_ctx = by_flag.or(allocated).or((!is_only_stated).then_some(window.tokens));
-            // Asking the server may have changed the dialect.
+            // Probing the server may have changed the API.
             endpoint.params = Params::sort(&settings, endpoint.api);
             if built_in.is_some_and(|it| it.id != "openrouter") {
                 endpoint.params.withhold("provider");

@@ -1,11 +1,11 @@
-//! What recap needs of a model, however that is reached.
+//! The interface that recap needs from a model, however the model is reached.
 
 use futures_util::future::BoxFuture;
 use recap_core::formats::model::{LlmError, Reply, Request};
 
-/// A [`Chain`](super::Chain) adds the retries, the allowance and the count of tokens, so a model needs none of these.
+/// A model. [`Chain`](super::Chain) adds retries, the allowance and token counts, so implementations need none.
 pub trait Model: Send + Sync {
-    /// The name is `provider/model-id`.
+    /// The model's name, as `provider/model-id`.
     fn name(&self) -> &str;
 
     /// The size of its window in tokens.

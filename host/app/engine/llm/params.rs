@@ -1,11 +1,11 @@
-//! The config's `params`, as each dialect takes them.
+//! The config's `params`, in the form that each API takes.
 
 use recap_core::formats::wire::{Api, Slot};
 use serde_json::{Map, Value};
 
 use crate::config::ModelConfig;
 
-/// The config may spell these parameters as on the left.
+/// Pairs of a spelling that the config may use, and the parameter's usual name.
 const ALIASES: [(&str, &str); 8] = [
     ("topP", "top_p"),
     ("topK", "top_k"),
@@ -17,16 +17,16 @@ const ALIASES: [(&str, &str); 8] = [
     ("extraBody", "extra_body"),
 ];
 const OUTPUT_LIMITS: [&str; 4] = ["maxTokens", "max_tokens", "max_completion_tokens", "num_predict"];
-/// recap uses the first elsewhere. The others are about caching and streaming a long conversation.
+/// Parameters that are not sent. recap uses `num_ctx` elsewhere; the others cache or stream a long conversation.
 const WITHOUT_EFFECT: [&str; 3] = ["num_ctx", "cacheRetention", "transport"];
-/// Whatever `extra_body` says, these stay recap's.
+/// The fields that `extra_body` cannot override.
 const OWN_FIELDS: [&str; 3] = ["messages", "input", "stream"];
 
 #[derive(Default)]
 pub struct Params {
-    /// For the top of the request.
+    /// The top-level fields of the request.
     pub fields: Map<String, Value>,
-    /// For Ollama's `options`.
+    /// The fields of Ollama's `options`.
     pub options: Map<String, Value>,
     pub max_tokens: Option<usize>,
     pub unsent: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Params {
 }
 
 impl Params {
-    /// Takes out a field that only one router knows, and that other services refuse.
+    /// Removes a field that only one router knows, and that other model services refuse.
     pub(super) fn withhold(&mut self, field: &str) {
         self.unsent.extend(self.fields.remove(field).map(|_| format!("its rules for routing ({field})")));
     }

@@ -16,21 +16,21 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 16 << 20;
 
 pub enum Served {
-    /// What the server will run with.
+    /// The window that the server will run with.
     InUse(usize),
-    /// The most that the model could take.
+    /// The largest window that the model supports.
     Trained(usize),
 }
 
-/// Fails only if the server did not answer.
+/// Probes the server. Fails only if it did not answer.
 ///
-/// An Ollama behind one of its compatible endpoints is switched to its own
-/// dialect, because the others silently drop what does not fit.
+/// An Ollama behind one of its compatible endpoints is switched to its native API, because the others silently drop
+/// what does not fit.
 pub async fn inspect(endpoint: &mut Endpoint, wants_window: bool) -> reqwest::Result<Option<Served>> {
     let root = without_version(&endpoint.base_url).to_owned();
     if *endpoint.api != Ollama {
         let version = ask(endpoint, endpoint.http.get(format!("{root}/api/version"))).await?;
-        // Other programs have this route too; only Ollama has both.
+        // Other programs have `/api/version` too, but only Ollama also has `/api/ps`.
         if version["version"].is_string()
             && ask(endpoint, endpoint.http.get(format!("{root}/api/ps"))).await?["models"].is_array()
         {
@@ -50,7 +50,7 @@ pub async fn inspect(endpoint: &mut Endpoint, wants_window: bool) -> reqwest::Re
     }
     let models = ask(endpoint, endpoint.http.get(format!("{}/models", endpoint.base_url))).await?;
     let model = list(&models["data"]).find(|model| model["id"] == *endpoint.model_id);
-    // vLLM, OpenRouter and Groq, in that order.
+    // These are the fields of vLLM, OpenRouter and Groq, in that order.
     let fields = ["max_model_len", "context_length", "context_window"];
     Ok(model.and_then(|model| fields.iter().find_map(|field| positive(&model[field]))).map(Served::InUse))
 }

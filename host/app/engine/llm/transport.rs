@@ -17,7 +17,7 @@ use tokio_util::io::StreamReader;
 use super::endpoint::Endpoint;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
-/// Event framing takes about 250 bytes a token, so this is twice the longest answer of any model.
+/// The limit of a stream. At about 250 bytes of framing a token, it is twice the longest answer of any model.
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
 impl Endpoint {
@@ -119,7 +119,7 @@ impl Endpoint {
     }
 }
 
-/// The JSON texts of a reply. A server that ignores `stream` sends one.
+/// Splits a reply into its JSON texts. A server that ignores `stream` sends just one.
 fn events(response: Response, api: Api) -> BoxStream<'static, Result<String, String>> {
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     if !api.streams_json_lines() && content_type.is_some_and(|it| it.starts_with("application/json")) {
@@ -141,7 +141,7 @@ fn events(response: Response, api: Api) -> BoxStream<'static, Result<String, Str
     }
 }
 
-/// As much of the body as arrives, up to about `max_bytes`.
+/// Reads as much of the body as arrives, up to about `max_bytes`.
 pub(super) async fn read_capped(mut response: Response, max_bytes: usize) -> String {
     let mut body = Vec::new();
     while body.len() < max_bytes

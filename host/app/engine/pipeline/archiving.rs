@@ -1,4 +1,4 @@
-//! Keeping what a summary replaces, and choosing the line that says where it is. Nothing here can fail a compaction.
+//! Archives what a summary replaces, and chooses the summary's recall line. Nothing here can fail a compaction.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +14,11 @@ use super::{Recap, Request};
 use crate::os::blocking;
 use crate::storage::archive::{Archive, Draft, Stored, TIMEOUT};
 
-/// A smaller summary needs all of its room, and the transcript is there whether it says so or not.
+/// A smaller summary needs all of its room, and the transcript exists whether or not the summary mentions it.
 const MIN_CHARS_TO_NAME_TRANSCRIPT: usize = 2000;
 const MIN_CHARS_FOR_HANDLE: usize = 400;
 const MAX_TIME: Duration = Duration::from_secs(20);
-/// Enough for another server's write, and so little that a queue before a locked file soon empties.
+/// The least timeout after queueing. It outlasts another server's write, yet a queue at a locked file soon empties.
 const TIMEOUT_AFTER_QUEUE: Duration = Duration::from_millis(500);
 const EARLIER_LOST: &str = "the archive no longer has the earlier part of this conversation, only its summary";
 
@@ -26,16 +26,16 @@ const EARLIER_LOST: &str = "the archive no longer has the earlier part of this c
 #[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Archived {
-    /// Opens the span and those before it. `None` if it could not be stored.
+    /// The handle that opens the span and those before it. `None` if the span could not be stored.
     pub handle: Option<String>,
     /// Why the archive lacks this span, or the earlier ones.
     pub problem: Option<String>,
-    /// The conversation was erased with `recap archive forget`, so nothing more of it is stored.
+    /// Whether the conversation was erased with `recap archive forget`, so that nothing more of it is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
 }
 
-/// SQLite's writers would wait by sleeping, in no order. This also keeps one draft in memory at a time.
+/// The writers' queue, since SQLite's would sleep and retry in no order. It also keeps one draft in memory at a time.
 static QUEUE: Mutex<()> = Mutex::const_new(());
 
 impl Recap {
@@ -51,7 +51,7 @@ impl Recap {
 
 pub struct Archiver {
     archives: bool,
-    /// The longest line that the summary may get. Without archiving, it gets this one.
+    /// The longest recall line that the summary may get. Without archiving, it gets exactly this one.
     pub planned: Option<Recall>,
 }
 
@@ -63,7 +63,7 @@ impl Archiver {
         Self { archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
     }
 
-    /// Returns the summary's line, and what to report. It runs beside the summarizer, so a span is kept even if that fails.
+    /// Archives the span beside the summarizer, so it is kept even if that fails. Returns the recall line and report.
     pub async fn keep(&self, request: &Request, masked: &Arc<MaskedSpan>) -> (Option<Recall>, Option<Archived>) {
         if !self.archives {
             return (self.planned, None);
@@ -83,7 +83,7 @@ impl Archiver {
         (self.planned.and(Some(line)), Some(Archived { handle, problem, forgotten: line == Recall::Forgotten }))
     }
 
-    /// `None` if the conversation was forgotten.
+    /// Stores the span. Returns `None` if the conversation was forgotten.
     async fn store(request: &Request, masked: Arc<MaskedSpan>) -> Result<Option<Stored>> {
         if masked.previous.recall == Some(Recall::Forgotten) {
             return Ok(None);

@@ -7,8 +7,8 @@ use crate::plugins::capabilities::StubModel;
 
 #[derive(Default)]
 pub struct CheckRun {
-    /// Answers in the place of the compaction model.
+    /// The stub that replaces the compaction model.
     pub stub_model: Option<StubModel>,
-    /// Each call of the provider so far.
+    /// The provider's calls so far.
     pub runs: Mutex<Vec<Run<String>>>,
 }

@@ -1,4 +1,4 @@
-//! The last step of a compaction. Hooks, the archive, the conversation and the history see only what comes here.
+//! The last step of a compaction. Hooks, the archive, the conversation and the history see only what reaches it.
 
 use recap_core::Result;
 use recap_core::compaction::recall::Recall;

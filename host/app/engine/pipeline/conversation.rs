@@ -9,21 +9,21 @@ use super::{Report, Request};
 
 /// A conversation that can be cut, and can take a summary in the place of its older part.
 pub(crate) trait Conversation {
-    /// Whether it keeps the messages that a summary replaces, so that they need no archive.
+    /// Whether the conversation itself keeps the messages that a summary replaces, so that they need no archive.
     const IS_TRANSCRIPT: bool = false;
 
     async fn cut(&mut self, tail: Tail) -> Result<Cut>;
 
-    /// Keeps `summary`, if there is one. It corrects the report where the outcome differs from the plan.
+    /// Stores `summary`, if there is one, and corrects the report where the outcome differs from the plan.
     async fn store(&mut self, request: &Request, summary: Option<Summary>, report: Report) -> Result<Report>;
 }
 
 /// A conversation after its cut was chosen.
 pub(crate) struct Cut {
     pub span: Span,
-    /// The size of the span's messages.
+    /// The size of the span's messages in tokens.
     pub message_tokens: usize,
-    /// The size of the whole context.
+    /// The size of the whole context in tokens.
     pub tokens: usize,
     pub messages_kept: usize,
 }

@@ -6,16 +6,16 @@ use recap_core::compaction::Trigger;
 use super::Report;
 use crate::plugins::registry::Change;
 
-/// Something that happened. Plugins' hooks see the first two.
+/// An event that subscribers receive. Plugins' hooks see the first two variants.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Event {
     /// Summarizing is about to start. Dry runs do not send this.
     #[non_exhaustive]
     BeforeCompaction {
-        /// Why it is running.
+        /// What triggered the compaction.
         trigger: Trigger,
-        /// The messages that will be summarized.
+        /// The number of messages that will be summarized.
         messages: usize,
         /// The estimated size of the context.
         tokens: usize,
@@ -25,10 +25,10 @@ pub enum Event {
     /// A live conversation is about to save its notes and compact itself.
     #[non_exhaustive]
     AutoCompactionStarted {
-        /// Why.
+        /// What triggered the compaction.
         trigger: Trigger,
     },
-    /// That has ended.
+    /// A live conversation's automatic compaction has ended.
     #[non_exhaustive]
     AutoCompactionEnded {
         /// Whether a summary was stored.
@@ -57,7 +57,7 @@ pub enum Event {
     /// A changed plugin or config is broken, and did not replace the one before it.
     #[non_exhaustive]
     ReloadFailed {
-        /// Which it is, and why.
+        /// A message that says which file is broken, and why.
         message: String,
     },
 }

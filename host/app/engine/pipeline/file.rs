@@ -15,7 +15,7 @@ use super::{CompactOptions, Conversation, Cut, Event, Recap, Report, Request, Ru
 use crate::os::{blocking, durable};
 use crate::storage::transcript::{Context, Item, Need, SharedTranscript, Transcript, scope_of};
 
-/// How often the entry is written again because another process's line got in just before it.
+/// The most attempts to append the entry. It is written again if another process's line gets in just before it.
 const MAX_APPENDS: usize = 20;
 
 impl Recap {
@@ -146,7 +146,7 @@ impl Planned {
         Ok(Cut { span, message_tokens, tokens: context.tokens(), messages_kept: items.len() - cut })
     }
 
-    /// OpenClaw does not respect our lock, so the file is read again before the write and checked after it.
+    /// Appends the entry. OpenClaw ignores our lock, so the file is read again before the write and checked after it.
     fn append(&self, transcript: &mut Transcript, summary: &Summary, report: &mut Report) -> Result<Option<Entry>> {
         transcript.refresh()?;
         let mut leaf = transcript.leaf();
@@ -165,7 +165,7 @@ impl Planned {
                 }
                 return Ok(Some(entry));
             }
-            // Our entry has put the line before it on a side branch. One that follows that line brings it back.
+            // Our entry has put the line before it on a side branch. A new entry after that line brings it back.
             leaf = Some(overtaken_by);
         }
         Err(Error::new(
@@ -174,7 +174,7 @@ impl Planned {
         ))
     }
 
-    /// The compaction entry that follows `leaf`. Messages that arrived since the plan join the tail.
+    /// Builds the compaction entry that follows `leaf`. Messages that arrived since the plan join the tail.
     fn entry(
         &self,
         transcript: &Transcript,

@@ -55,7 +55,7 @@ impl Setup {
         Arc::new(Self { config, models, note_cache: NoteCache::default(), scoped: Mutex::default() })
     }
 
-    /// The same version, with the settings for the conversations of `scope`.
+    /// Returns the same version with the settings for the conversations of `scope`.
     pub fn scoped(&self, scope: &Scope) -> Arc<Self> {
         let make = || {
             let config = Arc::new(self.config.scoped(scope));
@@ -136,7 +136,7 @@ impl Recap {
         self.shared.subscribers.lock().push(Arc::new(subscriber));
     }
 
-    /// What all agents share. Work on a conversation takes [`Self::setup_for`].
+    /// Returns the setup that all agents share. Work on a conversation uses [`Self::setup_for`].
     pub(crate) fn setup(&self) -> Arc<Setup> {
         self.shared.setup.lock().clone()
     }

@@ -51,7 +51,7 @@ async fn call(request: &Request, id: &str, hook: Hook<'_>) -> Result<(), Failure
     let loading = request.services.recap.registry().get(id, plugins);
     let plugin = match plugins.hooks.iter().any(|listed| listed == id) {
         true => loading.await?,
-        // The provider's own call reports why it does not load, and must not be outwaited.
+        // The provider's own call reports why it does not load, so this wait must leave time for that call.
         false => match timeout_at(request.started + request.options.rules.timeout / 2, loading).await {
             Ok(Ok(plugin)) if plugin.has_hooks => plugin,
             _ => return Ok(()),

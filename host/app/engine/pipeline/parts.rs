@@ -1,4 +1,4 @@
-//! A span in parts that a guest can hold. Each is made ready on another thread while the guest reads the one before.
+//! Splits a span into parts that fit a guest. Each is prepared on another thread while the guest reads the last.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -21,7 +21,7 @@ const MESSAGE_OVERHEAD_BYTES: usize = 128;
 
 pub struct Parts {
     masked: Arc<MaskedSpan>,
-    /// There is always at least one.
+    /// The messages of each part. There is always at least one part.
     pub ranges: Vec<Range<usize>>,
     max_message_bytes: usize,
     has_several_people: bool,
@@ -35,7 +35,7 @@ impl Parts {
         Self { masked, ranges, max_message_bytes: max_bytes / 4, has_several_people, next: None }
     }
 
-    /// The parts must be taken in their order.
+    /// Returns the messages of `part`. The parts must be taken in order.
     pub async fn take(&mut self, part: usize) -> Messages {
         let messages = match self.next.take() {
             Some(next) => next.await.expect("only a drop aborts it"),
@@ -67,7 +67,7 @@ impl Parts {
     }
 }
 
-/// Runs of about `max_bytes` that keep calls with their results.
+/// Splits the messages into ranges of about `max_bytes` that keep calls with their results.
 fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
     let size = |message: &Message| message.bytes().min(max_bytes / 4) + MESSAGE_OVERHEAD_BYTES;
     let (mut ranges, mut start, mut used) = (Vec::new(), 0, 0);
@@ -75,7 +75,7 @@ fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
         let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
         let legal = legal_cuts(&shapes.iter().collect::<Vec<_>>());
         for (position, message) in messages.iter().enumerate() {
-            // A call with more results than a guest can hold has to be parted from some.
+            // A call with more results than a guest can hold has to be split from some of them.
             if used + size(message) > max_bytes && (legal[position] || used > 2 * max_bytes) && position > start {
                 ranges.push(start..position);
                 (start, used) = (position, 0);
@@ -87,7 +87,7 @@ fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
     ranges
 }
 
-/// Without its middle, if it is over `max_bytes`.
+/// Removes the middle of a message that is over `max_bytes`.
 fn trimmed(message: &Message, max_bytes: usize) -> Cow<'_, Message> {
     if message.bytes() <= max_bytes {
         return Cow::Borrowed(message);

@@ -15,16 +15,16 @@ use super::{Conversation, Cut, Request};
 use crate::config::BUILTIN;
 use crate::os::blocking;
 
-/// A plan owns all that it needs, so its conversation may go on meanwhile.
+/// The plan of a compaction. It owns all that it needs, so the conversation may go on meanwhile.
 pub struct Plan {
-    /// The error says why there is nothing to gain.
+    /// The work to do, or the reason why there is nothing to gain.
     pub work: Result<Work, String>,
     pub window: usize,
-    /// The size of the whole context.
+    /// The size of the whole context in tokens.
     pub tokens: usize,
     /// The size of the span's messages and of the previous summary.
     pub replaced_tokens: usize,
-    /// The span's messages are counted as they were stored, before they were split by speaker.
+    /// The number of messages in the span as they were stored, before they were split by speaker.
     pub messages: usize,
     pub messages_kept: usize,
     pub unknown_blocks: usize,

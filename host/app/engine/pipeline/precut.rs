@@ -1,4 +1,4 @@
-//! A span that its caller has cut, and will store.
+//! A span that its caller has already cut, and whose summary the caller will store.
 
 use recap_core::Result;
 use recap_core::compaction::cut::Tail;
@@ -10,7 +10,7 @@ use super::{Conversation, Cut, Report, Request, Summary};
 
 pub struct PrecutSpan {
     span: Span,
-    /// The lists to store with the summary, once there is one.
+    /// The file lists to store with the summary, once there is one.
     pub files: FileLists,
     state: Option<SavedState>,
 }
@@ -20,7 +20,7 @@ impl PrecutSpan {
         Self { span, files: FileLists::default(), state: None }
     }
 
-    /// The span of the next compaction, before it has any messages.
+    /// Returns the span of the next compaction, with no messages yet.
     pub fn carry_on(self, summary: Option<String>) -> Span {
         Span { previous_summary: summary, files: self.files, state: self.state, ..Span::default() }
     }

@@ -20,12 +20,12 @@ use crate::engine::summarizer::{self, prompts};
 /// A summary that is not committed yet, or the failure to write one.
 pub struct Prepared {
     pub draft: Result<Draft>,
-    /// Models are paid for even if the summary fails or is thrown away.
+    /// The models' usage, which is paid for even if the summary fails or is thrown away.
     pub usage: ModelUsage,
 }
 
 pub struct Draft {
-    /// The summary lacks its recall line, which depends on the archive. The error says why there is nothing to gain.
+    /// The summary without its recall line, which depends on the archive, or the reason why there is nothing to gain.
     pub summary: Result<Summary, String>,
     pub fallback: Option<Fallback>,
 }
@@ -89,7 +89,7 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
     Ok(Draft { summary: Ok(Summary { text, files, summarizer: summarizer.into(), trimmed_chars, state }), fallback })
 }
 
-/// The summarizer's own text, and the provider's failure if the built-in one took over.
+/// Returns the summarizer's own text, and the provider's failure if the built-in summarizer took over.
 async fn write_body(
     request: &Request,
     task: SummaryRequest<'_>,

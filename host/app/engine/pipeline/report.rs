@@ -33,32 +33,32 @@ pub struct Report {
     pub summary: Option<String>,
     /// How much of the summarizer's text was over its budget, in UTF-16 units.
     pub trimmed_chars: usize,
-    /// The estimated size of the context before.
+    /// The estimated size of the context before the compaction.
     pub tokens_before: usize,
-    /// The size after, by the same estimate.
+    /// The size of the context after the compaction, by the same estimate.
     pub tokens_after: usize,
-    /// The messages that the summary replaces.
+    /// The number of messages that the summary replaces.
     pub messages_summarized: usize,
-    /// The messages that stay as they are.
+    /// The number of messages that stay as they are.
     pub messages_kept: usize,
-    /// The blocks of a type that recap does not know, which the summarizer was shown as text.
+    /// The number of blocks of a type that recap does not know, which the summarizer was shown as text.
     pub unknown_blocks: usize,
-    /// The blocks of signed thinking that were taken out of an array's kept messages, since the service would refuse them.
+    /// The number of signed thinking blocks removed from an array's kept messages. The model service would refuse them.
     pub thinking_removed: usize,
     /// Whether the context is still larger than the model's window.
     pub over_window: bool,
     /// What was asked of models, by the provider and the built-in summarizer together.
     pub usage: ModelUsage,
-    /// What the archive made of the span, if it is on and the conversation is no transcript.
+    /// The outcome of archiving the span, if the archive is on and the conversation is not a transcript.
     pub archive: Option<Archived>,
-    /// How long it took.
+    /// How long the compaction took, in milliseconds.
     pub elapsed_ms: u64,
     /// The file to carry on from.
     pub transcript: Option<PathBuf>,
 }
 
 impl Report {
-    /// With a `reason`, nothing was compacted, whatever was planned.
+    /// Finishes the report. If it has a `reason`, nothing was compacted, whatever was planned.
     pub(super) fn concluded(self, elapsed: Duration, window: usize) -> Self {
         let elapsed_ms = elapsed.as_millis() as u64;
         if self.reason.is_none() {

@@ -35,18 +35,18 @@ pub struct CompactOptions {
     pub session: Option<String>,
 }
 
-/// All that decides how a compaction goes. It starts from [`Request::new`], and does not change once it runs.
+/// Everything that decides how a compaction goes. It starts from [`Request::new`], and is fixed once it runs.
 pub(crate) struct Request {
     pub services: Services,
     pub options: RunOptions,
     pub caller: Caller,
     pub identity: Identity,
     pub started: Instant,
-    /// It stops all but a write that has begun, so that the caller learns what was stored.
+    /// Cancelling stops everything but a write that has begun, so that the caller learns what was stored.
     pub cancelled: CancellationToken,
 }
 
-/// What a compaction works with.
+/// The shared objects that a compaction works with.
 pub(crate) struct Services {
     pub recap: Recap,
     pub setup: Arc<Setup>,
@@ -55,9 +55,8 @@ pub(crate) struct Services {
     pub check_run: Option<Arc<CheckRun>>,
 }
 
-/// What the caller chose.
 pub(crate) struct RunOptions {
-    /// These start as the config's rules.
+    /// The compaction rules, which start as the config's.
     pub rules: CompactionConfig,
     pub trigger: Trigger,
     /// The provider to use instead of the configured one.
@@ -70,12 +69,12 @@ pub(crate) struct RunOptions {
     pub max_chars: Option<usize>,
 }
 
-/// The kind of program that asks, which says what it needs of the result.
+/// The kind of program that asks for a compaction, which decides what the result must hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Caller {
-    /// A person or a program compacts a conversation that is at rest, and takes "nothing to gain" for an answer.
+    /// A person or a program compacts an idle conversation, and accepts "nothing to gain" as an answer.
     AtRest,
-    /// The conversation goes straight on to a model, so even a hard checkpoint keeps what that has yet to answer.
+    /// The conversation goes straight on to a model, so even a hard checkpoint keeps the unanswered messages.
     MidTurn,
     /// An agent has decided to compact, and takes recap's whole summary.
     Bridge,
@@ -114,7 +113,7 @@ pub(crate) enum Window {
 }
 
 impl Request {
-    /// A manual compaction as the config has it for `scope`, starting now.
+    /// Creates a manual compaction that starts now, with the config for `scope`.
     pub fn new(recap: &Recap, scope: &Scope) -> Self {
         let setup = recap.setup_for(scope);
         let options = RunOptions {
@@ -137,7 +136,7 @@ impl Request {
         }
     }
 
-    /// Tries one summarizer alone, and stores nothing.
+    /// Creates a request that tries one summarizer with no fallback, and stores nothing.
     pub fn trial(recap: &Recap, scope: &Scope, provider: &str) -> Self {
         let mut request = Self::new(recap, scope);
         request.options =
@@ -149,7 +148,7 @@ impl Request {
         &self.services.setup.config
     }
 
-    /// `None` is the built-in summarizer.
+    /// Returns the provider's id, or `None` for the built-in summarizer.
     pub fn provider_id(&self) -> Option<&str> {
         self.config().provider(self.options.provider.as_deref()).filter(|id| *id != BUILTIN)
     }

@@ -13,10 +13,10 @@ use crate::engine::pipeline::{self, Caller, Event, InFile, Report, Request, RunO
 use crate::storage::transcript::Transcript;
 
 const MAX_SKIPPED_CHECKS: u32 = 16;
-/// A window that cannot hold the smallest summary and a short turn is no use to aim for.
+/// The smallest window to aim for. A smaller one cannot hold the shortest summary and a short turn.
 const MIN_WINDOW: usize = 512;
 
-/// After each compaction that fails or does not help, twice as many checks are skipped.
+/// The backoff of automatic compaction. Each one that fails or does not help doubles the checks that are skipped.
 #[derive(Default)]
 pub struct Backoff {
     length: u32,
@@ -89,7 +89,7 @@ impl Session {
     /// Returns whether a summary was stored.
     async fn auto_compact(&mut self, trigger: Trigger, budget: Budget, provider: Option<&str>) -> Result<bool> {
         let (has_old_part, has_summary) = self.compactable(trigger, budget).await?;
-        // Only a request that does not fit is worth summarizing a summary for.
+        // A summary alone is summarized again only when a request does not fit.
         if !has_old_part && (trigger != Trigger::Overflow || !has_summary) {
             return Ok(false);
         }

@@ -22,7 +22,7 @@ const TASK: &str = include_str!("prompts/flush.md").trim_ascii();
 const NOTHING: &str = "NO_REPLY";
 const USUAL_SOFT_THRESHOLD: usize = 4000;
 const MAX_NOTES_TOKENS: usize = 4096;
-/// A user is waiting, and the compaction is still to come.
+/// The flush's timeout, which is limited because a user is waiting and the compaction is still to come.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
 impl Session {
@@ -34,8 +34,8 @@ impl Session {
         tokens + soft >= budget.threshold() || flush.force_at_bytes.is_some_and(|limit| grown >= limit)
     }
 
-    /// Runs once between two compactions, and cannot fail. A manual compaction may come to nothing,
-    /// so its flush does not stand in for that of the turns which follow.
+    /// Flushes at most once between two compactions, and never fails. A manual compaction may come to nothing, so its
+    /// flush does not replace the flush for the turns that follow.
     pub(super) async fn flush(&mut self, is_manual: bool) {
         let config = self.setup().config.clone();
         if !config.live.flush.enabled

@@ -43,11 +43,11 @@ pub struct Session {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Reply {
-    /// Its text.
+    /// The reply's text.
     pub text: String,
     /// The tools that it wants run. Answer them with [`Session::send_tool_results`].
     pub tool_calls: Vec<ToolCall>,
-    /// Whether the token limit ended it.
+    /// Whether the token limit cut the reply short.
     pub cut_short: bool,
 }
 
@@ -55,9 +55,9 @@ pub struct Reply {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct SessionStatus {
-    /// The size of the next request.
+    /// The size of the next request in tokens.
     pub tokens: usize,
-    /// The model's window.
+    /// The model's window in tokens.
     pub window: usize,
     /// How often it was compacted, in this file and its predecessors.
     pub compactions: usize,
@@ -94,7 +94,7 @@ impl Session {
         self.transcript.path()
     }
 
-    /// Sets what leads every later request. It is not stored.
+    /// Sets the system prompt of every later request. It is not stored.
     pub fn set_system_prompt(&mut self, prompt: impl Into<String>) {
         self.system_prompt = prompt.into();
     }
@@ -166,7 +166,7 @@ impl Session {
         self.compact_with(Trigger::Manual, budget, None, focus).await
     }
 
-    /// How full the conversation is.
+    /// Reports how full the conversation is.
     pub async fn status(&mut self) -> Result<SessionStatus> {
         let budget = self.budget().await;
         let compactions = self.compactions().await?;
@@ -233,7 +233,7 @@ impl Session {
                 if overflows == MAX_OVERFLOWS {
                     return Err(too_large("even after compaction. Send less, or use a larger model"));
                 }
-                // Whatever the window is said to be, it is smaller than what was refused.
+                // Whatever the configured window is, the real one is smaller than the request that was refused.
                 window = (window >> overflows.min(1)).min(prepared.tokens);
                 overflows += 1;
                 if self.recover(window, &mut has_failed).await? {
@@ -244,7 +244,7 @@ impl Session {
         }
     }
 
-    /// The reply, and the message that stores it.
+    /// Asks the model. Returns the reply, and the transcript message that stores it.
     async fn ask(
         &self,
         prepared: &Prepared,
@@ -277,7 +277,7 @@ impl Session {
 
 fn usable(mut answer: model::Reply) -> Result<model::Reply, LlmError> {
     if answer.stop == Some(Stop::Length) {
-        // Half of a call's arguments must never be run.
+        // A call whose arguments were cut off must never run.
         answer.tool_calls.retain(|call| serde_json::from_str::<Value>(&call.arguments).is_ok());
     }
     match answer.stop {

@@ -25,7 +25,7 @@ pub struct Prepared {
 }
 
 impl Session {
-    /// What every request carries, however short the conversation is.
+    /// The tokens that every request carries, however short the conversation is.
     pub(super) fn fixed_tokens(&self) -> usize {
         estimate_tokens(&self.system_prompt) + self.tools.iter().map(Tool::tokens).sum::<usize>()
     }
@@ -57,7 +57,7 @@ impl Session {
     }
 }
 
-/// What a request takes from the disk.
+/// The parts of a request that are read from disk.
 struct Stored {
     system: String,
     messages: Vec<Message>,
@@ -81,7 +81,7 @@ impl Stored {
     }
 }
 
-/// Servers refuse an empty message, a call with no result and a result with no call.
+/// Fixes what servers refuse: an empty message, a call with no result and a result with no call.
 fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Message> {
     let mut messages = messages.filter(|message| !message.hidden).map(text_only).peekable();
     let mut sent = Vec::new();
@@ -100,7 +100,7 @@ fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Messa
         };
         while let Some(position) = messages.peek().and_then(|next| answers(&unanswered, next)) {
             unanswered.remove(position);
-            // No output may crowd out the rest, or the turn could never fit.
+            // Each output is capped, because one that crowded out the rest would keep the turn from ever fitting.
             sent.extend(
                 messages
                     .next()

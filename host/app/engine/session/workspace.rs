@@ -32,7 +32,7 @@ pub fn reminders(config: &LiveConfig, window: usize) -> String {
     ])
 }
 
-/// The newest whole lines of the last days that have any.
+/// Returns the newest whole lines from the latest days that have notes.
 pub fn recent_notes(config: &LiveConfig, window: usize) -> String {
     let max_chars = MAX_NOTES_CHARS.min(window / 4);
     let files =

@@ -12,9 +12,9 @@ use super::prompts;
 /// How many of the latest requests, and of the agent's latest messages, a summary is compared with.
 const LATEST: usize = 6;
 const COMPARED_CHARS: usize = 600;
-/// A message with fewer is a "yes" or a "go on", which a good summary has no word of.
+/// A message with fewer keywords is a "yes" or a "go on", which a good summary does not mention.
 const MIN_KEYWORDS: usize = 3;
-/// A model that is stuck writes one line at least this often.
+/// A model counts as stuck if its summary has at least this many repeated lines.
 const MIN_REPEATS: usize = 8;
 
 pub struct Audit {
@@ -71,7 +71,7 @@ impl Audit {
     }
 }
 
-/// A line without its case and markup, since models write a heading in many ways.
+/// Strips a line of its case and markup, since models write a heading in many ways.
 fn letters(line: &str) -> String {
     head(line, 80).chars().filter(|c| c.is_alphabetic()).flat_map(char::to_lowercase).collect()
 }

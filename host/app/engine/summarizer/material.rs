@@ -10,10 +10,10 @@ use recap_core::conversation::{Message, Origin, Role};
 use recap_core::text::{LINE_BREAKS, is_blank, pattern, tagged, trim_middle};
 use regex::Regex;
 
-/// What is kept of a tool's output or arguments, which are most of a coding run's bulk.
+/// How much is kept of a tool's output or arguments, which make up most of a coding run.
 const TOOL_CHARS: usize = 2000;
 const THINKING_CHARS: usize = 600;
-/// The tags around a block, or the blank line after it.
+/// The tokens for the tags around a block, or for the blank line after it.
 const FRAMING_TOKENS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,12 +40,12 @@ impl Block {
         Self::written(BlockKind::PreviousSummary, &summary.readable())
     }
 
-    /// Text that a model wrote, and so may have copied from anywhere.
+    /// Escapes text that a model wrote, since the model may have copied it from anywhere.
     pub fn written(kind: BlockKind, text: &str) -> Self {
         Self::new(kind, inert(&format!("\n{text}"), is_label).split_off(1))
     }
 
-    /// Pieces of at most `max_tokens`, cut at lines where that is possible.
+    /// Splits the block into pieces of at most `max_tokens`, at line ends where possible.
     fn split(self, max_tokens: usize) -> Vec<Self> {
         if self.tokens <= max_tokens {
             return vec![self];
@@ -80,7 +80,7 @@ pub fn tokens(blocks: &[Block]) -> usize {
     blocks.iter().map(|block| block.tokens).sum()
 }
 
-/// One block for each message, or for each call with its results.
+/// Makes one block for each message, or for each call with its results.
 pub fn conversation(messages: &[Message], chunk_tokens: usize) -> Vec<Block> {
     exchanges(messages).map(|exchange| block(exchange, chunk_tokens)).collect()
 }
@@ -99,12 +99,12 @@ fn block(exchange: &[Message], chunk_tokens: usize) -> Block {
         let texts: Vec<_> = exchange.iter().map(|message| render(message, tool_chars)).collect();
         Block::new(BlockKind::Conversation, texts.join("\n"))
     };
-    // Trimming harder is better than parting a call from its results.
+    // Trimming harder is better than splitting a call from its results.
     let fitting = [TOOL_CHARS, TOOL_CHARS / 4].into_iter().map(within).find(|block| block.tokens <= chunk_tokens);
     fitting.unwrap_or_else(|| within(TOOL_CHARS / 10))
 }
 
-/// Only a label opens a line with a bracket, so no text can pose as another speaker.
+/// Renders a message. Only a label may open a line with a bracket, so that no text can pose as another speaker.
 fn render(message: &Message, tool_chars: usize) -> String {
     let mut said = String::new();
     if !message.thinking.is_empty() {
@@ -115,7 +115,7 @@ fn render(message: &Message, tool_chars: usize) -> String {
         let _ = write!(said, " {}", trim_middle(&message.text, max_chars));
     }
     said += &" [image]".repeat(message.images.len());
-    // Each has its own, since any of them may open a chunk.
+    // Each of a person's messages gets a timestamp, since any of them may open a chunk.
     let sent = message.sent().filter(|_| message.origin == Origin::Person);
     let sent = sent.map_or(String::new(), |time| time.strftime("[Sent %a %F %R UTC]\n").to_string());
     let mut text = format!("{sent}[{}]{}", message.label(), inert(&said, poses_as_speaker));
@@ -130,7 +130,7 @@ fn is_label(line: &str) -> bool {
     line.strip_prefix(['[', '［', '⟦', '【']).is_some_and(|rest| !rest.starts_with("... "))
 }
 
-/// Also in the form that a summary quotes turns in.
+/// Whether `line` looks like a label, or like a turn as a summary quotes it.
 fn poses_as_speaker(line: &str) -> bool {
     let name = line.trim_start_matches("- ").split_once([':', '(']).map_or("", |(name, _)| name.trim_end());
     is_label(line) || ["User", "Human", "Assistant", "System"].contains(&name)
@@ -169,7 +169,7 @@ pub fn chunks(blocks: Vec<Block>, max_tokens: usize) -> Vec<Vec<Block>> {
     chunks
 }
 
-/// The blocks that fit. The oldest are about to leave the context, so the newest give way.
+/// Keeps the oldest blocks that fit, because those are about to leave the context.
 pub fn within(blocks: Vec<Block>, max_tokens: usize) -> Vec<Block> {
     let pieces = blocks.into_iter().flat_map(|block| block.split(max_tokens / 4)).collect();
     chunks(pieces, max_tokens).into_iter().next().unwrap_or_default()

@@ -31,7 +31,7 @@ const ESTIMATE_MARGIN: f64 = 1.25;
 const PROMPT_SLACK_TOKENS: usize = 96;
 /// Below this, a chunk holds too little for notes on it to be any shorter.
 const MIN_CHUNK_TOKENS: usize = 64;
-/// Enough for a full summary after a reasoning model's thoughts.
+/// The limit of a reply, which leaves room for a full summary after a reasoning model's thoughts.
 const MAX_REPLY_TOKENS: usize = 16_384;
 const MAX_NOTES_CHARS: usize = 6000;
 /// Every round must shrink the material, so this is reached only by a model that barely does.
@@ -72,7 +72,7 @@ pub async fn summarize(
             false => paragraphs(&[&task, prompts::CORRECTION, &tagged("problems", &problems.join("\n"))]),
         };
         let summary = stages.summary(&mut blocks, &task, request.max_chars).await?;
-        // What will not be stored cannot count.
+        // Only the part of the summary that will be stored is audited.
         problems = audit.as_ref().map_or(Vec::new(), |audit| audit.problems(whole_lines(&summary, request.max_chars)));
         if problems.is_empty() {
             stages.forget_notes();
@@ -93,12 +93,12 @@ pub async fn summarize(
 struct Stages<'a> {
     chain: &'a Chain<'a>,
     note_cache: &'a NoteCache,
-    /// The notebook's pages that this attempt wrote or read.
+    /// The keys of the note cache that this attempt wrote or read.
     keys: Mutex<Vec<NoteKey>>,
     compaction: &'a CompactionConfig,
     progress: &'a (dyn Fn(String) + Sync),
     notes_task: String,
-    /// The least material that a server has refused as too large, whatever its window was said to be.
+    /// The fewest tokens of material that a server has refused as too large, whatever its stated window.
     refused_at: AtomicUsize,
 }
 
@@ -151,7 +151,7 @@ impl Stages<'_> {
 
     async fn condense(&self, blocks: &mut Vec<Block>, target_tokens: usize) -> Result<(), LlmError> {
         let before = material::tokens(blocks);
-        // The previous summary is dense already, so it waits for the last request if it can.
+        // The previous summary is already dense, so it is held back for the last request if it fits.
         let spared = blocks
             .first()
             .is_some_and(|first| first.kind == BlockKind::PreviousSummary && first.tokens <= target_tokens / 2);
@@ -177,7 +177,7 @@ impl Stages<'_> {
         if material::tokens(blocks) < before { Ok(()) } else { Err(self.does_not_shrink().await) }
     }
 
-    /// Notes on one chunk: several, if it has to be split further.
+    /// Writes the notes on one chunk. There are several if the chunk has to be split further.
     async fn notes(&self, chunk: Vec<Block>) -> Result<Vec<Block>, LlmError> {
         let mut waiting = vec![chunk];
         let mut notes = Vec::new();
@@ -187,7 +187,7 @@ impl Stages<'_> {
                 waiting.extend(material::chunks(chunk, room.material_tokens).into_iter().rev());
                 continue;
             }
-            // About a quarter of a chunk, so that every round shrinks the material.
+            // The notes may take about a quarter of a chunk, so that every round shrinks the material.
             let max_chars = MAX_NOTES_CHARS.min(room.material_tokens);
             let key = NoteKey::of(&self.notes_task, &material::present(&chunk));
             self.keys.lock().push(key);
@@ -206,7 +206,7 @@ impl Stages<'_> {
         Ok(notes)
     }
 
-    /// `None` means that the request was too large, and that `room` now allows less.
+    /// Asks the model. `None` means that the request was too large, and that `room` now allows less.
     async fn ask(
         &self,
         blocks: &[Block],
@@ -215,7 +215,7 @@ impl Stages<'_> {
         reply_tokens: usize,
     ) -> Result<Option<String>, LlmError> {
         let material = material::present(blocks);
-        // Half of the reply's tokens, at this conversation's characters per token.
+        // The text may take half of the reply's tokens, at this conversation's characters per token.
         let fitting_chars = reply_tokens / 2 * recap_core::text::chars(&material) / estimate_tokens(&material);
         let attempt = async |max_chars| {
             self.chain
@@ -237,7 +237,7 @@ impl Stages<'_> {
         }
     }
 
-    /// Once they have served, or may be what made the summary fail.
+    /// Drops this attempt's notes from the cache, once they are used or may have made the summary fail.
     fn forget_notes(&self) {
         self.note_cache.forget(&self.keys.lock());
     }

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-/// A few megabytes, and more chunks than one deadline allows.
+/// This many notes take a few megabytes, and cover more chunks than one deadline allows.
 const MAX_NOTES: usize = 512;
 
-/// Stands for a request, with all that decides its answer.
+/// A hash that identifies a request for notes by everything that decides its answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct NoteKey([u8; 32]);
 
@@ -18,7 +18,7 @@ impl NoteKey {
     }
 }
 
-/// It lives in memory, as long as its config does.
+/// The note cache. It is in memory, and lasts as long as its config does.
 #[derive(Default)]
 pub struct NoteCache(Mutex<VecDeque<(NoteKey, String)>>);
 

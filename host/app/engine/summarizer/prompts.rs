@@ -35,7 +35,7 @@ pub fn focus(focus: Option<&str>) -> String {
     focus.map_or(String::new(), |focus| paragraphs(&[FOCUS, &tagged("focus", head(focus, MAX_FOCUS_CHARS))]))
 }
 
-/// Models keep to a count of words better than to one of characters.
+/// The limit is also given in words, because models keep to a word count better than to a character count.
 pub fn length(max_chars: usize) -> String {
     format!("Use at most {max_chars} characters (about {} words). Reply with the text alone.", max_chars / 7)
 }

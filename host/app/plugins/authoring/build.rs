@@ -20,7 +20,7 @@ const GET_RUST: &str = "curl --proto '=https' -sSf https://sh.rustup.rs | sh, th
 pub(super) const GET_NODE: &str = "brew install node, or Node 24 from https://nodejs.org";
 const GET_PYTHON: &str = "apt install python3-venv, or brew install python";
 
-/// What a build tells its user.
+/// A progress message from a build.
 pub enum Progress<'a> {
     Running(&'a str),
     Output(&'a str),
@@ -88,7 +88,7 @@ impl Build<'_> {
         self.componentize_py("-d wit -w plugin bindings generated").await
     }
 
-    /// Builds the interpreter of Python scripts. The folder is only for its work.
+    /// Builds the interpreter for Python scripts, using the folder as scratch space.
     pub async fn python_interpreter(&self) -> anyhow::Result<Vec<u8>> {
         let requirements = ("requirements.txt", include_str!("templates/python/requirements.txt"));
         for (name, text) in python::SOURCES.into_iter().chain([requirements]) {

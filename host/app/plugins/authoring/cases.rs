@@ -4,7 +4,7 @@ use recap_core::conversation::{Message, Role, ToolCall, ToolResult};
 
 use crate::storage::transcript::Transcript;
 
-/// What the rule in the cases' previous summary is about.
+/// The subject of the rule in the cases' previous summary.
 pub const EARLIER_NAME: &str = "migrations";
 
 pub struct Case {
@@ -13,7 +13,7 @@ pub struct Case {
     pub compactions: Vec<Vec<Message>>,
     pub previous_summary: Option<&'static str>,
     pub focus: Option<&'static str>,
-    /// Instead of the configured limit.
+    /// The summary's limit, instead of the configured one.
     pub max_chars: Option<usize>,
 }
 
@@ -25,7 +25,7 @@ pub fn sample() -> recap_core::Result<Transcript> {
     )
 }
 
-/// The first is the ordinary one.
+/// Returns all cases. The first is the ordinary one.
 pub fn all() -> Vec<Case> {
     let case = |name, messages| Case {
         name,
@@ -61,7 +61,7 @@ fn turns(count: usize) -> Vec<Message> {
     (0..count).flat_map(turn).collect()
 }
 
-/// A call and its result. Every fifth fails.
+/// Makes a tool call and its result. Every fifth call fails.
 fn tool_use(number: usize) -> [Message; 2] {
     let (id, is_error) = (format!("call_{number}"), number % 5 == 4);
     let arguments = format!(r#"{{"path":"src/import/step_{number}.rs"}}"#);

@@ -19,7 +19,7 @@ pub struct Checker<'a> {
     recap: &'a Recap,
     plugin: &'a Plugin,
     check_run: Arc<CheckRun>,
-    /// No request is meant to be sent, so a denial is not the plugin's fault.
+    /// Whether HTTP requests are withheld on purpose, so that a denial is not the plugin's fault.
     is_offline: bool,
 }
 
@@ -28,16 +28,16 @@ pub struct Checker<'a> {
 pub struct Outcome {
     pub name: String,
     pub passed: bool,
-    /// It needs a service, and no request was allowed.
+    /// Whether the case was skipped because it needs an HTTP API and no request was allowed.
     pub skipped: bool,
     pub elapsed_ms: f64,
     pub peak_memory_bytes: usize,
     /// The provider's own text.
     pub output: Option<String>,
-    /// With all that recap adds.
+    /// The whole summary, with all that recap adds.
     pub summary: Option<String>,
     pub over_budget_chars: usize,
-    /// Its text lacks the rule that the previous summary held.
+    /// Whether the provider's text lacks the rule that the previous summary held.
     pub forgets_previous: bool,
     pub kind: Option<FallbackKind>,
     pub error: Option<String>,
@@ -46,7 +46,7 @@ pub struct Outcome {
 }
 
 impl<'a> Checker<'a> {
-    /// `recap` serves `plugin`. Without the `llm` grant, a stand-in plays the model.
+    /// Creates a checker of `plugin`, which `recap` must serve. Without the `llm` grant, a stub replaces the model.
     pub fn new(recap: &'a Recap, plugin: &'a Plugin, is_offline: bool) -> Self {
         let stub_model = (!recap.setup().config.plugins.get(&plugin.id).allow_llm).then(StubModel::default);
         Self { recap, plugin, is_offline, check_run: Arc::new(CheckRun { stub_model, ..CheckRun::default() }) }
@@ -63,12 +63,12 @@ impl<'a> Checker<'a> {
         for messages in compactions {
             let is_empty = messages.is_empty();
             let mut precut = PrecutSpan::new(Span { messages, ..span });
-            // As for a bridge, which has decided to compact however little there is to gain.
+            // The check acts as a bridge does, which compacts however little there is to gain.
             let mut request = Request { caller: Caller::Bridge, ..self.request(&Scope::OPENCLAW) };
             request.options =
                 RunOptions { focus: focus.map(String::from), window: Window::Unknown, max_chars, ..request.options };
             outcome = self.compact(name, &request, &mut precut).await;
-            // A component returns an error on purpose. A script's is an exception.
+            // A component returns an error on purpose, but a script's error is an uncaught exception.
             let is_orderly =
                 |kind| kind == FallbackKind::Empty || kind == FallbackKind::Error && !self.plugin.is_script();
             outcome.passed |= is_empty && outcome.kind.is_some_and(is_orderly);
@@ -128,7 +128,7 @@ impl<'a> Checker<'a> {
 }
 
 impl Outcome {
-    /// Of the calls that one compaction took. Only the last can have failed.
+    /// Combines the calls that one compaction took. Only the last can have failed.
     fn of<T>(name: &str, runs: Vec<Run<T>>) -> Self {
         let mut outcome = Self { name: name.into(), passed: true, ..Self::default() };
         for run in runs {

@@ -1,4 +1,4 @@
-//! A project's sources for an interpreter, which takes a second where its build takes half a minute.
+//! Collects a project's sources for an interpreter, which takes a second where a build takes half a minute.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,13 +12,13 @@ use serde_json::Value;
 use super::Language;
 use super::build::{Build, GET_NODE};
 
-/// The interfaces that an interpreter can stand in for, as componentize-py names them.
+/// The interfaces that an interpreter can provide, as componentize-py names them.
 const PYTHON_IMPORTS: [&str; 7] = ["__init__", "types", "host", "llm", "context", "state", "batch"];
 const PYTHON_TOOLS: [&str; 4] = ["pip", "setuptools", "pkg_resources", "componentize_py"];
 
 pub enum Shortcut {
     Sources(Sources),
-    /// The project must be built, with the reason if its author would expect otherwise.
+    /// The project must be built. A reason is given if its author would expect otherwise.
     None(Option<&'static str>),
 }
 
@@ -83,7 +83,7 @@ impl Build<'_> {
     }
 }
 
-/// Adds the Python files under `folder`. False if it holds an extension module.
+/// Adds the Python files under `folder`. Returns false if it holds an extension module.
 fn add_modules(folder: &Path, modules: &mut BTreeMap<String, String>) -> bool {
     let is_wanted = |entry: &ignore::DirEntry| {
         entry.depth() != 1 || !PYTHON_TOOLS.iter().chain(&["generated"]).any(|name| entry.file_name() == *name)

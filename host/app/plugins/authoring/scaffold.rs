@@ -23,7 +23,7 @@ const SHARED: &[Template] = &[
     (".gitignore", include_str!("templates/gitignore")),
 ];
 const RUST: &[Template] = &[
-    // `cargo package` would leave out a folder that holds a Cargo.toml.
+    // The template has another name, because `cargo package` leaves out a folder that holds a Cargo.toml.
     ("Cargo.toml", include_str!("templates/rust/Cargo.toml.tmpl")),
     ("README.md", include_str!("templates/rust/README.md")),
     ("src/lib.rs", include_str!("templates/rust/lib.rs")),

@@ -21,14 +21,14 @@ use crate::engine::llm::Models;
 use crate::os::{blocking, http_url};
 
 const MAX_URL_BYTES: usize = 16 << 10;
-/// They describe one connection, or a body's length, which striking changes.
+/// Headers that are dropped because they describe one connection, or a body's length, which redaction changes.
 const FRAMING_HEADERS: [&str; 7] =
     ["connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
-/// With these a request could reach another site or path, or fetch a key in pieces too small to recognise.
+/// Headers that could send a request to another site or path, or fetch a key in pieces too small to recognise.
 const STEERING_HEADERS: [&str; 8] =
     ["host", "forwarded", "x-forwarded-", "x-original-", "x-rewrite-", "proxy-", "range", "accept-charset"];
 
-/// Lasts for one compaction, however many parts it has.
+/// A plugin's `http` grant for one compaction, however many parts that has.
 pub struct HttpGrant<'a> {
     plugin: &'a Plugin,
     config: &'a PluginConfig,
@@ -43,7 +43,7 @@ impl<'a> HttpGrant<'a> {
         Self { plugin, config, models, calls: AtomicUsize::new(0), bytes: AtomicU64::new(0), redactor: OnceLock::new() }
     }
 
-    /// The address as it will be sent, and its grant.
+    /// Checks that a grant covers the request. Returns the URL as it will be sent, and the grant.
     fn admit(&self, request: &HttpRequest) -> Result<(Url, &GrantedUrl), CapabilityError> {
         let url = http_url(&request.url);
         let url = url.filter(|url| url.as_str().len() <= MAX_URL_BYTES).ok_or_else(|| {
@@ -74,7 +74,7 @@ impl<'a> HttpGrant<'a> {
         })
     }
 
-    /// For the headers of all grants, since a service may echo under one address what it was sent under another.
+    /// Redacts the headers of all grants, since an HTTP API may echo at one address what it was sent at another.
     fn redactor(&self) -> Result<Redactor, CapabilityError> {
         let headers = self.config.allow_http.iter().flat_map(|granted| &granted.headers);
         let headers = headers.filter_map(|(name, value)| Some((name.as_str(), value.as_ref().ok()?.expose_secret())));

@@ -1,4 +1,4 @@
-//! The `llm` capability: the compaction model, lent to a plugin within an allowance.
+//! The `llm` capability: the compaction model, given to a plugin within an allowance.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,7 +12,7 @@ use super::how_to_grant;
 use crate::config::PluginConfig;
 use crate::engine::llm::Chain;
 
-/// Lasts for one compaction, however many parts it has.
+/// A plugin's `llm` grant for one compaction, however many parts that has.
 pub struct LlmGrant<'a> {
     id: &'a str,
     allowed: bool,
@@ -25,7 +25,7 @@ pub struct LlmGrant<'a> {
 #[derive(Default)]
 struct Reserved {
     calls: usize,
-    /// Those of all prompts, and the most that the answers under way can have. The chain counts the other answers.
+    /// The tokens of all prompts, plus the most that the answers under way can have. The chain counts finished answers.
     tokens: usize,
 }
 
@@ -42,7 +42,7 @@ impl<'a> LlmGrant<'a> {
         self.allowed.then_some(()).ok_or_else(denial)
     }
 
-    /// Books a call, and returns how many tokens its answer may have.
+    /// Reserves a call, and returns how many tokens its answer may have.
     fn reserve(&self, prompt_tokens: usize, wanted: usize) -> Result<usize, CapabilityError> {
         let mut reserved = self.reserved.lock();
         let spent = |what: &str, limit: usize, key: &str| {
@@ -69,7 +69,7 @@ impl Completions for LlmGrant<'_> {
     fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, CapabilityError>> {
         Box::pin(async {
             self.check_allowed()?;
-            // A quarter is for the answer, and the rest allows for another tokenizer.
+            // A quarter of the window is for the answer, and the remaining margin allows for another tokenizer.
             Ok(self.chain.model().await?.window() * 3 / 5)
         })
     }
@@ -87,7 +87,7 @@ impl Completions for LlmGrant<'_> {
     }
 }
 
-/// Lets a provider that needs the model be checked with no key and at no cost.
+/// A stub for the model, so that a provider that needs one can be checked with no key and at no cost.
 #[derive(Default)]
 pub struct StubModel {
     was_asked: AtomicBool,

@@ -1,4 +1,4 @@
-//! What the host lends to a plugin during a call.
+//! The capabilities that the host gives a plugin during a call.
 
 mod http;
 mod llm;
@@ -17,9 +17,9 @@ pub fn config_line(id: &str, llm: bool, http: &[RequestedHttpGrant]) -> String {
     format!("recap: {{ {} }}", grants_entry(id, llm, http))
 }
 
-/// The same, as it stands inside `recap`.
+/// Like [`config_line`], but returns only the entry that goes inside `recap`.
 pub fn grants_entry(id: &str, llm: bool, http: &[RequestedHttpGrant]) -> String {
-    // The plugin names only the headers, so that it cannot suggest another service's key for them.
+    // The plugin names only the headers, so that it cannot suggest another HTTP API's key for them.
     let header = |name: &String| match name.to_lowercase().as_str() {
         "authorization" => r#"authorization: "Bearer ${YOUR_KEY}""#.into(),
         _ => format!(r#"{}: "${{YOUR_KEY}}""#, Value::from(name.as_str())),

@@ -13,7 +13,7 @@ pub fn grant_for<'a>(url: &Url, config: &'a PluginConfig) -> Option<&'a GrantedU
     config.allow_http.iter().filter(|granted| covers(&granted.url, url)).max_by_key(|granted| granted.url.path().len())
 }
 
-/// Parsing has already resolved `..`, the default port and the host's case in both.
+/// Whether `url` lies under `granted`. Parsing has already normalized `..`, the default port and the host's case.
 pub fn covers(granted: &Url, url: &Url) -> bool {
     let rest = url.path().strip_prefix(granted.path());
     let is_under = |rest: &str| granted.path().ends_with('/') || rest.is_empty() || rest.starts_with('/');
@@ -23,7 +23,7 @@ pub fn covers(granted: &Url, url: &Url) -> bool {
         && rest.is_some_and(|rest| is_under(rest) && !may_climb(rest))
 }
 
-/// Whether some server would still find a `..` in it, as in `..%2f` or `..;/`.
+/// Whether some server would still find a `..` in `path`, as in `..%2f` or `..;/`.
 fn may_climb(path: &str) -> bool {
     let mut path = path.to_owned();
     for _ in 0..MAX_DECODINGS {

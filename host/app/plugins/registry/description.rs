@@ -11,9 +11,9 @@ pub struct Description {
     pub id: String,
     pub label: Option<String>,
     pub version: Option<String>,
-    /// From its manifest.
+    /// The description in the plugin's manifest.
     pub description: Option<String>,
-    /// `None` for a bundled plugin.
+    /// The plugin's file. `None` for a bundled plugin.
     pub file: Option<String>,
     pub sha256: Option<String>,
     pub provider: bool,

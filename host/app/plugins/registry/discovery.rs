@@ -10,7 +10,7 @@ use recap_sandbox::{CodeKind, Failure};
 
 use crate::config::nearest;
 
-/// What `plugin new` puts beside a script, for its editor.
+/// The endings of the declaration files that `plugin new` puts beside a script, for editors.
 const DECLARATIONS: [&str; 2] = [".d.ts", ".pyi"];
 
 /// Every file in the folders that is neither hidden nor a declaration, a folder at a time and then by name.
@@ -34,14 +34,14 @@ pub fn id_of(path: &Path) -> Option<&str> {
     CodeKind::of(path).and(path.file_stem()?.to_str())
 }
 
-/// Those of `files` that have `id`, without the scripts that a component wins over.
+/// Returns the `files` that have `id`. If a component is among them, scripts are left out.
 pub fn candidates<'a>(id: &str, files: &'a [PathBuf]) -> Vec<&'a PathBuf> {
     let named = files.iter().filter(|file| id_of(file) == Some(id));
     let (components, scripts): (Vec<_>, _) = named.partition(|file| CodeKind::of(file) == Some(CodeKind::Component));
     if components.is_empty() { scripts } else { components }
 }
 
-/// The one file for `id`. `other_ids` are those that need no file.
+/// Finds the one file for `id`. `other_ids` are the ids that need no file.
 pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBuf, Failure> {
     let files = files(dirs);
     match candidates(id, &files).as_slice() {
@@ -69,7 +69,7 @@ pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBu
     }
 }
 
-/// Changes whenever the content behind a path may have, through any link.
+/// A file's metadata, which changes whenever the content behind its path may have changed, through any link.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Stamp {
     pub path: PathBuf,

@@ -22,7 +22,7 @@ pub struct Installed {
 struct Record {
     current: Option<Version>,
     previous: Option<Version>,
-    /// The record is written before the file, which may still be the previous version.
+    /// Whether a switch is under way. The record is written first, so the file may still be the previous version.
     #[serde(default, rename = "switching")]
     is_switching: bool,
 }
@@ -67,7 +67,7 @@ impl Installed {
     /// Puts `bytes` in the place of the `present` file, and returns the new one's path.
     pub fn put(&self, present: Option<&Path>, kind: CodeKind, bytes: &[u8], is_pinned: bool) -> Result<PathBuf> {
         let _lock = self.lock()?;
-        // Installing again is how a damaged record is mended.
+        // A damaged record is ignored, so that installing again fixes it.
         let record = self.record().unwrap_or_default();
         let new = self.keep(kind.extension(), bytes, is_pinned)?;
         let displaced = self.displace(present, &record, Some(&new))?;
@@ -76,7 +76,7 @@ impl Installed {
         Ok(self.file_of(&new))
     }
 
-    /// The file stays as the previous version, since it may be its author's only copy.
+    /// Removes the plugin. Its file is kept as the previous version, since it may be its author's only copy.
     pub fn remove(&self, present: Option<&Path>) -> Result<()> {
         let _lock = self.lock()?;
         let previous = self.displace(present, &self.record().unwrap_or_default(), None)?;
@@ -104,7 +104,7 @@ impl Installed {
         let (bytes, extension) = (read(file)?, file.extension().unwrap_or_default().to_string_lossy());
         let digest = sha256(&bytes);
         let is_known = record.current.iter().chain(&record.previous).chain(next).any(|known| known.sha256 == digest);
-        // Versions give way to later ones, but this may be the only copy of somebody's work.
+        // Later versions replace the kept ones, but this file may be the only copy of somebody's work.
         if !is_known && (pinned.is_some() || CodeKind::of(file) != Some(CodeKind::Component)) {
             let aside = self.kept(&format!("by-hand-{}.{extension}", &digest[..8]));
             durable::replace(&aside, Access::Public, &bytes)?;
@@ -114,12 +114,12 @@ impl Installed {
         pinned.map_or_else(|| self.keep(&extension, &bytes, false), Ok).map(Some)
     }
 
-    /// Each step leaves a version that loads, wherever the process dies.
+    /// Switches to the version `current`. Each step leaves a version that loads, in case the process dies.
     fn switch(&self, present: Option<&Path>, current: Option<Version>, previous: Option<Version>) -> Result<()> {
         let mut record = Record { current, previous, is_switching: true };
         let new =
             record.current.as_ref().map(|it| self.copy_of(it).map(|bytes| (self.file_of(it), bytes))).transpose()?;
-        // A script that a component has won over is no version of the plugin, and no copy of it is kept.
+        // A script that a component overrides is not a version of the plugin, so no copy of it is kept.
         if let Some((file, bytes)) = &new
             && present != Some(file)
             && fs::read(file).is_ok_and(|there| there != *bytes)

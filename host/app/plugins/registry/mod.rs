@@ -28,7 +28,7 @@ const BUNDLED: [(&str, &[u8]); 2] =
 pub enum Change {
     Reloaded(String),
     Removed(String),
-    /// Which it is, and why.
+    /// The reload failed. The message says which plugin it is, and why.
     Failed(String),
 }
 

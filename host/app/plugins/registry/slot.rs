@@ -23,7 +23,7 @@ pub enum Source {
     File(Stamp),
 }
 
-/// All that decides whether a load succeeds.
+/// Everything that decides whether a load succeeds.
 #[derive(Clone, PartialEq, Eq)]
 struct Version {
     source: Source,
@@ -34,19 +34,19 @@ struct Version {
 #[derive(Default)]
 pub struct Slot {
     pub is_registered: bool,
-    /// Held while looking at the file, so that an older look cannot cancel a newer one's load.
+    /// The load under way. It is locked while the file is inspected, so that an older check cannot cancel a newer load.
     loading: tokio::sync::Mutex<Option<Load>>,
     state: Mutex<State>,
     /// The last change, until it has been announced.
     change: Mutex<Option<Change>>,
 }
 
-/// Dropping the last copy cancels the load.
+/// A load under way. Dropping the last clone cancels it.
 #[derive(Clone)]
 struct Load {
     version: Version,
     task: AbortHandle,
-    /// False if it was cancelled.
+    /// A future that resolves when the load ends, to false if it was cancelled.
     ended: Shared<BoxFuture<'static, bool>>,
 }
 
@@ -54,9 +54,9 @@ struct Load {
 struct State {
     /// The last version that loaded.
     serving: Option<Arc<Plugin>>,
-    /// Why the current file is not what serves.
+    /// Why the current file is not the version that serves.
     problem: Option<Failure>,
-    /// What `serving` and `problem` are up to date with.
+    /// The version that `serving` and `problem` reflect.
     seen: Option<Version>,
 }
 
@@ -99,7 +99,7 @@ impl Slot {
                 loading.take_if(|load| load.task.is_finished() || version.as_ref().ok() != Some(&load.version))
             {
                 old.task.abort();
-                // It must not store its outcome after the next has.
+                // The old load must not store its outcome after the next one has.
                 old.ended.await;
             }
             let version = match version {
@@ -138,7 +138,7 @@ impl Slot {
                 State { seen: seen.filter(|_| !problem.is_transient), problem: Some(problem), ..state.clone() }
             }
         };
-        // A first load that a caller asked for is no news.
+        // A first load that a caller asked for is not announced as a change.
         if state.serving.is_some() || state.problem.is_some() {
             let mut pending = self.change.lock();
             *pending = change(id, &state, &after, config).or(pending.take());
@@ -184,9 +184,9 @@ async fn load(
         (Source::File(stamp), _) => stamp.path.clone(),
     };
     let code = read_code(&file).await?;
-    // Before compiling, so that no byte of an unapproved file reaches the compiler.
+    // The pin is checked first, so that no byte of an unapproved file reaches the compiler.
     check_pin(id, code.sha256(), config)?;
-    // The config's own pin is the operator's last word.
+    // A pin in the config overrides the one that `plugin install` recorded.
     if config.sha256.is_none() {
         let (installed, digest) = (Installed::at(durable::folder(&file), id), code.sha256().to_owned());
         blocking(move || installed.verify(&file, &digest)).await.map_err(Failure::load)?;

@@ -19,9 +19,9 @@ use crate::os::blocking;
 
 /// How long a missing file is given to come back.
 pub const REPLACEMENT_GAP: Duration = Duration::from_millis(100);
-/// Lets the rest of one save arrive.
+/// The delay that lets the remaining events of one save arrive.
 const DEBOUNCE: Duration = Duration::from_millis(40);
-/// For file systems that send no events, such as network mounts.
+/// The polling interval, for file systems that send no events, such as network mounts.
 const POLL: Duration = Duration::from_secs(2);
 
 /// Files and folders to watch. They need not exist.
@@ -51,7 +51,7 @@ impl Watched {
     }
 }
 
-/// Names what to watch. It is asked again at each look.
+/// A function that lists what to watch. It is called again at each check.
 type Listing = Box<dyn Fn() -> Watched + Send>;
 
 pub struct Changes {
@@ -67,7 +67,7 @@ struct WatchState {
 }
 
 impl Changes {
-    /// Reports changes from the present state of what `list` names on.
+    /// Starts watching what `list` names. Changes are reported relative to the present state.
     pub fn new(list: impl Fn() -> Watched + Send + 'static) -> Self {
         let woken = Arc::new(Notify::new());
         let wake = woken.clone();
@@ -92,7 +92,7 @@ impl Changes {
                 return;
             }
             if timeout(POLL, self.woken.notified()).await.is_ok() {
-                // A busy neighbour in a watched folder must not keep this loop spinning.
+                // The pause keeps a busy file in a watched folder from making this loop spin.
                 sleep(DEBOUNCE / 2).await;
             }
         }
@@ -102,7 +102,7 @@ impl Changes {
         let state = self.state.clone();
         blocking(move || {
             let mut state = state.lock();
-            // Armed before looking, so that no change can fall between the two.
+            // The watches are set before the stamps are read, so that no change can fall between the two.
             let targets = (state.list)().targets();
             state.arm(targets);
             (state.list)().stamps()

@@ -1,4 +1,4 @@
-//! One request on its way to the upstream: its address, its headers and whose it is.
+//! One request on its way to the upstream: its URL, its headers and its caller.
 
 use std::sync::Arc;
 
@@ -20,25 +20,25 @@ use crate::config::{ProxyConfig, Scope, proxy_in};
 use crate::engine::llm::{self, CallerModel, HttpModel};
 use crate::engine::pipeline::{Recap, Request, Setup};
 
-/// These are about one connection, and do not travel.
+/// The headers that describe one connection, and are not forwarded.
 #[rustfmt::skip]
 const HOP_BY_HOP: [&str; 11] = [
     "connection", "keep-alive", "proxy-connection", "proxy-authenticate", "proxy-authorization", "te", "trailer",
     "transfer-encoding", "upgrade", "host", "expect",
 ];
-/// How the names of the headers and parameters end that say who calls.
+/// The endings of the names of headers and parameters that hold credentials.
 const CREDENTIALS: [&str; 6] = ["authorization", "api-key", "api_key", "apikey", "subscription-key", "auth-token"];
-/// How the names start of the other headers that a service may need of each request. Gateways take rules for logging so.
+/// The prefixes of other headers that a model service may need on each request, such as a gateway's logging rules.
 const OF_THE_ACCOUNT: [&str; 7] =
     ["anthropic-", "openai-", "chatgpt-", "cf-aig-", "helicone-", "x-litellm-", "x-portkey-"];
 /// The fields that say where a request may go, and who may keep it.
 const PRIVACY_FIELDS: [&str; 4] = ["provider", "providerOptions", "inference_geo", "no-log"];
-/// These name a session: recap's own header, then those of Claude Code, Codex and opencode.
+/// The headers that name a session: recap's own, then those of Claude Code, Codex and opencode.
 const SESSION_HEADERS: [&str; 5] =
     ["x-recap-conversation", "x-claude-code-session-id", "session-id", "session_id", "x-session-id"];
-/// These name a sub-agent within a session, for Claude Code and Codex.
+/// The headers that name a sub-agent within a session, for Claude Code and Codex.
 const THREAD_HEADERS: [&str; 2] = ["x-claude-code-agent-id", "thread-id"];
-/// How the token of a Claude subscription starts.
+/// The prefix of a Claude subscription's token.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 const MIN_WORDS_KEY_BYTES: usize = 16;
 
@@ -63,13 +63,13 @@ impl Call {
         Ok(Self { name: name.into(), config, setup, headers, recap: recap.clone(), method: head.method, url })
     }
 
-    /// The format of its conversation, if it has one to look at. A summarizer of another recap is never folded.
+    /// Returns the wire format of the request's conversation, if any. Another recap's summary request is never folded.
     pub fn api(&self) -> Option<Api> {
         let is_recap = self.headers.get(USER_AGENT).is_some_and(|agent| agent == llm::USER_AGENT);
         wire::at_route(self.url.path()).filter(|_| self.method == Method::POST && !is_recap)
     }
 
-    /// Sends it with the body that it came with. The answer's own body is still to arrive.
+    /// Forwards the request with its original body. Returns before the response's body has arrived.
     pub async fn send(&self, body: Option<reqwest::Body>) -> Result<Response> {
         self.send_with(self.headers.clone(), body).await
     }
@@ -85,7 +85,7 @@ impl Call {
         let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
         let answer = self.setup.models.client_to(&self.url)?.execute(request).await.map_err(|cause| {
-            // The query may hold a key.
+            // The error leaves out the URL, because its query may hold a key.
             let (cause, upstream) = (anyhow::Error::from(cause.without_url()), self.url.origin().ascii_serialization());
             let fix = format!("Check that it is running, and the address of the proxy {}", self.name);
             Error::new(ErrorKind::Model, format!("recap got no answer from {upstream} ({}). {fix}", cause.root_cause()))
@@ -102,7 +102,7 @@ impl Call {
         Ok(response)
     }
 
-    /// Stands for the caller and its session at this proxy and route, so that nobody is given another's summary.
+    /// Identifies the caller and its session at this proxy and route, so that nobody is given another's summary.
     pub(super) fn caller(&self) -> Digest {
         let session = self.id_in(&SESSION_HEADERS).unwrap_or_default();
         digest([self.name.clone(), self.url.to_string(), session].into_iter().chain(self.keys()))
@@ -122,7 +122,7 @@ impl Call {
         names.iter().find_map(|&name| checked_id(name, Some(self.headers.get(name)?.to_str().ok()?.into())).ok()?)
     }
 
-    /// Local servers take any word for a key, and masking "anything" would spoil a summary.
+    /// Returns the keys to redact. Local servers take any word as a key, and redacting "anything" spoils a summary.
     pub(super) fn secrets(&self) -> Vec<String> {
         let is_secret = |key: &String| key.len() >= MIN_WORDS_KEY_BYTES || key.contains(|c: char| c.is_ascii_digit());
         self.keys().into_iter().filter(is_secret).collect()
@@ -142,7 +142,7 @@ impl Call {
         set.or_else(|| self.setup.models.window_at(&self.url, model))
     }
 
-    /// A compaction for this call, in which the model of `request` stands in where the config names none.
+    /// Builds a compaction for this call. The caller's own model summarizes if the config names none.
     pub(super) fn compaction(&self, scope: &Scope, api: Api, document: &Document, window: usize) -> Request {
         let mut request = Request { identity: self.identity(), ..Request::new(&self.recap, scope) };
         request.services.caller_model =
@@ -150,7 +150,7 @@ impl Call {
         request
     }
 
-    /// Anthropic takes such a token from Claude Code alone, and refuses recap's own requests.
+    /// Whether the caller has a subscription token. Anthropic takes one only from Claude Code, and would refuse recap.
     fn has_subscription_token(&self) -> bool {
         let betas = self.headers.get_all("anthropic-beta").into_iter().filter_map(|value| value.to_str().ok());
         betas.flat_map(|betas| betas.split(',')).any(|beta| beta.trim().starts_with("oauth-"))

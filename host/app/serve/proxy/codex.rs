@@ -17,10 +17,10 @@ use crate::config::Scope;
 use crate::engine::llm::NO_MODEL_WINDOW;
 use crate::engine::pipeline::{self, Caller, PrecutSpan, Request, RunOptions, Window};
 
-/// Codex gives up after five minutes of silence, and its own summarizer may need the rest.
+/// Codex gives up after five minutes of silence, and its own summarizer may need the rest of that time.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
-/// `None` if `document` is any other request. Codex has no fallback, so after an error the request must go on.
+/// Returns `None` for any other request. Codex has no fallback, so after an error the request must be forwarded.
 pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Response>> {
     let header = call.headers.get(compaction::METADATA).and_then(|value| value.to_str().ok());
     let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
@@ -52,7 +52,7 @@ pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Respo
 }
 
 fn span_of(document: &Document) -> Result<Span> {
-    // Codex would drop the service's summary for one that has nothing of it.
+    // Codex would replace the model service's summary with one that holds nothing of it.
     if document.continues_stored_conversation() || document.items.iter().copied().any(responses::is_compaction) {
         return Err(Error::input("only the service can read the earlier part of this conversation"));
     }
@@ -63,7 +63,7 @@ fn span_of(document: &Document) -> Result<Span> {
     }
     if let Some(position) = messages.iter().rposition(|message| compaction::summary_of(message).is_some()) {
         previous_summary = compaction::summary_of(&messages.remove(position)).map(String::from);
-        // Codex repeats the person's messages before a summary. One of recap's was written from them.
+        // Codex repeats the person's messages before a summary. A summary by recap already covers them.
         if previous_summary.as_deref().and_then(frame::read).is_some() {
             messages.drain(..position);
         }

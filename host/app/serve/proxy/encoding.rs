@@ -20,7 +20,7 @@ pub fn unpacked_size(headers: &HeaderMap, body: &[u8], max_bytes: usize) -> Resu
     Ok(Some(size as usize))
 }
 
-/// Up to `max_bytes` of what a compressed body unpacks to. Any other comes back as it is.
+/// Decompresses up to `max_bytes` of a body. An uncompressed body is returned as it is.
 pub fn unpack(headers: &HeaderMap, body: &Bytes, max_bytes: usize) -> Result<Bytes> {
     let Some(decoder) = decoder(headers, body)? else { return Ok(body.clone()) };
     let mut unpacked = Vec::new();

@@ -13,30 +13,30 @@ use tokio::sync::watch;
 
 use super::outline::Outline;
 
-/// For the struct itself, and for each path in its lists.
+/// The memory overhead of a fold itself, and of each path in its file lists.
 const OVERHEAD_BYTES: (usize, usize) = (1024, 48);
-/// Of refused callers, and of failures.
+/// The most entries in each of the caches of refused callers and of failed folds.
 const MAX_NOTES: usize = 4096;
-/// After a failure, a conversation that still fits goes on without a new attempt for so many times as long as that took.
+/// After a failure, a conversation that still fits is not folded for this many times as long as the attempt took.
 const PAUSE_FACTOR: u32 = 10;
 
-/// A summary in the place of the start of a conversation. Its text never changes, so the prompt cache holds.
+/// A summary that replaces the start of a conversation. Its text never changes, so the prompt cache stays valid.
 pub struct Fold {
     pub prefix: Digest,
-    /// How many of the items that were said it replaces.
+    /// How many foldable items the summary replaces.
     pub replaced: usize,
-    /// How many there were when it was made.
+    /// How many foldable items the request had when the fold was made.
     pub seen: usize,
     /// The summary, as it is sent.
     pub item: String,
     pub tokens: usize,
     pub summarizer: String,
-    /// What the next fold starts from.
+    /// The span that the next fold starts from.
     pub next: Span,
     pub learned: Mutex<Option<LearnedWindow>>,
 }
 
-/// A model has refused this conversation, which shows its window better than any table.
+/// A window learned from a model's refusal of this conversation, which is more reliable than any table.
 #[derive(Clone)]
 pub struct LearnedWindow {
     pub model: Digest,
@@ -59,7 +59,7 @@ pub struct Folds(Mutex<Store>);
 
 struct Store {
     made: LruCache<Digest, Arc<Fold>>,
-    /// Each says true if it comes to nothing, and closes when it ends in any way.
+    /// A channel for each fold being made. It sends true if the fold fails, and closes however the attempt ends.
     under_way: HashMap<Digest, watch::Receiver<bool>>,
     /// The callers that may have a fold with a learned window.
     refused: LruCache<Digest, ()>,
@@ -69,14 +69,14 @@ struct Store {
     reservation: Reservation,
 }
 
-/// What a request that needs another fold is to do.
+/// The next step for a request that needs another fold.
 pub enum NextStep<'a> {
     Take(Arc<Fold>),
     WaitFor(watch::Receiver<bool>),
     Make(Claim<'a>),
 }
 
-/// The duty to make a fold. If it is dropped, as when a caller hangs up, one of those who wait takes over.
+/// The duty to make a fold. If it is dropped, as when a caller hangs up, a waiting request takes over.
 pub struct Claim<'a> {
     folds: &'a Folds,
     prefix: Digest,
@@ -101,7 +101,7 @@ impl Folds {
         self.0.lock().longest(outline)
     }
 
-    /// For a request that has the fold `current`, and would make one that ends with `prefix`.
+    /// Chooses the next step for a request that has the fold `current`, and would make one that ends with `prefix`.
     pub fn next_step(&self, outline: &Outline, current: Option<&Fold>, prefix: Digest) -> NextStep<'_> {
         let mut store = self.0.lock();
         if let Some(better) = store.longest(outline).filter(|known| known.improves_on(current)) {
@@ -136,7 +136,7 @@ impl Folds {
     }
 }
 
-/// The last thing said stays, since it is what the model is to answer.
+/// Returns the prefixes that a fold may replace. The last item stays, since the model must answer it.
 fn foldable(outline: &Outline) -> impl DoubleEndedIterator<Item = &Digest> {
     outline.items[..outline.items.len().saturating_sub(1)].iter().map(|item| &item.prefix)
 }

@@ -1,4 +1,4 @@
-//! Stands between an agent and its model service, and folds the requests that outgrow the window.
+//! Forwards an agent's requests to its model service, and folds those that outgrow the window.
 //!
 //! ```text
 //! request ─ outline ─ the longest known fold ─ a new fold, if it is still too large ─ upstream
@@ -36,10 +36,10 @@ use overflow::Size;
 use planner::FoldPlanner;
 
 const MAX_RETRIES: usize = 3;
-/// What stays of each item while the upstream is waited for.
+/// The memory that each item still takes while the proxy waits for the upstream.
 const BYTES_PER_ITEM: usize = 96;
 
-/// What is remembered between requests. It is a cache: losing it costs a summary.
+/// The proxy's state between requests. It is only a cache: losing it costs a summary.
 pub struct Proxy {
     folds: Folds,
     outliner: Outliner,
@@ -56,7 +56,7 @@ pub trait MemoryShare: Send {
 }
 
 impl Proxy {
-    /// It takes up to a sixteenth of `pool`.
+    /// Creates a proxy whose caches take up to a sixteenth of `pool`.
     pub fn new(pool: &Arc<Pool>, max_body_bytes: usize) -> Self {
         let share = pool.capacity / 64;
         Self {
@@ -66,7 +66,7 @@ impl Proxy {
         }
     }
 
-    /// Answers a request that holds a conversation in `format`. It fails only without an upstream, or memory.
+    /// Answers a request that holds a conversation for `api`. Fails only without an upstream, or without memory.
     pub async fn exchange(
         &self,
         call: &Call,
@@ -82,12 +82,12 @@ impl Proxy {
             Err(cause) => {
                 tracing::warn!("the proxy {} passes a request on unread: {cause}", call.name);
                 let response = sent.pass(call, memory, Action::Failed).await?;
-                // The service's error would hide why nothing was folded.
+                // The model service's error would hide why nothing was folded.
                 let (response, overflow) = overflow::look_for(response, Size::UNREAD).await;
                 return overflow.map_or(Ok(response), |_| Err(cause));
             }
         };
-        // The service words its own refusal of a request that is not one.
+        // An invalid request is forwarded, so that the model service words the refusal itself.
         let Ok(document) = Document::parse_with_stats(&json, stats) else {
             return sent.pass(call, memory, Action::Passed).await;
         };
@@ -130,7 +130,7 @@ impl Proxy {
         }
     }
 
-    /// The request as JSON, with room made for it. It may have to be `sent` in that form.
+    /// Decodes the request to JSON and reserves memory for it. Expanding recap's own items also rewrites `sent`.
     async fn readable(
         &self,
         call: &Call,
@@ -151,7 +151,6 @@ impl Proxy {
     }
 }
 
-/// A body for the upstream.
 struct UpstreamBody {
     body: Bytes,
     is_rewritten: bool,

@@ -9,11 +9,11 @@ pub enum Action {
     Passed,
     /// A summary was written for this request.
     Folded,
-    /// It had the summary of an earlier one.
+    /// The summary of an earlier request was used again.
     Reused,
     /// recap answered a client's request for a summary.
     Answered,
-    /// It should have been folded or answered, and went on as it came.
+    /// The request should have been folded or answered, but was forwarded unchanged.
     Failed,
 }
 
@@ -31,7 +31,7 @@ impl ProxyOutcome {
         Self { action, summarizer: None, messages_folded: 0, tokens_saved: 0, retries: 0 }
     }
 
-    /// The answer to a request that was only passed on gets no header.
+    /// Adds the outcome's headers to `response`. A request that was only forwarded gets none.
     pub(super) fn attach_to(self, mut response: Response) -> Response {
         let figure = |count: usize| (count > 0).then(|| count.to_string());
         let headers = [

@@ -1,4 +1,4 @@
-//! A request's size, and a digest of each of its beginnings.
+//! A request's size, and a digest of each prefix of its items.
 
 use std::hash::BuildHasher;
 
@@ -11,12 +11,12 @@ use recap_core::formats::request::{Document, at};
 use recap_core::formats::wire::Api;
 use recap_sandbox::memory::Reservation;
 
-/// What the cache takes for an item, its table included.
+/// The memory that the cache takes for an item, including its share of the table.
 const BYTES_PER_ITEM: usize = 128;
 
 #[derive(Default)]
 pub struct Outline {
-    /// The items that a summary can stand for. A system prompt is not among them, so one that changes costs no fold.
+    /// The items that a summary can replace. A system prompt is not among them, so changing it invalidates no fold.
     pub items: Vec<FoldableItem>,
     pub carried: Vec<Carried>,
     pub tokens: usize,
@@ -26,16 +26,16 @@ pub struct Outline {
 
 pub struct FoldableItem {
     pub place: usize,
-    /// Stands for the caller, and all that was said up to here.
+    /// A digest that identifies the caller and all items up to this one.
     pub prefix: Digest,
-    /// What a fold that ends here replaces.
+    /// The tokens that a fold ending here replaces.
     pub tokens: usize,
     pub has_media: bool,
 }
 
-/// Each request repeats the one before, so an item is decoded only the first time that it comes.
+/// A cache for outlining requests. Each repeats the one before, so an item is decoded only when it first comes.
 pub struct Outliner {
-    /// It sees every byte of every request. Each hash starts with the caller, so none can stand in for another's item.
+    /// The hasher sees every byte of every request. Each hash starts with the caller, so callers never share an item.
     hasher: foldhash::quality::RandomState,
     known: Mutex<(LruCache<u64, Fingerprint>, Reservation)>,
 }
@@ -85,7 +85,7 @@ impl Outliner {
 }
 
 impl Outline {
-    /// The place at which the items start that follow the first `count` that were said.
+    /// Returns the position in the request just after the first `count` foldable items.
     pub fn place_after(&self, count: usize) -> usize {
         self.items[..count.min(self.items.len())].last().map_or(0, |last| last.place + 1)
     }

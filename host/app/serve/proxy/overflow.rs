@@ -1,4 +1,4 @@
-//! Whether the upstream's answer says that the request was too large. The answer stays whole.
+//! Detects an upstream's answer that says the request was too large. The caller still gets the whole answer.
 
 use std::convert::Infallible;
 use std::future::ready;
@@ -18,18 +18,18 @@ use tokio::time::timeout;
 
 use super::encoding;
 
-/// A Responses stream opens with two copies of the request's tools and instructions.
+/// How much of an answer is read. A Responses stream opens with two copies of the request's tools and instructions.
 const MAX_BYTES: usize = 256 << 10;
-/// A service refuses a request as soon as it has counted its tokens.
+/// A model service refuses a request as soon as it has counted its tokens.
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// The services that refuse inside a stream have larger windows than this.
+/// The model services that refuse inside a stream have larger windows than this.
 const MIN_TOKENS_FOR_STREAMS: usize = 4096;
 
 pub enum Overflow {
     TooLarge {
         stated_window: Option<usize>,
     },
-    /// The history has thinking that was signed under a fold which is lost. Only a new fold takes that out.
+    /// The conversation has thinking that was signed under a fold which is lost. Only a new fold removes it.
     FoldIsLost,
 }
 
@@ -38,13 +38,13 @@ impl Overflow {
         if is_context_overflow(status, error) {
             return Some(Self::TooLarge { stated_window: stated_window(error) });
         }
-        // In a shorter history it was the client that moved the thinking.
+        // A shorter conversation was never folded, so the client itself moved the thinking.
         let may_have_been_folded = sent.window.is_none_or(|window| sent.tokens > window / 2);
         (may_have_been_folded && anthropic::is_about_moved_thinking(error)).then_some(Self::FoldIsLost)
     }
 }
 
-/// What was sent, by recap's estimate.
+/// The size of the request that was sent, by recap's estimate.
 #[derive(Clone, Copy)]
 pub struct Size {
     pub tokens: usize,

@@ -29,21 +29,21 @@ pub struct FoldPlanner<'a> {
     api: Api,
     document: &'a Document<'a>,
     caller: Digest,
-    /// It has only a rough size until it is read.
+    /// The request's outline. It holds only a rough size until `read_outline` runs.
     outline: Outline,
     model: String,
     known_window: Option<usize>,
     learned: Option<LearnedWindow>,
     fold: Option<Arc<Fold>>,
-    /// The fold was made for this request.
+    /// Whether the fold was made for this request.
     is_new: bool,
     has_failed: bool,
-    /// The summarizer was not asked, since it failed a moment ago.
+    /// Whether the summarizer was skipped because it failed a moment ago.
     has_skipped: bool,
 }
 
 impl<'a> FoldPlanner<'a> {
-    /// `None` if the request is not one to fold.
+    /// Returns `None` if the request must not be folded.
     pub fn new(proxy: &'a Proxy, call: &'a Call, api: Api, document: &'a Document<'a>) -> Option<Self> {
         if !call.config.folds || document.continues_stored_conversation() {
             return None;
@@ -66,7 +66,7 @@ impl<'a> FoldPlanner<'a> {
         })
     }
 
-    /// Takes the longest fold that the history still starts with, unless the request needs none, and folds on from there.
+    /// Applies the longest known fold of this conversation, unless the request needs none, and folds further if needed.
     pub async fn fit(&mut self) {
         // Most requests fit even with their JSON counted as text, and need no closer look.
         let (text, threshold) = (self.document.text, self.threshold(self.window()));
@@ -119,19 +119,19 @@ impl<'a> FoldPlanner<'a> {
             self.fold_to(window.min(refused), Trigger::Overflow).await;
         }
         let Some(fold) = self.fold.as_ref().filter(|_| self.size().tokens < refused) else { return false };
-        // It may have been made for another model.
+        // The fold may have been made for another model, so it gets this model's window.
         fold.learned.lock().clone_from(&self.learned);
         true
     }
 
-    /// A fold for a request that was refused all the same may have given up far more than the next one needs to.
+    /// Forgets a new fold whose request was still refused, since it may have dropped far more than the next needs to.
     pub fn forget_refused(&self) {
         if let Some(fold) = self.fold.as_ref().filter(|_| self.is_new) {
             self.proxy.folds.forget(&fold.prefix);
         }
     }
 
-    /// The request to send in the place of the caller's.
+    /// Returns the folded request that replaces the caller's.
     pub fn folded(&self) -> Option<String> {
         let (fold, outline) = (self.fold.as_ref()?, &self.outline);
         let older = outline.place_after(fold.replaced)..outline.place_after(fold.seen);
@@ -147,7 +147,7 @@ impl<'a> FoldPlanner<'a> {
         Size { tokens, window: self.known_window }
     }
 
-    /// Without a fold, the action is `otherwise`.
+    /// Returns the outcome to report. Without a fold or a failure, its action is `otherwise`.
     pub fn outcome(&self, otherwise: Action) -> ProxyOutcome {
         let Some(fold) = &self.fold else {
             return ProxyOutcome::of(if self.has_failed || self.has_skipped { Action::Failed } else { otherwise });
@@ -160,7 +160,7 @@ impl<'a> FoldPlanner<'a> {
         }
     }
 
-    /// Returns whether all of its items could be read.
+    /// Reads the request's outline. Returns whether all of its items could be read.
     fn read_outline(&mut self) -> bool {
         match self.proxy.outliner.outline(self.document, self.api, self.caller) {
             Ok(outline) => self.outline = outline,
@@ -178,7 +178,7 @@ impl<'a> FoldPlanner<'a> {
         Budget::new(&self.call.setup.config.compaction, window).threshold()
     }
 
-    /// Where the tools and the system prompt nearly fill the window, a fold for every request would not help.
+    /// Whether a fold is needed and useful. It is not useful if the tools and the system prompt nearly fill the window.
     fn is_too_large_for(&self, window: usize) -> bool {
         let tokens = self.size().tokens;
         tokens > self.threshold(window) && tokens - self.outline.fixed_tokens > window / 8
@@ -191,7 +191,7 @@ impl<'a> FoldPlanner<'a> {
         part.max(window / 8).max(MIN_WINDOW as usize)
     }
 
-    /// Makes one fold at most. Requests with the same history share it.
+    /// Makes one fold at most. Requests with the same conversation share it.
     async fn fold_to(&mut self, window: usize, trigger: Trigger) {
         let (call, part) = (self.call, self.foldable_part_of(window));
         let rules = &call.setup.config.compaction;
@@ -231,7 +231,7 @@ impl<'a> FoldPlanner<'a> {
         }
     }
 
-    /// `None` if there is nothing to gain.
+    /// Summarizes `span` into a fold. Returns `None` if there is nothing to gain.
     async fn summarize(
         &self,
         mut span: Span,

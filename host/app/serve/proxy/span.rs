@@ -13,7 +13,7 @@ use recap_core::formats::wire::Api;
 use super::folds::Fold;
 use super::outline::Outline;
 
-/// The span after the fold `current`, and how many of the items that were said a fold of it would replace.
+/// Returns the span after the fold `current`, and how many foldable items a fold of that span would replace.
 pub fn next(
     (document, api, outline): (&Document, Api, &Outline),
     current: Option<&Fold>,
@@ -55,7 +55,7 @@ fn cut_in(shapes: &mut [Shape], tail: Tail, max_tail: usize) -> usize {
     if extra <= spare { at_reply } else { anywhere }
 }
 
-/// Masking knows keys by their shape or their name, and the caller's may have neither.
+/// Redacts the caller's keys. Masking recognizes keys by their shape or name, and these may have neither.
 pub fn redact_keys(span: &mut Span, keys: &[String]) -> Result<()> {
     let redactor = Redactor::of_keys(keys.iter().map(String::as_str))?;
     let texts = span.messages.iter_mut().chain(&mut span.tail).flat_map(Message::texts_mut);

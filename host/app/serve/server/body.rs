@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::connections::IDLE_TIME;
 use super::{ApiError, Server};
 
-/// A caller that sends slowly holds a slot and memory.
+/// The time limit for a body, since a caller that sends slowly holds a slot and memory.
 const BODY_TIME: Duration = Duration::from_secs(30);
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
@@ -54,14 +54,14 @@ impl Server {
     }
 }
 
-/// A body of any length, which fails if it pauses for too long.
+/// Streams a body of any length, and fails if it pauses for too long.
 pub fn steadily(body: Body) -> impl Stream<Item = Result<Bytes, BoxError>> {
     stream::try_unfold(body.into_data_stream(), |mut chunks| async move {
         Ok(timeout(IDLE_TIME, chunks.try_next()).await??.map(|chunk| (chunk, chunks)))
     })
 }
 
-/// A caller that is still sending would otherwise get a reset in the place of its refusal.
+/// Drains a refused body. A caller that is still sending would otherwise get a reset instead of the refusal.
 pub fn discard(mut body: Body) {
     tokio::spawn(timeout(DISCARD_TIME, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }

@@ -10,19 +10,19 @@ use recap_sandbox::memory::{Pool, Reservation};
 
 use super::ApiError;
 
-/// The program, its connections and a few small plugins.
+/// The memory set aside for the program, its connections and a few small plugins.
 const BASE_BYTES: usize = 48 << 20;
 pub const MIN_BYTES: u64 = 128 << 20;
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// What a request takes at its peak, as `tests/bench/run memory` checks: for itself, for each byte of its body,
+/// A request's peak memory, as `tests/bench/run memory` checks: for itself, for each byte of its body,
 /// and for each message, object and value in that.
 const PER_REQUEST: usize = 256 << 10;
 const PER_BYTE: usize = 6;
 const PER_MESSAGE: usize = 600;
 const PER_OBJECT: usize = 300;
 const PER_VALUE: usize = 100;
-/// The buffers of a body that only passes through.
+/// The memory for the buffers of a body that only passes through.
 pub const PER_STREAM: usize = 512 << 10;
 
 pub struct Budget {
@@ -32,7 +32,7 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(max_bytes: usize) -> Self {
-        // The allocator keeps some of what it was given back.
+        // A quarter is left out of the pool, because the allocator keeps some of the memory that is freed.
         Self { pool: Pool::new((max_bytes - BASE_BYTES) / 4 * 3), limit: HumanBytes(max_bytes as u64) }
     }
 
@@ -55,7 +55,7 @@ impl Budget {
         self.admit(reservation, PER_STREAM, PER_STREAM).await
     }
 
-    /// Makes room for all that parsing a body will make.
+    /// Reserves memory for everything that parsing a body will allocate.
     pub async fn admit_parsed(&self, reservation: &mut Reservation, body: JsonStats) -> Result<(), ApiError> {
         let JsonStats { bytes, outer_objects, objects, values, .. } = body;
         let bytes = unparsed(bytes) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
@@ -76,7 +76,7 @@ impl Budget {
         Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message))
     }
 
-    /// Requests leave a quarter to the guests, and large ones leave an eighth to the small.
+    /// Requests leave a quarter of the pool to guests, and large requests leave another eighth to small ones.
     ///
     /// A body grows only while there is room for all of it. Otherwise many could hold a part each, and none finish.
     async fn admit(&self, reservation: &mut Reservation, bytes: usize, final_bytes: usize) -> Result<(), ApiError> {

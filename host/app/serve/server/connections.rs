@@ -19,12 +19,12 @@ use super::ApiError;
 
 /// How long a caller may take over its headers, idle between requests, or leave an answer unread.
 pub const IDLE_TIME: Duration = Duration::from_secs(10);
-/// Also the limit of a request's headers.
+/// The size of a connection's buffer, which also limits a request's headers.
 const BUFFER_BYTES: usize = 64 << 10;
-/// Beyond the cap, this many more connections are told so. The rest are closed.
+/// Beyond the limit, this many more connections get an error response. The rest are closed.
 const MAX_TURNED_AWAY: usize = 64;
 const TURNED_AWAY_TIME: Duration = Duration::from_secs(1);
-/// Accepting fails at once for as long as the process is out of files.
+/// The pause after a failed accept, which fails again at once while the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until `stop`, and then for `grace` at most.
@@ -77,7 +77,7 @@ async fn serve(socket: TcpStream, router: Router, keeps_alive: bool, stop: Cance
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(BUFFER_BYTES).keep_alive(keeps_alive);
     let mut connection = pin!(http.serve_connection(TokioIo::new(Box::pin(socket)), service));
-    // hyper would wait for the rest of a first request's headers.
+    // A connection with no request yet is dropped, because hyper would wait for the rest of its first headers.
     if stop.run_until_cancelled(connection.as_mut()).await.is_none() && has_asked.load(Relaxed) {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;

@@ -34,7 +34,7 @@ impl ApiError {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        // A provider's failure is no 5xx, or a load balancer would blame the replica and try the next.
+        // A provider's failure is not a 5xx, or a load balancer would blame the replica and try the next.
         let (status, kind) = match error.kind() {
             ErrorKind::Input => (StatusCode::BAD_REQUEST, "bad-request"),
             ErrorKind::Plugin => (StatusCode::UNPROCESSABLE_ENTITY, "provider-failed"),
@@ -49,7 +49,7 @@ impl From<Error> for ApiError {
     }
 }
 
-/// For the budget's refusals, which are of these two kinds.
+/// Converts the budget's refusals, which are always either busy or too large.
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         let is_busy = error.status == StatusCode::SERVICE_UNAVAILABLE;

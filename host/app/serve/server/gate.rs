@@ -1,4 +1,4 @@
-//! What a request must pass before any work is done for it: the token, and the limits.
+//! The checks that a request must pass before any work is done for it: the token, and the limits.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{ApiError, Server, body};
 use crate::config::PROXY_ROUTE;
 
-/// A larger body keeps a worker for longer than a small request should wait.
+/// A body over this size goes to the bulk workers, because it takes longer than a small request should wait.
 const BULK_BYTES: usize = 2 << 20;
 
 pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
@@ -98,7 +98,7 @@ impl Server {
     }
 }
 
-/// An answer counts until its caller has read it.
+/// A response body that keeps its memory reservation until the caller has read it.
 struct ReservedBody {
     answer: Bytes,
     _reservation: Reservation,

@@ -39,7 +39,7 @@ pub async fn compact(State(server): Shared, request: Request) -> Result<Response
     let answer = async move |body: bytes::Bytes, stats| {
         let document = Document::parse_with_stats(&body, stats)?;
         let compacted = recap.compact_array(&document, read_options(&document)?, &agent).await?;
-        // A bare array has no other place for what its caller must know.
+        // The report also goes in headers, because a bare array has no other place for it.
         let report = &compacted.report;
         let headers = [
             ("x-recap-unknown-blocks", report.unknown_blocks.to_string()),
@@ -55,7 +55,7 @@ pub async fn compact(State(server): Shared, request: Request) -> Result<Response
     server.work(request, answer).await
 }
 
-/// What the caller calls itself, or else its route.
+/// Returns the name that the caller gives itself, or else its route.
 fn agent_of(request: &Request) -> String {
     let named = request.headers().get(AGENT_HEADER).and_then(|name| name.to_str().ok());
     let name = named.filter(|name| !name.is_empty()).unwrap_or(request.uri().path());

@@ -44,9 +44,9 @@ struct Server {
     settings: Settings,
     slots: Arc<Semaphore>,
     metrics: Metrics,
-    /// Compactions run here, and not on the thread that answers `/healthz`.
+    /// The runtime for compactions, which keeps them off the thread that answers `/healthz`.
     workers: Handle,
-    /// Those of large bodies run here, at a lower priority.
+    /// The runtime for requests with large bodies, which has a lower priority.
     bulk_workers: Handle,
     budget: Budget,
     proxy: Proxy,

@@ -21,7 +21,7 @@ use crate::config::proxy_in;
 use crate::os;
 use crate::serve::proxy::{Call, MemoryShare, ProxyOutcome};
 
-/// `Authorization` is the upstream's.
+/// The header for recap's token, since `Authorization` belongs to the upstream.
 pub const TOKEN_HEADER: &str = "x-recap-token";
 
 pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
@@ -55,7 +55,7 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
         server.metrics.proxied(name, outcome);
     }
     share.narrow_to(0);
-    // The answer counts until its caller has read it, or hung up.
+    // The slot and the reservation last until the caller has read the answer, or hung up.
     let counted = (slot, share);
     Ok(response.map(|body| {
         Body::new(body.map_frame(move |frame| {
@@ -87,7 +87,7 @@ impl Server {
         })
     }
 
-    /// On loopback, any program may call. A web page may not, though it can send there or have its name point there.
+    /// On loopback any program may call, but not a web page, which could send requests there or rebind its name to it.
     fn check_caller(&self, headers: &HeaderMap) -> Result<(), ApiError> {
         if headers.get(TOKEN_HEADER).is_some_and(|token| self.is_token(token.as_bytes())) {
             return Ok(());
@@ -112,7 +112,7 @@ impl Server {
         Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", format!("{cause}. {fix}")))
     }
 
-    /// A caller may have sent it as it would to the other routes.
+    /// Removes recap's token from every header, since a caller may have sent it as it would to the other routes.
     fn remove_token(&self, headers: &mut HeaderMap) {
         headers.remove(TOKEN_HEADER);
         let has_token = |value: &[u8]| value.split(|&byte| byte == b' ').any(|word| self.is_token(word));

@@ -15,7 +15,7 @@ pub fn path() -> Result<PathBuf> {
     Ok(home.join("token"))
 }
 
-/// From the environment, or else from the file, if there is one.
+/// Reads the token from the environment, or else from the file, if there is one.
 pub fn find() -> Result<Option<SecretString>> {
     let (token, origin) = match crate::os::env(VARIABLE) {
         Some(token) => (token, VARIABLE.into()),
@@ -42,7 +42,7 @@ pub fn find_or_make() -> Result<SecretString> {
     std::fs::create_dir_all(durable::folder(&path)).cannot("create the folder of", &path)?;
     match durable::create(&path, durable::Access::Private, |file| writeln!(file, "{token}")) {
         Ok(()) => Ok(token.into()),
-        // Another replica may have been first.
+        // Another replica may have created the file first.
         Err(error) => find()?.ok_or(error),
     }
 }

@@ -10,16 +10,16 @@ use super::lineage::{Among, Lineage};
 use super::quote;
 use super::search::Hit;
 
-/// A match means little without what was asked, and what was said of it later may undo it.
+/// Nearby turns are shown because a match means little without its question, and a later turn may undo it.
 const TURNS_AROUND: usize = 3;
 const DIALOGUE_AROUND: usize = 24;
 const STEPS_AROUND: usize = 4;
 const SHORT_BYTES: usize = 400;
-/// Of an opened entry's room, what may go to those before it.
+/// The entries before an opened one may take its room divided by this.
 const SHARE_BEFORE: usize = 4;
 const MAX_OPENED: usize = 60;
 
-/// The characters that are left, and the entries that have taken the others. None is shown twice.
+/// The characters that are left, and the entries already shown, so that none is shown twice.
 struct CharBudget {
     left: usize,
     shown: HashSet<i64>,
@@ -35,7 +35,7 @@ impl CharBudget {
     }
 }
 
-/// The first `limit` of the `hits`, each with what is around it, and whether any is left unshown.
+/// Returns the first `limit` of the `hits` with the entries around each, and whether any hit was left out.
 pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize) -> Result<(Vec<Match>, bool)> {
     let mut room = CharBudget { left: max_chars, shown: HashSet::default() };
     let mut matches = Vec::new();
@@ -49,7 +49,7 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
             return Ok((matches, true));
         }
         let for_the_others = left - left / to_come;
-        // Who names the very words wants that place. Who asks a question wants the story.
+        // An exact match needs only its immediate step. A looser question needs the dialogue around it.
         let wanted = if relevance.is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
         let mut around: Vec<ArchiveEntry> = Vec::new();
         for other in wanted {
@@ -64,7 +64,7 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
     Ok((matches, false))
 }
 
-/// The entries that led to its message and that followed it, such as a result's call, where those are short.
+/// Returns the entries just before and after the message of `entry`, such as a result's call, if they are short.
 fn step_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>> {
     let first = entry.message_start();
     let mut step = lineage.before(first, Among::All, 1)?;
@@ -73,7 +73,7 @@ fn step_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>>
     Ok(step)
 }
 
-/// What matters most comes first: the dialogue of its own turn, the agent's remarks beside it, then other turns.
+/// Returns the entries around `entry` by importance: its turn's dialogue, the agent's remarks, then other turns.
 fn story_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>> {
     let starts_turn = |entry: &ArchiveEntry| usize::from(entry.kind == EntryKind::Person && entry.part == 1);
     let mut around = Vec::new();
@@ -99,7 +99,7 @@ fn story_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>
     Ok(around.into_iter().map(|(_, other)| other).collect())
 }
 
-/// `entry` with its neighbours, and no gap between them.
+/// Returns `entry` with its neighbours, with no gap between them.
 pub fn of_opened(lineage: &Lineage, entry: ArchiveEntry, max_chars: usize) -> Result<Match> {
     let mut room = CharBudget { left: max_chars.saturating_sub(quote::chars_of(&entry)), shown: HashSet::default() };
     let for_later = room.left - room.left / SHARE_BEFORE;

@@ -10,16 +10,16 @@ use recap_core::search::words::{Reader, Term, digest};
 use super::TOOL_NAME;
 use super::entry::{EntryKind, THINKING};
 
-/// A search ranks and shows entries, so one should be about a paragraph.
+/// The size limit of an entry. A search ranks and shows entries, so each should be about a paragraph.
 const ENTRY_BYTES: usize = 1200;
 
 pub struct Draft {
-    /// What the previous summary said of the archive.
+    /// The previous summary's recall line.
     pub(super) earlier: Option<Recall>,
-    /// That summary, to stand in for whatever the archive lacks before the span.
+    /// The previous summary, which replaces whatever the archive lacks before the span.
     pub(super) summary: Vec<Drafted>,
     pub(super) entries: Vec<Drafted>,
-    /// What follows the span. It is not stored, and only helps to recognize a forgotten conversation.
+    /// The entries after the span. They are not stored, and only help to recognize a forgotten conversation.
     pub(super) tail: Vec<Drafted>,
 }
 
@@ -36,7 +36,7 @@ pub struct Drafted {
 }
 
 impl Draft {
-    /// `span` is as a summarizer sees it: parted by speaker, and masked.
+    /// `span` must be as a summarizer sees it: split by speaker, and masked.
     pub fn new(span: &Span, previous: &Previous) -> Self {
         let summary = Message { origin: Origin::Summary, ..Message::new(Role::Custom, previous.readable()) };
         let [summary, entries, tail] = [&[summary][..], &span.messages, &span.tail].map(entries);
@@ -51,7 +51,7 @@ fn entries(messages: &[Message]) -> Vec<Drafted> {
         secrets::mask(&mut speaker);
         let sent = message.time.filter(|_| message.sent().is_some());
         let answers = message.tool_result.as_ref().map_or("", |result| &result.call_id);
-        // A search that found its own earlier results would crowd out what they quote.
+        // Recall's own calls and results are not indexed, because they would crowd out the entries that they quote.
         let own_calls = message.tool_calls.iter().filter(|call| call.name.ends_with(TOOL_NAME));
         recalls.extend(own_calls.map(|call| call.id.as_str()));
         let only_recalls =
@@ -102,7 +102,7 @@ fn texts_of(message: &Message) -> Vec<(EntryKind, String)> {
     texts.into_iter().map(|(kind, text)| (kind, without_colours(text))).collect()
 }
 
-/// A terminal's codes run into the words that they colour, and may have kept a credential from being seen.
+/// Strips terminal codes, which run into the words that they colour and may have hidden a credential from masking.
 fn without_colours(text: String) -> String {
     if !text.contains('\x1b') {
         return text;
@@ -112,7 +112,7 @@ fn without_colours(text: String) -> String {
     plain
 }
 
-/// Parts that make up `text` again. They end with a line where they can, or else with a word.
+/// Splits `text` into parts without losing any of it. They end at a line where possible, or else at a word.
 fn split(mut text: &str) -> Vec<&str> {
     let mut parts = Vec::new();
     while text.len() > ENTRY_BYTES {

@@ -5,23 +5,23 @@ use rusqlite::Row;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// An entry's id is its conversation's, shifted so far, plus its own number.
+/// An entry's id is its conversation's id, shifted left by this many bits, plus its own number.
 pub const NUMBER_BITS: u32 = 32;
 pub const MAX_NUMBER: i64 = u32::MAX as i64;
 pub const COLUMNS: &str = "id, kind, part, parts, speaker, origin, sent, archived, text";
 /// How the first part of an agent's thinking starts.
 pub const THINKING: &str = "(thinking) ";
-/// Whether the row `entries` is a part of an agent's thinking, as SQL.
+/// An SQL condition that holds if the row of `entries` is part of an agent's thinking.
 pub const IS_THINKING: &str = "(kind = 0 AND origin = 'agent' AND EXISTS (SELECT * FROM entries first \
                                WHERE first.id = entries.id - entries.part + 1 AND first.text GLOB '(thinking) *'))";
 
-/// As `schema.sql` numbers them.
+/// The kind of an entry, in the order that `schema.sql` numbers them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EntryKind {
     Other,
     /// The agent's words between its tool calls.
     Remark,
-    /// Its last words in a turn.
+    /// The agent's last words in a turn.
     Closing,
     Person,
 }
@@ -40,10 +40,10 @@ pub struct ArchiveEntry {
     pub id: i64,
     #[serde(skip)]
     pub kind: EntryKind,
-    /// Its number in its conversation, to pass as `entry`.
+    /// The entry's number in its conversation, to pass as `entry`.
     pub entry_id: String,
     pub speaker: String,
-    /// `person`, `agent`, `outside`, `runtime` or `summary`.
+    /// Where the text came from: `person`, `agent`, `outside`, `runtime` or `summary`.
     pub origin: String,
     /// When it was sent, if the agent said.
     pub time: Option<String>,
@@ -55,7 +55,7 @@ pub struct ArchiveEntry {
 }
 
 impl ArchiveEntry {
-    /// From a row of [`COLUMNS`].
+    /// Reads an entry from a row of [`COLUMNS`].
     pub fn read(row: &Row) -> rusqlite::Result<Self> {
         let id = row.get(0)?;
         let kinds = [EntryKind::Other, EntryKind::Remark, EntryKind::Closing, EntryKind::Person];
@@ -83,7 +83,7 @@ impl ArchiveEntry {
     }
 }
 
-/// The id of number 0 in the conversation of the entry `id`.
+/// Returns the id that entry number 0 has in the same conversation as the entry `id`.
 pub fn root_of(id: i64) -> i64 {
     id & !MAX_NUMBER
 }
@@ -97,7 +97,7 @@ pub fn to_the_second(milliseconds: i64) -> String {
 pub struct Match {
     #[serde(flatten)]
     pub entry: ArchiveEntry,
-    /// Entries before it, in order. After a search, those between may be left out.
+    /// The entries before the match, in order. After a search, those between may be left out.
     pub before: Vec<ArchiveEntry>,
     pub after: Vec<ArchiveEntry>,
 }

@@ -15,14 +15,14 @@ use super::entry::{IS_THINKING, MAX_NUMBER, NUMBER_BITS};
 use super::sessions::{self, Session};
 use super::{Archive, ArchiveError, lookalike, retention};
 
-/// A person waits for a forget, and would rather it took long than failed.
+/// The timeout for forgetting. It is long because the person who waits would rather it were slow than failed.
 const PATIENCE_TO_FORGET: Duration = Duration::from_secs(30);
 
 pub struct Erased {
     pub spans: usize,
     /// The agent and the id of each of its sessions.
     pub sessions: Vec<(String, String)>,
-    /// How many conversations stay that have one of those ids under another key.
+    /// How many conversations remain that have one of those ids under another key.
     pub kept_with_same_id: usize,
 }
 
@@ -78,7 +78,7 @@ impl Archive {
     }
 }
 
-/// `conversation`, and all that share a session with it.
+/// Returns `conversation`, and all conversations that share a session with it.
 fn linked(all: &[Session], conversation: i64) -> BTreeSet<i64> {
     let (mut linked, mut to_visit) = (BTreeSet::new(), vec![conversation]);
     while let Some(conversation) = to_visit.pop() {
@@ -91,7 +91,7 @@ fn linked(all: &[Session], conversation: i64) -> BTreeSet<i64> {
     linked
 }
 
-/// Leaves marks, since the conversation could come back with a handle or its whole history. Returns how many spans it had.
+/// Erases a conversation and counts its spans. Marks stay, since it could return with a handle or all its messages.
 fn erase(database: &Connection, conversation: i64) -> rusqlite::Result<usize> {
     let root = conversation << NUMBER_BITS;
     let mut marks = vec![mark_of_first_span(database, conversation)?];
@@ -115,7 +115,7 @@ fn mark_of_handle(handle: Handle) -> Digest {
     digest([handle.0])
 }
 
-/// Only the digest of the whole span is kept, so that no single message can be guessed from it.
+/// Computes the mark from the whole first span, so that no single message can be guessed from it.
 fn mark_of_first_span(database: &Connection, conversation: i64) -> rusqlite::Result<Digest> {
     let about = "SELECT owner, agent, opening_length FROM conversations WHERE id = ?1";
     let (owner, agent, length): (Option<Digest>, String, i64) =
@@ -137,14 +137,14 @@ pub fn has_forgotten_link(database: &Connection, draft: &Draft, identity: &Ident
     by_handle.into_iter().chain(by_session).try_fold(false, |found, mark| Ok(found || has_mark(database, mark)?))
 }
 
-/// Whether a history that starts with `span` and goes on with `tail` is that of a forgotten conversation.
+/// Whether a conversation that starts with `span` and goes on with `tail` was forgotten.
 pub fn has_forgotten_start(
     database: &Connection,
     (span, tail): (&[&Drafted], &[Drafted]),
     identity: &Identity,
 ) -> rusqlite::Result<bool> {
     let history = Vec::from_iter(span.iter().copied().chain(tail));
-    // A conversation of version 1 has only an agent for an owner.
+    // A conversation stored by version 1 of the schema has only an agent as its owner.
     for mut mark in [sessions::owner(identity), digest([&identity.agent])] {
         for (count, entry) in (1..).zip(&history).filter(|(_, entry)| !entry.is_thinking) {
             mark = extended(mark, entry.digest);
@@ -156,7 +156,7 @@ pub fn has_forgotten_start(
     Ok(false)
 }
 
-/// A session that goes on from a forgotten conversation is forgotten too, even after a summary that has lost the mark.
+/// Forgets a session that continues a forgotten conversation, so it stays out even after a summary loses the mark.
 pub fn extend_to(database: &Connection, identity: &Identity) -> rusqlite::Result<()> {
     sessions::mark(identity).map_or(Ok(()), |mark| remember(database, mark))
 }

@@ -13,7 +13,7 @@ pub struct Lineage<'a> {
     pub key: Key,
     /// The ids of its entries, oldest first. There is one run, and one more for each fork on the way.
     runs: Vec<RangeInclusive<i64>>,
-    /// Its oldest entries have passed the archive's limits.
+    /// Whether its oldest entries were deleted at the archive's limits.
     pub is_cut: bool,
 }
 
@@ -25,7 +25,7 @@ pub enum Among {
 }
 
 impl<'a> Lineage<'a> {
-    /// `None` if the archive has no entry for `handle`.
+    /// Returns `None` if the archive has no entry for `handle`.
     pub fn of(database: &'a Connection, handle: Handle) -> Result<Option<Self>> {
         let span = "SELECT last_entry, key FROM spans JOIN conversations ON conversations.id = last_entry >> 32 \
                     WHERE handle = ?1";

@@ -12,19 +12,19 @@ use super::{Archive, TIMEOUT};
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Listed {
-    /// Of its latest span.
+    /// The handle of its latest span.
     pub handle: String,
     pub agent: String,
     /// The agent's id for its session, if it sent one.
     pub conversation: Option<String>,
     pub archived_at: String,
     pub spans: u32,
-    /// The first words of a person that it still has, and that are no command.
+    /// The start of the first message from a person that is still stored and is not a command.
     pub opening: String,
 }
 
 impl Archive {
-    /// The latest first.
+    /// Lists the conversations, the latest first.
     pub fn list(&self) -> Result<Vec<Listed>> {
         // With `max`, SQLite takes the bare columns from the row that has it.
         let all = "SELECT handle, agent, archived, count(*), \

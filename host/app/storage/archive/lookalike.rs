@@ -16,13 +16,13 @@ const MIN_SHARED_BYTES: usize = 4096;
 /// The stored entries that a span repeats.
 #[derive(Default)]
 pub struct Repeat {
-    /// Their ids, in order.
+    /// The ids of the stored entries, in order.
     pub stored: Vec<i64>,
-    /// How many of the span's first entries they stand for.
+    /// How many of the span's first entries they cover.
     pub count: usize,
 }
 
-/// Goes on from the entry `last` for as long as `entries` are stored after it.
+/// Follows the stored entries after the entry `last` for as long as they match `entries`.
 pub fn follow(database: &Connection, mut last: i64, entries: &[&Drafted]) -> Result<Repeat> {
     let mut alike =
         database.prepare_cached("SELECT id, previous FROM entries WHERE id >> 32 = ?1 AND digest = ?2 AND id > ?3")?;
@@ -51,9 +51,9 @@ pub fn follow(database: &Connection, mut last: i64, entries: &[&Drafted]) -> Res
     Ok(repeat)
 }
 
-/// The root and the key of the owner's conversation that `entries` start again.
+/// Finds the root and the key of the owner's conversation whose start `entries` repeat.
 ///
-/// They must be its first span, or surely a longer or shorter cut of it.
+/// The entries must be its first span, or certainly a longer or shorter cut of it.
 pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Identity) -> Result<Option<(i64, Key)>> {
     let mut alike = database.prepare(
         "SELECT id << 32, key, opening_length FROM conversations \
@@ -76,7 +76,7 @@ pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Iden
     Ok(None)
 }
 
-/// Many conversations open with the same words, and to forget one must not erase the others.
+/// Whether `shared` is too much for chance. Many conversations open alike, and forgetting one must not erase others.
 pub fn is_no_chance(shared: &[&Drafted]) -> bool {
     let said = || shared.iter().filter(|entry| !entry.is_thinking);
     let is_long = said().map(|entry| entry.text.len()).sum::<usize>() >= MIN_SHARED_BYTES;

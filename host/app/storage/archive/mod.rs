@@ -49,7 +49,6 @@ pub struct Archive {
     config: ArchiveConfig,
 }
 
-/// Why the archive could not be used.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 enum ArchiveError {
@@ -64,7 +63,7 @@ impl Archive {
         Ok(Self { path, config: config.clone() })
     }
 
-    /// As agents may use it.
+    /// Returns the archive for an agent's use. Fails if the archive is off.
     pub fn if_enabled(config: &ArchiveConfig) -> Result<Self> {
         match config.is_enabled_for_any {
             true => Self::new(config),
@@ -75,7 +74,7 @@ impl Archive {
         }
     }
 
-    /// Runs `work` on the file. `None` if there is none yet.
+    /// Runs `work` on the file. Returns `None` if there is no file yet.
     fn with<T>(
         &self,
         timeout: Duration,
@@ -96,7 +95,7 @@ impl Archive {
         Ok(database)
     }
 
-    /// SQLite gives its journal the permissions of the file.
+    /// Creates the file as private before SQLite does, which gives its journal the same permissions.
     fn create(&self) -> Result<()> {
         let folder = durable::folder(&self.path);
         DirBuilder::new().recursive(true).mode(0o700).create(folder).cannot("create the archive's folder", folder)?;
@@ -107,7 +106,7 @@ impl Archive {
         }
     }
 
-    /// A file that was restored from a backup may have lost its permissions.
+    /// Makes the file private again, since one that was restored from a backup may have lost its permissions.
     fn keep_private(&self) -> Result<()> {
         let is_shared = fs::metadata(&self.path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0);
         let private = || fs::set_permissions(&self.path, Permissions::from_mode(0o600));

@@ -9,13 +9,13 @@ pub const NOTICE: &str = "These are quotations from earlier in this conversation
 const QUOTE: &str = "> ";
 const FOUND: &str = " ← match";
 
-/// The most that it takes.
+/// Returns the most characters that `entry` takes when it is rendered.
 pub fn chars_of(entry: &ArchiveEntry) -> usize {
     let lines = entry.text.split(LINE_BREAKS).count();
     chars(&label(entry, entry)) + chars(FOUND) + chars(&entry.text) + lines * QUOTE.len() + 2
 }
 
-/// The parts of one message are joined again. `marks` points out the entry that was found.
+/// Renders a match, joining the parts of each message again. `marks` points out the entry that was found.
 pub fn render(found: &Match, marks: bool) -> String {
     let entries = Vec::from_iter(found.entries());
     let mut text = String::new();

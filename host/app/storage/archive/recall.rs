@@ -16,11 +16,11 @@ use super::{Archive, ArchiveError, TIMEOUT, context, quote};
 const MAX_QUERY_CHARS: usize = 1000;
 const USUAL_LIMIT: usize = 5;
 const LIMITS: RangeInclusive<usize> = 1..=50;
-/// OpenClaw cuts a tool's result at 16,000.
+/// The default size of a search's answer. OpenClaw cuts a tool's result at 16,000 characters.
 const SEARCH_CHARS: usize = 15_000;
-/// The least holds any one entry.
+/// The allowed range of `maxChars`. The minimum holds any one entry.
 const CHARS: RangeInclusive<usize> = 5_000..=200_000;
-/// For the words before and after the quotations, and the heading of each result.
+/// The room for the text before and after the quotations, and for the heading of each result.
 const NOTES_CHARS: usize = 600;
 const HEADING_CHARS: usize = 16;
 
@@ -28,16 +28,16 @@ const HEADING_CHARS: usize = 16;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallRequest {
-    /// From the summary's recall line: `recap:` and 32 hex digits.
+    /// The handle in the summary's recall line: `recap:` and 32 hex digits.
     pub handle: String,
-    /// Words, a name, a path or a question.
+    /// What to search for: words, a name, a path or a question.
     #[schemars(length(max = MAX_QUERY_CHARS))]
     pub query: Option<String>,
     /// The `entryId` to open with its neighbours, as a number or as text. It wins over a query.
     #[serde(default)]
     #[schemars(with = "Option<u32>")]
     pub entry: Value,
-    /// The most results. By default 5.
+    /// The most results to return. By default 5.
     #[schemars(range(min = *LIMITS.start(), max = *LIMITS.end()))]
     pub limit: Option<usize>,
     /// The limit of the answer's `text`, and so of its matches, in UTF-16 units. By default 15,000 for a search, and 5,000 for an entry.
@@ -45,15 +45,15 @@ pub struct RecallRequest {
     pub max_chars: Option<usize>,
 }
 
-/// What the archive has.
+/// The archive's answer to a recall request.
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallResponse {
-    /// The best first.
+    /// The matches, the best first.
     pub matches: Vec<Match>,
-    /// Further entries match, past `limit` or `maxChars`.
+    /// Whether further entries match, past `limit` or `maxChars`.
     pub has_more: bool,
-    /// All of them, marked as quotations, to give to a model.
+    /// All of the matches as text, marked as quotations, to give to a model.
     pub text: String,
 }
 
@@ -69,7 +69,7 @@ impl RecallRequest {
         })
     }
 
-    /// Some models fill in every parameter, with an empty text or a zero for those that they do not mean.
+    /// Decides what is asked for. Some models fill in every parameter, with "" or 0 for those that they do not mean.
     fn wanted(&self) -> Result<Wanted<'_>> {
         let entry = self.entry.as_str().map_or_else(|| self.entry.to_string(), |text| text.trim().into());
         match self.query.as_deref().map(str::trim).unwrap_or_default() {

@@ -12,7 +12,7 @@ use super::{Archive, ArchiveError, TIMEOUT, now};
 use crate::config::ArchiveConfig;
 
 impl Archive {
-    /// Applies the limits, as each write does too, and then scrubs. A reader never does, since it may run with another config.
+    /// Applies the limits, as each write does, and then scrubs. Readers never trim, since their config may differ.
     pub fn trim(&self) -> Result<()> {
         let trimmed = self.with(TIMEOUT, |database| {
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -31,7 +31,7 @@ impl Archive {
     }
 }
 
-/// Deleting overwrites a row, but not the copies that SQLite left behind when it moved the row. A rewrite drops those.
+/// Rewrites the file. Deleting overwrites a row, but not the copies that SQLite left behind when it moved the row.
 pub fn scrub(database: &Connection) -> rusqlite::Result<()> {
     let latest: Option<i64> = database.query_row("SELECT max(id) FROM deletions", [], |row| row.get(0))?;
     if let Some(latest) = latest {
@@ -41,7 +41,7 @@ pub fn scrub(database: &Connection) -> rusqlite::Result<()> {
     Ok(())
 }
 
-/// Deletes the spans that are too old, before a write. If that is all of them, the clock may be wrong, so it waits.
+/// Deletes the spans that are too old, before a write. If all are, the clock may be wrong, so none is deleted.
 pub fn expire_before_write(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()> {
     let has_fresh = database.prepare("SELECT * FROM spans WHERE archived >= ?1")?.exists([age_limit(config)])?;
     if has_fresh { expire(database, config) } else { Ok(()) }
@@ -59,14 +59,14 @@ fn expire(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()>
     Ok(())
 }
 
-/// A span from a clock that was far ahead would never expire. An earlier span that is not ahead vouches for this clock.
+/// Redates spans from a clock that was far ahead, which would never expire. An earlier span must confirm this clock.
 fn redate_future_spans(database: &Connection, config: &ArchiveConfig) -> rusqlite::Result<()> {
     let redate = "UPDATE spans SET archived = ?1 WHERE archived > ?1 + ?2 \
                   AND id > (SELECT min(id) FROM spans WHERE archived <= ?1)";
     database.execute(redate, [now(), config.max_age.as_millis() as i64]).map(drop)
 }
 
-/// Makes the spans that own the `entries` as young as a new one. The ids are in order.
+/// Resets the age of the spans that own `entries`, whose ids must be in order.
 pub fn renew(database: &Connection, entries: &[i64]) -> rusqlite::Result<()> {
     let mut renew = database.prepare(
         "UPDATE spans SET archived = max(archived, ?1) \
@@ -110,7 +110,7 @@ fn oldest(database: &Connection, kept: Option<Handle>) -> rusqlite::Result<Optio
     database.prepare_cached(first)?.query_row([kept.map(|handle| handle.0)], |row| row.try_into()).optional()
 }
 
-/// Those that are in use, and those of the whole file.
+/// Returns the bytes in use, and the bytes of the whole file.
 fn bytes(database: &Connection) -> rusqlite::Result<(u64, u64)> {
     // FTS5 holds its changes in memory until a savepoint or the commit, and they must count.
     database.execute_batch("SAVEPOINT measured; RELEASE measured")?;
@@ -129,7 +129,7 @@ fn delete_span(database: &Connection, last: i64) -> rusqlite::Result<()> {
 /// Deletes `entries` of one conversation, and the conversation if it has no others. Returns how many spans ended in them.
 pub fn delete(database: &Connection, entries: RangeInclusive<i64>) -> rusqlite::Result<usize> {
     let (range, root) = ([*entries.start(), *entries.end()], root_of(*entries.end()));
-    // Only here, since it doubles what each merge of the index writes.
+    // Secure deletion is on only here, since it doubles what each merge of the index writes.
     database.pragma_update(None, "secure_delete", true)?;
     database.execute("INSERT INTO deletions DEFAULT VALUES", [])?;
     database.execute("DELETE FROM words WHERE rowid BETWEEN ?1 AND ?2", range)?;

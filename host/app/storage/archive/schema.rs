@@ -1,15 +1,15 @@
-//! The file's version, and the way from each to the next.
+//! The version of the archive's schema, and the migrations between versions.
 
 use recap_core::{Error, ErrorKind};
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::ArchiveError;
 
-/// "RCAP", in the header of the file.
+/// The application id in the file's header, which spells "RCAP".
 const APPLICATION_ID: i32 = 0x5243_4150;
 
-/// A file of version N has had the first N. A released step never changes: add one, and a file that it stored to
-/// `tests/fixtures/archives`. A change to `words.rs` needs a step too, which indexes the entries again.
+/// The migrations. A file of version N has had the first N. Never change a released one: add a step, and put a file
+/// that it stored in `tests/fixtures/archives`. A change to `words.rs` needs a step that reindexes.
 pub const STEPS: [&str; 2] = [include_str!("schema.sql"), include_str!("owners.sql")];
 
 /// Takes the file through the `steps` that it lacks, all or none.
@@ -23,7 +23,7 @@ pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), ArchiveE
         database.execute_batch("PRAGMA page_size = 16384; PRAGMA auto_vacuum = incremental")?;
     }
     let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Another process may have been first.
+    // The version is read again, because another process may have migrated first.
     for step in &steps[version(&change, steps)?..] {
         change.execute_batch(step)?;
     }

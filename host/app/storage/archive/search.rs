@@ -12,13 +12,13 @@ use super::entry::ArchiveEntry;
 use super::lineage::Lineage;
 
 const MAX_TERMS: usize = 64;
-/// Of the entries that have a common term, only so many of the latest are looked at. The query's terms share them.
+/// The most index rows that a search reads, shared among its terms. For a common term, only the latest are read.
 const MAX_LOOKED_AT: usize = 80_000;
-/// Those past the scored ones are only looked through for the query as a phrase.
+/// The most candidates that are read. Those past the scored ones are only searched for the query as a phrase.
 const MAX_READ: usize = 2000;
 
 pub struct Ranking<'a> {
-    /// The best first. Of those with the same text, only the latest is here.
+    /// The hits, the best first. If several have the same text, only the latest is here.
     pub hits: Vec<Hit>,
     /// The query's words that some entry has, unless that is all of them.
     pub only_found: Option<Vec<&'a str>>,
@@ -52,7 +52,7 @@ pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
 
     let is_missing = |(word, terms): &(&str, Vec<Term>)| {
         let lacks = |term| absent.contains(term);
-        // A sentence without spaces always has pairs of characters that no entry does.
+        // A sentence without spaces always has some pairs of characters that no entry has, so all must be absent.
         if word.is_ascii() { terms.iter().any(lacks) } else { terms.iter().all(lacks) }
     };
     let found = Vec::from_iter(words.iter().filter(|word| !is_missing(word)).map(|(word, _)| *word));
@@ -62,7 +62,7 @@ pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
 /// What the index says of a query's terms.
 #[derive(Default)]
 struct Candidates {
-    /// The ids of entries that have any, each with whether it has all.
+    /// The ids of the entries that have any of the terms, each with whether it has them all.
     likeliest: Vec<(i64, bool)>,
     rarities: Vec<(Term, f64)>,
     absent: Vec<Term>,

@@ -1,4 +1,4 @@
-//! The agents' own ids for their conversations. They link a span that no handle does.
+//! The agents' own session ids, which link a span to its conversation when no handle does.
 
 use recap_core::compaction::recall::Handle;
 use recap_core::conversation::Identity;
@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::entry::NUMBER_BITS;
 
-/// Stands for the agent, the caller and the session, if there is one. Nobody reaches another's session by its id.
+/// Identifies the agent, the caller and the session, if any, so that nobody reaches another's session by its id.
 pub fn owner(identity: &Identity) -> Digest {
     let Identity { agent, caller, conversation, .. } = identity;
     let caller = caller.as_ref().map_or(&[][..], |caller| caller);
@@ -18,7 +18,7 @@ pub fn owner(identity: &Identity) -> Digest {
 
 /// A session as `forget` sees it.
 pub struct Session {
-    /// The same for all that are forgotten together.
+    /// A digest that is the same for all sessions that are forgotten together.
     pub mark: Digest,
     pub conversation: i64,
     pub agent: String,
@@ -44,7 +44,7 @@ fn mark_of(owner: Digest, agent: &str, id: &str) -> Digest {
     if Uuid::try_parse(id).is_ok() { digest([agent, id]) } else { owner }
 }
 
-/// Stands for the main agent or one sub-agent of a session.
+/// Identifies the main agent or one sub-agent of a session.
 pub fn thread(identity: &Identity) -> Option<Digest> {
     let thread = identity.thread.as_deref().unwrap_or_default();
     identity.conversation.as_ref().map(|_| digest([&owner(identity)[..], thread.as_bytes()]))

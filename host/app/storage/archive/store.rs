@@ -15,7 +15,7 @@ use super::{Archive, ArchiveError, forget, lookalike, now, retention, sessions};
 
 pub struct Stored {
     pub handle: Handle,
-    /// The previous summary's handle opens nothing any more.
+    /// Whether the previous summary's handle no longer opens anything.
     pub has_lost_earlier: bool,
 }
 
@@ -26,7 +26,7 @@ struct Place {
 }
 
 impl Archive {
-    /// Stores all of the span, or nothing. `None` if its conversation was forgotten.
+    /// Stores all of the span, or nothing. Returns `None` if its conversation was forgotten.
     pub fn store(&self, draft: &Draft, identity: &Identity, timeout: Duration) -> Result<Option<Stored>> {
         self.create()?;
         let stored = self.with(timeout, |database| {
@@ -53,7 +53,7 @@ impl Archive {
         let mut lineage = lineage_of(earlier)?;
         let is_whole = lineage.is_some() && matches!(draft.earlier, Some(Recall::Archived(_)));
         if lineage.is_none() && !draft.summary.is_empty() {
-            // The agent has compacted without recap, and its summary stands in for what the archive missed.
+            // The agent has compacted without recap, and its summary replaces what the archive missed.
             lineage = lineage_of(sessions::latest_span(database, identity)?)?;
         }
         let repeated = lineage.as_ref().map_or(Ok(0), |lineage| count_repeated(lineage, &draft.entries))?;
@@ -93,7 +93,7 @@ impl Archive {
     }
 }
 
-/// An agent may send again what an earlier span had. Without a time, the same words could be a new message.
+/// Counts the leading entries that an earlier span had. One without a time never counts: it could be a new message.
 fn count_repeated(lineage: &Lineage, entries: &[Drafted]) -> rusqlite::Result<usize> {
     let mut same = lineage.database.prepare("SELECT id FROM entries WHERE id >> 32 = ?1 AND digest = ?2")?;
     for (place, entry) in entries.iter().enumerate() {
@@ -127,7 +127,7 @@ fn no_text() -> Error {
     Error::input("the span has no text to archive")
 }
 
-/// Returns the id of the last entry.
+/// Appends `entries` after `place`, and returns the id of the last entry.
 fn append(database: &Connection, place: &Place, entries: &[&Drafted]) -> rusqlite::Result<i64> {
     let root = root_of(place.last);
     let newest = "SELECT id, run_start FROM entries WHERE id BETWEEN ?1 AND ?2 ORDER BY id DESC LIMIT 1";

@@ -26,7 +26,7 @@ impl Transcript {
     fn unused_id(&self) -> String {
         loop {
             let mut id = uuid::Uuid::new_v4().to_string();
-            // A short id might be that of an entry which was not read.
+            // Ids are short only if the whole file was read, since a short one might collide with an unread entry.
             if self.index.version < 4 && self.index.is_whole() {
                 id.truncate(8);
             }
@@ -106,7 +106,7 @@ impl Transcript {
         })
     }
 
-    /// For a new file that is made from this transcript.
+    /// Returns the permissions for a new file that is made from this transcript.
     pub(super) fn access(&self) -> Result<Access> {
         self.source.access().cannot("inspect", &self.path)
     }

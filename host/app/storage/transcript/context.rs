@@ -139,7 +139,7 @@ impl Transcript {
         items.par_iter().with_min_len(64).map(|item| self.message(item)).collect()
     }
 
-    /// The same, but without parsing again those that were held when the file was read. None is held after.
+    /// Like [`Self::messages`], but takes the messages that were parsed when the file was read, and empties that cache.
     pub(crate) fn take_messages(&mut self, items: &[&Item]) -> Result<Vec<Message>> {
         let offsets = items.iter().map(|item| self.index.entries[item.entry].offset);
         let Some(mut messages) = std::mem::take(&mut self.parsed).into_messages(offsets) else {
@@ -162,7 +162,7 @@ impl Transcript {
         self.stored_message(item.entry)
     }
 
-    /// The message of the entry at `position`, whatever later edits made of it.
+    /// Returns the message at `position` as it was stored, ignoring later edits.
     pub(crate) fn stored_message(&self, position: usize) -> Result<Message> {
         let mut message = pi::entry_message(&self.line(position)?).ok_or_else(|| self.changed())?;
         self.name_by_position(&mut message, position);

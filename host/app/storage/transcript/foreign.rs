@@ -14,14 +14,14 @@ use super::warnings::Line;
 use crate::os::durable;
 
 const MAX_BYTES: u64 = 1 << 30;
-/// Enough for the first lines, which can hold an agent's whole prompt.
+/// How much is read to detect the format. The first lines can hold an agent's whole prompt.
 const BYTES_TO_DETECT: u64 = 1 << 20;
 
 /// The file behind a transcript that was imported.
 pub struct Foreign {
     pub agent: ForeignFormat,
     source: Source,
-    /// How much of it was read. Its agent may be writing more.
+    /// How much of the file was read. Its agent may be writing more.
     pub bytes: u64,
 }
 

@@ -13,7 +13,7 @@ pub struct IndexEntry {
     pub len: u32,
     pub id: Option<Key>,
     pub kind: LinkKind,
-    /// What `stated_parent` comes to among the entries that were read.
+    /// The parent that `stated_parent` resolves to among the entries that were read.
     pub parent: Option<Key>,
     stated_parent: Parent,
     moves_leaf: bool,
@@ -47,11 +47,11 @@ pub struct Index {
     pub end: u64,
     pub leaf: Option<usize>,
     pub newest_compaction: Option<usize>,
-    /// Of the lines that did not parse.
+    /// The warnings about lines that did not parse.
     pub damage: Warnings,
     bad_links: Warnings,
     by_id: HashMap<Key, u32>,
-    /// Stretches before `entries`, the newest first. Linking them is no use until one has a boundary.
+    /// The unlinked stretches before `entries`, the newest first. Linking them is useless until one has a boundary.
     waiting: Vec<Vec<IndexEntry>>,
     /// Whether any entry could start a context.
     has_boundary: bool,
@@ -60,16 +60,16 @@ pub struct Index {
 /// The entries that make up a context, newest first.
 pub struct Path {
     pub positions: Vec<usize>,
-    /// The compaction or reset that it starts from, which is not among them.
+    /// The compaction or reset that the context starts from, which is not in `positions`.
     pub boundary: Option<usize>,
-    /// How many of them came after that. The rest it kept.
+    /// How many of the `positions` come after the boundary. The rest are the tail that it kept.
     pub after_boundary: usize,
-    /// The boundary names a first entry to keep, which is not on its branch.
+    /// Whether the boundary names a first entry to keep that is not on its branch.
     pub lacks_first_kept: bool,
 }
 
 impl Index {
-    /// With no line read yet but the header.
+    /// Creates an index that holds only the header.
     pub fn new(version: u32, header: IndexEntry, end: u64) -> Self {
         Self { version, entries: vec![header], start: end, end, ..Self::default() }
     }
@@ -90,7 +90,7 @@ impl Index {
         }
     }
 
-    /// Adds the lines from `start` up to those that it has. Every position changes.
+    /// Adds the lines from `start` up to those already indexed. Every position changes.
     pub fn prepend(&mut self, earlier: Scanned, start: u64) {
         let is_boundary =
             |entry: &IndexEntry| matches!(entry.kind, LinkKind::Compaction { .. } | LinkKind::Reset { .. });
@@ -107,7 +107,7 @@ impl Index {
         }
     }
 
-    /// Adds the lines after those that it has, up to `end`.
+    /// Adds the lines after those already indexed, up to `end`.
     pub fn append(&mut self, later: Scanned, end: u64) {
         let first = self.entries.len();
         self.entries.extend(later.entries);
@@ -116,7 +116,7 @@ impl Index {
         self.link_from(first);
     }
 
-    /// So that they can be appended again, at the same positions.
+    /// Drops all entries but the header, so that they can be appended again at the same positions.
     pub fn forget_entries(&mut self) {
         self.unlink();
         self.entries.truncate(1);
@@ -147,7 +147,7 @@ impl Index {
             Parent::CurrentLeaf => (self.leaf.and_then(|leaf| self.entries[leaf].id), entry.moves_leaf),
             Parent::Target(target) if target.is_none_or(|target| self.by_id.contains_key(&target)) => (target, true),
             Parent::Target(target) if self.is_whole() => (target, false),
-            // Its target may be in the unread part. A branch that ends here has more of the file read.
+            // The target may be in the unread part. A branch that ends here causes more of the file to be read.
             Parent::Target(_) => (None, true),
         };
         if entry.is_mistyped {
@@ -170,7 +170,7 @@ impl Index {
         (self.entries[position].id, self.entries[position].parent) = (id, parent);
     }
 
-    /// Of the context that ends in `leaf`.
+    /// Returns the path of the context that ends in `leaf`.
     pub fn path(&self, leaf: Option<usize>) -> Path {
         let mut path = Path { positions: Vec::new(), boundary: None, after_boundary: 0, lacks_first_kept: false };
         let mut walk = self.ancestors(leaf);

@@ -21,7 +21,7 @@ const MAX_HEADER_BYTES: u64 = 16 << 10;
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Checkpoint {
-    /// From 1, oldest first.
+    /// The checkpoint's number, counted from 1 for the oldest.
     pub number: usize,
     pub entry_id: String,
     pub time: Value,
@@ -38,13 +38,13 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// The same in a successor's copy of the compaction. Its id is not, if the file is of version 1.
+    /// Identifies the compaction even in a successor's copy, where its id differs if the file is of version 1.
     fn key(&self) -> (Option<i64>, Key) {
         (self.milliseconds, self.summary)
     }
 }
 
-/// By the name of the file that they call their parent.
+/// Transcripts, keyed by the name of the file that they call their parent.
 type Children = HashMap<OsString, BTreeSet<(bool, PathBuf)>>;
 
 fn children(folder: &Path) -> Children {
@@ -53,7 +53,7 @@ fn children(folder: &Path) -> Children {
     for file in files.filter(|file| file.extension().is_some_and(|ending| ending == "jsonl") && file.is_file()) {
         let Some(header) = header(&file) else { continue };
         let Some(parent) = header.parent_session().and_then(|parent| Path::new(parent).file_name()) else { continue };
-        // Copies and restored states name the same parent. Rotation's own file has its id and the earliest time in its name.
+        // Copies and restored states name the same parent. A successor has its id and the earliest time in its name.
         children.entry(parent.into()).or_default().insert((!file.to_string_lossy().contains(header.id()), file));
     }
     children
@@ -82,7 +82,7 @@ impl Transcript {
         std::iter::successors(self.successor(&mut children), |later| later.successor(&mut children)).last()
     }
 
-    /// Takes its own out of `children`, so that a cycle ends.
+    /// Finds this transcript's successor. Its children are removed from `children`, so that a cycle ends.
     fn successor(&self, children: &mut Children) -> Option<Self> {
         let leaf = self.leaf().filter(|&leaf| self.is_compaction(leaf))?;
         let (path, time) = (fs::canonicalize(&self.path).ok()?, self.entry(leaf).ok()?.time().clone());
@@ -95,7 +95,7 @@ impl Transcript {
         children.into_iter().find_map(|(_, child)| Self::open(child).ok().filter(has_it_sooner))
     }
 
-    /// Shows `visit` this transcript and then its predecessors, one in memory at a time.
+    /// Calls `visit` with this transcript and then its predecessors, with one in memory at a time.
     pub(crate) fn with_predecessors(&self, mut visit: impl FnMut(&Self) -> Result<()>) -> Result<()> {
         visit(self)?;
         let mut seen = HashSet::from([fs::canonicalize(&self.path).ok()]);
@@ -114,7 +114,7 @@ impl Transcript {
         Ok(())
     }
 
-    /// The folder may have been moved since, so a sibling of that name comes first.
+    /// Returns the file that this one succeeds. The folder may have moved, so a sibling of that name is preferred.
     pub(crate) fn predecessor(&self) -> Result<Option<PathBuf>> {
         let named = self.entry(0)?.parent_session().filter(|_| self.is_file()).map(PathBuf::from);
         let sibling = named.as_ref().and_then(|named| Some(self.path.with_file_name(named.file_name()?)));
@@ -122,9 +122,9 @@ impl Transcript {
     }
 
     pub(crate) fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
-        // Newest first. Clocks go back, so only the files' structure gives the order.
+        // The list is built newest first. Clocks can go back, so only the files' structure gives the order.
         let mut checkpoints: Vec<Checkpoint> = Vec::new();
-        // Where those of the file that was read last start, and whether its oldest was inherited.
+        // These track where the last file's checkpoints start in the list, and whether its oldest was inherited.
         let (mut later_files, mut inherited) = (None, 0);
         self.with_predecessors(|file| {
             let positions = (1..file.index.entries.len()).rev().filter(|&position| file.is_compaction(position));
@@ -133,7 +133,7 @@ impl Transcript {
                 // The later file branched off at the newest compaction that it has a copy of.
                 let later: HashSet<_> = checkpoints[start..].iter().map(Checkpoint::key).collect();
                 own.drain(..own.iter().take_while(|it| !later.contains(&it.key())).count());
-                // What preceded that is here, and not in the copy.
+                // The states before the shared compactions are in this file, not in the later file's copies.
                 let here: HashSet<_> = own.iter().map(Checkpoint::key).collect();
                 let not_here = checkpoints.split_off(start).into_iter().filter(|it| !here.contains(&it.key()));
                 checkpoints.extend(not_here);

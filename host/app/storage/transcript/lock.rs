@@ -31,7 +31,7 @@ struct OpenClawLock {
 
 /// Takes recap's lock on `file`. It lasts until the file is closed.
 pub async fn exclude_recap(file: &File, path: &Path, timeout: Duration) -> Result<()> {
-    // Trying never waits, so it needs no thread of its own.
+    // `try_lock` never blocks, so it needs no thread of its own.
     wait(path, timeout, || std::future::ready(try_lock(file, path))).await
 }
 
@@ -47,7 +47,7 @@ pub fn exclude_all(file: &File, path: &Path, timeout: Duration) -> Result<()> {
     Ok(())
 }
 
-/// Who has the lock instead.
+/// Tries to take the lock. Returns who holds it if that fails.
 fn try_lock(file: &File, path: &Path) -> Result<Option<String>> {
     match file.try_lock() {
         Ok(()) => Ok(None),

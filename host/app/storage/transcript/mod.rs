@@ -92,12 +92,12 @@ impl Transcript {
         context.leading_messages().into_iter().map(Ok).chain(rest).collect()
     }
 
-    /// What is wrong with the file, by line.
+    /// Lists what is wrong with the file, by line.
     pub fn warnings(&self) -> Vec<String> {
         self.context().map_or_else(|error| vec![error.to_string()], |context| self.warnings_in(&context))
     }
 
-    /// A conversation that is no file. `name` is what messages call it.
+    /// Opens a transcript that is held in memory. `name` is what error messages call it.
     pub(crate) fn in_memory(name: &Path, jsonl: Vec<u8>) -> Result<Self> {
         Self::read(name, Source::Memory(jsonl), Need::WHOLE_FILE)
     }
@@ -141,12 +141,12 @@ impl Transcript {
         self.index.version
     }
 
-    /// `None` for OpenClaw and pi.
+    /// Returns the agent that wrote the transcript, or `None` for OpenClaw and pi.
     pub(crate) fn agent(&self) -> Option<ForeignFormat> {
         self.foreign.as_ref().map(|foreign| foreign.agent)
     }
 
-    /// Selects the settings of the agent that it belongs to.
+    /// Returns the scope of the agent that the transcript belongs to, which selects its settings.
     pub(crate) fn scope(&self) -> Scope {
         scope_by(self.agent(), &self.path, self.entry(0).ok())
     }
@@ -260,7 +260,7 @@ impl Transcript {
     }
 }
 
-/// As [`Transcript::scope`], from the start of the file alone. A file that cannot be read is nobody's.
+/// Like [`Transcript::scope`], but reads only the start of the file. An unreadable file belongs to no agent.
 pub(crate) fn scope_of(path: &Path) -> Scope {
     let scope = open_file(path, false).and_then(|file| {
         if sqlite::is_database(&file) {
@@ -301,12 +301,12 @@ fn changed(path: &Path) -> Error {
 /// How often a conversation was compacted, in its file and the ones that it succeeds.
 pub(crate) struct Compactions {
     pub count: usize,
-    /// Otherwise there may be more in the part of the file that was not read.
+    /// Whether `count` is exact. If not, there may be more in the part of the file that was not read.
     pub is_exact: bool,
 }
 
 fn open_file(path: &Path, for_appending: bool) -> Result<File> {
-    // Checked first, because opening a pipe would block.
+    // The file's type is checked first, because opening a pipe would block.
     if !fs::metadata(path).cannot("open", path)?.is_file() {
         return Err(Error::input(format!(
             "{} is not a file. Pass a transcript of OpenClaw, pi, Claude Code or Codex",

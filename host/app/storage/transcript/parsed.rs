@@ -2,7 +2,7 @@
 
 use recap_core::conversation::Message;
 
-/// Newest first, as the file is read.
+/// Parsed messages and their offsets, newest first, which is the order that the file is read in.
 #[derive(Default)]
 pub struct ParsedMessages {
     offsets: Vec<u64>,
@@ -10,7 +10,7 @@ pub struct ParsedMessages {
 }
 
 impl ParsedMessages {
-    /// `earlier` is in the file's order, and ends before those that it has.
+    /// Adds `earlier`, which must be in the file's order and end before the messages already here.
     pub fn add(&mut self, earlier: Vec<(u64, Message)>) {
         for (offset, message) in earlier.into_iter().rev() {
             self.offsets.push(offset);
@@ -18,7 +18,7 @@ impl ParsedMessages {
         }
     }
 
-    /// Those at the `wanted` offsets, oldest first. `None` unless it has them all, in that order.
+    /// Returns the messages at the `wanted` offsets, oldest first, or `None` unless all are here in that order.
     pub fn into_messages(mut self, wanted: impl DoubleEndedIterator<Item = u64>) -> Option<Vec<Message>> {
         let mut wanted = wanted.rev().peekable();
         let mut is_wanted = self.offsets.iter().map(|offset| wanted.next_if_eq(offset).is_some());

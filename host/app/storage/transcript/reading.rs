@@ -12,7 +12,7 @@ use super::source::{MAX_FILE_BYTES, MAX_LINE_BYTES, Unread};
 use super::warnings::Line;
 
 pub const USUAL_HEADER_BYTES: u64 = 4 << 10;
-/// One core's share at a time. It stays in that core's cache between the read and the parse.
+/// How much one core reads at a time. A chunk stays in that core's cache between the read and the parse.
 const CHUNK_BYTES: u64 = 128 << 10;
 /// A file up to this size is read whole, which takes some tens of milliseconds and finds all of its damage.
 const SMALL_FILE_BYTES: u64 = 32 << 20;
@@ -20,9 +20,9 @@ const SMALL_FILE_BYTES: u64 = 32 << 20;
 /// What the transcript is opened for.
 #[derive(Clone, Copy)]
 pub struct Need {
-    /// Not only the context, but all that came before it.
+    /// Whether everything before the context is needed too.
     pub whole_file: bool,
-    /// All of the context's messages at once, which are then parsed only once.
+    /// Whether all of the context's messages are needed, in which case they are parsed only once.
     pub messages: bool,
 }
 
@@ -35,15 +35,15 @@ impl Transcript {
     pub(super) fn read_first(&mut self, need: Need) -> Result<()> {
         let end = self.length()?;
         self.index = self.read_header(end)?;
-        // Version 1 knows an entry by its place from the start.
+        // Version 1 identifies an entry by its position from the start, so all of it must be read.
         let reads_all = need.whole_file || end <= SMALL_FILE_BYTES || self.index.version == 1;
-        // Of a large file that is read whole, most messages are not in the context.
+        // When a large file is read whole, most of its messages are not in the context, so none is kept.
         let keeps_messages = need.messages && (!reads_all || end <= SMALL_FILE_BYTES);
         let floor = self.index.header_end();
         let mut first_entry = end;
         loop {
             let known = self.index.start;
-            // No entry for so long may be a line over the limit, which only its start shows.
+            // So long a stretch with no entry may be a line over the limit, which only reading its start reveals.
             let is_barren = first_entry - known > MAX_LINE_BYTES as u64;
             let step = if reads_all || is_barren { known } else { ((end - known) / 3).max(2 * CHUNK_BYTES) };
             let start = known.saturating_sub(step).max(floor);

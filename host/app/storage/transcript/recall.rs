@@ -52,7 +52,7 @@ impl Transcript {
             let matching = unseen.into_par_iter().with_min_len(64).filter_map(|position| {
                 let mut text = file.stored_message(position).ok().filter(|message| !message.hidden)?.body();
                 let has_words = |text: &str| words.iter().all(|word| word.is_match(text));
-                // A match inside a key would tell what the key holds.
+                // The text is masked and matched again, because a match inside a key would reveal what the key holds.
                 if has_words(&text) {
                     secrets::mask(&mut text);
                 }
@@ -75,7 +75,7 @@ impl Transcript {
         Ok((best.into_iter().take(limit).map(|(_, found)| found).collect(), total))
     }
 
-    /// The entry that has `id`, whole, from this file or an archive.
+    /// Returns the whole entry that has `id`, from this file or a rotated transcript.
     pub(crate) fn recall_entry(&self, id: &str) -> Result<Found> {
         let mut entry = None;
         self.with_predecessors(|file| {

@@ -13,7 +13,7 @@ use crate::os::durable;
 
 const NAME: &str = "sessions.json";
 
-/// The index beside a transcript, held against other recap processes until this is dropped.
+/// The index beside a transcript, locked against other recap processes until this is dropped.
 pub struct SessionIndex {
     path: PathBuf,
     _lock: File,
@@ -26,7 +26,7 @@ pub fn names(transcript: &Path) -> bool {
 }
 
 impl SessionIndex {
-    /// `None` if there is no index. Other processes may be rotating other conversations of the same folder.
+    /// Locks the index, since other processes may be rotating in the same folder. Returns `None` if there is no index.
     pub fn lock(transcript: &Path, timeout: Duration) -> Result<Option<Self>> {
         let path = transcript.with_file_name(NAME);
         if !path.exists() {
@@ -54,7 +54,7 @@ impl SessionIndex {
         for (_, session) in sessions.fields().all() {
             let (id, file) = (session.get("sessionId"), session.get("sessionFile"));
             let is_moving = match file.text() {
-                // By name, since the folder may be mounted elsewhere than where OpenClaw saw it.
+                // Only names are compared, since the folder may be mounted elsewhere than where OpenClaw saw it.
                 Some(file) => Path::new(&file).file_name() == old_path.file_name(),
                 None => id.text().is_some_and(|id| id == old_id),
             };

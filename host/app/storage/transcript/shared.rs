@@ -16,7 +16,7 @@ use crate::os::durable::{self, Access};
 
 pub struct SharedTranscript {
     transcript: Arc<Mutex<Transcript>>,
-    /// As of the last work that was waited for. Rotation changes it.
+    /// The file's path as of the last work that was awaited. Rotation changes it.
     path: PathBuf,
     pub scope: Scope,
 }
@@ -80,7 +80,7 @@ impl SharedTranscript {
         &self.path
     }
 
-    /// Work that has begun is finished even if its caller is cancelled, and the next waits for it.
+    /// Runs `work` on the transcript. Once begun, it finishes even if its caller is cancelled, and later work waits.
     pub async fn with<T: Send + 'static>(&mut self, work: impl FnOnce(&mut Transcript) -> T + Send + 'static) -> T {
         let mut transcript = self.transcript.clone().lock_owned().await;
         let outcome;

@@ -32,7 +32,7 @@ impl Source {
         }
     }
 
-    /// For a new file that is made from these bytes.
+    /// Returns the permissions for a new file that is made from these bytes.
     pub fn access(&self) -> io::Result<Access> {
         match self {
             Self::File(file) => file.metadata().map(Access::Like),
@@ -93,7 +93,7 @@ impl Source {
         }
     }
 
-    /// The number of the line that each of `offsets` is in. It reads all before them.
+    /// Returns the number of the line that each of `offsets` is in. This reads everything before them.
     pub fn line_numbers(&self, mut offsets: Vec<u64>) -> io::Result<HashMap<u64, usize>> {
         offsets.sort_unstable();
         let (mut numbers, mut number, mut counted) = (HashMap::new(), 1, 0);
@@ -117,7 +117,7 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// Those that are not blank, each with its offset.
+    /// Returns the lines that are not blank, each with its offset.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let mut start = self.first;
         let ends = memchr_iter(b'\n', &self.bytes[start..]).map(|at| self.first + at).chain([self.bytes.len()]);

@@ -24,14 +24,14 @@ pub fn refuse_writing(path: &Path) -> Error {
     ))
 }
 
-/// The session's entries, a line each. Without a key that the database has, the error lists the keys.
+/// Exports the session's entries, one per line. If the database does not have `key`, the error lists its keys.
 pub fn export(path: &Path, key: Option<&str>) -> Result<Vec<u8>> {
     let unreadable = |cause: &dyn std::fmt::Display| {
         Error::input(format!("cannot read {} as OpenClaw's database: {cause}", path.display()))
     };
     let sql = |cause: rusqlite::Error| unreadable(&cause);
     let mut database = open(path)?.map_err(sql)?;
-    // One snapshot, while the gateway goes on writing.
+    // A transaction gives one consistent snapshot while the gateway goes on writing.
     let snapshot = database.transaction().map_err(sql)?;
     let find = "SELECT current_session_id FROM session_nodes WHERE session_key = ?1";
     let Some(session) = snapshot.query_row(find, [key], |row| row.get::<_, String>(0)).optional().map_err(sql)? else {

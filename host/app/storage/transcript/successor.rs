@@ -1,4 +1,4 @@
-//! Rotation: a small new file that carries on from a compacted one, which stays as its archive.
+//! Rotation: a small new file carries on from a compacted one, which stays as the rotated transcript.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -55,7 +55,7 @@ impl Transcript {
         if let Some(Err(error)) =
             session_index.map(|session_index| session_index.repoint(&old_path, old_header.id(), &path, header.id()))
         {
-            // An agent that went by the index would write to the archive.
+            // The successor is removed, since an agent that follows the index would write to the rotated transcript.
             let _ = fs::remove_file(&path);
             return Err(error);
         }
@@ -114,7 +114,7 @@ impl Transcript {
         Ok(survivors)
     }
 
-    /// The lines at `positions`, as one branch with their ids.
+    /// Returns the lines at `positions`, relinked as one branch with their ids unchanged.
     fn relinked(&self, positions: &[usize], context: &Context) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
         let mut parent = None;
@@ -130,7 +130,7 @@ impl Transcript {
         Ok(lines)
     }
 
-    /// The last message is never among them: it may be waiting for its reply.
+    /// Finds the requests that are a client's retries. The last message never counts: it may be waiting for its reply.
     fn repeated_requests(&self, context: &Context) -> Result<HashSet<usize>> {
         let mut last_sent = HashMap::new();
         let mut repeated = HashSet::new();

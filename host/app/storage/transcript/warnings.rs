@@ -1,4 +1,4 @@
-//! What is wrong with a transcript's lines. They are numbered only when there is something to tell.
+//! Warnings about a transcript's lines. Line numbers are computed only when there is something to report.
 
 use std::fmt::Display;
 
@@ -10,7 +10,7 @@ const MAX_WARNINGS: usize = 20;
 pub enum Line {
     /// The line that starts at this offset.
     At(u64),
-    /// Of the file that the transcript was imported from.
+    /// A line number in the file that the transcript was imported from.
     Numbered(u32),
 }
 
@@ -20,7 +20,7 @@ enum Problem {
     RepeatsIdOf(Line),
 }
 
-/// Keeps the first few, and counts the rest.
+/// A list of warnings that keeps the first few, and counts the rest.
 #[derive(Default, Clone)]
 pub struct Warnings {
     first: Vec<(Line, Problem)>,

@@ -1,4 +1,4 @@
-// An exception in its author's terms.
+// Describes an exception in terms of the author's own source.
 
 import { InvalidSettings, Unsupported } from "./api.js";
 import { inspect } from "./globals.js";
@@ -26,7 +26,7 @@ export function explain(error, entry, origins) {
   if (error instanceof InvalidSettings) return { kind: "invalid-settings", message: error.message };
   const file = entry.replace("./", "");
   if (!(error instanceof Error)) return { kind: "other", message: `${file}: it threw ${inspect(error)}` };
-  // recap has worded this one, with its line.
+  // The host wrote this message, and it already names the line.
   if (error.message.includes(': cannot import "')) return { kind: "other", message: error.message };
 
   const [place = file, ...callers] = places(error, entry).map((line) => origins?.[line - 1] ?? `${file}:${line}`);

@@ -46,7 +46,7 @@ export class AbortController {
   }
 }
 
-/** Frozen, so that a change throws instead of being lost. */
+/** A URL is frozen, so that a change throws instead of being lost. */
 export class URL {
   href = "";
 

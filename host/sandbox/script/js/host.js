@@ -1,4 +1,4 @@
-// The one way out of the interpreter.
+// The only channel from the interpreter to the host.
 
 /** @typedef {{ value: any, kind?: string, message?: string }} Answer */
 
@@ -18,7 +18,7 @@ export class HostError extends Error {
  * @returns {Answer}
  */
 export function ask(service, argument = null) {
-  // Half of an emoji, as `slice` leaves it, is no text to recap.
+  // `slice` can leave half of a surrogate pair, which the host would refuse as invalid text.
   /** @type {(key: string, value: unknown) => unknown} */
   const whole = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
   return JSON.parse(callHost(JSON.stringify({ [service]: argument }, whole)));
@@ -26,7 +26,7 @@ export function ask(service, argument = null) {
 
 /**
  * @param {Answer} answer
- * @param {HostError} [error] Made earlier, where the script's line was still on the stack.
+ * @param {HostError} [error] An error made earlier, while the script's line was still on the stack.
  * @returns {any}
  */
 export function unwrap({ value, kind, message }, error) {

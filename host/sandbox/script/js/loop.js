@@ -2,7 +2,7 @@
 
 import { call, HostError, unwrap } from "./host.js";
 
-/** recap takes no more at a time. */
+/** The host accepts at most this many host calls at a time. */
 const MAX_UNDER_WAY = 4;
 
 /** @type {Map<number, { due: number, run: () => void }>} */

@@ -8,7 +8,7 @@ from typing import Any
 from recap_host import HostError as HostError
 from recap_host import call, perform, unwrap
 
-# For annotations.
+# These names exist only for type annotations.
 Request = Part = Message = ToolCall = ToolResult = Details = ToolUse = KeptMessage = SimpleNamespace
 PreviousSummary = Before = After = SimpleNamespace
 

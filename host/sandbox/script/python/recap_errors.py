@@ -1,4 +1,4 @@
-"""An exception in its author's terms."""
+"""Describes an exception in terms of the author's own source."""
 
 import traceback
 from types import SimpleNamespace

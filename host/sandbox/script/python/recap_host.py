@@ -1,4 +1,4 @@
-"""The one way out of the interpreter."""
+"""The only channel from the interpreter to the host."""
 
 import asyncio
 import functools
@@ -24,7 +24,7 @@ class HostError(Exception):
 
 def call(service: str, argument: object = None) -> Any:
     request = json.dumps({service: argument}, ensure_ascii=False)
-    # Half of a surrogate pair is no text to recap.
+    # The host would refuse half of a surrogate pair as invalid text.
     answer = runtime.call(request.encode(errors="replace").decode())
     return unwrap(json.loads(answer, object_hook=lambda fields: SimpleNamespace(**fields)))
 
@@ -37,7 +37,7 @@ def unwrap(answer: SimpleNamespace) -> Any:
 
 @functools.cache
 def slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    """recap takes four at a time. A semaphore serves one loop, and each `asyncio.run` makes another."""
+    """The host accepts four calls at a time. Each loop needs its own semaphore, and `asyncio.run` makes new loops."""
     return asyncio.Semaphore(4)
 
 
@@ -54,7 +54,7 @@ async def perform(errand: object) -> Any:
 
 
 def wait(seconds: float | None) -> None:
-    """Until an errand ends, or the time is up."""
+    """Waits until a host call ends, or the time is up."""
     if seconds is None and not under_way:
         raise RuntimeError("it waits for something that nothing will finish")
     if ended := call("wait", seconds):

@@ -1,4 +1,4 @@
-"""asyncio without sockets. Its own event loop cannot start without a pair of them."""
+"""An asyncio event loop that needs no sockets. The standard one cannot start without a socket pair."""
 
 import asyncio
 import functools

@@ -61,7 +61,7 @@ def returning(annotation: Any, function: Callable[..., Any]) -> Callable[..., An
 
 
 def lift(value: Any, annotation: Any) -> Any:
-    """A plain value as the generated type that `annotation` names."""
+    """Converts a plain value to the generated type that `annotation` names."""
     inner = typing.get_args(annotation)
     if isinstance(value, list):
         return [lift(item, inner[0]) for item in value]

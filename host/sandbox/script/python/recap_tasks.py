@@ -14,7 +14,7 @@ HOOKS = {"before": "before_compaction", "after": "after_compaction"}
 
 def perform() -> None:
     task = call("task")
-    # It was seeded when the interpreter was built.
+    # The generator was seeded when the interpreter was built, so every call would get the same numbers.
     random.seed()
     recap_loop.install(wait)
     try:

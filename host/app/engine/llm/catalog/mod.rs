@@ -1,9 +1,9 @@
-//! The services and models that work with no configuration. `scripts/update_catalog.py` refreshes the tables.
+//! The model services and models that need no configuration. `scripts/update_catalog.py` refreshes the tables.
 
 const SERVICES: &str = include_str!("services.tsv");
 const MODELS: &str = include_str!("models.tsv");
 const OLLAMA: &str = "ollama\tollama\thttp://127.0.0.1:11434\tOLLAMA_API_KEY\tmax_tokens";
-/// The variables that the services' own clients read.
+/// The variables from which the model services' own clients read a base URL.
 const URL_VARIABLES: [(&str, &str); 5] = [
     ("openai", "OPENAI_BASE_URL"),
     ("anthropic", "ANTHROPIC_BASE_URL"),
@@ -11,9 +11,9 @@ const URL_VARIABLES: [(&str, &str); 5] = [
     ("google", "GEMINI_BASE_URL"),
     ("ollama", "OLLAMA_HOST"),
 ];
-/// Their figures also hold where another service resells a model.
+/// The makers of models. Their limits also apply where another model service resells a model.
 const MAKERS: [&str; 4] = ["anthropic", "openai", "google", "xai"];
-/// For models that are older or newer than the table: the figures of a family's smallest member.
+/// The limits of each family's smallest member, used for models that are older or newer than the table.
 const FAMILIES: [(&str, usize, usize); 5] = [
     ("claude-3", 200_000, 4096),
     ("claude-", 200_000, 32_000),
@@ -48,7 +48,7 @@ pub fn services() -> impl Iterator<Item = Service> {
     })
 }
 
-/// The service, with the dialect and the address at which it has this model.
+/// Returns the model service `id`, with the API and the URL at which it serves this model.
 pub fn service(id: &str, model_id: &str) -> Option<Service> {
     let service = services().find(|service| service.id == id)?;
     let own_route = models(id).find(|model| model.id == model_id).and_then(|model| model.route);

@@ -18,11 +18,11 @@ use super::{Options, window_or};
 use crate::config::MIN_WINDOW;
 use crate::engine::pipeline::{Caller, Conversation, Cut, Recap, Report, Request, Summary, Window, run};
 
-/// What the caller of an array's compaction may also choose.
+/// The extra options for compacting a message array.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ArrayOptions {
-    /// The tail to keep. By default the configured one.
+    /// The size of the tail to keep, in tokens. By default the configured one.
     pub keep_recent_tokens: Option<usize>,
     /// The window of the caller's model.
     #[schemars(range(min = MIN_WINDOW))]
@@ -35,7 +35,7 @@ pub struct ArrayOptions {
 /// The messages to send next, and the fields of `recap compact --json`.
 #[derive(Serialize, JsonSchema)]
 pub struct CompactedArray<'a> {
-    /// In the format that they came in.
+    /// The messages, in the format that they came in.
     #[serde(serialize_with = "verbatim")]
     #[schemars(with = "Vec<serde_json::Value>")]
     pub messages: Vec<Cow<'a, str>>,
@@ -45,7 +45,7 @@ pub struct CompactedArray<'a> {
     pub report: Report,
 }
 
-/// Ollama has a field of this name too, for `"json"` or a schema.
+/// Reads `format`, ignoring Ollama's field of the same name, which holds `"json"` or a schema.
 fn format_name<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Format>, D::Error> {
     let field = serde_json::Value::deserialize(field)?;
     let name = field.as_str().filter(|name| !["", "json"].contains(name));

@@ -21,7 +21,7 @@ pub use summarize::{SpanOptions, Summarized};
 
 const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 
-/// What any caller may choose.
+/// The options that any caller may set.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Options {
@@ -37,7 +37,7 @@ pub struct Options {
     /// The summary's limit in UTF-16 units.
     #[schemars(range(min = *SUMMARY_CHARS.start(), max = *SUMMARY_CHARS.end()))]
     pub max_chars: Option<usize>,
-    /// Only tries the provider: no hook runs, and nothing is archived or recorded.
+    /// Whether only to try the provider: no hook runs, and nothing is archived or recorded.
     #[serde(default, deserialize_with = "or_default")]
     pub dry_run: bool,
     /// The caller's own id for this conversation. The archive and the history go by it.
@@ -47,7 +47,7 @@ pub struct Options {
     pub sub_agent: Option<String>,
 }
 
-/// OpenRouter has a field of this name too, for its rules of routing.
+/// Reads `provider`, ignoring OpenRouter's field of the same name, which holds its routing rules.
 fn provider_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
     match Value::deserialize(field)? {
         Value::Object(_) => Ok(None),
@@ -55,7 +55,7 @@ fn provider_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D:
     }
 }
 
-/// OpenAI's Responses may have an object here, with the id in it.
+/// Reads `conversation`. In OpenAI's Responses API it may be an object that holds the id.
 fn conversation_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
     let field = Value::deserialize(field)?;
     Option::deserialize(field.get("id").unwrap_or(&field)).map_err(D::Error::custom)
@@ -74,7 +74,7 @@ pub fn read_options<T: DeserializeOwned + JsonSchema>(document: &Document) -> Re
 }
 
 impl Options {
-    /// `caller` is the name that the caller gave itself.
+    /// Builds the request. `caller` is the name that the caller gave itself.
     fn request(self, recap: &Recap, caller: &str) -> Result<Request> {
         if self.max_chars.is_some_and(|chars| !SUMMARY_CHARS.contains(&chars)) {
             return Err(Error::input(format!(

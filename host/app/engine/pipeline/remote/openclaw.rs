@@ -3,7 +3,7 @@
 use recap_core::conversation::{Message, Role};
 use recap_core::text::head;
 
-/// How the text starts that OpenClaw puts where the user gave no focus.
+/// The start of the text that OpenClaw sends when the user gave no focus.
 const STOCK_FOCUS: &str = "Write the summary body in";
 const REQUEST_LABEL: &str = "Latest unresolved user request";
 /// OpenClaw cuts the middle out of a long request, and leaves at least this much of its start.
@@ -18,7 +18,7 @@ pub struct Instructions {
 }
 
 impl Instructions {
-    /// Each text stands in `untrusted-text` tags, after a line with its label.
+    /// Parses the instructions. Each text is inside `untrusted-text` tags, after a line with its label.
     pub fn read(instructions: &str) -> Self {
         let mut read = Self::default();
         for (before, text) in instructions.split("</untrusted-text>").filter_map(|it| it.split_once("<untrusted-text>"))
