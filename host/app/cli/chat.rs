@@ -53,7 +53,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
                 terminal::note("\nStopped.");
                 Ok(())
             }
-            outcome = obey(&line, &recap, &mut session) => outcome,
+            outcome = handle_line(&line, &recap, &mut session) => outcome,
         };
         match outcome {
             Err(error) if terminal::is_closed_pipe(&error) => return Err(error),
@@ -89,7 +89,7 @@ async fn next_line(editor: &mut Option<DefaultEditor>) -> anyhow::Result<Option<
     }
 }
 
-async fn obey(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Result<()> {
+async fn handle_line(line: &str, recap: &Recap, session: &mut Session) -> anyhow::Result<()> {
     let is_command =
         |(word, _): &(&str, &str)| word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic));
     let words = line.split_once(char::is_whitespace).unwrap_or((line, ""));

@@ -76,7 +76,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     };
     let report = outcome.map_err(|error| match error.kind() {
         _ if cancelled.is_cancelled() => anyhow!("cancelled; the transcript is unchanged"),
-        ErrorKind::Model | ErrorKind::Timeout => anyhow!("{}\nThe transcript is unchanged.", news_in(&error)),
+        ErrorKind::Model | ErrorKind::Timeout => anyhow!("{}\nThe transcript is unchanged.", without_shown_cause(&error)),
         _ => error.into(),
     })?;
     drop(spinner);
@@ -127,7 +127,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
     let compacted = recap
         .compact_array(&document, request_options, COMMAND_LINE)
         .await
-        .map_err(|error| anyhow!(news_in(&error)))?;
+        .map_err(|error| anyhow!(without_shown_cause(&error)))?;
     if compacted.report.archive.is_some() {
         // The archive is scrubbed here, because there may be no server to do it hourly.
         recap.tidy_archive(Archive::scrub).await;
@@ -144,7 +144,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
 }
 
 /// Returns the error's text without the cause of a provider's failure, which a warning has already shown.
-fn news_in(error: &Error) -> String {
+fn without_shown_cause(error: &Error) -> String {
     let text = error.to_string();
     let Some(failure) = error.fallback() else { return text };
     text.replacen(&failure.to_string(), "the provider failed, as the warning above says.", 1)

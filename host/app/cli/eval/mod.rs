@@ -70,7 +70,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let scopes = args.files.iter().map(|file| scope_of(file)).chain(probed.iter().map(|case| case.scope.clone()));
     let scopes = Vec::from_iter(scopes);
     let summarizers = summarizers(&recap, &scopes, args.provider.clone()).await?;
-    let setup = examiner_setup(&recap, &scopes, args.judge || args.write_probes.is_some())?;
+    let setup = grader_setup(&recap, &scopes, args.judge || args.write_probes.is_some())?;
     let grader = Grader(Chain::new(&setup.models, setup.config.summary_models()));
     let trial = Trial {
         recap: &recap,
@@ -103,7 +103,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
 }
 
 /// Picks the setup whose model reads all of the conversations. That must be the model of each one's agent.
-fn examiner_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Result<Arc<Setup>> {
+fn grader_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Result<Arc<Setup>> {
     let first = scopes.first().unwrap_or(&Scope::Api);
     let setup = recap.setup_for(first);
     let differs = |scope: &&Scope| recap.setup_for(scope).config.summary_models() != setup.config.summary_models();

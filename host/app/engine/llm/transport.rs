@@ -72,7 +72,7 @@ impl Endpoint {
             }
             let json = recap_core::json::parse(&event).map_err(|_| {
                 LlmError::permanent(
-                    "the server's reply is not in the dialect that its `api` names. Check api and baseUrl",
+                    "the server's reply is not in the wire format that its `api` names. Check api and baseUrl",
                 )
             })?;
             if let Some(error) = error_in_event(&json) {

@@ -60,7 +60,7 @@ pub async fn summarize(
     let task = paragraphs(&[prompts::SUMMARY, request.instructions, &focus]);
 
     let previous = request.previous.map(Block::previous);
-    let chunk_tokens = stages.room(&stages.notes_task).await?.material_tokens;
+    let chunk_tokens = stages.budget(&stages.notes_task).await?.material_tokens;
     let conversation = material::conversation(request.messages, chunk_tokens);
     let mut blocks: Vec<_> = previous.into_iter().chain(conversation).collect();
 
@@ -109,7 +109,7 @@ struct RequestBudget {
 }
 
 impl Stages<'_> {
-    async fn room(&self, task: &str) -> Result<RequestBudget, LlmError> {
+    async fn budget(&self, task: &str) -> Result<RequestBudget, LlmError> {
         let model = self.chain.model().await?;
         let window = model.window();
         let refused_at = self.refused_at.load(Relaxed);
@@ -136,13 +136,13 @@ impl Stages<'_> {
     /// Condenses `blocks` in place until they fit, so that a second call repeats no stage.
     async fn summary(&self, blocks: &mut Vec<Block>, task: &str, max_chars: usize) -> Result<String, LlmError> {
         for _ in 0..MAX_ROUNDS {
-            let room = self.room(task).await?;
-            if material::tokens(blocks) > room.material_tokens {
-                self.condense(blocks, room.material_tokens).await?;
+            let budget = self.budget(task).await?;
+            if material::tokens(blocks) > budget.material_tokens {
+                self.condense(blocks, budget.material_tokens).await?;
                 continue;
             }
             (self.progress)(format!("{} is writing the summary", self.chain.model().await?.name()));
-            if let Some(summary) = self.ask(blocks, task, max_chars, room.reply_tokens).await? {
+            if let Some(summary) = self.ask(blocks, task, max_chars, budget.reply_tokens).await? {
                 return Ok(summary);
             }
         }
@@ -156,7 +156,7 @@ impl Stages<'_> {
             .first()
             .is_some_and(|first| first.kind == BlockKind::PreviousSummary && first.tokens <= target_tokens / 2);
         let chunks =
-            material::chunks(blocks.split_off(usize::from(spared)), self.room(&self.notes_task).await?.material_tokens);
+            material::chunks(blocks.split_off(usize::from(spared)), self.budget(&self.notes_task).await?.material_tokens);
         let model = self.chain.model().await?;
         let (total, done) = (chunks.len(), AtomicUsize::new(0));
         let report = |done| (self.progress)(format!("{} has read {done} of {}", model.name(), count(total, "part")));
@@ -182,18 +182,18 @@ impl Stages<'_> {
         let mut waiting = vec![chunk];
         let mut notes = Vec::new();
         while let Some(chunk) = waiting.pop() {
-            let room = self.room(&self.notes_task).await?;
-            if material::tokens(&chunk) > room.material_tokens {
-                waiting.extend(material::chunks(chunk, room.material_tokens).into_iter().rev());
+            let budget = self.budget(&self.notes_task).await?;
+            if material::tokens(&chunk) > budget.material_tokens {
+                waiting.extend(material::chunks(chunk, budget.material_tokens).into_iter().rev());
                 continue;
             }
             // The notes may take about a quarter of a chunk, so that every round shrinks the material.
-            let max_chars = MAX_NOTES_CHARS.min(room.material_tokens);
+            let max_chars = MAX_NOTES_CHARS.min(budget.material_tokens);
             let key = NoteKey::of(&self.notes_task, &material::present(&chunk));
             self.keys.lock().push(key);
             let text = match self.note_cache.get(key) {
                 None => {
-                    let text = self.ask(&chunk, &self.notes_task, max_chars, room.reply_tokens).await?;
+                    let text = self.ask(&chunk, &self.notes_task, max_chars, budget.reply_tokens).await?;
                     text.inspect(|text| self.note_cache.keep(key, text))
                 }
                 kept => kept,
@@ -206,7 +206,7 @@ impl Stages<'_> {
         Ok(notes)
     }
 
-    /// Asks the model. `None` means that the request was too large, and that `room` now allows less.
+    /// Asks the model. `None` means that the request was too large, and that `budget` now allows less.
     async fn ask(
         &self,
         blocks: &[Block],

@@ -50,7 +50,7 @@ pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize
         }
         let for_the_others = left - left / to_come;
         // An exact match needs only its immediate step. A looser question needs the dialogue around it.
-        let wanted = if relevance.is_exact { step_of(lineage, &entry)? } else { story_of(lineage, &entry)? };
+        let wanted = if relevance.is_exact { step_of(lineage, &entry)? } else { dialogue_around(lineage, &entry)? };
         let mut around: Vec<ArchiveEntry> = Vec::new();
         for other in wanted {
             let adjoins = |shown: &ArchiveEntry| other.is_part_after(shown) || shown.is_part_after(&other);
@@ -74,7 +74,7 @@ fn step_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>>
 }
 
 /// Returns the entries around `entry` by importance: its turn's dialogue, the agent's remarks, then other turns.
-fn story_of(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>> {
+fn dialogue_around(lineage: &Lineage, entry: &ArchiveEntry) -> Result<Vec<ArchiveEntry>> {
     let starts_turn = |entry: &ArchiveEntry| usize::from(entry.kind == EntryKind::Person && entry.part == 1);
     let mut around = Vec::new();
     let mut turns = starts_turn(entry);

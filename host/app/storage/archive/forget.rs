@@ -16,7 +16,7 @@ use super::sessions::{self, Session};
 use super::{Archive, ArchiveError, lookalike, retention};
 
 /// The timeout for forgetting. It is long because the person who waits would rather it were slow than failed.
-const PATIENCE_TO_FORGET: Duration = Duration::from_secs(30);
+const FORGET_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Erased {
     pub spans: usize,
@@ -29,7 +29,7 @@ pub struct Erased {
 impl Archive {
     /// Erases the whole conversation that has the handle or the session's id `name`, with its branches.
     pub fn forget(&self, name: &str) -> Result<Erased> {
-        let forgotten = self.with(PATIENCE_TO_FORGET, |database| {
+        let forgotten = self.with(FORGET_TIMEOUT, |database| {
             let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let all = sessions::all(&change)?;
             let conversations = linked(&all, self.conversation_named(&change, &all, name)?);
@@ -143,12 +143,12 @@ pub fn has_forgotten_start(
     (span, tail): (&[&Drafted], &[Drafted]),
     identity: &Identity,
 ) -> rusqlite::Result<bool> {
-    let history = Vec::from_iter(span.iter().copied().chain(tail));
+    let entries = Vec::from_iter(span.iter().copied().chain(tail));
     // A conversation stored by version 1 of the schema has only an agent as its owner.
     for mut mark in [sessions::owner(identity), digest([&identity.agent])] {
-        for (count, entry) in (1..).zip(&history).filter(|(_, entry)| !entry.is_thinking) {
+        for (count, entry) in (1..).zip(&entries).filter(|(_, entry)| !entry.is_thinking) {
             mark = extended(mark, entry.digest);
-            if has_mark(database, mark)? && (count == span.len() || lookalike::is_no_chance(&history[..count])) {
+            if has_mark(database, mark)? && (count == span.len() || lookalike::is_distinctive(&entries[..count])) {
                 return Ok(true);
             }
         }

@@ -66,7 +66,7 @@ pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Iden
         let Repeat { stored, count } = follow(database, root, entries)?;
         let has_all_of_ours = count == entries.len();
         let has_all_of_its = stored.last().is_some_and(|last| last & MAX_NUMBER >= opening_length);
-        if has_all_of_ours && has_all_of_its || (has_all_of_ours || has_all_of_its) && is_no_chance(&entries[..count]) {
+        if has_all_of_ours && has_all_of_its || (has_all_of_ours || has_all_of_its) && is_distinctive(&entries[..count]) {
             // The first caller to go on with a conversation of version 1 becomes its owner.
             database
                 .execute("UPDATE conversations SET owner = ?1 WHERE id = ?2", params![owner, root >> NUMBER_BITS])?;
@@ -77,7 +77,7 @@ pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Iden
 }
 
 /// Whether `shared` is too much for chance. Many conversations open alike, and forgetting one must not erase others.
-pub fn is_no_chance(shared: &[&Drafted]) -> bool {
+pub fn is_distinctive(shared: &[&Drafted]) -> bool {
     let said = || shared.iter().filter(|entry| !entry.is_thinking);
     let is_long = said().map(|entry| entry.text.len()).sum::<usize>() >= MIN_SHARED_BYTES;
     said().any(|entry| entry.sent.is_some() || is_long && entry.origin == Origin::Agent)

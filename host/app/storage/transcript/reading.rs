@@ -44,8 +44,8 @@ impl Transcript {
         loop {
             let known = self.index.start;
             // So long a stretch with no entry may be a line over the limit, which only reading its start reveals.
-            let is_barren = first_entry - known > MAX_LINE_BYTES as u64;
-            let step = if reads_all || is_barren { known } else { ((end - known) / 3).max(2 * CHUNK_BYTES) };
+            let has_long_gap = first_entry - known > MAX_LINE_BYTES as u64;
+            let step = if reads_all || has_long_gap { known } else { ((end - known) / 3).max(2 * CHUNK_BYTES) };
             let start = known.saturating_sub(step).max(floor);
             let scanned = self.scan(start..known, end, keeps_messages)?;
             first_entry = scanned.entries.first().map_or(first_entry, |entry| entry.offset);

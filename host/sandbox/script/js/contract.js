@@ -16,9 +16,9 @@ function asResult({ value, kind, message }) {
   return kind ? { tag: "err", val: { tag: kind, val: message } } : { tag: "ok", val: value };
 }
 
-/** @type {(errand: object) => any} */
-function run(errand) {
-  const { tag, val } = asResult(ask("run", errand));
+/** @type {(hostCall: object) => any} */
+function run(hostCall) {
+  const { tag, val } = asResult(ask("run", hostCall));
   return tag === "ok" ? val : refuse(val, val.val);
 }
 

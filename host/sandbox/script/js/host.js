@@ -13,15 +13,15 @@ export class HostError extends Error {
 }
 
 /**
- * @param {string} service
+ * @param {string} operation
  * @param {unknown} argument
  * @returns {Answer}
  */
-export function ask(service, argument = null) {
+export function ask(operation, argument = null) {
   // `slice` can leave half of a surrogate pair, which the host would refuse as invalid text.
   /** @type {(key: string, value: unknown) => unknown} */
   const whole = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
-  return JSON.parse(callHost(JSON.stringify({ [service]: argument }, whole)));
+  return JSON.parse(callHost(JSON.stringify({ [operation]: argument }, whole)));
 }
 
 /**
@@ -34,5 +34,5 @@ export function unwrap({ value, kind, message }, error) {
   return value ?? undefined;
 }
 
-/** @type {(service: string, argument?: unknown) => any} */
-export const call = (service, argument) => unwrap(ask(service, argument));
+/** @type {(operation: string, argument?: unknown) => any} */
+export const call = (operation, argument) => unwrap(ask(operation, argument));

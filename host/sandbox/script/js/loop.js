@@ -7,8 +7,8 @@ const MAX_UNDER_WAY = 4;
 
 /** @type {Map<number, { due: number, run: () => void }>} */
 const timers = new Map();
-/** @type {Map<number, { errand: object | null, settle: (answer: import("./host.js").Answer) => void }>} */
-const errands = new Map();
+/** @type {Map<number, { hostCall: object | null, settle: (answer: import("./host.js").Answer) => void }>} */
+const hostCalls = new Map();
 let lastId = 0;
 
 /**
@@ -34,17 +34,17 @@ export function removeTimer(id) {
 }
 
 /**
- * @param {object} errand
+ * @param {object} hostCall
  * @param {import("./globals.js").AbortSignal} [signal]
  * @returns {Promise<any>}
  */
-export async function perform(errand, signal) {
+export async function perform(hostCall, signal) {
   signal?.throwIfAborted();
   const [ticket, error] = [++lastId, new HostError()];
   const answer = await new Promise((settle, reject) => {
-    errands.set(ticket, { errand, settle });
+    hostCalls.set(ticket, { hostCall, settle });
     signal?.addEventListener("abort", () => {
-      errands.delete(ticket);
+      hostCalls.delete(ticket);
       call("cancel", ticket);
       reject(signal.reason);
     });
@@ -57,12 +57,12 @@ export async function perform(errand, signal) {
  * @returns {boolean} False if there is nothing to wait for.
  */
 export function advance() {
-  if (timers.size + errands.size === 0) return false;
-  for (const [ticket, entry] of errands.entries().take(MAX_UNDER_WAY)) {
-    const { errand } = entry;
-    entry.errand = null;
+  if (timers.size + hostCalls.size === 0) return false;
+  for (const [ticket, entry] of hostCalls.entries().take(MAX_UNDER_WAY)) {
+    const { hostCall } = entry;
+    entry.hostCall = null;
     try {
-      if (errand) call("start", [ticket, errand]);
+      if (hostCall) call("start", [ticket, hostCall]);
     } catch (error) {
       return settle(ticket, { value: null, kind: "other", message: /** @type {Error} */ (error).message });
     }
@@ -81,7 +81,7 @@ export function advance() {
  * @returns {true}
  */
 function settle(ticket, answer) {
-  errands.get(ticket)?.settle(answer);
-  errands.delete(ticket);
+  hostCalls.get(ticket)?.settle(answer);
+  hostCalls.delete(ticket);
   return true;
 }

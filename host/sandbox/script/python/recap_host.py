@@ -22,8 +22,8 @@ class HostError(Exception):
         self.kind = kind
 
 
-def call(service: str, argument: object = None) -> Any:
-    request = json.dumps({service: argument}, ensure_ascii=False)
+def call(operation: str, argument: object = None) -> Any:
+    request = json.dumps({operation: argument}, ensure_ascii=False)
     # The host would refuse half of a surrogate pair as invalid text.
     answer = runtime.call(request.encode(errors="replace").decode())
     return unwrap(json.loads(answer, object_hook=lambda fields: SimpleNamespace(**fields)))
@@ -41,10 +41,10 @@ def slots(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
     return asyncio.Semaphore(4)
 
 
-async def perform(errand: object) -> Any:
+async def perform(host_call: object) -> Any:
     async with slots(asyncio.get_running_loop()):
         ticket = next(tickets)
-        call("start", [ticket, errand])
+        call("start", [ticket, host_call])
         under_way[ticket] = asyncio.get_running_loop().create_future()
         try:
             return unwrap(await under_way[ticket])

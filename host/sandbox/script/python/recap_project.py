@@ -25,8 +25,8 @@ def as_script() -> SimpleNamespace:
     implement("host", estimate_tokens=recap.estimate_tokens)
     implement("context", **vars(recap.context))
     implement("state", load=lambda: call("load-state"), save=save)
-    implement("llm", max_prompt_tokens=lambda: run({"max-prompt-tokens": None}), complete=lambda it: run(errand(it)))
-    implement("batch", complete_all=lambda prompts: [outcome(it) for it in call("run-all", list(map(errand, prompts)))])
+    implement("llm", max_prompt_tokens=lambda: run({"max-prompt-tokens": None}), complete=lambda it: run(host_call(it)))
+    implement("batch", complete_all=lambda prompts: [outcome(it) for it in call("run-all", list(map(host_call, prompts)))])
     app = importlib.import_module("app")
     provider = app.CompactionProvider()
     manifest = json.loads(app.Manifest().manifest()) if hasattr(app, "Manifest") else {}
@@ -74,7 +74,7 @@ def lift(value: Any, annotation: Any) -> Any:
     return value
 
 
-def errand(prompt: Any) -> object:
+def host_call(prompt: Any) -> object:
     return {"complete": {"system": prompt.system, "user": prompt.user, "maxTokens": prompt.max_tokens}}
 
 
@@ -85,8 +85,8 @@ def outcome(answer: SimpleNamespace) -> Any:
     return results.Err(case(answer.message))
 
 
-def run(errand: object) -> Any:
-    result = outcome(call("run-all", [errand])[0])
+def run(host_call: object) -> Any:
+    result = outcome(call("run-all", [host_call])[0])
     if isinstance(result, Exception):
         raise result
     return result.value
