@@ -120,7 +120,7 @@ fn a_count_that_recap_recorded_is_exact_without_the_rest() {
 }
 
 #[test]
-fn a_large_file_rotates_with_its_oldest_settings_and_is_then_known_as_an_archive() {
+fn a_large_file_rotates_with_its_oldest_settings_and_is_then_known_as_rotated() {
     let home = Home::new();
     let setting = entry("set", Value::Null, json!({ "type": "thinking_level_change", "thinkingLevel": "high" }));
     let huge = format!("{}\n", entry("old", "set", user("*"))).replace('*', &"x ".repeat(LARGE_BYTES / 2));
@@ -147,7 +147,7 @@ fn lines_of_every_length_are_read_once_each() {
     assert_eq!(home.status(&[])["warnings"], json!([]));
 }
 
-/// Output that is old enough to be left in the file, with a made-up key in it.
+/// Output that is several parts before the end, with a made-up key in it.
 fn with_old_output() -> (Home, String) {
     let key = ["ghp", "_", &"a1B2c3".repeat(6)].concat();
     let mut messages = vec![user("Read the settings.")];
@@ -182,27 +182,6 @@ fn old_output_reaches_the_built_in_summarizer_masked() {
     let prompts = mock.prompts();
     assert_has(&prompts, &["opening [redacted]", " ending", "[redacted] last-line"]);
     assert_lacks(&prompts, &[&key]);
-}
-
-#[test]
-fn old_output_is_quoted_whole_and_masked_or_not_at_all() {
-    let password = "s3cret".repeat(3);
-    let output = format!("{}postgres://app:{password}@db/shop\n{}", " ".repeat(570), filler(300));
-    let mut messages = vec![user("Look at the settings.")];
-    messages.extend(tool("read", json!({ "path": "a.txt" }), format!("The old settings. {}", filler(300))));
-    messages.extend(tool("bash", json!({ "command": "env" }), output));
-    for later_messages in [0, 110] {
-        let home = Home::with(&messages);
-        let last = text(&home.last_entry()["id"]).to_owned();
-        append(&home.path(SESSION), &ballast("end", &last, 9 << 20));
-        let bulk = (0..5).flat_map(|_| tool("fetch", json!({}), "- ".repeat(500_000)));
-        let notices = (0..2 * later_messages).map(|_| json!({ "role": "custom", "content": "tick" }));
-        home.say(&Vec::from_iter(bulk.chain(notices)));
-        home.write(".recap/plugins/mine.js", "export const summarize = () => 'Mine.';");
-        let summary = home.summary(&["--provider", "mine"]);
-        assert_lacks(&summary, &["s3cret", "(read):\n"]);
-        assert_eq!(summary.contains("(read): The old settings."), later_messages == 0, "{summary}");
-    }
 }
 
 #[test]

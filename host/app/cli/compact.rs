@@ -76,7 +76,9 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     };
     let report = outcome.map_err(|error| match error.kind() {
         _ if cancelled.is_cancelled() => anyhow!("cancelled; the transcript is unchanged"),
-        ErrorKind::Model | ErrorKind::Timeout => anyhow!("{}\nThe transcript is unchanged.", without_shown_cause(&error)),
+        ErrorKind::Model | ErrorKind::Timeout => {
+            anyhow!("{}\nThe transcript is unchanged.", without_shown_cause(&error))
+        }
         _ => error.into(),
     })?;
     drop(spinner);

@@ -3,7 +3,7 @@
 //! The summarizer is promised over half of the limit. The host keeps room only for what the
 //! summarizer's text lacks, and what one part leaves, the others may use.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::files::FileLists;
 use super::frame::{self, Section};
@@ -11,6 +11,7 @@ use super::identifiers::Identifiers;
 use super::turns::Turns;
 use super::{MaskedSpan, failures, work};
 use crate::compaction::settings::{CompactionConfig, IdentifierPolicy, Mode};
+use crate::conversation::Message;
 use crate::text::{chars, whole_lines};
 
 const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
@@ -29,6 +30,8 @@ const FOR_LISTS_BEYOND: usize = 45;
 const CHARS_BEFORE_NAMES: usize = 6000;
 /// One failure, or a few paths.
 const MIN_LIST_CHARS: usize = 420;
+/// A shorter span is ranked in a millisecond or two, so its summarizer can wait to be told its exact room.
+const LONG_SPAN_BYTES: usize = 256 << 10;
 
 /// Which of the host's sections the caller wants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,8 +52,8 @@ pub struct Safeguard {
     work: String,
     failures: Vec<String>,
     lists_files: bool,
-    /// `None` lists no names.
-    names: Option<Identifiers>,
+    lists_names: bool,
+    names: OnceLock<Identifiers>,
 }
 
 struct Lists {
@@ -92,8 +95,10 @@ impl Safeguard {
         files.read.extend_from_slice(&span.files.read);
         files.modified.extend_from_slice(&span.files.modified);
         let lists_names = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
+        let is_long = span.messages.iter().map(Message::bytes).sum::<usize>() >= LONG_SPAN_BYTES;
+        let enough = if is_long { kept_for_lists(max_chars) } else { usize::MAX };
         let (names, (files, work, failures)) = rayon::join(
-            || lists_names.then(|| Identifiers::new(span, previous)),
+            || lists_names.then(|| Identifiers::unless_over(enough, span, previous)).flatten(),
             || {
                 let work = is_guarded.then(|| work::render(span, previous, max_chars * FOR_WORK / 100));
                 let failures = (is_guarded && has_suffix).then(|| failures::find(span, previous));
@@ -101,6 +106,7 @@ impl Safeguard {
             },
         );
         let recent_turns = (is_guarded && has_suffix).then_some(config.recent_turns);
+        let names = names.map(OnceLock::from).unwrap_or_default();
         let safeguard = Self {
             masked,
             files,
@@ -110,9 +116,21 @@ impl Safeguard {
             work,
             failures,
             lists_files: has_suffix,
+            lists_names,
             names,
         };
-        Self { body_chars: safeguard.room_for(""), ..safeguard }
+        // If the lists will be full, the summarizer need not wait for the rest of the names to be ranked.
+        let body_chars = match lists_names && safeguard.names.get().is_none() {
+            true => safeguard.room_before_lists("") - kept_for_lists(max_chars),
+            false => safeguard.room_for(""),
+        };
+        Self { body_chars, ..safeguard }
+    }
+
+    /// Ranks the names, if that is still to do. Another thread may call it while the summarizer works.
+    pub fn names(&self) -> Option<&Identifiers> {
+        let MaskedSpan { span, previous } = &*self.masked;
+        self.lists_names.then(|| self.names.get_or_init(|| Identifiers::new(span, previous)))
     }
 
     /// The room that the summarizer is told it has.
@@ -122,8 +140,12 @@ impl Safeguard {
 
     /// The room for a text that says what `body` does. The less that leaves to the host, the more it is.
     pub fn room_for(&self, body: &str) -> usize {
+        self.room_before_lists(body) - self.lists(body, kept_for_lists(self.max_chars)).chars()
+    }
+
+    fn room_before_lists(&self, body: &str) -> usize {
         let turns = self.turns(body).map_or(0, |turns| chars(&turns.render(self.share(FOR_TURNS.0))));
-        self.max_chars - chars(&self.work) - turns - self.lists(body, self.kept_for_lists()).chars()
+        self.max_chars - chars(&self.work) - turns
     }
 
     /// `body` with the host's sections, in their frame. Those give way where the whole would reach `max_tokens`.
@@ -169,28 +191,28 @@ impl Safeguard {
         self.max_chars * percent / 100
     }
 
-    fn kept_for_lists(&self) -> usize {
-        let beyond = self.max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_LISTS_BEYOND / 100;
-        beyond.clamp(self.share(FOR_LISTS.0), self.share(FOR_LISTS.1))
-    }
-
     fn turns(&self, body: &str) -> Option<Turns<'_>> {
         self.recent_turns.map(|count| Turns::missing_from(body, &self.masked.span, count))
     }
 
     /// The failures, the files and the names that `body` lacks, within `max_chars` together.
     fn lists(&self, body: &str, max_chars: usize) -> Lists {
-        let spare = max_chars.saturating_sub(self.kept_for_lists());
+        let spare = max_chars.saturating_sub(kept_for_lists(self.max_chars));
         let room = |(kept, most): (usize, usize)| {
             (self.share(kept).max(MIN_LIST_CHARS) + spare / 3).min(self.share(most).max(MIN_LIST_CHARS))
         };
         let failures = failures::render(&self.failures, room(FOR_FAILURES).min(max_chars / 2));
         let left = max_chars - chars(&failures);
         // With no names to list, their room is the files'.
-        let for_files = if self.names.is_some() { room(FOR_FILES).min(left) } else { left };
+        let for_files = if self.lists_names { room(FOR_FILES).min(left) } else { left };
         let files = if self.lists_files { self.files.render(for_files) } else { String::new() };
         let present = [body, &self.work, &failures, &files];
-        let names = self.names.as_ref().map(|names| names.section(&present, left - chars(&files)));
+        let names = self.names().map(|names| names.section(&present, left - chars(&files)));
         Lists { names: names.unwrap_or_default(), failures, files }
     }
+}
+
+fn kept_for_lists(max_chars: usize) -> usize {
+    let beyond = max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_LISTS_BEYOND / 100;
+    beyond.clamp(max_chars * FOR_LISTS.0 / 100, max_chars * FOR_LISTS.1 / 100)
 }

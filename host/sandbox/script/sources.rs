@@ -95,9 +95,9 @@ impl Sources {
         let of_node = |module| name.split('/').next() == Some(module);
         let advice = if name.starts_with("node:") || NODE_MODULES.split(' ').any(of_node) {
             "a plugin runs without Node, and has no files, processes or sockets. \
-             Take values from request.settings, and call services with fetch"
+             Take values from request.settings, and call HTTP APIs with fetch"
         } else if name.starts_with("recap:") {
-            "a script gets recap's services from \"recap\", as in: import { context, llm, state } from \"recap\""
+            "a script gets recap's functions from \"recap\", as in: import { context, llm, state } from \"recap\""
         } else if self.project.is_some() {
             "it is not installed. Add it to package.json"
         } else {

@@ -138,10 +138,12 @@ async fn check_plugins(recap: &Recap, findings: &mut Vec<Finding>) {
     let broken = plugins.iter().filter_map(|plugin| Some(format!("{}: {}", plugin.id, plugin.error.as_ref()?)));
     let unknown = config.plugins.by_id.keys().filter(|id| plugins.iter().all(|plugin| plugin.id != **id));
     let unknown = unknown.map(|id| format!("recap.plugins.{id} matches no plugin. Install it, or remove the entry"));
-    let without_hooks = config.plugins.hooks.iter().filter(|id| !plugins.iter().any(|plugin| plugin.id == **id && plugin.hooks));
     let without_hooks =
-        without_hooks.map(|id| format!("{id} is in recap.hooks but is no plugin with hooks. Install it, or remove it there"));
-    findings.extend(broken.chain(unknown).chain(without_hooks).map(|problem| finding("plugins", Level::Warning, problem)));
+        config.plugins.hooks.iter().filter(|id| !plugins.iter().any(|plugin| plugin.id == **id && plugin.hooks));
+    let without_hooks = without_hooks
+        .map(|id| format!("{id} is in recap.hooks but is no plugin with hooks. Install it, or remove it there"));
+    findings
+        .extend(broken.chain(unknown).chain(without_hooks).map(|problem| finding("plugins", Level::Warning, problem)));
 }
 
 /// Agents that share a model share its findings.

@@ -53,7 +53,7 @@ pub async fn check(route: Route, agent: Option<Agent>, options: &Options, findin
     let mut provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
     let may_cost = may_cost(url, &route, provider).await;
     if may_cost == Some(true) {
-        let cost = format!("{provider} calls a model or a service, which may cost money");
+        let cost = format!("{provider} calls a model or an HTTP API, which may cost money");
         let note = match options.paid {
             true => format!("{cost}. It is tried once on a sample, as --paid asks"),
             false => format!("{cost}, so {EXTRACTIVE} is tried in its place. --paid tries {provider} on a sample"),

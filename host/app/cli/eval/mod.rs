@@ -162,7 +162,7 @@ async fn summarizers(recap: &Recap, scopes: &[Scope], named: Vec<String>) -> any
         };
         if may_cost && named.is_empty() {
             terminal::note(&format!(
-                "{id} may call a model or a service, so it is compared only with --provider {id}."
+                "{id} may call a model or an HTTP API, so it is compared only with --provider {id}."
             ));
         } else if !chosen.contains(&id) {
             chosen.push(id);

@@ -67,7 +67,7 @@ pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> io:
         ))?;
     }
     if http.iter().any(|requested| !requested.headers.is_empty()) {
-        terminal::print("Replace YOUR_KEY by the name of the environment variable that holds the service's key.")?;
+        terminal::print("Replace YOUR_KEY by the name of the environment variable that holds the API's key.")?;
     }
     warn_of_pin(id, &plugin.sha256, config);
     Ok(())

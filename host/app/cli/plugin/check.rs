@@ -151,7 +151,7 @@ fn print_case(case: &Outcome) -> std::io::Result<()> {
     let memory = indicatif::HumanBytes(case.peak_memory_bytes as u64);
     terminal::print(&format!("\n{verdict}: {} ({:.1} ms, peak memory {memory})", case.name, case.elapsed_ms))?;
     if case.skipped {
-        return terminal::print("    it calls a service");
+        return terminal::print("    it calls an HTTP API");
     }
     if case.forgets_previous {
         terminal::print("    note: it left out a rule of the previous summary, which its text replaces")?;

@@ -93,7 +93,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
                 return scores.show(&recap, &plugin.id).await;
             }
             terminal::note(
-                "Scores would take several more calls of the model or the service on each save. To see them, pass --score.",
+                "Scores would take several more calls of the model or the HTTP API on each save. To see them, pass --score.",
             );
             Ok(())
         };

@@ -33,7 +33,7 @@ pub struct Plan {
 /// What there is to summarize.
 pub struct Work {
     pub masked: Arc<MaskedSpan>,
-    pub safeguard: Safeguard,
+    pub safeguard: Arc<Safeguard>,
     pub archiver: Archiver,
 }
 
@@ -67,7 +67,7 @@ impl Work {
             let archiver = Archiver::new(archives, &masked.previous, is_transcript, max_chars);
             let max_chars = max_chars - archiver.planned.map_or(0, Recall::chars);
             let safeguard = Safeguard::new(masked.clone(), &rules, Layout { mode, suffix, max_chars, author: &author });
-            Self { masked, safeguard, archiver }
+            Self { masked, safeguard: safeguard.into(), archiver }
         })
         .await
     }

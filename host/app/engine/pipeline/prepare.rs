@@ -42,6 +42,8 @@ pub async fn prepare(request: &Request, plan: &Plan) -> Prepared {
 async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_tokens: usize) -> Result<Draft> {
     let (Work { masked, safeguard, archiver }, options) = (work, &request.options);
     let MaskedSpan { span, previous } = &**masked;
+    let ranking = safeguard.clone();
+    tokio::task::spawn_blocking(move || _ = ranking.names());
     let mut focus = options.focus.as_deref().unwrap_or_default().trim().to_owned();
     secrets::mask(&mut focus);
     let task = SummaryRequest {

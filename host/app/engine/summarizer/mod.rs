@@ -155,8 +155,10 @@ impl Stages<'_> {
         let spared = blocks
             .first()
             .is_some_and(|first| first.kind == BlockKind::PreviousSummary && first.tokens <= target_tokens / 2);
-        let chunks =
-            material::chunks(blocks.split_off(usize::from(spared)), self.budget(&self.notes_task).await?.material_tokens);
+        let chunks = material::chunks(
+            blocks.split_off(usize::from(spared)),
+            self.budget(&self.notes_task).await?.material_tokens,
+        );
         let model = self.chain.model().await?;
         let (total, done) = (chunks.len(), AtomicUsize::new(0));
         let report = |done| (self.progress)(format!("{} has read {done} of {}", model.name(), count(total, "part")));

@@ -54,7 +54,7 @@ pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Respo
 fn span_of(document: &Document) -> Result<Span> {
     // Codex would replace the model service's summary with one that holds nothing of it.
     if document.continues_stored_conversation() || document.items.iter().copied().any(responses::is_compaction) {
-        return Err(Error::input("only the service can read the earlier part of this conversation"));
+        return Err(Error::input("only the model service can read the earlier part of this conversation"));
     }
     let mut array = Array::read_part(document, &Responses, 0..document.items.len() - 1)?;
     let (mut messages, mut previous_summary) = (std::mem::take(&mut array.messages), array.previous_summary.take());

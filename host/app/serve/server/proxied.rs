@@ -75,7 +75,7 @@ impl Server {
         }
         let mut parameters = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         if parameters.any(|(_, value)| self.is_token(value.as_bytes())) {
-            let fix = format!("Send the service's key there, and the token in {TOKEN_HEADER}");
+            let fix = format!("Send the model service's key there, and the token in {TOKEN_HEADER}");
             return Err(Error::input(format!("the query holds recap's token. {fix}")).into());
         }
         self.remove_token(&mut head.headers);

@@ -66,7 +66,8 @@ pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Iden
         let Repeat { stored, count } = follow(database, root, entries)?;
         let has_all_of_ours = count == entries.len();
         let has_all_of_its = stored.last().is_some_and(|last| last & MAX_NUMBER >= opening_length);
-        if has_all_of_ours && has_all_of_its || (has_all_of_ours || has_all_of_its) && is_distinctive(&entries[..count]) {
+        if has_all_of_ours && has_all_of_its || (has_all_of_ours || has_all_of_its) && is_distinctive(&entries[..count])
+        {
             // The first caller to go on with a conversation of version 1 becomes its owner.
             database
                 .execute("UPDATE conversations SET owner = ?1 WHERE id = ?2", params![owner, root >> NUMBER_BITS])?;

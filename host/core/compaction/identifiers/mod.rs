@@ -19,6 +19,11 @@ pub struct Identifiers(Ranked);
 
 impl Identifiers {
     pub fn new(span: &Span, previous: &Previous) -> Self {
+        Self::unless_over(usize::MAX, span, previous).expect("no span has that many")
+    }
+
+    /// Stops ranking, and returns `None`, as soon as the names are sure to fill a list of `max_chars`.
+    pub fn unless_over(max_chars: usize, span: &Span, previous: &Previous) -> Option<Self> {
         let mut ranking = Ranking::default();
         ranking.carry(previous.texts());
         let mut unread: usize = span.messages.iter().map(|message| message.bytes()).sum();
@@ -39,8 +44,11 @@ impl Identifiers {
                 _ => ranking.text(Source::Output, &message.text),
             }
             message.tool_calls.iter().for_each(|call| ranking.call(call, &ToolUse::of(call)));
+            if ranking.listed_chars >= max_chars {
+                return None;
+            }
         }
-        Self(ranking.finish(&retractions::stale_values(span.messages.iter().chain(&span.tail))))
+        Some(Self(ranking.finish(&retractions::stale_values(span.messages.iter().chain(&span.tail)))))
     }
 
     /// The best names that `present` lacks, under their heading and within `max_chars`. Empty if there are none.

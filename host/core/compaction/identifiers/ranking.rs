@@ -89,6 +89,8 @@ pub struct Ranking<'a> {
     subject_of_call: HashMap<&'a str, Subject>,
     calls: HashSet<&'a str>,
     clock: usize,
+    /// The room that the symbols in use so far would take in a list.
+    pub listed_chars: usize,
 }
 
 fn fade(messages: usize) -> f64 {
@@ -160,9 +162,12 @@ impl<'a> Ranking<'a> {
                 && owner.is_some_and(|owner| self.owners[owner] != name)
                 && (name.starts_with("./") || name.starts_with("../"));
             let (name, kind) = if is_import { (base_name(name), NameKind::Symbol) } else { (name, kind) };
-            let name = self.count(name.into(), kind, source, owner, is_rerun);
             let is_answer = text.len() <= ANSWER_BYTES && kind != NameKind::Symbol;
-            name.is_used |= source != Source::Output || is_answer || owner.is_some();
+            let is_used = source != Source::Output || is_answer || owner.is_some();
+            let known = self.count(name.into(), kind, source, owner, is_rerun);
+            if is_used && !std::mem::replace(&mut known.is_used, true) && kind == NameKind::Symbol {
+                self.listed_chars += name.len() + ", ".len();
+            }
         });
     }
 
