@@ -48,7 +48,7 @@ fn a_path_stays_one_word_whatever_it_holds() {
     let print =
         |manager| service(&home, &["install", "--print", "--manager", manager, "--plugins", ODD_FOLDER]).ok().stdout;
     assert_has(&print("systemd"), &["ExecStart=:", r#"/my \"100%%\" <$HOME> & \\co""#]);
-    assert_has(&print("launchd"), &[r#"/my "100%" &lt;$HOME&gt; &amp; \co</string>"#]);
+    assert_has(&print("launchd"), &[r#"/my &quot;100%&quot; &lt;$HOME&gt; &amp; \co</string>"#]);
 }
 
 #[test]
