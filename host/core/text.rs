@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use regex::Regex;
 
-/// Whatever a reader may take for the end of a line.
+/// The characters that a reader may take for the end of a line.
 pub const LINE_BREAKS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
 
-/// For a pattern that is part of recap's own source.
+/// Compiles a pattern from recap's own source, and panics if it is invalid.
 pub fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
 }
@@ -16,7 +16,7 @@ pub fn chars(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.chars().map(char::len_utf16).sum() }
 }
 
-/// The longest start of `text` within `max_chars`.
+/// Returns the longest prefix of `text` within `max_chars`.
 pub fn head(text: &str, max_chars: usize) -> &str {
     // A byte is at most one unit, and in ASCII exactly one.
     match text.get(..max_chars) {
@@ -32,7 +32,7 @@ pub fn head(text: &str, max_chars: usize) -> &str {
     end.map_or(text, |(at, _)| &text[..at])
 }
 
-/// The longest end of `text` within `max_chars`.
+/// Returns the longest suffix of `text` within `max_chars`.
 pub fn tail(text: &str, max_chars: usize) -> &str {
     let mut used = 0;
     let start = text.char_indices().rfind(|(_, c)| {
@@ -42,7 +42,7 @@ pub fn tail(text: &str, max_chars: usize) -> &str {
     start.map_or(text, |(at, c)| &text[at + c.len_utf8()..])
 }
 
-/// `text` with its whitespace collapsed, ending in `...` if it was longer than `max_chars`.
+/// Collapses the whitespace in `text`, and truncates it with `...` if it is longer than `max_chars`.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     let mut line = String::new();
     let mut used = 0;
@@ -71,7 +71,7 @@ pub fn trim_middle(text: &str, max_chars: usize) -> Cow<'_, str> {
     format!("{start}\n[... {omitted} bytes omitted ...]\n{end}").into()
 }
 
-/// The whole lines of `text` that fit, unless that would waste over half of the room.
+/// Returns the whole lines of `text` that fit, or cuts inside a line if over half of the room would be wasted.
 pub fn whole_lines(text: &str, max_chars: usize) -> &str {
     let start = head(text, max_chars);
     match start.rfind('\n') {
@@ -86,17 +86,17 @@ pub fn printable(text: &str) -> String {
     console::strip_ansi_codes(text).chars().filter(visible).collect()
 }
 
-/// Somebody else's words, as one short line for a terminal.
+/// Turns untrusted text into one short line that is safe for a terminal.
 pub fn printable_line(text: &str, max_chars: usize) -> String {
     printable(&one_line(text, max_chars))
 }
 
-/// `1234567` as `1,234,567`.
+/// Formats `1234567` as `1,234,567`.
 pub fn thousands(number: usize) -> String {
     indicatif::HumanCount(number as u64).to_string()
 }
 
-/// `1 message`, `2 messages`.
+/// Formats a count with its noun, as in `1 message` or `2 messages`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }
@@ -119,13 +119,13 @@ pub fn quoted(text: &str) -> String {
     Vec::from_iter(text.replace("\r\n", "\n").split(LINE_BREAKS).map(|line| format!("> {line}"))).join("\n")
 }
 
-/// Whether a reader would see nothing.
+/// Returns whether `text` has no visible character.
 pub fn is_blank(text: &str) -> bool {
     text.chars()
         .all(|c| c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'))
 }
 
-/// Words of four letters or more. Scripts that are written without spaces give pairs of characters.
+/// Returns the words of four letters or more. Scripts that are written without spaces give pairs of characters.
 pub fn keywords(request: &str) -> impl Iterator<Item = String> {
     request.split(|c: char| !c.is_alphanumeric()).flat_map(|word| {
         let letters: Vec<_> = word.to_lowercase().chars().collect();
@@ -136,7 +136,7 @@ pub fn keywords(request: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// The words of `user_profile`, `userProfile` or `HTTPServer`, each with the digits that follow it.
+/// Splits `user_profile`, `userProfile` or `HTTPServer` into words, each with the digits that follow it.
 pub fn name_parts(name: &str) -> impl Iterator<Item = &str> {
     let mut rest = name;
     std::iter::from_fn(move || {

@@ -1,5 +1,5 @@
-//! What follows a summary's frame because the agent's own summarizer would have read it, and no summary can be
-//! trusted to keep it. It serves until the next compaction, which drops it.
+//! The addendum follows a summary's frame. It holds text that the agent's own summarizer would have read and that no
+//! summary can be trusted to keep. The next compaction drops it.
 
 use super::frame::{defuse, without_marks};
 use crate::conversation::{Message, Role, secrets};
@@ -9,11 +9,11 @@ pub const MARK: &str = "⟦addendum⟧";
 const UNREAD_HEADING: &str = "## The last step, whose results you have not read yet";
 const CONTEXT_HEADING: &str = "## Context that a plugin of the agent added";
 const MAX_CONTEXT_CHARS: usize = 8000;
-/// This is on the safe side for code and data.
+/// This low ratio is safe even for code and data.
 const CHARS_PER_TOKEN: usize = 3;
 const MIN_MESSAGE_CHARS: usize = 200;
 
-/// The text to append to a summary. It is empty if there is nothing to add.
+/// Returns the text to append to a summary, or an empty string if there is nothing to add.
 pub fn render(parts: impl IntoIterator<Item = Option<String>>) -> String {
     let parts = Vec::from_iter(parts.into_iter().flatten());
     if parts.is_empty() { String::new() } else { format!("\n\n{MARK}\n{}", parts.join("\n\n")) }

@@ -13,9 +13,9 @@ const MIN_SUMMARY_CHARS: usize = 500;
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {
     pub window: usize,
-    /// Kept free for the model's reply.
+    /// The tokens that are kept free for the model's reply.
     pub reserve: usize,
-    /// The tail to aim for.
+    /// The target size of the tail, in tokens.
     pub tail: usize,
     /// The tail's limit, however large its messages are.
     pub max_tail: usize,
@@ -32,23 +32,23 @@ impl Budget {
         Self { window, reserve, tail, max_tail }
     }
 
-    /// The size of context past which a live conversation compacts.
+    /// Returns the context size above which a live conversation is compacted.
     pub fn threshold(&self) -> usize {
         self.window - self.reserve
     }
 
-    /// With less room than this for its reply, a request does not fit.
+    /// Returns the fewest tokens that must be left for the reply if a request is to fit.
     pub fn min_reply(&self) -> usize {
         (self.window / 16).min(1024)
     }
 
-    /// The room for the reply to a request of `tokens`, allowing for an estimate that is a little low.
+    /// Returns the room for the reply to a request of `tokens`, allowing for an estimate that is a little low.
     pub fn reply_tokens(&self, tokens: usize) -> Option<usize> {
         let left = self.window.checked_sub(tokens).filter(|&left| left >= self.min_reply())?;
         Some(left.saturating_sub(tokens / 20).min(self.reserve.max(4 * self.min_reply())).max(self.min_reply()))
     }
 
-    /// An eighth of the window, in characters of the language that `span` is in.
+    /// Caps `setting` at an eighth of the window, measured in characters of the span's language.
     pub fn summary_chars(&self, setting: usize, span: &Span) -> usize {
         let samples = || span.messages.iter().rev().take(RECENT_MESSAGES).map(|message| head(&message.text, 500));
         let (sample_chars, sample_tokens) =

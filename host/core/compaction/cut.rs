@@ -7,10 +7,10 @@ use super::budget::{Budget, DEFAULT_TAIL};
 use crate::compaction::settings::CompactionConfig;
 use crate::conversation::{Role, Shape};
 
-/// How much of a conversation stays as it is.
+/// The policy for how much of a conversation is kept unchanged.
 #[derive(Clone, Copy)]
 pub struct Tail {
-    /// `None` is a hard checkpoint.
+    /// The tail's budget. `None` means a hard checkpoint, which keeps no tail.
     budget: Option<Budget>,
     keeps_unanswered: bool,
 }
@@ -23,19 +23,19 @@ impl Tail {
         Self { budget: has_tail.then_some(budget), keeps_unanswered: is_automatic }
     }
 
-    /// Also keeps what the model has yet to answer, if that is `wanted`.
+    /// Also keeps the messages that the model has yet to answer, if `wanted` is true.
     pub fn keeping_unanswered(self, wanted: bool) -> Self {
         Self { keeps_unanswered: self.keeps_unanswered || wanted, ..self }
     }
 
-    /// How many messages come before it.
+    /// Returns the number of messages that come before the tail.
     pub fn start(self, shapes: &[&Shape]) -> usize {
         let start = self.budget.map_or(shapes.len(), |budget| keeping(shapes, budget.tail, budget.max_tail));
         if self.keeps_unanswered { start.min(unanswered(shapes)) } else { start }
     }
 }
 
-/// The start of the tail for an agent that has decided to compact, and leaves the cut to recap.
+/// Returns the start of the tail for an agent that has decided to compact and leaves the cut to recap.
 ///
 /// The tail always has what came after the model's last reply. In a short conversation it has no more than that,
 /// and in any other it leaves a quarter to summarize, since the agent needs the room.
@@ -48,7 +48,7 @@ pub fn for_agent(shapes: &[&Shape], budget: Budget) -> usize {
     }
 }
 
-/// For each position up to and including the end, whether the tail may start there.
+/// Returns, for each position up to and including the end, whether the tail may start there.
 ///
 /// A call that never got its result binds nothing, so it blocks no cut.
 pub fn legal_cuts(shapes: &[&Shape]) -> Vec<bool> {
@@ -68,7 +68,7 @@ pub fn legal_cuts(shapes: &[&Shape]) -> Vec<bool> {
     legal
 }
 
-/// The start of a tail of about `target` tokens and at most `max`. Zero means that all of it fits.
+/// Returns the start of a tail of about `target` tokens and at most `max`. Zero means that everything fits.
 fn keeping(shapes: &[&Shape], target: usize, max: usize) -> usize {
     let mut tail_tokens = vec![0; shapes.len() + 1];
     for position in (0..shapes.len()).rev() {
@@ -89,7 +89,7 @@ pub fn back_to_legal(shapes: &[&Shape], cut: usize) -> usize {
     legal_cuts(shapes)[..=cut].iter().rposition(|&legal| legal).unwrap_or(0)
 }
 
-/// Where the turn starts that `cut` falls inside, if it does.
+/// Returns the start of the turn that `cut` falls inside, or `None` if it falls between turns.
 pub fn split_turn(shapes: &[&Shape], cut: usize) -> Option<usize> {
     let continues = match shapes.get(cut) {
         Some(next) => !next.role.starts_turn(),
@@ -99,7 +99,7 @@ pub fn split_turn(shapes: &[&Shape], cut: usize) -> Option<usize> {
     continues.then(|| last(|role| role == Role::User).or_else(|| last(Role::starts_turn)).unwrap_or(0))
 }
 
-/// Where the part starts that is still under way: a request, or calls with any results.
+/// Returns the start of what the model has yet to answer: a request, or calls with any results.
 fn unanswered(shapes: &[&Shape]) -> usize {
     match shapes.last() {
         Some(last) if last.role != Role::Assistant || !last.calls.is_empty() => back_to_legal(shapes, shapes.len() - 1),

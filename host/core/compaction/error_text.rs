@@ -1,4 +1,4 @@
-//! Error reports that a proxy, a model server or a provider passes off as a summary.
+//! Detects error reports that a proxy, a model server or a provider returns in place of a summary.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::text::{head, pattern};
 
-/// A summary may well be about an error, so these count only at the start of a few lines.
+/// A summary may well be about an error, so an error phrase counts only at the start of a text of a few lines.
 const MAX_LINES: usize = 3;
 const MAX_BYTES: usize = 2000;
 

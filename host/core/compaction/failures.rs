@@ -1,4 +1,4 @@
-//! The tool calls that failed and were not made good, across compactions.
+//! The tool calls that failed and never succeeded later, tracked across compactions.
 
 use foldhash::{HashMap, HashSet};
 
@@ -16,11 +16,11 @@ const MAX_CALLS: usize = 2000;
 const COMMAND: &str = " (from `";
 const EARLIER: &str = " (earlier)";
 
-/// The newest distinct failures that no later call made good, topped up from those of the previous summary.
+/// Returns the distinct failures that no later call resolved, newest first, then those of the previous summary.
 pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
     let mut calls = HashMap::default();
     let mut attempts = Vec::new();
-    // Twice as far back as is needed, so that the oldest results still find their calls.
+    // Look twice as far back as needed, so that the oldest results still find their calls.
     let mut results = span.messages.iter().enumerate().filter(|(_, message)| message.tool_result.is_some());
     for message in &span.messages[results.nth_back(2 * MAX_CALLS).map_or(0, |(position, _)| position)..] {
         calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
@@ -28,7 +28,7 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
     }
     let listed = previous.section(Section::Failures).lines();
     let listed: Vec<_> = listed.filter(|line| line.starts_with("- ") && !line.starts_with("- ...")).collect();
-    // What came before the first failure cannot have made one good.
+    // A call before the first failure cannot have resolved one.
     let first = attempts.iter().position(|(_, result, _)| result.is_error || !listed.is_empty());
 
     let (mut new, mut done) = (Vec::new(), HashSet::default());
@@ -69,7 +69,7 @@ pub fn render(all: &[String], max_chars: usize) -> String {
     format!("{FAILURES_HEADING}\n{}", lines.join("\n"))
 }
 
-/// A search that matches nothing exits with 1, which is an answer.
+/// A search that matches nothing exits with 1, which is an answer and not a failure.
 fn found_nothing(command: &str, output: &str) -> bool {
     let is_search =
         without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
@@ -79,14 +79,14 @@ fn found_nothing(command: &str, output: &str) -> bool {
 fn line(result: &ToolResult, output: &str, command: Option<&str>) -> String {
     let status = result.status.as_ref().map_or(String::new(), |status| format!(" ({status})"));
     let tool = one_line(&format!("{}{status}", result.tool_name), 100);
-    // Codex puts its own figures first.
+    // Codex puts a header with its own statistics before the output.
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let output = if output.trim().is_empty() { "failed with no output" } else { output };
     let command = command.map_or(String::new(), |it| format!("{COMMAND}{}`)", one_line(without_cd(it), COMMAND_CHARS)));
     defuse(&format!("- {tool}: {}{command}", one_line(output, FAILURE_CHARS)))
 }
 
-/// What a call tries to do. Another call does the same job if it differs only in the details.
+/// Returns keys for what a call tries to do. Two calls that differ only in details get the same keys.
 fn jobs(call: &ToolCall, used: &ToolUse) -> Vec<String> {
     match &used.command {
         Some(command) => steps(command).collect(),
@@ -95,7 +95,7 @@ fn jobs(call: &ToolCall, used: &ToolUse) -> Vec<String> {
     }
 }
 
-/// The program and the first two operands of each step of a command.
+/// Returns the program and the first two operands of each step of a command.
 fn steps(command: &str) -> impl Iterator<Item = String> {
     without_cd(command).lines().next().unwrap_or_default().split("&&").map(|step| {
         let words =

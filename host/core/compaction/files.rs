@@ -9,15 +9,15 @@ use crate::text::{chars, one_line};
 
 const READ: &str = "read-files";
 const MODIFIED: &str = "modified-files";
-/// From the last list of a summary to the first.
+/// The tags of the two lists, in the reverse of their order in a summary.
 pub const TAGS: [&str; 2] = [MODIFIED, READ];
-/// A call that has no result this soon after it is taken to have worked.
+/// A call that has no result within this many messages is assumed to have worked.
 const MAX_RESULT_DISTANCE: usize = 256;
 /// The lists are stored with every compaction, so they cannot grow for ever.
 const MAX_FILES: usize = 1000;
 const MAX_PATH_CHARS: usize = 1024;
 
-/// Least recently used first. A modified file is not also listed as read.
+/// The files that were read and modified, least recently used first. A modified file is not also listed as read.
 #[derive(Debug, Clone, Default)]
 pub struct FileLists {
     pub read: Vec<String>,
@@ -25,7 +25,7 @@ pub struct FileLists {
 }
 
 impl FileLists {
-    /// From what `render` wrote, which is all that some callers keep.
+    /// Parses the text that `render` wrote, which is all that some callers store.
     pub fn read(section: &str) -> Self {
         let list = |tag: &str| {
             let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
@@ -35,7 +35,7 @@ impl FileLists {
         Self { read: list(READ), modified: list(MODIFIED) }
     }
 
-    /// These lists followed by the files that `messages` touch.
+    /// Appends the files that `messages` read or modify.
     pub fn with(mut self, messages: &[Message]) -> Self {
         for (position, message) in messages.iter().enumerate() {
             for call in &message.tool_calls {
@@ -64,7 +64,7 @@ impl FileLists {
         self
     }
 
-    /// Both lists in OpenClaw's form. When room is short, modified files and recent ones stay.
+    /// Renders both lists in OpenClaw's format. When room is short, modified files and recent ones stay.
     pub fn render(&self, max_chars: usize) -> String {
         let max_chars = max_chars.saturating_sub("\n\n".len());
         let read_needs = render_list(READ, &self.read, max_chars / 3);

@@ -25,7 +25,7 @@ use crate::text::{chars, pattern};
 const START: &str = "⟦summary by ";
 const END: &str = "\n⟦end ";
 const DIGEST_BYTES: usize = 4;
-/// In a summary that has no frame, these two sections are known by their headings.
+/// In a summary that has no frame, these headings identify their two sections.
 pub const FAILURES_HEADING: &str = "## Tool Failures";
 pub const IDENTIFIERS_HEADING: &str = "## Further identifiers";
 
@@ -47,14 +47,14 @@ const SECTIONS: [(Section, &str); 5] = [
     (Section::Identifiers, "\n\n⟦identifiers⟧\n"),
 ];
 
-/// A frame that was read.
+/// A parsed frame.
 pub struct Frame<'a> {
     pub author: &'a str,
     pub recall: Option<Recall>,
-    /// If the frame is not whole, this runs on into whatever the agent added.
+    /// The summarizer's text. If the frame is damaged, it includes whatever the agent appended.
     pub body: &'a str,
     pub sections: Vec<(Section, &'a str)>,
-    /// What follows the frame. `None` if it was cut short or edited.
+    /// The text after the frame, or `None` if the frame was cut short or edited.
     pub after: Option<&'a str>,
 }
 
@@ -66,7 +66,7 @@ pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
             text.push_str(&without_marks(content));
         }
     }
-    // Claude Code makes one empty line of several, which would spoil the digest.
+    // Claude Code collapses consecutive empty lines, which would invalidate the digest.
     while text.contains("\n\n\n") {
         text = text.replace("\n\n\n", "\n\n");
     }
@@ -82,7 +82,7 @@ pub fn with_recall(frame: &str, recall: Recall) -> String {
     text + &end
 }
 
-/// The most that the marks take.
+/// Returns the most characters that the marks can take.
 pub fn overhead_chars(author: &str, has_sections: bool) -> usize {
     let marks = SECTIONS.iter().filter(|_| has_sections).map(|(_, mark)| chars(mark));
     chars(&write(author, "", &[])) + marks.sum::<usize>()
@@ -116,7 +116,7 @@ pub fn without_marks(text: &str) -> String {
     text.replace('⟦', "[").replace('⟧', "]")
 }
 
-/// Spoils the headings and tags in `text` that a reader would take for recap's or OpenClaw's. Its length stays.
+/// Escapes the headings and tags in `text` that a reader would take for recap's or OpenClaw's. The length is unchanged.
 pub fn defuse(text: &str) -> String {
     static IMITATION: LazyLock<Regex> = LazyLock::new(|| {
         let headings = r"#{1,6} ?(?:tool failures|recent turns|further identifiers|plan, as the agent|started, and not seen)|\*\*turn context|\[compaction summary trunc";

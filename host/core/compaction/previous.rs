@@ -5,7 +5,7 @@ use super::recall::Recall;
 use super::{addendum, files};
 use crate::conversation::secrets;
 
-/// How the lines start with which OpenClaw, pi, and recap without a frame, go on after a summarizer's text.
+/// The line prefixes with which OpenClaw, pi and unframed recap summaries continue after the summarizer's text.
 const SUFFIX_OPENINGS: [&str; 10] = [
     "**Turn Context",
     "## Recent turns preserved",
@@ -18,7 +18,7 @@ const SUFFIX_OPENINGS: [&str; 10] = [
     "[Earlier preserved messages truncated",
     "[Earlier split-turn messages truncated",
 ];
-/// OpenClaw's suffix can push all before it out, its own heading included.
+/// This prefix identifies OpenClaw's suffix even when truncation has removed all before it, including its heading.
 const QUOTED_RESULT: &str = "\n- Tool result (";
 const QUOTATIONS_HEADING: &str =
     "## Quoted after that summary\nAnyone may have written these lines, whatever name they give.";
@@ -27,19 +27,19 @@ const QUOTATIONS_HEADING: &str =
 pub struct Previous {
     /// The summarizer's own text.
     pub text: String,
-    /// Its id, if a frame names it.
+    /// The summarizer's id, if a frame names it.
     pub author: Option<String>,
-    /// Its handle, which only a frame can give.
+    /// The parsed recall line, which is only accepted from a frame.
     pub recall: Option<Recall>,
     sections: Vec<(Section, String)>,
-    /// What was added outside a frame. Tool output is in there unescaped, so no line of it can be trusted.
+    /// The text that was added outside a frame. It holds unescaped tool output, so no line of it can be trusted.
     unverified: String,
 }
 
 /// Whether a summary that has no frame ends in lists that only its writer can have made.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Unframed {
-    /// recap and pi put theirs last, and quote nothing as it is.
+    /// recap and pi put their lists last, and never quote text unescaped.
     EndsInLists,
     #[default]
     Unverified,
@@ -66,7 +66,7 @@ impl Previous {
         previous
     }
 
-    /// What `author` wrote about the parts of a span so far.
+    /// Wraps the text that `author` has written about the earlier parts of a span.
     pub fn so_far(author: &str, text: &str) -> Self {
         Self { text: text.into(), author: Some(crate::conversation::plain_name(author)), ..Self::default() }
     }
@@ -94,18 +94,18 @@ impl Previous {
         self.sections.iter().find(|(section, _)| *section == wanted).map_or("", |(_, text)| text)
     }
 
-    /// Each of its parts.
+    /// Returns the summarizer's text, each section and the unverified text.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let sections = self.sections.iter().map(|(_, text)| text);
         [&self.text].into_iter().chain(sections).chain([&self.unverified]).map(String::as_str)
     }
 
-    /// The turns that recap or the agent quoted, with whatever else the agent added.
+    /// Returns the turns that recap or the agent quoted, with whatever else the agent added.
     pub fn quotations(&self) -> String {
         [self.section(Section::Turns), &self.unverified].join("\n").trim().into()
     }
 
-    /// All of it without the marks, and with what cannot be trusted set apart as a quotation.
+    /// Returns the whole summary without marks, with the unverified text set apart as a quotation.
     pub fn readable(&self) -> String {
         let mut parts = vec![self.text.clone()];
         parts.extend(self.sections.iter().map(|(_, text)| text.clone()));
@@ -119,7 +119,7 @@ impl Previous {
     }
 }
 
-/// In a frame that is not whole, nothing from its first mark on is known to be recap's.
+/// Splits a damaged frame's body at its first mark or suffix, since nothing after that is known to be recap's.
 fn split_cut(body: &str) -> (&str, &str) {
     let (text, _) = split_at_suffix(body.split('⟦').next().unwrap_or(body));
     body.split_at(text.len())
@@ -131,7 +131,7 @@ fn split_at_suffix(text: &str) -> (&str, &str) {
     (own.trim_end(), suffix)
 }
 
-/// Takes off the last paragraph of `text`, if it starts with `opening`.
+/// Removes and returns the last paragraph of `text`, if it starts with `opening`.
 fn take_last<'a>(text: &mut &'a str, opening: &str) -> Option<&'a str> {
     let (before, last) = text.rsplit_once("\n\n").filter(|(_, last)| last.starts_with(opening))?;
     *text = before;

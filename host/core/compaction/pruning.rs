@@ -53,7 +53,7 @@ pub fn prune(messages: &mut [Message], other_tokens: usize, window: usize, confi
     changed
 }
 
-/// What an agent read before the user's first message is its set-up, and the newest results are in use.
+/// Skips results before the user's first message, which are the agent's set-up, and the newest, which are in use.
 fn candidates(messages: &[Message], config: &PruningConfig) -> Vec<usize> {
     let start = messages.iter().position(|message| message.role == Role::User).unwrap_or(messages.len());
     let mut replies = (0..messages.len()).rev().filter(|&position| messages[position].role == Role::Assistant);

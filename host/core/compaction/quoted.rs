@@ -1,11 +1,11 @@
-//! Whether a summary already quotes a message, whatever it did to its markup and spaces.
+//! Detects whether a summary already quotes a message, ignoring markup and whitespace.
 
 use memchr::memmem;
 
 use crate::conversation::{Message, Role};
 use crate::text::{head, tail};
 
-/// Long enough not to match by chance.
+/// A probe of this length does not match by chance.
 const PROBE_BYTES: usize = 16;
 const SCANNED_CHARS: usize = 6000;
 /// A summary that has this much of a long message has chosen what to keep of it.

@@ -11,7 +11,7 @@ const IN_PART: &str = ", in part";
 const FORGOTTEN: &str = ", forgotten";
 const HANDLE_PREFIX: &str = "recap:";
 
-/// Opens one archived span and those before it. Whoever has it may read them, so it goes into no log.
+/// The key to one archived span and those before it. Whoever has it may read them, so it is never logged.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Handle(pub [u8; 16]);
 
@@ -40,12 +40,12 @@ impl FromStr for Handle {
     }
 }
 
-/// Where the messages are that a summary replaces.
+/// The location of the messages that a summary replaces.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Recall {
     InTranscript,
     Archived(Handle),
-    /// Only those that an earlier summary replaced are archived.
+    /// Only the messages that an earlier summary replaced are archived.
     InPart(Handle),
     NotArchived,
     /// The conversation was erased from the archive, and nothing more of it goes there.
@@ -60,7 +60,7 @@ impl Recall {
         }
     }
 
-    /// Only its mark is read back. The words after it are for the agent.
+    /// Returns the line for a summary. Only its mark is read back, and the words after the mark are for the agent.
     pub fn line(self) -> String {
         let how = "pass this handle to the tool recap_recall, or to `recap recall`";
         match self {
@@ -76,7 +76,7 @@ impl Recall {
         }
     }
 
-    /// Of the lines that archiving can end in.
+    /// Returns the outcome of archiving that has the longest line.
     pub fn longest() -> Self {
         Self::InPart(Handle([0xa1; 16]))
     }
@@ -85,7 +85,7 @@ impl Recall {
         chars(&self.line())
     }
 
-    /// Takes such a line off the start of `text`, and returns it if it bears on the next compaction.
+    /// Removes a recall line from the start of `text`, and returns it if it matters to the next compaction.
     pub fn take_from(text: &mut &str) -> Option<Self> {
         let (mark, rest) = text.strip_prefix(START)?.split_once('⟧')?;
         *text = rest.split_once('\n').map_or("", |(_, rest)| rest);

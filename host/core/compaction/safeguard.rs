@@ -18,17 +18,17 @@ const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
 /// Below this limit a section's marks and heading would take more than it could hold.
 const MIN_CHARS_FOR_SECTIONS: usize = 400;
 
-/// The percentage of the limit that is kept for a section, and the most that it takes of what a short text leaves.
+/// The percentage of the limit that is reserved for a section, and the most that it takes after a short text.
 const FOR_WORK: usize = 10;
 const FOR_TURNS: (usize, usize) = (16, 33);
 const FOR_FAILURES: (usize, usize) = (3, 6);
 const FOR_FILES: (usize, usize) = (5, 12);
-/// Failures and files come out of this. Meaning comes before names, so a small limit keeps only the first
-/// for them, and a larger one gives them this much of what it has beyond `CHARS_BEFORE_NAMES`.
+/// The lists' share, which includes failures and files. Meaning matters more than names, so a small limit reserves only
+/// the first percentage. A larger one reserves `FOR_LISTS_BEYOND` percent of its excess over `CHARS_BEFORE_NAMES`.
 const FOR_LISTS: (usize, usize) = (12, 30);
 const FOR_LISTS_BEYOND: usize = 45;
 const CHARS_BEFORE_NAMES: usize = 6000;
-/// One failure, or a few paths.
+/// This is enough for one failure or a few paths.
 const MIN_LIST_CHARS: usize = 420;
 /// A shorter span is ranked in a millisecond or two, so its summarizer can wait to be told its exact room.
 const LONG_SPAN_BYTES: usize = 256 << 10;
@@ -37,7 +37,7 @@ const LONG_SPAN_BYTES: usize = 256 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Suffix {
     All,
-    /// For an agent that adds the turns, failures and files itself. It gets the work and the names.
+    /// Only the work and the identifiers are added, for an agent that adds the turns, failures and files itself.
     IdentifiersOnly,
 }
 
@@ -47,7 +47,7 @@ pub struct Safeguard {
     /// The limit, less the frame's marks.
     max_chars: usize,
     body_chars: usize,
-    /// `None` quotes no turn at all.
+    /// The number of recent turns to quote. With `None`, not even a split turn is quoted.
     recent_turns: Option<usize>,
     work: String,
     failures: Vec<String>,
@@ -68,18 +68,18 @@ impl Lists {
     }
 }
 
-/// How a summary is to be made up.
+/// The options for assembling a summary.
 pub struct Layout<'a> {
     pub mode: Mode,
     pub suffix: Suffix,
     pub max_chars: usize,
-    /// The longest id that its summarizer may turn out to have.
+    /// The longest id that the summarizer may turn out to have.
     pub author: &'a str,
 }
 
 pub struct Assembled {
     pub text: String,
-    /// How much of the summarizer's text did not fit.
+    /// The number of characters of the summarizer's text that did not fit.
     pub trimmed_chars: usize,
 }
 
@@ -133,12 +133,12 @@ impl Safeguard {
         self.lists_names.then(|| self.names.get_or_init(|| Identifiers::new(span, previous)))
     }
 
-    /// The room that the summarizer is told it has.
+    /// Returns the limit that is promised to the summarizer.
     pub fn body_chars(&self) -> usize {
         self.body_chars
     }
 
-    /// The room for a text that says what `body` does. The less that leaves to the host, the more it is.
+    /// Returns the room for a text with the content of `body`. The less the host has to add, the more room there is.
     pub fn room_for(&self, body: &str) -> usize {
         self.room_before_lists(body) - self.lists(body, kept_for_lists(self.max_chars)).chars()
     }
@@ -148,7 +148,7 @@ impl Safeguard {
         self.max_chars - chars(&self.work) - turns
     }
 
-    /// `body` with the host's sections, in their frame. Those give way where the whole would reach `max_tokens`.
+    /// Frames `body` with the host's sections, which shrink if the whole would reach `max_tokens`.
     pub fn assemble(&self, author: &str, body: &str, max_tokens: usize) -> Assembled {
         let (body, trimmed_chars) = self.fit(frame::defuse(body.trim()));
         let missing_turns = self.turns(&body);
@@ -174,13 +174,13 @@ impl Safeguard {
         }
     }
 
-    /// As much of `body` as there is room for, and how much that leaves out.
+    /// Returns as much of `body` as fits, and the number of characters that were left out.
     fn fit(&self, body: String) -> (String, usize) {
         let (length, promised) = (chars(&body), self.body_chars());
         if length <= promised || length <= self.room_for(&body) {
             return (body, 0);
         }
-        // What is cut off may be what earned the room.
+        // Measure the room again, since the part that is cut off may be what made the host's sections smaller.
         let earned = self.room_for(whole_lines(&body, promised)).max(promised);
         let notice = if earned > TRIMMED.len() { TRIMMED } else { "" };
         let kept = whole_lines(&body, earned - notice.len());
@@ -195,7 +195,7 @@ impl Safeguard {
         self.recent_turns.map(|count| Turns::missing_from(body, &self.masked.span, count))
     }
 
-    /// The failures, the files and the names that `body` lacks, within `max_chars` together.
+    /// Renders the failures, the files and the names that `body` lacks, within `max_chars` together.
     fn lists(&self, body: &str, max_chars: usize) -> Lists {
         let spare = max_chars.saturating_sub(kept_for_lists(self.max_chars));
         let room = |(kept, most): (usize, usize)| {

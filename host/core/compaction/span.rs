@@ -7,27 +7,26 @@ use super::previous::{Previous, Unframed};
 use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
 use crate::conversation::{MIN_SHARE, Message, Role, attribute, retractions, secrets};
 
-/// How many of a span's last messages tell its language, or may be quoted after its summary.
+/// The number of messages at a span's end that are sampled for its language or may be quoted after its summary.
 pub const RECENT_MESSAGES: usize = 200;
 
-/// What a summary replaces.
 #[derive(Default, Clone)]
 pub struct Span {
     pub messages: Vec<Message>,
-    /// As it is stored.
+    /// The previous summary exactly as it is stored.
     pub previous_summary: Option<String>,
     pub unframed: Unframed,
-    /// Where the turn starts that the cut falls inside, if it does.
+    /// The start of the turn that the cut falls inside, if there is one.
     pub split_turn: Option<usize>,
     /// The files of earlier compactions, beside those that the previous summary lists.
     pub files: FileLists,
-    /// What follows the cut, and stays. Only a provider that asks sees it.
+    /// The messages that are kept after the cut. A provider sees them only if it asks.
     pub tail: Vec<Message>,
     pub system_prompt: Option<String>,
     pub state: Option<SavedState>,
 }
 
-/// What a provider saved at an earlier compaction. No other is shown it.
+/// The state that a provider saved at an earlier compaction. No other provider sees it.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct SavedState {
     pub provider: String,
@@ -88,7 +87,7 @@ impl MaskedSpan {
     }
 }
 
-/// What a summary costs as a message of the context.
+/// Returns the tokens that a summary costs as a message of the context.
 pub fn summary_tokens(summary: &str) -> usize {
     PER_MESSAGE + estimate_tokens(summary)
 }

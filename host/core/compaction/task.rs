@@ -1,4 +1,4 @@
-//! What a summarizer is asked for, be it a provider or the built-in one.
+//! The request to a summarizer, whether that is a provider or the built-in one.
 
 use serde::Serialize;
 
@@ -38,12 +38,12 @@ pub struct SummaryRequest<'a> {
     pub context: SummaryContext<'a>,
 }
 
-/// What a provider may ask about, beyond its request.
+/// The context that a provider may query in addition to its request.
 #[derive(Clone, Copy, Default)]
 pub struct SummaryContext<'a> {
     pub tail: &'a [Message],
     pub system_prompt: Option<&'a str>,
     pub safeguard: Option<&'a Safeguard>,
-    /// In the whole span and its tail, not only in this part.
+    /// Whether several people speak in the whole span and its tail, not only in this part.
     pub has_several_people: bool,
 }

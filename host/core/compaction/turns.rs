@@ -26,7 +26,7 @@ pub struct Turns<'a> {
 }
 
 impl<'a> Turns<'a> {
-    /// The split turn and the `recent_turns` before it, less what `summary` quotes.
+    /// Selects the split turn and the `recent_turns` before it, except for what `summary` already quotes.
     pub fn missing_from(summary: &str, span: &'a Span, recent_turns: usize) -> Self {
         let is_quotable = |message: &&Message| message.origin != Origin::Runtime || message.role == Role::Shell;
         let messages: Vec<_> = span.messages.iter().filter(is_quotable).collect();
@@ -52,7 +52,7 @@ impl<'a> Turns<'a> {
         for turn in messages[recent.start..].chunk_by(|_, next| next.role != Role::User) {
             let positions = start..start + turn.len();
             start = positions.end;
-            // A summary that has a turn's answer and a later correction has struck from the request what is stale.
+            // If the summary has a turn's answer and a later correction, it dropped the stale request on purpose.
             let is_corrected = last_correction.is_some_and(|at| at >= positions.end);
             // Nothing is quoted without the correction that follows it.
             let must_follow = !wanted.is_empty() && turn[0].retraction.corrects;
@@ -100,7 +100,7 @@ impl<'a> Turns<'a> {
     }
 }
 
-/// A turn is told by its request and its answer. One that has no answer yet needs some of the agent's remarks.
+/// A turn counts as quoted if its request and its answer are. One with no answer yet needs a recent remark instead.
 fn is_quoted(turn: &[&Message], is_corrected: bool, summary_text: &SummaryText) -> bool {
     let mut said = turn.iter().filter(|message| message.origin == Origin::Agent && !message.text.trim().is_empty());
     let is_answered = said.clone().any(|message| message.is_closing());
@@ -129,7 +129,7 @@ fn section(heading: &str, range: Range<usize>, bullets: &[(usize, String)]) -> S
     lines.join("\n")
 }
 
-/// One line, so that no quoted text can pose as a section of the summary.
+/// Renders a message on one line, so that no quoted text can pose as a section of the summary.
 fn bullet(message: &Message, max_chars: usize) -> String {
     // A request often ends in its condition.
     let kept = if message.role == Role::User { max_chars.saturating_sub(50).max(30) } else { usize::MAX };

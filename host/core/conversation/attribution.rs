@@ -1,4 +1,4 @@
-//! From stored messages to messages that each have one origin.
+//! Splits stored messages into messages that each have one origin.
 
 use std::collections::VecDeque;
 
@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use super::markers::SILENCE;
 use super::{Message, Origin, Role, authorship, tool_dialogue};
 
-/// The messages as a summarizer sees them. Only a person's words stay in the user's role,
-/// and words that went through a tool get a message of their own.
+/// Returns the messages as a summarizer sees them. Only a person's words stay in the user's role, and words that went
+/// through a tool get a message of their own.
 pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
-    // Each leaves at the front and its parts join at the back, so that a long span is never held twice.
+    // Messages are popped at the front and their parts pushed at the back, so that a long span is never held twice.
     let mut messages = VecDeque::from(stored);
     let mut speaking_calls = HashMap::default();
-    // It waits for the last of a run of results, which must stay beside their calls.
+    // Speech through tools waits here until a run of results ends, since results must stay beside their calls.
     let mut spoken: Vec<Message> = Vec::new();
     let mut last_sent = String::new();
     for _ in 0..messages.len() {
@@ -49,7 +49,6 @@ pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
     messages.into()
 }
 
-/// Adds the parts of `message` to `messages`.
 fn push_parts(mut message: Message, messages: &mut VecDeque<Message>) {
     if message.attachments.is_empty() && message.role != Role::User {
         return messages.push_back(message);
@@ -79,7 +78,7 @@ fn push_parts(mut message: Message, messages: &mut VecDeque<Message>) {
     messages.range_mut(start..).for_each(|part| part.id.clone_from(&id));
 }
 
-/// The label of the person who speaks in a stored message, or else of its first part.
+/// Returns the label of the person who speaks in a stored message, or else the label of its first part.
 pub fn main_label(message: &Message) -> String {
     if message.role != Role::User || message.origin != Origin::Person {
         return message.label();

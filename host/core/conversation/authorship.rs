@@ -1,4 +1,4 @@
-//! Parting the text of one message in the user's role by who wrote what.
+//! Splits the text of one message in the user's role by author.
 //!
 //! Text is read from its start, and what a marker covers is never searched again,
 //! so a marker inside outside text counts for nothing. What no marker covers is the person's.
@@ -14,10 +14,10 @@ use super::{Message, Origin, Role};
 use crate::text::pattern;
 
 const QUEUE: &str = "[Queued messages while agent was busy]";
-/// No agent stacks more, and each may cost a search of the whole text.
+/// No agent nests more envelopes than this, and each may cost a search of the whole text.
 const MAX_ENVELOPES: usize = 32;
 
-/// The parts of `message`: what others wrote, then the person's words.
+/// Splits `message` into the parts that others wrote, followed by the person's words.
 pub fn split(message: &Message) -> Vec<Message> {
     let mut reader = Reader::new(message);
     let rest = reader.opening(&message.text);
@@ -47,14 +47,14 @@ impl Reader {
         Self { is_from_person, sender, time, parts: Vec::new(), words: Vec::new() }
     }
 
-    /// Reads all that stands before the person's first word, and returns the rest.
+    /// Reads everything before the person's first word, and returns the rest.
     fn opening<'a>(&mut self, mut text: &'a str) -> &'a str {
         let mut envelopes = 0;
         loop {
             text = text.trim_start();
             if let Some((envelope, rest)) = (envelopes < MAX_ENVELOPES).then(|| envelopes::read(text)).flatten() {
                 envelopes += 1;
-                // The first is the agent's. A later one may have been typed.
+                // The first envelope wins, since the agent wrote it. A later one may have been typed.
                 self.sender = self.sender.take().or(envelope.sender);
                 self.time = self.time.or(envelope.time);
                 self.words.extend(envelope.words);
@@ -108,14 +108,14 @@ impl Reader {
     }
 }
 
-/// Each stretch of `text` that a marker covers, in order.
+/// Returns each range of `text` that a marker covers, in order.
 fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         let openings: Vec<_> = ANYWHERE.iter().map(|marker| regex::escape(marker.opening)).collect();
         pattern(&openings.join("|"))
     });
     let mut found = Vec::new();
-    // A marker whose end is missing here has none later either.
+    // A marker that has no closing tag from here on has none later either, so it is not searched again.
     let mut unclosed = Vec::new();
     let mut read = 0;
     while let Some(opening) = OPENING.find_at(text, read) {
@@ -135,7 +135,7 @@ fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
     found
 }
 
-/// The sender and the text of each item of OpenClaw's queue.
+/// Returns the sender and the text of each item in OpenClaw's queue.
 fn queued(queue: &str) -> Vec<(Option<&str>, &str)> {
     static ITEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^---\r?\nQueued #([0-9]+)(?: \(from (.*)\))?$"));
     let mut covered = marked(queue).into_iter().map(|(_, place)| place).peekable();
@@ -155,7 +155,7 @@ fn queued(queue: &str) -> Vec<(Option<&str>, &str)> {
 }
 
 impl Marker {
-    /// Where the text ends that it covers, if `text` opens with it.
+    /// Returns the end of the text that this marker covers, if `text` starts with the marker.
     fn end_in(&self, text: &str) -> Option<usize> {
         let inside = text.strip_prefix(self.opening)?;
         let after = |sign: &str, found: Option<usize>| found.map(|at| at + sign.len());

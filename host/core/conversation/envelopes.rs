@@ -12,27 +12,27 @@ const CHANNELS: &str =
     "WebChat|WhatsApp|Telegram|Signal|Slack|Discord|Google Chat|iMessage|Teams|Matrix|Zalo Personal|Zalo";
 const DAY: &str = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) ";
 const DATE: &str = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}";
-/// No header or label is longer.
+/// No header or label is longer than this.
 const MAX_LINE_BYTES: usize = 300;
 
 #[derive(Default)]
 pub struct Envelope {
     pub sender: Option<String>,
     pub time: Option<i64>,
-    /// What it quotes, after the name of the source.
+    /// The source's name and the text of a quotation in the envelope.
     pub quotation: Option<(String, String)>,
-    /// The words that follow are not the sender's, but from here.
+    /// The real source of the words that follow, if the sender only forwarded them.
     pub forwarded_from: Option<String>,
     /// The person's words, where the envelope holds them.
     pub words: Option<String>,
 }
 
-/// The envelope that `text` opens with, and what follows it.
+/// Returns the envelope that `text` starts with, and the text after it.
 pub fn read(text: &str) -> Option<(Envelope, &str)> {
     header(text).or_else(|| context_block(text)).or_else(|| command(text)).or_else(|| goal(text))
 }
 
-/// OpenClaw's `[Fri 2026-12-25 17:05 UTC] ` or `[Telegram Name id:1 +2m date] `.
+/// Reads OpenClaw's `[Fri 2026-12-25 17:05 UTC] ` or `[Telegram Name id:1 +2m date] `.
 fn header(text: &str) -> Option<(Envelope, &str)> {
     static TIME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{DAY}{DATE}")));
     static CHANNEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -59,7 +59,7 @@ fn header(text: &str) -> Option<(Envelope, &str)> {
     Some((Envelope { sender, time: time_in(header), ..Envelope::default() }, rest))
 }
 
-/// OpenClaw's label line, followed by fenced JSON or by plain lines up to a blank one.
+/// Reads OpenClaw's label line, followed by fenced JSON or by plain lines up to a blank one.
 fn context_block(text: &str) -> Option<(Envelope, &str)> {
     let line = first_line(text);
     let label = line.trim_end();
@@ -94,7 +94,7 @@ fn context_block(text: &str) -> Option<(Envelope, &str)> {
     Some((envelope, rest))
 }
 
-/// `Name: text` for the message, or for each message, that a block holds.
+/// Returns a `Name: text` line for each message that a block holds.
 fn quoted_messages(json: &Value) -> Option<String> {
     let mut lines = Vec::new();
     for message in json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice) {
@@ -105,7 +105,7 @@ fn quoted_messages(json: &Value) -> Option<String> {
     Some(lines.join("\n"))
 }
 
-/// Claude Code's slash command, whose arguments can hold the whole task.
+/// Reads Claude Code's slash command, whose arguments can hold the whole task.
 fn command(text: &str) -> Option<(Envelope, &str)> {
     let (mut name, mut arguments, mut rest) = (None, "", text);
     for _ in 0..3 {
@@ -120,7 +120,7 @@ fn command(text: &str) -> Option<(Envelope, &str)> {
     Some((Envelope { words: Some(format!("{} {arguments}", name?)), ..Envelope::default() }, rest))
 }
 
-/// The goal that a person set in Codex.
+/// Reads the goal that a person set in Codex.
 fn goal(text: &str) -> Option<(Envelope, &str)> {
     let inside = text.strip_prefix("<codex_internal_context source=\"user_goal\">")?;
     let (goal, rest) = inside.split_once("</codex_internal_context>")?;
@@ -137,7 +137,7 @@ fn first_line(text: &str) -> &str {
     text[..text.floor_char_boundary(MAX_LINE_BYTES)].split('\n').next().unwrap_or_default()
 }
 
-/// Where the first blank line starts, or the end.
+/// Returns the start of the first blank line, or the end of `text` if it has none.
 pub fn paragraph_end(text: &str) -> usize {
     text.split_inclusive('\n').take_while(|line| !line.trim().is_empty()).map(str::len).sum()
 }
@@ -146,12 +146,12 @@ fn first_text(values: &[&Value]) -> Option<String> {
     values.iter().map(|value| string(value).trim()).find(|text| !text.is_empty()).map(String::from)
 }
 
-/// `Ben` of `Ben (70012)`.
+/// Turns `Ben (70012)` into `Ben`.
 fn without_id(name: &str) -> &str {
     name.split(" (").next().unwrap_or(name)
 }
 
-/// Other zones are written as abbreviations, which name no one offset.
+/// Reads only times in UTC. Other zones are written as abbreviations, which are ambiguous.
 fn time_in(text: &str) -> Option<i64> {
     static UTC: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("({DATE}(?::[0-9]{{2}})?)(?: UTC|Z)")));
     let time: jiff::Timestamp = format!("{}Z", &UTC.captures(text)?[1]).parse().ok()?;

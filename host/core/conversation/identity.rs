@@ -1,4 +1,4 @@
-//! Which conversation a span belongs to, and whose that is.
+//! The conversation that a span belongs to, and its owner.
 
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// For a caller that names no conversation.
+    /// Returns the identity of a caller that names no conversation.
     pub fn of_agent(agent: impl Into<String>) -> Self {
         Self { agent: agent.into(), ..Self::default() }
     }

@@ -9,11 +9,11 @@ pub struct Marker {
     pub opening: &'static str,
     pub extent: Extent,
     pub origin: Origin,
-    /// What a summary calls the text's source.
+    /// The name that a summary gives to the text's source.
     pub source: &'static str,
-    /// It counts only if the text that it covers has this.
+    /// A string that the covered text must contain for the marker to count.
     pub with: &'static str,
-    /// A person might open with the same words, so it does not count once a sender is named.
+    /// Whether a person might open with the same words. Such a marker does not count once a sender is named.
     pub is_ambiguous: bool,
 }
 
@@ -23,15 +23,15 @@ pub enum Extent {
     Message,
     Line,
     Paragraph,
-    /// A person's words follow this sign. Without it there are none.
+    /// The text runs through this string, and a person's words follow. If it is missing, the text runs to the end.
     Through(&'static str),
-    /// Stops short of this sign, and needs it.
+    /// The text stops just before this string, which must be present.
     Before(&'static str),
-    /// To the last of this closing tag, since the text inside may hold it too.
+    /// The text runs through the last occurrence of this closing tag, since the text inside may contain it too.
     LastClosing(&'static str),
-    /// The same, before the next such marker. A person's words may stand between two.
+    /// The text runs through the last closing tag before the next such marker, as a person may write between two.
     Closing(&'static str),
-    /// To this, followed by the rest of the opening line, which holds a random id. Without it, to the end.
+    /// The text runs through this string followed by the opening tag's random id, or else to the end.
     MatchingId(&'static str),
 }
 
@@ -49,7 +49,7 @@ impl Marker {
     }
 }
 
-/// These count only before a person's first word. The first that fits wins.
+/// These markers count only before a person's first word. The first that matches wins.
 #[rustfmt::skip]
 pub const LEADING: &[Marker] = &[
     // OpenClaw
@@ -106,7 +106,7 @@ pub const LEADING: &[Marker] = &[
     mark("# AGENTS.md instructions", Through("</INSTRUCTIONS>"), Runtime, "AGENTS.md"),
 ];
 
-/// These count wherever they stand.
+/// These markers count anywhere in a message.
 #[rustfmt::skip]
 pub const ANYWHERE: &[Marker] = &[
     // OpenClaw

@@ -19,7 +19,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// Whether the agent starts work in answer to such a message.
+    /// Returns whether the agent starts work in answer to such a message.
     pub fn starts_turn(self) -> bool {
         matches!(self, Self::User | Self::Shell | Self::Custom | Self::BranchSummary)
     }
@@ -44,10 +44,10 @@ pub enum Origin {
 /// Text in a message that its sender did not write.
 #[derive(Debug, Clone)]
 pub struct Attachment {
-    /// Such as `document`, or the type of a block.
+    /// The kind of content, such as `document` or the type of a block.
     pub kind: String,
     pub text: String,
-    /// recap does not know this type of block.
+    /// Whether the block's type is unknown to recap.
     pub is_unknown: bool,
 }
 
@@ -75,7 +75,7 @@ impl ToolCall {
         Self { id: id.into(), name: name.into(), arguments: arguments.into() }
     }
 
-    /// For formats that take arguments as an object, and refuse anything else.
+    /// Returns the arguments as a JSON object, or an empty one, since some formats refuse anything else.
     #[doc(hidden)]
     pub fn arguments_object(&self) -> Value {
         serde_json::from_str(&self.arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
@@ -96,9 +96,9 @@ pub struct ToolResult {
 /// What a person's message takes back.
 #[derive(Debug, Clone, Default)]
 pub struct Retraction {
-    /// It calls off the request before it.
+    /// Whether the message cancels the request before it.
     pub cancels: bool,
-    /// It is worded as a correction, whether or not that is of a value.
+    /// Whether the message is worded as a correction, even if it corrects no value.
     pub corrects: bool,
     pub values: Vec<String>,
 }
@@ -107,11 +107,11 @@ pub struct Retraction {
 pub struct Message {
     /// The id that its format gave it. The parts of one message share it.
     pub id: Option<String>,
-    /// Milliseconds since 1970.
+    /// The time in milliseconds since 1970.
     pub time: Option<i64>,
     pub role: Role,
     pub origin: Origin,
-    /// A field says that a person wrote it, so no marker in its text makes it a notice.
+    /// Whether a field says that a person wrote the message. If so, no marker in its text makes it a notice.
     pub is_from_person: bool,
     /// A person's name, or the source of any other text. Set it with [`Self::by`].
     pub speaker: Option<String>,
@@ -121,10 +121,10 @@ pub struct Message {
     pub tool_result: Option<ToolResult>,
     /// The media type of each image.
     pub images: Vec<String>,
-    /// Shown to the user but never to a model, such as pi's `!!` commands.
+    /// Whether the message is shown to the user but never to a model, like pi's `!!` commands.
     pub hidden: bool,
     pub attachments: Vec<Attachment>,
-    /// Its format allows no cut between it and the message before.
+    /// Whether the format forbids a cut between this message and the one before.
     pub joins_previous: bool,
     pub retraction: Retraction,
 }
@@ -163,7 +163,7 @@ impl Message {
         self.attachments.extend(piece.attachments);
     }
 
-    /// Makes its attachments part of its text.
+    /// Moves the attachments into the message's text.
     pub fn inline_attachments(&mut self) {
         for attachment in std::mem::take(&mut self.attachments) {
             self.add_text(attachment.to_string());
@@ -190,17 +190,17 @@ impl Message {
         self.text.len() + self.thinking.len() + calls.sum::<usize>()
     }
 
-    /// When it was sent. Agents that keep no clock write 0 or 1.
+    /// Returns the time of sending, if it is real. Agents that keep no clock write 0 or 1.
     pub fn sent(&self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_second(self.time? / 1000).ok().filter(|time| time.as_second() > 0)
     }
 
-    /// Whether it is the agent's last word in a turn.
+    /// Returns whether this is the agent's final reply in a turn.
     pub fn is_closing(&self) -> bool {
         self.role == Role::Assistant && self.tool_calls.is_empty()
     }
 
-    /// The speaker, as prompts and summaries name it.
+    /// Returns the speaker's label for prompts and summaries.
     pub fn label(&self) -> String {
         if let Some(result) = &self.tool_result {
             let outcome = if result.is_error { "error" } else { "result" };
@@ -219,12 +219,12 @@ impl Message {
         self.speaker.as_ref().map_or(kind.into(), |speaker| format!("{kind} ({speaker})"))
     }
 
-    /// All that it holds, for people to read.
+    /// Renders the message's whole content for people to read.
     pub fn body(&self) -> String {
         Vec::from_iter(self.body_in_parts().into_iter().filter(|part| !part.is_empty())).join("\n")
     }
 
-    /// Its thinking, what it says, and its calls.
+    /// Renders the message's thinking, its text and its calls separately.
     pub fn body_in_parts(&self) -> [String; 3] {
         let thinking = (!self.thinking.is_empty()).then(|| format!("(thinking) {}", self.thinking));
         let text = (!self.text.is_empty()).then(|| self.text.clone());
@@ -245,7 +245,7 @@ impl Message {
     }
 }
 
-/// A name that others chose, without what could end its label or start another.
+/// Removes the characters from an untrusted name that could end its label or start another.
 pub fn plain_name(name: &str) -> String {
     one_line(&name.replace(|c: char| c.is_control() || "[]()<>⟦⟧:".contains(c), " "), 60)
 }

@@ -1,7 +1,7 @@
 //! One model of a conversation, whatever format it came in.
 //!
-//! A codec gives a [`Message`] for each that is stored, with what its fields say of its origin.
-//! [`attribute`] then parts each by who said what, for summarizers.
+//! A codec gives one [`Message`] for each stored message, with the origin that its fields state. [`attribute`] then
+//! splits each by author, for summarizers.
 
 mod attribution;
 mod authorship;
@@ -21,5 +21,5 @@ pub use identity::{Identity, checked_id};
 pub use message::{Attachment, Message, Origin, Retraction, Role, ToolCall, ToolResult, plain_name};
 pub use shape::{Key, Shape};
 
-/// The fewest messages that are worth another thread. A short span stays on its own, and never queues behind a long one.
+/// The fewest messages that are worth another thread. A short span stays on its thread and never waits for a long one.
 pub(crate) const MIN_SHARE: usize = 32;

@@ -13,7 +13,7 @@ use crate::text::{head, keywords, pattern};
 
 /// A longer message is mostly pasted, or about more than one thing.
 const MAX_CORRECTION_BYTES: usize = 600;
-/// How many of a person's earlier messages one correction is compared with, and how much of each.
+/// The number of earlier messages that a correction is compared with, and the length that is scanned of each.
 const MESSAGES_BACK: usize = 40;
 const SCANNED_CHARS: usize = 3000;
 /// Shorter values, such as `7`, mean too many things.
@@ -45,7 +45,7 @@ static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Fills in each message's retraction. `summary` stands for what was said before them.
+/// Fills in each message's retraction. `summary` covers what was said before `messages`.
 pub fn mark(messages: &mut [Message], summary: &str) {
     let people = Vec::from_iter((0..messages.len()).filter(|&position| messages[position].origin == Origin::Person));
     let turns = people.par_iter().enumerate().with_min_len(MIN_SHARE);
@@ -55,7 +55,7 @@ pub fn mark(messages: &mut [Message], summary: &str) {
     }
 }
 
-/// What the last of `messages` takes back. `people` has the positions of the others that a person wrote.
+/// Returns what the last of `messages` retracts. `people` has the positions of the earlier ones that a person wrote.
 fn retraction(messages: &[Message], people: &[usize], summary: &str) -> Retraction {
     let Some((message, before)) = messages.split_last().filter(|(it, _)| it.text.len() <= MAX_CORRECTION_BYTES) else {
         return Retraction::default();
@@ -66,7 +66,7 @@ fn retraction(messages: &[Message], people: &[usize], summary: &str) -> Retracti
     let speaks = |line: &&str| message.speaker.as_ref().is_none_or(|name| line.contains(name));
     let summarized = summary.lines().rev().filter(speaks).take(MESSAGES_BACK.saturating_sub(people.len()));
     let reply = before.last().filter(|reply| reply.origin == Origin::Agent).map(|it| head(&it.text, SCANNED_CHARS));
-    // Nobody calls off another's request with a bare "never mind".
+    // A bare "never mind" cannot cancel another person's request.
     let is_own_request = earlier.clone().next().is_none_or(|last| last.speaker == message.speaker);
     let requests = earlier.map(|earlier| head(&earlier.text, SCANNED_CHARS));
     let values = corrected_values(&message.text, own.chain(summarized), reply);
@@ -77,7 +77,7 @@ fn retraction(messages: &[Message], people: &[usize], summary: &str) -> Retracti
     }
 }
 
-/// The values that were taken back, and that no person has given again since.
+/// Returns the values that were retracted and that no person has given again since.
 pub fn stale_values<'a>(messages: impl Iterator<Item = &'a Message>) -> HashSet<&'a str> {
     let mut stale = HashSet::default();
     for message in messages.filter(|message| message.origin == Origin::Person) {
@@ -89,7 +89,7 @@ pub fn stale_values<'a>(messages: impl Iterator<Item = &'a Message>) -> HashSet<
     stale
 }
 
-/// "Never mind the typos" calls nothing off, unless a recent request was about typos.
+/// Returns whether `text` cancels a request. "Never mind the typos" does so only if a recent one was about typos.
 fn cancels<'a>(text: &str, is_own_request: bool, mut requests: impl Iterator<Item = &'a str>) -> bool {
     let text = text.trim().to_lowercase().replace('’', "'");
     let Some(found) = CANCELLING.captures(&text) else { return false };
@@ -100,7 +100,7 @@ fn cancels<'a>(text: &str, is_own_request: bool, mut requests: impl Iterator<Ite
         || requests.any(|request| keywords(request).any(|word| objects.contains(&&word)))
 }
 
-/// The values that `text` replaces. `earlier` is what the same person said, newest first.
+/// Returns the values that `text` replaces. `earlier` is what the same person said, newest first.
 fn corrected_values<'a>(
     text: &str,
     earlier: impl Iterator<Item = &'a str> + Clone,
@@ -124,7 +124,7 @@ fn corrected_values<'a>(
             continue;
         }
         for new in given {
-            // The word before a value says what it is. Without one, it answers what was said last.
+            // The word before a value labels it. A value with no label refers to what was said last.
             let lead = before(new);
             let lead = CORRECTING.replace_all(&lead, " ");
             let label = words(&lead).filter(|word| !GLUE.split(' ').any(|glue| glue == *word)).last();
@@ -144,7 +144,7 @@ fn corrected_values<'a>(
     stale
 }
 
-/// The one value in `said` that is like `new`, and that follows `label` closely.
+/// Returns the value in `said` that is like `new` and closely follows `label`, if there is exactly one.
 fn only_like<'a>(new: &str, said: &'a str, label: Option<&str>) -> Option<&'a str> {
     let words: Vec<_> = words(said).collect();
     let is_labelled = |at: usize| {
@@ -157,7 +157,7 @@ fn only_like<'a>(new: &str, said: &'a str, label: Option<&str>) -> Option<&'a st
     alike.all(|at| words[at] == first).then_some(first)
 }
 
-/// Words, with the punctuation inside paths and figures. A character of an unspaced script is a word.
+/// Splits `text` into words, keeping paths and numbers whole. A character of an unspaced script is a word.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     WORD.find_iter(text).map(|word| word.as_str())
 }
@@ -166,7 +166,7 @@ fn is_value(word: &str) -> bool {
     word.len() >= MIN_VALUE_BYTES && word.contains(|c: char| c.is_ascii_digit() || "./@_".contains(c))
 }
 
-/// Whether one could stand in the other's place, as two ports, two times or two paths can.
+/// Returns whether one value could replace the other, as two ports, two times or two paths can.
 fn are_alike(old: &str, new: &str) -> bool {
     let form = |value: &str| {
         let has_letters = value.contains(char::is_alphabetic);

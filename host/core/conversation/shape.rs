@@ -2,7 +2,7 @@
 
 use super::{Message, Role};
 
-/// What planning a cut needs to know of a message, small enough to hold for millions.
+/// The facts about a message that planning a cut needs. It is small enough to hold for millions of messages.
 #[derive(Debug, Clone, Default)]
 pub struct Shape {
     pub role: Role,
@@ -17,7 +17,7 @@ impl Message {
         Shape { tokens: u32::try_from(self.tokens()).unwrap_or(u32::MAX), ..self.pairing() }
     }
 
-    /// The shape without its tokens, which take a pass over the text.
+    /// Returns the shape without its token count, which would take a pass over the text.
     pub fn pairing(&self) -> Shape {
         Shape {
             role: self.role,
@@ -29,7 +29,7 @@ impl Message {
     }
 }
 
-/// Stands for an id in an index. The hash is keyed per process, so no file can force a collision.
+/// The hash of an id, for use in an index. It is keyed per process, so no file can force a collision.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key(std::num::NonZeroU64);
 

@@ -3,7 +3,7 @@
 //! Tokenizers start a token at each word, number and run of punctuation, so
 //! the cost of a byte depends on its class and on that of the byte before it.
 
-/// What a chat format spends on a message's role and delimiters.
+/// The tokens that a chat format spends on a message's role and delimiters.
 pub const PER_MESSAGE: usize = 3;
 /// OpenClaw's figure for an image: 4,800 characters at four a token.
 pub const PER_IMAGE: usize = 1200;
@@ -50,7 +50,7 @@ const fn class(byte: u8) -> Class {
     }
 }
 
-/// In hundredths of a token.
+/// Returns the cost of a byte in hundredths of a token.
 const fn cost(before: Class, class: Class) -> u8 {
     use Class::*;
     match (before, class) {
@@ -82,7 +82,7 @@ const fn cost(before: Class, class: Class) -> u8 {
     }
 }
 
-/// By two bytes read as one number, the earlier in its low half.
+/// The cost of each pair of bytes, indexed by the pair as a little-endian number.
 static COSTS: [u8; 1 << 16] = {
     let mut table = [0; 1 << 16];
     let mut pair = 0;
@@ -97,7 +97,7 @@ fn cost_of(pair: [u8; 2]) -> usize {
     COSTS[usize::from(u16::from_le_bytes(pair))].into()
 }
 
-/// In hundredths of a token: the cost of the first byte, which is that of a line's, and of each after it.
+/// Returns the cost of the first byte, as if it began a line, and of each later byte, in hundredths of a token.
 fn costs(text: &str) -> (usize, impl Iterator<Item = usize>) {
     let first = text.bytes().next().map_or(0, |byte| cost_of([b'\n', byte]));
     (first, text.as_bytes().array_windows().copied().map(cost_of))
@@ -109,7 +109,7 @@ pub fn estimate_tokens(text: &str) -> usize {
     (first + rest.sum::<usize>()).div_ceil(100)
 }
 
-/// The longest start of `text` that is estimated at `max_tokens` or less.
+/// Returns the longest prefix of `text` that is estimated at `max_tokens` or less.
 pub fn head(text: &str, max_tokens: usize) -> &str {
     let ((first, rest), mut hundredths) = (costs(text), 0);
     let end = [first].into_iter().chain(rest).position(|cost| {

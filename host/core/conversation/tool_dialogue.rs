@@ -13,7 +13,7 @@ pub fn may_speak(call: &ToolCall) -> bool {
     matches!(tools::named(&call.name), Some(ToolClass::Question | ToolClass::Message))
 }
 
-/// What was said through `call`, going by its result.
+/// Returns what was said through `call`, judging by its result.
 pub fn through(call: Option<&ToolCall>, result: &Message) -> Vec<Message> {
     let Some(outcome) = &result.tool_result else { return Vec::new() };
     if outcome.is_error {
@@ -26,7 +26,7 @@ pub fn through(call: Option<&ToolCall>, result: &Message) -> Vec<Message> {
     }
 }
 
-/// Why a person rejected a call in Claude Code. Only its own tools, which have capitals, cannot fail with such a text.
+/// Returns why a person rejected a call in Claude Code. Any tool but its own, capitalized ones could forge this text.
 fn objection(tool: &str, output: &str) -> Option<Message> {
     let (_, words) = output.strip_prefix(REJECTION)?.split_once(REJECTION_REASON)?;
     let words = words.split("<system-reminder>").next().unwrap_or(words).trim();
@@ -43,7 +43,7 @@ fn sent(arguments: &Value) -> Option<Message> {
     Some(Message::new(Role::Assistant, target + text.trim()))
 }
 
-/// Each question that was answered, as the agent's words, and its answer as the person's.
+/// Returns each answered question as the agent's message, followed by its answer as the person's.
 fn answered(arguments: &Value, field: Option<&str>, output: &str) -> Vec<Message> {
     // OpenClaw puts a line for each answer before the JSON.
     let in_output = || json::parse(&output[output.find("\n{").filter(|_| !output.starts_with('{')).unwrap_or(0)..]);
@@ -68,7 +68,7 @@ fn choices(answer: &Value) -> String {
     answer.as_str().map_or_else(|| list(answer).map(string).collect::<Vec<_>>().join(", "), String::from)
 }
 
-/// From Claude Code's `"Question"="Answer", "Question"="Answer". You can now continue`.
+/// Finds an answer in Claude Code's `"Question"="Answer", "Question"="Answer". You can now continue`.
 fn quoted_answer(question: &str, output: &str) -> Option<String> {
     let (_, rest) = output.split_once(&format!("\"{question}\"=\""))?;
     let before_next = rest.split_once("\"=\"").and_then(|(before, _)| before.rsplit_once("\", \""));

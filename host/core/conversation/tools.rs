@@ -28,7 +28,7 @@ const NAMES: [(ToolClass, &[&str]); 8] = [
     (ToolClass::Delegate, &["task", "agent", "spawn_agent", "sessions_spawn", "sessions_send"]),
     (ToolClass::Schedule, &["cron", "automations", "croncreate"]),
 ];
-/// A job's id or status stands this near to the start or the end of a tool's output.
+/// A job's id or status lies within this many characters of the start or the end of a tool's output.
 pub const STATUS_CHARS: usize = 600;
 const WRITING_VERBS: [&str; 5] = ["write", "edit", "patch", "create", "replace"];
 const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
@@ -36,9 +36,9 @@ const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** De
 #[derive(Debug, Clone)]
 pub struct ToolUse {
     pub class: ToolClass,
-    /// The files that it is about.
+    /// The files that the call is about.
     pub paths: Vec<String>,
-    /// For [`ToolClass::Shell`].
+    /// The command line, if the class is [`ToolClass::Shell`].
     pub command: Option<String>,
 }
 
@@ -47,7 +47,7 @@ pub fn named(name: &str) -> Option<ToolClass> {
 }
 
 impl ToolUse {
-    /// A tool that is not in the table goes by its arguments and the words in its name.
+    /// Classifies a call. A tool that is not in the table is judged by its arguments and the words in its name.
     pub fn of(call: &ToolCall) -> Self {
         let fields = Fields::parse(&call.arguments).unwrap_or_default();
         let path = fields.first(&["path", "file_path", "filePath", "notebook_path"]).text();

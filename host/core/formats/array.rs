@@ -1,4 +1,4 @@
-//! Message arrays: telling their format, reading them, and putting a summary in.
+//! Message arrays: detecting their format, reading them, and inserting a summary.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -13,17 +13,17 @@ use crate::conversation::tokens::estimate_tokens;
 use crate::conversation::{Message, Role};
 use crate::json::raw::{Fields, Raw};
 
-/// An array, read.
+/// A decoded message array.
 pub struct Array<'a> {
     document: &'a Document<'a>,
     pub format: Format,
-    /// Without the system messages, and without an earlier summary of recap's.
+    /// The messages, without system messages and without an earlier summary by recap.
     pub messages: Vec<Message>,
     pub previous_summary: Option<String>,
     pub system_prompt: String,
-    /// What every request carries: the system messages and the tools.
+    /// The tokens that every request carries: the system messages and the tools.
     pub fixed_tokens: usize,
-    /// For each message, the item that it starts in.
+    /// The index of the item that each message starts in.
     places: Vec<usize>,
     carried: Vec<Carried>,
 }
@@ -36,12 +36,12 @@ pub struct Carried {
 
 impl Carried {
     pub fn new(document: &Document, place: usize, is_leading: bool) -> Self {
-        // The service's own summary is of all that came before recap's.
+        // The service's own summary covers everything before recap's, so it comes first.
         Self { place, precedes_summary: is_leading || responses::is_compaction(document.items[place]) }
     }
 }
 
-/// What a request holds beside its list.
+/// The system prompt and the tools that a request holds outside its list of messages.
 #[derive(Clone, Copy, Hash)]
 pub struct Preamble<'a> {
     system: Raw<'a>,
@@ -64,14 +64,14 @@ pub struct Compacted<'a> {
     pub thinking_removed: usize,
 }
 
-/// The format of the first item that shows one, or else the one that the request's other fields show.
+/// Returns the format of the first item that reveals one, or else the one that the request's other fields reveal.
 fn detect(document: &Document) -> Format {
     let of_request = || ARRAY_FORMATS.into_iter().rfind(|format| format.recognizes_request(&document.fields));
     document.items.iter().find_map(|&item| Item::new(item).format()).or_else(of_request).unwrap_or(&Chat)
 }
 
 impl<'a> Array<'a> {
-    /// With no format `named`, each item goes by its own shape, since agents that change services mix them.
+    /// If no format is `named`, each item's format is detected separately, since agents that change services mix them.
     pub fn read(document: &'a Document<'a>, named: Option<Format>) -> Result<Self> {
         let format = named.unwrap_or_else(|| detect(document));
         Self::read_places(document, format, named.is_some(), 0..document.items.len())
@@ -136,12 +136,12 @@ impl<'a> Array<'a> {
         Compacted { items: self.document.items.iter().map(|item| item.json().into()).collect(), thinking_removed: 0 }
     }
 
-    /// The item in which the messages after the first `cut` start.
+    /// Returns the index of the item in which the messages after the first `cut` start.
     pub fn first_kept(&self, cut: usize) -> usize {
         self.places.get(cut).copied().unwrap_or(self.document.items.len())
     }
 
-    /// The items with `summary` in the place of the first `cut` messages.
+    /// Returns the items with `summary` in place of the first `cut` messages.
     pub fn compacted(&self, cut: usize, summary: &str) -> Compacted<'a> {
         let (all, first_kept) = (&self.document.items, self.first_kept(cut));
         let summary = summary_item(summary, &all[first_kept..]);
@@ -150,9 +150,9 @@ impl<'a> Array<'a> {
 }
 
 impl<'a> Compacted<'a> {
-    /// The items of `document` with `summary` in the place of those before `older`.
+    /// Takes the items of `document`, with `summary` in place of those before `older`.
     ///
-    /// The items in `older` were written before there was this summary, so their signed thinking no longer holds.
+    /// The items in `older` were written before this summary existed, so their signed thinking is no longer valid.
     pub fn new(document: &Document<'a>, carried: &[Carried], summary: Cow<'a, str>, older: Range<usize>) -> Self {
         let all = &document.items;
         let carried = |first: bool| {
@@ -171,7 +171,7 @@ impl<'a> Compacted<'a> {
         compacted
     }
 
-    /// Adds `item` without its signed thinking. One that held nothing else is left out, as the service takes no empty one.
+    /// Adds `item` without its signed thinking, or omits it if nothing is left, since the service refuses empty items.
     fn push_unsigned(&mut self, item: Raw<'a>) {
         let content = item.get("content");
         let (signed, rest): (Vec<_>, Vec<_>) = Block::all(content)
@@ -187,8 +187,8 @@ impl<'a> Compacted<'a> {
     }
 }
 
-/// Every format takes a user's message as bare text. But an item of an unknown type is read only as one of Responses,
-/// and the items that told the format may now be gone. Then the summary tells it.
+/// Every format accepts a user's message as bare text. But an item of an unknown type can only be read as Responses,
+/// and the items that revealed that format may now be gone. In that case the summary's item reveals it.
 fn summary_item(summary: &str, tail: &[Raw]) -> String {
     let is_unknown = |item: Item| decoder::role(&item.fields).is_none() && !Responses.recognizes(&item);
     let has_unknown = tail.iter().map(|&item| Item::new(item)).any(is_unknown);

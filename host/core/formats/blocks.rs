@@ -8,7 +8,7 @@ const OPAQUE: [&str; 8] =
     ["type", "id", "tool_use_id", "call_id", "signature", "cache_control", "providerOptions", "file_data"];
 /// A longer run without a space is encoded data.
 const MAX_WORD_BYTES: usize = 256;
-/// Each level reads its text again.
+/// Depth is limited because each level parses its text again.
 const MAX_DEPTH: usize = 12;
 
 pub fn unknown(block: Raw) -> Attachment {
@@ -20,7 +20,7 @@ pub fn attachment(kind: &str, block: Raw) -> Attachment {
     Attachment { kind: kind.into(), text: readable(block), is_unknown: false }
 }
 
-/// A line for each value in `json`, after the name of its field.
+/// Renders a line for each value in `json`, prefixed with the name of its field.
 pub fn readable(json: Raw) -> String {
     let mut lines = Vec::new();
     collect("", json, 0, &mut lines);

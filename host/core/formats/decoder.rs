@@ -8,11 +8,11 @@ use crate::json::raw::{Fields, Raw};
 
 #[derive(Default)]
 pub struct Decoder {
-    /// Each with the place of the item that it starts in. One item can hold several messages.
+    /// The messages, each with the index of the item that it starts in. One item can hold several messages.
     pub messages: Vec<(usize, Message)>,
-    /// The item that is being read.
+    /// The index of the item that is being read.
     pub place: usize,
-    /// The last item was part of a reply that the next may go on with.
+    /// Whether the last item was part of a reply that the next item may continue.
     pub is_in_reply: bool,
     tool_names: HashMap<String, String>,
 }
@@ -61,7 +61,6 @@ pub fn role(item: &Fields) -> Option<Role> {
     }
 }
 
-/// A block of content.
 pub struct Block<'a> {
     pub kind: String,
     pub fields: Fields<'a>,
@@ -69,7 +68,7 @@ pub struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// The blocks of `content`. A string is one block of text.
+    /// Returns the blocks of `content`. A string is one block of text.
     pub fn all(content: Raw<'a>) -> Vec<Self> {
         let blocks =
             if content.is_list() { content.items() } else { Vec::from_iter(content.is_set().then_some(content)) };
@@ -81,7 +80,7 @@ impl<'a> Block<'a> {
         Self { kind: if json.is_object() { fields.text("type") } else { "text".into() }, fields, json }
     }
 
-    /// Adds a block that is no tool's call or result. Agents mix these up, so every format reads all of them.
+    /// Adds a block that is not a tool call or result. Agents mix block types, so every format reads all of them.
     pub fn add_to(&self, message: &mut Message) {
         let fields = &self.fields;
         match self.kind.as_str() {
@@ -107,7 +106,7 @@ impl<'a> Block<'a> {
     }
 }
 
-/// A message of `content` that holds no call or result.
+/// Decodes `content` that holds no call or result into a message.
 pub fn plain(role: Role, content: Raw) -> Message {
     let mut message = Message::new(role, "");
     for block in Block::all(content) {

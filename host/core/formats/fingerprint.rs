@@ -1,4 +1,4 @@
-//! One item of a request, as far as recognizing it in a later request takes.
+//! The fingerprint by which an item of one request is recognized in a later request.
 
 use sha2::{Digest as _, Sha256};
 
@@ -13,17 +13,17 @@ pub type Digest = [u8; 32];
 pub struct Fingerprint {
     pub kind: ItemKind,
     pub tokens: usize,
-    /// It has an image or a file, whose real size the tokens do not tell.
+    /// Whether the item has an image or a file, whose real size the token count does not reflect.
     pub has_media: bool,
 }
 
 #[derive(Clone, Copy)]
 pub enum ItemKind {
-    /// No summary replaces it.
+    /// No summary replaces the item.
     Carried,
-    /// It holds only thinking, which a client may leave out of its next request.
+    /// The item holds only thinking, which a client may leave out of its next request.
     Thinking,
-    /// The digest is of what a summarizer is shown, without thinking. How the client wrote that makes no difference.
+    /// The digest covers what a summarizer is shown, without thinking, so the client's serialization does not matter.
     Content(Digest),
 }
 
@@ -54,7 +54,7 @@ fn shown(message: &Message) -> Vec<String> {
     [message.label(), message.body()].into_iter().chain(ids).collect()
 }
 
-/// No other list of parts has the same digest, wherever its parts end.
+/// Hashes each part with its length, so that the same bytes split differently give a different digest.
 pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Digest {
     let mut hasher = Sha256::new();
     for part in parts {

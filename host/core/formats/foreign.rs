@@ -19,7 +19,7 @@ pub enum ForeignFormat {
 }
 
 impl ForeignFormat {
-    /// Whose transcript starts with `text`.
+    /// Detects which agent's transcript starts with `text`.
     pub fn detect(text: &str) -> Option<Self> {
         lines(text).take(LINES_TO_DETECT).flatten().find_map(|line| match () {
             () if codex::recognizes(&line) => Some(Self::Codex),
@@ -28,13 +28,13 @@ impl ForeignFormat {
         })
     }
 
-    /// `text` as a session file of pi's, and what is wrong with it by line.
+    /// Converts `text` to a pi session file, and also returns warnings with their line numbers.
     pub fn import(self, text: &str) -> (Vec<u8>, Vec<(u32, String)>) {
         let (_, branch) = self.read(text);
         (import::session(&branch.steps), branch.warnings)
     }
 
-    /// The lines that, after `text`, make this agent carry on from a summary.
+    /// Returns the lines to append to `text` so that this agent continues from a summary.
     pub fn compaction(self, text: &str, addition: &Addition) -> Result<String> {
         let (lines, branch) = self.read(text);
         match self {
@@ -69,7 +69,7 @@ impl fmt::Display for ForeignFormat {
     }
 }
 
-/// Each line that is not blank, or its number if it is damaged.
+/// Parses each line that is not blank. A damaged line gives its number as the error.
 fn lines(text: &str) -> impl Iterator<Item = Result<Line<'_>, u32>> {
     let numbered = (1..).zip(text.trim_start_matches('\u{feff}').split('\n'));
     numbered.filter(|(_, line)| !line.trim_ascii().is_empty()).map(|(number, line)| {

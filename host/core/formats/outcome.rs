@@ -1,4 +1,4 @@
-//! Telling a failure from a tool's output, for OpenAI's formats, which have no flag for one.
+//! Detects a failure from a tool's output, since OpenAI's formats have no flag for one.
 
 use std::sync::LazyLock;
 

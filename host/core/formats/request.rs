@@ -15,7 +15,7 @@ const OF_SERVICES: [&str; 2] = ["fallbacks", "providers"];
 
 pub struct Document<'a> {
     pub text: &'a str,
-    /// None for a bare list.
+    /// The object's fields. A bare list has none.
     pub fields: Fields<'a>,
     pub items: Vec<Raw<'a>>,
 }
@@ -25,7 +25,7 @@ impl<'a> Document<'a> {
         Self::parse_with_stats(bytes, JsonStats::of(bytes))
     }
 
-    /// Saves a pass where the `stats` of `bytes` has been taken.
+    /// Saves a pass over `bytes` when their stats are already known.
     pub fn parse_with_stats(bytes: &'a [u8], JsonStats { depth, .. }: JsonStats) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| Error::input(format!("the input is not valid JSON: {cause}"));
         if depth > MAX_DEPTH {
@@ -50,12 +50,12 @@ impl<'a> Document<'a> {
         self.text.starts_with('[')
     }
 
-    /// Whether the service has the earlier messages, and this request only adds to them.
+    /// Returns whether the service has the earlier messages, so that this request only adds to them.
     pub fn continues_stored_conversation(&self) -> bool {
         self.fields.first(&["previous_response_id", "conversation", "thread"]).is_set()
     }
 
-    /// The fields beside the list whose names are `wanted`.
+    /// Deserializes the fields beside the list whose names are `wanted`.
     pub fn options<T: DeserializeOwned>(&self, wanted: impl Fn(&str) -> bool) -> Result<T> {
         let mut options = Map::new();
         for (name, value) in self.fields.all() {
@@ -81,7 +81,7 @@ impl<'a> Document<'a> {
         Ok(())
     }
 
-    /// The whole text with `items` in the place of its own, laid out as those were.
+    /// Returns the whole text with `items` in place of its own, in the same layout.
     pub fn with_items(&self, items: &[Cow<str>]) -> String {
         replace_items(self.text, &self.items, items)
     }
@@ -96,7 +96,7 @@ fn misspelling_of<'a>(name: &str, own: &[&'a str]) -> Option<&'a str> {
     own.iter().copied().find(is_near)
 }
 
-/// `text` with `items` in the place of the `old` items of one of its lists.
+/// Returns `text` with `items` in place of the `old` items of one of its lists.
 pub fn replace_items(text: &str, old: &[Raw], items: &[Cow<str>]) -> String {
     let (Some(first), Some(last)) = (old.first(), old.last()) else { return text.into() };
     let (first, last) = (first.place_in(text), last.place_in(text));
@@ -104,7 +104,7 @@ pub fn replace_items(text: &str, old: &[Raw], items: &[Cow<str>]) -> String {
     [&text[..first.start], &items.join(separator), &text[last.end..]].concat()
 }
 
-/// Says which item `error` is about.
+/// Prefixes `error` with the index of the item that it is about.
 pub fn at(place: usize, error: impl std::fmt::Display) -> Error {
     Error::input(format!("messages[{place}]: {error}"))
 }

@@ -7,7 +7,7 @@ use crate::json::raw::{Fields, Raw};
 #[derive(Default)]
 pub struct Branch<'a> {
     pub steps: Vec<Step<'a>>,
-    /// Each with its line.
+    /// The warnings, each with its line number.
     pub warnings: Vec<(u32, String)>,
 }
 
@@ -15,7 +15,7 @@ pub struct Step<'a> {
     pub id: String,
     pub time: Option<i64>,
     pub event: Event,
-    /// The records that it was read from.
+    /// The records that the step was read from.
     pub records: Vec<Raw<'a>>,
 }
 
@@ -31,7 +31,7 @@ pub struct Addition<'a> {
     pub tokens_before: usize,
 }
 
-/// A line that parsed.
+/// A line that was parsed successfully.
 pub struct Line<'a> {
     pub number: u32,
     pub json: Raw<'a>,
@@ -57,14 +57,14 @@ impl From<Message> for Event {
 }
 
 impl<'a> Branch<'a> {
-    /// The steps from the one that has `id` on.
+    /// Returns the steps from the one with `id` to the end.
     pub fn since(&self, id: Option<&str>) -> &[Step<'a>] {
         let start = self.steps.iter().rposition(|step| Some(step.id.as_str()) == id);
         &self.steps[start.unwrap_or(self.steps.len())..]
     }
 }
 
-/// The id of the message at `position` among those of one record.
+/// Returns the id of the message at `position` among those of one record.
 pub fn part_id(id: &str, position: usize) -> String {
     if position == 0 { id.into() } else { format!("{id}.{position}") }
 }

@@ -21,12 +21,12 @@ pub fn parse(json: &str) -> serde_json::Result<Value> {
     })
 }
 
-/// The items of a list. Anything else has none.
+/// Returns the items of a list, or none for any other value.
 pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// The text of a string. Anything else is empty.
+/// Returns the text of a string, or an empty string for any other value.
 pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

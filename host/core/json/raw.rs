@@ -6,11 +6,11 @@ use std::ops::Range;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// A valid JSON value. The default stands for a field that is absent.
+/// A valid JSON value. The default represents an absent field.
 #[derive(Clone, Copy, Default, Hash)]
 pub struct Raw<'a>(&'a str);
 
-/// An object's fields. Of two with one name the last counts, as in JavaScript.
+/// An object's fields. If a name is repeated, the last value counts, as in JavaScript.
 #[derive(Default)]
 pub struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
@@ -23,7 +23,7 @@ impl<'a> Raw<'a> {
         self.0
     }
 
-    /// Whether it is there, and not `null`.
+    /// Returns whether the value is present and not `null`.
     pub fn is_set(self) -> bool {
         !matches!(self.0, "" | "null")
     }
@@ -40,7 +40,7 @@ impl<'a> Raw<'a> {
         self.0.starts_with('{')
     }
 
-    /// Anything but an object has none.
+    /// Returns the fields of an object, or none for any other value.
     pub fn fields(self) -> Fields<'a> {
         self.is_object().then(|| Fields::parse(self.0).ok()).flatten().unwrap_or_default()
     }
@@ -49,7 +49,7 @@ impl<'a> Raw<'a> {
         self.fields().get(name)
     }
 
-    /// Anything but a list has none.
+    /// Returns the items of a list, or none for any other value.
     pub fn items(self) -> Vec<Self> {
         let Some(inside) = self.0.strip_prefix('[') else { return Vec::new() };
         let (mut items, mut start, mut depth) = (Vec::new(), 0, 0);
@@ -68,7 +68,7 @@ impl<'a> Raw<'a> {
         items
     }
 
-    /// A string's text. Half of a surrogate pair reads as U+FFFD.
+    /// Returns a string's text. Half of a surrogate pair reads as U+FFFD.
     pub fn text(self) -> Option<String> {
         match self.0.starts_with('"').then(|| super::parse(self.0)) {
             Some(Ok(Value::String(text))) => Some(text),
@@ -80,7 +80,7 @@ impl<'a> Raw<'a> {
         self.0.parse().ok()
     }
 
-    /// The value without spaces or needless escapes, and with its numbers as they were written.
+    /// Returns the value without spaces or needless escapes, and with its numbers as they were written.
     pub fn compact(self) -> String {
         let mut compact = String::with_capacity(self.0.len());
         for token in tokens(self.0) {
@@ -92,7 +92,7 @@ impl<'a> Raw<'a> {
         compact
     }
 
-    /// Where it stands in the `document` that it was read from.
+    /// Returns the value's byte range in the `document` that it was read from.
     pub fn place_in(self, document: &str) -> Range<usize> {
         let start = self.0.as_ptr().addr() - document.as_ptr().addr();
         start..start + self.0.len()
@@ -118,17 +118,17 @@ impl<'a> Fields<'a> {
         self.0.contains_key(name)
     }
 
-    /// The first of `names` that is set.
+    /// Returns the value of the first of `names` that is set.
     pub fn first(&self, names: &[&str]) -> Raw<'a> {
         names.iter().map(|name| self.get(name)).find(|value| value.is_set()).unwrap_or_default()
     }
 
-    /// Empty unless the field is a string.
+    /// Returns the field's text, or an empty string if it is not a string.
     pub fn text(&self, name: &str) -> String {
         self.get(name).text().unwrap_or_default()
     }
 
-    /// In the order of the document.
+    /// Returns all fields in document order.
     pub fn all(&self) -> Vec<(&str, Raw<'a>)> {
         let mut all: Vec<_> = self.0.iter().map(|(name, value)| (name.as_str(), Raw(value.get()))).collect();
         all.sort_by_key(|(_, value)| value.0.as_ptr());
@@ -136,7 +136,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Each string whole, and each other character that is no space.
+/// Splits JSON into whole strings and single other characters, skipping whitespace.
 fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         json = json.trim_ascii_start();
@@ -147,7 +147,7 @@ fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// `document` with each range replaced. The ranges must not overlap.
+/// Returns `document` with each range replaced. The ranges must not overlap.
 pub fn splice(document: &[u8], mut edits: Vec<(Range<usize>, String)>) -> Vec<u8> {
     edits.sort_by_key(|(range, _)| range.start);
     let mut spliced = Vec::with_capacity(document.len());
@@ -161,15 +161,15 @@ pub fn splice(document: &[u8], mut edits: Vec<(Range<usize>, String)>) -> Vec<u8
     spliced
 }
 
-/// What parsing would find, counted without building it. The bytes need not be valid.
+/// Counts of what parsing would build, taken without parsing. The bytes need not be valid JSON.
 #[derive(Clone, Copy, Default)]
 pub struct JsonStats {
     pub bytes: usize,
-    /// The objects that are at most three deep, as a request's messages are.
+    /// The number of objects that are at most three levels deep, as a request's messages are.
     pub outer_objects: usize,
     pub objects: usize,
     pub values: usize,
-    /// How many lists and objects the innermost value is in.
+    /// The greatest nesting depth of lists and objects.
     pub depth: usize,
 }
 
@@ -191,7 +191,7 @@ impl JsonStats {
     }
 }
 
-/// Each bracket and comma that is outside a string, with its place.
+/// Returns each bracket and comma that is outside a string, with its offset.
 fn signs(json: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     let mut next = 0;
     std::iter::from_fn(move || {
@@ -205,7 +205,7 @@ fn signs(json: &[u8]) -> impl Iterator<Item = (usize, u8)> {
     })
 }
 
-/// Of the string that `json` starts with, both quotes included. Code has far more backslashes than quotes.
+/// Measures the leading string, quotes included. It searches for quotes, since code has far more backslashes.
 fn string_length(json: &[u8]) -> usize {
     let is_escaped = |at: usize| json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
     memchr::memchr_iter(b'"', &json[1..]).find(|&at| !is_escaped(at + 1)).map_or(json.len(), |at| at + 2)

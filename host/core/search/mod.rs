@@ -1,4 +1,4 @@
-//! How recall ranks what it finds, be that in a transcript or in the archive.
+//! The ranking of recall's results, both in a transcript and in the archive.
 
 pub mod words;
 
@@ -8,9 +8,9 @@ use words::{Reader, Term};
 
 /// A search reads this many of its likeliest results in order to score them.
 pub const MAX_SCORED: usize = 300;
-/// What people ask and the agent concludes is little text, and is more often what a question is about.
+/// Dialogue weighs more: it is a small part of the text, and is more often what a question is about.
 pub const DIALOGUE_WEIGHT: f64 = 2.0;
-/// BM25's usual constants, and the terms of an average entry.
+/// BM25's usual constants, and the number of terms in an average entry.
 const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;
 const USUAL_LENGTH: f64 = 100.0;
@@ -18,7 +18,7 @@ const USUAL_LENGTH: f64 = 100.0;
 /// How well a text answers a query.
 #[derive(Debug, Clone, Copy)]
 pub struct Relevance {
-    /// The text has the query word for word, and so comes before all that do not.
+    /// Whether the text has the query word for word. Such a text ranks before all others.
     pub is_exact: bool,
     pub score: f64,
 }
@@ -41,7 +41,7 @@ impl Scorer {
         Self { rarities, reader: Reader::default() }
     }
 
-    /// It is zero if `text` has no term of the query.
+    /// Returns zero if `text` has no term of the query.
     pub fn score(&mut self, text: &str, is_dialogue: bool) -> f64 {
         let weight = if is_dialogue { DIALOGUE_WEIGHT } else { 1.0 };
         weight * bm25(&self.reader.terms(text), &self.rarities)

@@ -16,9 +16,9 @@ use crate::text::name_parts;
 const MAX_REMEMBERED: usize = 20_000;
 /// The length of a commit's short hash.
 const SHORT_HASH: usize = 7;
-/// Letters that Unicode does not take apart into a plain one and an accent.
+/// The letters that Unicode does not decompose into a plain letter and an accent.
 const UNACCENTED: [(char, &str); 6] = [('ł', "l"), ('ø', "o"), ('đ', "d"), ('ı', "i"), ('æ', "ae"), ('ß', "ss")];
-/// Only a query loses these, and only if it has other words.
+/// The stop words, which are dropped only from a query, and only if it has other words.
 const FILLERS: &str = "a about an and any are as at be been by can could did do does for from had has have how i if in \
                        is it its me my of on or our s said say should so tell than that the their them then there \
                        these they this to told was we were what when where which who why will with would you";
@@ -30,17 +30,17 @@ pub struct Term(u64);
 pub type Key = [u8; 16];
 
 impl Term {
-    /// Stands in every entry of the dialogue between people and the agent.
+    /// This term is added to every entry of the dialogue between people and the agent.
     pub const DIALOGUE: Self = Self(0);
 
     fn of(text: &str) -> Self {
         Self(digest([text.as_bytes()]))
     }
 
-    /// Adds it as the index has it. No word reaches the index, which keeps what was deleted until its next merge.
+    /// Appends the term's keyed hash. Plain words never reach the index, which keeps deleted data until its next merge.
     pub fn write(self, key: &Key, tokens: &mut String) {
         let hash = SipHasher13::new_with_key(key).hash(&self.0.to_le_bytes());
-        // A search reads the entries that it finds, so 35 bits that collide cost no wrong result.
+        // A search reads the entries that it finds, so a collision of these 35 bits causes no wrong result.
         tokens.extend(
             (0..7).map(|place| b"0123456789abcdefghijklmnopqrstuv"[(hash >> (5 * place)) as usize & 31] as char),
         );
@@ -48,7 +48,7 @@ impl Term {
     }
 }
 
-/// The same on every machine and in every release.
+/// Returns a hash that is the same on every machine and in every release.
 pub fn digest<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> u64 {
     let mut hasher = SipHasher13::new();
     for field in fields {
@@ -58,14 +58,14 @@ pub fn digest<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> u64 {
     hasher.finish()
 }
 
-/// Remembers the terms of each run of letters, since most come again and stemming is slow.
+/// A tokenizer that caches the terms of each run of letters, since most recur and stemming is slow.
 #[derive(Default)]
 pub struct Reader {
     known: HashMap<Box<str>, Box<[Term]>>,
 }
 
 impl Reader {
-    /// In order, and each as often as it occurs.
+    /// Returns the terms of `text` in order, each as often as it occurs.
     pub fn terms(&mut self, text: &str) -> Vec<Term> {
         let mut terms = Vec::with_capacity(text.len() / 4);
         for run in runs(text) {
@@ -83,7 +83,7 @@ impl Reader {
     }
 }
 
-/// The words of `query` that count, each with its terms.
+/// Returns the significant words of `query`, each with its terms.
 pub fn of_query(query: &str) -> Vec<(&str, Vec<Term>)> {
     let is_filler = |run: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(run.trim_matches('.')));
     let has_other_words = !runs(query).all(is_filler);
@@ -91,7 +91,7 @@ pub fn of_query(query: &str) -> Vec<(&str, Vec<Term>)> {
     words.map(|word| (word, Reader::default().terms(word))).filter(|(_, terms)| !terms.is_empty()).collect()
 }
 
-/// Words with what joins them, as in a path, an address or a version.
+/// Splits `text` into runs of words and the punctuation that joins them, as in a path, an address or a version.
 fn runs(text: &str) -> impl Iterator<Item = &str> {
     let ends_run = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !is_joiner(c) && c != '_';
     text.split(ends_run).filter(|run| !run.is_empty())
@@ -162,7 +162,7 @@ fn stem(word: &str) -> Term {
     }
 }
 
-/// Without accents, and with one form for letters that have a wide, a narrow or a decomposed one.
+/// Removes accents, and normalizes letters that have a wide, a narrow or a decomposed form.
 fn plain(text: &str) -> Cow<'_, str> {
     match text.is_ascii() {
         true => text.into(),
@@ -170,7 +170,7 @@ fn plain(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Thai, Lao, Burmese, Khmer, Chinese and Japanese, and Korean, whose words take endings.
+/// Matches Thai, Lao, Burmese, Khmer, Chinese and Japanese, and also Korean, whose words take suffixes.
 fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{11ff}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{9fff}' | '\u{ac00}'..='\u{d7ff}' | '\u{20000}'..='\u{3ffff}')
 }

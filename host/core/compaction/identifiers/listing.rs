@@ -1,4 +1,4 @@
-//! Listing ranked names by what they belong to, without those that a reader already has.
+//! Lists ranked names, grouped by file or kind, and omits those that the summary already has.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,15 @@ use foldhash::{HashMap, HashSet};
 use super::names::{NameKind, Text, base_name, scan};
 
 pub(super) const ROOT_LABEL: &str = "- Under ";
-/// With more files of one name than this, a short path cannot be told to be any of them.
+/// If more files than this share a name, a short path is not matched to any of them.
 const MAX_NAMESAKES: usize = 32;
 
 #[derive(Clone)]
 pub struct Ranked {
-    /// Best first, each with the position of its file in `owners`.
+    /// The names, best first, each with the position of its file in `owners`.
     pub(super) names: Vec<(String, NameKind, Option<usize>)>,
     pub(super) owners: Vec<String>,
-    /// The folder that most paths are under, with its slash.
+    /// The folder that most paths are under, with its trailing slash.
     pub(super) root: String,
 }
 
@@ -46,13 +46,13 @@ impl<'a> Known<'a> {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// A path is also known from a longer one that ends in it, or from its own end if that has a folder.
+    /// A path also counts as known if a known path ends in it, or if it ends in a known path that has a folder.
     fn has(&self, name: &str) -> bool {
         let is_same = |known: &&str| ends_in(known, name) || known.contains('/') && ends_in(name, known);
         self.names.contains(name) || self.namesakes(name).iter().any(is_same)
     }
 
-    /// The longest spelling of `path`, unless several files end in it.
+    /// Returns the longest known spelling of `path`, unless several different files end in it.
     pub(super) fn fullest<'p>(&self, path: &'p str) -> &'p str
     where
         'a: 'p,
@@ -62,7 +62,7 @@ impl<'a> Known<'a> {
         longest.filter(|longest| longer().all(|known| known == *longest || ends_in(longest, known))).unwrap_or(path)
     }
 
-    /// A file that the reader has met, and no other of its name, needs no folder.
+    /// Drops the folder of a file that is already known, unless another file has the same name.
     fn shortest<'p>(&self, path: &'p str) -> &'p str {
         let is_same = |known: &&str| *known == path || ends_in(known, path) || ends_in(path, known);
         if self.has(path) && self.namesakes(path).iter().all(is_same) { base_name(path) } else { path }
@@ -74,7 +74,7 @@ fn ends_in(long: &str, short: &str) -> bool {
 }
 
 impl Ranked {
-    /// The best names that `present` lacks, within `max_chars`. Empty if there are none.
+    /// Lists the best names that `present` lacks, within `max_chars`. The list is empty if there are none.
     pub fn list(&self, present: &[&str], max_chars: usize) -> String {
         let mut known = Known::default();
         present.iter().for_each(|text| scan(text, Text::Plain, &mut |name, kind| known.add(name, kind)));
@@ -98,7 +98,7 @@ impl Ranked {
             let group = file.map_or(Group::Loose(*kind), group_of);
             let is_member = *kind != NameKind::Path;
             let opening = if groups.contains_key(&group) { 0 } else { group.label().len() + 1 };
-            // Bytes are never fewer than UTF-16 units.
+            // Counting bytes is safe, since a text never has fewer bytes than UTF-16 units.
             let Some(left) = room.checked_sub(opening + if is_member { name.len() + 2 } else { 0 }) else { continue };
             room = left;
             groups.entry(group).or_default().extend(is_member.then_some(name.as_str()));

@@ -12,7 +12,7 @@ use crate::conversation::{Origin, Role, retractions};
 use listing::Ranked;
 use ranking::{Ranking, Source};
 
-/// Further back than this, only what the user wrote is still worth the time to read.
+/// Further back than this, only the user's messages are worth the time to scan.
 const RECENT_BYTES: usize = 4 << 20;
 
 pub struct Identifiers(Ranked);
@@ -51,7 +51,7 @@ impl Identifiers {
         Some(Self(ranking.finish(&retractions::stale_values(span.messages.iter().chain(&span.tail)))))
     }
 
-    /// The best names that `present` lacks, under their heading and within `max_chars`. Empty if there are none.
+    /// Renders the best names that `present` lacks under their heading, within `max_chars`. It is empty if none fit.
     pub fn section(&self, present: &[&str], max_chars: usize) -> String {
         let list = defuse(&self.0.list(present, max_chars.saturating_sub(IDENTIFIERS_HEADING.len())));
         if list.is_empty() { list } else { format!("{IDENTIFIERS_HEADING}\n{list}") }

@@ -4,7 +4,7 @@
 const MAX_NAME_BYTES: usize = 200;
 const MAX_SYMBOL_BYTES: usize = 64;
 
-/// Endings that tell `config.go` from `config.get`, sorted. After a slash, any ending will do.
+/// The sorted file extensions that distinguish `config.go` from `config.get`. After a slash, any extension counts.
 #[rustfmt::skip]
 const FILE_ENDINGS: &[&str] = &[
     "bash", "c", "cc", "cfg", "cjs", "conf", "cpp", "cs", "css", "csv", "dart", "db", "docx", "env",
@@ -15,10 +15,10 @@ const FILE_ENDINGS: &[&str] = &[
     "zip",
 ];
 
-/// Endings that make a host of a name with no port.
+/// The top-level domains that make a name count as a host even without a port.
 const DOMAINS: [&str; 5] = ["com", "org", "net", "io", "internal"];
 
-/// What a run of characters is made of. Most runs can be passed over by this alone.
+/// These flags record the character classes in a run. They are enough to skip most runs.
 const LOWER: u8 = 1;
 const UPPER: u8 = 2;
 const DIGIT: u8 = 4;
@@ -26,7 +26,7 @@ const UNDERSCORE: u8 = 8;
 const DOT: u8 = 16;
 const SEPARATOR: u8 = 32;
 
-/// Zero for a byte that ends a run.
+/// The class flag of each byte, which is zero for a byte that ends a run.
 static MAKEUP: [u8; 256] = {
     let mut table = [0; 256];
     let mut byte = 0;
@@ -55,7 +55,7 @@ pub enum NameKind {
     Reference,
 }
 
-/// How a backslash is to be read.
+/// The kind of text being scanned, which decides how a backslash is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
     Plain,
@@ -66,7 +66,7 @@ pub enum Text {
 pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameKind)) {
     let bytes = text.as_bytes();
     let mut at = 0;
-    // No name is in small letters alone, and most words are.
+    // Skip words that are all lowercase letters: most words are, and no name is.
     while let Some(plain) = bytes[at..].iter().position(|&byte| MAKEUP[usize::from(byte)] > LOWER) {
         let start = after_escape(bytes, at + plain - count_back(&bytes[at..at + plain], u8::is_ascii_lowercase));
         let mut makeup = 0;
@@ -86,7 +86,7 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameK
             let belongs = |byte: u8| joins(byte) || if is_url { b"?=&%+".contains(&byte) } else { byte == b'\\' };
             at += bytes[at..].iter().take_while(|&&byte| belongs(byte)).count();
         }
-        // Letters of alphabets, unlike those of unspaced scripts, are part of the path that they touch.
+        // Non-ASCII letters continue an adjacent path, unless their script is written without spaces.
         while !is_url && bytes.get(at).is_some_and(|byte| (0xc3..=0xd5).contains(byte)) && text[start..at].contains('/')
         {
             at += 2;
@@ -123,7 +123,7 @@ fn count_back(bytes: &[u8], is_counted: impl Fn(&u8) -> bool) -> usize {
     bytes.iter().rev().take_while(|byte| is_counted(byte)).count()
 }
 
-/// Tools print JSON too, so `\n` is a break wherever it stands.
+/// Skips the letter of an escape such as `\n`. This applies to plain text too, since tools print JSON.
 fn after_escape(bytes: &[u8], start: usize) -> usize {
     let is_escape = start > 0 && matches!(bytes[start - 1..], [b'\\', b'n' | b't' | b'r' | b'u', ..]);
     start + usize::from(is_escape)
@@ -140,7 +140,7 @@ fn last_run(text: &str) -> &str {
     without_closing_marks(&text[start.min(end)..end])
 }
 
-/// Placeholders, and what is the same on every machine.
+/// Returns whether `run` is a placeholder or a name that is the same on every machine.
 fn is_stock(run: &str) -> bool {
     let is_colour = run.len() == 7 && run.starts_with('#');
     is_colour || matches!(run, "/dev/null" | "/bin/sh" | "/bin/bash" | "/usr/bin/env" | "Node.js" | "100644" | "100755")
@@ -151,7 +151,7 @@ fn joins(byte: u8) -> bool {
 }
 
 fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKind)) {
-    // Most of code: a word, or words joined by dots.
+    // This is the fast path for most code: a word, or words joined by dots.
     if makeup & (SEPARATOR | DIGIT) == 0 {
         let last = run.bytes().rposition(|byte| byte == b'.').map(|dot| &run[dot + 1..]);
         if !last.is_some_and(|last| is_file_ending(last) || DOMAINS.contains(&last)) {
@@ -161,7 +161,7 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKi
             return;
         }
     }
-    // A bare number, as in every line of a listing.
+    // Short bare numbers, such as the line numbers of a listing, are not names.
     if makeup == DIGIT && run.len() < 6 {
         return;
     }
@@ -215,7 +215,7 @@ fn is_address(run: &str) -> bool {
     }
 }
 
-/// `#412`, `PAY-1187`, `CVE-2026-1234`, a booking code or a long number.
+/// Returns whether `run` is like `#412`, `PAY-1187`, `CVE-2026-1234`, a booking code or a long number.
 fn is_reference(run: &str) -> bool {
     let is_code = run.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'-');
     let letters = run.bytes().filter(u8::is_ascii_uppercase).count();
@@ -252,7 +252,7 @@ fn is_hash(part: &str) -> bool {
     is_hex && (7..=64).contains(&part.len()) && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
 }
 
-/// camelCase, PascalCase of two words or more, or snake_case.
+/// Returns whether `word` is in camelCase, in snake_case, or in PascalCase with two words or more.
 fn is_symbol(word: &str) -> bool {
     let is_joint = |three: &[u8]| match three {
         [a, b, _] if a.is_ascii_lowercase() && b.is_ascii_uppercase() => true,
@@ -266,7 +266,7 @@ fn is_symbol(word: &str) -> bool {
         && !looks_random(word)
 }
 
-/// People's names for things are made of words. Keys and base64 change case or digit every other character.
+/// Keys and base64 switch between cases and digits at every other character, unlike names made of words.
 fn looks_random(word: &str) -> bool {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let changes = word.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1]));

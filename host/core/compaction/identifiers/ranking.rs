@@ -16,11 +16,11 @@ use crate::conversation::tools::{ToolClass, ToolUse};
 const HALF_LIFE: f64 = 120.0;
 /// The share of a mention that never fades, so that old and much-used names stay above new noise.
 const LASTING: f64 = 0.12;
-/// More than the largest usual budget can list.
+/// This is more names than the largest usual budget can list.
 const MAX_RANKED: usize = 5000;
-/// Real conversations have far fewer. Each takes memory, so past this the weaker half is forgotten.
+/// Each name takes memory, so above this count the weaker half is dropped. Real conversations have far fewer.
 const MAX_TRACKED: usize = 100_000;
-/// Output that is this short answers a question, as a commit's hash or a new URL does. Longer output scrolls by.
+/// Output this short is an answer, such as a commit's hash or a new URL. Names in longer output are incidental.
 const ANSWER_BYTES: usize = 400;
 /// A name that was only printed counts once this many messages have shown it.
 const MIN_SIGHTINGS: usize = 3;
@@ -37,7 +37,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// A name that somebody typed is far likelier to be typed again than one that scrolled by.
+    /// A name that somebody typed is far likelier to be needed again than one that a tool only printed.
     fn weight(self, kind: NameKind) -> f64 {
         let is_unguessable = !matches!(kind, NameKind::Symbol | NameKind::Path);
         match self {
@@ -57,11 +57,11 @@ struct Name {
     fading: f64,
     lasting: f64,
     last_seen: usize,
-    /// The file that it was last met in, and whether by an edit rather than by a read.
+    /// The file that the name was last seen in, and whether that was an edit rather than a read.
     owner: Option<(usize, bool)>,
-    /// In how many messages it stood.
+    /// The number of messages that contain the name.
     sightings: usize,
-    /// Someone wrote it, asked for it, or chose to read the file that holds it.
+    /// Whether someone wrote the name, asked for it, or chose to read the file that holds it.
     is_used: bool,
 }
 
@@ -71,17 +71,17 @@ impl Name {
     }
 }
 
-/// What a call, and so its result, is about.
+/// What a call and its result are about.
 #[derive(Clone, Copy, Default)]
 struct Subject {
     /// The position of its file in `owners`.
     owner: Option<usize>,
     is_code: bool,
-    /// The same call was made before, so what it prints is no new sighting.
+    /// Whether the same call was made before, in which case its output adds no sightings.
     is_rerun: bool,
 }
 
-/// Is given a conversation from oldest to newest.
+/// The scores of the names in a conversation, which must be fed in from oldest to newest.
 #[derive(Default)]
 pub struct Ranking<'a> {
     names: HashMap<Cow<'a, str>, Name>,
@@ -100,7 +100,7 @@ fn fade(messages: usize) -> f64 {
 }
 
 impl<'a> Ranking<'a> {
-    /// Takes in an earlier summary, and keeps the groups of a list that `list` wrote.
+    /// Counts the names in an earlier summary, and preserves the grouping of a list that `list` wrote.
     pub fn carry(&mut self, summary: impl Iterator<Item = &'a str>) {
         self.clock += 1;
         let mut root = "";
@@ -153,7 +153,7 @@ impl<'a> Ranking<'a> {
         self.clock += usize::from(!text.is_empty());
         let form = if source == Source::Call { Text::Json } else { Text::Plain };
         scan(text, form, &mut |name, kind| {
-            // Outside code, a symbol in a call or its result is one of the tool's own words.
+            // Outside code, a symbol in a call or its result is just part of the tool's own vocabulary.
             if kind == NameKind::Symbol && (!is_code || is_standard(name)) {
                 return;
             }
@@ -249,7 +249,7 @@ impl<'a> Ranking<'a> {
     }
 }
 
-/// The folder that saves the most characters by being written once.
+/// Returns the folder that saves the most characters by being written once.
 fn common_root<'p>(paths: impl Iterator<Item = &'p str>) -> String {
     let mut uses = BTreeMap::new();
     for path in paths.filter(|path| path.starts_with('/')) {

@@ -1,4 +1,4 @@
-//! Names of the common languages' own libraries. An agent knows them, so listing one tells it nothing.
+//! Names from the standard libraries of common languages. An agent knows them, so they are not worth listing.
 
 use std::sync::LazyLock;
 

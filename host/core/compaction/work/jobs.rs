@@ -23,7 +23,7 @@ const SUB_AGENT: &str = "Sub-agent";
 const COMMAND: &str = "Command";
 const REMINDER: &str = "Scheduled";
 
-// How the results of OpenClaw, Claude Code and Codex name a job that goes on.
+// These patterns find a running job's id in the tool results of OpenClaw, Claude Code and Codex.
 static SUB_AGENT_STARTED: LazyLock<Regex> = LazyLock::new(|| {
     id_after(r#""(?:childSessionKey|agent_id|task_name)": ?"|^Async agent launched(?s:.*?)agentId: "#)
 });
@@ -48,14 +48,14 @@ const STOPPING_VERBS: [&str; 6] = ["kill", "stop", "close", "remove", "delete", 
 struct Job {
     kind: &'static str,
     id: String,
-    /// A reminder's opens with when it is due.
+    /// The job's description. For a reminder, it starts with the due time.
     task: String,
 }
 
 pub struct Jobs(Vec<Job>);
 
 impl Jobs {
-    /// From the lines that [`Self::lines`] wrote.
+    /// Parses the lines that [`Self::lines`] wrote.
     pub fn read(section: &str) -> Self {
         let job = |line: &str| {
             let (kind, rest) = line.strip_prefix("- ")?.split_once(' ')?;
@@ -90,7 +90,7 @@ impl Jobs {
         }
     }
 
-    /// A notice or a report that names a job tells of its end.
+    /// Ends the jobs that a notice or a report names.
     pub fn see_notice(&mut self, message: &Message) {
         if message.role != Role::Custom {
             return;
@@ -111,7 +111,7 @@ impl Jobs {
         self.0.retain(|job| job.due().zip(now).is_none_or(|(due, now)| due > now));
     }
 
-    /// The newest get room first.
+    /// Returns a ranked line for each job, so that the newest get room first.
     pub fn lines(&self) -> Vec<(usize, String)> {
         let line = |(position, job): (usize, &Job)| {
             (MAX_JOBS.abs_diff(position), format!("- {} {}: {}", job.kind, job.id, job.task))
@@ -125,7 +125,7 @@ impl Job {
         let start = head(output, STATUS_CHARS);
         let (kind, started) = match tools::named(&call.name)? {
             ToolClass::Delegate => (SUB_AGENT, &SUB_AGENT_STARTED),
-            // Most commands have ended, and the pattern is slow to tell.
+            // Most commands have ended, so check for these words before running the slow pattern.
             ToolClass::Shell if ["running", "backgrounded"].iter().any(|word| start.contains(word)) => {
                 (COMMAND, &COMMAND_STARTED)
             }
@@ -147,14 +147,14 @@ impl Job {
         Some(Self { kind, id, task: one_line(&task, TASK_CHARS) })
     }
 
-    /// When a reminder that fires once does so.
+    /// Returns the due time of a reminder that fires once.
     fn due(&self) -> Option<Timestamp> {
         self.task.strip_prefix("at ").filter(|_| self.kind == REMINDER)?.split(", ").next()?.parse().ok()
     }
 
     fn is_ended_by(&self, call: &ToolCall, output: &str, has_failed: bool) -> bool {
         let is_named = names(head(&call.arguments, STATUS_CHARS), &self.id);
-        // A shell command may name a job's log, or any number, and then tells only of its own end.
+        // A shell command may name a job's log or any number, and its result only reports its own end.
         if !is_named || matches!(tools::named(&call.name), Some(ToolClass::Shell | ToolClass::Read | ToolClass::Write))
         {
             return false;
@@ -180,7 +180,7 @@ fn when(job: &Value) -> Option<String> {
     at.or_else(|| repeating().map(|expression| format!("on `{expression}`"))).or_else(every).map(|it| one_line(&it, 60))
 }
 
-/// Whether `id` stands in `text` as a whole word.
+/// Returns whether `id` occurs in `text` as a whole word.
 fn names(text: &str, id: &str) -> bool {
     let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_alphanumeric());
     text.match_indices(id)

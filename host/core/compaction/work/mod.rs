@@ -37,7 +37,7 @@ pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
     [planned, running].join("\n\n").trim().into()
 }
 
-/// The lines that fit, in their order. Those of the lowest rank get room first.
+/// Renders the lines that fit, in their original order. Those of the lowest rank get room first.
 fn list(heading: &str, lines: Vec<(usize, String)>, max_chars: usize) -> String {
     let mut room = max_chars.saturating_sub(heading.len() + "\n- ...and 1000 more".len());
     let mut shown: Vec<_> = (0..lines.len()).collect();

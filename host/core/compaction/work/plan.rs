@@ -9,7 +9,7 @@ use crate::text::{keywords, one_line};
 pub const HEADING: &str = "## Plan, as the agent last wrote it";
 const STEP_CHARS: usize = 200;
 const MAX_STEPS: usize = 200;
-/// In the order in which they get room.
+/// The states of a step, in the order in which they get room.
 const STATES: [&str; 3] = ["in progress", "to do", "done"];
 const DOING: usize = 0;
 const TO_DO: usize = 1;
@@ -17,19 +17,19 @@ const DONE: usize = 2;
 
 struct Step {
     state: usize,
-    /// It opens with its id, as in `#3 `, where its tool gives one.
+    /// The step's wording. It starts with an id such as `#3 ` if the tool gives one.
     text: String,
 }
 
 #[derive(Default)]
 pub struct Plan {
     steps: Vec<Step>,
-    /// How many messages people have sent since it was last changed.
+    /// The number of messages that people have sent since the plan last changed.
     messages_since: usize,
 }
 
 impl Plan {
-    /// From the lines that [`Self::lines`] wrote.
+    /// Parses the lines that [`Self::lines`] wrote.
     pub fn read(section: &str) -> Self {
         let step = |line: &str| {
             let (state, text) = line.strip_prefix("- [")?.split_once("] ")?;
@@ -64,7 +64,7 @@ impl Plan {
         }
     }
 
-    /// A plan ends with the request that it served.
+    /// Clears the plan if a person's message cancels the request that the plan was for.
     pub fn hear(&mut self, message: &Message) {
         let is_named = || {
             let said: Vec<_> = keywords(&message.text).collect();
@@ -86,7 +86,7 @@ impl Plan {
     }
 }
 
-/// `None` for a step that was dropped.
+/// Returns the index of a step's state, or `None` for a step that was dropped.
 fn state(item: &Value) -> Option<usize> {
     match string(&item["status"]) {
         "in_progress" => Some(DOING),

@@ -55,7 +55,7 @@ impl Redactor {
     }
 }
 
-/// A character in either case, as it is, and as JSON, a URL or HTML would escape it.
+/// Returns a pattern that matches `character` in either case, plain or escaped for JSON, a URL or HTML.
 fn spellings(character: char) -> String {
     let (plain, code) = (regex::escape(&character.to_string()), u32::from(character));
     format!(r"(?i:\\*{plain}|\\+u{code:04x}|%(?:25)?{code:02x}|&#x0*{code:x};|&#0*{code};)")

@@ -40,7 +40,7 @@ fn has_digit(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit())
 }
 
-/// Whether a person made `value` up from words, as with `user_profile_v2` or `PAY-1187`.
+/// Returns whether `value` is a name made of words, such as `user_profile_v2` or `PAY-1187`.
 fn is_made_of_words(value: &str) -> bool {
     let (mut count, mut letters, mut readable) = (0, 0, 0);
     for word in name_parts(value) {

@@ -1,7 +1,7 @@
-//! Credentials that their shape gives away: the rules of gitleaks, and a few that it lacks.
+//! Finds credentials by their shape, with the rules of gitleaks and a few that it lacks.
 //!
-//! `scripts/update_secret_rules.py` refreshes gitleaks.json. Compiling all its rules would take longer than
-//! most compactions, so each is compiled once its keyword stands near something that could be a key.
+//! `scripts/update_secret_rules.py` refreshes gitleaks.json. Compiling all its rules would take longer than most
+//! compactions, so a rule is compiled only when its keyword occurs near something that could be a key.
 
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
@@ -16,10 +16,10 @@ const MIN_KEY_BYTES: usize = 15;
 const MAX_KEY_BYTES: usize = 4096;
 /// No word of a language is this long.
 const LONG_WORD_BYTES: usize = 30;
-/// How far before a key its service's name may stand.
+/// The greatest distance between a service's name and the key after it.
 const NAME_BYTES: usize = 64;
 
-/// Keywords and a pattern. The first also takes the keys that gitleaks misses because they are cut short.
+/// Extra rules, each with its keywords and pattern. The first also matches truncated keys, which gitleaks misses.
 #[rustfmt::skip]
 const FURTHER_RULES: [(&str, &str); 7] = [
     (
@@ -28,7 +28,7 @@ const FURTHER_RULES: [(&str, &str); 7] = [
     ),
     ("hf_ npm_ r8_ akia asia", r"\b(?:(?:hf|npm|r8)_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})"),
     ("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
-    // The bots of Telegram and Discord, whose tokens are often pasted with no name.
+    // These two match the bot tokens of Telegram and Discord, which are often pasted with no name.
     (":", r"(?:\b|bot)([0-9]{8,12}:[\w-]{34,46})(?:[^\w-]|$)"),
     (".", r"\b([MNO][\w-]{22,27}\.[\w-]{6}\.[\w-]{27,})"),
     (
@@ -42,7 +42,7 @@ const FURTHER_RULES: [(&str, &str); 7] = [
 struct Rule {
     keywords: Vec<String>,
     pattern: String,
-    /// The group that holds the key. By default the first, or else the whole match.
+    /// The capture group that holds the key. The default is the first group, or else the whole match.
     group: Option<usize>,
     #[serde(skip)]
     compiled: OnceLock<Regex>,
@@ -91,7 +91,7 @@ impl Rule {
 pub fn find(text: &str, secrets: &mut Vec<Range<usize>>) {
     let bytes = text.as_bytes();
     if memchr::memmem::find(bytes, b"PRIVATE KEY").is_some() {
-        // The search for a key's end stops at the next key, or many that are cut off would each read all the rest.
+        // Stop each search at the next key, or else many truncated keys would each scan all the remaining text.
         let mut end = bytes.len();
         for (start, _) in text.rmatch_indices("-----BEGIN ") {
             secrets.extend(PRIVATE_KEY.find_at(&bytes[..end], start).map(|found| found.range()));
@@ -119,7 +119,7 @@ static IS_OF_KEY: [bool; 256] = {
     table
 };
 
-/// The first run of a key's characters from `at` on that is long enough for one.
+/// Returns the first run of key characters from `at` on that is long enough to be a key.
 ///
 /// This sees every byte of a conversation, so it takes 64 at a time as bits, with no branch for each word.
 fn next_long_run(bytes: &[u8], mut at: usize) -> Option<Range<usize>> {

@@ -1,4 +1,4 @@
-//! Which of a Claude Code transcript's entries are on the branch that it ends in.
+//! Finds the entries of a Claude Code transcript that are on its active branch.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +9,7 @@ pub fn is_boundary(line: &Line) -> bool {
     line.kind == "system" && line.fields.text("subtype") == "compact_boundary"
 }
 
-/// The first and last entry of the tail that a compaction kept, and the entry that they follow.
+/// Returns the ids of the first and last entry of the tail that a compaction kept, and of the entry that they follow.
 pub fn preserved(boundary: &Line) -> Option<[String; 3]> {
     let metadata = boundary.fields.get("compactMetadata").fields();
     let (listed, segment) = (metadata.get("preservedMessages").fields(), metadata.get("preservedSegment").fields());
@@ -20,14 +20,14 @@ pub fn preserved(boundary: &Line) -> Option<[String; 3]> {
     }
 }
 
-/// For each line, whether it is on the branch. A link that leads nowhere is added to `warnings`.
+/// Returns whether each line is on the active branch. A dangling parent link is added to `warnings`.
 pub fn active(lines: &[Line], warnings: &mut Vec<(u32, String)>) -> Vec<bool> {
     let mut positions = HashMap::new();
     let mut parents = Vec::with_capacity(lines.len());
     let mut anchors = HashMap::new();
     for (position, line) in lines.iter().enumerate() {
         let parent = line.fields.first(&["parentUuid", "logicalParentUuid"]).text();
-        // After a resume, an entry hangs on the kept tail, which stands before its compaction in the file.
+        // After a resume, an entry's parent is the kept tail, which comes before its compaction in the file.
         let anchor =
             parent.as_ref().and_then(|parent| anchors.get(parent)).filter(|anchor| positions.contains_key(*anchor));
         let parent = anchor.filter(|_| !is_boundary(line)).cloned().or(parent);
@@ -42,12 +42,12 @@ pub fn active(lines: &[Line], warnings: &mut Vec<(u32, String)>) -> Vec<bool> {
         |line: &Line| ["user", "assistant", "attachment"].contains(&line.kind.as_str()) && line.fields.has("uuid");
     let is_main = |line: &Line| is_message(line) && !line.fields.get("isSidechain").is_true();
     let mut is_active = vec![false; lines.len()];
-    // A sub-agent's own file is all side chain.
+    // In a sub-agent's own file, every entry is marked as a side chain.
     let mut next = lines.iter().rposition(is_main).or_else(|| lines.iter().rposition(is_message));
     while let Some(position) = next {
         is_active[position] = true;
         next = parents[position].flatten();
-        // A damaged line must not cost all that came before it.
+        // A damaged line must not lose everything before it.
         if parents[position] == Some(None) {
             next = lines[..position].iter().rposition(is_main);
             // Claude Code does not always store the entry that a compaction names as its parent.
@@ -61,7 +61,7 @@ pub fn active(lines: &[Line], warnings: &mut Vec<(u32, String)>) -> Vec<bool> {
     is_active
 }
 
-/// The blocks of one reply, and the results of its parallel calls, can lie beside the chain.
+/// Activates the blocks of a reply and the results of its parallel calls, which can lie off the parent chain.
 fn add_parallel(lines: &[Line], parents: &[Option<Option<usize>>], is_active: &mut [bool]) {
     let reply_id = |line: &Line| line.fields.get("message").get("id").text().filter(|_| line.kind == "assistant");
     let replies: HashSet<_> =

@@ -6,7 +6,7 @@ use crate::formats::steps::Line;
 
 pub struct Queue {
     waiting: VecDeque<String>,
-    /// What later versions also store as an attachment.
+    /// The prompts that later versions also store as attachments.
     attached: HashSet<String>,
 }
 
@@ -16,7 +16,7 @@ impl Queue {
         Self { waiting: VecDeque::new(), attached }
     }
 
-    /// Returns the words that `operation` gave to the model, unless another entry has them.
+    /// Applies `operation`, and returns the words that it delivered to the model, unless another entry has them.
     pub fn apply(&mut self, operation: &Line) -> Option<String> {
         let content = operation.fields.get("content").text();
         match (operation.fields.text("operation").as_str(), content) {
@@ -36,7 +36,7 @@ impl Queue {
         None
     }
 
-    /// For words that were withdrawn, or that now have an entry.
+    /// Removes words that were withdrawn, or that now have an entry of their own.
     pub fn forget(&mut self, words: &str) {
         if let Some(position) = self.waiting.iter().position(|waiting| waiting == words) {
             self.waiting.remove(position);

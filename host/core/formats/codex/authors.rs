@@ -1,4 +1,4 @@
-//! Who wrote a message that Codex stored in the user's role.
+//! Determines who wrote a message that Codex stored in the user's role.
 
 use std::collections::HashMap;
 
@@ -14,13 +14,13 @@ pub struct Authors {
     /// Whether this version of Codex marks typed text at all.
     has_typed_events: bool,
     is_sub_agent: bool,
-    /// A fork starts with a copy of its parent's conversation with a person.
+    /// Whether the reader is still in the copy of the parent's conversation with a person, which starts a fork.
     is_in_copy: bool,
-    /// Whose each typed text was. A compaction repeats it without its twin.
+    /// The origin of each typed text. A compaction repeats the text without the event that marks it as typed.
     typed: HashMap<String, Origin>,
 }
 
-/// Whether `line` is the event that follows text which was typed, rather than put in by Codex.
+/// Returns whether `line` is the event that follows text which was typed, rather than injected by Codex.
 pub fn is_typed_event(line: &Line) -> bool {
     if line.kind != "event_msg" {
         return false;
@@ -29,12 +29,12 @@ pub fn is_typed_event(line: &Line) -> bool {
     payload.text("type") == "user_message" || payload.get("item").fields().text("type") == "UserMessage"
 }
 
-/// What is known of a message's twin.
+/// Whether a message is followed by the event that marks it as typed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TypedEvent {
     Present,
     Absent,
-    /// A compaction kept the message.
+    /// A compaction kept the message but not its events.
     Unknown,
 }
 
@@ -54,7 +54,7 @@ impl Authors {
         self.is_in_copy &= !output.starts_with(SPAWNED);
     }
 
-    /// `message`, which was read from `item`, with its origin. If Codex put it in, each of its blocks has its own.
+    /// Sets the origin of `message`, which was read from `item`. If Codex injected it, each block gets its own origin.
     pub fn attribute(&mut self, message: Message, item: &Fields, typed_event: TypedEvent) -> Vec<Message> {
         let kinds = item.get("internal_chat_message_metadata_passthrough").get("content_item_kinds").items();
         let is_typed =

@@ -14,13 +14,13 @@ use crate::text::tagged;
 
 /// The name of a header, and of a field in `client_metadata` with the same text.
 pub const METADATA: &str = "x-codex-turn-metadata";
-/// Codex puts a line that starts so before a summary that it got as text.
+/// The start of the line that Codex puts before a summary that it received as text.
 const SUMMARY_LEAD: &str = "Another language model started";
-/// Starts the content of a `compaction` item that recap made. The summary follows as it is.
+/// The prefix of the content of a `compaction` item that recap made. The summary follows unchanged.
 const OWN_ITEM: &str = "recap-summary:";
-/// So many spaces follow that summary, which leaves room to store a message in the item's place.
+/// This many spaces follow that summary, which leaves room to overwrite the item with a message.
 const PADDING: usize = 48;
-/// An item of a rollout lies no deeper than this.
+/// The greatest depth at which an item is nested in a line of a rollout.
 const MAX_ITEM_DEPTH: usize = 6;
 
 /// The form in which Codex wants its summary. The last item of its request asks for it.
@@ -46,7 +46,7 @@ impl SummaryForm {
         }
     }
 
-    /// The stream of events that gives Codex `summary`.
+    /// Returns the stream of events that gives Codex `summary`.
     pub fn events(self, summary: &str) -> String {
         let item = match self {
             Self::Reply => {
@@ -69,7 +69,7 @@ impl SummaryForm {
     }
 }
 
-/// The summary in `message`, if Codex put it there after an earlier compaction.
+/// Returns the summary in `message`, if Codex put it there after an earlier compaction.
 pub fn summary_of(message: &Message) -> Option<&str> {
     let text = Some(message.text.as_str()).filter(|_| message.role == Role::User)?;
     let after_lead = || Some(text.strip_prefix(SUMMARY_LEAD)?.split_once('\n')?.1);
@@ -77,13 +77,13 @@ pub fn summary_of(message: &Message) -> Option<&str> {
     summary_in(text).map(|(summary, _)| summary).or_else(after_lead).or_else(was_item)
 }
 
-/// The summary in a `compaction` item that recap made.
+/// Returns the summary in a `compaction` item that recap made.
 pub(super) fn summary_in_item(item: Raw) -> Option<String> {
     let content = responses::is_compaction(item).then(|| item.get("encrypted_content").text())??;
     content.strip_prefix(OWN_ITEM).map(|summary| summary.trim_end().into())
 }
 
-/// The request with a message in the place of each such item, which the service would refuse. `None` if it has none.
+/// Replaces recap's `compaction` items, which the service would refuse, by messages. Returns `None` if there are none.
 pub fn with_own_items_expanded(request: &[u8]) -> Option<String> {
     memchr::memmem::find(request, OWN_ITEM.as_bytes())?;
     let document = Document::parse(request).ok()?;
@@ -95,7 +95,7 @@ pub fn with_own_items_expanded(request: &[u8]) -> Option<String> {
     items.iter().any(|item| matches!(item, Cow::Owned(_))).then(|| document.with_items(&items))
 }
 
-/// The place of each such item in a `line` of a rollout, and the shortest message that can stand for it.
+/// Returns the range of each of recap's items in a rollout's `line`, and the shortest message that can replace it.
 pub fn own_items_in(line: &[u8]) -> Vec<(Range<usize>, String)> {
     let line =
         memchr::memmem::find(line, OWN_ITEM.as_bytes()).and_then(|_| str::from_utf8(line).ok()).unwrap_or_default();

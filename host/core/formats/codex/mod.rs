@@ -15,7 +15,7 @@ use crate::json::raw::Raw;
 use crate::{Error, Result};
 use authors::{Authors, TypedEvent, is_typed_event};
 
-/// What an old compaction, which lists nothing, keeps of the typed messages before it.
+/// The tokens of earlier typed messages that an old-style compaction, which lists no items, keeps.
 const KEPT_TOKENS: usize = 20_000;
 const ENCRYPTED: &str =
     "Codex's own summary of the earlier conversation stood here. It is encrypted, so what it says is not known.";
@@ -117,7 +117,7 @@ impl<'a> Reader<'a, '_> {
         self.steps[step].event = Event::Compaction { summary, first_kept: None, tokens_before: None };
     }
 
-    /// The newest typed messages that an old compaction keeps.
+    /// Returns the newest typed messages, which an old-style compaction keeps.
     fn typed_items(&self) -> Vec<Raw<'a>> {
         let mut items = Vec::new();
         let mut tokens = 0;
@@ -143,7 +143,7 @@ fn starts_turn(step: &Step) -> bool {
     step.message().is_some_and(|message| message.is_from_person)
 }
 
-/// A `compacted` line that lists the whole new context, with each kept item as it was.
+/// Returns a `compacted` line that lists the whole new context, with each kept item unchanged.
 pub fn compaction_line(lines: &[Line], branch: &Branch, addition: &Addition) -> Result<String> {
     let starts_elsewhere = lines.iter().any(has_base);
     if starts_elsewhere && lines.iter().all(|line| line.kind != "compacted") {

@@ -40,7 +40,7 @@ impl LlmError {
         Self::new(ErrorClass::Transient, message)
     }
 
-    /// Servers invent reasons for replies that were filtered or cut, so only known ones count as whole.
+    /// Servers invent finish reasons for replies that were filtered or cut, so an unknown reason is an error.
     pub fn unknown_ending(reason: &str) -> Self {
         let reason = crate::text::printable_line(reason, 60);
         Self::permanent(format!(
@@ -48,7 +48,7 @@ impl LlmError {
         ))
     }
 
-    /// An error response, or with no `status` an error event inside a stream. `body` must hold no key.
+    /// Classifies an error response, or an error event in a stream if there is no `status`. `body` must hold no key.
     pub fn from_server(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         // Google wraps its error in a list.
@@ -76,7 +76,7 @@ impl LlmError {
     }
 }
 
-/// The error that an event of a stream tells of, as JSON.
+/// Returns the error that an event of a stream reports, as JSON.
 pub fn error_in_event(event: &Value) -> Option<String> {
     let is_error = |it: &&Value| !it["error"].is_null() || it["type"] == "error";
     let error = [event, &event["response"]].into_iter().find(is_error)?;

@@ -35,7 +35,7 @@ impl Tool {
     }
 }
 
-/// Messages of any role but assistant and tool are sent as the user's.
+/// A request to a model. Messages of any role but assistant and tool are sent as the user's.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub system: &'a str,
@@ -44,11 +44,11 @@ pub struct Request<'a> {
     pub max_tokens: usize,
 }
 
-/// What a request's body says of the model that it is for.
+/// The settings of the model that a request's body is built for.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub model_id: &'a str,
-    /// Chat Completions has had two names for its output limit, and a server takes one.
+    /// The name of the output limit's field. Chat Completions has had two, and a server accepts only one.
     pub max_tokens_field: &'a str,
     /// The window that Ollama is to allocate. Without one it chooses.
     pub num_ctx: Option<usize>,
@@ -60,7 +60,7 @@ pub struct Target<'a> {
 pub struct Reply {
     pub text: String,
     pub tool_calls: Vec<ToolCall>,
-    /// `None` until the server says that the reply is complete.
+    /// The reason why the reply ended. It is `None` until the server says that the reply is complete.
     pub stop: Option<Stop>,
     pub input_tokens: Option<usize>,
     pub output_tokens: Option<usize>,
@@ -75,7 +75,7 @@ pub enum Stop {
     Refused,
 }
 
-/// A count of tokens in a server's answer.
+/// Reads a token count from a server's answer.
 pub fn count(value: &Value) -> Option<usize> {
     value.as_u64().map(|count| count.min(u32::MAX.into()) as usize)
 }

@@ -1,4 +1,4 @@
-//! Telling a request that was too large from the errors that only sound like one.
+//! Distinguishes a request that was too large from the errors that only sound like one.
 
 use std::sync::LazyLock;
 
@@ -10,16 +10,16 @@ fn any_of(kinds: &[&str]) -> Regex {
 
 static TOO_LARGE: LazyLock<Regex> = LazyLock::new(|| {
     any_of(&[
-        // An error code.
+        // These are error codes.
         r"request_too_large|exceed_context|context[ _]overflow",
-        // Something is more than the context.
+        // These say that something exceeds the context.
         r"(exceed|greater than|longer than|larger than|too (long|large) for|not fit).{0,60}context[ _](length|window|size|limit)",
         r"context[ _](length|window|size|limit).{0,30}(exceed|overflow|is full|is only)",
         // The limit is stated, then what was sent.
         r"max(imum)? (context|prompt|input) (length|size)",
-        // The input is called too big.
+        // These call the input too big.
         r"\b(prompt|input|request|messages?|conversation)\b.{0,40}too (long|large)|too many (input|prompt) tokens",
-        // The input is over a maximum.
+        // These say that the input is over a maximum.
         r"\b(prompt|input|request|total)\b.{0,60}exceed.{0,40}(max|limit).{0,30}(tokens|size|length|context)",
         r"\b(prompt|input|total)[ _](tokens?|length)\b.{0,60}exceed.{0,40}(max|limit)|exceed.{0,20}model.{0,12}token limit",
         r"reduce the length of the messages|range of input length should be|body exceeds [0-9]+ bytes",
@@ -48,7 +48,7 @@ pub fn is_context_overflow(status: Option<u16>, text: &str) -> bool {
         && !output_fills_window(text)
 }
 
-/// The window that the text of an overflow names, if it names one.
+/// Returns the window that the text of an overflow error states, if it states one.
 pub fn stated_window(text: &str) -> Option<usize> {
     static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
         any_of(&[

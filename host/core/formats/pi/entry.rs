@@ -11,13 +11,13 @@ use crate::json::{list, string};
 
 /// The `customType` of the entry that records a memory flush.
 const FLUSH_MARK: &str = "recap.memory-flush";
-/// Entries of which only the newest has any effect.
+/// The entry types of which only the newest entry has any effect.
 const SETTINGS: [&str; 3] = ["model_change", "thinking_level_change", "session_info"];
 
 #[derive(Clone)]
 pub struct Entry(Value);
 
-/// Where a new entry goes. Version 1 has no ids.
+/// The position of a new entry in the tree. Version 1 has no ids.
 pub struct Place {
     pub version: u32,
     pub id: String,
@@ -31,28 +31,28 @@ pub struct Compaction<'a> {
     pub tokens_after: usize,
     pub read_files: &'a [String],
     pub modified_files: &'a [String],
-    /// Who summarized and why, as `details.recap`.
+    /// The record of who summarized and why, which is stored as `details.recap`.
     pub record: Value,
     pub is_safeguarded: bool,
     /// The id of the first entry that stays, if one does.
     pub first_kept: Option<String>,
-    /// The same for version 1, which counts entries. With no tail it is the compaction's own position.
+    /// The position of that entry, for version 1, which has no ids. With no tail it is the compaction's own position.
     pub first_kept_position: usize,
     pub system_message: Option<Value>,
 }
 
-/// When an entry that is no message goes on into a successor.
+/// The condition under which an entry that is not a message is copied into a successor transcript.
 pub enum Survival {
     Never,
-    /// Unless a later one has this type.
+    /// The entry is copied unless a later one has this type.
     IfNewest(&'static str),
-    /// If the entry with this id does.
+    /// The entry is copied if the entry with this id is.
     WithTarget(String),
     Always,
 }
 
 impl Entry {
-    /// `None` if the line holds JSON of another kind.
+    /// Returns `None` if the line holds JSON that is not an object.
     pub fn parse(line: &[u8]) -> serde_json::Result<Option<Self>> {
         parse_line(line).map(|json| json.is_object().then_some(Self(json)))
     }
@@ -61,7 +61,7 @@ impl Entry {
         Self(json!({ "type": "session", "version": version, "id": id, "timestamp": now(), "cwd": cwd }))
     }
 
-    /// The header of the session that carries on from this header's, which is at `path`.
+    /// Returns the header of the session that continues this header's session, which is at `path`.
     pub fn successor_header(&self, version: u32, id: &str, path: &str) -> Self {
         let mut header = Self::header(version, id, self.0["cwd"].clone());
         header.0["parentSession"] = path.into();
@@ -125,7 +125,7 @@ impl Entry {
         string(&self.0["id"])
     }
 
-    /// As it is written.
+    /// Returns the timestamp exactly as it is written.
     pub fn time(&self) -> &Value {
         &self.0["timestamp"]
     }
@@ -150,12 +150,12 @@ impl Entry {
         &self.0["tokensBefore"]
     }
 
-    /// A field of a compaction's `details.recap`.
+    /// Returns a field of a compaction's `details.recap`.
     pub fn recorded(&self, field: &str) -> &Value {
         &self.0["details"]["recap"][field]
     }
 
-    /// The files that were read, and those that were modified.
+    /// Returns the files that were read, and those that were modified.
     pub fn files(&self) -> [Vec<String>; 2] {
         let paths = |name| list(&self.0["details"][name]).filter_map(Value::as_str).map(String::from).collect();
         ["readFiles", "modifiedFiles"].map(paths)
@@ -165,13 +165,13 @@ impl Entry {
         self.0.get("systemMessage").filter(|system| system.is_object())
     }
 
-    /// The messages that a compaction puts at the start of the context.
+    /// Returns the messages that a compaction puts at the start of the context.
     pub fn leading_messages(&self) -> Vec<Value> {
         let summary = synthesize("compactionSummary", &self.0, &["summary", "tokensBefore"]);
         self.system_message().cloned().into_iter().chain([summary]).collect()
     }
 
-    /// This compaction, for another agent's transcript.
+    /// Converts this compaction for use in another agent's transcript.
     pub fn as_addition(&self) -> Addition<'_> {
         Addition {
             summary: self.summary().unwrap_or_default(),
@@ -180,12 +180,12 @@ impl Entry {
         }
     }
 
-    /// Whether it records a memory flush that still counts.
+    /// Returns whether the entry records a memory flush that still counts.
     pub fn marks_flush(&self, is_last: bool) -> bool {
         self.0["customType"] == FLUSH_MARK && (self.0["data"]["provisional"] != true || is_last)
     }
 
-    /// Whether this `context_edit` takes its target out of the context.
+    /// Returns whether this `context_edit` removes its target from the context.
     pub fn hides_target(&self) -> bool {
         self.0["replacement"].is_null()
     }
@@ -201,7 +201,7 @@ impl Entry {
         }
     }
 
-    /// The message as pi's `buildSessionContext()` gives it, after any `edit`.
+    /// Returns the message as pi's `buildSessionContext()` gives it, after any `edit`.
     pub fn into_message(self, version: u32, role: Role, edit: Option<Self>) -> Option<Value> {
         let Self(mut entry) = self;
         let mut message = match entry["type"].as_str() {
@@ -241,7 +241,7 @@ pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
 }
 
-/// The message that stands for an entry which is not itself a message.
+/// Builds the message that represents an entry which is not itself a message.
 fn synthesize(role: &str, entry: &Value, fields: &[&str]) -> Value {
     let mut message = json!({ "role": role });
     for &field in fields {
@@ -253,7 +253,7 @@ fn synthesize(role: &str, entry: &Value, fields: &[&str]) -> Value {
     message
 }
 
-/// An entry's time in the form that messages have theirs.
+/// Converts an entry's time to milliseconds, the form that messages use.
 fn milliseconds(timestamp: &Value) -> Option<i64> {
     match timestamp {
         Value::String(time) => time.parse::<jiff::Timestamp>().ok().map(|time| time.as_millisecond()),

@@ -1,4 +1,4 @@
-//! Another agent's history as a session file.
+//! Converts another agent's history to a session file.
 
 use serde::Serialize;
 use serde_json::value::RawValue;

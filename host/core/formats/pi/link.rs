@@ -1,4 +1,4 @@
-//! Where an entry stands in its file's tree.
+//! The position of an entry in its file's tree.
 
 use super::loose::Loose;
 use super::record::Record;
@@ -12,7 +12,7 @@ pub struct Link {
     pub parent: Parent,
     pub kind: LinkKind,
     pub moves_leaf: bool,
-    /// It holds a message under a type that no agent reads one from.
+    /// Whether the entry holds a message under a type that no agent reads messages from.
     pub is_mistyped: bool,
 }
 
@@ -20,7 +20,7 @@ pub struct Link {
 pub enum Parent {
     Named(Option<Key>),
     CurrentLeaf,
-    /// A `leaf` entry stands in the tree as a child of its target.
+    /// A `leaf` entry is placed in the tree as a child of its target.
     Target(Option<Key>),
 }
 
@@ -43,7 +43,7 @@ impl Link {
     pub const HEADER: Self =
         Self { id: None, parent: Parent::Named(None), kind: LinkKind::Other, moves_leaf: false, is_mistyped: false };
 
-    /// With `holds_message`, any message of the entry comes too.
+    /// If `holds_message` is true, the entry's message is returned too.
     pub fn read(line: &[u8], version: u32, holds_message: bool) -> Result<(Self, Option<Message>), String> {
         Record::with(line, |record| parse(record, line, version, holds_message))
     }

@@ -88,7 +88,7 @@ impl<'de: 'a, 'a, T: Deserialize<'de>> Visitor<'de> for AnyValue<'a, T> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         let mut list = Vec::new();
         while let Some(item) = items.next_element()? {
-            // No list that we read means anything by its other items, and millions would cost memory.
+            // Other items mean nothing in any list that recap reads, and millions of them would cost memory.
             if matches!(item, Loose::Object(_) | Loose::Text(_)) {
                 list.push(item);
             }

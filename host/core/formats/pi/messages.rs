@@ -20,10 +20,10 @@ pub fn tool_result(call: &ToolCall, output: &Result<String, String>) -> Value {
     })
 }
 
-/// What a server said of a reply.
+/// The metadata that a server reported for a reply.
 pub struct Answered<'a> {
     pub api: &'a str,
-    /// As `provider/model-id`.
+    /// The model, written as `provider/model-id`.
     pub model: &'a str,
     pub input_tokens: usize,
     pub output_tokens: usize,
@@ -64,17 +64,17 @@ pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
     message
 }
 
-/// How many messages pruning had looked at in the request that `reply` answers.
+/// Returns the number of messages that pruning had examined in the request that `reply` answers.
 pub fn pruned_before(reply: &Value) -> usize {
     reply["recap"]["prunedMessages"].as_u64().unwrap_or(0) as usize
 }
 
-/// Puts `text` in the place of all that `message` holds.
+/// Replaces the whole content of `message` with `text`.
 pub fn replace_content(message: &mut Value, text: &str) {
     message["content"] = json!([text_block(text)]);
 }
 
-/// The size of the context after `reply`, by the server's count. Zero if there is none to trust.
+/// Returns the server's count of the context after `reply`, or zero if there is no count to trust.
 pub fn reported_tokens(reply: &Value) -> usize {
     let count = |field: &str| reply["usage"][field].as_u64().map_or(0, |tokens| tokens.min(u32::MAX.into()) as usize);
     let is_whole = reply["stopReason"] != "aborted" && reply["stopReason"] != "error";
@@ -82,7 +82,7 @@ pub fn reported_tokens(reply: &Value) -> usize {
     if is_whole { total } else { 0 }
 }
 
-/// Whether the prompt cache that `reply` used is younger than `ttl`.
+/// Returns whether the prompt cache that `reply` used is younger than `ttl`.
 pub fn is_cache_warm(reply: &Value, ttl: std::time::Duration) -> bool {
     let uses_cache = ["cacheRead", "cacheWrite"].iter().any(|field| reply["usage"][field].as_u64() > Some(0));
     let age = reply["timestamp"].as_i64().map(|then| now().saturating_sub(then));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::loose::Loose;
 use crate::conversation::{Message, Origin};
 
-/// OpenClaw's `provenance`.
+/// OpenClaw's `provenance` field.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub struct Provenance<'a> {
@@ -14,7 +14,7 @@ pub struct Provenance<'a> {
     source_tool: Loose<'a>,
 }
 
-/// `__openclaw`, from 2026.9 on.
+/// The `__openclaw` field, which OpenClaw writes from 2026.9 on.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub struct Sender<'a> {
@@ -31,7 +31,7 @@ struct Identity<'a> {
     sender_kind: Loose<'a>,
 }
 
-/// `recap`, on a message that was read from another agent's transcript.
+/// The `recap` field of a message that was imported from another agent's transcript.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub struct Recorded<'a> {
@@ -42,7 +42,7 @@ pub struct Recorded<'a> {
     joins_previous: Loose<'a>,
 }
 
-/// A sender who is not the owner is still a person: OpenClaw says so of everyone until `ownerAllowFrom` is set.
+/// A sender who is not the owner is still a person, since OpenClaw has no owner until `ownerAllowFrom` is set.
 pub fn apply(message: Message, provenance: Option<&Provenance>, sender: Option<&Sender>) -> Message {
     let kind = provenance.and_then(|provenance| provenance.kind.text());
     let tool = provenance.and_then(|provenance| provenance.source_tool.text());

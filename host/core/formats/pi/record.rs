@@ -1,4 +1,4 @@
-//! One line of a transcript, and the message that it stands for.
+//! One line of a transcript, and the message that it holds.
 
 use std::sync::LazyLock;
 
@@ -38,7 +38,7 @@ pub struct Record<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 struct StoredMessage<'a> {
-    /// A bridge adds it. In a transcript, the entry has the id.
+    /// The id that a bridge adds. In a transcript, the entry has the id instead.
     id: Loose<'a>,
     role: Loose<'a>,
     content: Loose<'a, Block<'a>>,
@@ -78,7 +78,7 @@ struct ToolDetails<'a> {
     answers: Option<&'a RawValue>,
 }
 
-/// A line as JavaScript reads it, which takes invalid UTF-8 too.
+/// Parses a line as JavaScript does, which accepts invalid UTF-8 too.
 pub fn parse_line(line: &[u8]) -> serde_json::Result<Value> {
     crate::json::parse(&String::from_utf8_lossy(line))
 }
@@ -87,7 +87,7 @@ pub fn entry_id(line: &[u8]) -> Option<String> {
     Record::with(line, |record| record.id.into_text()).ok()
 }
 
-/// What the entry on `line` puts in the context.
+/// Returns the message that the entry on `line` puts in the context.
 pub fn entry_message(line: &[u8]) -> Option<Message> {
     Record::with(line, |record| record.into_dated_message(line)).ok().flatten()
 }
@@ -111,7 +111,7 @@ pub fn decode_message(json: &str) -> Result<Message> {
     message.ok_or_else(|| Error::input("a message must be an object with a `role`"))
 }
 
-/// JavaScript also accepts lone surrogates, invalid UTF-8 and repeated keys.
+/// Rewrites JSON that has lone surrogates, invalid UTF-8 or repeated keys, all of which JavaScript accepts.
 fn normalized(json: &[u8]) -> serde_json::Result<String> {
     parse_line(json).map(|value| value.to_string())
 }
@@ -133,7 +133,7 @@ impl Record<'_> {
         matches!(&self.message, Loose::Object(message) if message.role.text().is_some())
     }
 
-    /// Like [`Self::into_message`], with the entry's id and time.
+    /// Works like [`Self::into_message`], and adds the entry's id and time.
     pub fn into_dated_message(mut self, line: &[u8]) -> Option<Message> {
         let (id, written) = (self.id.text().map(String::from), std::mem::take(&mut self.timestamp));
         let message = self.into_message(line)?;
@@ -141,7 +141,7 @@ impl Record<'_> {
         Some(Message { id, time, ..message })
     }
 
-    /// What this entry, which was read from `line`, puts in the context. Compactions are the caller's concern.
+    /// Returns the message that this entry, read from `line`, puts in the context. The caller handles compactions.
     pub fn into_message(self, line: &[u8]) -> Option<Message> {
         let mut message = match (self.r#type.text()?, self.message) {
             ("message", Loose::Object(stored)) => stored.into(),
@@ -227,7 +227,7 @@ impl From<StoredMessage<'_>> for Message {
     }
 }
 
-/// pi writes milliseconds, and other programs often seconds. As milliseconds, those would all fall in 1970.
+/// pi writes milliseconds, but other programs often write seconds, which would otherwise all fall in 1970.
 fn milliseconds(time: f64) -> i64 {
     (if (1e9..1e10).contains(&time) { time * 1000.0 } else { time }) as i64
 }

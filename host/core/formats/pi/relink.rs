@@ -7,14 +7,14 @@ use crate::json::raw::{Raw, splice};
 pub struct Links<'a> {
     pub id: &'a str,
     pub parent: Option<&'a str>,
-    /// For the compaction entry.
+    /// The id of the first kept entry, which only a compaction entry has.
     pub first_kept: Option<&'a str>,
 }
 
-/// `line`, from a file of `version`, as an entry of version 3 or later. `None` if it is no entry.
+/// Rewrites `line`, from a file of `version`, as an entry of version 3 or later. Returns `None` if it is no entry.
 pub fn relink(line: &[u8], version: u32, links: Links) -> Option<Vec<u8>> {
     let line = line.trim_ascii();
-    // Invalid bytes get stand-ins of the same length, so that places in the text are places in the line.
+    // Each invalid byte becomes one `?`, so that offsets in the text are also offsets in the line.
     let mut text = String::with_capacity(line.len());
     for chunk in line.utf8_chunks() {
         text.push_str(chunk.valid());

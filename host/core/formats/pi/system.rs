@@ -38,7 +38,7 @@ pub fn replay<'a>(messages: impl Iterator<Item = &'a Value>) -> Option<Value> {
     Some(replayed)
 }
 
-/// The prompt that a replayed message stands for.
+/// Returns the system prompt that a replayed message amounts to.
 pub fn prompt(replayed: &Value) -> String {
     let sections = replayed["sections"].as_object().into_iter().flat_map(Map::values);
     let parts = [&replayed["content"]].into_iter().chain(sections).filter_map(Value::as_str);

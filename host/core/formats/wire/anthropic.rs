@@ -138,7 +138,7 @@ impl WireFormat for Anthropic {
     }
 }
 
-/// Also those of the tools that the service runs itself, such as `server_tool_use`.
+/// This also matches the calls of tools that the service runs itself, such as `server_tool_use`.
 fn is_call(block: &Block) -> bool {
     block.kind.ends_with("tool_use")
 }
@@ -169,7 +169,7 @@ pub fn decode(role: Role, blocks: &[Block], decoder: &mut Decoder) {
     decoder.push_rest(message);
 }
 
-/// A result's content, and whether it tells of a failure. Only the service's own tools give an object.
+/// Returns a result's content, and whether it reports a failure. Only the service's own tools give an object.
 fn output(content: Raw) -> (Message, bool) {
     if !content.is_object() {
         return (plain(Role::Tool, content), false);
@@ -180,9 +180,9 @@ fn output(content: Raw) -> (Message, bool) {
     (Message::new(Role::Tool, readable(content)), has_failed)
 }
 
-/// Whether the service would refuse signed thinking in this request once the messages before it have changed.
+/// Returns whether the service would refuse this request's signed thinking once earlier messages have changed.
 ///
-/// Models do from version 5.1 on, unless the request asks for such blocks to be dropped. One that is not named may.
+/// Models do from version 5.1 on, unless the request asks for such blocks to be dropped. An unknown model might.
 pub fn refuses_moved_thinking(request: &Fields) -> bool {
     static VERSION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"claude-(?:[a-z]+-)?([0-9])(?:[-.]([0-9])(?:[^0-9]|$))?"));
@@ -194,7 +194,7 @@ pub fn refuses_moved_thinking(request: &Fields) -> bool {
     behavior.as_deref() != Some("drop_block") && !is_older
 }
 
-/// Whether `error` is the refusal of such thinking.
+/// Returns whether `error` is the service's refusal of signed thinking whose earlier messages have changed.
 pub fn is_about_moved_thinking(error: &str) -> bool {
     error.contains("bound to a different conversation")
 }

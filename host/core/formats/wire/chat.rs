@@ -109,7 +109,7 @@ impl WireFormat for Chat {
                     choice["finish_reason"]
                 )));
             }
-            // Beside OpenAI's own, those of the servers that imitate it.
+            // These are OpenAI's own reasons, and those of the servers that imitate it.
             "stop" | "end" | "tool_calls" | "function_call" | "end_turn" | "tool_use" | "stop_sequence" | "eos"
             | "eos_token" => Some(Stop::Finished),
             unknown => return Err(LlmError::unknown_ending(unknown)),
@@ -133,7 +133,7 @@ fn decode(role: Role, item: &Fields, decoder: &mut Decoder) {
     }
     message.add_text(item.text("refusal"));
     message.add_text(item.get("audio").get("transcript").text().unwrap_or_default());
-    // Not OpenAI's own, but what the servers that copy it add.
+    // These fields are not OpenAI's own. The servers that imitate it add them.
     message.add_thinking(item.first(&["reasoning_content", "reasoning", "thinking"]).text().unwrap_or_default());
     message.images.extend(item.get("images").items().iter().map(|_| "image/*".into()));
     for call in item.get("tool_calls").items() {

@@ -26,24 +26,24 @@ use crate::json::raw::{Fields, Raw};
 pub type Format = &'static dyn MessageFormat;
 pub type Api = &'static dyn WireFormat;
 
-/// A message array may be in any of these. The first that recognizes an item has it.
+/// The formats of message arrays. An item belongs to the first that recognizes it.
 pub const ARRAY_FORMATS: [Format; 4] = [&Anthropic, &Vercel, &Responses, &Chat];
-/// recap can call a model in any of these.
+/// The APIs through which recap can call a model.
 pub const MODEL_APIS: [Api; 4] = [&Chat, &Responses, &Anthropic, &Ollama];
-/// The proxy folds the requests of these.
+/// The APIs whose requests the proxy folds.
 const PROXIED_APIS: [Api; 3] = [&Chat, &Responses, &Anthropic];
 
 /// How a format writes its messages. An SDK's format has only this half of a [`WireFormat`].
 pub trait MessageFormat: Sync {
-    /// The value of `--format`, and of a request's `format`.
+    /// Returns the value of `--format`, and of a request's `format`.
     fn name(&self) -> &'static str;
 
     fn title(&self) -> &'static str;
 
-    /// Whether no other format has such an item.
+    /// Returns whether only this format has such an item.
     fn recognizes(&self, item: &Item) -> bool;
 
-    /// Whether no other format has such fields beside its messages.
+    /// Returns whether only this format has such fields beside its messages.
     fn recognizes_request(&self, _request: &Fields) -> bool {
         false
     }
@@ -55,12 +55,12 @@ pub trait MessageFormat: Sync {
         text.into()
     }
 
-    /// `summary` as the user's message in a request.
+    /// Returns `summary` as the user's message in a request.
     fn summary_item(&self, summary: &str) -> String {
         json!({ "role": "user", "content": self.user_content(summary_message(summary)) }).to_string()
     }
 
-    /// Whether `block` is thinking that its service refuses once the messages before it have changed.
+    /// Returns whether `block` is thinking that its service refuses once the messages before it have changed.
     fn is_signed_thinking(&self, _block: &Block) -> bool {
         false
     }
@@ -68,33 +68,33 @@ pub trait MessageFormat: Sync {
 
 /// All that recap knows of one model API: its messages, its requests and its replies.
 pub trait WireFormat: MessageFormat {
-    /// The value of `api` in the config, as OpenClaw spells it.
+    /// Returns the value of `api` in the config, as OpenClaw spells it.
     fn api(&self) -> &'static str;
 
-    /// What the path of a request ends in.
+    /// Returns the suffix of a request's path.
     fn route(&self) -> &'static str;
 
-    /// `base_url` has no trailing slash.
+    /// `base_url` must have no trailing slash.
     fn url(&self, base_url: &str) -> String {
         format!("{base_url}{}", self.route())
     }
 
-    /// Every request must have these.
+    /// Returns the headers that every request must have.
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }
 
-    /// The header that takes the key. Without one, the key is sent as a bearer token.
+    /// Returns the header that takes the key. Without one, the key is sent as a bearer token.
     fn key_header(&self) -> Option<&'static str> {
         None
     }
 
-    /// Where a request takes a parameter of the config, if it takes it at all.
+    /// Returns where a parameter of the config goes in a request, or `None` if this API does not take it.
     fn slot_of(&self, parameter: &str) -> Option<Slot>;
 
     fn request_body(&self, target: Target, request: Request) -> Value;
 
-    /// Whether a reply streams as lines of JSON, and not as server-sent events.
+    /// Returns whether a reply streams as lines of JSON rather than as server-sent events.
     fn streams_json_lines(&self) -> bool {
         false
     }
@@ -106,13 +106,13 @@ pub trait WireFormat: MessageFormat {
 /// The place of a parameter in a request's body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Slot {
-    /// It is a field of the body, under its own name.
+    /// The parameter is a field of the body, under its own name.
     Field,
-    /// It is the field with this name, which takes a list even for one value.
+    /// The parameter is the field with this name, which takes a list even for one value.
     List(&'static str),
-    /// It is a field of the body's `options`.
+    /// The parameter is a field of the body's `options`.
     Options,
-    /// It is an object whose fields all join the body.
+    /// The parameter is an object whose fields are all merged into the body.
     Spread,
 }
 
@@ -134,7 +134,7 @@ impl<'a> Item<'a> {
             .ok_or_else(|| unsupported("its role must be system, developer, user, assistant or tool"))
     }
 
-    /// The one format that has such an item, if there is only one.
+    /// Returns the format that the item's shape identifies, if any does.
     pub fn format(&self) -> Option<Format> {
         // Gateways put other formats' blocks in a chat message, whose calls must still be read.
         if self.fields.first(&["tool_calls", "tool_call_id"]).is_set() {
@@ -143,7 +143,7 @@ impl<'a> Item<'a> {
         ARRAY_FORMATS.into_iter().find(|format| format.recognizes(self))
     }
 
-    /// Reads it in its own format, or else in the `usual` one.
+    /// Decodes the item in its own format, or else in the `usual` one.
     pub fn decode(&self, usual: Format, decoder: &mut Decoder) -> Result<(), String> {
         // Gemini and the AI SDK's UI messages have `parts`, and Bedrock's blocks have no type.
         let is_unknown = self.fields.has("parts") && !self.fields.has("content")
@@ -160,18 +160,18 @@ fn unsupported(problem: &str) -> String {
     format!("{problem}. recap reads {known}. Convert the messages to one of these")
 }
 
-/// The format that has `name`, in either case.
+/// Returns the format called `name`, ignoring case.
 pub fn named(name: &str) -> Result<Format, String> {
     let format = ARRAY_FORMATS.into_iter().find(|format| format.name().eq_ignore_ascii_case(name));
     format.ok_or_else(|| format!("it must be one of {}", ARRAY_FORMATS.map(MessageFormat::name).join(", ")))
 }
 
-/// The API that a model service speaks at `path`, if the proxy folds it.
+/// Returns the API that a model service speaks at `path`, if the proxy folds it.
 pub fn at_route(path: &str) -> Option<Api> {
     PROXIED_APIS.into_iter().find(|api| path.trim_end_matches('/').ends_with(api.route()))
 }
 
-/// People write an address both with and without its version.
+/// Strips a trailing `/v1`, since people write an address both with and without it.
 pub fn without_version(base_url: &str) -> &str {
     base_url.strip_suffix("/v1").unwrap_or(base_url)
 }

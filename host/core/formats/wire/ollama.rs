@@ -19,7 +19,7 @@ impl MessageFormat for Ollama {
         "Ollama's own chat API"
     }
 
-    /// Its messages cannot be told from those of Chat Completions, which reads their few extra fields too.
+    /// Ollama's messages look like those of Chat Completions, whose decoder reads their few extra fields too.
     fn recognizes(&self, _: &Item) -> bool {
         false
     }

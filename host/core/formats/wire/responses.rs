@@ -104,19 +104,19 @@ impl WireFormat for Responses {
     }
 }
 
-/// No summary can stand for these: they set the conversation up, or only the service can read them.
+/// No summary can replace these items: they set the conversation up, or only the service can read them.
 const CARRIED: [&str; 4] = ["additional_tools", "configuration_update", "mcp_list_tools", "compaction"];
 
 pub fn is_carried(item: &Fields) -> bool {
     CARRIED.contains(&item.text("type").as_str())
 }
 
-/// Whether `item` is a summary that only its service can read.
+/// Returns whether `item` is a summary that only its service can read.
 pub fn is_compaction(item: Raw) -> bool {
     item.get("type").json() == r#""compaction""#
 }
 
-/// Whether an event of a stream only says that the request was received.
+/// Returns whether an event of a stream only says that the request was received.
 pub fn is_opening_event(event: &Fields) -> bool {
     ["response.created", "response.queued", "response.in_progress"].contains(&event.text("type").as_str())
 }
@@ -137,7 +137,7 @@ pub fn decode(json: Raw, item: &Fields, decoder: &mut Decoder) {
         _ if is_carried(item) => decoder.push(Message::new(Role::System, readable(json))),
         _ if is_result(&kind) => push_result(call_id.unwrap_or_else(|| item.text("id")), json, decoder),
         _ if is_call(&kind) => {
-            // The service runs a call that has no id for a result to name, and puts the result in the same item.
+            // A call with no call id is run by the service, which puts the result in the same item.
             let is_hosted = !item.first(&["call_id", "callId"]).is_set() && kind != "mcp_approval_request";
             let id = call_id.filter(|_| !is_hosted).unwrap_or_else(|| item.text("id"));
             let name = item.get("name").text().unwrap_or_else(|| kind.trim_end_matches("_call").into());
@@ -172,7 +172,7 @@ pub fn decode(json: Raw, item: &Fields, decoder: &mut Decoder) {
     }
 }
 
-/// The items that stand for `message` in a request.
+/// Returns the items that represent `message` in a request.
 fn encode(message: &Message) -> Vec<Value> {
     if let Some(result) = &message.tool_result {
         return vec![json!({ "type": "function_call_output", "call_id": result.call_id, "output": message.text })];

@@ -28,7 +28,7 @@ impl MessageFormat for Vercel {
         Ok(())
     }
 
-    /// Anthropic's signed thinking, as the SDK carries it.
+    /// Detects Anthropic's signed thinking in the form in which the SDK carries it.
     fn is_signed_thinking(&self, block: &Block) -> bool {
         let options = block.fields.get("providerOptions").get("anthropic").fields();
         block.kind == "reasoning" && options.first(&["signature", "redactedData"]).is_set()
