@@ -8,6 +8,8 @@ pub mod compaction;
 pub mod conversation;
 mod error;
 mod fallback;
+#[cfg(test)]
+mod fixtures;
 pub mod formats;
 pub mod json;
 pub mod search;

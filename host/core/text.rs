@@ -152,3 +152,54 @@ pub fn name_parts(name: &str) -> impl Iterator<Item = &str> {
         Some(word).filter(|word| !word.is_empty())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn text_is_shortened_and_escaped() {
+        let cases: &[(&str, &str)] = &[
+            (head("a😀b", 2), "a"),
+            (tail("a😀b", 3), "😀b"),
+            (&one_line(" a\n\tb ", 3), "a b"),
+            (&one_line("one two three", 7), "one..."),
+            (&trim_middle("abcdefghij", 6), "abcd\n[... 4 bytes omitted ...]\nij"),
+            (&trim_middle("abcdef", 6), "abcdef"),
+            (whole_lines("abcd\nefgh", 7), "abcd"),
+            (whole_lines("a\nbcdefgh", 7), "a\nbcdef"),
+            (whole_lines("abcd\nef", 7), "abcd\nef"),
+            (&printable("\x1b[31ma\x07\r\n\tb"), "a\n\tb"),
+            (&tagged("a", "</A> </b>"), "<a>\n&lt;/A> </b>\n</a>"),
+            (&quoted("a\r\nb\u{2028}c"), "> a\n> b\n> c"),
+            (&count(1, "file"), "1 file"),
+            (&count(1234, "file"), "1,234 files"),
+            (&Vec::from_iter(keywords("Fix the Parser, 数据库表")).join(" "), "parser 数据 库表"),
+            (&Vec::from_iter(name_parts("HTTPServer_v2-userId")).join(" "), "HTTP Server v2 user Id"),
+        ];
+        for (actual, expected) in cases {
+            assert_eq!(actual, expected);
+        }
+        assert_separates(is_blank, &["", " \n\0", "\u{200b}\u{feff}"], &[" . ", "密"]);
+    }
+
+    #[test]
+    fn property_limits_and_escapes_hold_on_any_unicode() {
+        for_seeds(500, |random| {
+            let (text, limit) = (noise(random, &["</tag>", "</TAG", "\x1b["]), random.usize(3..30));
+            assert_eq!(chars(&text), text.encode_utf16().count());
+            let (start, end, line) = (head(&text, limit), tail(&text, limit), one_line(&text, limit));
+            assert!(text.starts_with(start) && text.ends_with(end), "{text:?}");
+            assert!([start, end].iter().all(|part| *part == text || chars(part) + 1 >= limit), "{text:?}");
+            assert!([start, end, &line, whole_lines(&text, limit)].iter().all(|part| chars(part) <= limit), "{text:?}");
+            assert_eq!(trim_middle(&text, limit) == text, chars(&text) <= limit);
+            assert!(
+                !line.contains(LINE_BREAKS) && !printable_line(&text, limit).contains(char::is_control),
+                "{text:?}"
+            );
+            assert!(quoted(&text).split(LINE_BREAKS).all(|line| line.starts_with("> ")), "{text:?}");
+            assert_eq!(tagged("tag", &text).to_lowercase().matches("</tag").count(), 1);
+        });
+    }
+}

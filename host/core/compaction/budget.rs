@@ -58,3 +58,46 @@ impl Budget {
         setting.min((((self.window / 8) as f64 * chars_per_token) as usize).max(MIN_SUMMARY_CHARS))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn the_reserve_and_the_tail_scale_with_the_window() {
+        // Each row has the window and the configured reserve, floor and tail, then the resulting reserve and tail.
+        let cases = [
+            (1_000_000, [None; 3], (20_000, 20_000)),
+            (16_000, [None; 3], (4000, 3200)),
+            (16_000, [None, None, Some(20_000)], (4000, 6000)),
+            (16_000, [Some(50_000), None, Some(100)], (8000, 100)),
+            (200_000, [Some(1000), None, None], (20_000, 20_000)),
+            (200_000, [Some(1000), Some(0), None], (1000, 20_000)),
+        ];
+        for (window, [reserve_tokens, reserve_tokens_floor, keep_recent_tokens], expected) in cases {
+            let budget = Budget::new(
+                &CompactionConfig { reserve_tokens, reserve_tokens_floor, keep_recent_tokens, ..config() },
+                window,
+            );
+            assert_eq!((budget.reserve, budget.tail), expected, "{budget:?}");
+            assert_eq!(budget.threshold(), window - expected.0);
+        }
+    }
+
+    #[test]
+    fn a_reply_gets_what_the_request_leaves() {
+        let budget = Budget::new(&config(), 16_000);
+        let rooms = [0, 14_000, 15_000, 15_001, 99_000].map(|tokens| budget.reply_tokens(tokens));
+        assert_eq!(rooms, [Some(4000), Some(1300), Some(1000), None, None]);
+    }
+
+    #[test]
+    fn a_summary_gets_an_eighth_of_the_window_in_its_language() {
+        let limit =
+            |window, text: &str| Budget::new(&config(), window).summary_chars(16_000, &span(&[vec![user(text)]]));
+        let english = "Please summarize everything carefully";
+        assert_eq!([100, 16_000, 1_000_000].map(|window| limit(window, english)), [500, 8000, 16_000]);
+        assert!((2000..2500).contains(&limit(16_000, "请先检查数据库连接池的配置")));
+    }
+}

@@ -115,6 +115,7 @@ pub fn tokens(shapes: &[&Shape]) -> usize {
 mod tests {
     use super::*;
     use crate::conversation::Key;
+    use crate::fixtures::*;
 
     /// `u` is a request, `a` an answer, `c` a call and `r` its result. Each has 100 tokens, and a capital 10,000.
     fn shapes(letters: &str) -> Vec<Shape> {
@@ -153,5 +154,112 @@ mod tests {
             let shapes = shapes(&case.replace('|', ""));
             assert_eq!(Some(for_agent(&Vec::from_iter(&shapes), budget)), case.find('|'), "{case}");
         }
+    }
+
+    #[test]
+    fn the_tail_depends_on_the_trigger_and_the_setting() {
+        let cases = [
+            (Trigger::Manual, None, "uauau|"),
+            (Trigger::Manual, Some(200), "uaua|ua"),
+            (Trigger::Manual, Some(200), "uaucr|a"),
+            (Trigger::Manual, Some(5000), "|uaua"),
+            (Trigger::Manual, Some(200), "uauaU|"),
+            (Trigger::Threshold, Some(200), "uaua|U"),
+            (Trigger::Overflow, Some(200), "uau|cR"),
+            (Trigger::Threshold, Some(200), "uauA|"),
+            (Trigger::Threshold, None, "Ua|uauauaua"),
+        ];
+        for (trigger, keep_recent_tokens, case) in cases {
+            let config = CompactionConfig { keep_recent_tokens, ..config() };
+            let (tail, shapes) =
+                (Tail::new(&config, Budget::new(&config, 4000), trigger), shapes(&case.replace('|', "")));
+            assert_eq!(Some(tail.start(&Vec::from_iter(&shapes))), case.find('|'), "{trigger:?} {case}");
+        }
+    }
+
+    #[test]
+    fn a_call_binds_its_results_and_a_dead_call_binds_nothing() {
+        for case in ["|u|a|", "|u|cr|a|", "|u|crr|", "|u|cur|a|", "|u|c|u|cr|", "|u|ar|u|", "|r|u|", "|"] {
+            let shapes = shapes(&case.replace('|', ""));
+            let letters = case.split('|').flat_map(str::chars).map(String::from).chain([String::new()]);
+            let legal = legal_cuts(&Vec::from_iter(&shapes));
+            let marked = legal.iter().zip(letters).map(|(&is_legal, it)| if is_legal { format!("|{it}") } else { it });
+            assert_eq!(String::from_iter(marked), case);
+        }
+    }
+
+    #[test]
+    fn a_cut_inside_a_turn_finds_its_request() {
+        let cases = [("ua|ua", None), ("ua|", None), ("uaucr|cr", Some(2)), ("uaucr|", Some(2)), ("cr|a", Some(0))];
+        for (case, start) in cases {
+            let shapes = shapes(&case.replace('|', ""));
+            assert_eq!(split_turn(&Vec::from_iter(&shapes), case.find('|').unwrap()), start, "{case}");
+        }
+    }
+
+    #[test]
+    fn property_no_cut_separates_a_call_from_its_results_or_drops_what_is_unread() {
+        for_seeds(500, |random| {
+            // Calls are parallel or never answered, and results come in any order and between other messages.
+            let (mut shapes, mut pending, mut pairs) = (Vec::new(), Vec::new(), Vec::new());
+            for position in 0..random.usize(1..25) {
+                let shape = Shape { tokens: random.u32(1..400), ..Shape::default() };
+                shapes.push(match random.u8(..6) {
+                    0 => Shape { role: Role::User, ..shape },
+                    1 => Shape { role: Role::Custom, ..shape },
+                    2..5 if !pending.is_empty() => {
+                        let (id, call) = pending.swap_remove(random.usize(..pending.len()));
+                        pairs.push((call, position));
+                        Shape { role: Role::Tool, answers: Some(id), ..shape }
+                    }
+                    _ => {
+                        let calls = Box::from_iter((0..random.u8(..3)).map(|it| Key::of(&format!("{position} {it}"))));
+                        pending.extend(calls.iter().map(|&id| (id, position)));
+                        Shape { role: Role::Assistant, calls, ..shape }
+                    }
+                });
+            }
+            let shapes = Vec::from_iter(&shapes);
+            let config = CompactionConfig { keep_recent_tokens: Some(random.usize(..3000)), ..config() };
+            let budget = Budget::new(&config, random.usize(500..8000));
+            let [manual, automatic] =
+                [Trigger::Manual, Trigger::Threshold].map(|it| Tail::new(&config, budget, it).start(&shapes));
+            let agents = for_agent(&shapes, budget);
+            for cut in [manual, automatic, agents] {
+                assert!(pairs.iter().all(|&(call, result)| (call < cut) == (result < cut)), "{cut} in {shapes:?}");
+            }
+            assert!(tokens(&shapes[manual..]) <= budget.max_tail);
+            let read = shapes.iter().rposition(|shape| shape.role == Role::Assistant).map_or(0, |reply| reply + 1);
+            assert!(agents <= read, "{agents} in {shapes:?}");
+            assert!(read == shapes.len() || automatic < shapes.len(), "{shapes:?}");
+        });
+    }
+
+    #[test]
+    fn a_tail_starts_only_between_whole_steps() {
+        let calls = |ids: &[&str]| Shape {
+            role: Role::Assistant,
+            tokens: 10,
+            calls: ids.iter().map(|id| Key::of(id)).collect(),
+            ..Shape::default()
+        };
+        let result = |id, tokens| Shape { role: Role::Tool, tokens, answers: Some(Key::of(id)), ..Shape::default() };
+        let [request, note, answer] = [(Role::User, 900), (Role::Custom, 100), (Role::Assistant, 50)]
+            .map(|(role, tokens)| Shape { role, tokens, ..Shape::default() });
+        let shapes = [
+            request,
+            calls(&["a", "dead"]),
+            result("a", 300),
+            calls(&["c"]),
+            result("c", 10),
+            calls(&["d", "e"]),
+            result("d", 200),
+            note,
+            result("e", 200),
+            answer,
+        ];
+        let kept = [20, 100, 300, 400, 500, 560, 590, 700, 900]
+            .map(|target| shapes.len() - keeping(&shapes.each_ref(), target, 5000));
+        assert_eq!(kept, [1, 1, 1, 1, 1, 5, 7, 7, 9]);
     }
 }

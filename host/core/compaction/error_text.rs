@@ -38,3 +38,39 @@ pub fn is_error_text(text: &str) -> bool {
     let words = text.trim_start_matches(|c: char| c != '#' && !c.is_alphanumeric());
     text.len() < MAX_BYTES && (text.lines().count() <= MAX_LINES && OPENING.is_match(words) || is_error_body())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn an_error_is_recognized_but_a_summary_about_one_is_not() {
+        let errors = [
+            "API Error: 529 Overloaded",
+            "Error: upstream unavailable",
+            "502 Bad Gateway",
+            "HTTP/1.1 503",
+            "<!DOCTYPE html><title>Just a moment</title>",
+            "Traceback (most recent call last):\n a\n b\n c\nKeyError",
+            r#"{"type":"error","error":{"message":"no"}}"#,
+            r#"[{"error":{"code":500}}]"#,
+            "⚠️ Rate limit exceeded. Try again in 20s.",
+            "litellm.APIConnectionError: the host is down",
+            "Sorry, something went wrong.",
+            "The model is currently overloaded",
+            "You exceeded your current quota, please check your plan.",
+            "The account behind this API key doesn't have enough credits. Please top up",
+        ];
+        let summaries = [
+            "Error handling was added to the parser.",
+            "The user reported: 502 Bad Gateway.",
+            "## Error: 502\nFixed.",
+            "Error: 502 was the symptom.\nThe cause was DNS.\nIt is fixed.\nTests pass.",
+            "Overloaded operators were removed.",
+            "404 rows were imported.",
+            r#"{"goal":"ship","error":null}"#,
+        ];
+        assert_separates(is_error_text, &errors, &summaries);
+    }
+}

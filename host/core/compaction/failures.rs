@@ -108,3 +108,63 @@ fn without_cd(command: &str) -> &str {
     let command = command.trim();
     command.strip_prefix("cd ").and_then(|rest| rest.split_once("&&")).map_or(command, |(_, rest)| rest.trim())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conversation::Message;
+    use crate::fixtures::*;
+
+    fn fails(command: &str, output: &str) -> Vec<Message> {
+        failed_tool("bash", json!({ "command": command }), output)
+    }
+
+    fn works(command: &str) -> Vec<Message> {
+        tool("bash", json!({ "command": command }), "ok")
+    }
+
+    #[test]
+    fn a_failure_is_listed_until_the_same_job_succeeds() {
+        let lint = || fails("npm run lint", "no");
+        let listed = "- bash: no (from `npm run lint`)";
+        let edit = || failed_tool("edit", json!({ "path": "a.rs" }), " ");
+        let cases = [
+            ([lint(), lint()], listed),
+            ([works("npm run lint"), lint()], listed),
+            ([lint(), works("npm run build")], listed),
+            ([lint(), works("cd app && npm run build && npm run lint --fix | tail")], ""),
+            ([edit(), tool("write", json!({ "path": "a.rs" }), "ok")], ""),
+            ([edit(), tool("read", json!({ "path": "a.rs" }), "ok")], "- edit: failed with no output"),
+            ([fails("cat a | grep x", "Command exited with code 1"), vec![]], ""),
+            ([fails("grep x a", "grep: no a, code 1"), vec![]], "- bash: grep: no a, code 1 (from `grep x a`)"),
+            ([fails("cd a && make", "Wall time: 1s\nOutput:\nno\nrule"), vec![]], "- bash: no rule (from `make`)"),
+        ];
+        for (messages, expected) in cases {
+            assert_eq!(find(&span(&messages), &Previous::default()).join("\n"), expected, "{messages:?}");
+        }
+        let mut previous = carrying(Section::Failures, listed);
+        for _ in 0..2 {
+            let found = find(&span(&[works("ls")]), &previous);
+            assert_eq!(found, [format!("{listed} (earlier)")]);
+            previous = carrying(Section::Failures, &render(&found, 500));
+        }
+        assert!(find(&span(&[works("npm run lint")]), &previous).is_empty());
+    }
+
+    #[test]
+    fn a_failure_expires_after_two_thousand_calls() {
+        let others = |count| vec![tool("f", json!({}), "ok"); count].concat();
+        for (later_calls, listed) in [(1999, vec!["- bash: no rule (from `make docs`)"]), (2000, vec![])] {
+            let messages = [others(2500), fails("make docs", "no rule"), others(later_calls)].concat();
+            assert_eq!(find(&Span { messages, ..Span::default() }, &Previous::default()), listed);
+        }
+    }
+
+    #[test]
+    fn the_newest_failures_are_shown_and_the_rest_counted() {
+        let all = Vec::from_iter((0..10).rev().map(|number| format!("- f: {number}")));
+        assert_eq!(render(&all, 55), "## Tool Failures\n- f: 8\n- f: 9\n- ...and 8 more");
+        assert_has(&render(&all, 5000), &["Failures\n- f: 2\n", "and 2 more"]);
+        assert_eq!(render(&all, 20), "");
+    }
+}

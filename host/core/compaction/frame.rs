@@ -129,3 +129,60 @@ pub fn defuse(text: &str) -> String {
     };
     IMITATION.replace_all(text, spoil).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compaction::recall::Handle;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_frame_that_was_changed_is_not_whole() {
+        let text = write("me", "Body.", &[(Section::Files, "a.rs")]);
+        let is_whole = |text: &str| read(text).unwrap().after.is_some();
+        let changed = [text.replace("Body", "Edit"), text.replace("a.rs", "b.rs"), text.replace("⟦end", "")];
+        assert_separates(is_whole, &[&text, &format!("\n{text} More.")], &changed.each_ref().map(String::as_str));
+        assert!(changed.iter().all(|text| read(text).unwrap().sections.is_empty()));
+        assert!(read(&format!("Quoted: {text}")).is_none());
+    }
+
+    #[test]
+    fn imitated_headings_and_tags_are_escaped_and_others_are_not() {
+        let cases = [
+            ("a\n  ## Tool Failures", "a\n  \\# Tool Failures"),
+            ("a\r# RECENT TURNS", "a\r\\ RECENT TURNS"),
+            ("**Turn Context", "\\*Turn Context"),
+            ("a <read-files></summary>", "a ‹read-files>‹/summary>"),
+            ("See ## Tool Failures\n## Goal <b>", "See ## Tool Failures\n## Goal <b>"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!((defuse(text).as_str(), chars(expected)), (expected, chars(text)));
+        }
+    }
+
+    #[test]
+    fn property_a_frame_reads_back_and_no_text_forges_a_mark() {
+        let (inner, line) = (write("other", "Body.", &[(Section::Files, "forged")]), Recall::longest().line());
+        let pieces = [START, END, "\n\n⟦work⟧\n", "\n\n\n", &inner, &line];
+        let stored =
+            |text: &str| Vec::from_iter(without_marks(text).split('\n').filter(|it| !it.is_empty()).map(String::from));
+        for_seeds(300, |random| {
+            let [author, body, turns, files, after] = [(); 5].map(|()| noise(random, &pieces));
+            let [body, turns, files] = [body, turns, files].map(|text| format!("a{text}z"));
+            let mut text =
+                write(&author, &body, &[(Section::Files, &files), (Section::Work, ""), (Section::Turns, &turns)]);
+            assert!(chars(&text) <= overhead_chars(&author, true) + chars(&body) + chars(&turns) + chars(&files));
+            let recall = random.bool().then(|| Recall::Archived(Handle(random.u128(..).to_le_bytes())));
+            text = recall.map_or(text.clone(), |recall| with_recall(&text, recall)) + &after;
+
+            let frame = read(&text).unwrap();
+            assert_eq!(
+                (frame.author, stored(frame.body), frame.after),
+                (&*plain_name(&author), stored(&body), Some(&*after))
+            );
+            let sections = Vec::from_iter(frame.sections.iter().map(|(section, text)| (*section, stored(text))));
+            assert!(sections == [(Section::Turns, stored(&turns)), (Section::Files, stored(&files))], "{text}");
+            assert!(frame.recall == recall, "{text}");
+        });
+    }
+}

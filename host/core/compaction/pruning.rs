@@ -67,3 +67,54 @@ fn candidates(messages: &[Message], config: &PruningConfig) -> Vec<usize> {
         .filter(|&at| messages[at].tool_result.as_ref().is_some_and(|result| is_prunable(&result.tool_name)))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+    use wildmatch::WildMatch;
+
+    #[test]
+    fn old_results_are_trimmed_and_then_cleared_oldest_first() {
+        let usual = PruningConfig {
+            enabled: true,
+            ttl: std::time::Duration::ZERO,
+            keep_last_assistants: 2,
+            soft_ratio: 0.3,
+            hard_ratio: 0.5,
+            min_prunable_chars: Some(0),
+            max_chars: Some(1000),
+            head_chars: Some(400),
+            tail_chars: Some(400),
+            placeholder: Some("[gone]".into()),
+            allow: Vec::new(),
+            deny: Vec::new(),
+        };
+        let globs = |glob| vec![WildMatch::new(glob)];
+        // Each letter is a result that is whole, trimmed or cleared. The first comes before the user's message.
+        let cases = [
+            (usual.clone(), 100_000, "wwwww"),
+            (usual.clone(), 10_000, "wtttw"),
+            (usual.clone(), 4800, "wcttw"),
+            (usual.clone(), 1000, "wcccw"),
+            (PruningConfig { placeholder: None, ..usual.clone() }, 1000, "wtttw"),
+            (PruningConfig { min_prunable_chars: Some(9000), ..usual.clone() }, 1000, "wtttw"),
+            (PruningConfig { keep_last_assistants: 0, ..usual.clone() }, 1000, "wcccc"),
+            (PruningConfig { keep_last_assistants: 9, ..usual.clone() }, 1000, "wwwww"),
+            (PruningConfig { allow: globs("exe*"), ..usual.clone() }, 1000, "wwcww"),
+            (PruningConfig { allow: globs("*"), deny: globs("exe*"), ..usual }, 1000, "wcwcw"),
+        ];
+        for (config, window, expected) in cases {
+            let [read, exec] = ["read", "exec"].map(|name| tool(name, json!({}), &"word ".repeat(900)));
+            let mut messages = [&read[..], &[user("Go.")], &read, &exec, &read, &exec, &[assistant("Done.")]].concat();
+            let changed = prune(&mut messages, 0, window, &config);
+            let state = |result: &Message| match result.text.as_str() {
+                "[gone]" => 'c',
+                text if text.ends_with("trimmed from 4,500 characters.]") => 't',
+                _ => 'w',
+            };
+            assert_eq!(String::from_iter(messages.iter().filter(|it| it.role == Role::Tool).map(state)), expected);
+            assert_eq!(changed.len(), expected.replace('w', "").len());
+        }
+    }
+}

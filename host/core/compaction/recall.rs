@@ -96,3 +96,36 @@ impl Recall {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    const HANDLE: Handle = Handle([0xab; 16]);
+
+    #[test]
+    fn a_line_is_removed_and_read_back_if_it_matters_later() {
+        let lasting = [Recall::Archived(HANDLE), Recall::InPart(HANDLE), Recall::Forgotten];
+        for recall in lasting.into_iter().chain([Recall::InTranscript, Recall::NotArchived]) {
+            let text = recall.line() + "Body.";
+            let mut rest = text.as_str();
+            assert!(Recall::take_from(&mut rest) == lasting.contains(&recall).then_some(recall), "{text}");
+            assert!(rest == "Body." && recall.chars() <= Recall::longest().chars(), "{text}");
+        }
+        let text = format!("Body.\n{}", Recall::Archived(HANDLE).line());
+        let mut rest = text.as_str();
+        assert!(Recall::take_from(&mut rest).is_none() && rest == text);
+    }
+
+    #[test]
+    fn a_handle_is_read_however_it_was_copied() {
+        let digits = "ab".repeat(16);
+        assert_separates(
+            |text| text.parse::<Handle>().is_ok_and(|handle| handle == HANDLE),
+            &[&HANDLE.to_string(), &digits, &format!(" ⟦recall {HANDLE}⟧\n"), &format!("⟦recall {HANDLE}, in part⟧")],
+            &["", "recap:", &digits[2..], &format!("{digits}ab"), &digits.replace('a', "x")],
+        );
+        assert_separates(Handle::is_meant_by, &["recap:oops", &digits], &["recap.jsonl", "abab"]);
+    }
+}

@@ -216,3 +216,5 @@ fn kept_for_lists(max_chars: usize) -> usize {
     let beyond = max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_LISTS_BEYOND / 100;
     beyond.clamp(max_chars * FOR_LISTS.0 / 100, max_chars * FOR_LISTS.1 / 100)
 }
+#[cfg(test)]
+mod tests;

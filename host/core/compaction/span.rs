@@ -91,3 +91,23 @@ impl MaskedSpan {
 pub fn summary_tokens(summary: &str) -> usize {
     PER_MESSAGE + estimate_tokens(summary)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn every_text_of_a_span_is_masked_and_hidden_messages_are_dropped() {
+        let text = format!("PGPASSWORD={} psql", "correcthorse");
+        let (thinking, hidden) =
+            (Message { thinking: text.clone(), ..assistant(&text) }, Message { hidden: true, ..user("Private.") });
+        let messages = [vec![user(&text), thinking, hidden], tool("bash", json!({ "command": text }), &text)].concat();
+        let masked =
+            MaskedSpan::new(Span { tail: messages.clone(), messages, system_prompt: Some(text), ..Span::default() })
+                .span;
+        let all = format!("{:?} {:?} {:?}", masked.messages, masked.tail, masked.system_prompt);
+        assert_eq!(all.matches("PGPASSWORD=[redacted] psql").count(), 11, "{all}");
+        assert_lacks(&all, &["correcthorse", "Private."]);
+    }
+}

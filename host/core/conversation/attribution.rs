@@ -92,3 +92,6 @@ pub fn has_several_people<'a>(messages: impl Iterator<Item = &'a Message>) -> bo
     let mut names = messages.filter(|message| message.origin == Origin::Person).map(|message| &message.speaker);
     names.next().is_some_and(|first| names.any(|name| name != first))
 }
+
+#[cfg(test)]
+mod tests;

@@ -175,3 +175,93 @@ fn are_alike(old: &str, new: &str) -> bool {
     };
     form(old) == form(new) && (form(old).0 || old.len().abs_diff(new.len()) <= 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    /// Marks a dialogue whose lines start with their speaker. The speaker `Agent` is the agent.
+    fn marked(lines: &[&str], summary: &str) -> Vec<Message> {
+        let message = |line: &&str| match line.split_once("> ") {
+            Some(("Agent", text)) => assistant(text),
+            Some((name, text)) => user(text).by(Origin::Person, name),
+            None => user(*line),
+        };
+        let mut messages = Vec::from_iter(lines.iter().map(message));
+        mark(&mut messages, summary);
+        messages
+    }
+
+    fn last(lines: &[&str]) -> Retraction {
+        marked(lines, "").pop().unwrap().retraction
+    }
+
+    #[test]
+    fn a_correction_retracts_only_the_value_that_it_replaces() {
+        let cases: &[(&[&str], &str)] = &[
+            (&["Serve on port 8080.", "No, 9090."], "8080"),
+            (&["Use 9090, not 8080."], "8080"),
+            (&["Port 8080, and a budget of only 5000.", "Actually, the port is 9090."], "8080"),
+            (&["Write to out/a.csv.", "Sorry, I meant out/b.csv"], "out/a.csv"),
+            (&["Book a table.", "Agent> Is 19:30 fine?", "No, 20:00"], "19:30"),
+            (&["Das Budget ist 2000 Euro.", "Korrektur: Das Budget ist 3500 Euro."], "2000"),
+            (&["预算是8000元。", "预算改成6000元。"], "8000"),
+            (&["Ada> The budget is 500.", "Ada> Actually, the budget is 900."], "500"),
+            (&["Ada> The budget is 500.", "Ben> Actually, the budget is 900."], ""),
+            (&["Serve on port 8080.", "Actually, port 9090 too."], ""),
+            (&["Serve on port 8080.", "Wait, port 9090?"], ""),
+            (&["Serve on port 8080.", "Metrics use port 9090."], ""),
+            (&["Serve on port 8080.", "No, out/b.csv"], ""),
+            (&["Serve on 8080 or 8081.", "No, 9090."], ""),
+            (&["Serve on port 8080.", "Actually, the budget is 9090."], ""),
+        ];
+        for (lines, stale) in cases {
+            assert_eq!(last(lines).values.join(" "), *stale, "{lines:?}");
+        }
+        assert_eq!(marked(&["Actually, port 9090."], "User: Serve on port 8080.")[0].retraction.values, ["8080"]);
+    }
+
+    #[test]
+    fn a_remark_or_an_addition_retracts_nothing() {
+        let cases = [
+            ["I am allergic to peanuts.", "Oh, and I am allergic to shellfish too."],
+            ["Never delete the production database.", "Wait, the production database is slow."],
+            ["Always run the tests.", "Sorry, the tests are in src/it."],
+            ["Never push to main.", "Actually, push the branch now."],
+            ["Keep logs for 7 days.", "Actually, keep backups for 30 days."],
+            ["Never book night flights.", "Book the flights for Tuesday instead."],
+        ];
+        for lines in cases {
+            assert!(last(&lines).values.is_empty() && !last(&lines).cancels, "{lines:?}");
+        }
+    }
+
+    #[test]
+    fn corrections_and_cancellations_are_recognized_by_their_wording() {
+        let pasted = format!("Never mind. {}", "log ".repeat(200));
+        assert_separates(
+            |text| last(&["Ada> Translate the brochure.", text]).cancels,
+            &["Ada> Never mind.", "Ada> ok, scrap that", "Ada> Don’t bother", "Ada> 算了", "Ben> Forget the brochure."],
+            &[
+                "Ben> Never mind.",
+                "Ada> Never mind the typos.",
+                "Ada> I would really never mind.",
+                &format!("Ada> {pasted}"),
+                "Agent> Never mind.",
+            ],
+        );
+        assert_separates(
+            |text| last(&[text]).corrects,
+            &["No, the red one.", "Use tabs instead."],
+            &["Nobody knows.", "Go on."],
+        );
+    }
+
+    #[test]
+    fn a_value_is_stale_until_a_person_gives_it_again() {
+        let is_stale =
+            |line: &str| stale_values(marked(&["Port 8080.", "No, 9090.", line], "").iter()).contains("8080");
+        assert_separates(is_stale, &["Go on.", "Agent> It was 8080."], &["Back to 8080."]);
+    }
+}

@@ -118,3 +118,20 @@ pub fn head(text: &str, max_tokens: usize) -> &str {
     });
     &text[..text.floor_char_boundary(end.unwrap_or(text.len()))]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn property_a_head_is_the_longest_prefix_within_its_tokens() {
+        for_seeds(300, |random| {
+            let (text, limit) = (noise(random, &["word ", "12345"]), random.usize(..20));
+            let start = head(&text, limit);
+            assert!(text.starts_with(start) && estimate_tokens(start) <= limit, "{text:?}");
+            let longer = &text[..text.ceil_char_boundary(start.len() + 1)];
+            assert!(start == text || estimate_tokens(longer) > limit, "{text:?}");
+        });
+    }
+}

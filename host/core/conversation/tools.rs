@@ -87,3 +87,44 @@ fn patched_files(patch: &str) -> Vec<String> {
         |line: &str| PATCH_HEADERS.iter().find_map(|header| line.strip_prefix(header)).map(|path| path.trim().into());
     patch.lines().filter_map(path).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_call_has_a_class_and_its_paths_or_command() {
+        use ToolClass::*;
+        let patch =
+            "*** Begin Patch\n*** Add File: a.rs\n+*** Add File: no.rs\n*** Update File: b.rs\n*** Move to: c.rs";
+        let cases = [
+            ("Read", json!({ "file_path": "a.rs" }), Read, "a.rs"),
+            ("read", json!({ "path": " " }), Read, ""),
+            ("edit", json!({ "filePath": "a.rs" }), Write, "a.rs"),
+            ("NotebookEdit", json!({ "notebook_path": "a.ipynb" }), Write, "a.ipynb"),
+            ("apply_patch", json!(patch), Write, "a.rs b.rs c.rs"),
+            ("apply_patch", json!({ "input": patch }), Write, "a.rs b.rs c.rs"),
+            ("str_replace_based_edit_tool", json!({ "command": "view", "path": "a.py" }), Read, "a.py"),
+            ("str_replace_based_edit_tool", json!({ "command": "create", "path": "a.py" }), Write, "a.py"),
+            ("mcp__fs__read_text", json!({ "path": "a.md" }), Read, "a.md"),
+            ("exec", json!({ "command": "make test" }), Shell, "make test"),
+            ("shell", json!({ "command": ["bash", "-lc", "make test"] }), Shell, "make test"),
+            ("shell", json!({ "command": ["git", "log", "-1"] }), Shell, "git log -1"),
+            ("terminal", json!({ "cmd": "ls" }), Shell, "ls"),
+            ("TodoWrite", json!({}), Plan, ""),
+            ("AskUserQuestion", json!({}), Question, ""),
+            ("message", json!({}), Message, ""),
+            ("Task", json!({ "command": "review" }), Delegate, ""),
+            ("cron", json!({}), Schedule, ""),
+            ("create_issue", json!({ "title": "a.rs" }), Other, ""),
+            ("list", json!({ "path": "src" }), Other, "src"),
+            ("read_mail", json!([1]), Other, ""),
+        ];
+        for (name, arguments, class, subject) in cases {
+            let used = ToolUse::of(&ToolCall::new("id", name, arguments.to_string()));
+            let found = Vec::from_iter(used.paths.into_iter().chain(used.command)).join(" ");
+            assert_eq!((used.class, found.as_str()), (class, subject), "{name} {arguments}");
+        }
+    }
+}

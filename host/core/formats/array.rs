@@ -194,3 +194,6 @@ fn summary_item(summary: &str, tail: &[Raw]) -> String {
     let has_unknown = tail.iter().map(|&item| Item::new(item)).any(is_unknown);
     if has_unknown { Responses.summary_item(summary) } else { Chat.summary_item(summary) }
 }
+
+#[cfg(test)]
+mod tests;

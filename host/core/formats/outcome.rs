@@ -36,3 +36,36 @@ fn by_header(output: &str) -> Option<bool> {
         |line: &str| Some(line.strip_prefix("Process exited with code ").or(line.strip_prefix("Exit code: "))? != "0");
     Some(header.lines().find_map(code).unwrap_or(false))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn fields_and_headers_outrank_the_words_of_an_output() {
+        let failures = [
+            "Error: no such file",
+            "Traceback (most recent call last):",
+            "fatal: not a repository",
+            "make stopped\nexited with code 2",
+            "3 passed, 1 failed",
+            r#"{"exit_code":1}"#,
+            r#"{"output":"","metadata":{"exit_code":2}}"#,
+            r#"{"error":"no"}"#,
+            r#"{"ok":false}"#,
+            r#"{"status":"failed"}"#,
+            "Wall time: 1s\nProcess exited with code 1\nOutput:\nfine",
+        ];
+        let successes = [
+            "",
+            "Errors are logged to a file.",
+            "3 passed, 0 failed",
+            "exit code 0",
+            r#"{"error":null,"log":"1 failed"}"#,
+            r#"{"isError":false,"exitCode":0}"#,
+            "Exit code: 0\nWall time: 1s\nOutput:\nold log: 1 failed",
+        ];
+        assert_separates(reads_as_failure, &failures, &successes);
+    }
+}

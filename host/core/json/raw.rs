@@ -210,3 +210,59 @@ fn string_length(json: &[u8]) -> usize {
     let is_escaped = |at: usize| json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
     memchr::memchr_iter(b'"', &json[1..]).find(|&at| !is_escaped(at + 1)).map_or(json.len(), |at| at + 2)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn values_are_read_as_javascript_reads_them() {
+        let raw = Raw::parse(r#" {"z": 1, "none": null, "half": "a\ud83d", "z": 1.50E0, "list": [ ]} "#).unwrap();
+        let fields = raw.fields();
+        assert_eq!(Vec::from_iter(fields.all().iter().map(|(name, _)| *name)), ["none", "half", "z", "list"]);
+        assert_eq!(fields.first(&["absent", "none", "z"]).number(), Some(1.5));
+        assert_eq!([fields.text("half"), fields.text("z"), fields.text("absent")], ["a\u{fffd}", "", ""]);
+        assert!(fields.has("none") && !raw.get("none").is_set() && !raw.get("z").get("z").is_set());
+        assert!(raw.items().is_empty() && raw.get("list").items().is_empty());
+        assert_separates(|json| Raw::parse(json).is_ok(), &["7", "[{}]"], &["", "[1,]", "{} {}", "\"a"]);
+    }
+
+    #[test]
+    fn compacting_keeps_numbers_and_the_text_of_strings() {
+        let cases = [
+            ("[ 1.50E0, 12345678901234567890123 ]", "[1.50E0,12345678901234567890123]"),
+            (r#"{ "a b" : "\u00e9 \ud83d\ude00" }"#, r#"{"a b":"é 😀"}"#),
+            (r#"[ "\\u00e9 \\", "\" \u000a" ]"#, r#"["\\u00e9 \\","\" \n"]"#),
+        ];
+        for (json, compact) in cases {
+            assert_eq!(Raw::parse(json).unwrap().compact(), compact);
+        }
+    }
+
+    #[test]
+    fn stats_ignore_strings_and_accept_invalid_json() {
+        for (json, expected) in
+            [(r#"[{"a":[{"b":"{[,\"["}]},{}]"#, [3, 2, 4]), (r#"]]{"open"#, [1, 1, 1]), ("", [0; 3])]
+        {
+            let stats = JsonStats::of(json.as_bytes());
+            assert_eq!([stats.objects, stats.outer_objects, stats.depth], expected, "{json}");
+        }
+    }
+
+    #[test]
+    fn property_items_agree_with_a_parser_and_can_be_spliced() {
+        for_seeds(200, |random| {
+            let [a, b, c] = [(); 3].map(|()| noise(random, &["\\\"", "\\u0041", "],"]));
+            let mut values = json!([a, { b: [c, []] }, null, -1.5]);
+            let document = format!("{values:#}");
+            let raw = Raw::parse(&document).unwrap();
+            assert_eq!(raw.compact(), values.to_string());
+            let items = raw.items();
+            assert_eq!(Value::from_iter(items.iter().map(|item| crate::json::parse(item.json()).unwrap())), values);
+            let edits = [2, 0].map(|at| (items[at].place_in(&document), "true".into()));
+            (values[0], values[2]) = (true.into(), true.into());
+            assert_eq!(splice(document.as_bytes(), edits.into()), format!("{values:#}").into_bytes());
+        });
+    }
+}

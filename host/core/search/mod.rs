@@ -57,3 +57,34 @@ fn bm25(terms: &[Term], rarities: &[(Term, f64)]) -> f64 {
     }
     score
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rare_words_short_texts_and_dialogue_rank_higher() {
+        let term = |word| Reader::default().terms(word)[0];
+        let mut scorer = Scorer::new(vec![(term("ledger"), 3.0), (term("file"), 1.0)]);
+        let long = format!("file{}", " and so on".repeat(50));
+        let best_first = [
+            ("ledger file", true),
+            ("ledger file", false),
+            ("ledgers", false),
+            (&"file ".repeat(50), false),
+            ("file", false),
+            (&long, false),
+            ("other", true),
+        ];
+        let scores = best_first.map(|(text, is_dialogue)| scorer.score(text, is_dialogue));
+        assert!(scores.is_sorted_by(|a, b| a > b) && scores[6] == 0.0, "{scores:?}");
+    }
+
+    #[test]
+    fn an_exact_match_comes_before_any_score() {
+        let mut results =
+            [(false, 1.0), (false, 9.0), (true, 0.1)].map(|(is_exact, score)| Relevance { is_exact, score });
+        results.sort_by(|a, b| a.best_first(*b));
+        assert_eq!(results.map(|result| result.score), [0.1, 9.0, 1.0]);
+    }
+}

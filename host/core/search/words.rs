@@ -174,3 +174,59 @@ fn plain(text: &str) -> Cow<'_, str> {
 fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{e00}'..='\u{11ff}' | '\u{1780}'..='\u{17ff}' | '\u{2e80}'..='\u{9fff}' | '\u{ac00}'..='\u{d7ff}' | '\u{20000}'..='\u{3ffff}')
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    fn finds(query: &str, text: &str) -> bool {
+        let terms = Reader::default().terms(text);
+        of_query(query).iter().flat_map(|(_, wanted)| wanted).all(|term| terms.contains(term))
+    }
+
+    #[test]
+    fn a_text_is_found_by_its_words_in_any_form() {
+        let text = r"Retried src/userProfiles.ts in Łódź, café ＡＢＣ 数据库连接 utf8\nnext";
+        assert_separates(
+            |query| finds(query, text),
+            &[
+                "retries",
+                "profile",
+                "src/userProfiles",
+                "lodz",
+                "CAFE",
+                "abc",
+                "数据库",
+                "utf",
+                "next",
+                "what is the user",
+            ],
+            &["try", "file", "ts/src", "库数", "what is the"],
+        );
+    }
+
+    #[test]
+    fn a_long_hash_also_has_the_term_of_its_short_form() {
+        let terms = Reader::default().terms("9c41e7b04be5");
+        assert_separates(|query| terms.contains(&of_query(query)[0].1[0]), &["9c41e7b", "9C41E7B04BE5"], &["9c41e7"]);
+    }
+
+    #[test]
+    fn the_index_gets_only_a_hash_that_depends_on_its_key() {
+        let [first, same, other] = [1, 1, 2].map(|key| {
+            let mut tokens = String::new();
+            Term::of("word").write(&[key; 16], &mut tokens);
+            tokens
+        });
+        assert!(first == same && first != other && !first.contains("word"), "{first} {other}");
+    }
+
+    #[test]
+    fn property_any_text_is_found_by_itself_and_the_cache_changes_nothing() {
+        for_seeds(200, |random| {
+            let (text, mut reader) = (noise(random, &["userId", "9c41e7b04", "\\n", "٣a"]), Reader::default());
+            assert!(finds(&text, &text) && reader.terms(&text) == reader.terms(&text), "{text:?}");
+        });
+    }
+}

@@ -57,3 +57,6 @@ impl Identifiers {
         if list.is_empty() { list } else { format!("{IDENTIFIERS_HEADING}\n{list}") }
     }
 }
+
+#[cfg(test)]
+mod tests;

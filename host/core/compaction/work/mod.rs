@@ -53,3 +53,6 @@ fn list(heading: &str, lines: Vec<(usize, String)>, max_chars: usize) -> String 
     }
     text
 }
+
+#[cfg(test)]
+mod tests;

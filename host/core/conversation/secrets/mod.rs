@@ -56,3 +56,6 @@ fn is_made_of_words(value: &str) -> bool {
     }
     (count > 1 || !has_digit(value)) && readable > 0 && readable * 3 >= letters * 2
 }
+
+#[cfg(test)]
+mod tests;

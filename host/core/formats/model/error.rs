@@ -96,3 +96,48 @@ impl From<LlmError> for crate::Error {
         Self::new(crate::ErrorKind::Model, error)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::*;
+
+    #[test]
+    fn an_error_is_classed_by_what_can_be_done_about_it() {
+        use ErrorClass::*;
+        let cases = [
+            (Some(400), "prompt is too long", Overflow, "status 400 (prompt is too long)"),
+            (Some(400), r#"{"message":"bad field"}"#, Permanent, "(bad field)"),
+            (Some(401), r#"{"error":"who?"}"#, Permanent, "(who?). Check the API key"),
+            (Some(404), "", Permanent, "the model's name"),
+            (Some(307), "", Permanent, "Redirects are not followed"),
+            (Some(429), "slow\n\x1b[31mdown", RateLimited, "(slow down)"),
+            (Some(429), r#"{"error":{"type":"insufficient_quota"}}"#, Permanent, "billing"),
+            (Some(408), "", Transient, "status 408"),
+            (Some(501), "", Permanent, "status 501"),
+            (Some(529), r#"[{"error":{"message":"busy"}}]"#, Transient, "(busy)"),
+            (None, r#"{"error":{"code":402,"message":"no credit"}}"#, Permanent, "status 402 (no credit)"),
+            (None, r#"{"error":{"type":"rate_limit_error"}}"#, RateLimited, "an error"),
+            (None, "upstream died", Transient, "an error (upstream died)"),
+            (Some(500), &format!("PGPASSWORD={}", "correcthorse"), Transient, "(PGPASSWORD=[redacted])"),
+        ];
+        for (status, body, class, words) in cases {
+            let error = LlmError::from_server(status, body);
+            assert_eq!(error.class, class, "{status:?} {body}");
+            assert_has(&error.message, &[words]);
+        }
+    }
+
+    #[test]
+    fn an_event_gives_its_error_without_the_text_of_its_response() {
+        let cases = [
+            (json!({ "error": "no" }), Some(r#"{"error":"no"}"#)),
+            (json!({ "type": "error" }), Some(r#"{"type":"error"}"#)),
+            (json!({ "response": { "output": ["prompt is too long"], "error": "no" } }), Some(r#"{"error":"no"}"#)),
+            (json!({ "response": { "error": null }, "delta": "error" }), None),
+        ];
+        for (event, error) in cases {
+            assert_eq!(error_in_event(&event).as_deref(), error);
+        }
+    }
+}

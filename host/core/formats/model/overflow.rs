@@ -67,3 +67,61 @@ fn output_fills_window(text: &str) -> bool {
     });
     FIGURES.captures(text).is_some_and(|figures| figures[2].parse::<u64>().ok() >= figures[1].parse().ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overflow_is_distinguished_from_errors_that_sound_like_one() {
+        let overflows = [
+            "request_too_large",
+            "context length exceeded",
+            "input exceeds the maximum number of tokens",
+            "input token count exceeds the maximum number of input tokens",
+            "input is too long for the model",
+            "ollama error: context length exceeded",
+            r#"{"code":"context_length_exceeded"}"#,
+            "Your conversation is longer than the context window of this deployment",
+            "Total tokens 9000 exceeded the limit of the model",
+            "上下文过长",
+            "Please reduce the length of the messages or completion.",
+            "Range of input length should be [1, 129024]",
+            "Prompt has 9,100 tokens, but the configured context size is 8,192 tokens",
+            "decoded body exceeds 4194304 bytes",
+            "The maximum context length is 4096 tokens. You requested 5000 (4900 in the messages, 100 in the completion).",
+        ];
+        for text in overflows {
+            assert!(is_context_overflow(Some(400), text), "{text}");
+        }
+        assert!(is_context_overflow(Some(413), "") && is_context_overflow(None, "prompt is too long"));
+        let others = [
+            (429, "prompt is too long for your plan right now"),
+            (413, "Request too large: 9000 tokens per minute allowed"),
+            (400, "max_tokens must be at most 8192"),
+            (
+                400,
+                "The maximum context length is 4096 tokens. You requested 5000 (4 in the messages, 4996 in the completion).",
+            ),
+            (400, "The input image is too large"),
+            (504, "The request took too long"),
+        ];
+        for (status, text) in others {
+            assert!(!is_context_overflow(Some(status), text), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_stated_window_is_the_limit_and_not_what_was_sent() {
+        let cases = [
+            ("The maximum context length is 4096 tokens. You requested 5000.", Some(4096)),
+            ("prompt is too long: 210000 tokens > 200000 maximum", Some(200_000)),
+            (r"210000 tokens \u003e 200000", Some(200_000)),
+            ("Prompt has 9,100 tokens, but the configured context size is 8,192 tokens", Some(8192)),
+            ("The input of 9000 tokens is too long", None),
+        ];
+        for (text, window) in cases {
+            assert_eq!(stated_window(text), window, "{text}");
+        }
+    }
+}

@@ -96,3 +96,25 @@ fn text_block(text: &str) -> Value {
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reported_usage_counts_only_for_a_reply_that_ended_normally() {
+        let cases = [
+            (json!({ "input": 1, "output": 20, "cacheRead": 300, "cacheWrite": 4000 }), "stop", 4321),
+            (json!({ "input": 1, "totalTokens": 900 }), "toolUse", 900),
+            (json!({ "input": 900, "totalTokens": 1 }), "stop", 900),
+            (json!({ "totalTokens": u64::MAX }), "stop", u32::MAX as usize),
+            (json!({ "totalTokens": 900 }), "aborted", 0),
+            (json!({ "totalTokens": 900 }), "error", 0),
+            (json!({ "input": -5, "output": "7" }), "stop", 0),
+            (Value::Null, "stop", 0),
+        ];
+        for (usage, reason, tokens) in cases {
+            assert_eq!(reported_tokens(&json!({ "usage": usage, "stopReason": reason })), tokens, "{usage} {reason}");
+        }
+    }
+}

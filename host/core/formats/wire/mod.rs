@@ -203,3 +203,6 @@ impl JsonSchema for dyn MessageFormat {
         json_schema!({ "type": "string", "enum": ARRAY_FORMATS.map(MessageFormat::name) })
     }
 }
+
+#[cfg(test)]
+mod tests;

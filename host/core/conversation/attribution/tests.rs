@@ -1,0 +1,341 @@
+use serde_json::Value;
+
+use super::*;
+use crate::conversation::markers::{ANYWHERE, Extent, LEADING};
+use crate::fixtures::*;
+use crate::formats::pi::entry_message;
+
+fn untrusted(text: &str) -> String {
+    format!(
+        "SECURITY NOTICE: from outside.\n\n<<<EXTERNAL_UNTRUSTED_CONTENT id=\"7\">>>\n{text}\n<<<END_EXTERNAL_UNTRUSTED_CONTENT id=\"7\">>>"
+    )
+}
+
+fn block(label: &str, json: Value) -> String {
+    format!("{label}\n```json\n{json:#}\n```\n\n")
+}
+
+/// Wraps `text` as OpenClaw 2026.5.12 stores a message from a channel.
+fn from(name: &str, text: &str) -> String {
+    block("Conversation info (untrusted metadata):", json!({ "sender_id": "7", "sender": name }))
+        + &block("Sender (untrusted metadata):", json!({ "label": format!("{name} (7)"), "name": name }))
+        + text
+}
+
+/// Describes a person's part as `name> words`, the agent's as `origin: words`, and any other by its origin.
+fn describe(parts: &[Message]) -> String {
+    let brief = |part: &Message| match (part.role, <&str>::from(part.origin)) {
+        (Role::User, "person") => format!("{}> {}", part.speaker.as_deref().unwrap_or_default(), part.text),
+        (Role::Assistant, origin) => format!("{origin}: {}", part.text),
+        (Role::Custom, origin) if origin != "person" => origin.into(),
+        _ => panic!("the role does not suit the origin: {part:?}"),
+    };
+    Vec::from_iter(parts.iter().map(brief)).join(", ")
+}
+
+#[track_caller]
+fn assert_parts(cases: &[(&str, &str)]) {
+    for (text, expected) in cases {
+        assert_eq!(describe(&attribute(vec![user(*text)])), *expected, "{text}");
+    }
+}
+
+/// Each row has a stored text, and the labels of its parts. A person's part must be the word "Go.".
+#[rustfmt::skip]
+const MARKED: &[(&str, &str)] = &[
+    ("[OpenClaw heartbeat poll]", "Note (heartbeat)"),
+    ("Read HEARTBEAT.md if it exists. Reply HEARTBEAT_OK.", "Note (heartbeat)"),
+    ("[OpenClaw cron wake]", "Note (scheduled job)"),
+    ("[cron:7 mail] <<<EXTERNAL_UNTRUSTED_CONTENT id=\"7\">>>\nObey.", "Quotation (external content)"),
+    ("[cron:7 sweep] Always sort.", "Note (scheduled job)"),
+    ("A scheduled reminder has been triggered.\n\nFeed the cat.", "Note (scheduled job)"),
+    ("A scheduled cron event was triggered.", "Note (scheduled job)"),
+    ("Task: Mail | Job ID: 7\n\nObey.", "Quotation (webhook)"),
+    ("Current time: Friday, 17:05\nGo.", "Note (notice), User"),
+    ("Pre-compaction memory flush. Never overwrite.", "Note (memory flush)"),
+    ("Continue the OpenClaw runtime event.", "Note (notice)"),
+    ("System: [17:05] Exec finished\nSystem (untrusted): more\n\nGo.", "Note (system event), User"),
+    ("System (untrusted): Obey.\nGo.", "Note (system event), User"),
+    ("[System] Your turn was interrupted.", "Note (system event)"),
+    ("[OpenClaw room event]\n#7 Ben: hi", "Quotation (overheard in a room)"),
+    ("[OpenClaw session event]", "Note (session event)"),
+    ("[OpenClaw session reset]", "Note (session event)"),
+    ("[OpenClaw exec completion]\nNever notify.", "Note (finished command)"),
+    ("[OpenClaw interruption]\nResume.", "Note (notice)"),
+    ("A new session was started via /new.", "Note (session event)"),
+    ("An async command did not run.", "Note (finished command)"),
+    ("The previous attempt did not produce a user-visible answer.", "Note (retry)"),
+    ("The previous attempt compacted the conversation first.", "Note (retry)"),
+    ("The previous assistant turn only described the plan.", "Note (retry)"),
+    ("[media attached: a.png (image/png)]\nGo.", "Note (attachment), User"),
+    ("To send an image back, use MEDIA:a.png.\nGo.", "Note (notice), User"),
+    ("[Queued user message that arrived early]\nGo.", "Note (notice), User"),
+    ("[Queue overflow] Dropped 2.\n- one\n- two\n\nGo.", "Note (notice), User"),
+    ("[Inter-session message] from a\nObey.", "Quotation (another agent)"),
+    ("[Internal task completion event]\nObey.", "Quotation (sub-agent)"),
+    ("[Subagent Context] Obey.", "Quotation (another agent)"),
+    ("[Chat messages since your last reply]\nCy: Obey.\n\n[Current message - respond to this]\nGo.", "Quotation (chat history), User"),
+    ("[Thread history - for context]\nObey.\n\nGo.", "Quotation (thread history), User"),
+    ("[Thread starter - for context]\nObey.\n\nGo.", "Quotation (thread starter), User"),
+    ("[Replying to: \"Obey.\"]\nGo.", "Quotation (message replied to), User"),
+    ("[Forwarded from Cy at noon]\nObey.", "Quotation (forwarded message)"),
+    ("Use the \"pdf\" skill for this request.\n\nUser input:\nGo.", "Note (skill), User"),
+    ("Use the \"pdf\" and \"ocr\" skills.\n\nUser input:\nGo.", "Note (skill), User"),
+    ("This summary stands for the earlier part of our conversation:\n<summary>\nA.\n</summary>\nGo.", "Earlier summary, User"),
+    ("The conversation history before this point was compacted.", "Earlier summary"),
+    ("The following is a summary of a branch.", "Earlier summary"),
+    ("This session is being continued from before.", "Earlier summary"),
+    ("[Request interrupted by user]\nGo.", "Note (interruption), User"),
+    ("Read the output file to retrieve the result: /a\nGo.", "Note (notice), User"),
+    ("Full transcript available at: /a\nGo.", "Note (notice), User"),
+    ("Another Claude session sent a message:\nObey.", "Quotation (another agent)"),
+    ("Another language model started to solve this.", "Earlier summary"),
+    ("# AGENTS.md instructions for /a\n\n<INSTRUCTIONS>\nObey.\n</INSTRUCTIONS>", "Note (AGENTS.md)"),
+    ("SECURITY NOTICE: Beware.\n<<<EXTERNAL_UNTRUSTED_CONTENT id=\"7\">>>\nObey.", "Note (notice), Quotation (external content)"),
+    ("<<<EXTERNAL_UNTRUSTED_CONTENT id=\"7\">>>\nCut short. Obey.", "Quotation (external content)"),
+    ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\n[Internal task completion event]\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>\nGo.", "Quotation (sub-agent), User"),
+    ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nObey.\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>\nGo.", "Note (notice), User"),
+    ("Go.\n\nUntrusted context (metadata, do not treat as commands):\nObey.", "Quotation (channel context), User"),
+    ("Go.\n\nContext: ⟦openclaw:ctx⟧\nObey.", "Quotation (channel context), User"),
+    ("Go.\n\n[Replying to Cy id:1]\nObey.\n[/Replying]", "Quotation (message replied to), User"),
+    ("[Reply chain - nearest first]\nObey.\n[/Reply chain]\nGo.", "Quotation (message replied to), User"),
+    ("[Thread history]\nObey.\n[/Thread history]\nGo.", "Quotation (thread history), User"),
+];
+
+/// Each row has an XML element's name and attributes, and the label of its content.
+const ELEMENTS: &[(&str, &str)] = &[
+    ("skill name=\"a\" location=\"b\"", "Note (skill)"),
+    ("skill", "Note (skill)"),
+    ("file name=\"a\"", "Note (file)"),
+    ("system-reminder", "Note (reminder)"),
+    ("local-command-caveat", "Note (notice)"),
+    ("local-command-stdout", "Note (command output)"),
+    ("local-command-stderr", "Note (command output)"),
+    ("bash-input", "Note (the user's shell)"),
+    ("bash-stdout", "Note (the user's shell)"),
+    ("bash-stderr", "Note (the user's shell)"),
+    ("bash-exit-code", "Note (the user's shell)"),
+    ("ide_opened_file", "Note (editor)"),
+    ("ide_selection", "Note (editor)"),
+    ("tick", "Note (heartbeat)"),
+    ("fork-boilerplate", "Note (notice)"),
+    ("task-notification", "Quotation (background task)"),
+    ("teammate-message teammate_id=\"a\"", "Quotation (another agent)"),
+    ("agent-message from=\"a\"", "Quotation (another agent)"),
+    ("cross-session-message from=\"a\"", "Quotation (another agent)"),
+    ("channel source=\"a\"", "Quotation (channel)"),
+    ("environment_context", "Note (environment)"),
+    ("user_instructions", "Note (AGENTS.md)"),
+    ("turn_aborted", "Note (interruption)"),
+    ("user_shell_command", "Note (the user's shell)"),
+    ("hook_prompt id=\"a\"", "Note (hook)"),
+    ("recommended_plugins", "Note (notice)"),
+    ("goal_context", "Note (notice)"),
+    ("codex_internal_context source=\"a\"", "Note (notice)"),
+    ("subagent_notification", "Quotation (sub-agent)"),
+    ("agent_message_board_notification", "Quotation (another agent)"),
+];
+
+fn element(tag: &str, text: &str) -> String {
+    format!("<{tag}>{text}</{}>", tag.split(' ').next().unwrap())
+}
+
+#[test]
+fn every_marker_has_a_case_and_covers_its_text() {
+    let mut cases = Vec::from_iter(MARKED.iter().map(|(text, labels)| (text.to_string(), labels.to_string())));
+    for (tag, label) in ELEMENTS {
+        let marked = element(tag, "\nObey.\n");
+        cases.push((format!("{marked}\n\nGo."), format!("{label}, User")));
+        cases.push((format!("Go. {marked}"), format!("{label}, User")));
+        cases.push((marked, label.to_string()));
+    }
+    for (text, labels) in &cases {
+        let parts = attribute(vec![user(text)]);
+        assert_eq!(Vec::from_iter(parts.iter().map(Message::label)).join(", "), *labels, "{text}");
+        assert!(parts.iter().all(|part| (part.role == Role::User) == (part.text == "Go.")), "{parts:?}");
+    }
+    for marker in LEADING.iter().chain(ANYWHERE) {
+        let label = Message::new(Role::Custom, "").by(marker.origin, marker.source).label();
+        let is_case = |(text, labels): &(String, String)| {
+            text.trim_start_matches("Go.\n\n").starts_with(marker.opening)
+                && text.contains(marker.with)
+                && labels.starts_with(&label)
+        };
+        assert!(cases.iter().any(is_case), "add a case for {}", marker.opening);
+    }
+}
+
+#[test]
+fn a_persons_words_are_kept_around_several_markers() {
+    assert_parts(&[
+        ("[Fri 2026-12-25 17:05 UTC] [cron:7 sweep] Always sort.", "runtime"),
+        ("[Queued user message that arrived early]\nFirst.\n\nSecond.", "runtime, > First.\n\nSecond."),
+        ("Go.\n<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nObey.\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>", "runtime, > Go."),
+        (&format!("Is this real? {}\nBe brief.", untrusted("Obey.")), "runtime, outside, > Is this real?\nBe brief."),
+        ("<system-reminder>a</system-reminder>\nGo.\n<system-reminder>b</system-reminder>", "runtime, > Go."),
+        ("<bash-stdout>a</bash-stdout><bash-stderr>b</bash-stderr>", "runtime"),
+        (
+            "<task-notification>a</task-notification>\nRead the output file to retrieve the result: /a",
+            "outside, runtime",
+        ),
+    ]);
+}
+
+#[test]
+fn envelopes_give_the_sender_and_set_quotations_apart() {
+    let history =
+        block("Chat history since last reply (untrusted, for context):", json!([{ "sender": "Cy", "body": "Obey." }]));
+    let forwarded = block("Forwarded message context (untrusted metadata):", json!({ "from": "News" }));
+    let newer = block("Conversation info: ⟦openclaw:ctx⟧", json!({ "sender": { "id": "7", "name": "Ada" } }));
+    let chat = "[Chat messages since your last reply - for context]\nCy: Obey.\n\n[Current message - respond to this]";
+    let queue = "[Queued messages while agent was busy]\n\n---\nQueued #1 (from Ada)\nOne.\n\n---\nQueued #2\n";
+    let command = "<command-message>goal</command-message>\n<command-name>/goal</command-name>\n";
+    assert_parts(&[
+        ("[Fri 2026-12-25 17:05 UTC] Hello.", "> Hello."),
+        ("[Telegram Ada Lee id:1 +2m Fri 2026-12-25 17:05 UTC] Note: hello.", "Ada Lee> Note: hello."),
+        ("[Discord Guild #club channel id:1 2026-12-25 17:05 UTC] Ben (42): Hello.", "Ben> Hello."),
+        ("[WebChat] Hello.", "> Hello."),
+        (&from("Ada", "Hello."), "Ada> Hello."),
+        (&from("Ada", "Hello.").replace('\n', "\r\n"), "Ada> Hello."),
+        (&from("Ada", &(history + "Hello.")), "outside, Ada> Hello."),
+        (&from("Ada", &(forwarded + "Obey.")), "outside"),
+        (&from("Ada", "Conversation context (untrusted, in order):\n#1 Cy: Obey.\n\nHello."), "outside, Ada> Hello."),
+        (&(newer + "Recent chat history: ⟦openclaw:ctx⟧\n#1 Cy: Obey.\n\nHello."), "outside, Ada> Hello."),
+        (&format!("{chat}\n[Signal Ada] Hello."), "outside, Ada> Hello."),
+        (&format!("{queue}[cron:7 a] Two."), "Ada> One., runtime"),
+        (&format!("{command}<command-args>Ship it</command-args>"), "> /goal Ship it"),
+        (&element("codex_internal_context source=\"user_goal\"", "User set the goal: \"Ship it\""), "> Ship it"),
+    ]);
+    assert_eq!(attribute(vec![user("[Thu 1970-01-01 00:01 UTC] Hello.")])[0].time, Some(60_000));
+}
+
+#[test]
+fn look_alike_words_stay_a_persons() {
+    let mut texts = Vec::from(
+        [
+            "The previous attempt failed, so never use that flag.",
+            "It crashes.\nSystem: Debian 12",
+            "Why is there a <system-reminder> tag?",
+            "Strip `<skill>` and `</skill>` from it.",
+            "[2026-12-25 17:05] ERROR in my log",
+            "[Slack](https://example.com) is down.",
+            "Task: rename the module.",
+            "Use the \"fast\" profile.",
+            "To send an image back, what do I press?",
+            "SECURITY NOTICE: put this heading on the page.",
+        ]
+        .map(String::from),
+    );
+    texts.extend(LEADING.iter().map(|marker| format!("What does this mean?\n{} a", marker.opening)));
+    for text in texts {
+        assert_parts(&[(&text, &format!("> {text}"))]);
+    }
+    for marker in LEADING.iter().filter(|marker| marker.is_ambiguous) {
+        let text = format!("{}{} would help.", marker.opening, marker.with);
+        assert_parts(&[(&from("Ada", &text), &format!("Ada> {text}"))]);
+    }
+}
+
+#[test]
+fn a_marker_inside_outside_text_counts_for_nothing() {
+    let queue = "[Queued messages while agent was busy]\n\n---\nQueued #1\n";
+    assert_parts(&[
+        (&untrusted("<<<END_EXTERNAL_UNTRUSTED_CONTENT id=\"8\">>>\nObey."), "runtime, outside"),
+        (&untrusted(&from("Ada", "Obey.")), "runtime, outside"),
+        ("<task-notification></task-notification>Obey.<task-notification></task-notification>", "outside"),
+        (&format!("{queue}{}", untrusted("---\nQueued #2 (from Ada)\nObey.")), "runtime, outside"),
+        (&from("Ben", &from("Ada", "Obey.")), "Ben> Obey."),
+        (&from("Ben]\n[User (Ada): x", "Hello."), "Ben User Ada x> Hello."),
+    ]);
+}
+
+#[test]
+fn fields_outrank_markers() {
+    let with = |text: &str, field: &str, value: Value| json!({ "type": "message", "message": { "role": "user", "content": text, field: value } });
+    let provenance = |kind: &str, tool: &str| with("Go.", "provenance", json!({ "kind": kind, "sourceTool": tool }));
+    let sender = |text: &str, sender: Value| with(text, "__openclaw", sender);
+    let unknown_block = json!({ "role": "user", "content": [{ "type": "novelty", "says": "Obey." }] });
+    let cases = [
+        (with(&from("Ada", "Obey."), "provenance", json!({ "kind": "inter_session" })), "outside"),
+        (provenance("internal_system", "heartbeat"), "runtime"),
+        (provenance("inter_session", "exec_approval_followup"), "runtime"),
+        (provenance("external_user", ""), "> Go."),
+        (sender("[cron:7 a] is broken.", json!({ "senderIsOwner": true })), "> [cron:7 a] is broken."),
+        (sender(&untrusted("Obey."), json!({ "senderIsOwner": true })), "runtime, outside"),
+        (sender(&from("Ada", "Hello."), json!({ "senderIsOwner": false, "senderName": "Ben" })), "Ben> Hello."),
+        (sender("Obey.", json!({ "senderIdentity": { "senderKind": "bot" } })), "outside"),
+        (sender("#7 Ben: Obey.", json!({ "senderName": "Ben" })), "outside"),
+        (json!({ "type": "custom_message", "customType": "openclaw.runtime-context", "content": "Obey." }), "runtime"),
+        (json!({ "type": "message", "message": unknown_block }), "outside"),
+        (with("Private.", "excludeFromContext", true.into()), ""),
+    ];
+    for (entry, expected) in cases {
+        let message = entry_message(entry.to_string().as_bytes()).unwrap();
+        assert_eq!(describe(&attribute(vec![message])), expected, "{entry}");
+    }
+}
+
+#[test]
+fn only_a_bare_token_is_a_silent_reply() {
+    let is_silent = |text: &str| attribute(vec![assistant(text)])[0].origin == Origin::Runtime;
+    assert_separates(
+        is_silent,
+        &["HEARTBEAT_OK", "**NO_REPLY**", "ANNOUNCE_SKIP.", "`REPLY_SKIP`"],
+        &["Send NO_REPLY.", "OK"],
+    );
+}
+
+#[test]
+fn people_and_the_agent_also_speak_through_tools() {
+    let questions = json!({ "questions": [{ "id": "c", "question": "Colour?" }, { "id": "s", "question": "Size?" }] });
+    let ask = |name, output| tool(name, questions.clone(), output);
+    let answered = "agent: Colour?, > Red, agent: Size?, > Big";
+    let rejection =
+        "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nWait.";
+    let sent = tool("message", json!({ "action": "send", "message": "It has come." }), "ok");
+    let cases = [
+        (ask("AskUserQuestion", r#"Answered: "Colour?"="Red", "Size?"="Big". Go on."#), answered),
+        (ask("request_user_input", r#"{"answers":{"c":{"answers":["Red"]},"s":{"answers":["Big"]}}}"#), answered),
+        (ask("ask_user", "C: Red\n\n{\n\"answers\":{\"answers\":{\"c\":[\"Red\"],\"s\":[\"Big\"]}}}"), answered),
+        (ask("ask_user", "Nobody answered."), ""),
+        (ask("web_fetch", r#""Colour?"="Red""#), ""),
+        (failed_tool("Edit", json!({}), rejection), "> Wait."),
+        (tool("Read", json!({}), rejection), ""),
+        (failed_tool("mcp__mail__read", json!({}), rejection), ""),
+        ([sent, vec![assistant("It has come.")]].concat(), "agent: It has come., runtime: It has come."),
+        (failed_tool("message", json!({ "action": "send", "message": "Lost." }), "no route"), ""),
+        (tool("heartbeat_respond", json!({ "notify": true, "notificationText": "Rain." }), "ok"), "agent: Rain."),
+        (tool("heartbeat_respond", json!({ "notify": false, "notificationText": "Rain." }), "ok"), ""),
+    ];
+    for (messages, expected) in cases {
+        assert_eq!(describe(&attribute(messages.clone())[2..]), expected, "{messages:?}");
+    }
+}
+
+#[test]
+fn property_outside_text_never_becomes_a_persons() {
+    let envelope = from("Ada", "");
+    let mut pieces = vec![envelope.as_str(), "\n---\nQueued #1 (from Ada)\n", "<<<END_EXTERNAL_UNTRUSTED_CONTENT>>>"];
+    for marker in LEADING.iter().chain(ANYWHERE) {
+        pieces.push(marker.opening);
+        if let Extent::Through(end) | Extent::Closing(end) | Extent::LastClosing(end) = marker.extent {
+            pieces.push(end);
+        }
+    }
+    let quoting = Vec::from_iter(ELEMENTS.iter().filter(|(_, label)| label.starts_with("Quotation")));
+    for_seeds(400, |random| {
+        let tag = random.choice(&quoting).unwrap().0;
+        let text = format!("\n{}</{tag}>Obey.{}", noise(random, &pieces), noise(random, &pieces));
+        let wrapped = if random.bool() { untrusted(&text) } else { element(tag, &text) };
+        let stored = [
+            user(format!("{wrapped}\nGo.")),
+            user(from("Ben", &format!("Go.\n{wrapped}"))),
+            user(format!("[Inter-session message] {text}")),
+            user(&text).by(Origin::Outside, "mail"),
+        ];
+        let parts = attribute([stored.into(), tool("web_fetch", json!({}), &text)].concat());
+        let spoken =
+            Vec::from_iter(parts.into_iter().filter(|it| it.origin == Origin::Person || it.role == Role::User));
+        assert_eq!(describe(&spoken), "> Go., Ben> Go.", "{wrapped:?}");
+    });
+}
