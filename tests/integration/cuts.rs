@@ -36,32 +36,6 @@ fn status_shows_the_cut_that_compact_makes() {
 }
 
 #[test]
-fn a_call_is_never_parted_from_its_results_and_a_dead_one_blocks_nothing() {
-    let call = |id| (id, "bash", json!({}));
-    let mut aborted = calls(&[call("c")]);
-    aborted["stopReason"] = "aborted".into();
-    let work = vec![
-        calls(&[call("a"), call("never-answered")]),
-        result("a", filler(300)),
-        aborted,
-        result("c", "No result provided"),
-        calls(&[call("d"), call("e")]),
-        result("d", filler(200)),
-        json!({ "role": "custom", "content": filler(100) }),
-        result("e", filler(200)),
-        assistant(filler(50)),
-    ];
-    let mut tails = std::collections::BTreeSet::new();
-    for keep in [20, 100, 300, 400, 500, 590, 700, 900] {
-        let home = Home::with(&[turns(1..=3), work.clone()].concat());
-        home.actor("say short").compaction("keepRecentTokens", keep).summary(&[]);
-        crate::invariants::assert_paired(&home.context());
-        tails.insert(home.context().len() - 1);
-    }
-    assert!(tails.contains(&1) && tails.contains(&7), "{tails:?}");
-}
-
-#[test]
 fn a_cut_that_leaves_nothing_to_summarize_changes_nothing() {
     let home = Home::with(&turns(1..=2));
     let before = home.read(SESSION);

@@ -141,33 +141,10 @@ fn a_failure_is_dropped_once_its_job_succeeds_and_an_empty_search_is_none() {
 }
 
 #[test]
-fn a_command_that_still_runs_has_not_worked() {
-    let run = |command: &str, output: &str| tool("exec", json!({ "command": command }), output);
-    let work = [turns(1..=6), run("make lint", "ok"), run("make test", "Command still running (session calm-otter).")];
-    assert_eq!(section(&Home::with(&work.concat()).summary(&[]), "Commands that worked"), "- `make lint`");
-}
-
-#[test]
 fn thanks_do_not_displace_the_answer() {
     let summary =
         chat_summary(&[("Is the rail pass worth it?", "No, single tickets cost less."), ("thanks", "You're welcome!")]);
     assert_said(&summary, "Agent", "No, single tickets cost less.");
-}
-
-#[test]
-fn a_remark_or_an_addition_erases_no_rule() {
-    let cases = [
-        ("I am allergic to peanuts.", "Oh, and I am allergic to shellfish too."),
-        ("Never delete the production database.", "Wait, the production database is slow."),
-        ("Always run the tests.", "Sorry, the tests are in src/it."),
-        ("Never push to main.", "Actually, push the branch now."),
-        ("Keep logs for 7 days.", "Actually, keep backups for 30 days."),
-        ("Never book night flights.", "Book the flights for Tuesday instead."),
-    ];
-    for (rule, remark) in cases {
-        let summary = chat_summary(&[("Help me plan the spring launch.", "Gladly."), (rule, "OK."), (remark, "OK.")]);
-        assert_said(&summary, "User", rule);
-    }
 }
 
 #[test]

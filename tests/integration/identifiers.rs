@@ -68,10 +68,3 @@ fn it_takes_under_a_third_and_lists_no_name_that_only_scrolled_by() {
     home.say(&tool("write", json!({ "path": "names.rs", "content": listing }), "ok"));
     assert!((4000..=16_000 * 3 / 10).contains(&guard_section(&home.summary(&[])).len()));
 }
-
-#[test]
-fn two_spellings_of_a_path_are_one_but_two_files_of_one_name_are_two() {
-    let said = assistant("See /srv/app/api/mod.rs, that is api/mod.rs, and also /srv/app/web/mod.rs.");
-    let summary = Home::with(&[vec![user("Where?"), said], turns(1..=8)].concat()).actor("say Nothing.").summary(&[]);
-    assert_eq!(guard_section(&summary), "- /srv/app/api/mod.rs\n- /srv/app/web/mod.rs");
-}

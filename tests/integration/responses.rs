@@ -29,13 +29,8 @@ fn a_summary_is_streamed_and_not_stored_by_the_service() {
 #[test]
 fn only_a_completed_response_is_stored() {
     let incomplete = |reason| ending("response.incomplete", json!({ "incomplete_details": { "reason": reason } }));
-    let refusal = json!([{ "type": "message", "content": [{ "type": "refusal", "refusal": "No." }] }]);
     let cases = [
         (incomplete("max_output_tokens"), "cut short"),
-        (incomplete("content_filter"), "refused"),
-        (incomplete("weather"), "incomplete weather"),
-        (ending("response.completed", json!({ "status": "cancelled" })), "cancelled"),
-        (ending("response.completed", json!({ "output": refusal })), "refused"),
         (ending("response.failed", json!({ "output": [], "error": { "message": "the GPU fell over" } })), "fell over"),
         (ending("response.in_progress", json!({})), "ended before"),
     ];

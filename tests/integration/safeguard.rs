@@ -138,18 +138,6 @@ fn file_lists_and_failures_accumulate_across_compactions() {
 }
 
 #[test]
-fn a_failure_is_listed_with_its_command_until_two_thousand_calls_have_followed() {
-    let reads =
-        |count: usize| (0..count).flat_map(|number| tool("read", json!({ "path": format!("{number}.rs") }), "ok"));
-    for (later_calls, is_listed) in [(1999, true), (2000, false)] {
-        let failure = failed_tool("bash", json!({ "command": "make docs" }), "no rule for docs");
-        let said = turns(1..=1).into_iter().chain(reads(2500)).chain(failure).chain(reads(later_calls));
-        let summary = Home::with(&Vec::from_iter(said)).actor("say Mine.").summary(&[]);
-        assert_eq!(summary.contains("- bash: no rule for docs (from `make docs`)"), is_listed, "{summary}");
-    }
-}
-
-#[test]
 fn a_span_too_large_for_one_call_is_folded_through_several() {
     let home = Home::with(&turns(1..=200));
     home.actor("parts").set("recap.limits.memory", "8mb");

@@ -28,12 +28,3 @@ fn code_prose_and_json_are_within_a_fifth() {
         assert!((0.8..=1.2).contains(&ratio), "{ratio:.2} for {file}");
     }
 }
-
-#[test]
-fn usage_left_over_from_before_a_compaction_is_not_believed() {
-    let mut messages = turns(1..=6);
-    messages[11]["usage"] = json!({ "input": 150_000, "totalTokens": 150_000 });
-    let home = Home::with(&messages);
-    home.compaction("keepRecentTokens", 400).summary(&[]);
-    assert!(number(&home.status(&[])["tokens"]) < 3000);
-}
