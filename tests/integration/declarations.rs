@@ -42,7 +42,13 @@ fn missing(typescript: &str, python: &str) -> Vec<String> {
             let is_optional = matches!(field.ty, Type::Id(id) if matches!(wit.types[id].kind, TypeDefKind::Option(_)));
             let (mark, none) = if is_optional { (r"\?", r".* \| None") } else { (r"\??", "") };
             expect(typescript, format!(r"\b{}{mark}: ", field.name.to_lower_camel_case()));
-            expect(python, format!(r"class {class}\b.*\n(    .*\n|\n)*    (def __init__.* )?{}_?: {none}", field.name.to_snake_case()));
+            expect(
+                python,
+                format!(
+                    r"class {class}\b.*\n(    .*\n|\n)*    (def __init__.* )?{}_?: {none}",
+                    field.name.to_snake_case()
+                ),
+            );
         }
     }
     for (_, interface) in wit.interfaces.iter().filter(|(_, it)| !EXPORTED.contains(&it.name.as_deref().unwrap())) {

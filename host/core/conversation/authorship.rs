@@ -120,8 +120,7 @@ fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
     let mut read = 0;
     while let Some(opening) = OPENING.find_at(text, read) {
         read = opening.end();
-        let is_cited = text[..opening.start()].ends_with('`');
-        if is_cited || unclosed.contains(&opening.as_str()) {
+        if opens_code(&text[..opening.start()]) || unclosed.contains(&opening.as_str()) {
             continue;
         }
         match ANYWHERE.iter().find_map(|marker| Some((marker, marker.end_in(&text[opening.start()..])?))) {
@@ -152,6 +151,13 @@ fn queued(queue: &str) -> Vec<(Option<&str>, &str)> {
     }
     items.push((sender, &queue[start..]));
     items
+}
+
+/// Whether `before` ends in a backtick that opens inline code, in which a person only mentions a marker.
+fn opens_code(before: &str) -> bool {
+    let closes_code =
+        before.trim_end_matches('`').ends_with(|c: char| c.is_ascii_graphic() && !"([{\"'*/:".contains(c));
+    before.ends_with('`') && !closes_code
 }
 
 impl Marker {

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::Origin;
+use super::markers::{ANYWHERE, CHANNEL_CONTEXT, LEADING, Marker};
 use crate::json::{self, string};
 use crate::text::pattern;
 
@@ -66,6 +68,13 @@ fn context_block(text: &str) -> Option<(Envelope, &str)> {
     let is_marked =
         label.ends_with("):") && (label.contains(" (untrusted") || label.starts_with("Untrusted context ("));
     if !is_marked && !label.ends_with("⟦openclaw:ctx⟧") {
+        return None;
+    }
+    // Outside text may end its first line as a label does, and must not get out of its marker that way.
+    let opens_outside_text = |marker: &Marker| {
+        marker.origin == Origin::Outside && marker.source != CHANNEL_CONTEXT && label.starts_with(marker.opening)
+    };
+    if LEADING.iter().chain(ANYWHERE).any(opens_outside_text) {
         return None;
     }
     let name = label.split([':', '(']).next().unwrap_or_default().trim();

@@ -5,6 +5,9 @@
 use super::Origin::{self, Outside, Runtime, Summary};
 use Extent::*;
 
+/// The source of OpenClaw's own blocks of context, which are envelopes if they open a message.
+pub const CHANNEL_CONTEXT: &str = "channel context";
+
 pub struct Marker {
     pub opening: &'static str,
     pub extent: Extent,
@@ -114,8 +117,8 @@ pub const ANYWHERE: &[Marker] = &[
     mark("<<<EXTERNAL_UNTRUSTED_CONTENT", MatchingId("<<<END_EXTERNAL_UNTRUSTED_CONTENT"), Outside, "external content"),
     mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", MatchingId("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Outside, "sub-agent").with("[Internal task completion event]"),
     mark("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT", MatchingId("<<<END_OPENCLAW_INTERNAL_CONTEXT"), Runtime, "notice"),
-    mark("Untrusted context (metadata, do not treat as", Message, Outside, "channel context"),
-    mark("Context: ⟦openclaw:ctx⟧", Message, Outside, "channel context"),
+    mark("Untrusted context (metadata, do not treat as", Message, Outside, CHANNEL_CONTEXT),
+    mark("Context: ⟦openclaw:ctx⟧", Message, Outside, CHANNEL_CONTEXT),
     mark("[Replying to ", LastClosing("[/Replying]"), Outside, "message replied to"),
     mark("[Reply chain", LastClosing("[/Reply chain]"), Outside, "message replied to"),
     mark("[Thread history]", LastClosing("[/Thread history]"), Outside, "thread history"),
