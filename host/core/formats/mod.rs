@@ -8,6 +8,8 @@ pub mod codex;
 mod decoder;
 pub mod fingerprint;
 pub mod foreign;
+pub mod forms;
+mod opencode;
 mod outcome;
 pub mod pi;
 pub mod request;

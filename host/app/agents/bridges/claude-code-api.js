@@ -1,4 +1,4 @@
-// Claude Code's request for a summary, and the answer that its model's service would give.
+// This module reads Claude Code's request for a summary, and answers as its model's service would.
 
 /** Claude Code ends its prompt with this, after all instructions. */
 const PROMPT_END = "\n\nREMINDER:";
@@ -18,7 +18,7 @@ export function blocksOf({ content }) {
 }
 
 /**
- * The instructions that follow `mark` in the request's prompt.
+ * This gives the instructions that follow `mark` in the request's prompt.
  * @param {string} mark
  * @param {string} body
  * @returns {string}

@@ -1,21 +1,12 @@
-// A Claude Code plugin that gets each compaction's summary from `recap serve`.
+// This Claude Code plugin gets each compaction's summary from `recap serve`.
 //
 // Claude Code runs its own compaction, so the user's hooks run and it restores all that it would. This plugin only
 // answers the one request that asks the model for a summary, and then keeps a longer tail.
 
 import { answerWith, textAfter } from "./claude-code-api.js";
-import { converted, parts, previousSummary, timesIn } from "./claude-code-rows.js";
+import { itemsOf, parts, timesIn } from "./claude-code-rows.js";
 import defaults from "./defaults.js";
-import {
-  answerIn,
-  GRACE_MS,
-  openTurnLength,
-  TIMEOUT_MS,
-  post,
-  route,
-  unanswered,
-  withoutFallback,
-} from "./protocol.js";
+import { answerIn, GRACE_MS, post, route, TIMEOUT_MS, unanswered, withoutFallback } from "./protocol.js";
 
 /**
  * @typedef {import("./claude-code-rows.js").Row} Row
@@ -127,6 +118,8 @@ async function summarize($, { trigger, agentId, instructions, messages: rows }, 
   const url = route(await $.env.get("RECAP_URL"), "summarize");
   const token = (await $.env.get("RECAP_TOKEN")) || (await $.fs.read(defaults.tokenFile));
   const usual = {
+    messageForm: "claude-code",
+    suffix: {},
     provider: await $.env.get("RECAP_PROVIDER"),
     conversation: await $.session.id(),
     subAgent: agentId,
@@ -135,24 +128,25 @@ async function summarize($, { trigger, agentId, instructions, messages: rows }, 
     trigger: trigger === "auto" ? "threshold" : trigger,
   };
   const asSent = await $.session.messages({ as: "api", agentId });
-  let summary = previousSummary(rows);
-  const times = await timesOf($, rows, agentId);
-  const { messages, starts } = converted(rows, Array.isArray(asSent) ? asSent : [], times);
-  const all = parts(messages);
+  const all = parts(itemsOf(rows, Array.isArray(asSent) ? asSent : [], await timesOf($, rows, agentId)));
+  let summary;
   let kept = 0;
   for (const part of all) {
-    const isLast = part === all.at(-1);
-    const suffix = { splitTurnMessages: isLast ? openTurnLength(part) : 0 };
-    const request = { ...usual, messages: part, previousSummary: summary, suffix, tail: isLast ? "cut" : undefined };
+    const request = {
+      ...usual,
+      messages: part,
+      previousSummary: summary,
+      tail: part === all.at(-1) ? "cut" : undefined,
+    };
     const init = { ...post(token, withoutFallback(request, TIMEOUT_MS)), timeoutMs: TIMEOUT_MS + GRACE_MS };
     const response = await $.http.fetch(url, init).catch((error) => {
       throw unanswered(url, error);
     });
     const answer = answerIn(url, response.status, response.text, "summary");
     if (answer.archive?.problem) $.ui.log(`recap-bridge: ${answer.archive.problem}`);
-    [summary, kept] = [answer.summary, answer.messagesKept ?? 0];
+    [summary, kept] = [answer.summary, answer.messagesKept];
   }
-  return { summary: summary ?? "", firstKept: starts[messages.length - kept] ?? rows.length };
+  return { summary: summary ?? "", firstKept: rows.length - kept };
 }
 
 /**
@@ -174,7 +168,7 @@ async function timesOf($, rows, agentId) {
 }
 
 /**
- * Adds the rows from `firstKept` on to those that Claude Code has kept itself.
+ * This adds the rows from `firstKept` on to those that Claude Code has kept itself.
  * @param {Compacted} compacted
  * @param {Row[]} rows
  * @param {number} firstKept

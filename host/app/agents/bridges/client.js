@@ -1,4 +1,4 @@
-// Calls `recap serve`, from Node or Bun.
+// This module calls `recap serve` from Node or Bun.
 
 import { readFile } from "node:fs/promises";
 import defaults from "./defaults.js";
@@ -10,7 +10,7 @@ const MAX_TIMEOUT_MS = 290_000;
 /** @typedef {{ url?: string, token?: string, tokenFile?: string }} Server */
 
 /**
- * Throws if there is no summary.
+ * This throws if there is no summary.
  * @param {Server} server
  * @param {Record<string, unknown>} request
  * @param {number} maxTimeoutMs
@@ -38,4 +38,21 @@ export async function call(server, name, request, signals) {
     throw unanswered(url, error);
   });
   return answerIn(url, response.status, await response.text(), name === "recall" ? "text" : "summary");
+}
+
+/**
+ * Providers never see an image's data, which is most of the bytes in the messages of pi and OpenClaw.
+ * Only a block in a list of content is an image. A tool's arguments may have any shape, and stay as they are.
+ * @param {any} value
+ * @param {string} [key] The key that it stands under.
+ * @returns {unknown}
+ */
+export function withoutImageData(value, key) {
+  if (typeof value !== "object" || value === null || value.toJSON || key === "arguments") return value;
+  if (!Array.isArray(value)) {
+    return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, withoutImageData(field, name)]));
+  }
+  return value.map((item) =>
+    key === "content" && item?.type === "image" ? { type: "image", mimeType: item.mimeType } : withoutImageData(item),
+  );
 }

@@ -17,7 +17,7 @@ pub fn folder() -> PathBuf {
     expand_home(env("CODEX_HOME").as_deref().unwrap_or("~/.codex"))
 }
 
-/// For Codex's `config.toml`. Codex ties each session to a provider's id, so the provider stays and only its address changes.
+/// These lines go in Codex's `config.toml`. Codex ties each session to a provider's id, so the provider stays and only its address changes.
 pub fn settings(url: &str) -> String {
     let base_url = json!(format!("{}{PROXY_ROUTE}codex", url.trim_end_matches('/')));
     format!(
@@ -36,7 +36,7 @@ pub fn sessions() -> impl Iterator<Item = Result<PathBuf>> {
     paths.filter(|path| path.as_ref().map_or(true, |path| path.extension().is_some_and(|ending| ending == "jsonl")))
 }
 
-/// Turns recap's summaries in `session` from items that only the proxy reads into messages. Returns whether it had any.
+/// Only the proxy reads recap's summaries in `session`, so this turns them into messages. It says whether it had any.
 ///
 /// Codex keeps offsets into the file, so each message is padded to the size of its item, and no other byte moves.
 pub fn make_summaries_plain(session: &Path) -> Result<bool> {

@@ -1,4 +1,4 @@
-// Finds the session that a span of OpenClaw's belongs to.
+// This module finds the session that a span of OpenClaw's belongs to.
 //
 // A provider is not told, but a hook is, just before. Several sessions may compact at once, and a wrong id would
 // open one person's archive to another. So a session counts only if it alone has the span's last message.
@@ -9,7 +9,7 @@ import { setTimeout } from "node:timers/promises";
 /** A compaction that is announced may end before it asks a provider. */
 const MAX_AGE_MS = 60_000;
 const READ_TIMEOUT_MS = 5000;
-/** The most that OpenClaw gives. The span's last message comes just before the tail. */
+/** OpenClaw gives no more than this. The span's last message comes just before the tail. */
 const MAX_MESSAGES = 1000;
 
 /**

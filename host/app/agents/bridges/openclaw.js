@@ -1,10 +1,10 @@
-// An OpenClaw plugin that serves `agents.defaults.compaction.provider` from `recap serve`, and adds recall.
+// This OpenClaw plugin serves `agents.defaults.compaction.provider` from `recap serve`, and adds recall.
 
-import { summarize } from "./client.js";
+import { summarize, withoutImageData } from "./client.js";
 import { noteCompaction, sessionOf } from "./openclaw-sessions.js";
 import { recallTool } from "./recall.js";
 
-/** The shortest default among OpenClaw's versions. */
+/** This is the shortest default among OpenClaw's versions. */
 const USUAL_TIMEOUT_SECONDS = 180;
 
 /**
@@ -46,7 +46,7 @@ export default {
           const conversation = await sessionOf(request.messages, api.runtime);
           const { summary, archive } = await summarize(
             server,
-            { ...request, provider, conversation },
+            { ...request, messages: withoutImageData(request.messages), provider, conversation },
             maxTimeoutMs,
             signal,
           );

@@ -1,13 +1,12 @@
-// An opencode plugin that gets each compaction's summary from `recap serve`.
+// This opencode plugin gets each compaction's summary from `recap serve`.
 //
 // No hook skips opencode's call of its model. So that model is given only recap's summary to read, and its
 // answer is overwritten. Were the last step ever to fail, the conversation would still have a summary.
 
 import { summarize } from "./client.js";
-import { openTurnLength, TIMEOUT_MS } from "./protocol.js";
+import { TIMEOUT_MS } from "./protocol.js";
 
 /**
- * @typedef {import("./protocol.js").Message} Message
  * @typedef {object} Part
  * @property {string} type
  * @property {string} [text]
@@ -34,7 +33,7 @@ import { openTurnLength, TIMEOUT_MS } from "./protocol.js";
 
 /** @param {{ client: Client }} opencode */
 export async function recapBridge({ client }) {
-  /** @type {Map<string, Additions>} The sessions whose next list of messages is a span. Ordinary turns use the same hooks. */
+  /** @type {Map<string, Additions>} The next messages of these sessions are a span. Ordinary turns use the same hooks. */
   const compacting = new Map();
   /** @type {Map<string, string>} */
   const summaries = new Map();
@@ -92,18 +91,18 @@ async function summaryOf(span, { context, prompt }, client) {
   const conversation = span[0].info.sessionID;
   const { data: all } = await client.session.messages({ path: { id: conversation }, throwOnError: true });
   const previous = all.findLast(({ info }) => info.summary === true && info.finish && !info.error);
-  const messages = span.flatMap(converted);
   const lastReply = all.findLast(({ info }) => info.role === "assistant" && !info.summary);
   const request = {
     conversation,
-    messages,
+    messageForm: "opencode",
+    messages: span.map(withoutBulk),
     // opencode keeps no tail if it is told so, or if the last step is too large for one.
     tail: span.some(({ info }) => info.id === lastReply?.info.id) ? "none" : undefined,
     customInstructions: prompt,
     context: context.join("\n\n"),
     previousSummary: previous?.parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n"),
     provider: process.env.RECAP_PROVIDER,
-    suffix: { splitTurnMessages: openTurnLength(messages) },
+    suffix: {},
   };
   const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
   const { summary, archive } = await summarize(server, request, TIMEOUT_MS);
@@ -124,47 +123,15 @@ async function warn(client, problem) {
 }
 
 /**
+ * An entry also holds the data of files and images, and whole diffs. recap reads none of those.
  * @param {Entry} entry
- * @returns {Message[]}
+ * @returns {object}
  */
-function converted({ info, parts }) {
-  const shown = parts.filter((part) => !part.ignored);
-  const notices = shown.filter((part) => part.synthetic && info.role === "user");
-  const content = shown.filter((part) => !notices.includes(part)).flatMap(blocksOf);
-  const messages = [
-    ...notices.map((part) => ({ role: "custom", content: blocksOf(part) })),
-    { role: info.role, content },
-    ...shown.filter((part) => part.type === "tool").map(resultOf),
-  ];
-  return messages
-    .filter((it) => it.content.length > 0)
-    .map((it) => ({ ...it, id: info.id, timestamp: info.time.created }));
-}
-
-/**
- * @param {Part} part
- * @returns {import("./protocol.js").Block[]}
- */
-function blocksOf({ type, text, tool, callID, state, filename, mime }) {
-  if (type === "text") return [{ type, text }];
-  if (type === "reasoning") return [{ type: "thinking", thinking: text }];
-  if (type === "tool") return [{ type: "toolCall", id: callID, name: tool, arguments: state?.input }];
-  if (type === "file") return [mime?.startsWith("image/") ? { type: "image", mimeType: mime } : { type, filename }];
-  return [];
-}
-
-/**
- * @param {Part} part
- * @returns {Message}
- */
-function resultOf({ tool, callID, state }) {
-  const exitCode = state?.metadata?.exit;
-  return {
-    role: "toolResult",
-    toolCallId: callID,
-    toolName: tool,
-    content: [{ type: "text", text: state?.output ?? state?.error ?? "The call did not finish." }],
-    isError: state?.status !== "completed" || Boolean(exitCode),
-    details: { exitCode },
-  };
+function withoutBulk({ info: { id, role, time }, parts }) {
+  const slim = parts.map(({ type, text, synthetic, ignored, tool, callID, filename, mime, state }) => {
+    const { status, input, output, error, metadata } = state ?? {};
+    const outcome = state && { status, input, output, error, metadata: { exit: metadata?.exit } };
+    return { type, text, synthetic, ignored, tool, callID, filename, mime, state: outcome };
+  });
+  return { info: { id, role, time }, parts: slim };
 }

@@ -1,6 +1,6 @@
-// A pi extension that gets each compaction's summary from `recap serve`, and adds recall.
+// This pi extension gets each compaction's summary from `recap serve`, and adds recall.
 
-import { summarize } from "./client.js";
+import { summarize, withoutImageData } from "./client.js";
 import { TIMEOUT_MS } from "./protocol.js";
 import { recallTool } from "./recall.js";
 
@@ -70,8 +70,9 @@ function request({ preparation, branchEntries, customInstructions, reason }) {
   // pi forgets the file lists of a compaction that an extension made.
   const earlier = branchEntries.findLast((entry) => entry.type === "compaction")?.details;
   const ids = new Map(branchEntries.map((entry) => [entry.message, entry.id]));
+  const span = [...messagesToSummarize, ...turnPrefixMessages];
   return {
-    messages: [...messagesToSummarize, ...turnPrefixMessages].map((message) => ({ ...message, id: ids.get(message) })),
+    messages: withoutImageData(span.map((message) => ({ ...message, id: ids.get(message) }))),
     previousSummary,
     provider: process.env.RECAP_PROVIDER,
     focus: customInstructions,

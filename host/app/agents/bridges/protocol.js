@@ -1,10 +1,10 @@
-// What `recap serve` takes and answers. It imports nothing of Node's, which Claude Code's hooks lack.
+// This module knows what `recap serve` takes and answers. It imports nothing of Node's, which Claude Code's hooks lack.
 
 import defaults from "./defaults.js";
 
-/** Lets the server's own account of a timeout arrive. */
+/** The bridge waits this much longer, so that the server's own account of a timeout can arrive. */
 export const GRACE_MS = 1000;
-/** For an agent that sets no limit of its own. */
+/** This applies to an agent that sets no limit of its own. */
 export const TIMEOUT_MS = 180_000;
 
 /**
@@ -14,9 +14,6 @@ export const TIMEOUT_MS = 180_000;
  * @property {string[]} modifiedFiles
  * @property {number} messagesKept
  * @property {{ problem?: string }} [archive]
- *
- * @typedef {{ type: string } & Record<string, unknown>} Block
- * @typedef {{ role: string, content: string | Block[] } & Record<string, unknown>} Message In the form of pi's.
  */
 
 /**
@@ -43,7 +40,7 @@ export function post(token, request) {
       "content-type": "application/json",
       "x-recap-agent": defaults.agent,
     },
-    body: JSON.stringify(withoutImageData(request)),
+    body: JSON.stringify(request),
   };
 }
 
@@ -67,7 +64,7 @@ export function unanswered(url, error) {
 }
 
 /**
- * Throws if the answer lacks `field`.
+ * This throws if the answer lacks `field`.
  * @param {string} url
  * @param {number} status
  * @param {string} body
@@ -83,32 +80,4 @@ export function answerIn(url, status, body, field) {
   }
   if (status === 200 && typeof answer?.[field] === "string") return answer;
   throw new Error(answer?.error?.message ?? `${url} answered with status ${status} and no ${field}`);
-}
-
-/**
- * How many of the last messages are a turn that the agent has not finished.
- * @param {Message[]} messages
- * @returns {number}
- */
-export function openTurnLength(messages) {
-  if (messages.at(-1)?.role === "assistant") return 0;
-  const start = messages.findLastIndex(({ role }) => role === "user");
-  return messages.length - Math.max(start, 0);
-}
-
-/**
- * Providers never see an image's data, which is most of a conversation's bytes.
- * Only a block in a list of content is an image. A tool's arguments may have any shape, and stay as they are.
- * @param {any} value
- * @param {string} [key] The key that it stands under.
- * @returns {unknown}
- */
-function withoutImageData(value, key) {
-  if (typeof value !== "object" || value === null || value.toJSON || key === "arguments") return value;
-  if (!Array.isArray(value)) {
-    return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, withoutImageData(field, name)]));
-  }
-  return value.map((item) =>
-    key === "content" && item?.type === "image" ? { type: "image", mimeType: item.mimeType } : withoutImageData(item),
-  );
 }

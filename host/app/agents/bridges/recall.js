@@ -1,4 +1,4 @@
-// Recall as a tool, in the form that OpenClaw and pi both take.
+// This module offers recall as a tool, in the form that OpenClaw and pi both take.
 
 import { call } from "./client.js";
 import tool from "./tool.js";

@@ -2,6 +2,7 @@
 
 mod branch;
 mod queue;
+pub mod rows;
 
 use serde_json::json;
 

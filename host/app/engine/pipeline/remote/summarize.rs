@@ -4,8 +4,8 @@ use recap_core::compaction::budget::Budget;
 use recap_core::compaction::files::FileLists;
 use recap_core::compaction::{IdentifierPolicy, Span, Trigger, Unframed, addendum, cut};
 use recap_core::conversation::{Message, Role, secrets};
-use recap_core::formats::pi::decode_message;
-use recap_core::formats::request::{Document, at};
+use recap_core::formats::forms::{Decoded, MessageForm};
+use recap_core::formats::request::Document;
 use recap_core::formats::summary::framed_in_claude_code;
 use recap_core::text::tagged;
 use recap_core::{Error, Fallback, Result};
@@ -24,14 +24,16 @@ const ROOM_IN_OPENCLAW: usize = 8000;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SpanOptions {
+    /// The form of the items in `messages`. The default is `pi`.
+    message_form: Option<MessageForm>,
     /// The summary of all that came before the messages.
     previous_summary: Option<String>,
-    /// Added to the instructions. Text in `untrusted-text` tags is also the focus.
+    /// This is added to the instructions. Text in `untrusted-text` tags is also the focus.
     custom_instructions: Option<String>,
     summarization_instructions: Option<Identifiers>,
     /// `manual`, `threshold` or `overflow`.
     trigger: Option<String>,
-    /// Asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
+    /// This asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
     /// `recap.maxSummaryChars`, and without it to 8000 at most.
     suffix: Option<WantedSuffix>,
     /// What other plugins want the summary to have. The summarizer gets it, and it is quoted after the summary.
@@ -70,7 +72,7 @@ enum Policy {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 struct WantedSuffix {
-    /// How many of the last messages are the start of a turn that goes on.
+    /// How many of the last messages are the start of a turn that goes on. Only the form `pi` needs it.
     split_turn_messages: usize,
     read_files: Vec<String>,
     modified_files: Vec<String>,
@@ -87,30 +89,33 @@ pub struct Summarized {
     archive: Option<Archived>,
     read_files: Vec<String>,
     modified_files: Vec<String>,
-    /// How many of the last messages the summary does not stand for. It is 0 unless `tail` is `cut`.
+    /// How many of the caller's last items it must keep. It is 0 unless `tail` is `cut`.
     messages_kept: usize,
 }
 
 impl Recap {
     /// The inner error says why there is nothing to gain.
     pub(crate) async fn summarize(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
-        let (options, wanted) = read_options::<SpanOptions>(document)?;
+        let (options, mut wanted) = read_options::<SpanOptions>(document)?;
         let of_openclaw = Instructions::read(wanted.custom_instructions.as_deref().unwrap_or_default());
         let mut request = options.request(self, caller)?;
         request.options.focus = request.options.focus.or(of_openclaw.focus.clone());
         wanted.apply(&mut request)?;
         let budget = request.budget().await?;
 
-        let mut messages = decoded(document)?;
+        let Decoded { mut messages, starts, previous_summary, open_turn } =
+            wanted.message_form.unwrap_or_default().decode(&document.items, wanted.previous_summary.is_some())?;
+        wanted.previous_summary = wanted.previous_summary.or(previous_summary);
         messages.extend(of_openclaw.request_missing_from(&messages));
         let unread = (wanted.tail == Some(TailOption::None)).then(|| addendum::unread_step(&messages, budget.tail));
         let addendum = addendum::render([unread.flatten(), wanted.context.as_deref().and_then(addendum::context)]);
-        let span = wanted.span(messages, budget);
+        let (count, span) = (messages.len(), wanted.span(messages, open_turn, budget));
         if !span.has_content() && span.previous_summary.is_none() {
             return Err(Error::input("there is nothing to summarize. Send messages, or a previousSummary"));
         }
 
-        let (messages_kept, mut precut) = (span.tail.len(), PrecutSpan::new(span));
+        let messages_kept = starts.get(count - span.tail.len()).map_or(0, |start| document.items.len() - start);
+        let mut precut = PrecutSpan::new(span);
         let report = run(&request, &mut precut).await?;
         let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else {
             return Ok(Err(report.reason.unwrap_or_default()));
@@ -121,18 +126,13 @@ impl Recap {
     }
 }
 
-fn decoded(document: &Document) -> Result<Vec<Message>> {
-    let items = document.items.iter().enumerate();
-    items.map(|(place, item)| decode_message(item.json()).map_err(|error| at(place, error))).collect()
-}
-
 impl SpanOptions {
     /// OpenClaw calls its provider with no `suffix`, since it writes one itself. Every other agent sends one.
     fn caller(&self) -> Caller {
         if self.suffix.is_some() { Caller::Bridge } else { Caller::OpenclawProvider }
     }
 
-    /// Adds these options to those that any caller has.
+    /// This adds these options to those that any caller has.
     fn apply(&self, request: &mut Request) -> Result<()> {
         request.caller = self.caller();
         let (config, options) = (&request.services.setup.config, &mut request.options);
@@ -167,10 +167,11 @@ impl SpanOptions {
         Ok(())
     }
 
-    fn span(self, mut messages: Vec<Message>, budget: Budget) -> Span {
+    fn span(self, mut messages: Vec<Message>, open_turn: Option<usize>, budget: Budget) -> Span {
         // OpenClaw ends its summaries in tool output that it quotes as it is.
         let unframed = if self.caller() == Caller::Bridge { Unframed::EndsInLists } else { Unframed::Unverified };
         let suffix = self.suffix.unwrap_or_default();
+        let open_turn = open_turn.unwrap_or(suffix.split_turn_messages);
         let mut tail = Vec::new();
         if self.tail == Some(TailOption::Cut) {
             let shapes = Vec::from_iter(messages.iter().map(Message::shape));
@@ -182,7 +183,7 @@ impl SpanOptions {
                 let shapes = Vec::from_iter(messages.iter().chain([first_kept]).map(Message::pairing));
                 cut::split_turn(&Vec::from_iter(&shapes), messages.len())
             }
-            None => (suffix.split_turn_messages > 0).then(|| messages.len().saturating_sub(suffix.split_turn_messages)),
+            None => (open_turn > 0).then(|| messages.len().saturating_sub(open_turn)),
         };
         let previous = self.previous_summary.filter(|summary| !summary.trim().is_empty());
         Span {
