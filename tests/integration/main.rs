@@ -9,6 +9,7 @@ mod arrays;
 mod authoring;
 mod authority;
 mod bridge_requests;
+mod bridges;
 mod capabilities;
 mod chat;
 mod codecs;

@@ -200,22 +200,6 @@ fn what_is_typed_while_a_tool_runs_is_kept_and_not_a_tools_imitation() {
 }
 
 #[test]
-#[ignore = "needs Node: tests/run --all"]
-fn a_history_over_the_limit_for_a_request_goes_in_parts_and_a_tools_arguments_stay_whole() {
-    let mut client = Client::set_up("claude-code");
-    let play = |client: &Client| {
-        let hook = repo("tests/peers/claude-code-hook.mjs");
-        succeed(client.command("node", &[]).arg(hook).arg(client.home.path(".recap/bridges/claude-code")))
-    };
-    assert_has(&play(&client), &["3 requests, 2 rows kept", "seen: @0 @1 @2 @3 @4 @5 @6 @7\\n"]);
-    let echo =
-        "export const summarize = ({ messages }) => messages.find((it) => it.toolCalls.length).toolCalls[0].arguments;";
-    client.home.write(".recap/plugins/echo.js", echo);
-    client.set("agents.defaults.compaction.provider", "echo");
-    assert_has(&play(&client), &["logo.png"]);
-}
-
-#[test]
 #[ignore = "needs Claude Code: tests/run --all"]
 fn the_bridge_of_72742a1_still_works_and_todays_carries_on_from_its_summary() {
     let client = Client::set_up("claude-code");
