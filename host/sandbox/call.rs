@@ -1,14 +1,12 @@
 //! One call into a fresh instance, held to its limits.
 
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::task::Poll;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use recap_core::FallbackKind;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -77,7 +75,7 @@ where
         MemoryBudget { limit: limits.memory_bytes, used: used.clone(), shared: sandbox.pool.get().map(Pool::reserve) };
     let store = Guest::store(&sandbox.engine, memory, log.clone(), HostChannel(ask), capabilities.state.cloned());
     let (body, ticking) = (busy.clone().time(body(store)), sandbox.tick());
-    let mut guest = Box::pin(finish(sandbox, async move {
+    let mut guest = AbortOnDropHandle::new(sandbox.runtime.spawn(async move {
         // The task holds the guard, because only a tick lets an abort reach a spinning guest.
         let _ticking = ticking;
         body.await
@@ -91,9 +89,9 @@ where
         tokio::select! {
             biased;
             ended = &mut guest => break match ended {
-                Some(Ok(outcome)) => outcome,
-                Some(Err(error)) => Err(explain(&error, id, limits, &log)),
-                None => Err(Failure::new(FallbackKind::Trap, "the WebAssembly runtime panicked")),
+                Ok(Ok(outcome)) => outcome,
+                Ok(Err(error)) => Err(explain(&error, id, limits, &log)),
+                Err(_) => Err(Failure::new(FallbackKind::Trap, "the WebAssembly runtime panicked")),
             },
             Some(denied) = host_calls.next() => denial = Option::or(denied, denial),
             () = sleep_until(deadline) => {}
@@ -148,27 +146,6 @@ impl Stopwatch {
 
     fn take(&self) -> Duration {
         Duration::from_nanos(self.0.swap(0, Ordering::Relaxed))
-    }
-}
-
-/// Runs the first time slice here, since changing threads costs as much as a short call, and the rest on the
-/// guests' threads. `None` means that the call panicked.
-async fn finish<T: Send + 'static>(
-    sandbox: &'static Sandbox,
-    call: impl Future<Output = T> + Send + 'static,
-) -> Option<T> {
-    let mut call = AssertUnwindSafe(call).catch_unwind().map(Result::ok).boxed();
-    let first_slice = sandbox.slice();
-    let here = std::future::poll_fn(|context| {
-        if sandbox.slice() != first_slice {
-            return Poll::Ready(None);
-        }
-        let _timers = sandbox.runtime.enter();
-        call.poll_unpin(context).map(Some)
-    });
-    match here.await {
-        Some(ended) => ended,
-        None => AbortOnDropHandle::new(sandbox.runtime.spawn(call)).await.ok().flatten(),
     }
 }
 

@@ -28,7 +28,6 @@ pub struct Sandbox {
     pub pool: OnceLock<Arc<Pool>>,
     ticker: Thread,
     running: Arc<AtomicUsize>,
-    slices: Arc<AtomicUsize>,
 }
 
 /// A guard that keeps the epoch ticking until it is dropped.
@@ -48,12 +47,12 @@ impl Sandbox {
         Interpreter::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
         super::wasi_http::add_to_linker(&mut linker)?;
 
-        let (running, slices) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+        let running = Arc::new(AtomicUsize::new(0));
         let tick = {
-            let (engine, running, slices) = (engine.clone(), running.clone(), slices.clone());
+            let (engine, running) = (engine.clone(), running.clone());
             move || loop {
                 thread::sleep(TIME_SLICE);
-                slices.fetch_add(1, Ordering::SeqCst);
+
                 engine.increment_epoch();
                 if running.load(Ordering::SeqCst) == 0 {
                     thread::park();
@@ -62,12 +61,7 @@ impl Sandbox {
         };
         let ticker = thread::Builder::new().name("recap-epoch".into()).spawn(tick)?.thread().clone();
         let runtime = tokio::runtime::Builder::new_multi_thread().thread_name("recap-guest").enable_all().build()?;
-        Ok(Self { engine, linker, runtime, pool: OnceLock::new(), ticker, running, slices })
-    }
-
-    /// The number of the time slice that is under way.
-    pub fn slice(&self) -> usize {
-        self.slices.load(Ordering::SeqCst)
+        Ok(Self { engine, linker, runtime, pool: OnceLock::new(), ticker, running })
     }
 
     pub fn tick(&'static self) -> EpochGuard {

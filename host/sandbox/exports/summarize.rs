@@ -1,5 +1,7 @@
 //! A provider's `summarize`.
 
+use std::borrow::Borrow;
+
 use recap_core::FallbackKind;
 use recap_core::compaction::{IdentifierPolicy, Previous, SummaryRequest};
 use recap_core::conversation::Message;
@@ -19,12 +21,8 @@ const MAX_SUMMARY_BYTES: usize = 1 << 20;
 pub struct Messages(Vec<types::Message>);
 
 impl Messages {
-    pub fn with_capacity(count: usize) -> Self {
-        Self(Vec::with_capacity(count))
-    }
-
-    pub fn push(&mut self, message: &Message, has_several_people: bool) {
-        self.0.push(types::Message::new(message, has_several_people));
+    pub fn new(messages: impl Iterator<Item = impl Borrow<Message>>, has_several_people: bool) -> Self {
+        Self(messages.map(|message| types::Message::new(message.borrow(), has_several_people)).collect())
     }
 }
 

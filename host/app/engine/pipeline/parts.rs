@@ -1,17 +1,12 @@
-//! Splits a span into parts that fit a guest. Each is prepared on another thread while the guest reads the last.
+//! A span in parts that a guest can hold.
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
 
-use recap_core::compaction::MaskedSpan;
 use recap_core::compaction::cut::legal_cuts;
 use recap_core::conversation::Message;
 use recap_core::text::trim_middle;
 use recap_sandbox::{Limits, Messages};
-use tokio_util::task::AbortOnDropHandle;
-
-use crate::os::blocking;
 
 /// A JavaScript or Python guest holds its input several times over.
 const MEMORY_PER_INPUT_BYTE: usize = 64;
@@ -19,51 +14,31 @@ const MAX_PART_BYTES: usize = 4 << 20;
 /// What a message costs a guest besides its text.
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 
-pub struct Parts {
-    masked: Arc<MaskedSpan>,
+pub struct Parts<'a> {
+    messages: &'a [Message],
     /// The messages of each part. There is always at least one part.
     pub ranges: Vec<Range<usize>>,
     max_message_bytes: usize,
     has_several_people: bool,
-    next: Option<AbortOnDropHandle<Messages>>,
 }
 
-impl Parts {
-    pub fn new(masked: Arc<MaskedSpan>, limits: Limits, has_several_people: bool) -> Self {
+impl<'a> Parts<'a> {
+    pub fn new(messages: &'a [Message], limits: Limits, has_several_people: bool) -> Self {
         let max_bytes = MAX_PART_BYTES.min(limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
-        let ranges = ranges(&masked.span.messages, max_bytes);
-        Self { masked, ranges, max_message_bytes: max_bytes / 4, has_several_people, next: None }
+        let ranges = ranges(messages, max_bytes);
+        Self { messages, ranges, max_message_bytes: max_bytes / 4, has_several_people }
     }
 
-    /// Returns the messages of `part`. The parts must be taken in order.
-    pub async fn take(&mut self, part: usize) -> Messages {
-        let messages = match self.next.take() {
-            Some(next) => next.await.expect("only a drop aborts it"),
-            None => blocking(self.maker(part)).await,
-        };
-        if part + 1 < self.ranges.len() {
-            self.next = Some(AbortOnDropHandle::new(tokio::task::spawn_blocking(self.maker(part + 1))));
-        }
-        messages
+    pub fn messages(&self, part: usize) -> Messages {
+        let messages = self.messages[self.ranges[part].clone()].iter();
+        Messages::new(messages.map(|message| trimmed(message, self.max_message_bytes)), self.has_several_people)
     }
 
-    pub fn tail<'a>(&self, tail: &'a [Message]) -> Cow<'a, [Message]> {
+    pub fn tail<'t>(&self, tail: &'t [Message]) -> Cow<'t, [Message]> {
         if tail.iter().all(|message| message.bytes() <= self.max_message_bytes) {
             return tail.into();
         }
         tail.iter().map(|message| trimmed(message, self.max_message_bytes).into_owned()).collect()
-    }
-
-    fn maker(&self, part: usize) -> impl FnOnce() -> Messages + use<> {
-        let (masked, range) = (self.masked.clone(), self.ranges[part].clone());
-        let Self { max_message_bytes, has_several_people, .. } = *self;
-        move || {
-            let mut messages = Messages::with_capacity(range.len());
-            for message in &masked.span.messages[range] {
-                messages.push(&trimmed(message, max_message_bytes), has_several_people);
-            }
-            messages
-        }
     }
 }
 

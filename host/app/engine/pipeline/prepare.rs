@@ -1,7 +1,5 @@
 //! The second step of a compaction: writing the summary. Nothing is stored, archived or recorded, and no hook runs.
 
-use std::sync::Arc;
-
 use recap_core::compaction::safeguard::Assembled;
 use recap_core::compaction::{MaskedSpan, SavedState, SummaryContext, SummaryRequest, summary_tokens};
 use recap_core::conversation::tokens::estimate_tokens;
@@ -64,7 +62,7 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
     };
     let own_state = span.state.as_ref().filter(|saved| Some(saved.provider.as_str()) == request.provider_id());
     let state = State::new(own_state.map(|saved| saved.text.clone()));
-    let (mut body, fallback) = write_body(request, task, masked, replaced_tokens, chain, &state).await?;
+    let (mut body, fallback) = write_body(request, task, replaced_tokens, chain, &state).await?;
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
     secrets::mask(&mut body);
 
@@ -95,7 +93,6 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
 async fn write_body(
     request: &Request,
     task: SummaryRequest<'_>,
-    masked: &Arc<MaskedSpan>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
     state: &State,
@@ -113,7 +110,7 @@ async fn write_body(
     };
     let Some(id) = request.provider_id() else { return Ok((builtin().await?, None)) };
 
-    let asking = async { Ok(provider::ask(request, id, task, masked, replaced_tokens, chain, state).await) };
+    let asking = async { Ok(provider::ask(request, id, task, replaced_tokens, chain, state).await) };
     let failure = match request.in_time(asking).await? {
         Ok(body) => return Ok((body, None)),
         Err(failure) if failure.is_busy => return Err(Error::new(ErrorKind::Busy, failure)),

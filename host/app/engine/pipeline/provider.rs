@@ -1,9 +1,7 @@
 //! Getting a summary from a provider, in as many calls as the span needs.
 
-use std::sync::Arc;
-
 use recap_core::FallbackKind;
-use recap_core::compaction::{MaskedSpan, Previous, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
+use recap_core::compaction::{Previous, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
 use recap_core::text::{count, one_line, thousands, whole_lines};
 use recap_sandbox::{Capabilities, Completions, Failure, State};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -30,12 +28,11 @@ pub async fn ask(
     request: &Request,
     id: &str,
     task: SummaryRequest<'_>,
-    masked: &Arc<MaskedSpan>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
     state: &State,
 ) -> Result<String, Failure> {
-    let folding = fold(request, id, task, masked, chain, state);
+    let folding = fold(request, id, task, chain, state);
     let body = if request.options.may_fall_back && request.has_model() {
         let share = request.deadline().saturating_duration_since(Instant::now()) / 2;
         let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
@@ -61,7 +58,6 @@ async fn fold(
     request: &Request,
     id: &str,
     task: SummaryRequest<'_>,
-    masked: &Arc<MaskedSpan>,
     chain: &Chain<'_>,
     state: &State,
 ) -> Result<String, Failure> {
@@ -77,12 +73,12 @@ async fn fold(
         state: Some(state),
     };
 
-    let mut parts = Parts::new(masked.clone(), config.limits, task.context.has_several_people);
+    let parts = Parts::new(task.messages, config.limits, task.context.has_several_people);
     let (tail, total) = (parts.tail(task.context.tail), parts.ranges.len());
     let mut summary = String::new();
     for done in 0..total {
         request.services.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(total, "part"))));
-        let messages = parts.take(done).await;
+        let messages = parts.messages(done);
         let so_far = Previous::so_far(id, whole_lines(&summary, task.max_chars));
         let task = SummaryRequest {
             messages: &task.messages[parts.ranges[done].clone()],

@@ -40,7 +40,7 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 8] {
     let plain = |summary: &str, answer: Value| json!({ "get": operation(summary, answer) });
     let object = || body(json!({ "type": "object" }));
 
-    let summarize = operation("Summarize a span of OpenClaw or pi messages", body(schema::<Summarized>(schemas)));
+    let summarize = operation("Summarize a span of an agent's messages", body(schema::<Summarized>(schemas)));
     let compact = operation("Compact a message array. A bare array gets a bare array", body(compacted));
     let recall =
         operation("Search what a summary left out, or open one entry", body(schema::<RecallResponse>(schemas)));

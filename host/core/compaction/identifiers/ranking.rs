@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashSet};
 
@@ -94,9 +93,7 @@ pub struct Ranking<'a> {
 }
 
 fn fade(messages: usize) -> f64 {
-    let fade = |messages: usize| 0.5_f64.powf(messages as f64 / HALF_LIFE);
-    static RECENT: OnceLock<[f64; 512]> = OnceLock::new();
-    RECENT.get_or_init(|| std::array::from_fn(fade)).get(messages).copied().unwrap_or_else(|| fade(messages))
+    0.5_f64.powf(messages as f64 / HALF_LIFE)
 }
 
 impl<'a> Ranking<'a> {
