@@ -14,7 +14,6 @@ mod section;
 mod services;
 mod unknown_keys;
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -33,7 +32,7 @@ pub(crate) use models::{ModelName, ModelsConfig};
 pub(crate) use paths::{OpenclawPaths, expand_home, is_in_pis_folder, pi_folder, recap_home};
 pub(crate) use plugins::{GrantedUrl, PluginConfig, PluginsConfig, parse_sha256};
 pub(crate) use proxies::{PROXY_ROUTE, ProxiesConfig, ProxyConfig, parse_proxy, proxy_in};
-use section::{NOT_NEGATIVE, POSITIVE, Section};
+use section::{NOT_NEGATIVE, POSITIVE, ReadLog, Section};
 pub(crate) use section::{nearest, parse_size};
 pub(crate) use services::{ModelConfig, RequestAuth, ServiceConfig};
 
@@ -130,15 +129,14 @@ impl Config {
         files.extend(places.env_files.iter().cloned());
         files.extend(of_openclaw.iter().chain(&own).map(|(path, _)| path.clone()));
         let (mut plugin_base, mut warnings) = (PathBuf::new(), Vec::new());
+        let own_file = own.as_ref().map(|(path, _)| path.clone()).filter(|path| path.ends_with("recap.json"));
         let mut load = |layer: Option<(PathBuf, bool)>| {
             let Some((path, _)) = layer.filter(|(path, required)| *required || path.exists()) else { return Ok(None) };
             let layer = file::load(&path, &file::USED_SECTIONS, &places.include_roots, files)?;
             if layer["recap"].get("pluginDirs").is_some() {
                 plugin_base = path.with_file_name("");
             }
-            if path.ends_with("recap.json") {
-                warnings.extend(unknown_keys::warnings(&path));
-            }
+
             Result::<_>::Ok(Some(layer))
         };
         let (of_openclaw, own) = (load(of_openclaw)?, load(own)?.unwrap_or(json!({})));
@@ -153,16 +151,12 @@ impl Config {
         }));
         let environment = Environment::load(&places.env_files, &merged, &mut warnings);
         let read = |json: &Value, source: &ConfigSource, warnings: Vec<String>| {
-            let warnings = RefCell::new(warnings);
-            let config = Self::read(&Section::root(json, &environment, &warnings), source, &plugin_base)?;
+            let log = ReadLog::default();
+            let config = Self::read(&Section::root(json, &environment, &log), source, &plugin_base)?;
+            let unknown = own_file.iter().flat_map(|file| unknown_keys::warnings(file, &log));
+            let warnings = unknown.chain(warnings).chain(log.warnings.take()).collect();
             let (environment, places) = (environment.clone(), places.clone());
-            Result::<_>::Ok(Self {
-                warnings: warnings.take(),
-                json: json.clone().into(),
-                environment,
-                places,
-                ..config
-            })
+            Result::<_>::Ok(Self { warnings, json: json.clone().into(), environment, places, ..config })
         };
         let whole = read(&merged, source, warnings)?;
         if !has_openclaw {
@@ -219,7 +213,7 @@ impl Config {
 
     /// `text` with its `${VARS}` filled in, unless one is not set.
     pub fn expand(&self, text: &str) -> Option<String> {
-        Section::root(&self.json, &self.environment, &RefCell::default()).expand("", text).ok()
+        Section::root(&self.json, &self.environment, &ReadLog::default()).expand("", text).ok()
     }
 
     fn read(root: &Section, source: &ConfigSource, plugin_base: &Path) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! Which models an agent uses, and what their names stand for.
+//! Which models an agent uses, and what their names mean.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -1,6 +1,7 @@
 //! Reading one object of the config: types, ranges, `${VARS}` and unknown keys.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -18,19 +19,34 @@ pub type Deferred = Result<String>;
 pub const POSITIVE: RangeInclusive<usize> = 1..=u32::MAX as usize;
 pub const NOT_NEGATIVE: RangeInclusive<usize> = 0..=u32::MAX as usize;
 
+/// What reading a config has found out beside its values.
+#[derive(Default)]
+pub struct ReadLog {
+    pub warnings: RefCell<Vec<String>>,
+    /// Each key that was asked for, after the path of its section. No other list of the known keys is kept.
+    known: RefCell<BTreeSet<(String, String)>>,
+}
+
+impl ReadLog {
+    /// The keys that were asked for in the section at `path`.
+    pub fn known_in(&self, path: &str) -> Vec<String> {
+        self.known.borrow().iter().filter(|(section, _)| section == path).map(|(_, key)| key.clone()).collect()
+    }
+}
+
 pub struct Section<'a> {
     path: String,
     value: &'a Value,
-    known: RefCell<Vec<&'a str>>,
+
     environment: &'a Environment,
-    warnings: &'a RefCell<Vec<String>>,
+    log: &'a ReadLog,
     /// An unset variable is an error, where otherwise its key reads as absent.
     is_strict: bool,
 }
 
 impl<'a> Section<'a> {
-    pub fn root(value: &'a Value, environment: &'a Environment, warnings: &'a RefCell<Vec<String>>) -> Self {
-        Self { path: String::new(), value, known: RefCell::default(), environment, warnings, is_strict: false }
+    pub fn root(value: &'a Value, environment: &'a Environment, log: &'a ReadLog) -> Self {
+        Self { path: String::new(), value, environment, log, is_strict: false }
     }
 
     /// For settings whose default could do harm, such as an address or a pin.
@@ -40,7 +56,7 @@ impl<'a> Section<'a> {
 
     /// Warns of `error`, which stops only what needs the value.
     pub fn report(&self, error: &Error, consequence: &str) {
-        self.warnings.borrow_mut().push(format!("{error}; {consequence}"));
+        self.log.warnings.borrow_mut().push(format!("{error}; {consequence}"));
     }
 
     fn unless_unset(&self, text: Deferred) -> Result<Option<String>> {
@@ -53,8 +69,8 @@ impl<'a> Section<'a> {
         }
     }
 
-    pub fn raw(&self, key: &'a str) -> Option<&'a Value> {
-        self.known.borrow_mut().push(key);
+    pub fn raw(&self, key: &str) -> Option<&'a Value> {
+        self.log.known.borrow_mut().insert((self.path.clone(), key.into()));
         self.value.get(key).filter(|value| !value.is_null())
     }
 
@@ -68,23 +84,23 @@ impl<'a> Section<'a> {
     }
 
     pub fn warn(&self, key: &str, problem: &str) {
-        self.warnings.borrow_mut().push(format!("config: {} {problem}", self.path_of(key)));
+        self.log.warnings.borrow_mut().push(format!("config: {} {problem}", self.path_of(key)));
     }
 
     fn child(&self, key: &str, value: &'a Value) -> Result<Self> {
         if !value.is_object() && !value.is_null() {
             return Err(self.invalid(key, "an object"));
         }
-        Ok(Self { path: self.path_of(key), value, known: RefCell::default(), ..*self })
+        Ok(Self { path: self.path_of(key), value, ..*self })
     }
 
     /// An absent section reads as an empty one.
-    pub fn section(&self, key: &'a str) -> Result<Self> {
+    pub fn section(&self, key: &str) -> Result<Self> {
         self.child(key, self.raw(key).unwrap_or(&Value::Null))
     }
 
     /// The objects of a list.
-    pub fn sections(&self, key: &'a str) -> Result<Vec<Self>> {
+    pub fn sections(&self, key: &str) -> Result<Vec<Self>> {
         let items = self.typed(key, "a list", Value::as_array)?.into_iter().flatten();
         items.enumerate().map(|(position, item)| self.child(&format!("{key}[{position}]"), item)).collect()
     }
@@ -103,12 +119,12 @@ impl<'a> Section<'a> {
             .map(|(key, _)| key.as_str())
     }
 
-    fn typed<T>(&self, key: &'a str, expected: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
+    fn typed<T>(&self, key: &str, expected: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
         self.raw(key).map(|value| read(value).ok_or_else(|| self.invalid(key, expected))).transpose()
     }
 
     /// Reads a scalar that may also be written as text, which is the only way to give it a `${VAR}`.
-    fn parsed<T>(&self, key: &'a str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    fn parsed<T>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let text = match self.raw(key) {
             None => return Ok(None),
             Some(Value::String(text)) => match self.unless_unset(self.expand(key, text))? {
@@ -120,18 +136,18 @@ impl<'a> Section<'a> {
         parse(text.trim()).map(Some).ok_or_else(|| self.invalid(key, expected))
     }
 
-    pub fn deferred(&self, key: &'a str) -> Result<Option<Deferred>> {
+    pub fn deferred(&self, key: &str) -> Result<Option<Deferred>> {
         Ok(self.typed(key, "text in quotes", Value::as_str)?.map(|text| self.expand(key, text)))
     }
 
     /// Blank text reads as absent.
-    pub fn text(&self, key: &'a str) -> Result<Option<String>> {
+    pub fn text(&self, key: &str) -> Result<Option<String>> {
         let text = self.deferred(key)?.map_or(Ok(None), |text| self.unless_unset(text))?;
         Ok(text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()))
     }
 
     /// A model's or a provider's. With an unset variable it stays as it is written, so that no default takes its place.
-    pub fn name(&self, key: &'a str) -> Result<Option<String>> {
+    pub fn name(&self, key: &str) -> Result<Option<String>> {
         let Some(written) = self.typed(key, "text in quotes", Value::as_str)? else { return Ok(None) };
         let name = self.expand(key, written).unwrap_or_else(|unset| {
             self.report(&unset, "whatever needs it will fail");
@@ -140,18 +156,18 @@ impl<'a> Section<'a> {
         Ok(Some(name.trim().to_owned()).filter(|name| !name.is_empty()))
     }
 
-    pub fn texts(&self, key: &'a str) -> Result<Option<Vec<String>>> {
+    pub fn texts(&self, key: &str) -> Result<Option<Vec<String>>> {
         let read = |list: &'a Value| list.as_array()?.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
         let texts = self.typed(key, r#"a list of texts, such as ["a", "b"]"#, read)?;
         let expand = |text| self.unless_unset(self.expand(key, text)).transpose();
         texts.map(|texts| texts.into_iter().filter_map(expand).collect()).transpose()
     }
 
-    pub fn flag(&self, key: &'a str) -> Result<Option<bool>> {
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
         self.parsed(key, "true or false", |text| text.parse().ok())
     }
 
-    pub fn integer(&self, key: &'a str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
+    pub fn integer(&self, key: &str, range: RangeInclusive<usize>) -> Result<Option<usize>> {
         let expected = match range.end() == POSITIVE.end() {
             true => format!("a whole number, {} or more", range.start()),
             false => format!("a whole number from {} to {}", range.start(), range.end()),
@@ -160,17 +176,17 @@ impl<'a> Section<'a> {
         self.parsed(key, &expected, |text| whole(text).map(|number| number as usize).filter(|it| range.contains(it)))
     }
 
-    pub fn number(&self, key: &'a str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
+    pub fn number(&self, key: &str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
         let expected = format!("a number from {} to {}", range.start(), range.end());
         self.parsed(key, &expected, |text| text.parse().ok().filter(|number| range.contains(number)))
     }
 
-    pub fn seconds(&self, key: &'a str) -> Result<Option<Duration>> {
+    pub fn seconds(&self, key: &str) -> Result<Option<Duration>> {
         Ok(self.number(key, 0.001..=1e7)?.map(Duration::from_secs_f64))
     }
 
     /// A bare number counts minutes.
-    pub fn minutes(&self, key: &'a str) -> Result<Option<Duration>> {
+    pub fn minutes(&self, key: &str) -> Result<Option<Duration>> {
         self.parsed(key, r#"a number of minutes or a time such as "30s", "5m" or "1h""#, |text| {
             match text.parse::<f64>() {
                 Ok(minutes) => Duration::try_from_secs_f64(minutes * 60.0).ok(),
@@ -185,18 +201,18 @@ impl<'a> Section<'a> {
         })
     }
 
-    pub fn size(&self, key: &'a str) -> Result<Option<u64>> {
+    pub fn size(&self, key: &str) -> Result<Option<u64>> {
         self.parsed(key, r#"a number of bytes or a size such as "20mb""#, |text| parse_size(text).ok())
     }
 
-    pub fn choice<T: Copy>(&self, key: &'a str, choices: &[(&str, T)]) -> Result<Option<T>> {
+    pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
         let choose = |text: &str| choices.iter().find(|(name, _)| *name == text).map(|&(_, choice)| choice);
         self.parsed(key, &format!("one of {}", names.join(", ")), choose)
     }
 
     /// Any JSON, with the variables in its texts expanded.
-    pub fn json(&self, key: &'a str) -> Result<Option<Value>> {
+    pub fn json(&self, key: &str) -> Result<Option<Value>> {
         fn expand_all(value: &mut Value, expand: &impl Fn(&str) -> Deferred) -> Result<()> {
             match value {
                 Value::String(text) => *text = expand(text)?,
@@ -234,8 +250,9 @@ impl<'a> Section<'a> {
     }
 
     /// Warns of keys that were never asked for and are not among OpenClaw's `unused` ones.
-    pub fn finish(self, unused: &[&'a str]) {
-        let known = [self.known.borrow().as_slice(), unused].concat();
+    pub fn finish(self, unused: &[&str]) {
+        let asked = self.log.known_in(&self.path);
+        let known = Vec::from_iter(asked.iter().map(String::as_str).chain(unused.iter().copied()));
         for key in self.keys().filter(|key| !known.contains(key)) {
             let hint =
                 nearest(key, known.iter().copied()).map_or(String::new(), |name| format!(". Did you mean {name}?"));
@@ -253,7 +270,7 @@ pub fn parse_size(text: &str) -> Result<u64, parse_size::Error> {
     parse_size::Config::new().with_binary().parse_size(text)
 }
 
-/// The name that `typo` most likely stands for.
+/// The name that `typo` most likely means.
 pub fn nearest<'a>(typo: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let scored = names.map(|name| (strsim::jaro_winkler(&typo.to_lowercase(), &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)

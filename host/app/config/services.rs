@@ -182,12 +182,12 @@ pub(super) fn headers(section: &Section) -> Result<Vec<(String, Secret)>> {
     headers.keys().filter_map(|name| header(name).transpose()).collect()
 }
 
-fn required<'a>(section: &Section<'a>, key: &'a str) -> Result<Secret> {
+fn required(section: &Section, key: &str) -> Result<Secret> {
     secret(section, key)?.ok_or_else(|| section.invalid(key, "set"))
 }
 
 /// Text, `$NAME`, or one of OpenClaw's secret references.
-fn secret<'a>(section: &Section<'a>, key: &'a str) -> Result<Option<Secret>> {
+fn secret(section: &Section, key: &str) -> Result<Option<Secret>> {
     let variable = |name: &str| section.expand(key, &format!("${{{name}}}"));
     let is_name = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_uppercase())

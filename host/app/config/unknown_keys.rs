@@ -8,29 +8,13 @@ use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::Agent;
 use super::file::{Shallow, USED_SECTIONS, parse};
-use super::section::{is_comment, nearest};
+use super::section::{ReadLog, is_comment, nearest};
 
-const OF_AGENTS: [&str; 3] = ["defaults", "list", "entries"];
-const OF_DEFAULTS: [&str; 9] = [
-    "compaction",
-    "contextPruning",
-    "contextTokens",
-    "model",
-    "models",
-    "params",
-    "workspace",
-    "userTimezone",
-    "agentRuntime",
-];
-/// Where the keys belong that people put too high up.
-const HOMES: [(&str, &[&str]); 3] = [
-    ("agents.defaults", &OF_DEFAULTS),
-    ("agents.defaults.compaction", &["provider", "mode", "keepRecentTokens"]),
-    ("recap", &["archive", "history", "limits", "maxSummaryChars", "pluginDirs", "plugins", "proxies"]),
-];
+/// People tend to put the keys of these sections too high up.
+const HOMES: [&str; 3] = ["agents.defaults", "agents.defaults.compaction", "recap"];
 
-/// For a file that has been loaded.
-pub fn warnings(path: &Path) -> Vec<String> {
+/// `log` is that of reading the config, of which the file at `path` is a part.
+pub fn warnings(path: &Path, log: &ReadLog) -> Vec<String> {
     // It may have changed since, so its depth is checked first.
     let Ok(Shallow(config)) = parse(path) else { return Vec::new() };
     let Ok(SectionNames(names)) = parse(path) else { return Vec::new() };
@@ -38,19 +22,22 @@ pub fn warnings(path: &Path) -> Vec<String> {
     for repeated in names.iter().filter(|name| !is_comment(name) && !seen.insert(*name)) {
         warnings.push(format!("config: {} has {repeated} twice, and only the last counts. Merge them", path.display()));
     }
-    let levels = [
-        ("", &config, &USED_SECTIONS[..]),
-        ("agents.", &config["agents"], &OF_AGENTS),
-        ("agents.defaults.", &config["agents"]["defaults"], &OF_DEFAULTS),
-    ];
-    for (prefix, section, known) in levels {
+    for (prefix, section) in
+        [("", &config), ("agents.", &config["agents"]), ("agents.defaults.", &config["agents"]["defaults"])]
+    {
+        let known = if prefix.is_empty() {
+            USED_SECTIONS.map(String::from).into()
+        } else {
+            log.known_in(prefix.trim_end_matches('.'))
+        };
         let keys = section.as_object().into_iter().flat_map(|section| section.keys());
-        for key in keys.filter(|key| !is_comment(key) && !known.contains(&key.as_str())) {
-            let home = HOMES.iter().find(|(_, keys)| keys.contains(&key.as_str()));
+        for key in keys.filter(|key| !is_comment(key) && !known.contains(key)) {
+            let home = HOMES.into_iter().find(|home| log.known_in(home).contains(key));
             let is_agent = prefix == "agents." && Agent::from_str(key, false).is_ok();
-            let meant = is_agent.then_some("recap.agents").or(home.map(|(home, _)| *home));
+            let meant = is_agent.then_some("recap.agents").or(home);
             let meant = meant.map(|home| format!("{home}.{key}"));
-            let meant = meant.or_else(|| nearest(key, known.iter().copied()).map(|name| format!("{prefix}{name}")));
+            let meant =
+                meant.or_else(|| nearest(key, known.iter().map(String::as_str)).map(|name| format!("{prefix}{name}")));
             let hint = meant.map_or(String::new(), |meant| format!(". Did you mean {meant}?"));
             warnings.push(format!("config: {prefix}{key} is not a known key, and is ignored{hint}"));
         }
