@@ -23,3 +23,11 @@ pub use shape::{Key, Shape};
 
 /// The fewest messages that are worth another thread. A short span stays on its thread and never waits for a long one.
 pub(crate) const MIN_SHARE: usize = 32;
+
+/// Compiles the patterns that every compaction uses, which a new process can do while it reads its input.
+pub fn precompile() {
+    secrets::PATTERNS
+        .into_iter()
+        .chain(retractions::PATTERNS)
+        .for_each(|pattern| _ = std::sync::LazyLock::force(pattern));
+}

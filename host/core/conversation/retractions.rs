@@ -44,6 +44,7 @@ static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?:[^ ]+ ){{0,2}}?(?:{phrases})(?: ([^,.!;]*)|[,.!;]|$)|^.{{0,4}}(?:算了|不用了|やっぱりいい|やっぱりやめ|됐어)"
     ))
 });
+pub(super) static PATTERNS: [&LazyLock<Regex>; 5] = [&WORD, &CORRECTING, &ADDING, &DENYING, &CANCELLING];
 
 /// Fills in each message's retraction. `summary` covers what was said before `messages`.
 pub fn mark(messages: &mut [Message], summary: &str) {

@@ -1,12 +1,13 @@
 //! The forms in which a caller may send the messages of a span.
 
+use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::request::at;
 use super::{claude_code, opencode, pi};
 use crate::Result;
-use crate::conversation::Message;
+use crate::conversation::{MIN_SHARE, Message};
 use crate::json::raw::Raw;
 
 /// Each message of an item gets a copy of its id, so a longer id is dropped.
@@ -37,14 +38,17 @@ pub struct Decoded {
 }
 
 impl MessageForm {
-    /// If the caller has named the previous summary, no item is taken for it.
+    /// If the caller has named the previous summary, no item is taken for it. This uses every core, so it blocks.
     pub fn decode(self, items: &[Raw], has_previous_summary: bool) -> Result<Decoded> {
         match self {
             Self::ClaudeCode => claude_code::rows::decode(items, has_previous_summary),
             Self::Opencode => opencode::decode(items),
             Self::Pi => {
                 let read = |(place, item): (usize, &Raw)| pi::decode_message(item.json()).map_err(|it| at(place, it));
-                let messages = items.iter().enumerate().map(read).collect::<Result<_>>()?;
+                let results: Vec<_> =
+                    items.par_iter().enumerate().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE).map(read).collect();
+                // Collecting twice makes the error that of the first bad message.
+                let messages = results.into_iter().collect::<Result<_>>()?;
                 Ok(Decoded { messages, starts: Vec::from_iter(0..items.len()), ..Decoded::default() })
             }
         }

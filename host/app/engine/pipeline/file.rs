@@ -44,6 +44,7 @@ impl Recap {
         self.emit(Event::Progress(format!("reading {}", path.display())));
         let _preloading = provider::preload(&request);
 
+        tokio::task::spawn_blocking(recap_core::conversation::precompile);
         let appends = !dry_run && output.is_none();
         let need = Need { whole_file: appends && request.options.rules.rotates, messages: true };
         let mut transcript = match appends {

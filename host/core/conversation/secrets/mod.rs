@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use crate::text::name_parts;
 pub use known::Redactor;
+pub(super) use named::PATTERNS;
 
 const MASK: &str = "[redacted]";
 

@@ -53,6 +53,8 @@ static SPOKEN: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
+pub static PATTERNS: [&LazyLock<Regex>; 4] = [&ASSIGNED, &BEARER, &ARGUMENT, &SPOKEN];
+
 fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }

@@ -11,6 +11,7 @@ use recap_core::text::tagged;
 use recap_core::{Error, Fallback, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::task::block_in_place;
 
 use super::openclaw::Instructions;
 use super::{read_options, window_or};
@@ -103,8 +104,9 @@ impl Recap {
         wanted.apply(&mut request)?;
         let budget = request.budget().await?;
 
-        let Decoded { mut messages, starts, previous_summary, open_turn } =
-            wanted.message_form.unwrap_or_default().decode(&document.items, wanted.previous_summary.is_some())?;
+        let Decoded { mut messages, starts, previous_summary, open_turn } = block_in_place(|| {
+            wanted.message_form.unwrap_or_default().decode(&document.items, wanted.previous_summary.is_some())
+        })?;
         wanted.previous_summary = wanted.previous_summary.or(previous_summary);
         messages.extend(of_openclaw.request_missing_from(&messages));
         let unread = (wanted.tail == Some(TailOption::None)).then(|| addendum::unread_step(&messages, budget.tail));
