@@ -143,7 +143,8 @@ fn dev_reruns_on_each_save_and_on_nothing_else() {
     home.write("looped/src/stamp.txt", "built");
     let (source, transcript) = (home.read("looped/src/lib.rs"), home.read(SESSION));
     let mut dev =
-        Running::start(&mut with_tools(&home, "recap", &["plugin", "dev", "looped", "--transcript", SESSION]));
+        Running::start(&mut with_tools(&home, "recap", &["plugin", "dev", "looped", "--transcript", SESSION]))
+            .building();
     dev.wait_for(&["## What the user asked for\n- @u1", "Watching"]);
 
     home.write("looped/src/lib.rs", source.replace("Role::User", "Role::Nobody"));

@@ -81,12 +81,20 @@ pub fn succeed(command: &mut Command) -> String {
     Finished::from(command.output().unwrap()).ok().stdout
 }
 
-/// Waits for an event. The limit only keeps a broken test from hanging.
+/// These limits only keep a broken test from hanging. The second is for a cold build or a real agent's first start.
+pub const USUAL_WAIT: Duration = Duration::from_secs(60);
+pub const LONG_WAIT: Duration = Duration::from_secs(300);
+
 #[track_caller]
-pub fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, happened: impl FnMut() -> bool) {
+    wait_up_to(USUAL_WAIT, what, happened);
+}
+
+#[track_caller]
+pub fn wait_up_to(limit: Duration, what: &str, mut happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !happened() {
-        assert!(started.elapsed() < Duration::from_secs(600), "gave up waiting until {what}");
+        assert!(started.elapsed() < limit, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

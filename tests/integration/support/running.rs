@@ -4,10 +4,11 @@ use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::{Finished, interrupt, wait_until};
+use super::{Finished, LONG_WAIT, USUAL_WAIT, interrupt, wait_up_to};
 
 pub struct Running {
     child: Child,
@@ -15,6 +16,7 @@ pub struct Running {
     said: Arc<Mutex<[Vec<u8>; 3]>>,
     readers: Vec<JoinHandle<()>>,
     seen: [usize; 3],
+    limit: Duration,
 }
 
 impl Running {
@@ -35,7 +37,13 @@ impl Running {
             })
         };
         let readers = streams.into_iter().enumerate().map(read).collect();
-        Self { child, said, readers, seen: [0; 3] }
+        Self { child, said, readers, seen: [0; 3], limit: USUAL_WAIT }
+    }
+
+    /// Allows for a command that builds a project before it answers.
+    pub fn building(mut self) -> Self {
+        self.limit = LONG_WAIT;
+        self
     }
 
     #[allow(dead_code, reason = "the benchmark uses it")]
@@ -51,7 +59,7 @@ impl Running {
     #[track_caller]
     pub fn wait_for(&mut self, parts: &[&str]) -> String {
         let (mut new, mut seen) = (<[String; 3]>::default(), self.seen);
-        wait_until(&format!("it says {parts:?}"), || {
+        wait_up_to(self.limit, &format!("it says {parts:?}"), || {
             let has_ended = self.readers.iter().all(JoinHandle::is_finished);
             let said = self.said.lock().unwrap().clone();
             new = [0, 1, 2].map(|stream| String::from_utf8_lossy(&said[stream][self.seen[stream]..]).into_owned());
