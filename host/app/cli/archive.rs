@@ -32,10 +32,8 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
                  forget by the handle in `recap archive list`"
             ));
         }
-        return match options.json {
-            true => terminal::print_json(&serde_json::json!({ "spans": spans })),
-            false => Ok(terminal::print(&format!("Erased a conversation of {} from {path}.", count(spans, "span")))?),
-        };
+        let text = format!("Erased a conversation of {} from {path}.", count(spans, "span"));
+        return options.print(&serde_json::json!({ "spans": spans }), &text);
     }
     let listed = archive.list()?;
     if options.json {

@@ -43,10 +43,10 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     let steps = steps(args.agent, &dir, args.url.as_str());
     let (archive, recall) = (archive_offer(args.agent, options), recall_step(args.agent, options)?);
-    Ok(terminal::print(&format!(
+    terminal::print(&format!(
         "The bridge is in {dir}. With `recap serve` running (`recap service install` keeps it so):\n{steps}\n\
          `recap doctor` checks the set-up.\n\n{archive}\n{recall}"
-    ))?)
+    ))
 }
 
 /// Makes the summaries in Codex's sessions plain messages. A session that fails does not stop the others.
@@ -62,15 +62,13 @@ fn undo_codex(options: &GlobalOptions) -> anyhow::Result<()> {
         }
     }
     let (sessions, folder) = (count(changed, "session"), codex::folder());
-    match options.json {
-        true => terminal::print_json(&serde_json::json!({ "agent": Agent::Codex.name(), "sessions": changed }))?,
-        false => terminal::print(&format!(
-            "Made recap's summaries plain messages in {sessions} of {}.\n\
-             If its config.toml still names the proxy, take openai_base_url out or put your provider's old base_url\n\
-             back. Then restart Codex.",
-            folder.display()
-        ))?,
-    }
+    let text = format!(
+        "Made recap's summaries plain messages in {sessions} of {}.\n\
+         If its config.toml still names the proxy, take openai_base_url out or put your provider's old base_url\n\
+         back. Then restart Codex.",
+        folder.display()
+    );
+    options.print(&serde_json::json!({ "agent": Agent::Codex.name(), "sessions": changed }), &text)?;
     ensure!(failed == 0, "{} could not be changed", count(failed, "session"));
     Ok(())
 }

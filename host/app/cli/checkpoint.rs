@@ -34,7 +34,7 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     transcript.rotation_notice().iter().for_each(|notice| terminal::warning(notice));
     let checkpoints = transcript.checkpoints()?;
     let Command::Restore { checkpoint: wanted, output, .. } = &command else {
-        return if options.json { terminal::print_json(&checkpoints) } else { Ok(print(&checkpoints)?) };
+        return if options.json { terminal::print_json(&checkpoints) } else { print(&checkpoints) };
     };
     let by_number = checkpoints.iter().find(|it| it.number.to_string() == *wanted);
     let checkpoint = by_number.or_else(|| checkpoints.iter().find(|it| it.entry_id == *wanted));
@@ -43,19 +43,17 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     })?;
     let output = output.clone().unwrap_or_else(|| new_path(durable::folder(file)));
     transcript.restore(checkpoint, &output)?;
+    let output = output.display().to_string();
     if !transcript.is_file() {
-        let output = output.display();
         terminal::warning(&format!(
             "OpenClaw's database is unchanged, and the gateway will not use {output}. `recap chat` carries on from it"
         ));
     }
-    match options.json {
-        true => terminal::print_json(&json!({ "checkpoint": checkpoint, "transcript": output.display().to_string() })),
-        false => Ok(terminal::print(&format!("Checkpoint {} is restored in {}", checkpoint.number, output.display()))?),
-    }
+    let text = format!("Checkpoint {} is restored in {output}", checkpoint.number);
+    options.print(&json!({ "checkpoint": checkpoint, "transcript": output }), &text)
 }
 
-fn print(checkpoints: &[Checkpoint]) -> std::io::Result<()> {
+fn print(checkpoints: &[Checkpoint]) -> anyhow::Result<()> {
     if checkpoints.is_empty() {
         return terminal::print("There are no checkpoints: the conversation was never compacted.");
     }

@@ -83,7 +83,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     })?;
     drop(spinner);
     warn_of(&report);
-    if options.json { terminal::print_json(&report) } else { Ok(print(&report)?) }
+    if options.json { terminal::print_json(&report) } else { print(&report) }
 }
 
 fn note_default(recap: &Recap, scope: &Scope) {
@@ -171,7 +171,7 @@ fn warn_of(report: &Report) {
     }
 }
 
-pub fn print(report: &Report) -> std::io::Result<()> {
+pub fn print(report: &Report) -> anyhow::Result<()> {
     let Some(summary) = &report.summary else {
         let (reason, tokens) = (report.reason.as_deref().unwrap_or_default(), thousands(report.tokens_before));
         return terminal::print(&format!("Nothing to gain: {reason}. The context stays at {tokens} tokens."));

@@ -28,14 +28,14 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         return terminal::print_json(&serde_json::json!({ "compactions": records, "totals": totals }));
     }
     if history.records.is_empty() {
-        return Ok(terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.")?);
+        return terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.");
     }
     let heading =
         ["Local time", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Conversation", "Notes"]
             .map(String::from);
     let rows = Vec::from_iter([heading.into()].into_iter().chain(records.iter().map(row)));
     terminal::print(&format!("{}\n", terminal::table(&rows)))?;
-    Ok(print_totals(&totals)?)
+    print_totals(&totals)
 }
 
 fn row(record: &Record) -> Vec<String> {
@@ -66,7 +66,7 @@ fn row(record: &Record) -> Vec<String> {
     ]
 }
 
-fn print_totals(totals: &Totals) -> std::io::Result<()> {
+fn print_totals(totals: &Totals) -> anyhow::Result<()> {
     let figure = |number: u64| thousands(number as usize);
     terminal::print_fields(&[
         ("Compactions", format!("{}, and {} that failed", figure(totals.compactions), figure(totals.failures))),

@@ -170,6 +170,11 @@ impl GlobalOptions {
     fn recap(&self) -> recap_core::Result<Recap> {
         Recap::new(self.source())
     }
+
+    /// Prints a command's result in the form that was asked for.
+    fn print(&self, json: &impl serde::Serialize, text: &str) -> anyhow::Result<()> {
+        if self.json { terminal::print_json(json) } else { terminal::print(text) }
+    }
 }
 
 /// Runs the command that the process's arguments name.
@@ -225,7 +230,7 @@ async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
             // clap_complete panics if its writer fails, as a closed pipe does.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "recap", &mut script);
-            Ok(terminal::print(&String::from_utf8(script)?)?)
+            terminal::print(&String::from_utf8(script)?)
         }
         Command::Plugin(command) => plugin::run(command, options).await,
     }

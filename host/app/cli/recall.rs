@@ -32,7 +32,7 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         let (handle, query) = (handle.into(), Some(args.query.join(" ")));
         let question = RecallRequest { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
         let answer = Archive::new(&options.config()?.archive)?.recall(&question)?;
-        return if options.json { terminal::print_json(&answer) } else { Ok(terminal::print(&answer.text)?) };
+        return options.print(&answer, &answer.text);
     }
     let transcript = options.open(&args.file)?;
     transcript.warnings().iter().for_each(|warning| terminal::warning(warning));

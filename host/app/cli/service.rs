@@ -3,7 +3,7 @@
 use clap::Parser;
 use serde_json::json;
 
-use super::{Cli, GlobalOptions, terminal};
+use super::{Cli, GlobalOptions};
 use crate::agents::background_service::{Launch, Manager};
 
 #[derive(clap::Subcommand)]
@@ -50,7 +50,7 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
             (json!({ "path": path, "removed": is_removed }), text)
         }
     };
-    if options.json { terminal::print_json(&result) } else { Ok(terminal::print(&text)?) }
+    options.print(&result, &text)
 }
 
 /// The background service fails out of sight, so its flags and its config are checked here.

@@ -122,10 +122,10 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     let first_kept = items.get(cut).map(|item| transcript.message(item)).transpose()?;
     let first_kept = first_kept.map(|message| format!("{}: {}", main_label(&message), one_line(&message.body(), 60)));
-    Ok(print(&status, first_kept)?)
+    print(&status, first_kept)
 }
 
-fn print(status: &Status, first_kept: Option<String>) -> std::io::Result<()> {
+fn print(status: &Status, first_kept: Option<String>) -> anyhow::Result<()> {
     let Status { cut, window, tokens, .. } = status;
     let model = status.model.as_deref().unwrap_or("no model is configured");
     let format =

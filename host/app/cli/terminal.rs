@@ -15,8 +15,8 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-pub fn print(text: &str) -> io::Result<()> {
-    beside_spinner(|| writeln!(io::stdout(), "{}", printable(text)))
+pub fn print(text: &str) -> anyhow::Result<()> {
+    Ok(beside_spinner(|| writeln!(io::stdout(), "{}", printable(text)))?)
 }
 
 pub fn print_styled(text: &str, style: &console::Style) -> io::Result<()> {
@@ -28,7 +28,7 @@ pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 }
 
 /// Prints rows of a label and a value, with the values aligned.
-pub fn print_fields(fields: &[(&str, String)]) -> io::Result<()> {
+pub fn print_fields(fields: &[(&str, String)]) -> anyhow::Result<()> {
     let width = fields.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
     fields.iter().try_for_each(|(label, value)| print(&format!("{label:width$}  {value}")))
 }
@@ -123,14 +123,5 @@ impl Drop for Spinner {
         if let Some(spinner) = SPINNER.lock().take() {
             spinner.finish_and_clear();
         }
-    }
-}
-
-/// Runs a command that goes on until Ctrl-C.
-pub async fn until_interrupted(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::select! {
-        biased;
-        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
-        outcome = command => outcome,
     }
 }

@@ -1,7 +1,5 @@
 //! Telling an operator what a plugin is, what it asks for, and what their config still lacks.
 
-use std::io;
-
 use recap_core::text::count;
 use recap_sandbox::{Plugin, RequestedHttpGrant};
 
@@ -10,7 +8,7 @@ use crate::config::{Config, GrantedUrl};
 use crate::plugins::capabilities::{grant_for, grants_entry};
 
 /// Prints a plugin's details. `needs` may hold more grants than the plugin itself declares.
-pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
+pub fn print(plugin: &Plugin, needs: &[&str]) -> anyhow::Result<()> {
     let (wasi, others): (Vec<_>, Vec<_>) = plugin.imports().iter().cloned().partition(|name| name.starts_with("wasi:"));
     let wasi = (!wasi.is_empty())
         .then(|| format!("{} (no files, sockets or environment)", count(wasi.len(), "WASI interface")));
@@ -45,7 +43,7 @@ pub fn print(plugin: &Plugin, needs: &[&str]) -> io::Result<()> {
     terminal::print_fields(&fields)
 }
 
-pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> io::Result<()> {
+pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> anyhow::Result<()> {
     let (id, settings) = (&plugin.id, config.plugins.get(&plugin.id));
     let lacks = |requested: &&RequestedHttpGrant| {
         grant_for(&requested.url, settings).is_none_or(|it| lacking_header(requested, it).is_some())

@@ -141,7 +141,7 @@ async fn run_all(checker: &Checker<'_>, plugin: &Plugin, transcripts: Vec<(Strin
     outcomes
 }
 
-fn print_case(case: &Outcome) -> std::io::Result<()> {
+fn print_case(case: &Outcome) -> anyhow::Result<()> {
     let verdict = match (case.passed, case.error.is_some()) {
         _ if case.skipped => "skipped",
         (true, false) => "ok",

@@ -86,7 +86,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
             let recap = trial::serving(&plugin, config, &args.allow, Configured::Apply);
             let report = summarize(&recap, &plugin, &args, &mut transcript).await?;
             if options.json {
-                return Ok(terminal::print(&serde_json::to_string(&report)?)?);
+                return terminal::print(&serde_json::to_string(&report)?);
             }
             show(report, &mut last_summary)?;
             if args.score || recap.setup().config.plugins.get(&plugin.id).grants().is_empty() {
@@ -153,7 +153,7 @@ async fn summarize(
 }
 
 /// Prints the first summary whole, and each later one as a diff.
-fn show(report: Report, last: &mut Option<String>) -> std::io::Result<()> {
+fn show(report: Report, last: &mut Option<String>) -> anyhow::Result<()> {
     let (Some(before), Some(now)) = (last.as_ref(), report.summary.as_ref()) else {
         last.clone_from(&report.summary);
         return compact::print(&report);

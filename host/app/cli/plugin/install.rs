@@ -80,7 +80,7 @@ pub async fn install(args: Args, options: &GlobalOptions) -> anyhow::Result<()> 
             "It replaces {other}, which had the same id. `recap plugin rollback {id}` undoes that."
         ))?;
     }
-    Ok(about::print_next_steps(&plugin, &needs, &config)?)
+    about::print_next_steps(&plugin, &needs, &config)
 }
 
 /// Runs the checks with no grant, and returns the grants that it needs.
@@ -119,10 +119,8 @@ pub fn remove(id: &str, options: &GlobalOptions) -> anyhow::Result<()> {
             "the config still names {id}. Change agents.defaults.compaction.provider or recap.hooks"
         ));
     }
-    if options.json {
-        return terminal::print_json(&json!({ "id": id, "file": file }));
-    }
-    Ok(terminal::print(&format!("Removed {}. `recap plugin rollback {id}` brings it back.", file.display()))?)
+    let text = format!("Removed {}. `recap plugin rollback {id}` brings it back.", file.display());
+    options.print(&json!({ "id": id, "file": file.to_string_lossy() }), &text)
 }
 
 pub fn roll_back(id: &str, options: &GlobalOptions) -> anyhow::Result<()> {
@@ -131,10 +129,8 @@ pub fn roll_back(id: &str, options: &GlobalOptions) -> anyhow::Result<()> {
     ensure!(!id.contains('/') && place.installed.has_record(), "no earlier version of {id} is kept");
     let (file, version) = place.installed.roll_back(place.file.as_deref())?;
     about::warn_of_pin(id, &version.sha256, &config);
-    if options.json {
-        return terminal::print_json(&json!({ "id": id, "file": file, "sha256": version.sha256 }));
-    }
-    Ok(terminal::print(&format!("Restored {} with sha256 {}.", file.display(), version.sha256))?)
+    let text = format!("Restored {} with sha256 {}.", file.display(), version.sha256);
+    options.print(&json!({ "id": id, "file": file.to_string_lossy(), "sha256": version.sha256 }), &text)
 }
 
 fn hash(text: &str) -> Result<String, &'static str> {

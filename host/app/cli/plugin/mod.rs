@@ -61,7 +61,11 @@ pub async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()
     match command {
         Command::List => list::run(options).await,
         Command::New { path, lang } => new(&path, lang, options),
-        Command::Dev(args) => terminal::until_interrupted(dev::run(args, options)).await,
+        Command::Dev(args) => tokio::select! {
+            biased;
+            interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+            outcome = dev::run(args, options) => outcome,
+        },
         Command::Build(args) => build::run(args, options).await,
         Command::Check(args) => check::run(args, options).await,
         Command::Install(args) => install::install(args, options).await,
@@ -92,5 +96,5 @@ fn new(path: &Path, language: Language, options: &GlobalOptions) -> anyhow::Resu
     steps.push((install, "puts it where recap finds it"));
     let rows =
         Vec::from_iter(steps.iter().map(|(step, why)| vec![format!("  recap plugin {step}"), format!("# {why}")]));
-    Ok(terminal::print(&format!("Created the provider {id}. Next:\n{}", terminal::table(&rows)))?)
+    terminal::print(&format!("Created the provider {id}. Next:\n{}", terminal::table(&rows)))
 }

@@ -5,7 +5,7 @@ use recap_sandbox::python;
 
 use super::build::report;
 use crate::cli::GlobalOptions;
-use crate::cli::terminal::{self, Spinner};
+use crate::cli::terminal::Spinner;
 use crate::os::durable;
 use crate::plugins::authoring::build::Build;
 
@@ -24,11 +24,6 @@ pub async fn python(options: &GlobalOptions) -> anyhow::Result<()> {
     python::compile(bytes.clone(), limits).await?;
     durable::replace(&path, durable::Access::Public, &bytes)?;
     drop(spinner);
-    if options.json {
-        return terminal::print_json(&serde_json::json!({ "file": path }));
-    }
-    Ok(terminal::print(&format!(
-        "Built {}. Python scripts now run, and need no Python on this machine.",
-        path.display()
-    ))?)
+    let text = format!("Built {}. Python scripts now run, and need no Python on this machine.", path.display());
+    options.print(&serde_json::json!({ "file": path.to_string_lossy() }), &text)
 }
