@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use parking_lot::Mutex;
 use recap_core::text::printable;
 
@@ -38,11 +39,10 @@ pub fn table(rows: &[Vec<String>]) -> String {
         |column| rows.iter().filter_map(|row| row.get(column)).map(|it: &String| console::measure_text_width(it)).max();
     let widths = Vec::from_iter((0..).map_while(width));
     let line = |row: &Vec<String>| {
-        let cells =
-            row.iter().zip(&widths).map(|(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        let pad = |(cell, &width)| console::pad_str(cell, width, console::Alignment::Left, None);
+        row.iter().map(String::as_str).zip(&widths).map(pad).join("  ").trim_end().to_owned()
     };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+    rows.iter().map(line).join("\n")
 }
 
 pub fn note(text: &str) {

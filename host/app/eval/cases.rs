@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use recap_core::Result;
 use recap_core::conversation::{Message, Role};
 
@@ -122,12 +123,9 @@ fn in_stretch(stretch: Arc<[Message]>, label: &str, scope: &Scope) -> Vec<Case> 
 }
 
 fn needed(stretch: &[Message], cut: usize, now: usize) -> Vec<String> {
-    let arguments = |message: &Message| {
-        message.tool_calls.iter().map(|call| own_words(&call.arguments)).collect::<Vec<_>>().join("\n")
-    };
-    let shown = |message: &Message| {
-        names(&format!("{}\n{}", message.text, arguments(message))).map(String::from).collect::<Vec<_>>()
-    };
+    let arguments = |message: &Message| message.tool_calls.iter().map(|call| own_words(&call.arguments)).join("\n");
+    let shown =
+        |message: &Message| names(&format!("{}\n{}", message.text, arguments(message))).map(String::from).collect_vec();
     let mut out_of_view: HashSet<_> = stretch[..cut].iter().flat_map(shown).collect();
     let mut needed = Vec::new();
     let mut replies = 0;

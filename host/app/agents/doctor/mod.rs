@@ -7,6 +7,7 @@ mod hooks;
 mod openclaw;
 mod server;
 
+use itertools::Itertools;
 use recap_core::text::{count, thousands};
 use serde::Serialize;
 
@@ -25,7 +26,7 @@ pub struct Options {
     pub paid: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Level {
@@ -35,7 +36,7 @@ pub enum Level {
     Error,
 }
 
-#[derive(PartialEq, Eq, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 pub struct Finding {
     pub check: &'static str,
     pub level: Level,
@@ -101,9 +102,8 @@ fn check_config(source: &ConfigSource, findings: &mut Vec<Finding>) -> Option<Co
     let mut files = Vec::new();
     let loaded = Config::load(source, &mut files);
     let mut config = loaded.map_err(|error| findings.push(finding("config", Level::Error, error))).ok()?;
-    let read: std::collections::BTreeSet<_> =
-        files.iter().filter(|file| file.exists()).map(|file| file.display().to_string()).collect();
-    let read = if read.is_empty() { "no file, so the defaults apply".into() } else { Vec::from_iter(read).join(", ") };
+    let read = files.iter().filter(|file| file.exists()).map(|file| file.to_string_lossy()).sorted().dedup().join(", ");
+    let read = if read.is_empty() { "no file, so the defaults apply" } else { &read };
     findings.push(finding("config", Level::Ok, format!("read {read}")));
     findings.extend(
         config
@@ -132,9 +132,8 @@ fn check_archive(config: &Config) -> Finding {
 async fn check_plugins(recap: &Recap, findings: &mut Vec<Finding>) {
     let config = recap.setup().config.clone();
     let plugins = recap.registry().list(&config).await;
-    let usable: Vec<_> =
-        plugins.iter().filter(|plugin| plugin.error.is_none()).map(|plugin| plugin.id.as_str()).collect();
-    findings.push(finding("plugins", Level::Ok, usable.join(", ")));
+    let usable = plugins.iter().filter(|plugin| plugin.error.is_none()).map(|plugin| &plugin.id).join(", ");
+    findings.push(finding("plugins", Level::Ok, usable));
     let broken = plugins.iter().filter_map(|plugin| Some(format!("{}: {}", plugin.id, plugin.error.as_ref()?)));
     let unknown = config.plugins.by_id.keys().filter(|id| plugins.iter().all(|plugin| plugin.id != **id));
     let unknown = unknown.map(|id| format!("recap.plugins.{id} matches no plugin. Install it, or remove the entry"));
@@ -156,9 +155,7 @@ async fn check_models(recap: &Recap, scopes: &[Scope], findings: &mut Vec<Findin
         let problem = "there is no model to fall back on, so `recap compact` fails if the provider does";
         all.push(finding("model", Level::Note, format!("{problem}. Set agents.defaults.compaction.model")));
     }
-    for found in all {
-        findings.extend((!findings.contains(&found)).then_some(found));
-    }
+    findings.extend(all.into_iter().unique());
 }
 
 async fn check_models_of(setup: &Setup, findings: &mut Vec<Finding>) {

@@ -1,5 +1,6 @@
 //! Telling an operator what a plugin is, what it asks for, and what their config still lacks.
 
+use itertools::Itertools;
 use recap_core::text::count;
 use recap_sandbox::{Plugin, RequestedHttpGrant};
 
@@ -17,26 +18,21 @@ pub fn print(plugin: &Plugin, needs: &[&str]) -> anyhow::Result<()> {
         Some((label, version)) if label.is_empty() || version.is_empty() => label + &version,
         Some((label, version)) => format!("{label}, version {version}"),
     };
-    let addresses =
-        Vec::from_iter(plugin.manifest.allow.http.iter().map(|requested| requested.url.as_str())).join(", ");
+    let addresses = plugin.manifest.allow.http.iter().map(|requested| &requested.url).join(", ");
     let need = |grant: &&str| match *grant {
         "llm" => "needs llm, to call your compaction model".into(),
         _ if addresses.is_empty() => "needs http, and does not say for which addresses".into(),
         _ => format!("needs http, to send what it reads to {addresses}"),
     };
-    let grants =
-        if needs.is_empty() { "none needed".into() } else { Vec::from_iter(needs.iter().map(need)).join("; ") };
+    let grants = if needs.is_empty() { "none needed".into() } else { needs.iter().map(need).join("; ") };
     let settings = plugin.manifest.settings.as_ref().and_then(|schema| schema["properties"].as_object());
     let mut fields = vec![
         ("Id", plugin.id.clone()),
         ("Label", label),
         ("About", plugin.manifest.description.clone().unwrap_or_default()),
         ("sha256", plugin.sha256.clone()),
-        ("Imports", Vec::from_iter(others.into_iter().chain(wasi)).join(", ")),
-        (
-            "Settings",
-            Vec::from_iter(settings.into_iter().flatten().map(|(name, _)| name.replace('\n', " "))).join(", "),
-        ),
+        ("Imports", others.into_iter().chain(wasi).join(", ")),
+        ("Settings", settings.into_iter().flatten().map(|(name, _)| name.replace('\n', " ")).join(", ")),
         ("Grants", grants),
     ];
     fields.retain(|(_, value)| !value.is_empty());

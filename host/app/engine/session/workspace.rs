@@ -1,10 +1,10 @@
 //! The workspace: daily notes, and the sections of AGENTS.md that no compaction may take away.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use itertools::Itertools;
 use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use recap_core::text::{chars, tagged, tail, whole_lines};
 use recap_core::{Error, IoContext, Result};
@@ -41,20 +41,12 @@ pub fn recent_notes(config: &LiveConfig, window: usize) -> String {
         let day = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".md"));
         day.is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
     };
-    let mut days: Vec<_> = files.map(|file| file.path()).filter(|path| is_daily(path) && path.is_file()).collect();
-    days.sort();
-    let recent = days[days.len().saturating_sub(RECENT_DAYS)..].iter();
-    let notes = recent.filter_map(|day| read_end(day, 4 * max_chars as u64).ok()).collect::<Vec<_>>().join("\n");
+    let days = files.map(|file| file.path()).filter(|path| is_daily(path) && path.is_file()).sorted();
+    let read = |day| Some(String::from_utf8_lossy(&fs::read(day).ok()?).into_owned());
+    let notes = days.tail(RECENT_DAYS).filter_map(read).join("\n");
     let newest = tail(&notes, max_chars);
     let whole = newest.split_once('\n').filter(|(_, rest)| chars(&notes) > max_chars && !rest.trim().is_empty());
     whole.map_or(newest, |(_, rest)| rest).trim().into()
-}
-
-fn read_end(path: &Path, max_bytes: u64) -> io::Result<String> {
-    let (mut file, mut end) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(max_bytes)))?;
-    file.read_to_end(&mut end)?;
-    Ok(String::from_utf8_lossy(&end).into_owned())
 }
 
 pub fn append_notes(config: &LiveConfig, notes: &str) -> Result<()> {

@@ -2,9 +2,9 @@
 
 mod http;
 mod llm;
-
 mod url_match;
 
+use itertools::Itertools;
 use recap_sandbox::RequestedHttpGrant;
 use serde_json::Value;
 
@@ -24,16 +24,16 @@ pub fn grants_entry(id: &str, llm: bool, http: &[RequestedHttpGrant]) -> String 
         "authorization" => r#"authorization: "Bearer ${YOUR_KEY}""#.into(),
         _ => format!(r#"{}: "${{YOUR_KEY}}""#, Value::from(name.as_str())),
     };
-    let entry =
-        |RequestedHttpGrant { url, headers }: &RequestedHttpGrant| match Vec::from_iter(headers.iter().map(header))
-            .join(", ")
-        {
-            none if none.is_empty() => format!("{{ url: {} }}", Value::from(url.as_str())),
-            headers => format!("{{ url: {}, headers: {{ {headers} }} }}", Value::from(url.as_str())),
-        };
-    let http = (!http.is_empty()).then(|| format!("http: [{}]", Vec::from_iter(http.iter().map(entry)).join(", ")));
-    let grants: Vec<_> = llm.then(|| "llm: true".into()).into_iter().chain(http).collect();
-    format!("plugins: {{ {}: {{ allow: {{ {} }} }} }}", Value::from(id), grants.join(", "))
+    let entry = |requested: &RequestedHttpGrant| {
+        let url = Value::from(requested.url.as_str());
+        match requested.headers.is_empty() {
+            true => format!("{{ url: {url} }}"),
+            false => format!("{{ url: {url}, headers: {{ {} }} }}", requested.headers.iter().map(header).join(", ")),
+        }
+    };
+    let http = (!http.is_empty()).then(|| format!("http: [{}]", http.iter().map(entry).join(", ")));
+    let grants = llm.then(|| "llm: true".into()).into_iter().chain(http).join(", ");
+    format!("plugins: {{ {}: {{ allow: {{ {grants} }} }} }}", Value::from(id))
 }
 
 fn how_to_grant(id: &str, llm: bool, http: &[RequestedHttpGrant]) -> String {

@@ -1,10 +1,10 @@
 //! Which files the plugin folders hold. Nothing here opens one.
 
-use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use recap_core::FallbackKind;
 use recap_sandbox::{CodeKind, Failure};
 
@@ -15,19 +15,15 @@ const DECLARATIONS: [&str; 2] = [".d.ts", ".pyi"];
 
 /// Every file in the folders that is neither hidden nor a declaration, a folder at a time and then by name.
 pub fn files(dirs: &[PathBuf]) -> Vec<PathBuf> {
-    let mut visited = HashSet::new();
-    let mut files = Vec::new();
-    for dir in dirs.iter().filter(|dir| visited.insert(fs::canonicalize(dir).ok())) {
-        let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-        let visible = entries.filter(|entry| {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            !name.starts_with('.') && !DECLARATIONS.iter().any(|ending| name.ends_with(ending))
-        });
-        let start = files.len();
-        files.extend(visible.map(|entry| entry.path()).filter(|path| !path.is_dir()));
-        files[start..].sort();
-    }
-    files
+    let is_visible = |entry: &fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        !name.starts_with('.') && !DECLARATIONS.iter().any(|ending| name.ends_with(ending))
+    };
+    let files_in = |dir| {
+        let visible = fs::read_dir(dir).into_iter().flatten().flatten().filter(is_visible);
+        visible.map(|entry| entry.path()).filter(|path| !path.is_dir()).sorted()
+    };
+    dirs.iter().unique_by(|dir| fs::canonicalize(dir).ok()).flat_map(files_in).collect()
 }
 
 pub fn id_of(path: &Path) -> Option<&str> {
