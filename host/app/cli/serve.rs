@@ -1,7 +1,7 @@
 //! `recap serve`.
 
 use std::collections::BTreeSet;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -22,7 +22,7 @@ const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
 pub struct Args {
     /// The address to listen on
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
-    listen: String,
+    pub listen: String,
     /// Forward /proxy/NAME/ to this model service, and fold long conversations on the way (repeatable)
     #[arg(long, value_name = "NAME=URL", value_parser = crate::config::parse_proxy)]
     proxy: Vec<(String, url::Url)>,
@@ -41,12 +41,6 @@ pub struct Args {
     /// How long the requests under way get to finish at a shutdown
     #[arg(long, value_name = "SECONDS", default_value_t = 25)]
     grace: u32,
-}
-
-impl Args {
-    pub fn check_address(&self) -> anyhow::Result<()> {
-        self.listen.to_socket_addrs().map(drop).with_context(|| format!("--listen {} is no host:port", self.listen))
-    }
 }
 
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {

@@ -1,5 +1,8 @@
 //! `recap service`.
 
+use std::net::ToSocketAddrs;
+
+use anyhow::Context;
 use clap::Parser;
 use serde_json::json;
 
@@ -58,7 +61,7 @@ fn launch(flags: Vec<String>, options: &GlobalOptions) -> anyhow::Result<Launch>
     let launch = Launch::of_server([options.config_flags()?, flags].concat())?;
     let Cli { command, options: served } = Cli::parse_from(&launch.command);
     if let super::Command::Serve(args) = command {
-        args.check_address()?;
+        args.listen.to_socket_addrs().with_context(|| format!("--listen {} is no host:port", args.listen))?;
     }
     let mut paths = served.config.iter().chain(&served.plugins).chain(served.log.iter().filter(|log| *log != "-"));
     if let Some(path) = paths.find(|path| path.is_relative()) {

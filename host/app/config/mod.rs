@@ -19,8 +19,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use recap_core::Result;
 use recap_core::compaction::CompactionConfig;
+use recap_core::{Error, Result};
 use serde_json::{Value, json};
 
 use agents::Overrides;
@@ -29,7 +29,7 @@ pub(crate) use archive::ArchiveConfig;
 pub(crate) use environment::Environment;
 pub(crate) use live::LiveConfig;
 pub(crate) use models::{ModelName, ModelsConfig};
-pub(crate) use paths::{OpenclawPaths, expand_home, is_in_pis_folder, pi_folder, recap_home};
+pub(crate) use paths::{OpenclawPaths, expand_home, folder_in, is_in_pis_folder, pi_folder, recap_home};
 pub(crate) use plugins::{GrantedUrl, PluginConfig, PluginsConfig, parse_sha256};
 pub(crate) use proxies::{PROXY_ROUTE, ProxiesConfig, ProxyConfig, parse_proxy, proxy_in};
 use section::{NOT_NEGATIVE, POSITIVE, ReadLog, Section};
@@ -205,10 +205,10 @@ impl Config {
     }
 
     /// What the gateway reads of its compaction and its plugins, without recap's own file.
-    pub fn of_openclaw(&self) -> Result<Option<Value>> {
-        let path = self.places.config.as_ref().filter(|path| path.exists());
-        path.map(|path| file::load(path, &["agents", "plugins"], &self.places.include_roots, &mut Vec::new()))
-            .transpose()
+    pub fn of_openclaw(&self) -> Result<Value> {
+        let missing = "there is no openclaw.json. Pass --profile, or set OPENCLAW_CONFIG_PATH as the gateway has it";
+        let path = self.places.config.as_ref().filter(|path| path.exists()).ok_or_else(|| Error::config(missing))?;
+        file::load(path, &["agents", "plugins"], &self.places.include_roots, &mut Vec::new())
     }
 
     /// `text` with its `${VARS}` filled in, unless one is not set.

@@ -59,7 +59,11 @@ impl OpenclawPaths {
 }
 
 pub fn pi_folder() -> PathBuf {
-    expand_home(env("PI_CODING_AGENT_DIR").as_deref().unwrap_or("~/.pi/agent"))
+    folder_in("PI_CODING_AGENT_DIR", "~/.pi/agent")
+}
+
+pub fn folder_in(variable: &str, default: &str) -> PathBuf {
+    expand_home(env(variable).as_deref().unwrap_or(default))
 }
 
 /// pi writes the same format as OpenClaw, so only a transcript's place tells them apart.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use recap_core::Result;
+use anyhow::Result;
 use serde_json::json;
 
 use super::{Launch, MARK, run};

@@ -6,13 +6,15 @@ mod systemd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use recap_core::IoContext;
 use recap_core::text::printable_line;
-use recap_core::{Error, ErrorKind, IoContext, Result};
 
 use crate::os::durable::{self, Access};
 
 /// The text that marks a file as one that recap may replace or remove.
 const MARK: &str = "Written by `recap service install`, which replaces it.";
+const NO_HOME: &str = "there is no home folder. Set HOME";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Manager {
@@ -35,10 +37,9 @@ impl Launch {
         let environment = Vec::from_iter(places.into_iter().filter_map(|name| Some((name, crate::os::env(name)?))));
         let command = [vec![program()?, "serve".into()], flags].concat();
         let mut words = command.iter().chain(environment.iter().map(|(_, value)| value));
-        if words.any(|word| word.contains(char::is_control)) {
-            return Err(Error::input("a flag or a path has a line break or another control character. Remove it"));
-        }
-        Ok(Self { command, environment, recap_home: crate::config::recap_home().ok_or_else(no_home)? })
+        let has_control = words.any(|word| word.contains(char::is_control));
+        ensure!(!has_control, "a flag or a path has a line break or another control character. Remove it");
+        Ok(Self { command, environment, recap_home: crate::config::recap_home().context(NO_HOME)? })
     }
 }
 
@@ -50,7 +51,7 @@ impl Manager {
             Self::Systemd => systemd::path(),
             Self::Launchd => launchd::path(),
         }
-        .ok_or_else(no_home)
+        .context(NO_HOME)
     }
 
     pub fn file(self, launch: &Launch) -> String {
@@ -71,7 +72,7 @@ impl Manager {
             Self::Launchd => launchd::start(&path),
         };
         let fix = "Run this again from a login session, or start `recap serve` in another way";
-        started.map_err(|cause| Error::new(cause.kind(), format!("{} is written, but {cause}. {fix}", path.display())))
+        started.map_err(|cause| anyhow!("{} is written, but {cause}. {fix}", path.display()))
     }
 
     /// Stops and removes the background service. Returns whether there was one.
@@ -96,18 +97,16 @@ impl Manager {
 /// The path of this program.
 pub fn program() -> Result<String> {
     let path = std::env::current_exe().cannot("find", Path::new("this program"))?;
-    path.into_os_string().into_string().map_err(|_| Error::input("recap's own path is not UTF-8. Install it elsewhere"))
+    path.into_os_string().into_string().map_err(|_| anyhow!("recap's own path is not UTF-8. Install it elsewhere"))
 }
 
 /// Returns whether recap's file is at `path`. Fails if the file there is somebody else's.
 fn is_ours(path: &Path) -> Result<bool> {
     match std::fs::read_to_string(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(false),
-        Ok(text) if !text.contains(MARK) => Err(Error::input(format!(
-            "recap did not write {}. Stop that service and move its file away",
-            path.display()
-        ))),
-        read => read.map(|_| true).cannot("read", path),
+        Ok(text) if text.contains(MARK) => Ok(true),
+        Ok(_) => bail!("recap did not write {}. Stop that service and move its file away", path.display()),
+        Err(cause) => bail!("cannot read {}: {cause}", path.display()),
     }
 }
 
@@ -117,12 +116,5 @@ fn run(program: &str, arguments: &[&str]) -> Result<()> {
         Ok(output) => printable_line(&String::from_utf8_lossy(&output.stderr), 300),
         Err(cause) => cause.to_string(),
     };
-    Err(Error::new(
-        ErrorKind::Io,
-        format!("`{program} {}` failed: {}", arguments.join(" "), cause.trim_end_matches('.')),
-    ))
-}
-
-fn no_home() -> Error {
-    Error::config("there is no home folder. Set HOME")
+    bail!("`{program} {}` failed: {}", arguments.join(" "), cause.trim_end_matches('.'))
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use recap_core::Result;
+use anyhow::Result;
 
 use super::{Launch, MARK, run};
 

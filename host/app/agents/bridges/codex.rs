@@ -10,11 +10,10 @@ use recap_core::{Error, IoContext, Result};
 use serde_json::json;
 
 use super::ID;
-use crate::config::{PROXY_ROUTE, expand_home};
-use crate::os::env;
+use crate::config::{PROXY_ROUTE, folder_in};
 
 pub fn folder() -> PathBuf {
-    expand_home(env("CODEX_HOME").as_deref().unwrap_or("~/.codex"))
+    folder_in("CODEX_HOME", "~/.codex")
 }
 
 /// These lines go in Codex's `config.toml`. Codex ties each session to a provider's id, so the provider stays and only its address changes.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::server::Route;
 use crate::agents::bridges::{ID, MARKETPLACE};
-use crate::config::{Agent, Config, expand_home, pi_folder};
+use crate::config::{Agent, Config, expand_home, folder_in, pi_folder};
 use crate::os::env;
 
 pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route {
@@ -87,10 +87,6 @@ fn of_opencode() -> Vec<PathBuf> {
         }
     }
     plugins
-}
-
-fn folder_in(variable: &str, default: &str) -> PathBuf {
-    expand_home(env(variable).as_deref().unwrap_or(default))
 }
 
 /// Reads a settings file. One that is missing or broken counts as empty.

@@ -10,18 +10,8 @@ use crate::agents::bridges::ID;
 use crate::config::{Agent, Config, expand_home};
 
 pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
-    let own = match config.of_openclaw() {
-        Ok(Some(own)) => own,
-        Ok(None) => {
-            problems.push(
-                "there is no openclaw.json. Pass --profile, or set OPENCLAW_CONFIG_PATH as the gateway has it".into(),
-            );
-            return Route::default();
-        }
-        Err(error) => {
-            problems.push(error.to_string());
-            return Route::default();
-        }
+    let Ok(own) = config.of_openclaw().map_err(|error| problems.push(error.to_string())) else {
+        return Route::default();
     };
     let text = |value: &Value| Some(config.expand(value.as_str()?)?.trim().to_owned()).filter(|text| !text.is_empty());
     let provider = text(&own["agents"]["defaults"]["compaction"]["provider"]);
