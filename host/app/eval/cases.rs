@@ -42,16 +42,11 @@ impl Case {
     /// Creates a case that summarizes all of `span`.
     pub fn whole(label: String, scope: Scope, span: &[Message]) -> Self {
         let stretch: Arc<[Message]> = visible(span).into();
-        Self {
-            label,
-            scope,
-            cut: stretch.len(),
-            stretch,
-            needed: Vec::new(),
-            is_last: false,
-            probes: Vec::new(),
-            absent: Vec::new(),
-        }
+        Self::new(label, scope, stretch.len(), stretch)
+    }
+
+    fn new(label: String, scope: Scope, cut: usize, stretch: Arc<[Message]>) -> Self {
+        Self { label, scope, cut, stretch, needed: Vec::new(), is_last: false, probes: Vec::new(), absent: Vec::new() }
     }
 
     pub fn span(&self) -> &[Message] {
@@ -108,14 +103,8 @@ fn in_stretch(stretch: Arc<[Message]>, label: &str, scope: &Scope) -> Vec<Case> 
     let points =
         cuts.map(|cut| (cut, after(cut, TAIL_TOKENS.min(total / 10)))).take_while(|&(_, now)| now < stretch.len());
     let case = |(cut, now)| Case {
-        label: format!("{label}, {cut} messages"),
-        scope: scope.clone(),
-        stretch: stretch.clone(),
-        cut,
         needed: Some(needed(&stretch, cut, now)).filter(|needed| needed.len() >= MIN_NEEDED).unwrap_or_default(),
-        is_last: false,
-        probes: Vec::new(),
-        absent: Vec::new(),
+        ..Case::new(format!("{label}, {cut} messages"), scope.clone(), cut, stretch.clone())
     };
     let mut cases: Vec<_> = points.map(case).collect();
     cases.last_mut().into_iter().for_each(|last| last.is_last = true);

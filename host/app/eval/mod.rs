@@ -114,13 +114,17 @@ impl Trial<'_> {
         self.max_chars.unwrap_or_else(|| budget.summary_chars(config.max_summary_chars, &span()))
     }
 
-    pub async fn compare(&self, case: &Case) -> Result<Compared> {
-        let mut results = Vec::new();
-        for candidate in self.summarizers.iter().map(|id| Candidate::Summarizer(id)).chain(BASELINES) {
-            results.push(self.judge(candidate, case).await?);
+    pub async fn run(&self, cases: &[Case]) -> Result<Evaluation> {
+        let mut compared = Vec::new();
+        for case in cases {
+            let mut results = Vec::new();
+            for candidate in self.summarizers.iter().map(|id| Candidate::Summarizer(id)).chain(BASELINES) {
+                results.push(self.judge(candidate, case).await?);
+            }
+            let baselines = results.split_off(self.summarizers.len());
+            compared.push(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines });
         }
-        let baselines = results.split_off(self.summarizers.len());
-        Ok(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines })
+        Ok(Evaluation::new(self.summarizers, compared))
     }
 
     async fn judge(&self, candidate: Candidate<'_>, case: &Case) -> Result<Outcome> {

@@ -11,7 +11,7 @@ use super::probes::Probe;
 use crate::storage::transcript::{Need, Transcript};
 
 /// The probes on one span of a recorded conversation.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Probed {
     pub name: String,
     /// The transcript's path, relative to the set's folder.
@@ -53,11 +53,8 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
             |what: String| refuse(&format!("{} asks for more than the {what} of {}", probed.name, file.display()));
         let stretch = stretches.get(probed.stretch).ok_or_else(|| lacks(count(stretches.len() - 1, "compaction")))?;
         let span = stretch.get(..probed.messages.unwrap_or(stretch.len()));
-        let mut case = Case::whole(
-            probed.name.clone(),
-            transcript.scope(),
-            span.ok_or_else(|| lacks(count(stretch.len(), "message")))?,
-        );
+        let span = span.ok_or_else(|| lacks(count(stretch.len(), "message")))?;
+        let mut case = Case::whole(probed.name, transcript.scope(), span);
         (case.probes, case.absent) = (probed.probes, probed.absent);
         Ok(case)
     };

@@ -87,12 +87,8 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     ensure!(!cases.is_empty(), "there is nothing to compare. Pass conversations of a few thousand tokens or more");
 
     let spinner = Spinner::start("summarizing");
-    let mut compared = Vec::new();
-    for case in &cases {
-        compared.push(trial.compare(case).await?);
-    }
+    let evaluation = trial.run(&cases).await?;
     drop(spinner);
-    let evaluation = Evaluation::new(&summarizers, compared);
     if let Some(path) = &args.html {
         // The page is private because it quotes the conversations.
         durable::replace(path, durable::Access::Private, page::render(&evaluation).as_bytes())?;
@@ -175,23 +171,16 @@ fn enforce(evaluation: &Evaluation, args: &Args) -> anyhow::Result<()> {
     for score in evaluation.summarizers.iter().filter(|_| args.min_gain.or(args.min_recall).is_some()) {
         let id = &score.id;
         ensure!(score.failures == 0, "{id} failed in {}", count(score.failures, "case"));
-        match (args.min_gain, score.gain) {
-            (None, _) => {}
-            (_, None) => {
-                bail!("no case has anything to keep, so --min-gain cannot be checked. Pass longer conversations")
-            }
-            (Some(minimum), Some(gain)) => {
-                ensure!(gain >= minimum, "{id} gains {gain:.3} over the host alone, under {minimum}")
-            }
+        if let Some(minimum) = args.min_gain {
+            let unknown = "no case has anything to keep, so --min-gain cannot be checked. Pass longer conversations";
+            let gain = score.gain.context(unknown)?;
+            ensure!(gain >= minimum, "{id} gains {gain:.3} over the host alone, under {minimum}");
         }
-        match (args.min_recall, score.recall) {
-            (None, _) => {}
-            (_, None) => bail!(
-                "no case has names that were needed later, so --min-recall cannot be checked. Pass longer runs with tool calls"
-            ),
-            (Some(minimum), Some(recall)) => {
-                ensure!(recall >= minimum, "{id} has a recall of {recall:.3}, under {minimum}")
-            }
+        if let Some(minimum) = args.min_recall {
+            let unknown = "no case has names that were needed later, so --min-recall cannot be checked. \
+                           Pass longer runs with tool calls";
+            let recall = score.recall.context(unknown)?;
+            ensure!(recall >= minimum, "{id} has a recall of {recall:.3}, under {minimum}");
         }
     }
     Ok(())

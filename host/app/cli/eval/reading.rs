@@ -80,11 +80,8 @@ async fn readable_spans(
         let case = Case::whole(name.clone(), transcript.scope(), span);
         if case.span().iter().map(Message::tokens).sum::<usize>() >= MIN_SPAN_TOKENS {
             let (file, session) = (std::path::absolute(file)?, options.session.clone());
-            let (messages, absent, probes) = (Some(span.len()), Vec::new(), Vec::new());
-            spans.push((
-                Probed { name, file, session, stretch, messages, absent, probes, unknown: Default::default() },
-                case,
-            ));
+            let probed = Probed { name, file, session, stretch, messages: Some(span.len()), ..Probed::default() };
+            spans.push((probed, case));
         }
     }
     if spans.is_empty() {

@@ -5,8 +5,8 @@ use tracing::subscriber::NoSubscriber;
 
 use crate::cli::terminal;
 use crate::engine::pipeline::Recap;
+use crate::eval::Trial;
 use crate::eval::cases::{self, Case};
-use crate::eval::{Evaluation, Trial};
 use crate::storage::transcript::Transcript;
 
 /// This column is hidden, because it differs in every run and the summary's own time is shown above.
@@ -30,13 +30,10 @@ impl Scores {
         }
         let summarizers = [id.to_owned()];
         let trial = Trial { recap, summarizers: &summarizers, max_chars: None, steps: 1, grader: None };
-        let mut compared = Vec::new();
-        for case in &self.cases {
-            // Logging is off, because the provider's log has already been shown.
-            compared.push(trial.compare(case).with_subscriber(NoSubscriber::new()).await?);
-        }
-        let failure = compared.iter().find_map(|case| Some((case.label.clone(), case.results[0].error.clone()?)));
-        let mut table = Evaluation::new(&summarizers, compared).table();
+        // Logging is off, because the provider's log has already been shown.
+        let evaluation = trial.run(&self.cases).with_subscriber(NoSubscriber::new()).await?;
+        let failure = evaluation.cases.iter().find_map(|case| Some((&case.label, case.results[0].error.as_ref()?)));
+        let mut table = evaluation.table();
         if let Some(column) = table[0].iter().position(|heading| heading == TIME_COLUMN) {
             table.iter_mut().for_each(|row| _ = row.remove(column));
         }
