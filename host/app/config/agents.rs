@@ -1,7 +1,6 @@
 //! Whose conversation it is, and the settings that apply to that agent alone.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use clap::ValueEnum;
 use recap_core::Result;
@@ -11,7 +10,7 @@ use super::section::{POSITIVE, Section};
 const API: &str = "api";
 
 /// The agents that have a bridge.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ValueEnum, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ValueEnum, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Agent {
     Openclaw,
@@ -28,14 +27,18 @@ impl Agent {
 }
 
 /// Selects the settings for a conversation, and so decides where its text may go.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, strum::Display)]
 pub enum Scope {
+    #[strum(to_string = "{0}")]
     Agent(Agent),
     /// Any caller of the proxy with this name.
+    #[strum(to_string = "proxy {0}")]
     Proxy(String),
     /// Codex, when it asks the proxy with this name for a summary.
+    #[strum(to_string = "codex")]
     CodexAtProxy(String),
     /// A message array, or a caller of the server that is no bridge.
+    #[strum(to_string = "api")]
     Api,
 }
 
@@ -70,15 +73,6 @@ impl Scope {
         match self.agent() {
             Some(agent) => format!("recap.agents.{agent}"),
             None => format!("recap.proxies.{}", self.proxy().unwrap_or_default()),
-        }
-    }
-}
-
-impl fmt::Display for Scope {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.agent() {
-            Some(agent) => formatter.write_str(agent),
-            None => write!(formatter, "proxy {}", self.proxy().unwrap_or_default()),
         }
     }
 }

@@ -113,10 +113,8 @@ impl<'a> Section<'a> {
 
     /// The keys of a map of objects, in which an id may look like a comment.
     pub fn ids(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let (keys, entries) = (Vec::from_iter(self.keys()), self.value.as_object().into_iter().flatten());
-        entries
-            .filter(move |(key, value)| value.is_object() || keys.contains(&key.as_str()))
-            .map(|(key, _)| key.as_str())
+        let entries = self.value.as_object().into_iter().flatten();
+        entries.filter(|(key, value)| value.is_object() || !is_comment(key)).map(|(key, _)| key.as_str())
     }
 
     fn typed<T>(&self, key: &str, expected: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
@@ -126,14 +124,10 @@ impl<'a> Section<'a> {
     /// Reads a scalar that may also be written as text, which is the only way to give it a `${VAR}`.
     fn parsed<T>(&self, key: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
         let text = match self.raw(key) {
-            None => return Ok(None),
-            Some(Value::String(text)) => match self.unless_unset(self.expand(key, text))? {
-                Some(text) => text,
-                None => return Ok(None),
-            },
-            Some(other) => other.to_string(),
+            Some(Value::String(text)) => self.unless_unset(self.expand(key, text))?,
+            other => other.map(Value::to_string),
         };
-        parse(text.trim()).map(Some).ok_or_else(|| self.invalid(key, expected))
+        text.map(|text| parse(text.trim()).ok_or_else(|| self.invalid(key, expected))).transpose()
     }
 
     pub fn deferred(&self, key: &str) -> Result<Option<Deferred>> {
@@ -188,16 +182,11 @@ impl<'a> Section<'a> {
     /// A bare number counts minutes.
     pub fn minutes(&self, key: &str) -> Result<Option<Duration>> {
         self.parsed(key, r#"a number of minutes or a time such as "30s", "5m" or "1h""#, |text| {
-            match text.parse::<f64>() {
-                Ok(minutes) => Duration::try_from_secs_f64(minutes * 60.0).ok(),
-                Err(_) => text
-                    .parse::<jiff::Span>()
-                    .ok()?
-                    .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
-                    .ok()?
-                    .try_into()
-                    .ok(),
+            if let Ok(minutes) = text.parse::<f64>() {
+                return Duration::try_from_secs_f64(minutes * 60.0).ok();
             }
+            let span: jiff::Span = text.parse().ok()?;
+            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
         })
     }
 
@@ -229,9 +218,6 @@ impl<'a> Section<'a> {
 
     pub fn expand(&self, key: &str, text: &str) -> Deferred {
         static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$(\$)?\{([A-Z_][A-Z0-9_]*)\}"));
-        if !text.contains("${") {
-            return Ok(text.into());
-        }
         let mut unset = None;
         let expanded = VARIABLE.replace_all(text, |found: &regex::Captures| match found.get(1) {
             Some(_escape) => found[0][1..].to_owned(),

@@ -13,7 +13,7 @@ use crate::cli::terminal::{self, Spinner};
 use crate::config::Config;
 use crate::os::durable;
 use crate::plugins::authoring;
-use crate::plugins::authoring::build::{Build, Progress};
+use crate::plugins::authoring::build::Build;
 use crate::plugins::registry::read_code;
 
 #[derive(clap::Args)]
@@ -35,18 +35,16 @@ pub struct Built {
     pub plugin: Plugin,
 }
 
-pub fn report(progress: Progress) {
-    match progress {
-        Progress::Running(command) => Spinner::step(command),
-        Progress::Output(line) => terminal::note(line),
-    }
+/// A build that shows its progress on the terminal.
+pub fn shown(dir: &Path) -> Build<'_> {
+    Build { dir, on_command: Spinner::step, on_output: terminal::note }
 }
 
 /// Builds `dir` and proves that the result loads, which also fills the compile cache.
 pub async fn build(dir: &Path, config: &Config) -> anyhow::Result<Built> {
     let id = authoring::id_of(dir)?;
     let _spinner = Spinner::start("building");
-    let path = Build { dir, report: &report }.run().await?;
+    let path = shown(dir).run().await?;
     Spinner::step("compiling the component to machine code");
     let code = read_code(&path).await?;
     let loaded = Plugin::load(&id, &code, config.plugins.get(&id).limits).await;

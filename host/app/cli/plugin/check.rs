@@ -12,7 +12,7 @@ use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
 use super::about;
-use super::trial::{self, Configured, Grant};
+use super::trial::{self, Grant};
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::Config;
@@ -92,13 +92,18 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
 
 pub async fn check<'a>(
     plugin: &'a Arc<Plugin>,
-    config: Config,
+    mut config: Config,
     allowed: &[Grant],
     transcripts: Vec<(String, SharedTranscript)>,
 ) -> Checked<'a> {
-    let recap = trial::serving(plugin, config, allowed, Configured::Withhold);
-    let (checker, _spinner) =
-        (Checker::new(&recap, plugin, !allowed.contains(&Grant::Http)), Spinner::start("checking"));
+    let is_offline = !allowed.contains(&Grant::Http);
+    // The config's grants apply only when they are named.
+    if let Some(settings) = config.plugins.by_id.get_mut(&plugin.id) {
+        settings.allow_llm = false;
+        settings.allow_http.retain(|_| !is_offline);
+    }
+    let recap = trial::serving(plugin, config, allowed);
+    let (checker, _spinner) = (Checker::new(&recap, plugin, is_offline), Spinner::start("checking"));
     // Logging is off, because each outcome already holds what the log would say.
     let cases = run_all(&checker, plugin, transcripts).with_subscriber(NoSubscriber::new()).await;
     let uses_llm = plugin.needs_llm() || checker.stub_model_was_asked();

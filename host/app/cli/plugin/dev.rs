@@ -9,14 +9,13 @@ use recap_core::FallbackKind;
 use recap_core::compaction::{Previous, Unframed};
 use recap_sandbox::{CodeKind, Plugin};
 
-use super::build::{build, report};
+use super::build;
 use super::scores::Scores;
-use super::trial::{self, Configured, Grant};
+use super::trial::{self, Grant};
 use crate::cli::terminal::{self, Spinner};
 use crate::cli::{GlobalOptions, compact};
 use crate::config::Config;
 use crate::engine::pipeline::{self, InFile, Recap, Report, Request};
-use crate::plugins::authoring::build::Build;
 use crate::plugins::authoring::interpreted::Shortcut;
 use crate::plugins::authoring::{self, Language};
 use crate::plugins::registry::watch::{Changes, Watched};
@@ -83,7 +82,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         let loaded = loaded.await;
         let showing = async {
             let (plugin, config) = loaded?;
-            let recap = trial::serving(&plugin, config, &args.allow, Configured::Apply);
+            let recap = trial::serving(&plugin, config, &args.allow);
             let report = summarize(&recap, &plugin, &args, &mut transcript).await?;
             if options.json {
                 return terminal::print(&serde_json::to_string(&report)?);
@@ -118,7 +117,7 @@ async fn load(args: &Args, config: &Config) -> anyhow::Result<Plugin> {
     }
     if !args.build {
         let (id, _spinner) = (authoring::id_of(dir)?, Spinner::start("reading the sources"));
-        match (Build { dir, report: &report }).shortcut().await? {
+        match build::shown(dir).shortcut().await? {
             Shortcut::Sources(sources) => {
                 return Plugin::interpret(&id, sources, config.plugins.get(&id).limits).await.map_err(|failure| {
                     anyhow!("{failure}\nThis ran in an interpreter. To use the project's own build, pass --build.")
@@ -130,7 +129,7 @@ async fn load(args: &Args, config: &Config) -> anyhow::Result<Plugin> {
             Shortcut::None(None) => {}
         }
     }
-    Ok(build(dir, config).await?.plugin)
+    Ok(build::build(dir, config).await?.plugin)
 }
 
 async fn summarize(

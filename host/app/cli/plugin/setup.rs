@@ -3,11 +3,10 @@
 use anyhow::Context;
 use recap_sandbox::python;
 
-use super::build::report;
+use super::build;
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::Spinner;
 use crate::os::durable;
-use crate::plugins::authoring::build::Build;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Interpreter {
@@ -19,7 +18,7 @@ pub async fn python(options: &GlobalOptions) -> anyhow::Result<()> {
     let limits = options.config()?.plugins.get("python").limits;
     let path = python::path().context("there is no home folder to keep the interpreter in. Set HOME")?;
     let (work, spinner) = (tempfile::tempdir()?, Spinner::start("building the interpreter"));
-    let bytes = Build { dir: work.path(), report: &report }.python_interpreter().await?;
+    let bytes = build::shown(work.path()).python_interpreter().await?;
     Spinner::step("compiling the interpreter to machine code");
     python::compile(bytes.clone(), limits).await?;
     durable::replace(&path, durable::Access::Public, &bytes)?;

@@ -21,13 +21,6 @@ pub enum Grant {
     Http,
 }
 
-/// Whether the config's grants apply without being named.
-#[derive(PartialEq, Eq)]
-pub enum Configured {
-    Apply,
-    Withhold,
-}
-
 /// Loads the plugin in `file`, whose name is the plugin's id.
 pub async fn load(file: &Path, config: &Config) -> anyhow::Result<Plugin> {
     let code = read_code(file).await?;
@@ -46,19 +39,18 @@ pub async fn load_code(
     Plugin::load(id, code, settings.limits).await.with_context(|| format!("{source} is no usable plugin"))
 }
 
-pub fn serving(plugin: &Arc<Plugin>, mut config: Config, allowed: &[Grant], configured: Configured) -> Recap {
+/// Serves `plugin` with the grants in `config` and those that are `allowed`.
+pub fn serving(plugin: &Arc<Plugin>, mut config: Config, allowed: &[Grant]) -> Recap {
     let mut settings = config.plugins.get(&plugin.id).clone();
     // A pin applies only to the installed version.
     settings.sha256 = None;
-    settings.allow_llm = allowed.contains(&Grant::Llm) || settings.allow_llm && configured == Configured::Apply;
+    settings.allow_llm |= allowed.contains(&Grant::Llm);
     if allowed.contains(&Grant::Http) {
         for requested in &plugin.manifest.allow.http {
             if grant_for(&requested.url, &settings).is_none() {
                 settings.allow_http.push(GrantedUrl { url: requested.url.clone(), headers: Vec::new() });
             }
         }
-    } else if configured == Configured::Withhold {
-        settings.allow_http.clear();
     }
     for requested in &plugin.manifest.allow.http {
         if let Some(header) =

@@ -90,27 +90,22 @@ fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Messa
             message =
                 Message::new(Role::Custom, format!("[{}] {}", message.label(), capped(&message.text, window / 4)));
         }
-        let calls = message.tool_calls.clone();
-        if !message.text.trim().is_empty() || !calls.is_empty() {
+        let mut unanswered = message.tool_calls.clone();
+        // Each output is capped, because one that crowded out the rest would keep the turn from ever fitting.
+        let max_tokens = window * 3 / 10 / unanswered.len().max(1);
+        if !message.text.trim().is_empty() || !unanswered.is_empty() {
             sent.push(message);
         }
-        let mut unanswered: Vec<_> = calls.iter().collect();
-        let answers = |unanswered: &[&recap_core::conversation::ToolCall], next: &Message| {
-            unanswered.iter().position(|call| next.tool_result.as_ref().is_some_and(|result| result.call_id == call.id))
-        };
-        while let Some(position) = messages.peek().and_then(|next| answers(&unanswered, next)) {
+        while let Some(next) = messages.peek().and_then(|next| next.tool_result.as_ref())
+            && let Some(position) = unanswered.iter().position(|call| call.id == next.call_id)
+        {
             unanswered.remove(position);
-            // Each output is capped, because one that crowded out the rest would keep the turn from ever fitting.
-            sent.extend(
-                messages
-                    .next()
-                    .map(|result| Message { text: capped(&result.text, window * 3 / 10 / calls.len()), ..result }),
-            );
+            sent.extend(messages.next().map(|result| Message { text: capped(&result.text, max_tokens), ..result }));
         }
         sent.extend(unanswered.into_iter().map(|call| Message {
             tool_result: Some(ToolResult {
-                call_id: call.id.clone(),
-                tool_name: call.name.clone(),
+                call_id: call.id,
+                tool_name: call.name,
                 is_error: true,
                 ..ToolResult::default()
             }),

@@ -20,15 +20,12 @@ const GET_RUST: &str = "curl --proto '=https' -sSf https://sh.rustup.rs | sh, th
 pub(super) const GET_NODE: &str = "brew install node, or Node 24 from https://nodejs.org";
 const GET_PYTHON: &str = "apt install python3-venv, or brew install python";
 
-/// A progress message from a build.
-pub enum Progress<'a> {
-    Running(&'a str),
-    Output(&'a str),
-}
-
 pub struct Build<'a> {
     pub dir: &'a Path,
-    pub report: &'a dyn Fn(Progress),
+    /// It is given each command before that runs.
+    pub on_command: fn(&str),
+    /// It is given each line that a command prints.
+    pub on_output: fn(&str),
 }
 
 impl Build<'_> {
@@ -131,7 +128,7 @@ impl Build<'_> {
 
     /// Runs a command whose words need no quoting. Reports what it prints, and returns its standard output.
     pub(super) async fn tool(&self, line: &str, get: &str) -> anyhow::Result<Vec<String>> {
-        (self.report)(Progress::Running(line));
+        (self.on_command)(line);
         let dir = std::path::absolute(self.dir)?;
         let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
         let mut command = Command::new(if program.contains('/') { dir.join(program) } else { program.into() });
@@ -159,7 +156,7 @@ impl Build<'_> {
         while let Ok(Some(line)) = lines.next_segment().await {
             let line = String::from_utf8_lossy(&line).into_owned();
             if serde_json::from_str::<Message>(&line).is_err() {
-                (self.report)(Progress::Output(&line));
+                (self.on_output)(&line);
             }
             seen.push(line);
         }
