@@ -7,7 +7,6 @@ use anyhow::ensure;
 use recap_core::FallbackKind;
 use recap_core::text::{chars, count, one_line, thousands};
 use recap_sandbox::{Plugin, grant_names};
-use serde::Serialize;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
@@ -36,17 +35,9 @@ pub struct Args {
     allow: Vec<Grant>,
 }
 
-#[derive(Serialize)]
-pub struct Checked<'a> {
-    id: &'a str,
-    label: Option<&'a str>,
-    version: Option<&'a str>,
-    description: Option<&'a str>,
-    sha256: &'a str,
-    imports: &'a [String],
+pub struct Checked {
     /// The grants that the plugin requests or tried to use.
     pub needs: Vec<&'static str>,
-    passed: bool,
     pub cases: Vec<Outcome>,
 }
 
@@ -65,9 +56,21 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     plugin.check_settings(config.plugins.get(id).for_sandbox()).await?;
     let checked = check(&plugin, config, &args.allow, transcripts).await;
+    let failures = checked.cases.iter().filter(|case| !case.passed).count();
 
     if options.json {
-        terminal::print_json(&checked)?;
+        let (label, version) = plugin.info.clone().unzip();
+        terminal::print_json(&serde_json::json!({
+            "id": id,
+            "label": label,
+            "version": version,
+            "description": plugin.manifest.description,
+            "sha256": plugin.sha256,
+            "imports": plugin.imports(),
+            "needs": checked.needs,
+            "passed": failures == 0,
+            "cases": checked.cases,
+        }))?;
     } else {
         about::print(&plugin, &checked.needs)?;
         checked.cases.iter().try_for_each(print_case)?;
@@ -85,17 +88,16 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if has_ended_in(FallbackKind::Denied) {
         terminal::note("\n--allow http grants only the addresses in the config and in the plugin's manifest.");
     }
-    let failures = checked.cases.iter().filter(|case| !case.passed).count();
     ensure!(failures == 0, "{id} failed {}", count(failures, "check"));
     Ok(())
 }
 
-pub async fn check<'a>(
-    plugin: &'a Arc<Plugin>,
+pub async fn check(
+    plugin: &Arc<Plugin>,
     mut config: Config,
     allowed: &[Grant],
     transcripts: Vec<(String, SharedTranscript)>,
-) -> Checked<'a> {
+) -> Checked {
     let is_offline = !allowed.contains(&Grant::Http);
     // The config's grants apply only when they are named.
     if let Some(settings) = config.plugins.by_id.get_mut(&plugin.id) {
@@ -108,18 +110,7 @@ pub async fn check<'a>(
     let cases = run_all(&checker, plugin, transcripts).with_subscriber(NoSubscriber::new()).await;
     let uses_llm = plugin.needs_llm() || checker.stub_model_was_asked();
     let uses_http = plugin.needs_http() || cases.iter().any(|case| case.kind == Some(FallbackKind::Denied));
-    let (label, version) = plugin.info.as_ref().map(|(label, version)| (label.as_str(), version.as_str())).unzip();
-    Checked {
-        id: &plugin.id,
-        label,
-        version,
-        description: plugin.manifest.description.as_deref(),
-        sha256: &plugin.sha256,
-        imports: plugin.imports(),
-        needs: grant_names(uses_llm, uses_http),
-        passed: cases.iter().all(|case| case.passed),
-        cases,
-    }
+    Checked { needs: grant_names(uses_llm, uses_http), cases }
 }
 
 async fn run_all(checker: &Checker<'_>, plugin: &Plugin, transcripts: Vec<(String, SharedTranscript)>) -> Vec<Outcome> {
