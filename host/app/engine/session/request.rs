@@ -31,20 +31,38 @@ impl Session {
     }
 
     pub(super) async fn prepare(&mut self, budget: Budget) -> Result<Prepared> {
-        let config = self.setup().config.clone();
-        let read = {
-            let config = config.clone();
-            move |transcript: &mut Transcript| Stored::read(transcript, &config.live, budget.window)
-        };
-        let Stored { system: added, messages, last_reply } = self.transcript.with(read).await?;
-        let other_tokens = self.fixed_tokens() + estimate_tokens(&added);
-        let mut messages = sendable(messages.into_iter(), budget.window);
+        let (config, system, fixed_tokens) =
+            (self.setup().config.clone(), self.system_prompt.clone(), self.fixed_tokens());
+        self.transcript.with(move |it| Prepared::read(it, &config.live, budget.window, &system, fixed_tokens)).await
+    }
+}
 
-        let pruned_messages = config.live.pruning.enabled.then(|| {
+impl Prepared {
+    fn read(
+        transcript: &Transcript,
+        config: &LiveConfig,
+        window: usize,
+        system: &str,
+        fixed_tokens: usize,
+    ) -> Result<Self> {
+        let context = transcript.context()?;
+        let prompt = transcript.system_prompt(&context)?.unwrap_or_default();
+        let added = paragraphs(&[&prompt, &workspace::reminders(config, window)]);
+        let other_tokens = fixed_tokens + estimate_tokens(&added);
+        let summary = context.summary().map(|summary| Message::new(Role::User, summary_message(summary)));
+        let stored = transcript.messages(&context.conversation().collect::<Vec<_>>())?;
+        let mut messages = sendable(summary.into_iter().chain(stored), window);
+
+        // A compaction makes the figures of an earlier reply stale.
+        let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
+        let current = reply.filter(|item| Some(item.entry) > context.boundary);
+        let last_reply = current.map_or(Ok(Value::Null), |item| transcript.message_json(item))?;
+
+        let pruned_messages = config.pruning.enabled.then(|| {
             // Pruning changes the start of a prompt, which throws a warm cache away.
-            let is_warm = is_cache_warm(&last_reply, config.live.pruning.ttl);
+            let is_warm = is_cache_warm(&last_reply, config.pruning.ttl);
             let end = if is_warm { pruned_before(&last_reply).min(messages.len()) } else { messages.len() };
-            prune(&mut messages[..end], other_tokens, budget.window, &config.live.pruning);
+            prune(&mut messages[..end], other_tokens, window, &config.pruning);
             end
         });
 
@@ -53,31 +71,7 @@ impl Session {
         let reported = reported_tokens(&last_reply) + since_reply.map(Message::tokens).sum::<usize>();
         // Some servers leave the cached part of a prompt out of their count.
         let tokens = if reported_tokens(&last_reply) > 0 && reported >= estimate / 2 { reported } else { estimate };
-        Ok(Prepared { system: paragraphs(&[&self.system_prompt, &added]), messages, tokens, pruned_messages })
-    }
-}
-
-/// The parts of a request that are read from disk.
-struct Stored {
-    system: String,
-    messages: Vec<Message>,
-    /// The model's last message, unless a compaction has since made its figures stale.
-    last_reply: Value,
-}
-
-impl Stored {
-    fn read(transcript: &Transcript, config: &LiveConfig, window: usize) -> Result<Self> {
-        let context = transcript.context()?;
-        let prompt = transcript.system_prompt(&context)?.unwrap_or_default();
-        let mut messages = Vec::from_iter(context.summary().map(|it| Message::new(Role::User, summary_message(it))));
-        messages.extend(transcript.messages(&context.conversation().collect::<Vec<_>>())?);
-        let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
-        let current = reply.filter(|item| Some(item.entry) > context.boundary);
-        Ok(Self {
-            system: paragraphs(&[&prompt, &workspace::reminders(config, window)]),
-            messages,
-            last_reply: current.map_or(Ok(Value::Null), |item| transcript.message_json(item))?,
-        })
+        Ok(Self { system: paragraphs(&[system, &added]), messages, tokens, pruned_messages })
     }
 }
 
