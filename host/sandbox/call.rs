@@ -8,13 +8,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use recap_core::FallbackKind;
+use recap_core::compaction::SummaryRequest;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
-use super::capabilities::ConversationView;
 use super::channel::{GuestRequest, HostChannel, MAX_UNDER_WAY};
 use super::engine::Sandbox;
 use super::guest::{Guest, MemoryBudget, OutOfMemory};
@@ -29,7 +29,7 @@ pub struct Call<'a> {
     pub id: &'a str,
     pub limits: Limits,
     pub capabilities: Capabilities<'a>,
-    pub conversation: Option<&'a dyn ConversationView>,
+    pub conversation: Option<&'a SummaryRequest<'a>>,
 }
 
 impl<'a> Call<'a> {
@@ -96,7 +96,7 @@ where
             Some(denied) = host_calls.next() => denial = Option::or(denied, denial),
             () = sleep_until(deadline) => {}
             Some(guest_request) = guest_requests.recv(), if host_calls.len() < MAX_UNDER_WAY => match (guest_request, conversation) {
-                (GuestRequest::HostCall(host_call), _) => host_calls.push(host_call.run(capabilities)),
+                (GuestRequest::HostCall(host_call), _) => host_calls.push(host_call(capabilities)),
                 (GuestRequest::Context(query), Some(view)) => busy.count(|| query(id, view)),
                 (GuestRequest::Context(_), None) => {}
             },

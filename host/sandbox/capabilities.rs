@@ -8,9 +8,10 @@ use futures_util::stream::BoxStream;
 use http::header::HeaderMap;
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
-use recap_core::compaction::Previous;
-use recap_core::conversation::Message;
 use recap_core::formats::model::{ErrorClass, LlmError};
+
+/// Why the model or an HTTP API gave no answer, in words for the operator.
+pub use crate::bindings::llm::LlmError as CapabilityError;
 
 const MAX_STATE_BYTES: usize = 256 << 10;
 
@@ -19,15 +20,6 @@ pub struct Capabilities<'a> {
     pub llm: &'a dyn Completions,
     pub http: &'a dyn Requests,
     pub state: Option<&'a State>,
-}
-
-/// Why the model or an HTTP API gave no answer, in words for the operator.
-#[derive(Clone)]
-pub enum CapabilityError {
-    Denied(String),
-    LimitReached(String),
-    TooLarge(String),
-    Other(String),
 }
 
 #[derive(serde::Deserialize)]
@@ -61,17 +53,6 @@ pub trait Completions: Send + Sync {
 /// Makes a guest's HTTP requests.
 pub trait Requests: Send + Sync {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>>;
-}
-
-/// The conversation that a call is about. The `context` import answers from it.
-pub trait ConversationView: Sync {
-    fn messages(&self) -> &[Message];
-    fn tail(&self) -> &[Message];
-    fn has_several_people(&self) -> bool;
-    fn system_prompt(&self) -> Option<&str>;
-    fn previous(&self) -> Option<&Previous>;
-    /// Returns the character limit for a summary that says what `text` says.
-    fn room_for(&self, text: &str) -> usize;
 }
 
 /// The state that a provider keeps between compactions. Clones share it.

@@ -1,8 +1,10 @@
 //! The channel from a guest to the task that called it, which holds the keys and the conversation.
 
+use futures_util::future::BoxFuture;
+use recap_core::compaction::SummaryRequest;
 use tokio::sync::{mpsc, oneshot};
 
-use super::capabilities::{Capabilities, CapabilityError, ConversationView, HttpRequest, HttpResponse, Prompt};
+use super::capabilities::{Capabilities, CapabilityError, HttpRequest, HttpResponse, Prompt};
 
 /// How many completions and requests a guest may have under way. The rest wait their turn.
 pub const MAX_UNDER_WAY: usize = 4;
@@ -10,7 +12,9 @@ pub const MAX_UNDER_WAY: usize = 4;
 const MAX_BATCH: usize = 1024;
 
 /// A closure that takes the plugin's id and the conversation, and sends its answer to the guest.
-type ContextQuery = Box<dyn FnOnce(&str, &dyn ConversationView) + Send>;
+type ContextQuery = Box<dyn FnOnce(&str, &SummaryRequest) + Send>;
+/// A request that needs a grant and takes time. It replies to the guest, and returns the text of any denial.
+type HostCall = Box<dyn FnOnce(Capabilities<'_>) -> BoxFuture<'_, Option<String>> + Send>;
 
 pub enum GuestRequest {
     Context(ContextQuery),
@@ -19,13 +23,6 @@ pub enum GuestRequest {
 
 type Reply<T> = oneshot::Sender<Result<T, CapabilityError>>;
 
-/// A guest's request that needs a grant and takes time.
-pub enum HostCall {
-    MaxPromptTokens(Reply<usize>),
-    Complete(Prompt, Reply<String>),
-    Http(Box<HttpRequest>, Reply<HttpResponse>),
-}
-
 /// The guest's end of the channel. If the caller has gone, the reply is dropped, which ends the guest's wait.
 #[derive(Clone)]
 pub struct HostChannel(pub mpsc::Sender<GuestRequest>);
@@ -33,7 +30,7 @@ pub struct HostChannel(pub mpsc::Sender<GuestRequest>);
 impl HostChannel {
     pub async fn query<T: Default + Send + 'static>(
         &self,
-        answer: impl FnOnce(&str, &dyn ConversationView) -> T + Send + 'static,
+        answer: impl FnOnce(&str, &SummaryRequest) -> T + Send + 'static,
     ) -> T {
         let (reply, answered) = oneshot::channel();
         let _ = self.0.send(GuestRequest::Context(Box::new(move |id, view| _ = reply.send(answer(id, view))))).await;
@@ -41,20 +38,24 @@ impl HostChannel {
     }
 
     pub async fn max_prompt_tokens(&self) -> Result<usize, CapabilityError> {
-        self.ask(HostCall::MaxPromptTokens).await
+        self.ask(|capabilities| capabilities.llm.max_prompt_tokens()).await
     }
 
     pub async fn complete(&self, prompt: Prompt) -> Result<String, CapabilityError> {
-        self.ask(|reply| HostCall::Complete(prompt, reply)).await
+        self.ask(|capabilities| capabilities.llm.complete(prompt)).await
     }
 
     pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse, CapabilityError> {
-        self.ask(|reply| HostCall::Http(Box::new(request), reply)).await
+        self.ask(|capabilities| capabilities.http.send(request)).await
     }
 
-    async fn ask<T>(&self, host_call: impl FnOnce(Reply<T>) -> HostCall) -> Result<T, CapabilityError> {
+    async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Capabilities<'_>) -> BoxFuture<'_, Result<T, CapabilityError>> + Send + 'static,
+    ) -> Result<T, CapabilityError> {
         let (reply, answered) = oneshot::channel();
-        let _ = self.0.send(GuestRequest::HostCall(host_call(reply))).await;
+        let host_call: HostCall = Box::new(|capabilities| Box::pin(answer(reply, work(capabilities))));
+        let _ = self.0.send(GuestRequest::HostCall(host_call)).await;
         answered.await.unwrap_or_else(|_| Err(CapabilityError::Other("the compaction has ended".into())))
     }
 }
@@ -63,17 +64,6 @@ impl HostChannel {
 pub async fn in_batch<F: Future>(host_calls: impl ExactSizeIterator<Item = F>) -> wasmtime::Result<Vec<F::Output>> {
     wasmtime::ensure!(host_calls.len() <= MAX_BATCH, "a batch may have {MAX_BATCH} prompts, not {}", host_calls.len());
     Ok(futures_util::future::join_all(host_calls).await)
-}
-
-impl HostCall {
-    /// Replies to the guest, and returns the text of a denial if the reply was one.
-    pub async fn run(self, capabilities: Capabilities<'_>) -> Option<String> {
-        match self {
-            Self::MaxPromptTokens(reply) => answer(reply, capabilities.llm.max_prompt_tokens()).await,
-            Self::Complete(prompt, reply) => answer(reply, capabilities.llm.complete(prompt)).await,
-            Self::Http(request, reply) => answer(reply, capabilities.http.send(*request)).await,
-        }
-    }
 }
 
 async fn answer<T>(mut reply: Reply<T>, work: impl Future<Output = Result<T, CapabilityError>>) -> Option<String> {

@@ -9,16 +9,18 @@ use wasmtime::component::InstancePre;
 use crate::guest::Guest;
 use crate::{Failure, ScriptLanguage};
 
+/// The outer error is a trap, and the inner one is what the plugin returned.
+pub type Called<T> = wasmtime::Result<Result<T, Failure>>;
+
 /// A call of an exported function. The implementing value is the function's argument.
 pub trait Export: Send + 'static {
     type Output: Send + 'static;
 
-    /// The outer error is a trap, and the inner one is what the plugin returned.
     fn call_component(
         self,
         store: &mut Store<Guest>,
         linked: &InstancePre<Guest>,
-    ) -> impl Future<Output = wasmtime::Result<Result<Self::Output, Failure>>> + Send;
+    ) -> impl Future<Output = Called<Self::Output>> + Send;
 
     /// The name of the task in a script's runtime, and its argument.
     fn script_task(self, language: ScriptLanguage) -> (&'static str, Value);

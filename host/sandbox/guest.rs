@@ -42,17 +42,12 @@ pub struct Guest {
     wasi: WasiCtx,
     memory: MemoryBudget,
     pub handles: ResourceTable,
-    pub http: Http,
+    pub http: WasiHttpCtx,
     pub log: GuestLog,
     pub channel: HostChannel,
     pub state: Option<State>,
     /// The script's session, if this guest is an interpreter.
     pub script: Option<Session>,
-}
-
-pub struct Http {
-    pub settings: WasiHttpCtx,
-    pub channel: HostChannel,
 }
 
 /// One limit for all of a guest's memories and tables together. wasmtime's `StoreLimits` caps each on its own.
@@ -78,8 +73,8 @@ impl Guest {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
 
-        let mut http = Http { settings: WasiHttpCtx::new(), channel: channel.clone() };
-        http.settings.set_field_size_limit(MAX_HTTP_PART_BYTES);
+        let mut http = WasiHttpCtx::new();
+        http.set_field_size_limit(MAX_HTTP_PART_BYTES);
         let wasi = wasi.build();
         let mut store = Store::new(engine, Self { wasi, memory, handles, http, log, channel, state, script: None });
         store.limiter(|guest| &mut guest.memory);

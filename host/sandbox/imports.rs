@@ -1,7 +1,7 @@
 //! The `host`, `llm`, `batch` and `state` imports.
 
 use super::bindings::{batch, host, llm, state, types};
-use super::capabilities::{CapabilityError, Prompt, State};
+use super::capabilities::{Prompt, State};
 use super::channel::in_batch;
 use super::guest::Guest;
 
@@ -23,7 +23,7 @@ impl llm::Host for Guest {
     }
 
     async fn complete(&mut self, prompt: llm::Prompt) -> Result<String, llm::LlmError> {
-        Ok(self.channel.complete(prompt.into()).await?)
+        self.channel.complete(prompt.into()).await
     }
 }
 
@@ -32,8 +32,7 @@ impl batch::Host for Guest {
         &mut self,
         prompts: Vec<llm::Prompt>,
     ) -> wasmtime::Result<Vec<Result<String, llm::LlmError>>> {
-        let asking = prompts.into_iter().map(|prompt| self.channel.complete(prompt.into()));
-        Ok(in_batch(asking).await?.into_iter().map(|answer| Ok(answer?)).collect())
+        in_batch(prompts.into_iter().map(|prompt| self.channel.complete(prompt.into()))).await
     }
 }
 
@@ -50,16 +49,5 @@ impl state::Host for Guest {
 impl From<llm::Prompt> for Prompt {
     fn from(llm::Prompt { system, user, max_tokens }: llm::Prompt) -> Self {
         Self { system, user, max_tokens }
-    }
-}
-
-impl From<CapabilityError> for llm::LlmError {
-    fn from(error: CapabilityError) -> Self {
-        match error {
-            CapabilityError::Denied(text) => Self::Denied(text),
-            CapabilityError::LimitReached(text) => Self::LimitReached(text),
-            CapabilityError::TooLarge(text) => Self::TooLarge(text),
-            CapabilityError::Other(text) => Self::Other(text),
-        }
     }
 }

@@ -37,7 +37,6 @@ pub use code::{Code, CodeKind, MAX_CODE_BYTES, ScriptLanguage, sha256};
 pub use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};
 pub use engine::share_memory;
 pub use exports::hooks::Hook;
-pub use exports::summarize::Messages;
 pub use failure::Failure;
 pub use limits::{CallConfig, Limits};
 pub use manifest::{GRANTED_URL, RequestedHttpGrant, check_granted_url, grant_names};

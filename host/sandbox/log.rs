@@ -1,8 +1,6 @@
 //! What a guest prints or logs during one call.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -45,12 +43,6 @@ impl GuestLog {
         }
     }
 
-    fn print(&self, bytes: &[u8]) {
-        let mut captured = self.0.lock();
-        let room = captured.admit(bytes.len());
-        captured.printed.extend(&bytes[..room]);
-    }
-
     /// The end of standard output and error, where a panic's message is.
     pub fn last_output(&self) -> String {
         let printed = String::from_utf8_lossy(&self.0.lock().printed).into_owned();
@@ -89,8 +81,9 @@ impl IsTerminal for GuestLog {
 }
 
 impl StdoutStream for GuestLog {
+    /// Only WASI 0.3 writes to this stream, and guests are linked to 0.2.
     fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
-        Box::new(self.clone())
+        Box::new(tokio::io::sink())
     }
 
     /// The default stream buffers in a task, which would lose the message of a guest that traps right after.
@@ -101,7 +94,9 @@ impl StdoutStream for GuestLog {
 
 impl OutputStream for GuestLog {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        self.print(&bytes);
+        let mut captured = self.0.lock();
+        let room = captured.admit(bytes.len());
+        captured.printed.extend(&bytes[..room]);
         Ok(())
     }
 
@@ -117,19 +112,4 @@ impl OutputStream for GuestLog {
 #[wasmtime_wasi::async_trait]
 impl Pollable for GuestLog {
     async fn ready(&mut self) {}
-}
-
-impl AsyncWrite for GuestLog {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<std::io::Result<usize>> {
-        self.print(bytes);
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<std::io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<std::io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use recap_core::compaction::SummaryRequest;
+use recap_core::conversation::Message;
 use recap_core::text::printable_line;
 
 use super::bindings::provider;
@@ -15,7 +16,7 @@ use super::exports::hooks::Hook;
 use super::exports::metadata::{Describe, Metadata};
 use super::manifest::Manifest;
 use super::script::{Script, Sources};
-use super::{Capabilities, Code, CodeKind, Failure, Messages, settings};
+use super::{Capabilities, Code, CodeKind, Failure, settings};
 use crate::manifest::grant_names;
 use crate::threads::blocking;
 use crate::{CallConfig, Limits};
@@ -122,11 +123,11 @@ impl Plugin {
         Ok(())
     }
 
-    /// Succeeds with text that is neither blank nor over the size limit.
+    /// Succeeds with text that is neither blank nor over the size limit. `messages` are the request's, trimmed to fit.
     pub async fn summarize(
         &self,
         request: SummaryRequest<'_>,
-        messages: Messages,
+        messages: &[Message],
         config: CallConfig<'_>,
         capabilities: Capabilities<'_>,
     ) -> Run<String> {

@@ -17,7 +17,7 @@ const TYPES: &str = "wasi:http/types@0.2.12";
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http.settings, hooks: &mut self.http.channel, table: &mut self.handles }
+        WasiHttpCtxView { ctx: &mut self.http, hooks: &mut self.channel, table: &mut self.handles }
     }
 }
 

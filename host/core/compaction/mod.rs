@@ -24,4 +24,4 @@ pub use error_text::is_error_text;
 pub use previous::{Previous, Unframed};
 pub use settings::{CompactionConfig, IdentifierPolicy, Mode, PruningConfig};
 pub use span::{MaskedSpan, RECENT_MESSAGES, SavedState, Span, summary_tokens};
-pub use task::{SummaryContext, SummaryRequest, Trigger};
+pub use task::{SummaryRequest, Trigger};

@@ -46,7 +46,8 @@ pub struct Safeguard {
     pub files: FileLists,
     /// The limit, less the frame's marks.
     max_chars: usize,
-    body_chars: usize,
+    /// The limit that is promised to the summarizer.
+    pub body_chars: usize,
     /// The number of recent turns to quote. With `None`, not even a split turn is quoted.
     recent_turns: Option<usize>,
     work: String,
@@ -133,11 +134,6 @@ impl Safeguard {
         self.lists_names.then(|| self.names.get_or_init(|| Identifiers::new(span, previous)))
     }
 
-    /// Returns the limit that is promised to the summarizer.
-    pub fn body_chars(&self) -> usize {
-        self.body_chars
-    }
-
     /// Returns the room for a text with the content of `body`. The less the host has to add, the more room there is.
     pub fn room_for(&self, body: &str) -> usize {
         self.room_before_lists(body) - self.lists(body, kept_for_lists(self.max_chars)).chars()
@@ -176,7 +172,7 @@ impl Safeguard {
 
     /// Returns as much of `body` as fits, and the number of characters that were left out.
     fn fit(&self, body: String) -> (String, usize) {
-        let (length, promised) = (chars(&body), self.body_chars());
+        let (length, promised) = (chars(&body), self.body_chars);
         if length <= promised || length <= self.room_for(&body) {
             return (body, 0);
         }

@@ -35,15 +35,18 @@ pub struct SummaryRequest<'a> {
     pub max_chars: usize,
     /// This part's number, and how many there are.
     pub part: (usize, usize),
-    pub context: SummaryContext<'a>,
-}
-
-/// The context that a provider may query in addition to its request.
-#[derive(Clone, Copy, Default)]
-pub struct SummaryContext<'a> {
     pub tail: &'a [Message],
     pub system_prompt: Option<&'a str>,
-    pub safeguard: Option<&'a Safeguard>,
+    pub safeguard: &'a Safeguard,
     /// Whether several people speak in the whole span and its tail, not only in this part.
     pub has_several_people: bool,
+}
+
+impl SummaryRequest<'_> {
+    /// Returns the character limit for a summary that says what `text` says.
+    pub fn room_for(&self, text: &str) -> usize {
+        // The summary of an earlier part is cut to `max_chars` before the next part gets it.
+        let is_last = self.part.0 == self.part.1;
+        if is_last { self.safeguard.room_for(text).max(self.max_chars) } else { self.max_chars }
+    }
 }

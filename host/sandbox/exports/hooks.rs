@@ -6,7 +6,7 @@ use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::hooks;
-use crate::export::{Export, ScriptOutcome};
+use crate::export::{Called, Export, ScriptOutcome};
 use crate::guest::Guest;
 use crate::{Failure, ScriptLanguage, casing};
 
@@ -59,11 +59,7 @@ impl Hook<'_> {
 impl Export for Event {
     type Output = ();
 
-    async fn call_component(
-        self,
-        store: &mut Store<Guest>,
-        linked: &InstancePre<Guest>,
-    ) -> wasmtime::Result<Result<Self::Output, Failure>> {
+    async fn call_component(self, store: &mut Store<Guest>, linked: &InstancePre<Guest>) -> Called<Self::Output> {
         let instance = linked.instantiate_async(&mut *store).await?;
         let hooks = hooks::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
         match self {

@@ -5,7 +5,7 @@ use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::{hooks, manifest, provider};
-use crate::export::{Export, ScriptOutcome};
+use crate::export::{Called, Export, ScriptOutcome};
 use crate::guest::Guest;
 use crate::{Failure, ScriptLanguage};
 
@@ -24,11 +24,7 @@ impl Export for Describe {
     type Output = Metadata;
 
     /// For a provider, this also proves that an instance starts.
-    async fn call_component(
-        self,
-        store: &mut Store<Guest>,
-        linked: &InstancePre<Guest>,
-    ) -> wasmtime::Result<Result<Self::Output, Failure>> {
+    async fn call_component(self, store: &mut Store<Guest>, linked: &InstancePre<Guest>) -> Called<Self::Output> {
         let (provider, manifest) = (provider::GuestIndices::new(linked).ok(), manifest::GuestIndices::new(linked).ok());
         let has_hooks = hooks::GuestIndices::new(linked).is_ok();
         let mut metadata = Metadata { is_provider: provider.is_some(), has_hooks, ..Metadata::default() };

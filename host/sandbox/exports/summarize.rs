@@ -1,7 +1,5 @@
 //! A provider's `summarize`.
 
-use std::borrow::Borrow;
-
 use recap_core::FallbackKind;
 use recap_core::compaction::{IdentifierPolicy, Previous, SummaryRequest};
 use recap_core::conversation::Message;
@@ -10,26 +8,16 @@ use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
 use crate::bindings::{provider, types};
-use crate::capabilities::ConversationView;
-use crate::export::{Export, ScriptErrorKind, ScriptOutcome};
+use crate::export::{Called, Export, ScriptErrorKind, ScriptOutcome};
 use crate::guest::Guest;
 use crate::{Failure, ScriptLanguage, casing};
 
 const MAX_SUMMARY_BYTES: usize = 1 << 20;
 
-/// The messages of one call, as a guest gets them.
-pub struct Messages(Vec<types::Message>);
-
-impl Messages {
-    pub fn new(messages: impl Iterator<Item = impl Borrow<Message>>, has_several_people: bool) -> Self {
-        Self(messages.map(|message| types::Message::new(message.borrow(), has_several_people)).collect())
-    }
-}
-
 impl provider::Request {
-    pub fn new(request: SummaryRequest, Messages(messages): Messages, settings: String) -> Self {
+    pub fn new(request: SummaryRequest, messages: &[Message], settings: String) -> Self {
         Self {
-            messages,
+            messages: messages.iter().map(|message| types::Message::new(message, request.has_several_people)).collect(),
             previous_summary: request.previous.map(Previous::readable),
             instructions: request.instructions.into(),
             identifier_policy: match request.identifier_policy {
@@ -49,11 +37,7 @@ impl provider::Request {
 impl Export for provider::Request {
     type Output = String;
 
-    async fn call_component(
-        self,
-        store: &mut Store<Guest>,
-        linked: &InstancePre<Guest>,
-    ) -> wasmtime::Result<Result<Self::Output, Failure>> {
+    async fn call_component(self, store: &mut Store<Guest>, linked: &InstancePre<Guest>) -> Called<Self::Output> {
         let instance = linked.instantiate_async(&mut *store).await?;
         let provider = provider::GuestIndices::new(linked)?.load(&mut *store, &instance)?;
         Ok(accept(provider.call_summarize(store, &self).await?))
@@ -74,34 +58,6 @@ impl Export for provider::Request {
             }
             ScriptOutcome::Failed { kind, message } => Err(Failure::new(kind.into(), message)),
         }
-    }
-}
-
-impl ConversationView for SummaryRequest<'_> {
-    fn messages(&self) -> &[Message] {
-        self.messages
-    }
-
-    fn tail(&self) -> &[Message] {
-        self.context.tail
-    }
-
-    fn has_several_people(&self) -> bool {
-        self.context.has_several_people
-    }
-
-    fn system_prompt(&self) -> Option<&str> {
-        self.context.system_prompt
-    }
-
-    fn previous(&self) -> Option<&Previous> {
-        self.previous
-    }
-
-    fn room_for(&self, text: &str) -> usize {
-        // The summary of an earlier part is cut to `max_chars` before the next part gets it.
-        let safeguard = self.context.safeguard.filter(|_| self.part.0 == self.part.1);
-        safeguard.map_or(0, |safeguard| safeguard.room_for(text)).max(self.max_chars)
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use recap_core::compaction::cut::legal_cuts;
 use recap_core::conversation::Message;
 use recap_core::text::trim_middle;
-use recap_sandbox::{Limits, Messages};
+use recap_sandbox::Limits;
 
 /// A JavaScript or Python guest holds its input several times over.
 const MEMORY_PER_INPUT_BYTE: usize = 64;
@@ -14,36 +14,13 @@ const MAX_PART_BYTES: usize = 4 << 20;
 /// What a message costs a guest besides its text.
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 
-pub struct Parts<'a> {
-    messages: &'a [Message],
-    /// The messages of each part. There is always at least one part.
-    pub ranges: Vec<Range<usize>>,
-    max_message_bytes: usize,
-    has_several_people: bool,
+/// Returns the size of a part. One message may take a quarter of that.
+pub fn max_bytes(limits: Limits) -> usize {
+    MAX_PART_BYTES.min(limits.memory_bytes / MEMORY_PER_INPUT_BYTE)
 }
 
-impl<'a> Parts<'a> {
-    pub fn new(messages: &'a [Message], limits: Limits, has_several_people: bool) -> Self {
-        let max_bytes = MAX_PART_BYTES.min(limits.memory_bytes / MEMORY_PER_INPUT_BYTE);
-        let ranges = ranges(messages, max_bytes);
-        Self { messages, ranges, max_message_bytes: max_bytes / 4, has_several_people }
-    }
-
-    pub fn messages(&self, part: usize) -> Messages {
-        let messages = self.messages[self.ranges[part].clone()].iter();
-        Messages::new(messages.map(|message| trimmed(message, self.max_message_bytes)), self.has_several_people)
-    }
-
-    pub fn tail<'t>(&self, tail: &'t [Message]) -> Cow<'t, [Message]> {
-        if tail.iter().all(|message| message.bytes() <= self.max_message_bytes) {
-            return tail.into();
-        }
-        tail.iter().map(|message| trimmed(message, self.max_message_bytes).into_owned()).collect()
-    }
-}
-
-/// Splits the messages into ranges of about `max_bytes` that keep calls with their results.
-fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
+/// Splits the messages into ranges of about `max_bytes` that keep calls with their results. There is at least one.
+pub fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
     let size = |message: &Message| message.bytes().min(max_bytes / 4) + MESSAGE_OVERHEAD_BYTES;
     let (mut ranges, mut start, mut used) = (Vec::new(), 0, 0);
     if messages.iter().map(size).sum::<usize>() > max_bytes {
@@ -62,10 +39,18 @@ fn ranges(messages: &[Message], max_bytes: usize) -> Vec<Range<usize>> {
     ranges
 }
 
+/// Trims the messages that are too long for a part of `max_bytes`.
+pub fn fitting(messages: &[Message], max_bytes: usize) -> Cow<'_, [Message]> {
+    if messages.iter().all(|message| message.bytes() <= max_bytes / 4) {
+        return messages.into();
+    }
+    messages.iter().map(|message| trimmed(message, max_bytes / 4)).collect()
+}
+
 /// Removes the middle of a message that is over `max_bytes`.
-fn trimmed(message: &Message, max_bytes: usize) -> Cow<'_, Message> {
+fn trimmed(message: &Message, max_bytes: usize) -> Message {
     if message.bytes() <= max_bytes {
-        return Cow::Borrowed(message);
+        return message.clone();
     }
     // A character takes up to three bytes.
     let max_chars = max_bytes / 3 / (2 + message.tool_calls.len());
@@ -73,7 +58,7 @@ fn trimmed(message: &Message, max_bytes: usize) -> Cow<'_, Message> {
     for call in tool_calls.iter_mut().filter(|call| call.arguments.len() > max_chars) {
         call.arguments = serde_json::json!({ "trimmed": trim_middle(&call.arguments, max_chars) }).to_string();
     }
-    Cow::Owned(Message {
+    Message {
         text: trim_middle(&message.text, max_chars).into(),
 
         thinking: trim_middle(&message.thinking, max_chars).into(),
@@ -86,5 +71,5 @@ fn trimmed(message: &Message, max_bytes: usize) -> Cow<'_, Message> {
         attachments: Vec::new(),
         retraction: message.retraction.clone(),
         ..*message
-    })
+    }
 }

@@ -11,7 +11,7 @@ use recap_core::compaction::{MaskedSpan, Span, Trigger};
 use recap_core::text::{chars, thousands};
 
 use super::archiving::Archiver;
-use super::{Conversation, Cut, Request};
+use super::{Caller, Conversation, Cut, Request};
 use crate::config::BUILTIN;
 use crate::os::blocking;
 
@@ -39,7 +39,7 @@ pub struct Work {
 
 pub async fn plan<C: Conversation>(request: &Request, conversation: &mut C) -> Result<Plan> {
     let (options, budget) = (&request.options, request.budget().await?);
-    let tail = Tail::new(&options.rules, budget, options.trigger).keeping_unanswered(request.caller.keeps_unanswered());
+    let tail = Tail::new(&options.rules, budget, options.trigger).keeping_unanswered(request.caller == Caller::MidTurn);
     let Cut { span, message_tokens, tokens, messages_kept } = request.in_time(conversation.cut(tail)).await?;
     let max_chars =
         options.max_chars.unwrap_or_else(|| budget.summary_chars(request.config().max_summary_chars, &span));

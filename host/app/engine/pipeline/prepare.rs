@@ -1,7 +1,7 @@
 //! The second step of a compaction: writing the summary. Nothing is stored, archived or recorded, and no hook runs.
 
 use recap_core::compaction::safeguard::Assembled;
-use recap_core::compaction::{MaskedSpan, SavedState, SummaryContext, SummaryRequest, summary_tokens};
+use recap_core::compaction::{MaskedSpan, SavedState, SummaryRequest, summary_tokens};
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::{has_several_people, secrets};
 use recap_core::text::{printable_line, thousands};
@@ -10,7 +10,7 @@ use recap_sandbox::State;
 
 use super::plan::{Plan, Work};
 use super::provider::{self, MIN_TOKENS_TO_SHRINK};
-use super::{Event, Request, Summary};
+use super::{Caller, Event, Request, Summary};
 use crate::config::BUILTIN;
 use crate::engine::llm::{Chain, ModelUsage};
 use crate::engine::summarizer::{self, prompts};
@@ -51,14 +51,12 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
         identifier_policy: &options.rules.identifier_policy,
         focus: Some(focus.as_str()).filter(|focus| !focus.is_empty()),
         trigger: options.trigger,
-        max_chars: safeguard.body_chars(),
+        max_chars: safeguard.body_chars,
         part: (1, 1),
-        context: SummaryContext {
-            tail: &span.tail,
-            system_prompt: span.system_prompt.as_deref(),
-            safeguard: Some(safeguard),
-            has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
-        },
+        tail: &span.tail,
+        system_prompt: span.system_prompt.as_deref(),
+        safeguard,
+        has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
     };
     let own_state = span.state.as_ref().filter(|saved| Some(saved.provider.as_str()) == request.provider_id());
     let state = State::new(own_state.map(|saved| saved.text.clone()));
@@ -97,7 +95,7 @@ async fn write_body(
     chain: &Chain<'_>,
     state: &State,
 ) -> Result<(String, Option<Fallback>)> {
-    if request.caller.baseline_only() {
+    if request.caller == Caller::Baseline {
         return Ok((String::new(), None));
     }
     let progress = |step| request.services.recap.emit(Event::Progress(step));

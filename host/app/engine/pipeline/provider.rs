@@ -1,14 +1,13 @@
 //! Getting a summary from a provider, in as many calls as the span needs.
 
 use recap_core::FallbackKind;
-use recap_core::compaction::{Previous, SummaryContext, SummaryRequest, is_error_text, summary_tokens};
+use recap_core::compaction::{Previous, SummaryRequest, is_error_text, summary_tokens};
 use recap_core::text::{count, one_line, thousands, whole_lines};
 use recap_sandbox::{Capabilities, Completions, Failure, State};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::parts::Parts;
-use super::{Event, Request};
+use super::{Event, Request, parts};
 use crate::engine::llm::Chain;
 use crate::plugins::capabilities::{HttpGrant, LlmGrant};
 
@@ -73,21 +72,22 @@ async fn fold(
         state: Some(state),
     };
 
-    let parts = Parts::new(task.messages, config.limits, task.context.has_several_people);
-    let (tail, total) = (parts.tail(task.context.tail), parts.ranges.len());
+    let max_bytes = parts::max_bytes(config.limits);
+    let ranges = parts::ranges(task.messages, max_bytes);
+    let (tail, total) = (parts::fitting(task.tail, max_bytes), ranges.len());
     let mut summary = String::new();
-    for done in 0..total {
+    for (done, range) in ranges.into_iter().enumerate() {
         request.services.recap.emit(Event::Progress(format!("{id} has read {done} of {}", count(total, "part"))));
-        let messages = parts.messages(done);
         let so_far = Previous::so_far(id, whole_lines(&summary, task.max_chars));
         let task = SummaryRequest {
-            messages: &task.messages[parts.ranges[done].clone()],
+            messages: &task.messages[range],
             previous: if done == 0 { task.previous } else { Some(&so_far) },
-            context: SummaryContext { tail: &tail, ..task.context },
+            tail: &tail,
             part: (done + 1, total),
             ..task
         };
-        let run = plugin.summarize(task, messages, config.for_sandbox(), capabilities).await;
+        let messages = parts::fitting(task.messages, max_bytes);
+        let run = plugin.summarize(task, &messages, config.for_sandbox(), capabilities).await;
         if let Some(check_run) = &request.services.check_run {
             check_run.runs.lock().push(run.clone());
         }

@@ -90,14 +90,6 @@ impl Caller {
         matches!(self, Self::Bridge | Self::OpenclawProvider)
     }
 
-    pub fn baseline_only(self) -> bool {
-        self == Self::Baseline
-    }
-
-    pub fn keeps_unanswered(self) -> bool {
-        self == Self::MidTurn
-    }
-
     pub fn suffix(self) -> Suffix {
         if self == Self::OpenclawProvider { Suffix::IdentifiersOnly } else { Suffix::All }
     }

@@ -88,8 +88,8 @@ fn property_a_summary_keeps_its_limit_and_its_promise_on_any_unicode() {
         let mut span = Span { messages, split_turn, previous_summary: Some(noise(random, &pieces)), ..Span::default() };
         for limit in [random.usize(400..4000), random.usize(100..1000)] {
             let guard = guard(span.clone(), Mode::Safeguard, Suffix::All, limit);
-            let promised = guard.assemble("test", &"x".repeat(guard.body_chars()), usize::MAX);
-            assert!(promised.trimmed_chars == 0 && guard.body_chars() * 5 > limit * 2, "{}", promised.text);
+            let promised = guard.assemble("test", &"x".repeat(guard.body_chars), usize::MAX);
+            assert!(promised.trimmed_chars == 0 && guard.body_chars * 5 > limit * 2, "{}", promised.text);
             let body = noise(random, &pieces).repeat(random.usize(..40));
             for summary in [promised.text, guard.assemble("test", &body, usize::MAX).text] {
                 assert!(chars(&summary) <= limit, "over {limit}: {summary}");
