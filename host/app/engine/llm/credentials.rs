@@ -29,11 +29,11 @@ pub(super) struct Credentials {
 pub(super) fn of(wanted: &ModelSettings, api: Api, url: &Url) -> Result<Credentials, LlmError> {
     let (id, service) = (&wanted.name.service, wanted.service);
     let mut headers = HeaderMap::new();
-    for &(name, value) in api.headers() {
+    for &(name, value) in api.spec().headers {
         headers.insert(name, HeaderValue::from_static(value));
     }
     let (key, key_source) = if service.request_auth.is_some() { None } else { key(wanted, url)? }.unzip();
-    let key_header = api.key_header().filter(|_| !service.auth_header && service.auth.as_deref() != Some("token"));
+    let key_header = api.spec().key_header.filter(|_| !service.auth_header && service.auth.as_deref() != Some("token"));
     let mut sent = Vec::from_iter(key.as_ref().map(|key| match key_header {
         Some(name) => (name, key.clone()),
         None => (AUTHORIZATION.as_str(), format!("Bearer {}", key.expose_secret()).into()),

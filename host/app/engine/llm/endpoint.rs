@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use recap_core::conversation::secrets::Redactor;
 use recap_core::formats::model::{ErrorClass, LlmError};
-use recap_core::formats::wire::{Api, Chat, MODEL_APIS, WireFormat};
+use recap_core::formats::wire::{Api, Chat, MODEL_APIS};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, Proxy, Url};
 use secrecy::{ExposeSecret, SecretString};
@@ -146,8 +146,8 @@ fn client(is_local: bool, proxy: Option<&str>) -> Result<Client, LlmError> {
 
 fn named_api(id: &str, api: Option<&str>) -> Result<Api, LlmError> {
     let Some(api) = api else { return Ok(&Chat) };
-    MODEL_APIS.into_iter().find(|known| known.api() == api).ok_or_else(|| {
-        let spoken = MODEL_APIS.map(WireFormat::api).join(", ");
+    MODEL_APIS.into_iter().find(|known| known.spec().name == api).ok_or_else(|| {
+        let spoken = MODEL_APIS.map(|known| known.spec().name).join(", ");
         LlmError::permanent(format!(
             "recap does not speak the api \"{api}\". Set models.providers.{id}.api to one of {spoken}, or choose another compaction.model"
         ))

@@ -77,7 +77,7 @@ impl Model for HttpModel {
     }
 
     fn api(&self) -> &str {
-        self.endpoint.as_ref().map_or(Chat.api(), |endpoint| endpoint.api.api())
+        self.endpoint.as_ref().map_or(Chat.spec().name, |endpoint| endpoint.api.spec().name)
     }
 
     /// A local server gets one request at a time, because it works serially and a queued request would look stalled.

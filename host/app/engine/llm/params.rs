@@ -48,7 +48,7 @@ impl Params {
             params.iter().filter(|(name, it)| !it.is_null() && !WITHOUT_EFFECT.contains(&name.as_str()))
         {
             let usual = ALIASES.iter().find(|(alias, _)| alias == name).map_or(name.as_str(), |(_, usual)| usual);
-            match api.slot_of(usual) {
+            match api.spec().slot_of(usual) {
                 Some(Slot::Field) => _ = sorted.fields.insert(usual.into(), value.clone()),
                 Some(Slot::Options) => _ = sorted.options.insert(usual.into(), value.clone()),
                 Some(Slot::List(field)) if value.is_string() => {

@@ -6,7 +6,6 @@ use eventsource_stream::Eventsource;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use recap_core::conversation::secrets::Redactor;
 use recap_core::formats::model::{LlmError, Reply, Request, Target, error_in_event};
-use recap_core::formats::wire::Api;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use secrecy::ExposeSecret;
@@ -55,7 +54,7 @@ impl Endpoint {
     }
 
     async fn read_reply(&self, response: Response, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
-        let mut events = events(response, self.api);
+        let mut events = events(response, self.api.spec().streams_json_lines);
         let mut reply = Reply::default();
         let mut deadline = Instant::now() + self.stall_timeout;
         loop {
@@ -120,9 +119,9 @@ impl Endpoint {
 }
 
 /// Splits a reply into its JSON texts. A server that ignores `stream` sends just one.
-fn events(response: Response, api: Api) -> BoxStream<'static, Result<String, String>> {
+fn events(response: Response, is_json_lines: bool) -> BoxStream<'static, Result<String, String>> {
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    if !api.streams_json_lines() && content_type.is_some_and(|it| it.starts_with("application/json")) {
+    if !is_json_lines && content_type.is_some_and(|it| it.starts_with("application/json")) {
         return futures_util::stream::once(async { Ok(read_capped(response, MAX_STREAM_BYTES).await) }).boxed();
     }
     let mut received = 0;
@@ -131,7 +130,7 @@ fn events(response: Response, api: Api) -> BoxStream<'static, Result<String, Str
         received += chunk.len();
         if received > MAX_STREAM_BYTES { Err(std::io::Error::other("it does not end")) } else { Ok(chunk) }
     });
-    match api.streams_json_lines() {
+    match is_json_lines {
         true => FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|cause| cause.to_string()).boxed(),
         false => bytes
             .eventsource()

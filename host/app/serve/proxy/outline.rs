@@ -54,7 +54,7 @@ impl Outliner {
         let (mut items, mut carried) = (Vec::new(), Vec::new());
         for (place, &json) in document.items.iter().enumerate() {
             let item = self.item(self.hasher.hash_one((caller, json)), || {
-                Fingerprint::of(json, api).map_err(|cause| at(place, cause))
+                Fingerprint::of(json, api.spec().messages).map_err(|cause| at(place, cause))
             })?;
             match item.kind {
                 ItemKind::Carried => {

@@ -272,7 +272,7 @@ impl<'a> FoldPlanner<'a> {
             prefix: self.outline.items[replaced - 1].prefix,
             replaced,
             seen: self.outline.items.len(),
-            item: self.api.summary_item(&summary),
+            item: self.api.spec().messages.summary_item(&summary),
             tokens: summary_tokens(&summary_message(&summary)),
             summarizer,
             next: precut.carry_on(Some(summary)),

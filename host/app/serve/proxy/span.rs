@@ -22,7 +22,7 @@ pub fn next(
 ) -> Result<(Span, usize)> {
     let start = outline.place_after(current.map_or(0, |fold| fold.replaced));
     let carried = outline.carried.iter().map(|item| item.place).take_while(|&place| place < start);
-    let mut array = Array::read_part(document, api, carried.chain(start..document.items.len()))?;
+    let mut array = Array::read_part(document, api.spec().messages, carried.chain(start..document.items.len()))?;
     let mut shapes: Vec<_> = array.messages.iter().map(Message::shape).collect();
     let cut = cut_in(&mut shapes, Tail::new(rules, budget, Trigger::Threshold), budget.max_tail);
     let first_kept = array.first_kept(cut);

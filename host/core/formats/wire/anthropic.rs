@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{Chat, Item, MessageFormat, Slot, WireFormat, without_version};
+use super::{ApiSpec, Chat, Item, MessageFormat, Slot, WireFormat, without_version};
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::blocks::readable;
 use crate::formats::decoder::{Block, Decoder, plain};
@@ -48,35 +48,24 @@ impl MessageFormat for Anthropic {
 }
 
 impl WireFormat for Anthropic {
-    fn api(&self) -> &'static str {
-        "anthropic-messages"
-    }
-
-    fn route(&self) -> &'static str {
-        "/messages"
+    fn spec(&self) -> &'static ApiSpec {
+        &ApiSpec {
+            name: "anthropic-messages",
+            route: "/messages",
+            messages: &Anthropic,
+            headers: &[("anthropic-version", "2023-06-01")],
+            key_header: Some("x-api-key"),
+            streams_json_lines: false,
+            parameters: &[
+                (Slot::Field, "temperature top_p top_k service_tier inference_geo provider providerOptions"),
+                (Slot::List("stop_sequences"), "stop"),
+                (Slot::Spread, "extra_body"),
+            ],
+        }
     }
 
     fn url(&self, base_url: &str) -> String {
         format!("{}/v1/messages", without_version(base_url))
-    }
-
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[("anthropic-version", "2023-06-01")]
-    }
-
-    fn key_header(&self) -> Option<&'static str> {
-        Some("x-api-key")
-    }
-
-    fn slot_of(&self, parameter: &str) -> Option<Slot> {
-        match parameter {
-            "temperature" | "top_p" | "top_k" | "service_tier" | "inference_geo" | "provider" | "providerOptions" => {
-                Some(Slot::Field)
-            }
-            "stop" => Some(Slot::List("stop_sequences")),
-            "extra_body" => Some(Slot::Spread),
-            _ => None,
-        }
     }
 
     fn request_body(&self, target: Target, request: Request) -> Value {

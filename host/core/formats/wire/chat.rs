@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Item, MessageFormat, Slot, WireFormat};
+use super::{ApiSpec, Item, MessageFormat, Slot, WireFormat};
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::decoder::{Block, Decoder, plain};
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
 use crate::formats::outcome::reads_as_failure;
-use crate::json::raw::Fields;
 use crate::json::{list, string};
 
 pub struct Chat;
@@ -28,35 +27,54 @@ impl MessageFormat for Chat {
     }
 
     fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
-        decode(item.role()?, &item.fields, decoder);
+        let (role, item) = (item.role()?, &item.fields);
+        let mut message = plain(role, item.get("content"));
+        if role == Role::Tool {
+            let is_error = reads_as_failure(&message.text);
+            let call_id = item.first(&["tool_call_id", "name"]).text().unwrap_or_default();
+            decoder.push_result(call_id, message, is_error);
+            return Ok(());
+        }
+        if role == Role::User {
+            message = message.by(Origin::Person, &item.text("name"));
+        }
+        message.add_text(item.text("refusal"));
+        message.add_text(item.get("audio").get("transcript").text().unwrap_or_default());
+        // These fields are not OpenAI's own. The servers that imitate it add them.
+        message.add_thinking(item.first(&["reasoning_content", "reasoning", "thinking"]).text().unwrap_or_default());
+        message.images.extend(item.get("images").items().iter().map(|_| "image/*".into()));
+        for call in item.get("tool_calls").items() {
+            let call = call.fields();
+            let tool = call.first(&["function", "custom"]).fields();
+            message.tool_calls.push(decoder.call(
+                call.text("id"),
+                tool.text("name"),
+                tool.first(&["arguments", "input"]),
+            ));
+        }
+        if item.get("function_call").is_object() {
+            let call = item.get("function_call").fields();
+            message.tool_calls.push(decoder.call(call.text("name"), call.text("name"), call.get("arguments")));
+        }
+        decoder.push(message);
         Ok(())
     }
 }
 
 impl WireFormat for Chat {
-    fn api(&self) -> &'static str {
-        "openai-completions"
-    }
-
-    fn route(&self) -> &'static str {
-        "/chat/completions"
-    }
-
-    fn slot_of(&self, parameter: &str) -> Option<Slot> {
-        match parameter {
-            "temperature"
-            | "top_p"
-            | "seed"
-            | "stop"
-            | "frequency_penalty"
-            | "presence_penalty"
-            | "reasoning_effort"
-            | "service_tier"
-            | "chat_template_kwargs"
-            | "provider"
-            | "providerOptions" => Some(Slot::Field),
-            "extra_body" => Some(Slot::Spread),
-            _ => None,
+    fn spec(&self) -> &'static ApiSpec {
+        &ApiSpec {
+            name: "openai-completions",
+            route: "/chat/completions",
+            messages: &Chat,
+            headers: &[],
+            key_header: None,
+            streams_json_lines: false,
+            parameters: &[
+                (Slot::Field, "temperature top_p seed stop frequency_penalty presence_penalty reasoning_effort"),
+                (Slot::Field, "service_tier chat_template_kwargs provider providerOptions"),
+                (Slot::Spread, "extra_body"),
+            ],
         }
     }
 
@@ -116,36 +134,6 @@ impl WireFormat for Chat {
         };
         Ok(())
     }
-}
-
-fn decode(role: Role, item: &Fields, decoder: &mut Decoder) {
-    let mut message = plain(role, item.get("content"));
-    if role == Role::Tool {
-        let is_error = reads_as_failure(&message.text);
-        return decoder.push_result(
-            item.first(&["tool_call_id", "name"]).text().unwrap_or_default(),
-            message,
-            is_error,
-        );
-    }
-    if role == Role::User {
-        message = message.by(Origin::Person, &item.text("name"));
-    }
-    message.add_text(item.text("refusal"));
-    message.add_text(item.get("audio").get("transcript").text().unwrap_or_default());
-    // These fields are not OpenAI's own. The servers that imitate it add them.
-    message.add_thinking(item.first(&["reasoning_content", "reasoning", "thinking"]).text().unwrap_or_default());
-    message.images.extend(item.get("images").items().iter().map(|_| "image/*".into()));
-    for call in item.get("tool_calls").items() {
-        let call = call.fields();
-        let tool = call.first(&["function", "custom"]).fields();
-        message.tool_calls.push(decoder.call(call.text("id"), tool.text("name"), tool.first(&["arguments", "input"])));
-    }
-    if item.get("function_call").is_object() {
-        let call = item.get("function_call").fields();
-        message.tool_calls.push(decoder.call(call.text("name"), call.text("name"), call.get("arguments")));
-    }
-    decoder.push(message);
 }
 
 /// A message of any role but assistant and tool is sent as the user's.

@@ -33,7 +33,7 @@ pub const MODEL_APIS: [Api; 4] = [&Chat, &Responses, &Anthropic, &Ollama];
 /// The APIs whose requests the proxy folds.
 const PROXIED_APIS: [Api; 3] = [&Chat, &Responses, &Anthropic];
 
-/// How a format writes its messages. An SDK's format has only this half of a [`WireFormat`].
+/// How a format writes its messages. An SDK's format has only this, and no [`WireFormat`].
 pub trait MessageFormat: Sync {
     /// Returns the value of `--format`, and of a request's `format`.
     fn name(&self) -> &'static str;
@@ -67,40 +67,42 @@ pub trait MessageFormat: Sync {
 }
 
 /// All that recap knows of one model API: its messages, its requests and its replies.
-pub trait WireFormat: MessageFormat {
-    /// Returns the value of `api` in the config, as OpenClaw spells it.
-    fn api(&self) -> &'static str;
-
-    /// Returns the suffix of a request's path.
-    fn route(&self) -> &'static str;
+pub trait WireFormat: Sync {
+    fn spec(&self) -> &'static ApiSpec;
 
     /// `base_url` must have no trailing slash.
     fn url(&self, base_url: &str) -> String {
-        format!("{base_url}{}", self.route())
+        format!("{base_url}{}", self.spec().route)
     }
-
-    /// Returns the headers that every request must have.
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
-
-    /// Returns the header that takes the key. Without one, the key is sent as a bearer token.
-    fn key_header(&self) -> Option<&'static str> {
-        None
-    }
-
-    /// Returns where a parameter of the config goes in a request, or `None` if this API does not take it.
-    fn slot_of(&self, parameter: &str) -> Option<Slot>;
 
     fn request_body(&self, target: Target, request: Request) -> Value;
 
-    /// Returns whether a reply streams as lines of JSON rather than as server-sent events.
-    fn streams_json_lines(&self) -> bool {
-        false
-    }
-
     /// Adds one event of a stream, or a whole answer, to `reply`.
     fn read_event(&self, event: &Value, reply: &mut Reply) -> Result<(), LlmError>;
+}
+
+/// The fixed facts of a model API.
+pub struct ApiSpec {
+    /// The value of `api` in the config, as OpenClaw spells it.
+    pub name: &'static str,
+    /// The suffix of a request's path.
+    pub route: &'static str,
+    pub messages: Format,
+    /// The headers that every request must have.
+    pub headers: &'static [(&'static str, &'static str)],
+    /// The header that takes the key. Without one, the key is sent as a bearer token.
+    pub key_header: Option<&'static str>,
+    /// Whether a reply streams as lines of JSON rather than as server-sent events.
+    pub streams_json_lines: bool,
+    /// Each slot comes with the names of the parameters that go there, separated by spaces.
+    parameters: &'static [(Slot, &'static str)],
+}
+
+impl ApiSpec {
+    /// Returns where a parameter of the config goes in a request, or `None` if this API does not take it.
+    pub fn slot_of(&self, parameter: &str) -> Option<Slot> {
+        self.parameters.iter().find(|(_, names)| names.split(' ').any(|name| name == parameter)).map(|(slot, _)| *slot)
+    }
 }
 
 /// The place of a parameter in a request's body.
@@ -168,7 +170,7 @@ pub fn named(name: &str) -> Result<Format, String> {
 
 /// Returns the API that a model service speaks at `path`, if the proxy folds it.
 pub fn at_route(path: &str) -> Option<Api> {
-    PROXIED_APIS.into_iter().find(|api| path.trim_end_matches('/').ends_with(api.route()))
+    PROXIED_APIS.into_iter().find(|api| path.trim_end_matches('/').ends_with(api.spec().route))
 }
 
 /// Strips a trailing `/v1`, since people write an address both with and without it.
@@ -182,9 +184,9 @@ impl<F: MessageFormat + ?Sized> PartialEq<F> for dyn MessageFormat {
     }
 }
 
-impl<F: MessageFormat + ?Sized> PartialEq<F> for dyn WireFormat {
+impl<F: WireFormat> PartialEq<F> for dyn WireFormat {
     fn eq(&self, other: &F) -> bool {
-        self.name() == other.name()
+        self.spec().name == other.spec().name
     }
 }
 

@@ -2,58 +2,33 @@
 
 use serde_json::{Value, json};
 
-use super::{Chat, Item, MessageFormat, Slot, WireFormat, chat, without_version};
+use super::{ApiSpec, Chat, Slot, WireFormat, chat, without_version};
 use crate::conversation::{Message, Role, ToolCall};
-use crate::formats::decoder::Decoder;
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
 use crate::json::{list, string};
 
 pub struct Ollama;
 
-impl MessageFormat for Ollama {
-    fn name(&self) -> &'static str {
-        "ollama"
-    }
-
-    fn title(&self) -> &'static str {
-        "Ollama's own chat API"
-    }
-
-    /// Ollama's messages look like those of Chat Completions, whose decoder reads their few extra fields too.
-    fn recognizes(&self, _: &Item) -> bool {
-        false
-    }
-
-    fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
-        Chat.decode(item, decoder)
-    }
-}
-
 impl WireFormat for Ollama {
-    fn api(&self) -> &'static str {
-        "ollama"
-    }
-
-    fn route(&self) -> &'static str {
-        "/api/chat"
+    fn spec(&self) -> &'static ApiSpec {
+        &ApiSpec {
+            name: "ollama",
+            route: "/api/chat",
+            // Ollama's messages look like those of Chat Completions, whose decoder reads their few extra fields too.
+            messages: &Chat,
+            headers: &[],
+            key_header: None,
+            streams_json_lines: true,
+            parameters: &[
+                (Slot::Options, "temperature top_p top_k seed stop frequency_penalty presence_penalty min_p typical_p"),
+                (Slot::Options, "repeat_last_n repeat_penalty num_keep num_batch num_gpu main_gpu num_thread use_mmap"),
+                (Slot::Field, "keep_alive"),
+            ],
+        }
     }
 
     fn url(&self, base_url: &str) -> String {
         format!("{}/api/chat", without_version(base_url))
-    }
-
-    fn streams_json_lines(&self) -> bool {
-        true
-    }
-
-    fn slot_of(&self, parameter: &str) -> Option<Slot> {
-        match parameter {
-            "temperature" | "top_p" | "top_k" | "seed" | "stop" | "frequency_penalty" | "presence_penalty"
-            | "min_p" | "typical_p" | "repeat_last_n" | "repeat_penalty" | "num_keep" | "num_batch" | "num_gpu"
-            | "main_gpu" | "num_thread" | "use_mmap" => Some(Slot::Options),
-            "keep_alive" => Some(Slot::Field),
-            _ => None,
-        }
     }
 
     fn request_body(&self, target: Target, request: Request) -> Value {

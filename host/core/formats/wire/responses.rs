@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Chat, Item, MessageFormat, Slot, WireFormat};
+use super::{ApiSpec, Chat, Item, MessageFormat, Slot, WireFormat};
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::blocks::{self, readable};
 use crate::formats::decoder::{self, Block, Decoder, plain};
@@ -56,19 +56,18 @@ impl MessageFormat for Responses {
 }
 
 impl WireFormat for Responses {
-    fn api(&self) -> &'static str {
-        "openai-responses"
-    }
-
-    fn route(&self) -> &'static str {
-        "/responses"
-    }
-
-    fn slot_of(&self, parameter: &str) -> Option<Slot> {
-        match parameter {
-            "temperature" | "top_p" | "service_tier" | "provider" | "providerOptions" => Some(Slot::Field),
-            "extra_body" => Some(Slot::Spread),
-            _ => None,
+    fn spec(&self) -> &'static ApiSpec {
+        &ApiSpec {
+            name: "openai-responses",
+            route: "/responses",
+            messages: &Responses,
+            headers: &[],
+            key_header: None,
+            streams_json_lines: false,
+            parameters: &[
+                (Slot::Field, "temperature top_p service_tier provider providerOptions"),
+                (Slot::Spread, "extra_body"),
+            ],
         }
     }
 

@@ -246,7 +246,7 @@ fn property_any_json_is_decoded_or_refused_and_finishes_no_reply() {
         let text = item.to_string();
         for api in MODEL_APIS {
             let mut decoder = Decoder::default();
-            let outcome = Item::new(Raw::parse(&text).unwrap()).decode(api, &mut decoder);
+            let outcome = Item::new(Raw::parse(&text).unwrap()).decode(api.spec().messages, &mut decoder);
             assert_eq!(outcome.is_err(), decoder.messages.is_empty(), "{text}");
             let mut calls = decoder.messages.iter().flat_map(|(_, message)| &message.tool_calls);
             assert!(calls.all(|call| Raw::parse(&call.arguments).is_ok()), "{text}");

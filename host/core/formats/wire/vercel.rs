@@ -24,7 +24,34 @@ impl MessageFormat for Vercel {
     }
 
     fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
-        decode(item.role()?, &item.blocks, decoder);
+        let role = item.role()?;
+        // Besides results, a tool's message holds only approvals, which belong to the calls before them.
+        let start = || match role {
+            Role::Tool => Message { joins_previous: true, ..Message::new(Role::Other, "") },
+            _ => Message::new(role, ""),
+        };
+        let mut message = start();
+        for block in &item.blocks {
+            let fields = &block.fields;
+            match block.kind.as_str() {
+                "tool-call" => {
+                    // Before version 5 these fields were `args` and `result`.
+                    let input = fields.first(&["input", "args"]);
+                    message.tool_calls.push(decoder.call(fields.text("toolCallId"), fields.text("toolName"), input));
+                }
+                "tool-result" => {
+                    if !message.is_empty() {
+                        decoder.push(std::mem::replace(&mut message, start()));
+                    }
+                    let (output, is_error) = output(fields);
+                    decoder.push_result(fields.text("toolCallId"), output, is_error);
+                }
+                "tool-approval-request" => {}
+                "tool-approval-response" => message.attachments.push(blocks::attachment(&block.kind, block.json)),
+                _ => block.add_to(&mut message),
+            }
+        }
+        decoder.push_rest(message);
         Ok(())
     }
 
@@ -33,36 +60,6 @@ impl MessageFormat for Vercel {
         let options = block.fields.get("providerOptions").get("anthropic").fields();
         block.kind == "reasoning" && options.first(&["signature", "redactedData"]).is_set()
     }
-}
-
-fn decode(role: Role, blocks: &[Block], decoder: &mut Decoder) {
-    // Besides results, a tool's message holds only approvals, which belong to the calls before them.
-    let start = || match role {
-        Role::Tool => Message { joins_previous: true, ..Message::new(Role::Other, "") },
-        _ => Message::new(role, ""),
-    };
-    let mut message = start();
-    for block in blocks {
-        let fields = &block.fields;
-        match block.kind.as_str() {
-            "tool-call" => {
-                // Before version 5 these fields were `args` and `result`.
-                let input = fields.first(&["input", "args"]);
-                message.tool_calls.push(decoder.call(fields.text("toolCallId"), fields.text("toolName"), input));
-            }
-            "tool-result" => {
-                if !message.is_empty() {
-                    decoder.push(std::mem::replace(&mut message, start()));
-                }
-                let (output, is_error) = output(fields);
-                decoder.push_result(fields.text("toolCallId"), output, is_error);
-            }
-            "tool-approval-request" => {}
-            "tool-approval-response" => message.attachments.push(blocks::attachment(&block.kind, block.json)),
-            _ => block.add_to(&mut message),
-        }
-    }
-    decoder.push_rest(message);
 }
 
 fn output(result: &Fields) -> (Message, bool) {
