@@ -50,7 +50,7 @@ impl Server {
             let message = format!("the body is over the limit of {} (--max-body)", indicatif::HumanBytes(limit as u64));
             return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message));
         }
-        self.budget.check_length(bytes)
+        Ok(self.budget.check_length(bytes)?)
     }
 }
 

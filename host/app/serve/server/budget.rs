@@ -3,12 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
 use indicatif::HumanBytes;
 use recap_core::json::raw::JsonStats;
+use recap_core::{Error, ErrorKind, Result};
 use recap_sandbox::memory::{Pool, Reservation};
-
-use super::ApiError;
 
 /// The memory set aside for the program, its connections and a few small plugins.
 const BASE_BYTES: usize = 48 << 20;
@@ -37,33 +35,28 @@ impl Budget {
     }
 
     /// Refuses a body that could not fit even if it were alone.
-    pub fn check_length(&self, bytes: usize) -> Result<(), ApiError> {
+    pub fn check_length(&self, bytes: usize) -> Result<()> {
         self.check(unparsed(bytes))
     }
 
     /// Makes room for the part of a body that has arrived. The rest costs nothing yet, so a slow caller holds little.
-    pub async fn admit_arrived(
-        &self,
-        reservation: &mut Reservation,
-        arrived: usize,
-        announced: usize,
-    ) -> Result<(), ApiError> {
+    pub async fn admit_arrived(&self, reservation: &mut Reservation, arrived: usize, announced: usize) -> Result<()> {
         self.admit(reservation, unparsed(arrived), unparsed(arrived.max(announced))).await
     }
 
-    pub async fn admit_stream(&self, reservation: &mut Reservation) -> Result<(), ApiError> {
+    pub async fn admit_stream(&self, reservation: &mut Reservation) -> Result<()> {
         self.admit(reservation, PER_STREAM, PER_STREAM).await
     }
 
     /// Reserves memory for everything that parsing a body will allocate.
-    pub async fn admit_parsed(&self, reservation: &mut Reservation, body: JsonStats) -> Result<(), ApiError> {
+    pub async fn admit_parsed(&self, reservation: &mut Reservation, body: JsonStats) -> Result<()> {
         let JsonStats { bytes, outer_objects, objects, values, .. } = body;
         let bytes = unparsed(bytes) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
         self.check(bytes)?;
         self.admit(reservation, bytes, bytes).await
     }
 
-    fn check(&self, bytes: usize) -> Result<(), ApiError> {
+    fn check(&self, bytes: usize) -> Result<()> {
         if bytes <= self.pool.capacity / 2 {
             return Ok(());
         }
@@ -73,19 +66,20 @@ impl Budget {
             HumanBytes(bytes as u64),
             self.limit
         );
-        Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message))
+        Err(Error::new(ErrorKind::TooLarge, message))
     }
 
     /// Requests leave a quarter of the pool to guests, and large requests leave another eighth to small ones.
     ///
     /// A body grows only while there is room for all of it. Otherwise many could hold a part each, and none finish.
-    async fn admit(&self, reservation: &mut Reservation, bytes: usize, final_bytes: usize) -> Result<(), ApiError> {
+    async fn admit(&self, reservation: &mut Reservation, bytes: usize, final_bytes: usize) -> Result<()> {
         let eighth = self.pool.capacity / 8;
         let ceiling = if final_bytes > eighth / 4 { 5 * eighth } else { 6 * eighth };
-        match reservation.resize(bytes, ceiling - (final_bytes - bytes), TIMEOUT).await {
-            true => Ok(()),
-            false => Err(ApiError::busy(format!("other requests have the server's {} (--max-memory)", self.limit))),
+        if reservation.resize(bytes, ceiling - (final_bytes - bytes), TIMEOUT).await {
+            return Ok(());
         }
+        let message = format!("other requests have the server's {} (--max-memory). Try again", self.limit);
+        Err(Error::new(ErrorKind::Busy, message))
     }
 }
 

@@ -49,14 +49,6 @@ impl From<Error> for ApiError {
     }
 }
 
-/// Converts the budget's refusals, which are always either busy or too large.
-impl From<ApiError> for Error {
-    fn from(error: ApiError) -> Self {
-        let is_busy = error.status == StatusCode::SERVICE_UNAVAILABLE;
-        Self::new(if is_busy { ErrorKind::Busy } else { ErrorKind::TooLarge }, error.message)
-    }
-}
-
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = self.status;

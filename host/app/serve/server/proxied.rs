@@ -130,7 +130,7 @@ struct Share {
 
 impl MemoryShare for Share {
     async fn widen_for(&mut self, json: JsonStats) -> recap_core::Result<()> {
-        Ok(self.server.budget.admit_parsed(&mut self.reservation, json).await?)
+        self.server.budget.admit_parsed(&mut self.reservation, json).await
     }
 
     fn narrow_to(&mut self, bytes: usize) {
