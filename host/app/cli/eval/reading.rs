@@ -51,7 +51,7 @@ pub async fn probed_cases(
         }
     }
     if cost.requests > 0 {
-        confirm(&cost, &grader.0.model().await?.name(), args.yes)?;
+        confirm(&cost, grader.0.model().await?.name(), args.yes)?;
     }
 
     let Some(path) = &args.write_probes else { return Ok(cases) };
