@@ -140,7 +140,7 @@ impl History {
 
 /// Appends a record without syncing it to disk, so a power cut may cost the last lines.
 pub fn append(path: &Path, record: &Record) -> Result<()> {
-    let _lock = lock_beside(path)?;
+    let _lock = lock_beside(path).cannot("lock", path)?;
     let mut file = open(path).cannot("open", path)?;
     let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);
     file.read_at(&mut last, bytes.saturating_sub(1)).cannot("read", path)?;
@@ -154,7 +154,7 @@ pub fn forget(path: &Path, sessions: &[(String, String)]) -> Result<()> {
     if sessions.is_empty() || !path.exists() {
         return Ok(());
     }
-    let _lock = lock_beside(path)?;
+    let _lock = lock_beside(path).cannot("lock", path)?;
     let mut history = History::read(path)?;
     for Record { agent, conversation, .. } in &mut history.records {
         conversation.take_if(|id| sessions.iter().any(|session| (&session.0, &session.1) == (agent, id)));
@@ -166,20 +166,16 @@ fn open(path: &Path) -> std::io::Result<File> {
     File::options().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
-fn lock_beside(path: &Path) -> Result<File> {
-    let opened = fs::create_dir_all(durable::folder(path)).and_then(|()| open(&path.with_extension("lock")));
-    opened.and_then(|file| lock(&file).map(|()| file)).cannot("lock", path)
-}
-
 /// Locks with a timeout, so that a suspended process that holds the lock cannot block compactions or their threads.
-fn lock(file: &File) -> std::io::Result<()> {
-    let started = Instant::now();
+fn lock_beside(path: &Path) -> std::io::Result<File> {
+    fs::create_dir_all(durable::folder(path))?;
+    let (file, started) = (open(&path.with_extension("lock"))?, Instant::now());
     loop {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) if started.elapsed() < TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(1))
             }
-            outcome => return Ok(outcome?),
+            outcome => return Ok(outcome.map(|()| file)?),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The transcripts of agents that recap only reads. They are turned into pi's entries, which every command works on.
 
-use std::fmt;
-
 use super::pi::import;
 use super::steps::{Addition, Branch, Line};
 use super::{claude_code, codex};
@@ -11,9 +9,10 @@ use crate::json::raw::Raw;
 /// The first lines may be bookkeeping, or damaged.
 const LINES_TO_DETECT: usize = 50;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum ForeignFormat {
+    #[strum(to_string = "Claude Code")]
     ClaudeCode,
     Codex,
 }
@@ -57,15 +56,6 @@ impl ForeignFormat {
             Self::Codex => codex::read(&parsed, &mut branch),
         }
         (parsed, branch)
-    }
-}
-
-impl fmt::Display for ForeignFormat {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::ClaudeCode => "Claude Code",
-            Self::Codex => "Codex",
-        })
     }
 }
 

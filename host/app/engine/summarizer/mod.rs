@@ -15,6 +15,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use recap_core::compaction::{CompactionConfig, Mode, SummaryRequest};
 use recap_core::conversation::tokens::estimate_tokens;
+use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::model::{ErrorClass, LlmError};
 use recap_core::text::{count, printable, tagged, whole_lines};
 
@@ -22,7 +23,6 @@ use crate::engine::llm::Chain;
 use audit::Audit;
 use material::{Block, BlockKind};
 pub use note_cache::NoteCache;
-use note_cache::NoteKey;
 use prompts::paragraphs;
 
 /// Other tokenizers need up to a quarter more than the estimate.
@@ -94,7 +94,7 @@ struct Stages<'a> {
     chain: &'a Chain<'a>,
     note_cache: &'a NoteCache,
     /// The keys of the note cache that this attempt wrote or read.
-    keys: Mutex<Vec<NoteKey>>,
+    keys: Mutex<Vec<Digest>>,
     compaction: &'a CompactionConfig,
     progress: &'a (dyn Fn(String) + Sync),
     notes_task: String,
@@ -191,7 +191,7 @@ impl Stages<'_> {
             }
             // The notes may take about a quarter of a chunk, so that every round shrinks the material.
             let max_chars = MAX_NOTES_CHARS.min(budget.material_tokens);
-            let key = NoteKey::of(&self.notes_task, &material::present(&chunk));
+            let key = digest([&self.notes_task, &material::present(&chunk)]);
             self.keys.lock().push(key);
             let text = match self.note_cache.get(key) {
                 None => {

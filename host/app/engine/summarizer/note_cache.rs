@@ -3,31 +3,21 @@
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
+use recap_core::formats::fingerprint::Digest;
 
 /// This many notes take a few megabytes, and cover more chunks than one deadline allows.
 const MAX_NOTES: usize = 512;
 
-/// A hash that identifies a request for notes by everything that decides its answer.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct NoteKey([u8; 32]);
-
-impl NoteKey {
-    pub fn of(task: &str, material: &str) -> Self {
-        Self(Sha256::new().chain_update(task).chain_update([0]).chain_update(material).finalize().into())
-    }
-}
-
-/// The note cache. It is in memory, and lasts as long as its config does.
+/// The notes, each under the digest of its task and material. They are in memory, and last as long as their config.
 #[derive(Default)]
-pub struct NoteCache(Mutex<VecDeque<(NoteKey, String)>>);
+pub struct NoteCache(Mutex<VecDeque<(Digest, String)>>);
 
 impl NoteCache {
-    pub(super) fn get(&self, key: NoteKey) -> Option<String> {
+    pub(super) fn get(&self, key: Digest) -> Option<String> {
         self.0.lock().iter().find(|(known, _)| *known == key).map(|(_, notes)| notes.clone())
     }
 
-    pub(super) fn keep(&self, key: NoteKey, notes: &str) {
+    pub(super) fn keep(&self, key: Digest, notes: &str) {
         let mut keys = self.0.lock();
         if keys.len() == MAX_NOTES {
             keys.pop_front();
@@ -35,7 +25,7 @@ impl NoteCache {
         keys.push_back((key, notes.into()));
     }
 
-    pub(super) fn forget(&self, used: &[NoteKey]) {
+    pub(super) fn forget(&self, used: &[Digest]) {
         self.0.lock().retain(|(key, _)| !used.contains(key));
     }
 }

@@ -16,7 +16,7 @@ pub const IS_THINKING: &str = "(kind = 0 AND origin = 'agent' AND EXISTS (SELECT
                                WHERE first.id = entries.id - entries.part + 1 AND first.text GLOB '(thinking) *'))";
 
 /// The kind of an entry, in the order that `schema.sql` numbers them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 pub enum EntryKind {
     Other,
     /// The agent's words between its tool calls.
@@ -58,10 +58,9 @@ impl ArchiveEntry {
     /// Reads an entry from a row of [`COLUMNS`].
     pub fn read(row: &Row) -> rusqlite::Result<Self> {
         let id = row.get(0)?;
-        let kinds = [EntryKind::Other, EntryKind::Remark, EntryKind::Closing, EntryKind::Person];
         Ok(Self {
             id,
-            kind: kinds.get(usize::from(row.get::<_, u8>(1)?)).copied().unwrap_or(EntryKind::Other),
+            kind: EntryKind::from_repr(row.get::<_, u8>(1)?.into()).unwrap_or(EntryKind::Other),
             entry_id: (id & MAX_NUMBER).to_string(),
             part: row.get(2)?,
             parts: row.get(3)?,

@@ -19,12 +19,6 @@ pub struct Stored {
     pub has_lost_earlier: bool,
 }
 
-/// The place in a conversation after which a span's new entries go.
-struct Place {
-    last: i64,
-    key: Key,
-}
-
 impl Archive {
     /// Stores all of the span, or nothing. Returns `None` if its conversation was forgotten.
     pub fn store(&self, draft: &Draft, identity: &Identity, timeout: Duration) -> Result<Option<Stored>> {
@@ -73,8 +67,8 @@ impl Archive {
 
         let repeat = lookalike::follow(database, last, &entries)?;
         retention::renew(database, &repeat.stored)?;
-        let place = Place { last: repeat.stored.last().copied().unwrap_or(last), key };
-        let last = append(database, &place, &entries[repeat.count..])?;
+        let after = repeat.stored.last().copied().unwrap_or(last);
+        let last = append(database, after, &key, &entries[repeat.count..])?;
         if last == root_of(last) {
             return Err(no_text().into());
         }
@@ -127,17 +121,17 @@ fn no_text() -> Error {
     Error::input("the span has no text to archive")
 }
 
-/// Appends `entries` after `place`, and returns the id of the last entry.
-fn append(database: &Connection, place: &Place, entries: &[&Drafted]) -> rusqlite::Result<i64> {
-    let root = root_of(place.last);
+/// Appends `entries` after the entry `after`, and returns the id of the last entry.
+fn append(database: &Connection, after: i64, key: &Key, entries: &[&Drafted]) -> rusqlite::Result<i64> {
+    let root = root_of(after);
     let newest = "SELECT id, run_start FROM entries WHERE id BETWEEN ?1 AND ?2 ORDER BY id DESC LIMIT 1";
     let newest = database.query_row(newest, [root, root + MAX_NUMBER], |row| row.try_into()).optional()?;
     let (newest, run_start) = newest.unwrap_or((root, root + 1));
-    let run_start = if newest == place.last { run_start } else { newest + 1 };
+    let run_start = if newest == after { run_start } else { newest + 1 };
 
     let mut insert =
         database.prepare("INSERT INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)")?;
-    let (mut previous, archived) = (place.last, now());
+    let (mut previous, archived) = (after, now());
     for (id, Drafted { digest, kind, part, speaker, origin, sent, text, .. }) in (newest + 1..).zip(entries) {
         let (kind, part, parts, origin) = (*kind as u8, part.0 as i64, part.1 as i64, <&str>::from(origin));
         insert.execute(params![
@@ -149,7 +143,7 @@ fn append(database: &Connection, place: &Place, entries: &[&Drafted]) -> rusqlit
         (database.prepare("INSERT INTO words (rowid, terms) VALUES (?1, ?2)")?, String::new());
     for (id, entry) in (newest + 1..).zip(entries) {
         tokens.clear();
-        entry.terms.iter().for_each(|term| term.write(&place.key, &mut tokens));
+        entry.terms.iter().for_each(|term| term.write(key, &mut tokens));
         index.execute(params![id, tokens])?;
     }
     Ok(previous)

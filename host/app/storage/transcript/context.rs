@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 use recap_core::Result;
-use recap_core::conversation::tokens::{PER_MESSAGE, estimate_tokens};
+use recap_core::compaction::summary_tokens;
 use recap_core::conversation::{Message, Role, Shape};
 use recap_core::formats::pi::link::LinkKind;
 use recap_core::formats::pi::{self, Entry, system};
@@ -50,7 +50,7 @@ impl Context {
     }
 
     pub fn summary_tokens(&self) -> usize {
-        self.summary().map_or(0, |summary| PER_MESSAGE + estimate_tokens(summary))
+        self.summary().map_or(0, summary_tokens)
     }
 
     pub fn tokens(&self) -> usize {

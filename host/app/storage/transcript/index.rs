@@ -1,7 +1,5 @@
 //! The tree of entries: where each is in the file and how they link, without their text.
 
-use std::collections::HashSet;
-
 use foldhash::HashMap;
 use recap_core::conversation::Key;
 use recap_core::formats::pi::link::{Link, LinkKind, Parent, position_key};
@@ -203,21 +201,8 @@ impl Index {
 
     /// The positions from `leaf` up to the root. A cycle ends the walk.
     pub fn ancestors(&self, leaf: Option<usize>) -> impl Iterator<Item = usize> {
-        // Only a link that points forward can close a cycle, so an intact file needs no set.
-        let mut visited = HashSet::new();
-        let mut lowest = leaf.unwrap_or(0);
-        let mut walked = Vec::new();
-        std::iter::successors(leaf, move |&child| {
-            let parent = self.find(self.entries[child].parent?)?;
-            walked.push(child as u32);
-            if parent >= lowest {
-                visited.extend(walked.drain(..));
-                if visited.contains(&(parent as u32)) {
-                    return None;
-                }
-            }
-            lowest = lowest.min(parent);
-            Some(parent)
-        })
+        let mut is_visited = vec![false; self.entries.len()];
+        let walk = std::iter::successors(leaf, |&child| self.find(self.entries[child].parent?));
+        walk.take_while(move |&position| !std::mem::replace(&mut is_visited[position], true))
     }
 }

@@ -256,7 +256,8 @@ impl Transcript {
     }
 
     pub(crate) fn changed(&self) -> Error {
-        changed(&self.path)
+        let problem = format!("another process rewrote or compacted {} meanwhile", self.path.display());
+        Error::new(ErrorKind::Busy, format!("{problem}. Run the command again"))
     }
 }
 
@@ -291,11 +292,6 @@ fn scope_by(format: Option<ForeignFormat>, path: &Path, header: Option<Entry>) -
 fn is_same_file(file: &File, other: std::io::Result<fs::Metadata>) -> bool {
     let identity = |file: fs::Metadata| (file.dev(), file.ino());
     file.metadata().map(identity).ok() == other.map(identity).ok()
-}
-
-fn changed(path: &Path) -> Error {
-    let path = path.display();
-    Error::new(ErrorKind::Busy, format!("another process rewrote or compacted {path} meanwhile. Run the command again"))
 }
 
 /// How often a conversation was compacted, in its file and the ones that it succeeds.
