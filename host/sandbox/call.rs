@@ -8,14 +8,13 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use recap_core::FallbackKind;
-use recap_core::compaction::SummaryRequest;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
-use super::channel::{GuestRequest, HostChannel, MAX_UNDER_WAY};
+use super::channel::{ConversationView, GuestRequest, HostChannel, MAX_UNDER_WAY};
 use super::engine::Sandbox;
 use super::guest::{Guest, MemoryBudget, OutOfMemory};
 use super::log::GuestLog;
@@ -29,7 +28,7 @@ pub struct Call<'a> {
     pub id: &'a str,
     pub limits: Limits,
     pub capabilities: Capabilities<'a>,
-    pub conversation: Option<&'a SummaryRequest<'a>>,
+    pub conversation: Option<&'a ConversationView<'a>>,
 }
 
 impl<'a> Call<'a> {

@@ -1,7 +1,8 @@
 //! The channel from a guest to the task that called it, which holds the keys and the conversation.
 
 use futures_util::future::BoxFuture;
-use recap_core::compaction::SummaryRequest;
+use recap_core::compaction::Previous;
+use recap_core::conversation::Message;
 use tokio::sync::{mpsc, oneshot};
 
 use super::capabilities::{Capabilities, CapabilityError, HttpRequest, HttpResponse, Prompt};
@@ -12,9 +13,20 @@ pub const MAX_UNDER_WAY: usize = 4;
 const MAX_BATCH: usize = 1024;
 
 /// A closure that takes the plugin's id and the conversation, and sends its answer to the guest.
-type ContextQuery = Box<dyn FnOnce(&str, &SummaryRequest) + Send>;
+type ContextQuery = Box<dyn FnOnce(&str, &ConversationView) + Send>;
 /// A request that needs a grant and takes time. It replies to the guest, and returns the text of any denial.
 type HostCall = Box<dyn FnOnce(Capabilities<'_>) -> BoxFuture<'_, Option<String>> + Send>;
+
+/// The conversation that a call is about. The `context` import answers from it.
+pub struct ConversationView<'a> {
+    pub messages: &'a [Message],
+    pub tail: &'a [Message],
+    pub has_several_people: bool,
+    pub system_prompt: Option<&'a str>,
+    pub previous: Option<&'a Previous>,
+    /// It returns how long the plugin's result may be, given what that says so far.
+    pub room_for: &'a (dyn Fn(&str) -> usize + Sync),
+}
 
 pub enum GuestRequest {
     Context(ContextQuery),
@@ -30,7 +42,7 @@ pub struct HostChannel(pub mpsc::Sender<GuestRequest>);
 impl HostChannel {
     pub async fn query<T: Default + Send + 'static>(
         &self,
-        answer: impl FnOnce(&str, &SummaryRequest) -> T + Send + 'static,
+        answer: impl FnOnce(&str, &ConversationView) -> T + Send + 'static,
     ) -> T {
         let (reply, answered) = oneshot::channel();
         let _ = self.0.send(GuestRequest::Context(Box::new(move |id, view| _ = reply.send(answer(id, view))))).await;

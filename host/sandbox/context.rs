@@ -8,29 +8,29 @@ use super::guest::Guest;
 
 impl context::Host for Guest {
     async fn message_details(&mut self) -> Vec<context::Details> {
-        self.channel.query(|_, request| request.messages.iter().map(details).collect()).await
+        self.channel.query(|_, view| view.messages.iter().map(details).collect()).await
     }
 
     async fn tail(&mut self) -> Vec<context::KeptMessage> {
         self.channel
-            .query(|_, request| {
+            .query(|_, view| {
                 let kept = |message| context::KeptMessage {
-                    message: types::Message::new(message, request.has_several_people),
+                    message: types::Message::new(message, view.has_several_people),
                     details: details(message),
                 };
-                request.tail.iter().map(kept).collect()
+                view.tail.iter().map(kept).collect()
             })
             .await
     }
 
     async fn system_prompt(&mut self) -> Option<String> {
-        self.channel.query(|_, request| request.system_prompt.map(String::from)).await
+        self.channel.query(|_, view| view.system_prompt.map(String::from)).await
     }
 
     async fn previous(&mut self) -> Option<context::PreviousSummary> {
         self.channel
-            .query(|id, request| {
-                request.previous.map(|previous| context::PreviousSummary {
+            .query(|id, view| {
+                view.previous.map(|previous| context::PreviousSummary {
                     text: previous.text.clone(),
                     is_own: previous.author == Some(plain_name(id)),
                     quotations: previous.quotations(),
@@ -40,7 +40,7 @@ impl context::Host for Guest {
     }
 
     async fn room_for(&mut self, text: String) -> u32 {
-        self.channel.query(move |_, request| u32::try_from(request.room_for(&text)).unwrap_or(u32::MAX)).await
+        self.channel.query(move |_, view| u32::try_from((view.room_for)(&text)).unwrap_or(u32::MAX)).await
     }
 }
 

@@ -9,6 +9,7 @@ use recap_core::text::printable_line;
 
 use super::bindings::provider;
 use super::call::{Call, Run};
+use super::channel::ConversationView;
 use super::component::{Component, has};
 use super::engine::Sandbox;
 use super::export::Export;
@@ -137,8 +138,18 @@ impl Plugin {
         if let Err(failure) = self.check_settings(config).await {
             return failure.into();
         }
+        let SummaryRequest { tail, has_several_people, system_prompt, previous, .. } = request;
+        let room_for = &|text: &str| request.room_for(text);
+        let view = ConversationView {
+            messages: request.messages,
+            tail,
+            has_several_people,
+            system_prompt,
+            previous,
+            room_for,
+        };
         let call =
-            Call { capabilities, conversation: Some(&request), ..Call::bare(self.sandbox, &self.id, config.limits) };
+            Call { capabilities, conversation: Some(&view), ..Call::bare(self.sandbox, &self.id, config.limits) };
         self.program.call(call, provider::Request::new(request, messages, config.settings.into())).await
     }
 

@@ -68,7 +68,9 @@ def repeated(home, megabytes):
         while file.tell() < megabytes * 1_000_000:
             for message in MESSAGES:
                 entry = {"type": "message", "id": f"{count:08x}", "parentId": parent, "message": message}
-                file.write(json.dumps(entry, ensure_ascii=False).replace("toolu_", f"t{count // len(MESSAGES)}_") + "\n")
+                file.write(
+                    json.dumps(entry, ensure_ascii=False).replace("toolu_", f"t{count // len(MESSAGES)}_") + "\n"
+                )
                 parent, count = entry["id"], count + 1
     return path
 

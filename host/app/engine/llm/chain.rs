@@ -200,3 +200,75 @@ fn whole_text(reply: Reply) -> Result<String, LlmError> {
         _ => Ok(text.into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+    use crate::config::{Config, ConfigSource};
+
+    /// A model that is not reached over HTTP. It gives its outcomes in order.
+    struct Scripted(Mutex<std::vec::IntoIter<Result<&'static str, ErrorClass>>>);
+
+    impl Model for Scripted {
+        fn name(&self) -> &str {
+            "test/scripted"
+        }
+
+        fn window(&self) -> usize {
+            1000
+        }
+
+        fn max_output_tokens(&self) -> usize {
+            100
+        }
+
+        fn api(&self) -> &str {
+            "none"
+        }
+
+        fn default_concurrency(&self) -> usize {
+            1
+        }
+
+        fn unusable_because(&self) -> Option<&LlmError> {
+            None
+        }
+
+        fn send<'a>(
+            &'a self,
+            _: Request<'a>,
+            _: &'a mut (dyn FnMut(&str) + Send),
+        ) -> BoxFuture<'a, Result<Reply, LlmError>> {
+            let outcome = match self.0.lock().next().expect("it was asked too often") {
+                Ok(text) => Ok(Reply { text: text.into(), stop: Some(Stop::Finished), ..Reply::default() }),
+                Err(class) => Err(LlmError { retry_after: Some(Duration::ZERO), ..LlmError::new(class, "no") }),
+            };
+            Box::pin(std::future::ready(outcome))
+        }
+    }
+
+    #[tokio::test]
+    async fn any_kind_of_model_gets_the_retries_and_has_its_calls_counted() {
+        use ErrorClass::{Overflow, Permanent, RateLimited, Transient};
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("config.json"), "{}").unwrap();
+        let source = ConfigSource::file(folder.path().join("config.json"));
+        let models = Models::new(Config::load(&source, &mut Vec::new()).unwrap().into());
+        let cases = [
+            (vec![Ok("<think>Hm.</think> Done.")], Ok("Done.")),
+            (vec![Err(Transient), Err(RateLimited), Ok("Done.")], Ok("Done.")),
+            (vec![Err(Transient); 3], Err(Permanent)),
+            (vec![Err(RateLimited); 6], Err(Permanent)),
+            (vec![Err(Permanent)], Err(Permanent)),
+            (vec![Err(Overflow)], Err(Overflow)),
+        ];
+        for (outcomes, expected) in cases {
+            let model: Arc<dyn Model> = Arc::new(Scripted(outcomes.clone().into_iter().into()));
+            let chain = Chain::of(&models, &model);
+            let answer = chain.complete("", "Summarize.", 50).await.map_err(|error| error.class);
+            assert_eq!((answer, chain.usage().calls), (expected.map(String::from), outcomes.len()), "{outcomes:?}");
+        }
+    }
+}

@@ -26,7 +26,9 @@ def as_script() -> SimpleNamespace:
     implement("context", **vars(recap.context))
     implement("state", load=lambda: call("load-state"), save=save)
     implement("llm", max_prompt_tokens=lambda: run({"max-prompt-tokens": None}), complete=lambda it: run(host_call(it)))
-    implement("batch", complete_all=lambda prompts: [outcome(it) for it in call("run-all", list(map(host_call, prompts)))])
+    implement(
+        "batch", complete_all=lambda prompts: [outcome(it) for it in call("run-all", list(map(host_call, prompts)))]
+    )
     app = importlib.import_module("app")
     provider = app.CompactionProvider()
     manifest = json.loads(app.Manifest().manifest()) if hasattr(app, "Manifest") else {}
