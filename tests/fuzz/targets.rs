@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use recap_core::compaction::frame::{self, Section};
 use recap_core::compaction::recall::{Handle, Recall};
 use recap_core::compaction::safeguard::{Layout, Safeguard, Suffix};
-use recap_core::compaction::{Mode, Previous, Span, Unframed};
+use recap_core::compaction::{MaskedSpan, Mode, Span, Unframed};
 use recap_core::formats::array::Array;
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::ARRAY_FORMATS;
@@ -76,10 +76,10 @@ fn carry_over(summary: &str, unframed: Unframed) {
     const MAX_CHARS: usize = 2000;
     static CONFIG: LazyLock<Config> =
         LazyLock::new(|| Config::load(&ConfigSource::file(scratch_file(b"{}")), &mut Vec::new()).unwrap());
-    let (previous, span) = (Previous::read(summary, unframed), Span::default());
+    let masked = MaskedSpan::new(Span { previous_summary: Some(summary.into()), unframed, ..Span::default() });
+    let body = masked.previous.readable();
     let layout = Layout { mode: Mode::Safeguard, suffix: Suffix::All, max_chars: MAX_CHARS, author: "next" };
-    let next =
-        Safeguard::new(&span, &previous, &CONFIG.compaction, layout).assemble("next", &previous.readable(), usize::MAX);
+    let next = Safeguard::new(masked.into(), &CONFIG.compaction, layout).assemble("next", &body, usize::MAX);
     assert!(next.text.chars().count() <= MAX_CHARS);
     assert_eq!(frame::read(&next.text).expect("a frame is one").after, Some(""));
 }

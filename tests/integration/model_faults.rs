@@ -92,3 +92,15 @@ fn a_key_that_the_server_echoes_reaches_no_output() {
         assert_lacks(&everything, &[key, header]);
     }
 }
+
+#[test]
+fn an_overflow_is_known_behind_the_escapes_of_json() {
+    // Python's `json.dumps` writes 上下文过长 in this way.
+    let refusal = r#"{"error": {"message": "\u4e0a\u4e0b\u6587\u8fc7\u957f"}}"#;
+    let refused = std::sync::atomic::AtomicBool::new(false);
+    let mock = MockModel::start(move |_| match refused.swap(true, std::sync::atomic::Ordering::Relaxed) {
+        false => Answer::Status(400, refusal.into()),
+        true => Answer::Text("Shorter notes.".into()),
+    });
+    assert_has(&home_for(&mock).summary(&[]), &["Shorter notes."]);
+}

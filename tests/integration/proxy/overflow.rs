@@ -61,6 +61,9 @@ fn a_refusal_is_seen_in_any_encoding_and_at_the_start_of_a_stream() {
         (400, ("content-encoding", "br"), brotli),
         (413, ("content-type", "text/html"), "<h1>413</h1>".into()),
         (200, ("content-type", "text/event-stream"), format!(": PROCESSING\r\n\r\ndata: {TOO_LONG}\r\n\r\n").into()),
+        (200, ("content-type", "text/event-stream"), format!("\u{feff}data: {TOO_LONG}\n\n").into()),
+        (200, ("content-type", "text/event-stream"), format!("data: {TOO_LONG}\n").into()),
+        (200, ("content-type", "text/event-stream"), format!("data: {TOO_LONG}\ndata: [DONE]\n\n").into()),
     ];
     for (status, header, refusal) in refusals {
         let upstream = MockService::start(move |hit| match hit.body.contains("<summary>") {

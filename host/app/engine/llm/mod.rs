@@ -10,6 +10,7 @@ mod http_model;
 mod model;
 mod params;
 mod probe;
+mod sse;
 mod transport;
 
 pub(crate) use caller_model::CallerModel;
@@ -18,3 +19,4 @@ pub use chain::ModelUsage;
 pub(crate) use endpoint::USER_AGENT;
 pub(crate) use http_model::{HttpModel, Models, NO_MODEL_WINDOW, Window};
 pub(crate) use model::Model;
+pub(crate) use sse::event_data;

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use eventsource_stream::Eventsource;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use recap_core::conversation::secrets::Redactor;
 use recap_core::formats::model::{LlmError, Reply, Request, Target, error_in_event};
@@ -14,6 +13,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::endpoint::Endpoint;
+use super::event_data;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// The limit of a stream. At about 250 bytes of framing a token, it is twice the longest answer of any model.
@@ -46,6 +46,8 @@ impl Endpoint {
         if !response.status().is_success() {
             let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
             let body = timeout(self.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
+            // Writing JSON anew undoes the escapes that could hide a key, or the words that tell the error's class.
+            let body = serde_json::from_str::<serde_json::Value>(&body).map_or(body, |json| json.to_string());
             return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.redacted(body)?) });
         }
         let mut reply = self.read_reply(response, on_text).await?;
@@ -132,11 +134,7 @@ fn events(response: Response, is_json_lines: bool) -> BoxStream<'static, Result<
     });
     match is_json_lines {
         true => FramedRead::new(StreamReader::new(bytes), LinesCodec::new()).map_err(|cause| cause.to_string()).boxed(),
-        false => bytes
-            .eventsource()
-            .map_ok(|event| event.data)
-            .map_err(|cause| recap_core::text::one_line(&cause.to_string(), 80))
-            .boxed(),
+        false => event_data(bytes).map_err(|cause| recap_core::text::one_line(&cause.to_string(), 80)).boxed(),
     }
 }
 

@@ -8,7 +8,6 @@ use axum::body::Body;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::Response;
 use bytes::Bytes;
-use eventsource_stream::Eventsource;
 use futures_util::{Stream, StreamExt, stream};
 use recap_core::formats::model::{error_in_event, is_context_overflow, stated_window};
 use recap_core::formats::wire::{anthropic, responses};
@@ -17,6 +16,7 @@ use recap_core::json::raw::Raw;
 use tokio::time::timeout;
 
 use super::encoding;
+use crate::engine::llm::event_data;
 
 /// How much of an answer is read. A Responses stream opens with two copies of the request's tools and instructions.
 const MAX_BYTES: usize = 256 << 10;
@@ -89,9 +89,10 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
 
 /// The data of the first event that is more than an opening or a keep-alive.
 async fn first_event(chunks: impl Stream<Item = Bytes> + Unpin) -> Option<String> {
-    let mut events = chunks.map(Ok::<_, Infallible>).eventsource();
+    // A server that refuses a request may leave out the blank line after its error.
+    let mut events = event_data(chunks.chain(stream::iter(["\n\n".into()])).map(Ok::<_, Infallible>));
     loop {
-        let data = events.next().await?.ok()?.data;
+        let data = events.next().await?.ok()?.trim_end_matches("\n[DONE]").to_owned();
         let event = Raw::parse(&data).unwrap_or_default().fields();
         if !responses::is_opening_event(&event) && event.text("type") != "ping" {
             return Some(data);

@@ -16,8 +16,9 @@ const CREDENTIAL_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "password
 pub struct Redactor(Option<Regex>);
 
 impl Redactor {
+    /// A key is matched as it is written. A local server's may be a plain word, and a login's token is thousands of bytes.
     pub fn of_keys<'a>(keys: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        Self::new(keys.into_iter().filter(|key| key.len() >= MIN_CHARS).collect())
+        Self::new(keys.into_iter().filter(|key| key.len() >= MIN_CHARS).collect(), regex::escape)
     }
 
     /// Each header is a name and a value. The parts of a value are redacted too, since a service may echo only one.
@@ -32,13 +33,14 @@ impl Redactor {
             let parts = [value].into_iter().chain(last_word).chain(listed).map(|part| part.trim_matches([' ', '"']));
             secrets.extend(parts.filter(|part| part.len() >= shortest));
         }
-        Self::new(secrets)
+        // A plugin reads this answer, and could ask the service to echo a value in another spelling.
+        Self::new(secrets, |secret| secret.chars().map(spellings).collect())
     }
 
-    fn new(mut secrets: Vec<&str>) -> Result<Self> {
+    fn new(mut secrets: Vec<&str>, pattern: fn(&str) -> String) -> Result<Self> {
         secrets.sort_by_key(|secret| (std::cmp::Reverse(secret.len()), *secret));
         secrets.dedup();
-        let patterns: Vec<String> = secrets.iter().map(|secret| secret.chars().map(spellings).collect()).collect();
+        let patterns: Vec<String> = secrets.into_iter().map(pattern).collect();
         let regex = (!patterns.is_empty()).then(|| RegexBuilder::new(&patterns.join("|")).size_limit(1 << 28).build());
         // The regex crate's own error would quote the pattern.
         regex.transpose().map(Self).map_err(|_| Error::config("a key or a header is too long to redact. Shorten it"))

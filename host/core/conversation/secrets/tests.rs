@@ -187,8 +187,17 @@ fn redacted(redactor: &Redactor, text: &str) -> String {
 }
 
 #[test]
-fn a_known_key_is_redacted_in_any_spelling() {
-    let redactor = Redactor::of_keys(["some/words", "some/words+more", "ollama"]).unwrap();
+fn a_models_key_is_redacted_only_as_it_is_written() {
+    let redactor = Redactor::of_keys(["lmstudio", "lmstudio+more", "ollama"]).unwrap();
+    assert_eq!(
+        redacted(&redactor, "lmstudio+more, lmstudio, LMStudio, ollama"),
+        "[redacted], [redacted], LMStudio, ollama"
+    );
+}
+
+#[test]
+fn a_granted_header_is_redacted_in_any_spelling() {
+    let redactor = Redactor::of_headers(["some/words", "some/words+more", "ollama"].map(|it| ("x-team", it))).unwrap();
     let spellings = [
         "some/words",
         "SOME/Words",
