@@ -185,7 +185,7 @@ fn what_is_typed_while_a_tool_runs_is_kept_and_not_a_tools_imitation() {
     client.model.call("Bash", json!({ "command": "touch started; until [ -e go ]; do sleep 0.1; done; cat page.txt" }));
     let mut claude = Claude::start(&client, &[]);
     claude.type_in("Read the page.");
-    wait_up_to(LONG_WAIT, "the tool runs", || client.home.path("started").exists());
+    wait_until("the tool runs", || client.home.path("started").exists());
     // Its input is read in order, so this answer shows that the words before it are in its queue.
     let ping = json!({ "type": "control_request", "request_id": "ping", "request": { "subtype": "mcp_status" } });
     claude.type_in("Never use tabs.").send(&ping.to_string()).wait_for(&["control_response"]);

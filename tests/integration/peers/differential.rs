@@ -161,7 +161,7 @@ fn compact_opencode_by_hand(client: &Client) {
     let flags = ["serve", "--hostname", "127.0.0.1", "--port", &address.port().to_string()];
     let mut opencode = Running::start(&mut client.command("opencode", &flags));
     opencode.wait_for(&["listening"]);
-    wait_up_to(LONG_WAIT, "opencode listens", || TcpStream::connect(address).is_ok());
+    wait_until("opencode listens", || TcpStream::connect(address).is_ok());
     let session = client.model.service.hits().last().unwrap().headers["x-session-id"].to_str().unwrap().to_owned();
     let body = json!({ "providerID": "mock", "modelID": "m" }).to_string();
     let headers = format!("content-type: application/json\r\ncontent-length: {}\r\n", body.len());

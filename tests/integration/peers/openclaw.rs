@@ -94,7 +94,7 @@ impl<'a> Gateway<'a> {
         let process = Running::start(&mut openclaw(&["gateway", "run"]));
         let client = Running::start(&mut node(home, repo("tests/peers/openclaw-call.mjs"), &[&package]));
         let gateway = Self { home, address: address.to_string(), process, client, turns: 0 };
-        wait_up_to(LONG_WAIT, "the gateway is ready", || gateway.is_ready());
+        wait_until("the gateway is ready", || gateway.is_ready());
         gateway
     }
 

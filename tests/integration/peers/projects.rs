@@ -23,7 +23,7 @@ fn interpreted_and_built(home: &Home, expected: &str, break_it: (&str, &str, &st
         command.arg(env!("CARGO_BIN_EXE_recap")).args(args);
         command
     };
-    let mut dev = Running::start(&mut recap(&["plugin", "dev", "mine", "--transcript", SESSION])).building();
+    let mut dev = Running::start(&mut recap(&["plugin", "dev", "mine", "--transcript", SESSION]));
     assert_has(&dev.wait_for(&["Watching"]), &[expected]);
     let (file, good, bad) = break_it;
     let source = home.read(file);

@@ -81,13 +81,17 @@ pub fn succeed(command: &mut Command) -> String {
     Finished::from(command.output().unwrap()).ok().stdout
 }
 
-/// These limits only keep a broken test from hanging. The second is for a cold build or a real agent's first start.
-pub const USUAL_WAIT: Duration = Duration::from_secs(60);
-pub const LONG_WAIT: Duration = Duration::from_secs(300);
+/// This allows for a cold build, or for a real agent on a busy machine.
+pub const LONG_WAIT: Duration = Duration::from_secs(600);
+
+/// The limit only keeps a broken test from hanging. `tests/run` sets the variable for the tests against real peers.
+pub fn usual_wait() -> Duration {
+    if std::env::var_os("RECAP_PEERS").is_some() { LONG_WAIT } else { Duration::from_secs(60) }
+}
 
 #[track_caller]
 pub fn wait_until(what: &str, happened: impl FnMut() -> bool) {
-    wait_up_to(USUAL_WAIT, what, happened);
+    wait_up_to(usual_wait(), what, happened);
 }
 
 #[track_caller]

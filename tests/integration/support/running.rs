@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::{Finished, LONG_WAIT, USUAL_WAIT, interrupt, wait_up_to};
+use super::{Finished, LONG_WAIT, interrupt, usual_wait, wait_up_to};
 
 pub struct Running {
     child: Child,
@@ -37,7 +37,7 @@ impl Running {
             })
         };
         let readers = streams.into_iter().enumerate().map(read).collect();
-        Self { child, said, readers, seen: [0; 3], limit: USUAL_WAIT }
+        Self { child, said, readers, seen: [0; 3], limit: usual_wait() }
     }
 
     /// Allows for a command that builds a project before it answers.
