@@ -16,9 +16,9 @@ fn granted(service: &MockService) -> Home {
     home
 }
 
-fn courier<'a>(home: &'a Home, errand: &str) -> &'a Home {
+fn courier<'a>(home: &'a Home, settings: &str) -> &'a Home {
     home.install("actor", guest("courier"));
-    home.compaction("provider", "actor").set("recap.plugins.actor.settings", errand)
+    home.compaction("provider", "actor").set("recap.plugins.actor.settings", settings)
 }
 
 fn fetching(home: &Home, code: &str) -> String {
