@@ -30,3 +30,8 @@ pub fn list(value: &Value) -> impl Iterator<Item = &Value> {
 pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+/// Writes JSON anew, which undoes escapes that could hide a key or an error's words. Other text stays as it is.
+pub fn unescaped(text: String) -> String {
+    parse(&text).map_or(text, |json| json.to_string())
+}

@@ -59,6 +59,7 @@ fn a_refusal_is_seen_in_any_encoding_and_at_the_start_of_a_stream() {
         (400, ("content-encoding", "gzip"), gzip(TOO_LONG.as_bytes())),
         (400, ("content-encoding", "zstd"), zstd::encode_all(TOO_LONG.as_bytes(), 0).unwrap()),
         (400, ("content-encoding", "br"), brotli),
+        (400, ("content-type", "application/json"), r#"{"error":"\u4e0a\u4e0b\u6587\u8fc7\u957f"}"#.into()),
         (413, ("content-type", "text/html"), "<h1>413</h1>".into()),
         (200, ("content-type", "text/event-stream"), format!(": PROCESSING\r\n\r\ndata: {TOO_LONG}\r\n\r\n").into()),
         (200, ("content-type", "text/event-stream"), format!("\u{feff}data: {TOO_LONG}\n\n").into()),

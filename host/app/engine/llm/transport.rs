@@ -46,8 +46,7 @@ impl Endpoint {
         if !response.status().is_success() {
             let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
             let body = timeout(self.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-            // Writing JSON anew undoes the escapes that could hide a key, or the words that tell the error's class.
-            let body = serde_json::from_str::<serde_json::Value>(&body).map_or(body, |json| json.to_string());
+            let body = recap_core::json::unescaped(body);
             return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.redacted(body)?) });
         }
         let mut reply = self.read_reply(response, on_text).await?;

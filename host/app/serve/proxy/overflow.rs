@@ -78,9 +78,9 @@ pub async fn look_for(response: Response, sent: Size) -> (Response, Option<Overf
     let start = Bytes::from(start);
     let error = match is_stream {
         true => event.and_then(|event| error_in_event(&json::parse(&event).ok()?)),
-        false => {
-            encoding::unpack(&head.headers, &start, MAX_BYTES).ok().map(|text| String::from_utf8_lossy(&text).into())
-        }
+        false => encoding::unpack(&head.headers, &start, MAX_BYTES)
+            .ok()
+            .map(|text| json::unescaped(String::from_utf8_lossy(&text).into())),
     };
     let overflow = error.and_then(|error| Overflow::of((!is_stream).then_some(status.as_u16()), &error, sent));
     let body = stream::iter([Ok(start)].into_iter().chain(broke_off)).chain(rest);
