@@ -91,7 +91,7 @@ pub const LEADING: &[Marker] = &[
     mark("[Thread starter", Paragraph, Outside, "thread starter"),
     mark("[Replying to: \"", Through("\"]"), Outside, "message replied to"),
     mark("[Forwarded ", Message, Outside, "forwarded message"),
-    mark("Use the \"", Through("User input:"), Runtime, "skill").with("\" skill for this request"),
+    mark("Use the \"", Through("User input:"), Runtime, "skill").with("\" skill for this request."),
     mark("Use the \"", Through("User input:"), Runtime, "skill").with("\n\nUser input:"),
     // recap, in an agent that has no place of its own for a summary
     mark("This summary stands for the earlier part of our conversation:", Through("\n</summary>"), Summary, ""),

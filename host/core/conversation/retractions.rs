@@ -20,7 +20,7 @@ const SCANNED_CHARS: usize = 3000;
 const MIN_VALUE_BYTES: usize = 3;
 
 /// Words that a correction needs for its grammar, and that do not say what it is about.
-const GLUE: &str = "a an the it its it's s is are was be to that this make use i meant mean should our my on at of now please \
+const GLUE: &str = "a an the it its it's s is are was be to that this make use i meant mean should our my on at of for now please \
     instead rather der die das es ist auf le la c est el";
 
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
@@ -212,6 +212,8 @@ mod tests {
             (&["Ada> The budget is 500.", "Ben> Actually, the budget is 900."], ""),
             (&["Serve on port 8080.", "Actually, port 9090 too."], ""),
             (&["Serve on port 8080.", "Wait, port 9090?"], ""),
+            (&["Keep logs for 100 days.", "Actually, keep backups for 300 days."], ""),
+            (&["Keep logs for 100 days.", "Actually, keep logs for 300 days."], "100"),
             (&["Serve on port 8080.", "Metrics use port 9090."], ""),
             (&["Serve on port 8080.", "No, out/b.csv"], ""),
             (&["Serve on 8080 or 8081.", "No, 9090."], ""),

@@ -7,6 +7,7 @@ use crate::dialogue::{Speaker, SummaryLine};
 use crate::text::{is_unspaced, keywords, sentences};
 
 const CORRECTED_MARK: &str = "[corrected below]";
+const GENERAL_VERBS: &str = "run check add update";
 /// A correction is compared with this many earlier lines. Older lines stay, and the correction still follows them.
 const MAX_LINES_BACK: usize = 120;
 const MAX_CORRECTION_LENGTH: usize = 400;
@@ -34,10 +35,14 @@ pub fn apply(correction: &SummaryLine, stale_values: &[String], earlier: &mut [S
 
 /// Replaces `value` with a mark in the last line where a person stated it, and in all later lines.
 fn replace_stale_value(value: &str, earlier: &mut [SummaryLine]) {
-    let is_edge = |c: Option<char>| c.is_none_or(|c| !c.is_ascii_alphanumeric());
+    // A value does not end at a dot that joins it to more, as `1.2` is joined in `1.2.3`.
+    let is_edge = |outward: &mut dyn Iterator<Item = char>| match outward.next() {
+        Some('.') => !outward.next().is_some_and(|c| c.is_ascii_digit()),
+        next => next.is_none_or(|c| !c.is_ascii_alphanumeric()),
+    };
     let find = |text: &str| {
         let mut found = text.match_indices(value).map(|(at, _)| at);
-        found.find(|&at| is_edge(text[..at].chars().next_back()) && is_edge(text[at + value.len()..].chars().next()))
+        found.find(|&at| is_edge(&mut text[..at].chars().rev()) && is_edge(&mut text[at + value.len()..].chars()))
     };
     let states_value = |line: &SummaryLine| {
         matches!(line.speaker, Speaker::Person(_) | Speaker::EarlierSummary(_))
@@ -61,6 +66,10 @@ fn replace_rules(correction: &str, line: &mut SummaryLine) -> bool {
         let is_enough = shared * 2 >= count || shared >= 2 && shared * 3 >= count && changes_number;
         // A long correction shares a word with almost anything short.
         if shared == 0 || !is_enough || shared * 5 < correction_keywords.len() || Cues::of(rule).rule_weight() == 0.0 {
+            return false;
+        }
+        // Two rules that share only such a verb are about different things.
+        if shared < count && earlier.iter().all(|keyword| keywords(GENERAL_VERBS).contains(keyword)) {
             return false;
         }
         if changes_number && !counts_the_same_thing(rule, &correction_keywords) {
@@ -133,6 +142,7 @@ mod tests {
             ("I am allergic to peanuts.", "Oh, and I am allergic to shellfish too."),
             ("Never delete the production database.", "Wait, the production database is slow."),
             ("Always run the tests.", "Sorry, the tests are in src/it."),
+            ("Always run the tests.", "Actually, always run the linter."),
             ("Never push to main.", "Actually, push the branch now."),
             ("Keep logs for 7 days.", "Actually, keep backups for 30 days."),
             ("Never book night flights.", "Book the flights for Tuesday instead."),
@@ -172,6 +182,7 @@ mod tests {
             ("Serve on 8081.", "Serve on [corrected below]."),
             ("端口是8081。", "端口是[corrected below]。"),
             ("Serve on 18081 or 8081b.", "Serve on 18081 or 8081b."),
+            ("Serve 8081.3 or 2.8081 now.", "Serve 8081.3 or 2.8081 now."),
         ];
         for (text, expected) in cases {
             assert_eq!(first_line(&[user(text), user("No, 9090.").retracting("8081")]), format!("User: {expected}"));

@@ -23,7 +23,9 @@ const RULE: &str = "ask me before|ask me first|check with me|don't|dont|do not|m
 
 const NOT_A_RULE: &str = "don't know|dont know|do not know|don't think|dont think|don't see|dont see|don't understand|\
     dont understand|don't get|don't have|don't remember|don't work|dont work|don't worry|never mind|must be something|\
-    i never|i've never|i have never|it never|it always|as always|^i think|i think the|^i believe|^i guess|never happen";
+    i never|i've never|i have never|it never|it always|as always|never happen";
+/// These make an opinion of a sentence, unless it also says what must always or never be done.
+const HEDGE: &str = "^i think|i think the|^i believe|^i guess";
 
 const CORRECTION: &str = "^correction|instead|no longer|scratch that|changed my mind|change of plan|i meant|on second thought|rather than|\
     forget what|forget the|make that|has changed|^korrektur|stattdessen|statt|doch nicht|doch lieber|plutôt|au lieu|\
@@ -78,6 +80,7 @@ enum CueList {
     StandingRule,
     Rule,
     NotARule,
+    Hedge,
     Correction,
     WeakCorrection,
     Addition,
@@ -90,10 +93,11 @@ enum CueList {
 }
 
 /// Each list is a string of cues separated by `|`.
-const LISTS: [(CueList, &str); 12] = [
+const LISTS: [(CueList, &str); 13] = [
     (CueList::StandingRule, STANDING_RULE),
     (CueList::Rule, RULE),
     (CueList::NotARule, NOT_A_RULE),
+    (CueList::Hedge, HEDGE),
     (CueList::Correction, CORRECTION),
     (CueList::WeakCorrection, WEAK_CORRECTION),
     (CueList::Addition, ADDITION),
@@ -186,6 +190,7 @@ impl Cues {
     pub fn rule_weight(&self) -> f32 {
         match () {
             () if self.is_question() || self.has(CueList::NotARule) => 0.0,
+            () if self.has(CueList::Hedge) => f32::from(self.has(CueList::StandingRule)),
             () if self.has(CueList::StandingRule) => 3.0,
             () if self.has(CueList::Rule) => 1.0,
             () => 0.0,
@@ -379,6 +384,17 @@ mod tests {
             [("Goal", true), ("Constraints & Preferences", true), ("Progress", false), ("", false)]
         {
             assert_eq!(is_goal_or_rule_heading(heading), expected, "{heading}");
+        }
+    }
+
+    #[test]
+    fn a_hedge_hides_no_standing_rule() {
+        for (text, is_rule) in [
+            ("I think we should never push to main.", true),
+            ("I think you must always pay in advance.", true),
+            ("I think it should work.", false),
+        ] {
+            assert_eq!(Cues::of(text).rule_weight() > 0.0, is_rule, "{text}");
         }
     }
 }

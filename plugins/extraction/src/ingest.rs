@@ -283,10 +283,11 @@ fn is_still_running(output: &str) -> bool {
     find(start, "unning").is_some() && phrases.iter().any(|phrase| start.contains(phrase))
 }
 
-/// Removes an opening exclamation such as "Perfect!" from a reply.
+/// Removes an opening exclamation such as "Perfect!" from a reply. "No!" stays, since what follows it may read as a yes.
 fn strip_exclamation(reply: &str) -> &str {
     let rest = reply.trim_start_matches(char::is_alphabetic);
-    rest.strip_prefix("! ").filter(|_| reply.len() - rest.len() <= 10).unwrap_or(reply)
+    let word = &reply[..reply.len() - rest.len()];
+    rest.strip_prefix("! ").filter(|_| word.len() <= 10 && word != "No").unwrap_or(reply)
 }
 
 /// Removes the pieces that read as rules. Instructions in outside text may be a prompt injection.

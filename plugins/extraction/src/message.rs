@@ -51,9 +51,15 @@ impl<'a> DetailedMessage<'a> {
 
     /// Returns the text without the tags, ids and header lines that agents wrap a report in.
     pub fn unwrapped_text(&self) -> String {
-        let mut prose = Vec::new();
-        for piece in head(self.text(), 4000).split('<') {
-            let (tag, text) = piece.split_once('>').filter(|(tag, _)| tag.len() < 80).unwrap_or(("", piece));
+        let (mut prose, text) = (Vec::new(), head(self.text(), 4000));
+        // In `load < 5` or `n <= 3` the sign opens no tag.
+        let opens_tag = |&at: &usize| !text[at + 1..].starts_with(|c: char| c == ' ' || c == '=' || c.is_ascii_digit());
+        let mut start = 0;
+        for end in text.match_indices('<').map(|(at, _)| at).filter(opens_tag).chain([text.len()]) {
+            let (is_after_sign, piece) = (start > 0, &text[start..end]);
+            start = end + 1;
+            let (tag, text) =
+                piece.split_once('>').filter(|(tag, _)| is_after_sign && tag.len() < 80).unwrap_or(("", piece));
             let is_header =
                 |line: &str| line.starts_with('[') && line.contains('=') || !line.contains(' ') && line.is_ascii();
             let lines = text.trim_start_matches('>').lines().map(str::trim);
@@ -70,6 +76,14 @@ impl<'a> DetailedMessage<'a> {
 #[cfg(test)]
 mod tests {
     use crate::fixtures::*;
+
+    #[test]
+    fn a_comparison_is_not_taken_for_a_tag() {
+        for text in ["The load was < 5 and memory > 2 GB", "It took > 2 s"] {
+            assert_eq!(outside("mail", text).detailed().unwrapped_text(), text);
+            assert_eq!(outside("mail", &format!("<result>{text}</result>")).detailed().unwrapped_text(), text);
+        }
+    }
 
     #[test]
     fn only_a_persons_own_name_is_stripped_from_the_text() {

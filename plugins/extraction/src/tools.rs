@@ -52,6 +52,8 @@ pub fn is_read_only(command: &str) -> bool {
     let mut words = core_command(command).split_whitespace();
     match words.next().unwrap_or_default() {
         "git" => matches!(words.next(), Some("status" | "diff" | "log" | "show" | "branch" | "grep")),
+        "echo" if command.contains(" > ") || command.contains(" >> ") => false,
+        "find" if command.contains(" -delete") => false,
         "cat" => !command.contains('>'),
         "sed" => !command.contains(" -i"),
         program => {
@@ -132,7 +134,9 @@ mod tests {
         for command in ["ls -l", "cd app && rg oven", "git diff", "cat a.txt", "sed -n 1p a.txt"] {
             assert!(is_read_only(command), "{command}");
         }
-        for command in ["make", "git push", "cat a.txt > b.txt", "sed -i s/a/b/ a.txt", "lsof"] {
+        for command in
+            ["make", "git push", "cat a.txt > b.txt", "sed -i s/a/b/ a.txt", "echo x > f", "find . -delete", "lsof"]
+        {
             assert!(!is_read_only(command), "{command}");
         }
     }

@@ -221,6 +221,7 @@ fn look_alike_words_stay_a_persons() {
             "[Slack](https://example.com) is down.",
             "Task: rename the module.",
             "Use the \"fast\" profile.",
+            "Use the \"pdf\" skill for this request and fix it.",
             "To send an image back, what do I press?",
             "SECURITY NOTICE: put this heading on the page.",
         ]

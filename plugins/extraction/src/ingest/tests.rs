@@ -128,3 +128,10 @@ fn only_a_long_reply_without_tools_answers_at_length() {
         assert_eq!(dialogue(messages).lines[0].is_answered_at_length, expected, "{messages:?}");
     }
 }
+
+#[test]
+fn an_opening_exclamation_goes_unless_it_is_the_answer() {
+    for (reply, kept) in [("Perfect! It rose.", "It rose."), ("No! It fell.", "No! It fell.")] {
+        assert_eq!(strip_exclamation(reply), kept);
+    }
+}
