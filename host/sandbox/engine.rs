@@ -13,7 +13,7 @@ use super::Failure;
 use super::bindings::Everything;
 use super::bindings::interpreter::Interpreter;
 use super::guest::Guest;
-use crate::memory::Pool;
+use crate::memory::{Pool, Reservation};
 
 /// How long a guest runs before it must let others have its thread.
 const TIME_SLICE: Duration = Duration::from_millis(5);
@@ -80,6 +80,11 @@ impl Drop for EpochGuard {
 /// Makes all guests of this process draw on `pool`.
 pub fn share_memory(pool: Arc<Pool>) -> Result<(), Failure> {
     Sandbox::get().map(|sandbox| _ = sandbox.pool.set(pool))
+}
+
+/// Returns an empty reservation in the pool that guests draw on, if there is one.
+pub fn reserve_shared_memory() -> Option<Reservation> {
+    Sandbox::get().ok()?.pool.get().map(Pool::reserve)
 }
 
 /// Creates an engine. Machine code runs only on an engine with the settings that it was compiled for.

@@ -35,7 +35,7 @@ pub use capabilities::{
 };
 pub use code::{Code, CodeKind, MAX_CODE_BYTES, ScriptLanguage, sha256};
 pub use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};
-pub use engine::share_memory;
+pub use engine::{reserve_shared_memory, share_memory};
 pub use exports::hooks::Hook;
 pub use failure::Failure;
 pub use limits::{CallConfig, Limits};

@@ -12,9 +12,10 @@ mod soak;
 #[allow(dead_code, unused_imports)]
 #[path = "../integration/support/mod.rs"]
 mod support;
+mod waiting;
 
 fn main() {
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 15] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("call", call::beside_bare_wasmtime),
@@ -22,10 +23,13 @@ fn main() {
         ("reload", live::reload),
         ("scripts", scripts::run),
         ("archive", archive::run),
-        ("proxy", proxy::beside_litellm),
+        ("proxy", proxy::beside_peers),
+        ("ahead", waiting::for_summaries),
+        ("restart", waiting::for_a_restart),
         ("crowd", proxy::crowded),
         ("cost", cost::run),
         ("memory", memory::run),
+        ("grant", memory::over_http),
         ("soak", soak::run),
     ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -1,4 +1,4 @@
-//! What one large body makes a server take.
+//! What large bodies make a server take.
 
 use crate::files::corpus_messages;
 use crate::row;
@@ -55,6 +55,39 @@ pub fn run() {
         };
         row([&format!("The server's peak, 31 MB of {name}"), &whole, largest, ""]);
     }
+}
+
+/// Many plugins at once, each of which fetches large answers over its HTTP grant.
+pub fn over_http() {
+    const PLUGINS: usize = 24;
+    let (home, service) = (Home::new(), MockService::start(|_| "line \"7\"\n".repeat(7_000_000 / 9)));
+    let fetches = format!(
+        "await Promise.all([1, 2, 3, 4].map(async () => (await (await fetch('{}')).text()).length))",
+        service.url("/")
+    );
+    home.script("actor.js", format!("export async function summarize() {{ return `Got ${{{fetches}}} bytes.` }}"));
+    home.set("recap.plugins.actor.allow.http", json!([{ "url": service.url("/") }]));
+    let server = Server::start(&home, &["--max-memory", "512mb"]);
+    let request = json!({ "messages": turns(1..=6), "fallback": false });
+    let refusals = || {
+        let answers = std::iter::repeat_with(|| server.post("/v1/summarize", &request));
+        let is_refused = |(status, said): &(u16, Value)| {
+            assert!([200, 503].contains(status), "{said}");
+            std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(1000..2000)));
+            *status == 503
+        };
+        answers.take_while(is_refused).count()
+    };
+    let refused: usize = std::thread::scope(|scope| {
+        [(); PLUGINS].map(|()| scope.spawn(refusals)).map(|it| it.join().unwrap()).iter().sum()
+    });
+    let peak = format!("{:.0} MiB of a budget of 512", mebibytes(server.running.pid(), "VmHWM"));
+    row([
+        &format!("The server's peak, {PLUGINS} plugins that each fetch 7 MB four times"),
+        &peak,
+        &format!("{refused} times 503"),
+        "",
+    ]);
 }
 
 fn messages(bytes: usize, message: impl Fn(usize) -> String) -> String {

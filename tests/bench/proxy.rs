@@ -1,4 +1,4 @@
-//! What the proxy adds to a request of 800 kB, beside LiteLLM's proxy before the same upstream.
+//! What the proxy adds to a request of 800 kB, beside LiteLLM and CliffCompaction before the same upstream.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ struct Way {
     cpu_seconds: f64,
 }
 
-pub fn beside_litellm() {
+pub fn beside_peers() {
     let message = json!({ "role": "assistant", "content": "Done." });
     let choices = json!([{ "index": 0, "message": message, "finish_reason": "stop" }]);
     let usage = json!({ "prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2 });
@@ -36,12 +36,17 @@ pub fn beside_litellm() {
     let key = format!("sk-{}", "bench".repeat(4));
     let (litellm, litellm_url) = start_litellm(&home, &upstream, &key);
 
+    let [(wide_cliff, wide_url), (narrow_cliff, narrow_url)] =
+        [1_000_000, 108_000].map(|it| start_cliff(&home, &upstream, it));
+
     let way = |name, url: String, pid, is_new| Way { name, url, pid, is_new, seconds: Vec::new(), cpu_seconds: 0.0 };
     let ours =
         |name, proxy, is_new| way(name, format!("{}/proxy/{proxy}", server.url()), Some(server.running.pid()), is_new);
     let mut ways = [
         way("direct", upstream, None, false),
         way("LiteLLM", litellm_url, Some(litellm.pid()), false),
+        way("under the limit", wide_url, Some(wide_cliff.pid()), false),
+        way("sent with its fold", narrow_url, Some(narrow_cliff.pid()), false),
         ours("under the limit", "wide", false),
         ours("under the limit and never seen before", "wide", true),
         ours("sent with its fold", "narrow", false),
@@ -71,11 +76,14 @@ pub fn beside_litellm() {
             way.cpu_seconds += if round > 0 { way.pid.map_or(0.0, cpu_seconds) - cpu_before } else { 0.0 };
         }
     }
-    let [direct, litellm, ours @ ..] = &ways;
+    let [direct, litellm, wide_cliff, narrow_cliff, ours @ ..] = &ways;
     let cost = |way: &Way| {
         let added = median(way.seconds.clone()) - median(direct.seconds.clone());
         format!("adds {}, {} of CPU", time(added), time(way.cpu_seconds / way.seconds.len() as f64))
     };
+    for way in [wide_cliff, narrow_cliff] {
+        row([&format!("CliffCompaction, 800 kB {}", way.name), "", &cost(way), ""]);
+    }
     for way in ours {
         let ratio = format!("1/{:.0} of the CPU", litellm.cpu_seconds / way.cpu_seconds);
         row([&format!("The proxy, 800 kB {}", way.name), &cost(way), &format!("LiteLLM {}", cost(litellm)), &ratio]);
@@ -142,7 +150,7 @@ fn history() -> String {
 fn start_litellm(home: &Home, upstream: &str, key: &str) -> (Running, String) {
     let model = json!({ "model_name": "m", "litellm_params": { "model": "openai/m", "api_base": upstream, "api_key": "none" } });
     let config = home.write("litellm.yaml", json!({ "model_list": [model] }).to_string());
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let port = free_port();
     let mut command = Command::new(format!("{}/litellm/bin/litellm", from_runner("RECAP_PEERS")));
     command.arg("--config").arg(config).args(["--host", "127.0.0.1", "--port", &port]);
     command.env_clear().env("HOME", home.path("")).env("LITELLM_MASTER_KEY", key);
@@ -153,6 +161,22 @@ fn start_litellm(home: &Home, upstream: &str, key: &str) -> (Running, String) {
     let mut running = Running::start(&mut command);
     running.wait_for(&["Uvicorn running"]);
     (running, format!("http://127.0.0.1:{port}/v1"))
+}
+
+/// `threshold` is the size in tokens from which it folds.
+fn start_cliff(home: &Home, upstream: &str, threshold: usize) -> (Running, String) {
+    let (origin, port) = (upstream.trim_end_matches("/v1"), free_port());
+    let mut command = Command::new(format!("{}/cliff/bin/cliff", from_runner("RECAP_PEERS")));
+    command.args(["serve", "--host", "127.0.0.1", "--port", &port, "--threshold", &threshold.to_string()]);
+    // Each upstream would default to the real service.
+    command.args(["--anthropic-upstream", origin, "--openai-upstream", origin]).env_clear().env("HOME", home.path(""));
+    let running = Running::start(&mut command);
+    wait_until("it listens", || std::net::TcpStream::connect(format!("127.0.0.1:{port}")).is_ok());
+    (running, format!("http://127.0.0.1:{port}/v1"))
+}
+
+fn free_port() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
 }
 
 /// The time that the threads of a process have run, in user and kernel mode.

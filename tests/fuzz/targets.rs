@@ -36,7 +36,7 @@ pub fn arrays(bytes: &[u8]) {
         let count = array.messages.len();
         for cut in [1, count / 2, count].into_iter().filter(|cut| (1..=count).contains(cut)) {
             let compacted = array.compacted(cut, "the summary");
-            let text = document.with_items(&compacted.items);
+            let text = compacted.applied_to(&document);
             let again = Document::parse(text.as_bytes()).expect("the result is JSON");
             assert_eq!(again.items.len(), compacted.items.len());
             Array::read(&again, format).expect("the result can be read");

@@ -139,7 +139,7 @@ fn a_later_system_message_follows_the_summary() {
     let system = |text: &str| vec![json!({ "role": "system", "content": text })];
     let messages = [system("First"), openai(1..=2), system("Second"), openai(3..=4), vec![user("Last")]].concat();
     let compacted = through_stdin(&Home::new(), &messages.into());
-    assert_eq!(openings(compacted.as_array().unwrap()), ["First", "This", "Second", "Last"]);
+    assert_eq!(openings(compacted.as_array().unwrap()), ["First", "This", "Second", "@a4", "Last"]);
 }
 
 #[test]
@@ -201,14 +201,14 @@ fn another_shape_is_refused_with_the_names_of_the_formats() {
     let others = [
         json!([{ "type": "human", "data": { "content": "Hi" } }]),
         json!([{ "kind": "request", "parts": [{ "content": "Hi" }] }]),
-        json!([{ "role": "user", "parts": [{ "text": "Hi" }] }]),
+        json!([{ "role": "user", "parts": [{ "type": "text", "text": "Hi" }] }]),
         json!([{ "role": "user", "content": [{ "text": "Hi" }] }]),
         json!(["Hi"]),
     ];
     for other in others {
         assert_has(
             &raw(&home, &[], &other.to_string()).failed(),
-            &["messages[0]", "(chat)", "(responses)", "(anthropic)", "(vercel)"],
+            &["messages[0]", "(chat)", "(responses)", "(anthropic)", "(vercel)", "(gemini)"],
         );
     }
     let messages = json!(anthropic(1..=4));

@@ -224,3 +224,16 @@ fn a_key_is_redacted_from_the_answers_under_every_grant() {
     assert_has(&home.script_actor("js", &format!("get {}", service.url("/public/x"))).summary(&[]), &["<[redacted]>"]);
     assert!(!service.hits()[0].headers.contains_key("x-api-key"));
 }
+
+#[test]
+fn an_answer_counts_against_the_servers_memory() {
+    let service = MockService::start(|hit| "x".repeat(hit.body.parse().unwrap()));
+    for (bytes, status, said) in [(2_000_000, 200, "got 2000000"), (20_000_000, 422, "--max-memory")] {
+        let (home, url) = (granted(&service), service.url("/v1"));
+        let fetch = format!("await (await fetch('{url}', {{ method: 'POST', body: '{bytes}' }})).text()");
+        home.script("actor.js", format!("export async function summarize() {{ return `got ${{({fetch}).length}}` }}"));
+        let request = json!({ "messages": turns(1..=6), "fallback": false });
+        let answer = Server::start(&home, &["--max-memory", "128mb"]).post("/v1/summarize", &request);
+        assert!(answer.0 == status && answer.1.to_string().contains(said), "{answer:?}");
+    }
+}

@@ -1,5 +1,11 @@
 //! A bad answer is never stored.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use futures_util::{StreamExt, stream};
+
 use crate::support::model::delta;
 use crate::support::*;
 
@@ -103,4 +109,73 @@ fn an_overflow_is_known_behind_the_escapes_of_json() {
         true => Answer::Text("Shorter notes.".into()),
     });
     assert_has(&home_for(&mock).summary(&[]), &["Shorter notes."]);
+}
+
+#[test]
+fn a_request_that_is_too_large_for_a_minute_or_for_vllm_is_split() {
+    let refusals = [
+        (429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 37313."),
+        (400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192."),
+    ];
+    for (status, refusal) in refusals {
+        let mock = MockModel::start(move |request| match request.prompt_tokens() > 3000 {
+            true => Answer::Status(status, json!({ "error": { "message": refusal } }).to_string()),
+            false => Answer::Text("Shorter notes.".into()),
+        });
+        let home = Home::with(&turns(1..=20));
+        assert_has(&home.model(&mock, 100_000).unguarded().summary(&[]), &["Shorter notes."]);
+    }
+}
+
+#[test]
+fn a_field_that_the_service_refuses_is_left_out() {
+    // These are the answers of Mistral, and of ChatGPT's backend (ChatMock issue 103, LangAlpha pull request 100).
+    let refusal = |request: &model::Request| match &request.body {
+        body if body["stream_options"].is_object() => {
+            Some((422, json!([{ "type": "extra_forbidden", "loc": ["body", "stream_options"] }])))
+        }
+        body if body["input"][0]["role"] == "system" => Some((400, json!("System messages are not allowed"))),
+        body if body["input"].is_array() && body["instructions"].is_null() => {
+            Some((400, json!("Instructions are required")))
+        }
+        body if body["max_output_tokens"].is_number() => Some((400, json!("Unsupported parameter: max_output_tokens"))),
+        _ => None,
+    };
+    for api in ["openai-completions", "openai-responses"] {
+        let mock = MockModel::start(move |request| match refusal(request) {
+            Some((status, detail)) => Answer::Status(status, json!({ "detail": detail }).to_string()),
+            None => Answer::Text("Fine.".into()),
+        });
+        assert_has(&home_for(&mock).set("models.providers.mock.api", api).summary(&[]), &["Fine."]);
+        assert_eq!(mock.requests().len(), 2, "{api}");
+    }
+}
+
+#[test]
+fn the_wait_that_gemini_states_in_its_body_is_kept() {
+    let details = json!([{ "@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "1.2s" }]);
+    let mock = MockModel::start(move |request| match request.number {
+        0 => Answer::Status(
+            429,
+            json!([{ "error": { "code": 429, "message": "quota", "details": details } }]).to_string(),
+        ),
+        _ => Answer::Text("Fine.".into()),
+    });
+    assert_has(&home_for(&mock).run(&["compact", SESSION, "--verbose"]).ok().stderr, &["trying again in 1.2s"]);
+}
+
+#[test]
+fn claude_may_send_only_pings_for_longer_than_a_stall_lasts() {
+    let service = MockService::start(|_| {
+        let answer = json!({ "content": [{ "type": "text", "text": "Thought through." }], "stop_reason": "end_turn" });
+        let events = stream::repeat(json!({ "type": "ping" })).take(50).chain(stream::iter([answer]));
+        Body::from_stream(events.then(async |event| {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            Ok::<_, Infallible>(format!("data: {event}\n\n"))
+        }))
+    });
+    let home = Home::with(&turns(1..=3));
+    let provider = json!({ "baseUrl": service.url(""), "api": "anthropic-messages", "timeoutSeconds": 3, "contextWindow": 100_000 });
+    home.unguarded().set("models.providers.claude", provider).compaction("model", "claude/m");
+    assert_has(&home.summary(&[]), &["Thought through."]);
 }

@@ -27,7 +27,7 @@ fn install_starts_the_service_and_remove_undoes_it() {
     ];
     for ((manager, program, file), calls) in MANAGERS.into_iter().zip(calls) {
         let home = Home::new();
-        stub(&home, program, "echo \"$@\" >>calls");
+        stub(&home, program, "echo \"$@\" >>calls; [ $1 != print ]");
         let flags = ["--manager", manager, "--", "--listen", "127.0.0.1:7400"];
         let printed = service(&home, &[&["install", "--print"], &flags[..]].concat()).ok().stdout;
         assert!(!home.path("calls").exists() && !home.path(file).exists());
@@ -40,6 +40,20 @@ fn install_starts_the_service_and_remove_undoes_it() {
         assert_has(&home.read("calls"), &[calls]);
         assert_has(&service(&home, &["remove", "--manager", manager]).ok().stdout, &["There is no service"]);
     }
+}
+
+#[test]
+fn installing_again_waits_until_launchd_has_let_the_old_job_go() {
+    let home = Home::new();
+    // The old job is still there for the first three looks.
+    let script = r#"read looks <looks; case $1 in
+        print) echo $((looks + 1)) >looks; [ $looks -lt 3 ] ;;
+        bootstrap) [ $looks -gt 3 ] || { echo "Bootstrap failed: 5: Input/output error" >&2; exit 5; } ;;
+    esac"#;
+    stub(&home, "launchctl", script);
+    home.write("looks", "0\n");
+    service(&home, &["install", "--manager", "launchd"]).ok();
+    assert_eq!(home.read("looks"), "4\n");
 }
 
 #[test]

@@ -1,12 +1,16 @@
 """An agent on an official client that never compacts. Only its base URL, from the environment, leads to recap.
 
-Its argument is the dialect. For each line of its input it takes so many turns, and prints how many it has had.
+For each line of its input it takes so many turns, and prints how many it has had.
 """
 
+import argparse
+import atexit
 import sys
+import time
 
 import anthropic
 import openai
+from google import genai
 
 RULE = "Never touch the billing tables."
 SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}}
@@ -45,17 +49,42 @@ def messages(client, history):
     ]
 
 
+def gemini(chat, history):
+    # Its chat keeps the history, with each chunk of a streamed reply as an item of its own.
+    last = history[-1]
+    parts = [part for chunk in chat.send_message_stream(last.get("parts") or last["content"]) for part in chunk.parts]
+    calls = [part.function_call for part in parts if part.function_call]
+    results = [genai.types.Part.from_function_response(name=call.name, response={"output": PAGE}) for call in calls]
+    return [{"parts": results}] if results else []
+
+
+def client_for(step, retries):
+    if step is gemini:
+        tool = {"function_declarations": [{"name": "lookup", "parameters_json_schema": SCHEMA}]}
+        client = genai.Client()
+        # The client closes its connections once nothing refers to it.
+        atexit.register(client.close)
+        return client.chats.create(model="m", config={"tools": [tool]})
+    return (anthropic.Anthropic if step is messages else openai.OpenAI)(**retries)
+
+
 def main():
-    step = {"chat/completions": chat, "responses": responses, "messages": messages}[sys.argv[1]]
-    # A retry would hide a turn that failed.
-    client = (anthropic.Anthropic if step is messages else openai.OpenAI)(max_retries=0)
+    parser = argparse.ArgumentParser()
+    steps = {"chat/completions": chat, "responses": responses, "messages": messages, "gemini": gemini}
+    parser.add_argument("dialect", choices=steps)
+    parser.add_argument("--default-retries", action="store_true", help="otherwise a retry cannot hide a failure")
+    parser.add_argument("--seconds", type=float, default=0, help="the least time between the starts of two turns")
+    args = parser.parse_args()
+    step = steps[args.dialect]
+    client = client_for(step, {} if args.default_retries else {"max_retries": 0})
     history, turns = [], 0
     for line in sys.stdin:
         for _ in range(int(line)):
-            turns += 1
+            turns, started = turns + 1, time.monotonic()
             history.append({"role": "user", "content": RULE if turns == 1 else f"What does page {turns} say?"})
             while results := step(client, history):
                 history.extend(results)
+            time.sleep(max(0, started + args.seconds - time.monotonic()))
         print(f"{turns} turns", flush=True)
 
 

@@ -142,7 +142,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
         Some(reason) => format!("Nothing to gain: {reason}."),
         None => format!("Tokens {}", tokens(&compacted.report)),
     });
-    Ok(writeln!(std::io::stdout(), "{}", document.with_items(&compacted.messages))?)
+    Ok(writeln!(std::io::stdout(), "{}", compacted.result.applied_to(&document))?)
 }
 
 /// Returns the error's text without the cause of a provider's failure, which a warning has already shown.

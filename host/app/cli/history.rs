@@ -43,6 +43,7 @@ fn row(record: &Record) -> Vec<String> {
         |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
     let outcome = match record.outcome {
         Outcome::Compacted => None,
+        Outcome::Discarded => Some("a prepared summary was not needed".into()),
         Outcome::NothingToGain => Some("nothing to gain".into()),
         Outcome::Failed if record.fallback.is_some() => Some("recap gave no summary".into()),
         Outcome::Failed => Some(format!("recap gave no summary ({})", record.error.as_deref().unwrap_or_default())),

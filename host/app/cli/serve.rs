@@ -15,7 +15,7 @@ use crate::engine::pipeline::{Event, Recap};
 use crate::serve::server::{self, DEFAULT_ADDRESS, Settings, token};
 use crate::storage::archive::Archive;
 
-const OLLAMA_PORT: u16 = 11434;
+const DEFAULT_MAX_BODY: u64 = 32 << 20;
 const TRIM_INTERVAL: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
@@ -26,10 +26,10 @@ pub struct Args {
     /// Forward /proxy/NAME/ to this model service, and fold long conversations on the way (repeatable)
     #[arg(long, value_name = "NAME=URL", value_parser = crate::config::parse_proxy)]
     proxy: Vec<(String, url::Url)>,
-    /// The largest request
-    #[arg(long, value_name = "SIZE", default_value = "32mb", value_parser = |text: &str| crate::config::parse_size(text))]
-    max_body: u64,
-    /// How many requests may be under way at once
+    /// The largest request. By default 32mb, and for a conversation behind the proxy what --max-memory has room for
+    #[arg(long, value_name = "SIZE",  value_parser = |text: &str| crate::config::parse_size(text))]
+    max_body: Option<u64>,
+    /// How many requests may be under way at once, not counting those to a proxy
     #[arg(long, value_name = "COUNT", default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
     max_concurrent: u16,
     /// How many connections may be open at once. By default four times --max-concurrent, and 512 or more
@@ -44,16 +44,18 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
-    let listener = std::net::TcpListener::bind(&args.listen)
+    let listener = server::bind(&args.listen)
         .with_context(|| format!("cannot listen on {}. Choose another host:port with --listen", args.listen))?;
     let address = listener.local_addr()?;
     let recap = Recap::watching(ConfigSource { proxies: args.proxy, listening: Some(address), ..options.source() })?;
+    let max_body = args.max_body.unwrap_or(DEFAULT_MAX_BODY);
     let settings = Settings {
         token: token::find_or_make()?,
-        max_body_bytes: args.max_body as usize,
+        max_body_bytes: max_body as usize,
+        max_proxied_bytes: args.max_body.map_or(usize::MAX, |bytes| bytes as usize),
         max_concurrent: args.max_concurrent.into(),
         max_connections: args.max_connections.unwrap_or((4 * u32::from(args.max_concurrent)).max(512)) as usize,
-        max_memory_bytes: args.max_memory.unwrap_or(args.max_body.saturating_mul(32).max(1 << 30)) as usize,
+        max_memory_bytes: args.max_memory.unwrap_or(max_body.saturating_mul(32).max(1 << 30)) as usize,
         grace: Duration::from_secs(args.grace.into()),
     };
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -91,11 +93,6 @@ fn announce_proxies(config: &Config, address: SocketAddr) {
     for (name, _) in config.proxies.by_name.iter().filter(|(_, proxy)| proxy.is_ok()) {
         let Ok(proxy) = config.proxies.get(name).inspect_err(|problem| tracing::warn!("{problem}")) else { continue };
         tracing::info!("http://{address}{PROXY_ROUTE}{name} forwards to {}", proxy.url);
-        if proxy.url.port() == Some(OLLAMA_PORT) && proxy.folds && proxy.window.or(config.window).is_none() {
-            let fix =
-                format!("Pass the context length that it runs with as --window, or set recap.proxies.{name}.window");
-            tracing::warn!("Ollama drops what does not fit without an error, so recap cannot learn its window. {fix}");
-        }
     }
 }
 

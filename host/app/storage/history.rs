@@ -45,6 +45,8 @@ pub enum Outcome {
     Compacted,
     NothingToGain,
     Failed,
+    /// A model wrote a summary ahead of time, and no request came to need it.
+    Discarded,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,8 +10,9 @@ use crate::conversation::{Role, Shape};
 /// The policy for how much of a conversation is kept unchanged.
 #[derive(Clone, Copy)]
 pub struct Tail {
-    /// The tail's budget. `None` means a hard checkpoint, which keeps no tail.
-    budget: Option<Budget>,
+    budget: Budget,
+    /// Whether no tail is kept.
+    is_checkpoint: bool,
     keeps_unanswered: bool,
 }
 
@@ -20,7 +21,7 @@ impl Tail {
     pub fn new(config: &CompactionConfig, budget: Budget, trigger: Trigger) -> Self {
         let is_automatic = trigger != Trigger::Manual;
         let has_tail = is_automatic || config.keep_recent_tokens.is_some();
-        Self { budget: has_tail.then_some(budget), keeps_unanswered: is_automatic }
+        Self { budget, is_checkpoint: !has_tail, keeps_unanswered: is_automatic }
     }
 
     /// Also keeps the messages that the model has yet to answer, if `wanted` is true.
@@ -30,8 +31,28 @@ impl Tail {
 
     /// Returns the number of messages that come before the tail.
     pub fn start(self, shapes: &[&Shape]) -> usize {
-        let start = self.budget.map_or(shapes.len(), |budget| keeping(shapes, budget.tail, budget.max_tail));
+        let start =
+            if self.is_checkpoint { shapes.len() } else { keeping(shapes, self.budget.tail, self.budget.max_tail) };
         if self.keeps_unanswered { start.min(unanswered(shapes)) } else { start }
+    }
+
+    /// Like [`Self::start`], for a summary that is sent as the user's message. Many chat templates refuse two of those
+    /// in a row, so a tail starts with a reply, unless that takes too much room.
+    pub fn start_at_reply(self, shapes: &[&Shape]) -> usize {
+        let joined = |&shape: &&Shape| Shape {
+            joins_previous: shape.joins_previous || shape.role != Role::Assistant,
+            ..shape.clone()
+        };
+        let joined = Vec::from_iter(shapes.iter().map(joined));
+        let joined = Vec::from_iter(&joined);
+        let anywhere = self.start(shapes);
+        if anywhere == shapes.len() {
+            return anywhere;
+        }
+        let at_reply = self.start(&joined).min(back_to_legal(&joined, shapes.len() - 1));
+        // A cut at the very start summarizes nothing, which is right only if there is little to gain.
+        let spare = if at_reply > 0 { self.budget.max_tail } else { self.budget.max_tail / 8 };
+        if tokens(&shapes[at_reply.min(anywhere)..anywhere]) <= spare { at_reply } else { anywhere }
     }
 }
 

@@ -30,7 +30,8 @@ pub fn readable(json: Raw) -> String {
 fn collect(name: &str, json: Raw, depth: usize, lines: &mut Vec<String>) {
     if json.is_object() && depth < MAX_DEPTH {
         let fields = json.fields();
-        let is_encoded = fields.text("type") == "base64" || fields.has("mediaType") || fields.has("format");
+        let is_encoded = fields.text("type") == "base64"
+            || ["mediaType", "mimeType", "mime_type", "format"].iter().any(|it| fields.has(it));
         for (name, value) in fields.all() {
             if !(OPAQUE.contains(&name) || name.starts_with("encrypted") || name == "data" && is_encoded) {
                 collect(name, value, depth + 1, lines);

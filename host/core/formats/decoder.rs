@@ -42,6 +42,13 @@ impl Decoder {
         ToolCall { id, name, arguments: if arguments.is_set() { arguments.compact() } else { "{}".into() } }
     }
 
+    /// Takes the `name` that a result gives its tool, for a call that is not known under the result's id.
+    pub fn name_call(&mut self, call_id: &str, name: Option<String>) {
+        if let Some(name) = name {
+            self.tool_names.entry(call_id.into()).or_insert(name);
+        }
+    }
+
     pub fn push_result(&mut self, call_id: String, output: Message, is_error: bool) {
         let tool_name = self.tool_names.get(&call_id).cloned().unwrap_or_default();
         self.push(Message {
@@ -49,6 +56,12 @@ impl Decoder {
             ..output
         });
     }
+}
+
+/// Returns whether `caller` is the id of a program that the service started before `message`, and that is making a
+/// call in it. The service resumes that program, so the two must stay together.
+pub fn is_called_by_earlier(caller: Raw, message: &Message) -> bool {
+    caller.text().is_some_and(|id| !message.tool_calls.iter().any(|call| call.id == id))
 }
 
 pub fn role(item: &Fields) -> Option<Role> {

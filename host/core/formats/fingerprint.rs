@@ -9,22 +9,23 @@ use crate::json::raw::Raw;
 
 pub type Digest = [u8; 32];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Fingerprint {
-    pub kind: ItemKind,
+    /// A digest of what a summarizer is shown, without thinking, so the client's serialization does not matter.
+    /// It is `None` for a system message, and for an item with only thinking, which a client may leave out later.
+    pub content: Option<Digest>,
+    pub thinking: Option<Digest>,
+    /// Whether the item, or a part of it, is never replaced by a summary.
+    pub is_carried: bool,
+    pub carried_tokens: usize,
+    /// The tokens that a summary can replace.
     pub tokens: usize,
-    /// Whether the item has an image or a file, whose real size the token count does not reflect.
-    pub has_media: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum ItemKind {
-    /// No summary replaces the item.
-    Carried,
-    /// The item holds only thinking, which a client may leave out of its next request.
-    Thinking,
-    /// The digest covers what a summarizer is shown, without thinking, so the client's serialization does not matter.
-    Content(Digest),
+    /// The number of images and files, whose real size the tokens do not reflect.
+    pub media: usize,
+    /// The size of the decoded text, which leaves out images and files.
+    pub text_bytes: usize,
+    /// The number of digits in that text, each of which is a token for many local models.
+    pub digits: usize,
 }
 
 impl Fingerprint {
@@ -35,16 +36,27 @@ impl Fingerprint {
         }
         let mut decoder = Decoder::default();
         Item::new(json).decode(format, &mut decoder)?;
-        let mut messages: Vec<_> = decoder.messages.into_iter().map(|(_, message)| message).collect();
-        let tokens = messages.iter().map(Message::tokens).sum();
-        let has_media = messages.iter().any(|message| !message.images.is_empty() || !message.attachments.is_empty());
-        messages.iter_mut().for_each(|message| message.thinking.clear());
-        let kind = match messages.as_slice() {
-            [only] if only.role == Role::System => ItemKind::Carried,
-            [only] if only.role == Role::Assistant && only.is_empty() => ItemKind::Thinking,
-            _ => ItemKind::Content(digest(messages.iter().flat_map(shown))),
-        };
-        Ok(Self { kind, tokens, has_media })
+        let mut fingerprint = Self::default();
+        let (mut contents, mut thoughts) = (Vec::new(), Vec::new());
+        for (_, mut message) in decoder.messages {
+            for text in message.texts_mut() {
+                fingerprint.text_bytes += text.len();
+                fingerprint.digits += text.bytes().filter(u8::is_ascii_digit).count();
+            }
+            if message.role == Role::System {
+                fingerprint.is_carried = true;
+                fingerprint.carried_tokens += message.tokens();
+                continue;
+            }
+            fingerprint.tokens += message.tokens();
+            fingerprint.media += message.images.len() + message.attachments.len();
+            thoughts.extend(Some(std::mem::take(&mut message.thinking)).filter(|thought| !thought.is_empty()));
+            if message.role != Role::Assistant || !message.is_empty() {
+                contents.extend(shown(&message));
+            }
+        }
+        let [content, thinking] = [contents, thoughts].map(|parts| (!parts.is_empty()).then(|| digest(parts)));
+        Ok(Self { content, thinking, ..fingerprint })
     }
 }
 

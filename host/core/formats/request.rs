@@ -10,6 +10,8 @@ use crate::text::one_line;
 use crate::{Error, Result, json};
 
 const MAX_DEPTH: usize = 128;
+/// The fields in which the formats have their list of messages.
+const LISTS: [&str; 3] = ["messages", "input", "contents"];
 /// These fields of model services are one letter from a field of recap's.
 const OF_SERVICES: [&str; 2] = ["fallbacks", "providers"];
 
@@ -17,6 +19,7 @@ pub struct Document<'a> {
     pub text: &'a str,
     /// The object's fields. A bare list has none.
     pub fields: Fields<'a>,
+    pub list: Raw<'a>,
     pub items: Vec<Raw<'a>>,
 }
 
@@ -35,7 +38,7 @@ impl<'a> Document<'a> {
         let text = text.trim_start_matches('\u{feff}').trim_ascii();
         let (fields, list) = if text.starts_with('{') {
             let fields = Fields::parse(text).map_err(|cause| invalid(&cause))?;
-            let list = fields.first(&["messages", "input"]);
+            let list = fields.first(&LISTS);
             (fields, list)
         } else {
             (Fields::default(), Raw::parse(text).map_err(|cause| invalid(&cause))?)
@@ -43,7 +46,7 @@ impl<'a> Document<'a> {
         if !list.is_list() {
             return Err(Error::input(r#"the input has no list of messages. Send {"messages": [...]}"#));
         }
-        Ok(Self { text, fields, items: list.items() })
+        Ok(Self { text, fields, list, items: list.items() })
     }
 
     pub fn is_bare(&self) -> bool {
@@ -59,7 +62,7 @@ impl<'a> Document<'a> {
     pub fn options<T: DeserializeOwned>(&self, wanted: impl Fn(&str) -> bool) -> Result<T> {
         let mut options = Map::new();
         for (name, value) in self.fields.all() {
-            if wanted(name) && !["messages", "input"].contains(&name) {
+            if wanted(name) && !LISTS.contains(&name) {
                 let value = json::parse(value.json()).map_err(|cause| Error::input(format!("{name}: {cause}")))?;
                 options.insert(name.into(), value);
             }

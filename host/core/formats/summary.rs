@@ -1,6 +1,8 @@
 //! A summary as a message, for the formats that have no place of their own for one.
 
 const SUMMARY_LEAD: &str = "This summary stands for the earlier part of our conversation:";
+/// The reply that recap puts between a summary and a message of the user.
+pub const ACKNOWLEDGEMENT: &str = "Understood. I will go on from this summary.";
 
 /// Wraps a summary as the user's message that starts a request.
 pub fn summary_message(summary: &str) -> String {

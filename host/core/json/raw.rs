@@ -136,6 +136,11 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// Returns whether `json` has `words` anywhere. It is a quick test that spares most documents a closer look.
+pub fn mentions(json: &str, words: &str) -> bool {
+    memchr::memmem::find(json.as_bytes(), words.as_bytes()).is_some()
+}
+
 /// Splits JSON into whole strings and single other characters, skipping whitespace.
 fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {

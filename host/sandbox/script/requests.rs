@@ -1,5 +1,6 @@
 //! An interpreter's calls, answered by the same code that answers a component's imports.
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use http::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
@@ -64,6 +65,7 @@ impl runtime::Host for Guest {
     }
 
     async fn call(&mut self, request: String) -> wasmtime::Result<String> {
+        self.session()?.answered.clear();
         let answer = match serde_json::from_str(&request) {
             Ok(script_request) => self.serve(script_request).await?,
             Err(cause) => Err(CapabilityError::Other(format!("recap was passed a wrong value: {cause}"))),
@@ -100,10 +102,16 @@ impl Guest {
                 return Ok(self.save(text).map(Value::from).map_err(CapabilityError::TooLarge));
             }
             ScriptRequest::ParseUrl(url, base) => return Ok(url_parts(&url, base.as_deref())),
-            ScriptRequest::Run(host_call) => return Ok(host_call.run(channel).await),
+            ScriptRequest::Run(host_call) => {
+                let (answer, body) = host_call.run(channel).await;
+                self.session()?.answered.push(body);
+                return Ok(answer);
+            }
             ScriptRequest::RunAll(host_calls) => {
                 let running = host_calls.into_iter().map(|host_call| host_call.run(channel.clone()));
-                in_batch(running).await?.into_iter().map(encode).collect()
+                let (answers, bodies): (Vec<_>, _) = in_batch(running).await?.into_iter().unzip();
+                self.session()?.answered = bodies;
+                answers.into_iter().map(encode).collect()
             }
             ScriptRequest::Start(ticket, host_call) => {
                 let under_way = &mut self.session()?.under_way;
@@ -119,7 +127,13 @@ impl Guest {
 }
 
 impl HostCall {
-    async fn run(self, channel: HostChannel) -> Answer {
+    /// Also returns the body of any response. It holds the memory for the copies that the answer is made of.
+    async fn run(self, channel: HostChannel) -> (Answer, Bytes) {
+        let mut body = Bytes::new();
+        (self.answer(channel, &mut body).await, body)
+    }
+
+    async fn answer(self, channel: HostChannel, response_body: &mut Bytes) -> Answer {
         let (method, url, headers, body) = match self {
             Self::MaxPromptTokens(()) => return channel.max_prompt_tokens().await.map(Value::from),
             Self::Complete(prompt) => return channel.complete(prompt).await.map(Value::from),
@@ -143,6 +157,7 @@ impl HostCall {
                 MAX_ANSWER_BYTES >> 20
             )));
         }
+        response_body.clone_from(&response.body);
         let headers = response.headers.iter().map(|(name, it)| (name.as_str(), String::from_utf8_lossy(it.as_bytes())));
         Ok(json!({
             "status": response.status.as_u16(),

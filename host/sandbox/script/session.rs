@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -18,13 +19,15 @@ pub type Answer = Result<Value, CapabilityError>;
 pub struct Session {
     pub(super) sources: Arc<Sources>,
     pub(super) task: Value,
-    pub(super) under_way: BTreeMap<u32, AbortOnDropHandle<Answer>>,
+    pub(super) under_way: BTreeMap<u32, AbortOnDropHandle<(Answer, Bytes)>>,
+    /// The bodies behind the last answer, which are kept until the script has taken it.
+    pub(super) answered: Vec<Bytes>,
     pub(super) ending: Option<ScriptOutcome>,
 }
 
 impl Session {
     pub(super) fn new(sources: Arc<Sources>, task: Value) -> Self {
-        Self { sources, task, under_way: BTreeMap::new(), ending: None }
+        Self { sources, task, under_way: BTreeMap::new(), answered: Vec::new(), ending: None }
     }
 
     /// Waits for a host call to end. Returns its ticket and answer, or null if the time ran out first.
@@ -42,10 +45,10 @@ impl Session {
             return Value::Null;
         };
         self.under_way.remove(&ticket);
-        Value::Array(vec![
-            ticket.into(),
-            encode(answer.unwrap_or_else(|crash| Err(CapabilityError::Other(crash.to_string())))),
-        ])
+        let (answer, body) =
+            answer.unwrap_or_else(|crash| (Err(CapabilityError::Other(crash.to_string())), Bytes::new()));
+        self.answered.push(body);
+        Value::Array(vec![ticket.into(), encode(answer)])
     }
 }
 

@@ -82,7 +82,7 @@ fn the_oldest_spans_give_way_to_the_limit_of_size() {
         let bytes = home.path(FILE).metadata().unwrap().len();
         assert!(bytes <= 1 << 20, "{bytes}");
     }
-    assert_has(&search(&server, &summary, "mark22x"), &["> mark22x", "has passed the archive's limits"]);
+    assert_has(&search(&server, &summary, "mark23x"), &["> mark23x", "has passed the archive's limits"]);
     assert_lacks(&search(&server, &summary, "mark0x"), &["mark0x"]);
     assert_eq!(server.post("/v1/recall", &json!({ "handle": handle_in(&other), "query": "heron" })).0, 404);
 }

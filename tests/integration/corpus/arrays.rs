@@ -3,16 +3,16 @@
 use crate::support::*;
 
 const CASES: [(&str, &str, &[&str], usize); 11] = [
-    ("anthropic-documents", "anthropic", &["21:40", "38 percent", "soft pencil"], 1),
-    ("anthropic-server-tools", "anthropic", &["weigh.py", "list_bookings", "17 May", "8450", "choir"], 1),
-    ("anthropic-compaction", "anthropic", &["six packets"], 1),
-    ("openai-file-and-refusal", "chat", &["spring-stocktake.pdf", "never took place", "do not hold"], 1),
+    ("anthropic-documents", "anthropic", &["21:40", "38 percent", "soft pencil"], 2),
+    ("anthropic-server-tools", "anthropic", &["weigh.py", "list_bookings", "17 May", "8450", "choir"], 2),
+    ("anthropic-compaction", "anthropic", &["Let us carry on"], 2),
+    ("openai-file-and-refusal", "chat", &["spring-stocktake.pdf", "never took place", "do not hold"], 2),
     ("vercel-ai-sdk", "vercel", &["count_packets", "top left", "[Tool error (print_labels)]"], 1),
     ("openai-responses", "responses", &["43 packets"], 5),
     ("tail-numbers", "anthropic", &["just scanned"], 2),
-    ("system-in-the-middle", "chat", &["seed library"], 2),
+    ("system-in-the-middle", "chat", &["seed library"], 3),
     ("pending-server-tool", "anthropic", &["last frost comes"], 1),
-    ("error-null", "chat", &["[Tool result (back_up)]", "[Tool error (print_labels)]"], 1),
+    ("error-null", "chat", &["[Tool result (back_up)]", "[Tool error (print_labels)]"], 2),
     ("request-fields", "anthropic", &["seed library"], 4),
 ];
 
@@ -36,14 +36,21 @@ fn each_reaches_the_summarizer_keeps_its_tail_and_suits_its_sdk() {
             (format, &json!(true), 0),
             "{name}"
         );
+        let before: Value = serde_json::from_str(&input(name)).unwrap();
+        let before = before.get("messages").unwrap_or(&before).as_array().unwrap();
+        // The reply before a last question is kept, and is summarized only without that question.
+        if before.last().unwrap()["content"].is_string() {
+            compact(&home, &json!(before[..before.len() - 1]).to_string(), &[]).ok();
+        }
         assert_has(&mock.prompts(), reaching);
         assert_lacks(&mock.prompts(), &["JVBER", "opaque"]);
 
-        let before: Value = serde_json::from_str(&input(name)).unwrap();
-        let before = before.get("messages").unwrap_or(&before).as_array().unwrap();
         let after = answer["messages"].as_array().unwrap();
         let summary = after.iter().position(|message| text_of(message).contains("The summary.")).unwrap();
         assert_eq!(after[summary + 1..], before[before.len() - kept..], "{name}");
+        if name == "anthropic-compaction" {
+            assert_eq!(after[0]["content"], json!([before[0]["content"][0]]));
+        }
         outputs.push((format.into(), answer["messages"].take()));
     }
     assert_eq!(crate::peers::sdks::check(&outputs), Ok(()));

@@ -2,13 +2,13 @@
 
 use super::agent::Agent;
 use super::*;
-use crate::support::upstream::{DIALECTS, extends, items};
+use crate::support::upstream::extends;
 
 const WINDOW: [&str; 2] = ["--window", "4000"];
 
 #[test]
 fn between_folds_each_request_extends_the_one_before_and_no_message_is_lost() {
-    for dialect in DIALECTS {
+    for dialect in ALL_DIALECTS {
         let (home, upstream) = (Home::new(), Upstream::start(8000));
         let server = before(&upstream.service, home.actor("markers"), &["--window", "8000"]);
         let mut agent = Agent::new(dialect);
@@ -23,7 +23,7 @@ fn between_folds_each_request_extends_the_one_before_and_no_message_is_lost() {
         let last = upstream.last().to_string();
         let seen: Vec<_> = (1..=60).map(|turn| format!("@u{turn}")).collect();
         let (folded, kept) =
-            seen.split_at(line_with(&text_of(&items(&upstream.last())[0]), "seen:").matches('@').count());
+            seen.split_at(last.split("seen:").nth(1).unwrap().split("\\n").next().unwrap().matches('@').count());
         assert_has(&last, &[&format!("seen: {}\\n", folded.join(" "))]);
         kept.iter().for_each(|marker| assert_has(&last, &[&format!("\"{marker} Look it up.\"")]));
         if dialect == "messages" {
@@ -84,7 +84,7 @@ fn an_edited_or_branched_history_finds_the_longest_fold_that_still_fits() {
         assert_has(&upstream.last()["messages"][1].to_string(), &["@edit"]);
         assert_lacks(&upstream.last().to_string(), &[gone]);
     }
-    assert_eq!(post(&server, CHAT, &[("x-api-key", "another")], &chat(16)).action(), "folded");
+    assert_eq!(post(&server, CHAT, &[("x-session-id", "another")], &chat(16)).action(), "folded");
     assert_eq!(post(&server, CHAT, &[("idempotency-key", "1")], &chat(16)).action(), "reused");
 }
 
@@ -163,7 +163,8 @@ fn folds_that_outgrow_their_share_of_the_memory_are_dropped_oldest_first() {
     let server = before(&upstream, &home, &["--window", "1000000", "--max-memory", "128mb"]);
     let long = json!({ "role": "user", "content": "1,".repeat(600_000) });
     let body = json!({ "messages": [long, { "role": "assistant", "content": "Read." }, { "role": "user", "content": "Go." }] });
-    let action = |caller: usize| post(&server, CHAT, &[("x-api-key", &caller.to_string())], &body).action().to_owned();
-    assert!((0..16).all(|caller| action(caller) == "folded"));
-    assert_eq!([15, 8, 0].map(action), ["reused", "reused", "folded"]);
+    let action =
+        |caller: usize| post(&server, CHAT, &[("x-session-id", &caller.to_string())], &body).action().to_owned();
+    assert!((0..28).all(|caller| action(caller) == "folded"));
+    assert_eq!([27, 14, 0].map(action), ["reused", "reused", "folded"]);
 }

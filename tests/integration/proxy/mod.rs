@@ -2,19 +2,50 @@
 
 mod access;
 mod agent;
+mod ahead;
 mod codex;
 mod folding;
 mod forgetting;
+mod histories;
+mod lasting;
+mod load;
+mod ollama;
 mod overflow;
 mod passing;
 mod privacy;
+mod recovering;
+mod shapes;
 mod summarizing;
 
 use axum::http::HeaderMap;
 
+use crate::support::rules::{GEMINI, OLLAMA};
+use crate::support::service::Gate;
+use crate::support::upstream::items;
 use crate::support::*;
 
 const CHAT: &str = "chat/completions";
+const ALL_DIALECTS: [&str; 5] = [CHAT, "responses", "messages", OLLAMA, GEMINI];
+
+fn list_of(dialect: &str) -> &'static str {
+    match dialect {
+        "responses" => "input",
+        GEMINI => "contents",
+        _ => "messages",
+    }
+}
+
+/// A model for `home` that writes "By the model.", but only once the gate is open.
+fn gated_model(home: &Home) -> (MockModel, Gate) {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let model = MockModel::start(move |_| {
+        held.pass();
+        Answer::Text("By the model.".into())
+    });
+    home.model(&model, 10_000_000).unguarded();
+    (model, gate)
+}
 
 /// A server with the proxy `up`, which leads to `/v1` of `upstream`.
 pub fn before(upstream: &MockService, home: &Home, args: &[&str]) -> Server {

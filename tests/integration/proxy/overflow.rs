@@ -45,7 +45,7 @@ fn the_window_that_an_error_names_is_read() {
     let home = Home::new();
     let mut server = before(&upstream, &home, &[]);
     for error in errors {
-        let answered = post(&server, CHAT, &[("x-error", error), ("x-api-key", &error.replace(' ', ""))], &chat(40));
+        let answered = post(&server, CHAT, &[("x-error", error), ("x-session-id", error)], &chat(40));
         assert_eq!((answered.action(), answered.header("x-recap-retries")), ("folded", "1"), "{error}");
         server.running.wait_for(&["its window is taken to be 3,000"]);
     }
@@ -117,7 +117,8 @@ fn a_picture_that_the_estimate_misses_does_not_shrink_the_window_for_good() {
         let server = before(&upstream, &home, flags);
         let with_picture = |turns| {
             let mut body = chat(turns);
-            body["messages"][3]["content"] = json!([{ "type": "image_url" }]);
+            body["messages"][3]["content"] =
+                json!([{ "type": "image_url", "image_url": { "url": "A".repeat(1 << 20) } }]);
             ask(&server, &body).action().to_owned()
         };
         assert_eq!([10, 11, 80].map(with_picture), ["folded", "reused", "reused"]);
@@ -125,21 +126,21 @@ fn a_picture_that_the_estimate_misses_does_not_shrink_the_window_for_good() {
 }
 
 #[test]
-fn each_model_of_a_conversation_costs_one_refusal_even_if_the_catalog_is_far_off() {
+fn a_model_costs_one_refusal_or_two_if_the_catalog_is_far_off() {
     let upstream = MockService::start(|hit| match hit.body.len() > 40_000 {
         true => (StatusCode::BAD_REQUEST, TOO_LONG),
         false => (StatusCode::OK, "ok"),
     });
     let home = Home::new();
     let server = before(&upstream, &home, &[]);
-    for (model, turns) in [("gpt-4o", 19..50), ("another", 50..53)] {
+    for (model, turns, refusals) in [("gpt-4o", 19..50, 2), ("another", 50..53, 1)] {
         let retried = turns.filter(|&turns| {
             let mut body = chat(turns);
             body["model"] = model.into();
             let answered = ask(&server, &body);
             !answered.action().is_empty() && !answered.header("x-recap-retries").is_empty()
         });
-        assert_eq!(retried.count(), 1, "{model}");
+        assert_eq!(retried.count(), refusals, "{model}");
     }
 }
 

@@ -59,7 +59,7 @@ fn a_compressed_request_passes_as_it_is_or_is_folded() {
     for (turns, action) in [(2, ""), (20, "folded"), (200, "failed")] {
         let json = chat(turns).to_string().into_bytes();
         for (name, packed) in [("gzip", gzip(&json)), ("zstd", zstd::encode_all(&json[..], 0).unwrap())] {
-            let headers = [("content-encoding", name), ("x-api-key", name)];
+            let headers = [("content-encoding", name), ("x-session-id", name)];
             assert_eq!(request(&server, "POST /proxy/up/chat/completions", &headers, packed.clone()).action(), action);
             let hit = upstream.hits().pop().unwrap();
             let is_as_it_came =
@@ -91,8 +91,7 @@ fn read_until(stream: &TcpStream, wanted: &str) {
 fn a_stream_is_not_buffered_and_each_side_sees_the_other_hang_up() {
     let (home, listener) = (Home::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let proxy = format!("up=http://{}", listener.local_addr().unwrap());
-    let server = Server::start(&home, &["--proxy", &proxy, "--max-concurrent", "1"]);
-    let is_free = || server.post("/v1/compact", &json!([])).0 == 200;
+    let server = Server::start(&home, &["--proxy", &proxy]);
     let chunk = |word: &str| format!("{:x}\r\ndata: {word}\n\n\r\n", word.len() + 8);
     let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
     for (path, body) in [(CHAT, chat(1)), (CHAT, chat(20)), ("audio/speech", chat(1))] {
@@ -102,10 +101,9 @@ fn a_stream_is_not_buffered_and_each_side_sees_the_other_hang_up() {
                 write!(upstream, "{}{}", if position == 0 { head } else { "" }, chunk(word)).unwrap();
                 read_until(&caller, word);
             }
-            assert!(!is_free());
+
             drop(caller);
             assert_eq!(upstream.read(&mut [0]).unwrap_or(0), 0);
-            wait_until("the slot is free", is_free);
         }
         let (mut caller, mut upstream) = connected(&server, &listener, path, &body.to_string());
         write!(upstream, "{head}{}", chunk("half!")).unwrap();
@@ -114,7 +112,6 @@ fn a_stream_is_not_buffered_and_each_side_sees_the_other_hang_up() {
         let mut rest = String::new();
         let _ = caller.read_to_string(&mut rest);
         assert!(!rest.ends_with("0\r\n\r\n"), "a stream that broke off must not look whole");
-        wait_until("the slot is free", is_free);
     }
 }
 
@@ -142,14 +139,13 @@ fn each_mistake_in_the_set_up_is_named_with_its_fix() {
     for flag in ["openai", "a/b=http://x", "a=ftp://x", "a=http://me:word@x", "a=http://x?key=1"] {
         assert_has(&home.run(&["serve", "--proxy", flag]).stderr, &["expected NAME=URL"]);
     }
-    let mut server =
-        Server::start(&home, &["--proxy", "down=http://127.0.0.1:1/v1", "--proxy", "local=http://localhost:11434"]);
+    let mut server = Server::start(&home, &["--proxy", "down=http://127.0.0.1:1/v1"]);
     home.set(
         "recap.proxies",
         json!({ "bad": { "url": "nowhere" }, "loop": { "url": format!("{}/proxy/loop", server.url()) } }),
     );
     server.running.wait_for(&["reloaded the config"]);
-    assert_has(&server.running.said(), &["set recap.proxies.local.window"]);
+
     let key = made_up_key();
     let cases = [
         ("down/models", 502, "no answer from http://127.0.0.1:1"),

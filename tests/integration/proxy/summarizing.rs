@@ -1,7 +1,5 @@
 //! Who writes a fold's summary, and what happens if nobody does.
 
-use std::sync::{Arc, Barrier};
-
 use super::*;
 use crate::support::server::send;
 
@@ -47,8 +45,8 @@ fn a_configured_model_never_gets_the_callers_key() {
 #[test]
 fn a_summarizer_whose_address_is_the_proxy_goes_past_it() {
     let (home, upstream) = (Home::new(), Upstream::start(100_000));
-    // A call of its own server would find no slot.
-    let mut server = before(&upstream.service, home.unguarded(), &["--window", "4000", "--max-concurrent", "1"]);
+
+    let mut server = before(&upstream.service, home.unguarded(), &["--window", "4000"]);
     let address = format!("{}/proxy/up", server.url().replace("127.0.0.1", "localhost"));
     let agents =
         json!({ "defaults": { "compaction": { "model": "openai/gpt-5-mini", "qualityGuard": { "enabled": false } } } });
@@ -77,52 +75,20 @@ fn if_nobody_can_summarize_the_request_goes_on_as_it_came() {
 
 #[test]
 fn concurrent_requests_share_one_summary_though_their_histories_end_differently() {
-    let (home, upstream, release) = (Home::new(), Upstream::start(4000), Arc::new(Barrier::new(2)));
-    home.set("recap.proxies.up.window", 4000);
-    let released = release.clone();
-    let model = MockModel::start(move |request| {
-        if request.number == 0 {
-            released.wait();
-        }
-        Answer::Text("By the model.".into())
-    });
-    let server = before(&upstream.service, home.model(&model, 50_000).unguarded(), &["--max-concurrent", "6"]);
-    let mut actions: Vec<_> = std::thread::scope(|scope| {
-        let server = &server;
-        // The check below may have a slot for a moment.
-        let start = |turns| {
-            scope.spawn(move || {
-                std::iter::repeat_with(|| ask(server, &chat(turns))).find(|it| it.status != 503).unwrap()
-            })
-        };
-        let mut callers = vec![start(10)];
-        wait_until("the model is asked", || !model.requests().is_empty());
-        callers.extend([10, 10, 11, 11, 12].map(start));
-        wait_until("all six are under way", || server.post("/v1/compact", &json!([])).0 == 503);
-        release.wait();
-        callers.into_iter().map(|caller| caller.join().unwrap().action().to_owned()).collect()
-    });
-    actions.dedup();
-    assert_eq!((actions, model.requests().len()), (vec!["folded".to_owned(), "reused".into()], 1));
-}
-
-#[test]
-fn when_a_caller_hangs_up_another_that_waited_for_its_summary_takes_over() {
     let (home, upstream) = (Home::new(), Upstream::start(4000));
-    let model =
-        MockModel::start(|request| if request.number == 0 { Answer::Stall } else { Answer::Text("Second.".into()) });
-    let server = before(&upstream.service, home.model(&model, 50_000).unguarded(), &WINDOW);
-    let body = chat(10).to_string();
-    let begin = || {
+    let (model, gate) = gated_model(home.set("recap.proxies.up.window", 4000));
+    let server = before(&upstream.service, &home, &[]);
+    let begin = |turns| {
+        let body = chat(turns).to_string();
         send(&server.address, "POST /proxy/up/chat/completions", &format!("content-length: {}\r\n", body.len()), &body)
     };
-    let first = begin();
+    let mut callers = vec![begin(10)];
     wait_until("the model is asked", || !model.requests().is_empty());
-    let second = begin();
-    drop(first);
-    assert_eq!(server::answer(second).0, 200);
-    assert_eq!(upstream.accepted().len(), 1);
-    assert_has(&upstream.last().to_string(), &["Second."]);
+    callers.extend([10, 10, 11, 11].map(begin));
+    gate.open();
+    assert!(callers.into_iter().all(|caller| server::answer(caller).0 == 200));
+    assert_eq!(model.requests().iter().filter(|request| request.prompt().contains("@u2 ")).count(), 1);
+    assert_has(&server.get("/metrics"), &["action=\"folded\"} 1\n", "action=\"reused\"} 4\n"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod conversation;
 mod home;
 pub mod model;
+pub mod rules;
 mod running;
 mod scripts;
 pub mod server;
@@ -130,4 +131,15 @@ pub fn number(value: &Value) -> usize {
 /// A variable that `tests/run --all` sets.
 pub fn from_runner(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run tests/run --all"))
+}
+
+/// Python with the model makers' clients, which all have `url` as their base URL.
+pub fn official_clients(url: &str) -> Command {
+    let mut python = Command::new(format!("{}/python-sdks/bin/python", from_runner("RECAP_PEERS")));
+    python.env_clear().envs(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"].map(|name| (name, "none")));
+    python
+        .env("OPENAI_BASE_URL", format!("{url}/v1"))
+        .env("ANTHROPIC_BASE_URL", url)
+        .env("GOOGLE_GEMINI_BASE_URL", url);
+    python
 }

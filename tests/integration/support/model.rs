@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
@@ -49,7 +50,7 @@ impl Request {
     }
 
     pub fn prompt(&self) -> String {
-        let system = self.body["system"].as_str().map(String::from);
+        let system = self.body["system"].as_str().or(self.body["instructions"].as_str()).map(String::from);
         system.into_iter().chain(self.messages().iter().map(super::text_of)).collect::<Vec<_>>().join("\n")
     }
 
@@ -104,7 +105,8 @@ impl MockModel {
             };
             respond(uri.path(), tokio::task::spawn_blocking(move || answer(&request)).await.unwrap())
         };
-        let (address, _stop) = super::service::serve(axum::Router::new().fallback(handle));
+        let (address, _stop) =
+            super::service::serve(axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable()));
         Self { url: format!("http://{address}"), requests, routes, _stop }
     }
 

@@ -17,7 +17,10 @@ impl Server {
     }
 
     pub fn start_at(address: &str, home: &Home, args: &[&str]) -> Self {
-        let mut running = Running::start(&mut home.command(&[&["serve", "--listen", address], args].concat()));
+        Self::of(Running::start(&mut home.command(&[&["serve", "--listen", address], args].concat())), home)
+    }
+
+    pub fn of(mut running: Running, home: &Home) -> Self {
         let said = running.wait_for(&["listening on http://", " with the token"]);
         let address = said.split("http://").nth(1).unwrap().split(' ').next().unwrap().into();
         Self { running, address, token: home.read(".recap/token").trim().into() }

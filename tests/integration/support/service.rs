@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderMap, Method, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
 
 pub struct MockService {
     /// Such as `127.0.0.1:4567`.
@@ -31,8 +32,16 @@ impl Hit {
 }
 
 impl MockService {
-    /// `answer` runs on a thread of its own, so it may block.
+    /// `answer` runs on a thread of its own, so it may block. It is not shown the proxy's question whether this is Ollama.
     pub fn start<R: IntoResponse>(answer: impl Fn(&Hit) -> R + Send + Sync + 'static) -> Self {
+        Self::with_routes(axum::Router::new().route("/api/ps", get(StatusCode::NOT_FOUND)), answer)
+    }
+
+    /// The requests to `routes` are not recorded.
+    pub fn with_routes<R: IntoResponse>(
+        routes: axum::Router,
+        answer: impl Fn(&Hit) -> R + Send + Sync + 'static,
+    ) -> Self {
         let (hits, answer) = (Arc::<Mutex<Vec<Hit>>>::default(), Arc::new(answer));
         let record = hits.clone();
         let handle = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
@@ -41,7 +50,7 @@ impl MockService {
             let answering = tokio::task::spawn_blocking(move || -> Response { answer(&hit).into_response() });
             answering.await.unwrap()
         };
-        let (address, _stop) = serve(axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable()));
+        let (address, _stop) = serve(routes.fallback(handle).layer(DefaultBodyLimit::disable()));
         Self { address, hits, _stop }
     }
 
@@ -69,6 +78,21 @@ pub fn serve(router: axum::Router) -> (String, tokio::sync::oneshot::Sender<()>)
         });
     });
     (address, stop)
+}
+
+/// Holds every caller of `pass` until it is opened.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
+
+impl Gate {
+    pub fn open(&self) {
+        *self.0.0.lock().unwrap() = true;
+        self.0.1.notify_all();
+    }
+
+    pub fn pass(&self) {
+        drop(self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), Duration::from_secs(120), |is_open| !*is_open));
+    }
 }
 
 /// Holds each caller until so many have come, which proves that they were under way together.

@@ -1,20 +1,20 @@
-//! A model service that is as strict as the real ones, in Chat Completions, Responses and Anthropic Messages.
+//! A model service that is as strict as the real ones, in each format that the proxy folds.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::model::o200k;
+use super::rules::{GEMINI, Leniency, OLLAMA, as_cached, check, in_context, results_in};
 use super::*;
 
 pub const DIALECTS: [&str; 3] = ["chat/completions", "responses", "messages"];
 /// It calls this tool once in each turn, if a request offers it.
 const TOOL: &str = "lookup";
 /// The content of its own `compaction` items. It refuses any other.
-const SEALED: &str = "sealed by the service";
+pub const SEALED: &str = "sealed by the service";
 /// Claude Code and Codex have one of these in a request for a summary. The other agents offer no tools in theirs.
 const ASKS_FOR_SUMMARY: [&str; 3] =
     ["create a detailed summary", "CONTEXT CHECKPOINT", r#""type":"compaction_trigger""#];
@@ -31,7 +31,7 @@ struct State {
     next_usage: Option<usize>,
     /// Each is for one reply, and has the input tokens to report with it.
     next_calls: VecDeque<((String, Value), Option<usize>)>,
-    takes_any_order: bool,
+    leniency: Leniency,
     tokens: HashMap<String, usize>,
 }
 
@@ -72,7 +72,7 @@ impl Upstream {
 
     /// For the agents that send two messages of the user in a row, as most services allow.
     pub fn taking_any_order(self) -> Self {
-        self.state.lock().unwrap().takes_any_order = true;
+        self.state.lock().unwrap().leniency.takes_any_order = true;
         self
     }
 }
@@ -84,90 +84,13 @@ pub fn asks_for_summary(request: &Value) -> bool {
 }
 
 pub fn items(request: &Value) -> &[Value] {
-    request["messages"].as_array().or(request["input"].as_array()).map_or(&[], Vec::as_slice)
+    ["messages", "input", "contents"].iter().find_map(|list| request[list].as_array()).map_or(&[], Vec::as_slice)
 }
 
 /// Whether a prompt cache that holds `before` serves the start of `after`.
 pub fn extends(before: &Value, after: &Value) -> bool {
     let [before, after] = [before, after].map(|request| Vec::from_iter(items(request).iter().map(as_cached)));
     after.starts_with(&before)
-}
-
-fn as_cached(item: &Value) -> Value {
-    let mut item = item.clone();
-    if let Some(text) = item["content"].as_str() {
-        item["content"] = json!([{ "type": "text", "text": text }]);
-    }
-    for block in item.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten() {
-        block.as_object_mut().unwrap().shift_remove("cache_control");
-    }
-    item
-}
-
-fn blocks<'a>(item: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-    item["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
-}
-
-fn calls_in(item: &Value) -> Vec<&Value> {
-    let listed = item["tool_calls"].as_array().into_iter().flatten().chain(blocks(item, "tool_use"));
-    listed.map(|call| &call["id"]).chain(item.get("call_id").filter(|_| item["type"] == "function_call")).collect()
-}
-
-fn results_in(item: &Value) -> Vec<&Value> {
-    let own = item.get("tool_call_id").or(item.get("call_id").filter(|_| item["type"] == "function_call_output"));
-    blocks(item, "tool_result").map(|result| &result["tool_use_id"]).chain(own).collect()
-}
-
-/// Returns the signature of thinking that would follow the request.
-fn check(dialect: &str, request: &Value, takes_any_order: bool) -> Result<String, String> {
-    let (mut open, mut prefix) = (Vec::new(), DefaultHasher::new());
-    let (items, mut last_speaker) = (items(request), "");
-    for (place, item) in items.iter().enumerate() {
-        let refuse = |problem: &str| Err(format!("messages.{place}: {problem}"));
-        let (role, results) = (item["role"].as_str().unwrap_or_default(), results_in(item));
-        for id in &results {
-            let Some(position) = open.iter().position(|call| call == id) else { return refuse("a result has no call") };
-            open.remove(position);
-        }
-        if !open.is_empty() && !role.is_empty() && role != "tool" {
-            return refuse("a call has no result");
-        }
-        open.extend(calls_in(item));
-        let next = items.get(place + 1).unwrap_or(&Value::Null);
-        if item["type"] == "reasoning" && next["type"] != "function_call" && next["role"] != "assistant" {
-            return refuse("reasoning was provided without its required following item");
-        }
-        // Codex gives an id of its own to a call that came without one.
-        let is_its_own = item["id"].as_str().and_then(|id| id.strip_prefix("fc_")?.parse::<usize>().ok()).is_some();
-        if is_its_own && items[place - 1]["type"] != "reasoning" {
-            return refuse("a call was provided without its required reasoning");
-        }
-        if item["type"] == "compaction" && item["encrypted_content"] != SEALED {
-            return refuse("the encrypted content could not be verified");
-        }
-        // A system message may be there only to set the effort.
-        if dialect == "messages" && item["content"] == json!([]) && item["output_config"].is_null() {
-            return refuse("all messages must have non-empty content");
-        }
-        if dialect == "messages" && role == "system" && last_speaker != "user" {
-            return refuse("a system message must follow a user turn");
-        }
-        if dialect != "responses" && last_speaker.is_empty() && role == "assistant" {
-            return refuse("the first message must be the user's");
-        }
-        if dialect == "chat/completions" && role == "user" && last_speaker == "user" && !takes_any_order {
-            return refuse("conversation roles must alternate");
-        }
-        let signature = prefix.finish().to_string();
-        if blocks(item, "thinking").any(|thinking| thinking["signature"] != signature) {
-            return refuse("the thinking block is bound to a different conversation");
-        }
-        if !["system", "developer"].contains(&role) {
-            last_speaker = role;
-        }
-        as_cached(item).to_string().hash(&mut prefix);
-    }
-    if open.is_empty() { Ok(prefix.finish().to_string()) } else { Err("the last call has no result".into()) }
 }
 
 /// What a model answers, in no dialect yet.
@@ -184,17 +107,26 @@ struct Reply {
 impl State {
     fn answer(&mut self, hit: &Hit, window: usize) -> Response {
         let path = hit.path.split('?').next().unwrap();
-        let Some(dialect) = DIALECTS.into_iter().find(|dialect| path.ends_with(dialect)) else {
+        let gemini = path.ends_with("enerateContent").then_some(GEMINI);
+        let Some(dialect) = DIALECTS.into_iter().chain([OLLAMA]).find(|dialect| path.ends_with(dialect)).or(gemini)
+        else {
             return StatusCode::NOT_FOUND.into_response();
         };
         if hit.headers.contains_key("upgrade") {
             return StatusCode::UPGRADE_REQUIRED.into_response();
         }
+        // Anthropic's documented limit for a request.
+        if dialect == "messages" && hit.body.len() > 32 << 20 {
+            self.refusals.push("request_too_large".into());
+            return (StatusCode::PAYLOAD_TOO_LARGE, r#"{"error":{"type":"request_too_large"}}"#).into_response();
+        }
         let request = hit.json();
-        let parts = items(&request).iter().chain([&request["system"], &request["tools"]]).map(Value::to_string);
+        let tools = request["tools"].as_array().into_iter().flatten().filter(|tool| tool["defer_loading"] != true);
+        let shown = in_context(&request).unwrap_or_default().iter().chain([&request["system"]]).chain(tools);
+        let parts = shown.filter(|_| window < usize::MAX).map(Value::to_string);
         let tokens = parts.map(|part| *self.tokens.entry(part).or_insert_with_key(|part| o200k(part))).sum();
         let fitting = |signature| if tokens > window { Err(too_long(dialect, tokens, window)) } else { Ok(signature) };
-        let signature = match check(dialect, &request, self.takes_any_order).and_then(fitting) {
+        let signature = match check(dialect, &request, self.leniency).and_then(fitting) {
             Ok(signature) => signature,
             Err(message) => {
                 self.refusals.push(message.clone());
@@ -214,17 +146,21 @@ impl State {
             input_tokens: usage.flatten().or(self.next_usage.take()).unwrap_or(10),
         };
         self.accepted.push(request);
-        stream(&match dialect {
-            "messages" => reply.in_anthropic(),
-            "responses" => reply.in_responses(),
-            _ => reply.in_chat(),
-        })
+        match dialect {
+            "messages" => stream(&reply.in_anthropic()),
+            "responses" => stream(&reply.in_responses()),
+            GEMINI if path.ends_with(":generateContent") => axum::Json(reply.in_gemini(true).remove(0)).into_response(),
+            GEMINI => stream(&reply.in_gemini(false)),
+            OLLAMA => axum::Json(reply.in_ollama()).into_response(),
+            _ => stream(&reply.in_chat()),
+        }
     }
 }
 
 fn too_long(dialect: &str, tokens: usize, window: usize) -> String {
     match dialect {
         "messages" => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+        GEMINI => format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."),
         "responses" => "Your input exceeds the context window of this model.".into(),
         _ => format!("This model's maximum context length is {window} tokens. Your messages resulted in {tokens}."),
     }
@@ -266,6 +202,24 @@ impl Reply {
         let mut last = chunk(json!({}), Some(if self.call.is_some() { "tool_calls" } else { "stop" }));
         last["usage"] = json!({ "prompt_tokens": self.input_tokens, "completion_tokens": 3, "total_tokens": self.input_tokens + 3 });
         vec![chunk(delta, None), last]
+    }
+
+    fn in_gemini(&self, is_whole: bool) -> Vec<Value> {
+        let call = |(name, args): &(String, Value)| json!({ "functionCall": { "name": name, "args": args }, "thoughtSignature": "c2lnbmVk" });
+        let parts = Vec::from_iter([json!({ "text": self.text })].into_iter().chain(self.call.as_ref().map(call)));
+        let chunk = |parts| json!({ "candidates": [{ "content": { "role": "model", "parts": parts } }] });
+        let mut chunks = Vec::from_iter(parts.chunks(if is_whole { 2 } else { 1 }).map(chunk));
+        let last = chunks.last_mut().unwrap();
+        last["candidates"][0]["finishReason"] = "STOP".into();
+        last["usageMetadata"] = json!({ "promptTokenCount": self.input_tokens, "candidatesTokenCount": 3 });
+        chunks
+    }
+
+    fn in_ollama(&self) -> Value {
+        let calls =
+            self.call.iter().map(|(name, arguments)| json!({ "function": { "name": name, "arguments": arguments } }));
+        let message = json!({ "role": "assistant", "content": self.text, "tool_calls": Vec::from_iter(calls) });
+        json!({ "model": "m", "message": message, "done": true, "done_reason": "stop" })
     }
 
     fn in_responses(&self) -> Vec<Value> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::json;
@@ -11,6 +12,7 @@ use super::{Launch, MARK, run};
 const LABEL: &str = "recap.serve";
 /// launchd's default of 20 seconds is shorter than the server's default grace period.
 const SECONDS_TO_EXIT: u32 = 30;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn path() -> Option<PathBuf> {
     Some(std::env::home_dir()?.join(format!("Library/LaunchAgents/{LABEL}.plist")))
@@ -34,11 +36,20 @@ pub fn agent(launch: &Launch) -> String {
 pub fn start(path: &Path) -> Result<()> {
     // Stopping fails unless an earlier install is loaded, so the error is ignored.
     let _ = stop();
+    // `bootout` returns before the old job has ended, and `bootstrap` fails until it has.
+    let deadline = Instant::now() + Duration::from_secs(u64::from(SECONDS_TO_EXIT) + 5);
+    while Instant::now() < deadline && run("launchctl", &["print", &target()]).is_ok() {
+        std::thread::sleep(POLL_INTERVAL);
+    }
     run("launchctl", &["bootstrap", &domain(), &path.to_string_lossy()])
 }
 
 pub fn stop() -> Result<()> {
-    run("launchctl", &["bootout", &format!("{}/{LABEL}", domain())])
+    run("launchctl", &["bootout", &target()])
+}
+
+fn target() -> String {
+    format!("{}/{LABEL}", domain())
 }
 
 fn domain() -> String {

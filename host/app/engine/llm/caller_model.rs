@@ -11,7 +11,7 @@ use super::http_model::UNKNOWN_OUTPUT_LIMIT;
 use super::params::Params;
 use super::{HttpModel, Models, Window, catalog};
 use crate::config::ModelConfig;
-use crate::os::is_same_origin;
+use crate::os::{is_loopback, is_same_origin};
 
 pub struct CallerModel<'a> {
     /// The model service's name in messages.
@@ -25,25 +25,27 @@ pub struct CallerModel<'a> {
     pub fields: Map<String, Value>,
     pub secrets: Vec<SecretString>,
     pub window: usize,
+    /// The window that Ollama has loaded the model with. Asking for another would make it load the model again.
+    pub num_ctx: Option<usize>,
 }
 
 impl Models {
-    /// Returns the window of the model `id` at `url`, if the config or the catalog has it.
-    pub fn window_at(&self, url: &Url, id: &str) -> Option<usize> {
+    /// Returns the window that the config gives the model `id` at `url`.
+    pub fn configured_window_at(&self, url: &Url, id: &str) -> Option<usize> {
         let is_there =
             |model: &ModelConfig| matches!(&model.base_url, Some(Ok(address)) if is_same_origin(address, url));
         let mut configured = self.config.models.settings_everywhere(id).filter(is_there);
-        let configured = configured.find_map(|model| model.context_tokens.or(model.context_window));
-        configured.or_else(|| limits_at(url, id).map(|(window, _)| window))
+        configured.find_map(|model| model.context_tokens.or(model.context_window))
     }
 
     pub fn caller_model(
         &self,
-        CallerModel { service, id, url, api, headers, fields, secrets, window }: CallerModel,
+        CallerModel { service, id, url, api, headers, fields, secrets, window, num_ctx }: CallerModel,
     ) -> HttpModel {
         let params = Params { fields, ..Params::default() };
         let endpoint = |http| Endpoint {
-            route: Some(url.clone()),
+            route: Some(streaming_url(url, api)),
+            num_ctx,
             headers,
             secrets,
             params,
@@ -58,6 +60,25 @@ impl Models {
             endpoint: self.client_to(url).map(endpoint),
         }
     }
+}
+
+fn streaming_url(url: &Url, api: Api) -> Url {
+    let (mut streaming, (path, parameter)) = (url.clone(), api.streaming_route(url.path()));
+    streaming.set_path(&path);
+    if let Some((name, value)) = parameter {
+        let others = url.query_pairs().filter(|(other, _)| other != name);
+        streaming.query_pairs_mut().clear().extend_pairs(others).append_pair(name, value);
+    }
+    streaming
+}
+
+/// Returns the window that the catalog gives the model `id` at `url`.
+pub fn listed_window_at(url: &Url, id: &str) -> Option<usize> {
+    limits_at(url, id).map(|(window, _)| window)
+}
+
+pub fn is_hosted_service(url: &Url) -> bool {
+    !is_loopback(url) && catalog::service_at(url).is_some()
 }
 
 fn limits_at(url: &Url, id: &str) -> Option<(usize, usize)> {

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use recap_core::conversation::secrets::Redactor;
 use recap_core::formats::model::{ErrorClass, LlmError};
 use recap_core::formats::wire::{Api, Chat, MODEL_APIS};
@@ -21,6 +22,8 @@ pub const USER_AGENT: &str = concat!("recap/", env!("CARGO_PKG_VERSION"));
 
 /// The two names that Chat Completions has had for its limit.
 const MAX_TOKENS_FIELDS: [&str; 2] = ["max_completion_tokens", "max_tokens"];
+/// The fields that a request can do without. Mistral refuses the first, and ChatGPT's backend the second.
+const OPTIONAL_FIELDS: [&str; 2] = ["stream_options", "max_output_tokens"];
 
 pub(super) struct Endpoint {
     pub http: Client,
@@ -38,6 +41,8 @@ pub(super) struct Endpoint {
     /// The variable or the config key that its key comes from.
     pub key_source: Option<String>,
     pub takes_old_field: AtomicBool,
+    /// The optional fields that the server has refused.
+    pub left_out: Mutex<Vec<&'static str>>,
     pub params: Params,
     /// The window that Ollama should allocate. If this is `None`, Ollama chooses.
     pub num_ctx: Option<usize>,
@@ -60,6 +65,7 @@ impl Endpoint {
             redactor: OnceLock::new(),
             key_source: None,
             takes_old_field: catalog::service_at(url).is_some_and(|it| it.max_tokens_field == "max_tokens").into(),
+            left_out: Mutex::default(),
             params: Params::default(),
             num_ctx: None,
             // A laptop is silent for minutes while it reads a long prompt.
@@ -74,15 +80,27 @@ impl Endpoint {
 
     /// Switches to the output limit's other field name if `error` refuses the one that was `sent`.
     pub fn learns_field_from(&self, sent: &str, error: &LlmError) -> bool {
-        let text = error.message.to_lowercase();
-        let refusals = ["support", "unknown", "unrecognized", "unexpected", "extra", "not permitted", "not allowed"];
-        let is_refused = text.contains(sent) && refusals.iter().any(|refusal| text.contains(refusal));
-        let learns = is_refused && *self.api == Chat && error.class == ErrorClass::Permanent;
+        let learns = *self.api == Chat && refuses(error, sent);
         if learns {
             self.takes_old_field.store(sent == MAX_TOKENS_FIELDS[0], Relaxed);
         }
         learns
     }
+
+    /// Leaves the optional fields that `error` refuses out of later requests. Returns how many are left out now.
+    pub fn leaves_out_refused(&self, error: &LlmError) -> usize {
+        let mut left_out = self.left_out.lock();
+        let refused =
+            Vec::from_iter(OPTIONAL_FIELDS.into_iter().filter(|it| !left_out.contains(it) && refuses(error, it)));
+        left_out.extend(refused);
+        left_out.len()
+    }
+}
+
+fn refuses(error: &LlmError, field: &str) -> bool {
+    let text = error.message.to_lowercase();
+    let refusals = ["support", "unknown", "unrecognized", "unexpected", "extra", "not permitted", "not allowed"];
+    error.class == ErrorClass::Permanent && text.contains(field) && refusals.iter().any(|it| text.contains(it))
 }
 
 /// The HTTP clients for remote and for local servers. The local one ignores the environment's proxies.

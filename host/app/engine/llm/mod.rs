@@ -13,10 +13,11 @@ mod probe;
 mod sse;
 mod transport;
 
-pub(crate) use caller_model::CallerModel;
+pub(crate) use caller_model::{CallerModel, is_hosted_service, listed_window_at};
 pub(crate) use chain::Chain;
 pub use chain::ModelUsage;
 pub(crate) use endpoint::USER_AGENT;
 pub(crate) use http_model::{HttpModel, Models, NO_MODEL_WINDOW, Window};
 pub(crate) use model::Model;
 pub(crate) use sse::event_data;
+pub(crate) use transport::read_capped;

@@ -18,14 +18,20 @@ use super::event_data;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// The limit of a stream. At about 250 bytes of framing a token, it is twice the longest answer of any model.
 const MAX_STREAM_BYTES: usize = 64 << 20;
+/// Claude sends only pings while it thinks. They show no more than that the connection lives, so they count this long.
+const MAX_SILENT_THINKING: Duration = Duration::from_secs(600);
 
 impl Endpoint {
-    /// Sends `request`, and once more if the server wants the output limit under its other name.
+    /// Sends `request`, and again for each optional field that the server refuses or wants under its other name.
     pub async fn send(&self, request: Request<'_>, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
-        let field = self.max_tokens_field();
-        match self.send_once(request, on_text).await {
-            Err(error) if self.learns_field_from(field, &error) => self.send_once(request, on_text).await,
-            outcome => outcome,
+        let mut has_renamed = false;
+        loop {
+            let (field, left_out) = (self.max_tokens_field(), self.left_out.lock().len());
+            match self.send_once(request, on_text).await {
+                Err(error) if !has_renamed && self.learns_field_from(field, &error) => has_renamed = true,
+                Err(error) if self.leaves_out_refused(&error) > left_out => {}
+                outcome => return outcome,
+            }
         }
     }
 
@@ -39,15 +45,16 @@ impl Endpoint {
         };
         let mut body = self.api.request_body(target, request);
         self.params.fields.iter().for_each(|(name, value)| body[name] = value.clone());
-        body.as_object_mut().expect("a request is one").retain(|name, _| !self.params.refused.contains(&name.as_str()));
+        let refused = [self.params.refused.clone(), self.left_out.lock().clone()].concat();
+        body.as_object_mut().expect("a request is one").retain(|name, _| !refused.contains(&name.as_str()));
         let sent = self.http.post(url).headers(self.headers.clone()).json(&body).send();
         let response = timeout(self.stall_timeout, sent).await.map_err(|_| self.stalled())?;
         let response = response.map_err(|cause| self.unreachable(cause))?;
         if !response.status().is_success() {
             let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
             let body = timeout(self.stall_timeout, read_capped(response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-            let body = recap_core::json::unescaped(body);
-            return Err(LlmError { retry_after, ..LlmError::from_server(Some(status), &self.redacted(body)?) });
+            let error = LlmError::from_server(Some(status), &self.redacted(recap_core::json::unescaped(body))?);
+            return Err(LlmError { retry_after: retry_after.or(error.retry_after), ..error });
         }
         let mut reply = self.read_reply(response, on_text).await?;
         reply.text = self.redacted(reply.text)?;
@@ -57,7 +64,7 @@ impl Endpoint {
     async fn read_reply(&self, response: Response, on_text: &mut (dyn FnMut(&str) + Send)) -> Result<Reply, LlmError> {
         let mut events = events(response, self.api.spec().streams_json_lines);
         let mut reply = Reply::default();
-        let mut deadline = Instant::now() + self.stall_timeout;
+        let (mut deadline, mut last_progress) = (Instant::now() + self.stall_timeout, Instant::now());
         loop {
             let event = match timeout_at(deadline, events.next()).await {
                 Ok(Some(Ok(event))) if event.trim() != "[DONE]" => event,
@@ -78,8 +85,10 @@ impl Endpoint {
             if let Some(error) = error_in_event(&json) {
                 return Err(LlmError::from_server(None, &self.redacted(error)?));
             }
-            // A keep-alive shows that the connection lives, not that the model does.
-            if json["type"] != "ping" {
+            if !["ping", "keepalive"].iter().any(|kind| json["type"] == *kind) {
+                last_progress = Instant::now();
+            }
+            if last_progress.elapsed() < MAX_SILENT_THINKING {
                 deadline = Instant::now() + self.stall_timeout;
             }
             let shown = reply.text.len();
@@ -138,7 +147,7 @@ fn events(response: Response, is_json_lines: bool) -> BoxStream<'static, Result<
 }
 
 /// Reads as much of the body as arrives, up to about `max_bytes`.
-pub(super) async fn read_capped(mut response: Response, max_bytes: usize) -> String {
+pub async fn read_capped(mut response: Response, max_bytes: usize) -> String {
     let mut body = Vec::new();
     while body.len() < max_bytes
         && let Ok(Some(chunk)) = response.chunk().await

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use recap_core::compaction::MaskedSpan;
 use recap_core::compaction::recall::Recall;
-use recap_core::compaction::{MaskedSpan, Previous};
 use recap_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -50,24 +50,23 @@ impl Recap {
 }
 
 pub struct Archiver {
-    archives: bool,
+    /// The span to archive, if the archive takes it.
+    pub span: Option<Arc<MaskedSpan>>,
     /// The longest recall line that the summary may get. Without archiving, it gets exactly this one.
     pub planned: Option<Recall>,
 }
 
 impl Archiver {
-    pub fn new(archives: bool, previous: &Previous, has_transcript: bool, max_chars: usize) -> Self {
-        let earlier = previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
+    pub fn new(archives: bool, masked: &Arc<MaskedSpan>, has_transcript: bool, max_chars: usize) -> Self {
+        let earlier = masked.previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
         let in_transcript = has_transcript && max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT;
         let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.then_some(Recall::InTranscript));
-        Self { archives, planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
+        Self { span: archives.then(|| masked.clone()), planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
     }
 
     /// Archives the span beside the summarizer, so it is kept even if that fails. Returns the recall line and report.
-    pub async fn keep(&self, request: &Request, masked: &Arc<MaskedSpan>) -> (Option<Recall>, Option<Archived>) {
-        if !self.archives {
-            return (self.planned, None);
-        }
+    pub async fn keep(&self, request: &Request) -> (Option<Recall>, Option<Archived>) {
+        let Some(masked) = &self.span else { return (self.planned, None) };
         let earlier = masked.previous.recall.and_then(Recall::handle);
         let (line, handle, problem) = match Self::store(request, masked.clone()).await {
             Ok(None) => (Recall::Forgotten, None, None),

@@ -20,11 +20,11 @@ pub async fn commit(
 ) -> Result<Report> {
     let archiving = async {
         let Ok(work) = &plan.work else { return (None, None) };
-        tokio::join!(hooks::before(request, plan.messages, plan.tokens), work.archiver.keep(request, &work.masked)).1
+        tokio::join!(hooks::before(request, plan.messages, plan.tokens), work.archiver.keep(request)).1
     };
     let (archived, Prepared { draft, usage }) = tokio::join!(archiving, prepared);
     let result = async { store(request, conversation, plan, draft?, archived, usage.clone()).await }.await;
-    record::keep(request, &result, &usage).await;
+    record::keep(request, result.as_ref(), &usage).await;
     if let Some(report) = result.as_ref().ok().filter(|report| report.compacted) {
         hooks::after(request, report).await;
     }

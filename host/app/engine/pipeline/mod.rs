@@ -6,6 +6,7 @@
 //!
 //! Callers differ in their [`Request`], and in the [`Conversation`] that they hold.
 
+mod ahead;
 mod archiving;
 mod check_run;
 mod commit;
@@ -26,6 +27,7 @@ mod request;
 
 use recap_core::Result;
 
+pub(crate) use ahead::PreparedSummary;
 pub use archiving::Archived;
 pub(crate) use check_run::CheckRun;
 pub(crate) use conversation::{Conversation, Cut, Summary};
@@ -42,11 +44,7 @@ pub(crate) use request::{COMMAND_LINE, Caller, Request, RunOptions, Window};
 pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation) -> Result<Report> {
     let plan = match plan::plan(request, conversation).await {
         Ok(plan) => plan,
-        Err(error) => {
-            let failed = Err(error);
-            record::keep(request, &failed, &Default::default()).await;
-            return failed;
-        }
+        Err(error) => return Err(record::failure(request, error, &Default::default()).await),
     };
     let result = commit::commit(request, conversation, &plan, prepare::prepare(request, &plan)).await;
     // Freeing a long span takes a while, and nobody needs to wait for that.

@@ -32,8 +32,8 @@ pub struct Plan {
 
 /// What there is to summarize.
 pub struct Work {
-    pub masked: Arc<MaskedSpan>,
-    pub safeguard: Arc<Safeguard>,
+    /// What a summary is written from. It is `None` once the summary has been written ahead.
+    pub material: Option<(Arc<MaskedSpan>, Arc<Safeguard>)>,
     pub archiver: Archiver,
 }
 
@@ -57,6 +57,20 @@ pub async fn plan<C: Conversation>(request: &Request, conversation: &mut C) -> R
     })
 }
 
+impl Plan {
+    /// Frees the span, unless the archive is still to get it.
+    pub fn keep_only_for_commit(&mut self) {
+        self.work.iter_mut().for_each(|work| work.material = None);
+    }
+
+    /// Returns the size of the text that is kept for the archive.
+    pub fn memory_bytes(&self) -> usize {
+        let spans = self.work.iter().filter_map(|work| work.archiver.span.as_ref());
+        let messages = spans.flat_map(|masked| masked.span.messages.iter().chain(&masked.span.tail));
+        messages.map(|message| size_of_val(message) + message.bytes()).sum()
+    }
+}
+
 impl Work {
     async fn new(request: &Request, span: Span, max_chars: usize, is_transcript: bool) -> Self {
         let archives = request.config().archive.is_enabled && !is_transcript && !request.options.dry_run;
@@ -64,10 +78,10 @@ impl Work {
         let (mode, suffix, rules) = (request.mode(), request.caller.suffix(), request.options.rules.clone());
         blocking(move || {
             let masked = Arc::new(MaskedSpan::new(span));
-            let archiver = Archiver::new(archives, &masked.previous, is_transcript, max_chars);
+            let archiver = Archiver::new(archives, &masked, is_transcript, max_chars);
             let max_chars = max_chars - archiver.planned.map_or(0, Recall::chars);
             let safeguard = Safeguard::new(masked.clone(), &rules, Layout { mode, suffix, max_chars, author: &author });
-            Self { masked, safeguard: safeguard.into(), archiver }
+            Self { material: Some((masked, safeguard.into())), archiver }
         })
         .await
     }

@@ -38,7 +38,8 @@ pub async fn prepare(request: &Request, plan: &Plan) -> Prepared {
 }
 
 async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_tokens: usize) -> Result<Draft> {
-    let (Work { masked, safeguard, archiver }, options) = (work, &request.options);
+    let (Work { material, archiver }, options) = (work, &request.options);
+    let (masked, safeguard) = material.as_ref().expect("a plan is prepared once");
     let MaskedSpan { span, previous } = &**masked;
     let ranking = safeguard.clone();
     tokio::task::spawn_blocking(move || _ = ranking.names());

@@ -66,11 +66,8 @@ async fn fold(
     let granted = LlmGrant::new(id, config, chain, request.options.rules.concurrency);
     let stub_model = request.services.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
     let llm = stub_model.map_or(&granted as &dyn Completions, |stub_model| stub_model);
-    let capabilities = Capabilities {
-        llm,
-        http: &HttpGrant::new(&plugin, config, &request.services.setup.models),
-        state: Some(state),
-    };
+    let http = HttpGrant::new(&plugin, config, &request.services.setup.models);
+    let capabilities = Capabilities { llm, http: &http, state: Some(state) };
 
     let max_bytes = parts::max_bytes(config.limits);
     let ranges = parts::ranges(task.messages, max_bytes);
@@ -91,7 +88,9 @@ async fn fold(
         if let Some(check_run) = &request.services.check_run {
             check_run.runs.lock().push(run.clone());
         }
-        let text = run.outcome.inspect_err(|failure| {
+        let outcome =
+            run.outcome.map_err(|failure| Failure { is_busy: failure.is_busy || http.lacked_memory(), ..failure });
+        let text = outcome.inspect_err(|failure| {
             failure.backtrace.iter().for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
         })?;
         if is_error_text(&text) {

@@ -1,7 +1,10 @@
 //! Adding a compaction to the history.
 
-use recap_core::Result;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
 use recap_core::text::printable_line;
+use recap_core::{Error, Result};
 use serde::Serialize;
 
 use super::{Report, Request};
@@ -9,12 +12,39 @@ use crate::engine::llm::ModelUsage;
 use crate::os::blocking;
 use crate::storage::history::{self, Archiving, Fallback, Outcome, Record};
 
-pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage) {
-    let Some(path) = request.config().history.clone().filter(|_| !request.options.dry_run) else { return };
-    let (report, error) = (result.as_ref().ok(), result.as_ref().err());
+pub async fn keep(request: &Request, result: Result<&Report, &Error>, usage: &ModelUsage) {
+    let Some(path) = path_for(request) else { return };
+    let record = record_of(request, (result.ok(), result.err()), usage);
+    blocking(move || append(&path, &record)).await;
+}
+
+/// Records `error`, and hands it back.
+pub async fn failure(request: &Request, error: Error, usage: &ModelUsage) -> Error {
+    keep(request, Err(&error), usage).await;
+    error
+}
+
+/// Records a summary that was paid for and never used.
+pub fn discarded(request: &Request, usage: &ModelUsage, took: Duration) {
+    let Some(path) = path_for(request) else { return };
+    let record = record_of(request, (None, None), usage);
+    append(&path, &Record { outcome: Outcome::Discarded, elapsed_ms: took.as_millis() as u64, ..record });
+}
+
+fn path_for(request: &Request) -> Option<PathBuf> {
+    request.config().history.clone().filter(|_| !request.options.dry_run)
+}
+
+fn append(path: &Path, record: &Record) {
+    if let Err(cause) = history::append(path, record) {
+        tracing::warn!("this compaction is not in the history: {cause}. recap.history.enabled switches that off");
+    }
+}
+
+fn record_of(request: &Request, (report, error): (Option<&Report>, Option<&Error>), usage: &ModelUsage) -> Record {
     let fallback = report.and_then(|report| report.fallback.as_ref()).or(error.and_then(|error| error.fallback()));
     let archived = report.and_then(|report| report.archive.as_ref());
-    let record = Record {
+    Record {
         time: format!("{:.0}", jiff::Timestamp::now()),
         agent: request.identity.agent.clone(),
         conversation: request.identity.conversation.clone().filter(|_| !archived.is_some_and(|it| it.forgotten)),
@@ -37,9 +67,6 @@ pub async fn keep(request: &Request, result: &Result<Report>, usage: &ModelUsage
             (Some(_), Some(_)) => Archiving::EarlierLost,
             (Some(_), None) => Archiving::Stored,
         }),
-    };
-    if let Err(cause) = blocking(move || history::append(&path, &record)).await {
-        tracing::warn!("this compaction is not in the history: {cause}. recap.history.enabled switches that off");
     }
 }
 

@@ -1,13 +1,16 @@
 //! The `http` capability: requests under the granted addresses, with headers that the plugin never sees.
 
+use std::pin::pin;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, TryStreamExt};
 use recap_core::conversation::secrets::Redactor;
 use recap_core::text::one_line;
+use recap_sandbox::memory::Reservation;
 use recap_sandbox::{CapabilityError, HttpRequest, HttpResponse, Plugin, RequestedHttpGrant, Requests};
 use reqwest::Method;
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HeaderMap, HeaderName, HeaderValue};
@@ -21,6 +24,9 @@ use crate::engine::llm::Models;
 use crate::os::{blocking, http_url};
 
 const MAX_URL_BYTES: usize = 16 << 10;
+/// A body is copied when it is redacted, and for a script when it is decoded and written as JSON.
+const COPIES_OF_BODY: usize = 4;
+const MEMORY_TIMEOUT: Duration = Duration::from_secs(5);
 /// Headers that are dropped because they describe one connection, or a body's length, which redaction changes.
 const FRAMING_HEADERS: [&str; 7] =
     ["connection", "content-length", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
@@ -35,12 +41,33 @@ pub struct HttpGrant<'a> {
     models: &'a Models,
     calls: AtomicUsize,
     bytes: AtomicU64,
+    lacked_memory: AtomicBool,
     redactor: OnceLock<recap_core::Result<Redactor>>,
+}
+
+/// A body that keeps its share of the server's memory until it is dropped.
+struct HeldBody {
+    bytes: Vec<u8>,
+    reservation: Option<Reservation>,
+}
+
+impl AsRef<[u8]> for HeldBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl<'a> HttpGrant<'a> {
     pub fn new(plugin: &'a Plugin, config: &'a PluginConfig, models: &'a Models) -> Self {
-        Self { plugin, config, models, calls: AtomicUsize::new(0), bytes: AtomicU64::new(0), redactor: OnceLock::new() }
+        Self {
+            plugin,
+            config,
+            models,
+            calls: AtomicUsize::new(0),
+            bytes: AtomicU64::new(0),
+            lacked_memory: false.into(),
+            redactor: OnceLock::new(),
+        }
     }
 
     /// Checks that a grant covers the request. Returns the URL as it will be sent, and the grant.
@@ -89,20 +116,43 @@ impl<'a> HttpGrant<'a> {
         ))
     }
 
-    /// Collects a body in either direction, for as long as the allowance lasts.
+    /// Collects a body of about `expected` bytes in either direction, for as long as the allowance lasts.
     async fn collect(
         &self,
         body: impl Stream<Item = Result<Bytes, CapabilityError>>,
-    ) -> Result<Vec<u8>, CapabilityError> {
-        let limit = self.config.limits.http_bytes;
-        let add = |mut all: Vec<u8>, chunk: Bytes| async move {
+        expected: u64,
+    ) -> Result<HeldBody, CapabilityError> {
+        let (limit, mut body) = (self.config.limits.http_bytes, pin!(body));
+        let mut held = HeldBody { bytes: Vec::new(), reservation: recap_sandbox::reserve_shared_memory() };
+        let expected = if expected <= limit { expected as usize } else { 0 };
+        while let Some(chunk) = body.try_next().await? {
             if self.bytes.fetch_add(chunk.len() as u64, Ordering::Relaxed) + chunk.len() as u64 > limit {
                 return Err(self.spent(format!("{} over HTTP", indicatif::HumanBytes(limit)), "httpBytes"));
             }
-            all.extend_from_slice(&chunk);
-            Ok(all)
-        };
-        body.try_fold(Vec::new(), add).await
+            // Room for the whole is taken at once, or else many plugins could hold a part each, and none finish.
+            let length = expected.max(held.bytes.len() + chunk.len());
+            self.make_room(&mut held, length).await?;
+            held.bytes.reserve(length - held.bytes.len());
+            held.bytes.extend_from_slice(&chunk);
+        }
+        Ok(held)
+    }
+
+    async fn make_room(&self, held: &mut HeldBody, length: usize) -> Result<(), CapabilityError> {
+        let Some(reservation) = &mut held.reservation else { return Ok(()) };
+        // A quarter of the pool is left to the guests, which need room to take the answers.
+        let (bytes, ceiling) = (COPIES_OF_BODY * length, reservation.capacity() / 4 * 3);
+        if bytes <= ceiling && reservation.resize(bytes, ceiling, MEMORY_TIMEOUT).await {
+            return Ok(());
+        }
+        self.lacked_memory.fetch_or(bytes <= ceiling, Ordering::Relaxed);
+        let size = indicatif::HumanBytes(length as u64);
+        Err(CapabilityError::Other(format!("the server has no room for a body of {size} (--max-memory)")))
+    }
+
+    /// Returns whether a request failed because others had the server's memory, which is no fault of the plugin.
+    pub fn lacked_memory(&self) -> bool {
+        self.lacked_memory.load(Ordering::Relaxed)
     }
 
     async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, CapabilityError> {
@@ -119,7 +169,7 @@ impl<'a> HttpGrant<'a> {
         headers.extend(added);
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 
-        let body = self.collect(request.body).await?;
+        let body = Bytes::from_owner(self.collect(request.body, 0).await?);
         let failed = |cause: reqwest::Error| {
             let cause = anyhow::Error::from(cause.without_url());
             CapabilityError::Other(format!("the request to {origin} failed: {}", cause.root_cause()))
@@ -138,8 +188,10 @@ impl<'a> HttpGrant<'a> {
                 headers.append(name, value);
             }
         }
-        let body = self.collect(response.bytes_stream().map_err(failed)).await?;
-        let body = blocking(move || redactor.redact_bytes(&body).into_owned().into()).await;
+        let expected = response.content_length().unwrap_or(0);
+        let held = self.collect(response.bytes_stream().map_err(failed), expected).await?;
+        let redacted = move || HeldBody { bytes: redactor.redact_bytes(&held.bytes).into_owned(), ..held };
+        let body = Bytes::from_owner(blocking(redacted).await);
         Ok(HttpResponse { status, headers, body })
     }
 }

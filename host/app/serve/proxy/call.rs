@@ -1,6 +1,7 @@
 //! One request on its way to the upstream: its URL, its headers and its caller.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::header::{CONNECTION, CONTENT_ENCODING, CONTENT_LENGTH, USER_AGENT};
@@ -11,11 +12,14 @@ use bytes::Bytes;
 use recap_core::conversation::{Identity, checked_id};
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::request::Document;
-use recap_core::formats::wire::{self, Api};
+use recap_core::formats::wire::{self, Api, Ollama};
 use recap_core::{Error, ErrorKind, Result, json};
 use secrecy::SecretString;
+use serde_json::Value;
 use url::Url;
 
+use super::ollama::Served;
+use super::window::Window;
 use crate::config::{ProxyConfig, Scope, proxy_in};
 use crate::engine::llm::{self, CallerModel, HttpModel};
 use crate::engine::pipeline::{Recap, Request, Setup};
@@ -29,8 +33,8 @@ const HOP_BY_HOP: [&str; 11] = [
 /// The endings of the names of headers and parameters that hold credentials.
 const CREDENTIALS: [&str; 6] = ["authorization", "api-key", "api_key", "apikey", "subscription-key", "auth-token"];
 /// The prefixes of other headers that a model service may need on each request, such as a gateway's logging rules.
-const OF_THE_ACCOUNT: [&str; 7] =
-    ["anthropic-", "openai-", "chatgpt-", "cf-aig-", "helicone-", "x-litellm-", "x-portkey-"];
+const OF_THE_ACCOUNT: [&str; 8] =
+    ["x-goog-", "anthropic-", "openai-", "chatgpt-", "cf-aig-", "helicone-", "x-litellm-", "x-portkey-"];
 /// The fields that say where a request may go, and who may keep it.
 const PRIVACY_FIELDS: [&str; 4] = ["provider", "providerOptions", "inference_geo", "no-log"];
 /// The headers that name a session: recap's own, then those of Claude Code, Codex and opencode.
@@ -41,6 +45,10 @@ const THREAD_HEADERS: [&str; 2] = ["x-claude-code-agent-id", "thread-id"];
 /// The prefix of a Claude subscription's token.
 const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 const MIN_WORDS_KEY_BYTES: usize = 16;
+/// A connection that the upstream had already closed fails within a round trip. A later failure may follow real work.
+const STALE_WITHIN: Duration = Duration::from_secs(2);
+const MAX_RESENDS: usize = 2;
+const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 pub struct Call {
     pub name: String,
@@ -49,7 +57,7 @@ pub struct Call {
     pub(super) headers: HeaderMap,
     recap: Recap,
     method: Method,
-    url: Url,
+    pub(super) url: Url,
 }
 
 impl Call {
@@ -84,7 +92,7 @@ impl Call {
     async fn send_with(&self, headers: HeaderMap, body: Option<reqwest::Body>) -> Result<Response> {
         let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, body);
-        let answer = self.setup.models.client_to(&self.url)?.execute(request).await.map_err(|cause| {
+        let answer = execute(self.setup.models.client_to(&self.url)?, request).await.map_err(|cause| {
             // The error leaves out the URL, because its query may hold a key.
             let (cause, upstream) = (anyhow::Error::from(cause.without_url()), self.url.origin().ascii_serialization());
             let fix = format!("Check that it is running, and the address of the proxy {}", self.name);
@@ -102,17 +110,60 @@ impl Call {
         Ok(response)
     }
 
-    /// Identifies the caller and its session at this proxy and route, so that nobody is given another's summary.
-    pub(super) fn caller(&self) -> Digest {
-        let session = self.id_in(&SESSION_HEADERS).unwrap_or_default();
-        digest([self.name.clone(), self.url.to_string(), session].into_iter().chain(self.keys()))
+    /// Asks the upstream about itself, with the caller's credentials. A refusal gives `null`, unless it may pass.
+    pub(super) async fn ask(&self, url: Url, body: Option<Value>, timeout: Duration) -> Result<Value, ProbeError> {
+        let client = self.setup.models.client_to(&url).map_err(|_| ProbeError::Down)?;
+        let request = match body {
+            Some(body) => client.post(url).json(&body),
+            None => client.get(url),
+        };
+        let failed = |cause: reqwest::Error| if cause.is_timeout() { ProbeError::Slow } else { ProbeError::Down };
+        let request = request.headers(self.account_headers()).timeout(timeout).build().map_err(failed)?;
+        let response = execute(client, request).await.map_err(failed)?;
+        if (502..=504).contains(&response.status().as_u16()) {
+            return Err(ProbeError::Down);
+        }
+        Ok(json::parse(&llm::read_capped(response, MAX_ANSWER_BYTES).await).unwrap_or_default())
     }
 
-    fn identity(&self) -> Identity {
+    /// Returns the config that a compaction would get now, which may be newer than this request's own.
+    pub(super) fn current_setup(&self) -> Arc<Setup> {
+        self.recap.setup_for(&Scope::Proxy(self.name.clone()))
+    }
+
+    /// Returns whether the upstream is one of the hosted services in the catalog.
+    pub(super) fn is_hosted(&self) -> bool {
+        llm::is_hosted_service(&self.url)
+    }
+
+    /// Identifies the caller by its keys.
+    pub(super) fn owner(&self) -> Digest {
+        digest(self.keys())
+    }
+
+    /// Identifies the proxy, the format and the session, none of which share their folds with another.
+    pub(super) fn root(&self, api: Api) -> Digest {
+        digest([&self.name, api.spec().name, &self.session().unwrap_or_default()])
+    }
+
+    pub(super) fn session(&self) -> Option<String> {
+        self.id_in(&SESSION_HEADERS)
+    }
+
+    /// Returns whether the session has an id that no two callers pick by chance.
+    pub(super) fn has_unique_session(&self) -> bool {
+        self.session().is_some_and(|id| uuid::Uuid::try_parse(&id).is_ok())
+    }
+
+    pub(super) fn model(&self, api: Api, document: &Document) -> String {
+        api.model_of(self.url.path().trim_end_matches('/'), &document.fields)
+    }
+
+    pub(super) fn identity(&self) -> Identity {
         Identity {
             agent: format!("proxy {}", self.name),
-            caller: Some(digest(self.keys())),
-            conversation: self.id_in(&SESSION_HEADERS),
+            caller: Some(self.owner()),
+            conversation: self.session(),
             thread: self.id_in(&THREAD_HEADERS),
         }
     }
@@ -137,16 +188,24 @@ impl Call {
         keys
     }
 
-    pub(super) fn window_of(&self, model: &str) -> Option<usize> {
+    pub(super) fn window_of(&self, model: &str) -> Window {
         let set = self.config.window.or(self.setup.config.window);
-        set.or_else(|| self.setup.models.window_at(&self.url, model))
+        let configured = set.or_else(|| self.setup.models.configured_window_at(&self.url, model));
+        Window { configured, listed: llm::listed_window_at(&self.url, model), of_ollama: None }
     }
 
     /// Builds a compaction for this call. The caller's own model summarizes if the config names none.
-    pub(super) fn compaction(&self, scope: &Scope, api: Api, document: &Document, window: usize) -> Request {
+    pub(super) fn compaction(
+        &self,
+        scope: &Scope,
+        api: Api,
+        document: &Document,
+        window: usize,
+        ollama: Option<&Served>,
+    ) -> Request {
         let mut request = Request { identity: self.identity(), ..Request::new(&self.recap, scope) };
         request.services.caller_model =
-            (!self.has_subscription_token()).then(|| Arc::new(self.own_model(api, document, window)) as _);
+            (!self.has_subscription_token()).then(|| Arc::new(self.own_model(api, document, window, ollama)) as _);
         request
     }
 
@@ -157,21 +216,46 @@ impl Call {
             || self.keys().iter().any(|key| key.starts_with(SUBSCRIPTION_TOKEN))
     }
 
-    fn own_model(&self, api: Api, request: &Document, window: usize) -> HttpModel {
+    fn account_headers(&self) -> HeaderMap {
         let is_needed = |name: &str| is_credential(name) || OF_THE_ACCOUNT.iter().any(|start| name.starts_with(start));
         let headers = self.headers.iter().filter(|(name, _)| is_needed(name.as_str()));
+        headers.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// Ollama is called through its own API, which is the only one that can forbid it to cut the prompt.
+    fn own_model(&self, api: Api, request: &Document, window: usize, ollama: Option<&Served>) -> HttpModel {
         let rule = |name: &str| Some((name.into(), json::parse(request.fields.get(name).json()).ok()?));
         self.setup.models.caller_model(CallerModel {
             service: &self.name,
-            id: &request.fields.text("model"),
-            url: &self.url,
-            api,
-            headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            id: &self.model(api, request),
+            url: ollama.map_or(&self.url, |served| &served.chat_url),
+            api: if ollama.is_some() { &Ollama } else { api },
+            num_ctx: ollama.map(|served| served.window),
+            headers: self.account_headers(),
             fields: PRIVACY_FIELDS.into_iter().filter(|name| request.fields.has(name)).filter_map(rule).collect(),
             secrets: self.secrets().into_iter().map(SecretString::from).collect(),
             window,
         })
     }
+}
+
+/// Why the upstream gave no answer about itself.
+#[derive(PartialEq, Eq)]
+pub(super) enum ProbeError {
+    Down,
+    Slow,
+}
+
+/// Sends `request`, and again if the upstream closed an idle connection just as it was used.
+async fn execute(client: reqwest::Client, mut request: reqwest::Request) -> reqwest::Result<reqwest::Response> {
+    for _ in 0..MAX_RESENDS {
+        let (Some(copy), started) = (request.try_clone(), Instant::now()) else { break };
+        match client.execute(std::mem::replace(&mut request, copy)).await {
+            Err(cause) if !cause.is_connect() && !cause.is_timeout() && started.elapsed() < STALE_WITHIN => {}
+            outcome => return outcome,
+        }
+    }
+    client.execute(request).await
 }
 
 fn is_credential(name: &str) -> bool {

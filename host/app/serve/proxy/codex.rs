@@ -12,24 +12,25 @@ use recap_core::formats::request::Document;
 use recap_core::formats::wire::{Responses, responses};
 use recap_core::{Error, Result};
 
+use super::memory::Memory;
 use super::{Action, Call, ProxyOutcome, span};
 use crate::config::Scope;
-use crate::engine::llm::NO_MODEL_WINDOW;
 use crate::engine::pipeline::{self, Caller, PrecutSpan, Request, RunOptions, Window};
 
 /// Codex gives up after five minutes of silence, and its own summarizer may need the rest of that time.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Returns `None` for any other request. Codex has no fallback, so after an error the request must be forwarded.
-pub async fn answer(call: &Call, document: &Document<'_>) -> Result<Option<Response>> {
+pub async fn answer(call: &Call, document: &Document<'_>, memory: &Memory<'_>) -> Result<Option<Response>> {
     let header = call.headers.get(compaction::METADATA).and_then(|value| value.to_str().ok());
     let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
+    let _reservation = memory.reserve_to_summarize_all(document).await?;
     let mut span = span_of(document)?;
     span::redact_keys(&mut span, &call.secrets())?;
     let model = document.fields.text("model");
-    let window = call.window_of(&model).unwrap_or(NO_MODEL_WINDOW);
+    let window = call.window_of(&model).tokens();
     let scope = Scope::CodexAtProxy(call.name.clone());
-    let mut request = Request { caller: Caller::Bridge, ..call.compaction(&scope, &Responses, document, window) };
+    let mut request = Request { caller: Caller::Bridge, ..call.compaction(&scope, &Responses, document, window, None) };
     request.options = RunOptions {
         provider: Some(request.config().provider_for_bridge().into()),
         trigger: Trigger::Other,

@@ -1,5 +1,6 @@
 //! Reading a body that its sender compressed.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
 use axum::http::HeaderMap;
@@ -26,6 +27,14 @@ pub fn unpack(headers: &HeaderMap, body: &Bytes, max_bytes: usize) -> Result<Byt
     let mut unpacked = Vec::new();
     decoder.take(max_bytes as u64).read_to_end(&mut unpacked).map_err(invalid)?;
     Ok(unpacked.into())
+}
+
+/// Decompresses as much as it can of a body that has only partly arrived.
+pub fn unpack_start<'a>(headers: &HeaderMap, start: &'a [u8], max_bytes: usize) -> Cow<'a, [u8]> {
+    let Ok(Some(decoder)) = decoder(headers, start) else { return start.into() };
+    let mut unpacked = Vec::new();
+    let _ = decoder.take(max_bytes as u64).read_to_end(&mut unpacked);
+    unpacked.into()
 }
 
 fn decoder<'a>(headers: &HeaderMap, body: &'a [u8]) -> Result<Option<Box<dyn Read + 'a>>> {

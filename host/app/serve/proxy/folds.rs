@@ -1,180 +1,158 @@
-//! The folds that were made, and those that are being made.
+//! The folds in memory, and the jobs that are making more.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
-use recap_core::compaction::Span;
 use recap_core::formats::fingerprint::Digest;
 use recap_sandbox::memory::Reservation;
-use tokio::sync::watch;
 
-use super::outline::Outline;
+use super::fold::Fold;
+use super::job::Job;
+use super::source::{Requester, Source};
 
-/// The memory overhead of a fold itself, and of each path in its file lists.
-const OVERHEAD_BYTES: (usize, usize) = (1024, 48);
-/// The most entries in each of the caches of refused callers and of failed folds.
-const MAX_NOTES: usize = 4096;
-/// After a failure, a conversation that still fits is not folded for this many times as long as the attempt took.
-const PAUSE_FACTOR: u32 = 10;
-
-/// A summary that replaces the start of a conversation. Its text never changes, so the prompt cache stays valid.
-pub struct Fold {
-    pub prefix: Digest,
-    /// How many foldable items the summary replaces.
-    pub replaced: usize,
-    /// How many foldable items the request had when the fold was made.
-    pub seen: usize,
-    /// The summary, as it is sent.
-    pub item: String,
-    pub tokens: usize,
-    pub summarizer: String,
-    /// The span that the next fold starts from.
-    pub next: Span,
-    pub learned: Mutex<Option<LearnedWindow>>,
-}
-
-/// A window learned from a model's refusal of this conversation, which is more reliable than any table.
-#[derive(Clone)]
-pub struct LearnedWindow {
-    pub model: Digest,
-    pub window: usize,
-}
-
-impl Fold {
-    fn bytes(&self) -> usize {
-        let Span { files, state, .. } = &self.next;
-        let paths: usize = files.read.iter().chain(&files.modified).map(|path| path.len() + OVERHEAD_BYTES.1).sum();
-        OVERHEAD_BYTES.0 + 2 * self.item.len() + paths + state.as_ref().map_or(0, |state| state.text.len())
-    }
-
-    fn improves_on(&self, other: Option<&Self>) -> bool {
-        other.is_none_or(|other| (self.replaced, other.tokens) > (other.replaced, self.tokens))
-    }
-}
+/// The memory that an entry takes beyond its text.
+const BYTES_PER_ENTRY: usize = 1024;
 
 pub struct Folds(Mutex<Store>);
 
 struct Store {
-    made: LruCache<Digest, Arc<Fold>>,
-    /// A channel for each fold being made. It sends true if the fold fails, and closes however the attempt ends.
-    under_way: HashMap<Digest, watch::Receiver<bool>>,
-    /// The callers that may have a fold with a learned window.
-    refused: LruCache<Digest, ()>,
-    paused_until: LruCache<Digest, Instant>,
+    /// The entries by the prefix that they replace. An owner has one fold and one job there at most.
+    by_prefix: LruCache<Digest, Vec<Entry>>,
     bytes: usize,
     max_bytes: usize,
     reservation: Reservation,
 }
 
-/// The next step for a request that needs another fold.
-pub enum NextStep<'a> {
-    Take(Arc<Fold>),
-    WaitFor(watch::Receiver<bool>),
-    Make(Claim<'a>),
+struct Entry {
+    owner: Digest,
+    held: Held,
+    bytes: usize,
 }
 
-/// The duty to make a fold. If it is dropped, as when a caller hangs up, a waiting request takes over.
-pub struct Claim<'a> {
-    folds: &'a Folds,
-    prefix: Digest,
-    has_failed: watch::Sender<bool>,
-    started: Instant,
+enum Held {
+    Fold(Arc<Fold>),
+    Job(Arc<Job>),
+}
+
+impl Held {
+    fn source(&self) -> &Source {
+        match self {
+            Self::Fold(fold) => &fold.source,
+            Self::Job(job) => &job.source,
+        }
+    }
 }
 
 impl Folds {
     pub fn new(reservation: Reservation, max_bytes: usize) -> Self {
-        Self(Mutex::new(Store {
-            made: LruCache::new_unbounded(),
-            under_way: HashMap::new(),
-            refused: LruCache::new(MAX_NOTES),
-            paused_until: LruCache::new(MAX_NOTES),
-            bytes: 0,
-            max_bytes,
-            reservation,
-        }))
+        Self(Mutex::new(Store { by_prefix: LruCache::new_unbounded(), bytes: 0, max_bytes, reservation }))
     }
 
-    pub fn longest(&self, outline: &Outline) -> Option<Arc<Fold>> {
-        self.0.lock().longest(outline)
-    }
-
-    /// Chooses the next step for a request that has the fold `current`, and would make one that ends with `prefix`.
-    pub fn next_step(&self, outline: &Outline, current: Option<&Fold>, prefix: Digest) -> NextStep<'_> {
+    /// Returns the longest fold that `requester` may use. One that was made under another key becomes its own too.
+    pub fn longest(&self, requester: &Requester) -> Option<Arc<Fold>> {
+        let usable = |entry: &Entry| match &entry.held {
+            Held::Fold(fold) if requester.may_use(&entry.owner, &fold.source) => Some((entry.owner, fold.clone())),
+            _ => None,
+        };
         let mut store = self.0.lock();
-        if let Some(better) = store.longest(outline).filter(|known| known.improves_on(current)) {
-            return NextStep::Take(better);
+        let (owner, fold) = requester.outline.foldable().rev().find_map(|prefix| {
+            store.by_prefix.get(prefix)?.iter().filter_map(usable).max_by_key(|(owner, _)| *owner == requester.owner)
+        })?;
+        drop(store);
+        if owner != requester.owner {
+            self.keep_fold(requester.owner, fold.clone());
         }
-        let from = current.map_or(0, |fold| fold.replaced - 1);
-        if let Some(awaited) = foldable(outline).skip(from).find_map(|prefix| store.under_way.get(prefix)) {
-            return NextStep::WaitFor(awaited.clone());
+        Some(fold)
+    }
+
+    /// Returns a job whose fold would follow `current`: one that is alive, or else one that ended too recently.
+    pub fn job_after(&self, requester: &Requester, current: Option<&Fold>) -> Option<Arc<Job>> {
+        self.0.lock().job_after(requester, current)
+    }
+
+    /// Keeps `job`, unless another request has just started one that serves as well. That one is returned instead.
+    pub fn claim(&self, requester: &Requester, current: Option<&Fold>, job: &Arc<Job>) -> Option<Arc<Job>> {
+        let mut store = self.0.lock();
+        let other = store.job_after(requester, current).filter(|other| other.is_alive());
+        let _dropped = other.is_none().then(|| store.insert(job.owner, Held::Job(job.clone()), 0));
+        drop(store);
+        other
+    }
+
+    pub fn keep_fold(&self, owner: Digest, fold: Arc<Fold>) {
+        let bytes = fold.memory_bytes();
+        let _dropped = self.0.lock().insert(owner, Held::Fold(fold), bytes);
+    }
+
+    /// Keeps `job` with the `bytes` of the summary that it has prepared. Returns whether there is room for that many.
+    pub fn keep_job(&self, job: Arc<Job>, bytes: usize) -> bool {
+        let _dropped = self.0.lock().insert(job.owner, Held::Job(job), bytes);
+        self.0.lock().has_room_for(bytes)
+    }
+
+    /// Forgets the fold that `owner` has at `prefix`, and stops its job there.
+    pub fn forget(&self, owner: &Digest, prefix: &Digest) {
+        let removed = self.0.lock().remove(prefix, |entry| entry.owner == *owner);
+        for entry in removed {
+            if let Held::Job(job) = entry.held {
+                job.cancel();
+            }
         }
-        let (has_failed, awaited) = watch::channel(false);
-        store.under_way.insert(prefix, awaited);
-        NextStep::Make(Claim { folds: self, prefix, has_failed, started: Instant::now() })
     }
 
-    /// Whether a fold after `current` has failed too recently to be tried again.
-    pub fn is_pausing(&self, outline: &Outline, current: Option<&Fold>) -> bool {
-        let store = self.0.lock();
-        let later = foldable(outline).skip(current.map_or(0, |fold| fold.replaced));
-        later.filter_map(|prefix| store.paused_until.peek(prefix)).any(|until| Instant::now() < *until)
+    /// Forgets everything, which records the summaries that were prepared in vain.
+    pub fn clear(&self) {
+        let mut store = self.0.lock();
+        store.bytes = 0;
+        store.by_prefix.clear();
     }
-
-    pub fn note_refusal_of(&self, caller: Digest) {
-        self.0.lock().refused.insert(caller, ());
-    }
-
-    pub fn has_refusal_of(&self, caller: &Digest) -> bool {
-        self.0.lock().refused.get(caller).is_some()
-    }
-
-    pub fn forget(&self, prefix: &Digest) {
-        self.0.lock().remove(prefix);
-    }
-}
-
-/// Returns the prefixes that a fold may replace. The last item stays, since the model must answer it.
-fn foldable(outline: &Outline) -> impl DoubleEndedIterator<Item = &Digest> {
-    outline.items[..outline.items.len().saturating_sub(1)].iter().map(|item| &item.prefix)
 }
 
 impl Store {
-    fn longest(&mut self, outline: &Outline) -> Option<Arc<Fold>> {
-        foldable(outline).rev().find_map(|prefix| self.made.get(prefix).cloned())
+    fn job_after(&mut self, requester: &Requester, current: Option<&Fold>) -> Option<Arc<Job>> {
+        let later = requester.outline.foldable().skip(current.map_or(0, |fold| fold.source.replaced - 1));
+        let jobs =
+            later.filter_map(|prefix| self.by_prefix.peek(prefix)).flatten().filter_map(|entry| match &entry.held {
+                Held::Job(job) if job.is_relevant() && requester.may_use(&entry.owner, &job.source) => Some(job),
+                _ => None,
+            });
+        let job = jobs.max_by_key(|job| job.is_alive())?.clone();
+        self.by_prefix.get(&job.source.prefix);
+        Some(job)
     }
 
-    fn remove(&mut self, prefix: &Digest) {
-        self.bytes -= self.made.remove(prefix).map_or(0, |fold| fold.bytes());
+    fn has_room_for(&self, bytes: usize) -> bool {
+        BYTES_PER_ENTRY + bytes <= self.max_bytes
     }
 
-    fn insert(&mut self, fold: Arc<Fold>) {
-        self.remove(&fold.prefix);
-        self.bytes += fold.bytes();
-        self.made.insert(fold.prefix, fold);
-        while self.bytes > self.max_bytes || !self.reservation.try_resize(self.bytes, self.reservation.capacity()) {
-            let Some((_, oldest)) = self.made.remove_lru() else { break };
-            self.bytes -= oldest.bytes();
+    /// Returns the entries that made way. They are dropped outside the lock, since that may write to the history.
+    fn insert(&mut self, owner: Digest, held: Held, bytes: usize) -> Vec<Entry> {
+        let (prefix, is_fold) = (held.source().prefix, matches!(held, Held::Fold(_)));
+        // One summary that is too large to keep must not push all others out first.
+        if !self.has_room_for(bytes) {
+            return Vec::new();
         }
+        let is_superseded = |entry: &Entry| entry.owner == owner && (is_fold || matches!(entry.held, Held::Job(_)));
+        let mut dropped = self.remove(&prefix, is_superseded);
+        let mut entries = self.by_prefix.remove(&prefix).unwrap_or_default();
+        entries.push(Entry { owner, held, bytes: BYTES_PER_ENTRY + bytes });
+        self.by_prefix.insert(prefix, entries);
+        self.bytes += BYTES_PER_ENTRY + bytes;
+        while self.bytes > self.max_bytes || !self.reservation.try_resize(self.bytes, self.reservation.capacity()) {
+            let Some(&oldest) = self.by_prefix.iter().next().map(|(prefix, _)| prefix) else { break };
+            dropped.extend(self.remove(&oldest, |_| true));
+        }
+        dropped
     }
-}
 
-impl Claim<'_> {
-    pub fn fulfil(self, fold: Arc<Fold>) {
-        self.folds.0.lock().insert(fold);
-    }
-
-    pub fn fail(self) {
-        let until = Instant::now() + PAUSE_FACTOR * self.started.elapsed();
-        self.folds.0.lock().paused_until.insert(self.prefix, until);
-        self.has_failed.send_replace(true);
-    }
-}
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        self.folds.0.lock().under_way.remove(&self.prefix);
+    fn remove(&mut self, prefix: &Digest, is_unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        let (removed, kept): (Vec<_>, Vec<_>) =
+            self.by_prefix.remove(prefix).unwrap_or_default().into_iter().partition(is_unwanted);
+        if !kept.is_empty() {
+            self.by_prefix.insert(*prefix, kept);
+        }
+        self.bytes -= removed.iter().map(|entry| entry.bytes).sum::<usize>();
+        removed
     }
 }

@@ -1,26 +1,38 @@
 //! Forwards an agent's requests to its model service, and folds those that outgrow the window.
 //!
 //! ```text
-//! request ─ outline ─ the longest known fold ─ a new fold, if it is still too large ─ upstream
-//!                                              └────────── an overflow, three times ─┘
+//! request ─ outline ─ the longest known fold ─ a prepared fold, if it needs one ─ upstream ─ a refusal ─ another try
+//!                     └ near the limit, a job prepares the next in the background
 //! ```
 //!
-//! If a summary fails, the request goes on without it.
+//! Whatever fails here, the request goes on without it.
 
 mod call;
 mod codex;
 mod encoding;
+mod fold;
 mod folds;
+mod job;
+mod lessons;
+mod limits;
+pub mod memory;
+mod ollama;
 mod outcome;
 mod outline;
-mod overflow;
 mod planner;
+mod refusal;
+mod rewrites;
+mod source;
 mod span;
+mod stored;
+mod window;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use axum::response::Response;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use recap_core::formats::codex::compaction;
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::{Api, Responses};
@@ -30,29 +42,23 @@ use recap_sandbox::memory::Pool;
 
 pub use call::Call;
 use folds::Folds;
+use lessons::Lessons;
+use memory::{Memory, MemoryShare};
+use ollama::OllamaWindows;
 pub use outcome::{Action, ProxyOutcome};
 use outline::Outliner;
-use overflow::Size;
 use planner::FoldPlanner;
+use refusal::Refusal;
+use rewrites::Rewrites;
 
-const MAX_RETRIES: usize = 3;
-/// The memory that each item still takes while the proxy waits for the upstream.
-const BYTES_PER_ITEM: usize = 96;
-
-/// The proxy's state between requests. It is only a cache: losing it costs a summary.
+/// The proxy's state between requests. It is only a cache: losing it costs a summary, or a refused request.
 pub struct Proxy {
-    folds: Folds,
+    folds: Arc<Folds>,
+    lessons: Arc<Lessons>,
+    rewrites: Rewrites,
+    ollama: OllamaWindows,
     outliner: Outliner,
     max_body_bytes: usize,
-}
-
-/// A request's share of the server's memory.
-pub trait MemoryShare: Send {
-    /// Makes room for parsing and summarizing `json`.
-    fn widen_for(&mut self, json: JsonStats) -> impl Future<Output = Result<()>> + Send;
-
-    /// Gives back all but `bytes`, since a model may take minutes to answer.
-    fn narrow_to(&mut self, bytes: usize);
 }
 
 impl Proxy {
@@ -60,40 +66,60 @@ impl Proxy {
     pub fn new(pool: &Arc<Pool>, max_body_bytes: usize) -> Self {
         let share = pool.capacity / 64;
         Self {
-            folds: Folds::new(pool.reserve(), 3 * share),
+            folds: Folds::new(pool.reserve(), 3 * share).into(),
+            lessons: Arc::default(),
+            rewrites: Rewrites::default(),
+            ollama: OllamaWindows::default(),
             outliner: Outliner::new(pool.reserve(), share),
             max_body_bytes,
         }
     }
 
-    /// Answers a request that holds a conversation for `api`. Fails only without an upstream, or without memory.
-    pub async fn exchange(
+    /// Throws away the summaries that no request has needed, so that the history counts their tokens.
+    pub fn close(&self) {
+        self.folds.clear();
+    }
+
+    /// Answers a request that holds a conversation for `api`. Fails only without an upstream, without memory, or if
+    /// Ollama would cut the request.
+    pub async fn exchange(&self, call: &Call, api: Api, body: Bytes, share: &mut dyn MemoryShare) -> Result<Response> {
+        let (mut memory, mut sent) = (Memory::new(share, body.len()), UpstreamBody { body, is_rewritten: false });
+        match AssertUnwindSafe(self.fold_and_send(call, api, &mut sent, &mut memory)).catch_unwind().await {
+            Ok(response) => response,
+            Err(_) => {
+                tracing::error!("the proxy {} failed, and passes the request on as it came", call.name);
+                sent.pass(call, Action::Failed).await
+            }
+        }
+    }
+
+    async fn fold_and_send(
         &self,
         call: &Call,
         api: Api,
-        body: Bytes,
-        memory: &mut impl MemoryShare,
+        sent: &mut UpstreamBody,
+        memory: &mut Memory<'_>,
     ) -> Result<Response> {
-        let held = body.len();
-        let mut sent = UpstreamBody { body, is_rewritten: false };
-        let (json, stats) = match self.readable(call, api, &mut sent, memory).await {
+        let (json, stats) = match self.readable(call, api, sent, memory).await {
             Ok(readable) => readable,
             Err(cause) if cause.kind() == ErrorKind::Busy => return Err(cause),
             Err(cause) => {
                 tracing::warn!("the proxy {} passes a request on unread: {cause}", call.name);
-                let response = sent.pass(call, memory, Action::Failed).await?;
+                memory.narrow_to_body();
+                let (response, refusal) = refusal::look_for(sent.pass(call, Action::Failed).await?, true, |_| ()).await;
                 // The model service's error would hide why nothing was folded.
-                let (response, overflow) = overflow::look_for(response, Size::UNREAD).await;
-                return overflow.map_or(Ok(response), |_| Err(cause));
+                return if matches!(refusal, Some(Refusal::TooLarge { .. })) { Err(cause) } else { Ok(response) };
             }
         };
         // An invalid request is forwarded, so that the model service words the refusal itself.
         let Ok(document) = Document::parse_with_stats(&json, stats) else {
-            return sent.pass(call, memory, Action::Passed).await;
+            memory.narrow_to_body();
+            return sent.pass(call, Action::Passed).await;
         };
+        memory.narrow_to_wait(&document, 0);
         let mut action = Action::Passed;
         if *api == Responses {
-            match codex::answer(call, &document).await {
+            match codex::answer(call, &document, memory).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
                 Err(cause) => {
@@ -102,31 +128,29 @@ impl Proxy {
                 }
             }
         }
-        let Some(mut planner) = FoldPlanner::new(self, call, api, &document) else {
-            return sent.pass(call, memory, action).await;
+        let Some(mut planner) = FoldPlanner::new(self, call, api, &document).await else {
+            return sent.pass(call, action).await;
         };
-        let decoded = if json.as_ptr() == sent.body.as_ptr() { 0 } else { json.len() };
-        let held = held + decoded + document.items.len() * BYTES_PER_ITEM;
 
-        planner.fit().await;
-        let mut retries = 0;
+        planner.fit(memory).await?;
+        let (mut retries, mut earlier) = (0, None);
         loop {
-            let folded = planner.folded().map(|text| UpstreamBody { body: text.into(), is_rewritten: true });
-            memory.narrow_to(held + folded.as_ref().map_or(0, |folded| folded.body.len()));
-            let response = folded.as_ref().unwrap_or(&sent).send(call).await?;
-            drop(folded);
+            let changed = planner.request().map(|text| UpstreamBody { body: text.into(), is_rewritten: true });
+            memory.narrow_to_wait(&document, changed.as_ref().map_or(0, |changed| changed.body.len()));
+            let response = changed.as_ref().unwrap_or(sent).send(call).await?;
+            drop(changed);
             let outcome = ProxyOutcome { retries, ..planner.outcome(action) };
-            let (response, overflow) = overflow::look_for(response, planner.size()).await;
-            let Some(overflow) = overflow else { return Ok(outcome.attach_to(response)) };
-            planner.forget_refused();
-            if retries < MAX_RETRIES {
-                memory.widen_for(stats).await?;
-                if planner.shrink(overflow).await {
-                    retries += 1;
+            let (response, refusal) =
+                refusal::look_for(response, planner.watches_success(), planner.on_late_refusal()).await;
+            match refusal {
+                None if response.status().is_success() => planner.note_accepted(),
+                Some(refusal) if planner.recover(refusal, memory).await? => {
+                    (retries, earlier) = (retries + 1, Some(response));
                     continue;
                 }
+                _ => {}
             }
-            return Ok(outcome.attach_to(response));
+            return Ok(outcome.attach_to(earlier.filter(|_| planner.is_of_vain_try(refusal)).unwrap_or(response)));
         }
     }
 
@@ -136,14 +160,14 @@ impl Proxy {
         call: &Call,
         api: Api,
         sent: &mut UpstreamBody,
-        memory: &mut impl MemoryShare,
+        memory: &mut Memory<'_>,
     ) -> Result<(Bytes, JsonStats)> {
         if let Some(bytes) = encoding::unpacked_size(&call.headers, &sent.body, self.max_body_bytes)? {
-            memory.widen_for(JsonStats { bytes, ..JsonStats::default() }).await?;
+            memory.widen_to_copy(bytes).await?;
         }
         let json = encoding::unpack(&call.headers, &sent.body, self.max_body_bytes)?;
         let stats = JsonStats::of(&json);
-        memory.widen_for(stats).await?;
+        memory.widen_to_parse(stats).await?;
         let expanded = (*api == Responses).then(|| compaction::with_own_items_expanded(&json)).flatten();
         let Some(expanded) = expanded else { return Ok((json, stats)) };
         *sent = UpstreamBody { body: expanded.into(), is_rewritten: true };
@@ -164,8 +188,52 @@ impl UpstreamBody {
         }
     }
 
-    async fn pass(&self, call: &Call, memory: &mut impl MemoryShare, action: Action) -> Result<Response> {
-        memory.narrow_to(2 * self.body.len());
+    async fn pass(&self, call: &Call, action: Action) -> Result<Response> {
         Ok(ProxyOutcome::of(action).attach_to(self.send(call).await?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::BoxFuture;
+    use http_body_util::BodyExt;
+    use recap_core::formats::wire::Chat;
+    use recap_sandbox::memory::Reservation;
+
+    use super::*;
+    use crate::config::ConfigSource;
+    use crate::engine::pipeline::Recap;
+
+    struct Panicking;
+
+    impl MemoryShare for Panicking {
+        fn widen_to(&mut self, _: usize) -> BoxFuture<'_, Result<()>> {
+            panic!("a fault in the proxy")
+        }
+
+        fn narrow_to(&mut self, _: usize) {}
+
+        fn reserve(&self, _: usize, _: bool) -> BoxFuture<'_, Result<Reservation>> {
+            unreachable!()
+        }
+    }
+
+    #[tokio::test]
+    async fn after_a_panic_the_request_goes_on_as_it_came() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(async |body: Bytes| body)).into_future());
+        let folder = tempfile::tempdir().unwrap();
+        let config = serde_json::json!({ "recap": { "proxies": { "up": { "url": url } } } });
+        std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+        let recap = Recap::new(ConfigSource::file(folder.path().join("config.json"))).unwrap();
+
+        let (head, ()) = axum::http::Request::post("/proxy/up/chat/completions").body(()).unwrap().into_parts();
+        let (call, body) = (Call::new(&recap, head).unwrap(), Bytes::from(r#"{ "messages": [] }"#));
+        let response =
+            Proxy::new(&Pool::new(1 << 20), 1 << 20).exchange(&call, &Chat, body.clone(), &mut Panicking).await;
+        let (head, echoed) = response.unwrap().into_parts();
+        assert_eq!(head.headers["x-recap-action"], "failed");
+        assert_eq!(echoed.collect().await.unwrap().to_bytes(), body);
     }
 }

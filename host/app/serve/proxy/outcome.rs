@@ -7,12 +7,14 @@ use axum::response::Response;
 #[strum(serialize_all = "lowercase")]
 pub enum Action {
     Passed,
-    /// A summary was written for this request.
+    /// The request is the first that was sent with its summary.
     Folded,
     /// The summary of an earlier request was used again.
     Reused,
     /// recap answered a client's request for a summary.
     Answered,
+    /// The request was forwarded unchanged, because its summary is not ready yet.
+    Preparing,
     /// The request should have been folded or answered, but was forwarded unchanged.
     Failed,
 }

@@ -1,282 +1,251 @@
-//! Finding or making the fold that one request is sent with.
+//! Choosing the fold that one request is sent with.
 
-use std::sync::Arc;
+mod folding;
+mod recovery;
 
-use recap_core::Result;
-use recap_core::compaction::budget::Budget;
-use recap_core::compaction::{Span, Trigger, summary_tokens};
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+
 use recap_core::conversation::tokens::estimate_tokens;
-use recap_core::formats::array::Compacted;
+use recap_core::formats::array::{Compacted, thinking};
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::request::Document;
-use recap_core::formats::summary::summary_message;
-use recap_core::formats::wire::Api;
+use recap_core::formats::wire::{Api, Ollama};
 use recap_core::text::thousands;
+use recap_core::{Error, ErrorKind, Result};
+use tokio::time::Instant;
 
-use super::folds::{Fold, LearnedWindow, NextStep};
-use super::outline::Outline;
-use super::overflow::{Overflow, Size};
-use super::{Action, Call, Proxy, ProxyOutcome, span};
-use crate::config::{EXTRACTIVE, MIN_WINDOW, Scope};
-use crate::engine::llm::NO_MODEL_WINDOW;
-use crate::engine::pipeline::{self, PrecutSpan, RunOptions, Window};
+use super::fold::{Fold, Usage};
+use super::lessons::Lesson;
+use super::limits::{Limits, Size};
+use super::memory::Memory;
+use super::ollama::{self, Served};
+use super::outline::{Outline, Subject};
+use super::refusal::Refusal;
+use super::source::Requester;
+use super::stored::StoredFolds;
+use super::window::{Thresholds, Window};
+use super::{Action, Call, Proxy, ProxyOutcome};
+use folding::{Progress, Urgency};
+use recovery::Recovery;
 
 const USUAL_BYTES_PER_TOKEN: usize = 4;
+/// The model services that refuse inside a stream have larger windows than this.
+const MIN_TOKENS_FOR_STREAMS: usize = 4096;
 
 pub struct FoldPlanner<'a> {
     proxy: &'a Proxy,
     call: &'a Call,
-    api: Api,
     document: &'a Document<'a>,
-    caller: Digest,
+    subject: Subject,
+    started: Instant,
+    /// Identifies the caller, the conversation and the model, for what refusals show about them.
+    lesson_key: Digest,
+    window: Window,
+    ollama: Option<Served>,
+    /// The limits that refusals have shown.
+    learned: Limits,
     /// The request's outline. It holds only a rough size until `read_outline` runs.
     outline: Outline,
-    model: String,
-    known_window: Option<usize>,
-    learned: Option<LearnedWindow>,
+    digests: OnceLock<HashSet<Digest>>,
     fold: Option<Arc<Fold>>,
-    /// Whether the fold was made for this request.
+    /// Whether this request is the first to be sent with the fold.
     is_new: bool,
-    has_failed: bool,
-    /// Whether the summarizer was skipped because it failed a moment ago.
-    has_skipped: bool,
+    progress: Progress,
+    recovery: Recovery,
 }
 
 impl<'a> FoldPlanner<'a> {
     /// Returns `None` if the request must not be folded.
-    pub fn new(proxy: &'a Proxy, call: &'a Call, api: Api, document: &'a Document<'a>) -> Option<Self> {
-        if !call.config.folds || document.continues_stored_conversation() {
+    pub async fn new(proxy: &'a Proxy, call: &'a Call, api: Api, document: &'a Document<'a>) -> Option<Self> {
+        if !call.config.folds || document.is_bare() || document.continues_stored_conversation() {
             return None;
         }
-        let model = document.fields.text("model");
+        let ollama = proxy.ollama.find(call, api, document).await;
+        let model = call.model(api, document);
+        let subject = Subject { api, owner: call.owner(), root: call.root(api), counts_high: ollama.is_some() };
+        let opening =
+            if call.session().is_some() { Digest::default() } else { proxy.outliner.opening(document, subject) };
         Some(Self {
             proxy,
             call,
-            api,
             document,
-            caller: call.caller(),
+            subject,
+            started: Instant::now(),
+            lesson_key: digest([&subject.owner, &subject.root, &opening, model.as_bytes()]),
+            window: Window { of_ollama: ollama.as_ref().map(|served| served.window), ..call.window_of(&model) },
+            ollama,
+            learned: Limits::NONE,
             outline: Outline::default(),
-            known_window: call.window_of(&model),
-            model,
-            learned: None,
+            digests: OnceLock::new(),
             fold: None,
             is_new: false,
-            has_failed: false,
-            has_skipped: false,
+            progress: Progress::default(),
+            recovery: Recovery::default(),
         })
     }
 
-    /// Applies the longest known fold of this conversation, unless the request needs none, and folds further if needed.
-    pub async fn fit(&mut self) {
-        // Most requests fit even with their JSON counted as text, and need no closer look.
-        let (text, threshold) = (self.document.text, self.threshold(self.window()));
-        if text.len() <= threshold * USUAL_BYTES_PER_TOKEN && !self.proxy.folds.has_refusal_of(&self.caller) {
-            self.outline.tokens = estimate_tokens(text);
-            if self.outline.tokens <= threshold {
-                return;
-            }
+    /// Applies the longest known fold if the request needs one, and has the next prepared if that is near.
+    pub async fn fit(&mut self, memory: &mut Memory<'_>) -> Result<()> {
+        let (text, lessons) = (self.document.text, &self.proxy.lessons);
+        let lesson = lessons.current(&self.lesson_key, self.started.into_std());
+        let late = lessons.take_late(&self.lesson_key, text.len());
+        // Most requests are far from the limit even with their JSON counted as text, and need no closer look.
+        let is_plain = lesson.is_none() && late.is_none() && self.ollama.is_none();
+        let thresholds = self.thresholds(Limits::NONE);
+        let is_short = is_plain && text.len() <= thresholds.tokens * USUAL_BYTES_PER_TOKEN;
+        let tokens = if is_short { estimate_tokens(text) } else { text.len() / USUAL_BYTES_PER_TOKEN };
+        self.outline.size = Size { tokens, media: 0, bytes: text.len() };
+        if is_short && tokens <= thresholds.tokens - thresholds.lead() || !self.read_outline(memory).await? {
+            return Ok(());
         }
-        if !self.read_outline() {
-            return;
+        if let Some(Lesson::Fold(limits)) = lesson {
+            self.learned = limits;
         }
-        let longest = self.proxy.folds.longest(&self.outline);
-        let learned = longest.as_ref().and_then(|fold| fold.learned.lock().clone());
-        self.learned = learned.filter(|learned| learned.model == digest([&self.model]));
-        if self.learned.is_some() || self.is_too_large_for(self.window()) {
-            self.has_skipped = self.proxy.folds.is_pausing(&self.outline, longest.as_deref());
-            self.fold = longest;
-            if !self.has_skipped {
-                self.fold_to(self.window(), Trigger::Threshold).await;
-            }
+        if lesson != Some(Lesson::SendOriginal) || self.might_be_cut(self.outline.size) {
+            let thresholds = self.thresholds(self.learned);
+            let is_needed = matches!(lesson, Some(Lesson::Fold(_))) || thresholds.needs_fold(self.outline.size);
+            self.fold = self.proxy.folds.longest(&self.requester());
+            self.fold_to(thresholds, Urgency::Usual, memory).await?;
+            self.fold = self.fold.take().filter(|_| is_needed);
+        }
+        if let Some(refusal) = late {
+            self.recover_from_late(refusal, memory).await?;
+        }
+        self.keep_ollama_from_cutting(memory).await
+    }
+
+    /// Ollama would not refuse the request, so recap does what a refusal would have led to.
+    async fn keep_ollama_from_cutting(&mut self, memory: &mut Memory<'_>) -> Result<()> {
+        let Some(window) = self.window.of_ollama.filter(|_| self.might_be_cut(self.size())) else { return Ok(()) };
+        self.fold_as_last_resort(self.thresholds(self.learned), memory).await?;
+        // Its own API is told to refuse, which it does by an exact count.
+        if self.size().tokens <= window || *self.subject.api == Ollama {
+            return Ok(());
+        }
+        self.forget_own_fold();
+        let [tokens, window] = [self.size().tokens, window].map(thousands);
+        let problem = format!("the request exceeds the context length: about {tokens} tokens, of {window} in Ollama");
+        let fix = "Ollama would drop a part of it. Send less, or raise OLLAMA_CONTEXT_LENGTH";
+        Err(Error::new(ErrorKind::TooLarge, format!("{problem}. {fix}")))
+    }
+
+    fn might_be_cut(&self, size: Size) -> bool {
+        self.window.safe_for_ollama().is_some_and(|safe| size.tokens > safe)
+    }
+
+    /// Returns the request to send in the place of the caller's, if it differs.
+    pub fn request(&mut self) -> Option<String> {
+        let folded = self.fold_to_send().cloned().map(|fold| {
+            let usual = self.take_into_use(&fold);
+            let usage = self.recovery.usage.unwrap_or(usual);
+            let compacted = self.compacted(&fold, usage);
+            self.recovery.note_sent(compacted.thinking_removed);
+            compacted.applied_to(self.document)
+        });
+        let is_large = self.window.of_ollama.is_some_and(|window| self.size().tokens > window / 4);
+        match is_large && *self.subject.api == Ollama && !self.document.fields.has("truncate") {
+            true => Some(ollama::without_truncation(folded.as_deref().unwrap_or(self.document.text))),
+            false => folded,
         }
     }
 
-    /// Folds further after the upstream has refused the request. Returns whether that made it smaller.
-    pub async fn shrink(&mut self, overflow: Overflow) -> bool {
-        if self.outline.items.is_empty() && !self.read_outline() {
-            return false;
-        }
-        self.proxy.folds.note_refusal_of(self.caller);
-        let refused = self.size().tokens;
-        let mut window = self.window();
-        if let Overflow::TooLarge { stated_window } = overflow {
-            let most = stated_window.into_iter().chain(self.known_window).min().unwrap_or(NO_MODEL_WINDOW);
-            // One large picture or document must not shrink the window for good.
-            let sent = &self.outline.items[self.fold.as_ref().map_or(0, |fold| fold.replaced)..];
-            let least = if sent.iter().any(|item| item.has_media) { most / 2 } else { 0 };
-            window = refused.clamp(least, most).min(window).max(MIN_WINDOW as usize);
-            let (name, [tokens, taken]) = (&self.call.name, [refused, window].map(thousands));
-            tracing::info!(
-                "the upstream of {name} refused about {tokens} tokens, so its window is taken to be {taken}"
-            );
-        }
-        self.learned = Some(LearnedWindow { model: digest([&self.model]), window });
-        if !self.has_failed {
-            self.fold_to(window.min(refused), Trigger::Overflow).await;
-        }
-        if self.has_failed && self.call.setup.config.live.last_resort {
-            tracing::warn!("the request no longer fits, so the {EXTRACTIVE} provider summarizes as a last resort");
-            self.fold_to(window.min(refused), Trigger::Overflow).await;
-        }
-        let Some(fold) = self.fold.as_ref().filter(|_| self.size().tokens < refused) else { return false };
-        // The fold may have been made for another model, so it gets this model's window.
-        fold.learned.lock().clone_from(&self.learned);
-        true
+    fn fold_to_send(&self) -> Option<&Arc<Fold>> {
+        self.fold.as_ref().filter(|_| !self.recovery.sends_original)
     }
 
-    /// Forgets a new fold whose request was still refused, since it may have dropped far more than the next needs to.
-    pub fn forget_refused(&self) {
-        if let Some(fold) = self.fold.as_ref().filter(|_| self.is_new) {
-            self.proxy.folds.forget(&fold.prefix);
+    /// All thinking up to the first request with a fold was signed without it, however long ago it was prepared.
+    fn take_into_use(&mut self, fold: &Arc<Fold>) -> Usage {
+        let mut usage = fold.usage.lock();
+        let before = usage.older_items;
+        if std::mem::take(&mut usage.is_unsent) {
+            (self.is_new, usage.older_items) = (true, self.outline.items.len());
         }
+        // The archive also learns of a renewed key, so that forgetting the conversation holds under that key too.
+        if fold.stored_for.lock().insert(self.subject.owner) || usage.older_items != before {
+            self.save(fold);
+        }
+        *usage
     }
 
-    /// Returns the folded request that replaces the caller's.
-    pub fn folded(&self) -> Option<String> {
-        let (fold, outline) = (self.fold.as_ref()?, &self.outline);
-        let older = outline.place_after(fold.replaced)..outline.place_after(fold.seen);
-        let items = Compacted::new(self.document, &outline.carried, fold.item.as_str().into(), older).items;
-        Some(self.document.with_items(&items))
+    fn compacted(&self, fold: &Fold, usage: Usage) -> Compacted<'a> {
+        let (outline, format) = (&self.outline, self.subject.api.spec().messages);
+        let removes = usage.removes_thinking.unwrap_or_else(|| thinking::is_refused_when_moved(&self.document.fields));
+        let unsigned_until = if removes { outline.place_after(usage.older_items) } else { 0 };
+        let first_kept = outline.place_after(fold.source.replaced);
+        Compacted::new(self.document, format, &outline.carried, &fold.summary, first_kept, unsigned_until)
     }
 
-    pub fn size(&self) -> Size {
-        let tokens = match &self.fold {
-            Some(fold) => self.outline.tokens - self.outline.items[fold.replaced - 1].tokens + fold.tokens,
-            None => self.outline.tokens,
-        };
-        Size { tokens, window: self.known_window }
+    /// Returns the size of the request as it is sent.
+    fn size(&self) -> Size {
+        let Some(fold) = self.fold_to_send() else { return self.outline.size };
+        self.outline.size - self.outline.items[fold.source.replaced - 1].replaced + fold.size()
+    }
+
+    /// Returns whether an answer with status 200 could still turn out to be a refusal.
+    pub fn watches_success(&self) -> bool {
+        self.fold.is_some() || self.outline.size.tokens >= MIN_TOKENS_FOR_STREAMS
+    }
+
+    /// Returns the function that takes a refusal which comes too late for this request, so that the next avoids it.
+    pub fn on_late_refusal(&self) -> impl Fn(Refusal) + Send + 'static {
+        let (lessons, key, bytes) = (self.proxy.lessons.clone(), self.lesson_key, self.document.text.len());
+        move |refusal| lessons.note_late(key, refusal, bytes)
     }
 
     /// Returns the outcome to report. Without a fold or a failure, its action is `otherwise`.
     pub fn outcome(&self, otherwise: Action) -> ProxyOutcome {
-        let Some(fold) = &self.fold else {
-            return ProxyOutcome::of(if self.has_failed || self.has_skipped { Action::Failed } else { otherwise });
+        let Some(fold) = self.fold_to_send() else {
+            return ProxyOutcome::of(match self.progress {
+                _ if self.recovery.sends_original => Action::Failed,
+                Progress { has_failed: true, .. } | Progress { is_pausing: true, .. } => Action::Failed,
+                Progress { awaited: Some(_), .. } => Action::Preparing,
+                _ => otherwise,
+            });
         };
         ProxyOutcome {
             summarizer: Some(fold.summarizer.clone()),
-            messages_folded: fold.replaced,
-            tokens_saved: self.outline.tokens.saturating_sub(self.size().tokens),
+            messages_folded: fold.source.replaced,
+            tokens_saved: (self.outline.size - self.size()).tokens,
             ..ProxyOutcome::of(if self.is_new { Action::Folded } else { Action::Reused })
         }
     }
 
-    /// Reads the request's outline. Returns whether all of its items could be read.
-    fn read_outline(&mut self) -> bool {
-        match self.proxy.outliner.outline(self.document, self.api, self.caller) {
-            Ok(outline) => self.outline = outline,
-            Err(cause) => tracing::info!("the proxy {} cannot fold a request: {cause}", self.call.name),
+    /// Reads the request's outline, unless that is done. Returns whether all of its items could be read.
+    async fn read_outline(&mut self, memory: &mut Memory<'_>) -> Result<bool> {
+        if self.outline.items.is_empty() {
+            memory.widen_to_outline(self.document).await?;
+            match self.proxy.outliner.outline(self.document, self.subject) {
+                Ok(outline) => self.outline = outline,
+                Err(cause) => tracing::info!("the proxy {} cannot fold a request: {cause}", self.call.name),
+            }
+            memory.narrow_to_wait(self.document, 0);
         }
-        !self.outline.items.is_empty()
+        Ok(!self.outline.items.is_empty())
     }
 
-    fn window(&self) -> usize {
-        let learned = self.learned.as_ref().map(|learned| learned.window);
-        learned.into_iter().chain(self.known_window).min().unwrap_or(NO_MODEL_WINDOW)
+    fn thresholds(&self, limits: Limits) -> Thresholds {
+        Thresholds::new(&self.call.setup.config.compaction, self.window, limits, self.outline.fixed_tokens)
     }
 
-    fn threshold(&self, window: usize) -> usize {
-        Budget::new(&self.call.setup.config.compaction, window).threshold()
-    }
-
-    /// Whether a fold is needed and useful. It is not useful if the tools and the system prompt nearly fill the window.
-    fn is_too_large_for(&self, window: usize) -> bool {
-        let tokens = self.size().tokens;
-        tokens > self.threshold(window) && tokens - self.outline.fixed_tokens > window / 8
-    }
-
-    /// The window that the summary and the tail are measured against, less a share for what no fold takes away.
-    fn foldable_part_of(&self, window: usize) -> usize {
-        let threshold = self.threshold(window).max(1);
-        let part = window * threshold.saturating_sub(self.outline.fixed_tokens) / threshold;
-        part.max(window / 8).max(MIN_WINDOW as usize)
-    }
-
-    /// Makes one fold at most. Requests with the same conversation share it.
-    async fn fold_to(&mut self, window: usize, trigger: Trigger) {
-        let (call, part) = (self.call, self.foldable_part_of(window));
-        let rules = &call.setup.config.compaction;
-        while self.is_too_large_for(window) {
-            let (request, current) = ((self.document, self.api, &self.outline), self.fold.as_deref());
-            let Ok((span, replaced)) = span::next(request, current, rules, Budget::new(rules, part)) else { return };
-            // After an overflow, a summary that was written for a larger window may have to shrink by itself.
-            let least = current.map_or(1, |fold| fold.replaced + usize::from(trigger != Trigger::Overflow));
-            if !(least..self.outline.items.len()).contains(&replaced) {
-                return;
-            }
-            match self.proxy.folds.next_step(&self.outline, current, self.outline.items[replaced - 1].prefix) {
-                NextStep::Take(fold) => (self.fold, self.is_new) = (Some(fold), false),
-                NextStep::WaitFor(mut other) => {
-                    drop(span);
-                    if other.wait_for(|has_failed| *has_failed).await.is_ok() {
-                        self.has_failed = true;
-                        return;
-                    }
-                }
-                NextStep::Make(claim) => {
-                    match self.summarize(span, replaced, part, trigger).await {
-                        Ok(Some(fold)) => {
-                            claim.fulfil(fold.clone());
-                            (self.fold, self.is_new) = (Some(fold), true);
-                        }
-                        Ok(None) => {}
-                        Err(cause) => {
-                            tracing::warn!("the proxy {} could not fold a request: {cause}", call.name);
-                            self.has_failed = true;
-                            claim.fail();
-                        }
-                    }
-                    return;
-                }
-            }
+    fn requester(&self) -> Requester<'_> {
+        Requester {
+            owner: self.subject.owner,
+            outline: &self.outline,
+            document: self.document,
+            is_template_private: self.call.setup.config.archive.is_enabled && !self.call.has_unique_session(),
+            digests: &self.digests,
         }
     }
 
-    /// Summarizes `span` into a fold. Returns `None` if there is nothing to gain.
-    async fn summarize(
-        &self,
-        mut span: Span,
-        replaced: usize,
-        part: usize,
-        trigger: Trigger,
-    ) -> Result<Option<Arc<Fold>>> {
-        span::redact_keys(&mut span, &self.call.secrets())?;
-        let usual = || {
-            let scope = Scope::Proxy(self.call.name.clone());
-            let mut request = self.call.compaction(&scope, self.api, self.document, self.window());
-            request.options = RunOptions { trigger, window: Window::Tokens(part), ..request.options };
-            request
-        };
-        let extractive = || {
-            let mut request = usual();
-            request.options = RunOptions { provider: Some(EXTRACTIVE.into()), may_fall_back: false, ..request.options };
-            request
-        };
-        let mut request = usual();
-        let has_model = request.has_model();
-        if self.has_failed || !has_model && request.provider_id().is_none() {
-            request = extractive();
+    fn stored(&self) -> Option<StoredFolds> {
+        StoredFolds::of(&self.call.setup.config.archive, self.subject.owner)
+    }
+
+    /// Saves `fold` in the background.
+    fn save(&self, fold: &Arc<Fold>) {
+        if let (Some(stored), fold) = (self.stored(), fold.clone()) {
+            tokio::spawn(async move { stored.save(&fold).await });
         }
-        request.options.may_fall_back &= has_model;
-        // With no model to fall back on, `extractive` takes the built-in summarizer's place.
-        let spare = (!has_model && request.provider_id() != Some(EXTRACTIVE)).then(|| span.clone());
-        let mut precut = PrecutSpan::new(span);
-        let report = match (pipeline::run(&request, &mut precut).await, spare) {
-            (Err(error), Some(span)) if error.fallback().is_some() => {
-                precut = PrecutSpan::new(span);
-                pipeline::run(&extractive(), &mut precut).await?
-            }
-            (outcome, _) => outcome?,
-        };
-        let Some((summary, summarizer)) = report.summary.zip(report.summarizer) else { return Ok(None) };
-        Ok(Some(Arc::new(Fold {
-            prefix: self.outline.items[replaced - 1].prefix,
-            replaced,
-            seen: self.outline.items.len(),
-            item: self.api.spec().messages.summary_item(&summary),
-            tokens: summary_tokens(&summary_message(&summary)),
-            summarizer,
-            next: precut.carry_on(Some(summary)),
-            learned: self.learned.clone().into(),
-        })))
     }
 }

@@ -1,58 +1,63 @@
 //! The part of a request that its next fold replaces.
 
 use recap_core::Result;
-use recap_core::compaction::budget::Budget;
 use recap_core::compaction::cut::{self, Tail};
-use recap_core::compaction::{CompactionConfig, Span, Trigger, Unframed};
+use recap_core::compaction::{Span, Unframed};
 use recap_core::conversation::secrets::Redactor;
-use recap_core::conversation::{Message, Role, Shape};
+use recap_core::conversation::{Message, Role};
 use recap_core::formats::array::Array;
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::Api;
 
-use super::folds::Fold;
+use super::fold::Fold;
+use super::limits::{Limits, Size};
 use super::outline::Outline;
 
 /// Returns the span after the fold `current`, and how many foldable items a fold of that span would replace.
 pub fn next(
     (document, api, outline): (&Document, Api, &Outline),
     current: Option<&Fold>,
-    rules: &CompactionConfig,
-    budget: Budget,
+    tail: Tail,
+    limits: Limits,
 ) -> Result<(Span, usize)> {
-    let start = outline.place_after(current.map_or(0, |fold| fold.replaced));
+    let start = outline.place_after(current.map_or(0, |fold| fold.source.replaced));
     let carried = outline.carried.iter().map(|item| item.place).take_while(|&place| place < start);
-    let mut array = Array::read_part(document, api.spec().messages, carried.chain(start..document.items.len()))?;
-    let mut shapes: Vec<_> = array.messages.iter().map(Message::shape).collect();
-    let cut = cut_in(&mut shapes, Tail::new(rules, budget, Trigger::Threshold), budget.max_tail);
-    let first_kept = array.first_kept(cut);
-    let earlier = current.map(|fold| fold.next.clone()).unwrap_or_default();
-    let span = Span {
-        split_turn: cut::split_turn(&Vec::from_iter(&shapes), cut),
-        tail: array.messages.split_off(cut),
-        messages: array.messages,
+    let places = carried.chain(outline.places.iter().copied().filter(|&place| place >= start));
+    let mut array = Array::read_part(document, api.spec().messages, places)?;
+    // The item that holds a service's own summary may also hold messages, which the current fold has replaced.
+    let folded = (0..array.messages.len()).take_while(|&position| array.first_kept(position) < start).count();
+    let shapes: Vec<_> = array.messages[folded..].iter().map(Message::shape).collect();
+    let shapes = Vec::from_iter(&shapes);
+
+    let (legal, least_place) = (cut::legal_cuts(&shapes), least_place(outline, limits));
+    let is_enough = |&cut: &usize| array.first_kept(folded + cut) >= least_place;
+    let is_at_reply = |&cut: &usize| legal[cut] && shapes[cut].role == Role::Assistant;
+    let usual = Some(tail.start_at_reply(&shapes)).filter(is_enough);
+    let cut = usual.or_else(|| (0..shapes.len()).filter(is_enough).find(is_at_reply)).unwrap_or(shapes.len());
+    // The last message stays, since the model must answer it.
+    let cut = cut.min(cut::back_to_legal(&shapes, shapes.len().saturating_sub(1)));
+
+    let first_kept = array.first_kept(folded + cut);
+    let earlier = current.map(Fold::next_span).unwrap_or_default();
+    let mut span = Span {
+        split_turn: cut::split_turn(&shapes, cut),
+        tail: array.messages.split_off(folded + cut),
+        messages: array.messages.split_off(folded),
         previous_summary: earlier.previous_summary.or(array.previous_summary),
         unframed: Unframed::EndsInLists,
         system_prompt: Some(array.system_prompt).filter(|prompt| !prompt.is_empty()),
         ..earlier
     };
+    // Clients soon drop this thinking, and a fold that was written in sight of it could not outlast a renewed key.
+    span.tail.iter_mut().for_each(|message| message.thinking.clear());
     Ok((span, outline.items.partition_point(|item| item.place < first_kept)))
 }
 
-/// The summary is a user's message, and many chat templates refuse two in a row. So the tail starts with a reply,
-/// unless that takes too much room. It always has the last message.
-fn cut_in(shapes: &mut [Shape], tail: Tail, max_tail: usize) -> usize {
-    let start = |shapes: &[Shape]| {
-        let shapes = Vec::from_iter(shapes);
-        tail.start(&shapes).min(cut::back_to_legal(&shapes, shapes.len().saturating_sub(1)))
-    };
-    let anywhere = start(shapes);
-    shapes.iter_mut().for_each(|shape| shape.joins_previous |= shape.role != Role::Assistant);
-    let at_reply = start(shapes);
-    let extra = cut::tokens(&Vec::from_iter(&shapes[at_reply.min(anywhere)..anywhere]));
-    // A cut at the very start folds nothing, which is right only if there is little to gain.
-    let spare = if at_reply > 0 { max_tail } else { max_tail / 8 };
-    if extra <= spare { at_reply } else { anywhere }
+/// Returns the first place at which a tail has no more than half of the pictures and of the bytes that are allowed.
+fn least_place(outline: &Outline, limits: Limits) -> usize {
+    let is_too_much = |size: Size| size.media > limits.media / 2 || size.bytes > limits.bytes / 2;
+    let replaced = outline.items.partition_point(|item| is_too_much(outline.size - item.replaced));
+    if is_too_much(outline.size) { outline.place_after(replaced + 1) } else { 0 }
 }
 
 /// Redacts the caller's keys. Masking recognizes keys by their shape or name, and these may have neither.

@@ -18,14 +18,31 @@ use super::{ApiError, Server};
 const BODY_TIME: Duration = Duration::from_secs(30);
 const DISCARD_TIME: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy)]
+pub struct BodyLimit {
+    pub max_bytes: usize,
+    /// The memory that the route takes for each byte of a body.
+    pub per_byte: usize,
+}
+
 impl Server {
-    pub(super) async fn read_body(&self, mut body: Body, reservation: &mut Reservation) -> Result<Bytes, ApiError> {
-        self.read_whole(&mut body, reservation).await.inspect_err(|_| discard(body))
+    pub(super) async fn read_body(
+        &self,
+        mut body: Body,
+        limit: BodyLimit,
+        reservation: &mut Reservation,
+    ) -> Result<Bytes, ApiError> {
+        self.read_whole(&mut body, limit, reservation).await.inspect_err(|_| discard(body))
     }
 
-    async fn read_whole(&self, body: &mut Body, reservation: &mut Reservation) -> Result<Bytes, ApiError> {
+    async fn read_whole(
+        &self,
+        body: &mut Body,
+        limit: BodyLimit,
+        reservation: &mut Reservation,
+    ) -> Result<Bytes, ApiError> {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        self.check_length(announced)?;
+        self.check_length(announced, limit)?;
         let (mut bytes, deadline) = (Vec::with_capacity(announced), Instant::now() + BODY_TIME);
         let slow = |_| {
             let message = format!("the body took over {BODY_TIME:?} to arrive, or paused for {IDLE_TIME:?}");
@@ -37,20 +54,19 @@ impl Server {
             let frame = frame.map_err(|cause| recap_core::Error::input(format!("the body broke off: {cause}")))?;
             let data = frame.into_data().unwrap_or_default();
             let arrived = bytes.len() + data.len();
-            self.check_length(arrived)?;
-            self.budget.admit_arrived(reservation, arrived, announced).await?;
+            self.check_length(arrived, limit)?;
+            self.budget.admit_arrived(reservation, limit.per_byte * arrived, limit.per_byte * announced).await?;
             bytes.extend_from_slice(&data);
         }
         Ok(bytes.into())
     }
 
-    fn check_length(&self, bytes: usize) -> Result<(), ApiError> {
-        let limit = self.settings.max_body_bytes;
+    fn check_length(&self, bytes: usize, BodyLimit { max_bytes: limit, per_byte }: BodyLimit) -> Result<(), ApiError> {
         if bytes > limit {
             let message = format!("the body is over the limit of {} (--max-body)", indicatif::HumanBytes(limit as u64));
             return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too-large", message));
         }
-        Ok(self.budget.check_length(bytes)?)
+        Ok(self.budget.check_body(bytes.saturating_mul(per_byte))?)
     }
 }
 

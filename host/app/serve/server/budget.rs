@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 /// A request's peak memory, as `tests/bench/run memory` checks: for itself, for each byte of its body,
 /// and for each message, object and value in that.
 const PER_REQUEST: usize = 256 << 10;
-const PER_BYTE: usize = 6;
+pub const PER_BYTE: usize = 6;
 const PER_MESSAGE: usize = 600;
 const PER_OBJECT: usize = 300;
 const PER_VALUE: usize = 100;
@@ -34,14 +34,14 @@ impl Budget {
         Self { pool: Pool::new((max_bytes - BASE_BYTES) / 4 * 3), limit: HumanBytes(max_bytes as u64) }
     }
 
-    /// Refuses a body that could not fit even if it were alone.
-    pub fn check_length(&self, bytes: usize) -> Result<()> {
-        self.check(unparsed(bytes))
+    /// Refuses a body that takes `bytes` of memory, if it could not fit even if it were alone.
+    pub fn check_body(&self, bytes: usize) -> Result<()> {
+        self.check(PER_REQUEST.saturating_add(bytes))
     }
 
     /// Makes room for the part of a body that has arrived. The rest costs nothing yet, so a slow caller holds little.
     pub async fn admit_arrived(&self, reservation: &mut Reservation, arrived: usize, announced: usize) -> Result<()> {
-        self.admit(reservation, unparsed(arrived), unparsed(arrived.max(announced))).await
+        self.admit(reservation, PER_REQUEST + arrived, PER_REQUEST + arrived.max(announced)).await
     }
 
     pub async fn admit_stream(&self, reservation: &mut Reservation) -> Result<()> {
@@ -51,9 +51,28 @@ impl Budget {
     /// Reserves memory for everything that parsing a body will allocate.
     pub async fn admit_parsed(&self, reservation: &mut Reservation, body: JsonStats) -> Result<()> {
         let JsonStats { bytes, outer_objects, objects, values, .. } = body;
-        let bytes = unparsed(bytes) + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values;
-        self.check(bytes)?;
-        self.admit(reservation, bytes, bytes).await
+        self.admit_whole(
+            reservation,
+            PER_BYTE * bytes + PER_MESSAGE * outer_objects + PER_OBJECT * objects + PER_VALUE * values,
+        )
+        .await
+    }
+
+    pub async fn admit_whole(&self, reservation: &mut Reservation, bytes: usize) -> Result<()> {
+        self.check_body(bytes)?;
+        self.admit(reservation, PER_REQUEST + bytes, PER_REQUEST + bytes).await
+    }
+
+    /// Reserves memory for a summary that outlasts its request. One that is `urgent` goes before large bodies, since
+    /// finishing it frees theirs. Any other is written only while half of the pool stays free.
+    pub async fn reserve_for_summary(&self, bytes: usize, urgent: bool) -> Result<Reservation> {
+        self.check_body(bytes)?;
+        let (mut reservation, eighth) = (self.pool.reserve(), self.pool.capacity / 8);
+        let (ceiling, timeout) = if urgent { (6 * eighth, TIMEOUT) } else { (4 * eighth, Duration::ZERO) };
+        match reservation.resize(PER_REQUEST + bytes, ceiling, timeout).await {
+            true => Ok(reservation),
+            false => Err(self.busy()),
+        }
     }
 
     fn check(&self, bytes: usize) -> Result<()> {
@@ -78,11 +97,13 @@ impl Budget {
         if reservation.resize(bytes, ceiling - (final_bytes - bytes), TIMEOUT).await {
             return Ok(());
         }
-        let message = format!("other requests have the server's {} (--max-memory). Try again", self.limit);
-        Err(Error::new(ErrorKind::Busy, message))
+        Err(self.busy())
     }
-}
 
-fn unparsed(body_bytes: usize) -> usize {
-    PER_REQUEST + PER_BYTE * body_bytes
+    fn busy(&self) -> Error {
+        Error::new(
+            ErrorKind::Busy,
+            format!("other requests have the server's {} (--max-memory). Try again", self.limit),
+        )
+    }
 }

@@ -18,7 +18,9 @@ use subtle::ConstantTimeEq;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{ApiError, Server, body};
+use super::body::{self, BodyLimit};
+use super::budget::PER_BYTE;
+use super::{ApiError, Server};
 use crate::config::PROXY_ROUTE;
 
 /// A body over this size goes to the bulk workers, because it takes longer than a small request should wait.
@@ -54,7 +56,7 @@ impl Server {
         sent.trim_ascii().ct_eq(self.settings.token.expose_secret().as_bytes()).into()
     }
 
-    pub(super) fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+    fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         let busy =
             |_| ApiError::busy(format!("{} requests are under way (--max-concurrent)", self.settings.max_concurrent));
         self.slots.clone().try_acquire_owned().map_err(busy)
@@ -84,7 +86,8 @@ impl Server {
     {
         let (mut body, mut reservation) = (request.into_body(), self.budget.pool.reserve());
         let _slot = self.slot().inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
-        let bytes = self.read_body(body, &mut reservation).await?;
+        let limit = BodyLimit { max_bytes: self.settings.max_body_bytes, per_byte: PER_BYTE };
+        let bytes = self.read_body(body, limit, &mut reservation).await?;
         let (server, size) = (self.clone(), bytes.len());
         let work = async move {
             let stats = JsonStats::of(&bytes);

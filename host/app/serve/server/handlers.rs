@@ -47,8 +47,9 @@ pub async fn compact(State(server): Shared, request: Request) -> Result<Response
             ("x-recap-over-window", report.over_window.to_string()),
         ];
         Ok(match document.is_bare() {
-            true => (headers, [(CONTENT_TYPE, "application/json")], document.with_items(&compacted.messages))
-                .into_response(),
+            true => {
+                (headers, [(CONTENT_TYPE, "application/json")], compacted.result.applied_to(&document)).into_response()
+            }
             false => (headers, Json(compacted)).into_response(),
         })
     };

@@ -6,9 +6,11 @@ mod connections;
 mod error;
 mod gate;
 mod handlers;
+mod handover;
 mod metrics;
 mod proxied;
 mod routes;
+mod socket;
 pub mod token;
 
 use std::sync::Arc;
@@ -25,6 +27,7 @@ use crate::serve::proxy::Proxy;
 use budget::Budget;
 use error::ApiError;
 pub use handlers::AGENT_HEADER;
+pub use handover::bind;
 use metrics::Metrics;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7327";
@@ -33,6 +36,8 @@ pub const DEFAULT_URL: &str = "http://127.0.0.1:7327";
 pub struct Settings {
     pub token: SecretString,
     pub max_body_bytes: usize,
+    /// The limit of a conversation behind the proxy, which keeps growing however much of it is folded.
+    pub max_proxied_bytes: usize,
     pub max_concurrent: usize,
     pub max_connections: usize,
     pub max_memory_bytes: usize,
@@ -61,13 +66,13 @@ pub async fn serve(
     stop: CancellationToken,
 ) -> std::io::Result<()> {
     let (slots, metrics) = (Arc::new(Semaphore::new(settings.max_concurrent)), Metrics::watching(&recap));
-    let Settings { max_connections, grace, .. } = settings;
+    let (max_connections, grace) = (connections::make_room_for(settings.max_connections), settings.grace);
     let budget = Budget::new(settings.max_memory_bytes);
     recap_sandbox::share_memory(budget.pool.clone()).map_err(std::io::Error::other)?;
     let mut bulk = tokio::runtime::Builder::new_multi_thread();
     let bulk = bulk.thread_name("recap-bulk").on_thread_start(crate::os::lower_thread_priority).enable_all().build()?;
     let (workers, bulk_workers) = (Handle::current(), bulk.handle().clone());
-    let proxy = Proxy::new(&budget.pool, settings.max_body_bytes);
+    let proxy = Proxy::new(&budget.pool, settings.max_proxied_bytes.min(budget.pool.capacity / 2));
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
     let server =
         Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget, proxy, is_on_loopback });
@@ -83,7 +88,7 @@ pub async fn serve(
             )
         })
         .layer(axum::middleware::from_fn_with_state(server.clone(), gate::admit))
-        .with_state(server);
+        .with_state(server.clone());
     crate::os::blocking(move || {
         listener.set_nonblocking(true)?;
         let served = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -91,6 +96,7 @@ pub async fn serve(
             connections::accept(listener, router, max_connections, stop, grace).await;
             Ok(())
         });
+        server.proxy.close();
         bulk.shutdown_background();
         served
     })

@@ -9,17 +9,19 @@ use axum::http::header::{HOST, MAX_FORWARDS, ORIGIN, UPGRADE};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
 use http_body_util::BodyExt;
 use recap_core::Error;
-use recap_core::json::raw::JsonStats;
 use recap_sandbox::memory::Reservation;
 use serde_json::json;
 
+use super::body::{self, BodyLimit};
 use super::budget::PER_STREAM;
-use super::{ApiError, Server, body};
+use super::{ApiError, Server};
 use crate::config::proxy_in;
 use crate::os;
-use crate::serve::proxy::{Call, MemoryShare, ProxyOutcome};
+use crate::serve::proxy::memory::{MemoryShare, PER_BODY_BYTE};
+use crate::serve::proxy::{Call, ProxyOutcome};
 
 /// The header for recap's token, since `Authorization` belongs to the upstream.
 pub const TOKEN_HEADER: &str = "x-recap-token";
@@ -27,8 +29,8 @@ pub const TOKEN_HEADER: &str = "x-recap-token";
 pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
     let (head, mut body) = request.into_parts();
     let is_for_recap = head.method == Method::OPTIONS && head.headers.get(MAX_FORWARDS).is_some_and(|it| it == "0");
-    let admitted = server.call(head).and_then(|call| Ok((call, server.slot()?)));
-    let (call, slot) = admitted.inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
+    // It takes no slot, since it mostly waits for the upstream, and idle streams would shut the bridges out.
+    let call = server.call(head).inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
     if is_for_recap {
         return Ok(Json(json!({ "upstream": call.config.url, "fold": call.config.folds })).into_response());
     }
@@ -37,7 +39,8 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
         (call.name.clone(), Share { server: server.clone(), reservation: server.budget.pool.reserve() });
     let (response, mut share) = match call.api() {
         Some(api) => {
-            let bytes = server.read_body(body, &mut share.reservation).await?;
+            let limit = BodyLimit { max_bytes: server.settings.max_proxied_bytes, per_byte: PER_BODY_BYTE };
+            let bytes = server.read_body(body, limit, &mut share.reservation).await?;
             let size = bytes.len();
             let exchange = async move {
                 let server = share.server.clone();
@@ -47,7 +50,15 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
         }
         None => {
             server.budget.admit_stream(&mut share.reservation).await?;
-            let body = (!body.is_end_stream()).then(|| reqwest::Body::wrap_stream(body::steadily(body)));
+            let body = match body.size_hint().exact() {
+                Some(0) => None,
+                // A body that is held whole can be sent again.
+                Some(bytes) if bytes <= PER_STREAM as u64 / 2 => {
+                    let limit = BodyLimit { max_bytes: PER_STREAM, per_byte: 1 };
+                    Some(server.read_body(body, limit, &mut share.reservation).await?.into())
+                }
+                _ => Some(reqwest::Body::wrap_stream(body::steadily(body))),
+            };
             server.on_worker(0, async move { Ok((call.send(body).await?, share)) }).await?
         }
     };
@@ -55,11 +66,10 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
         server.metrics.proxied(name, outcome);
     }
     share.narrow_to(0);
-    // The slot and the reservation last until the caller has read the answer, or hung up.
-    let counted = (slot, share);
+    // The reservation lasts until the caller has read the answer, or hung up.
     Ok(response.map(|body| {
         Body::new(body.map_frame(move |frame| {
-            let _ = &counted;
+            let _ = &share;
             frame
         }))
     }))
@@ -129,8 +139,12 @@ struct Share {
 }
 
 impl MemoryShare for Share {
-    async fn widen_for(&mut self, json: JsonStats) -> recap_core::Result<()> {
-        self.server.budget.admit_parsed(&mut self.reservation, json).await
+    fn widen_to(&mut self, bytes: usize) -> BoxFuture<'_, recap_core::Result<()>> {
+        Box::pin(self.server.budget.admit_whole(&mut self.reservation, bytes))
+    }
+
+    fn reserve(&self, bytes: usize, urgent: bool) -> BoxFuture<'_, recap_core::Result<Reservation>> {
+        Box::pin(self.server.budget.reserve_for_summary(bytes, urgent))
     }
 
     fn narrow_to(&mut self, bytes: usize) {

@@ -28,7 +28,7 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 8] {
     let messages = json!({ "type": "array", "items": { "type": "object" } });
     let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
     let span = json!({ "allOf": [list_in("messages"), schema::<Options>(schemas), schema::<SpanOptions>(schemas)] });
-    let list = json!({ "anyOf": [list_in("messages"), list_in("input")] });
+    let list = json!({ "anyOf": [list_in("messages"), list_in("input"), list_in("contents")] });
     let array = json!({ "allOf": [list, schema::<Options>(schemas), schema::<ArrayOptions>(schemas)] });
     let compacted = json!({ "oneOf": [schema::<CompactedArray>(schemas), messages] });
     let agent = json!([{ "name": handlers::AGENT_HEADER, "in": "header", "description": AGENT_HEADER_USE, "schema": { "type": "string" } }]);

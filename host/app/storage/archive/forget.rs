@@ -94,7 +94,9 @@ fn linked(all: &[Session], conversation: i64) -> BTreeSet<i64> {
 /// Erases a conversation and counts its spans. Marks stay, since it could return with a handle or all its messages.
 fn erase(database: &Connection, conversation: i64) -> rusqlite::Result<usize> {
     let root = conversation << NUMBER_BITS;
-    let mut marks = vec![mark_of_first_span(database, conversation)?];
+    let starts = owners_of(database, conversation)?.into_iter();
+    let mut marks =
+        starts.map(|owner| mark_of_first_span(database, conversation, owner)).collect::<rusqlite::Result<Vec<_>>>()?;
     let mut handles = database.prepare("SELECT handle FROM spans WHERE last_entry BETWEEN ?1 AND ?2")?;
     for handle in handles.query_map([root, root + MAX_NUMBER], |row| row.get(0))? {
         marks.push(mark_of_handle(Handle(handle?)));
@@ -115,15 +117,28 @@ fn mark_of_handle(handle: Handle) -> Digest {
     digest([handle.0])
 }
 
+/// Returns the conversation's first owner, and those who went on with its folds under a renewed key.
+fn owners_of(database: &Connection, conversation: i64) -> rusqlite::Result<BTreeSet<Digest>> {
+    let about = "SELECT owner, agent FROM conversations WHERE id = ?1";
+    let (first, agent): (Option<Digest>, String) = database.query_row(about, [conversation], |row| row.try_into())?;
+    let later = "SELECT DISTINCT folds.owner, sessions.id FROM folds LEFT JOIN sessions ON conversation = ?1 \
+                 WHERE last_entry >> 32 = ?1";
+    let owner = |row: &rusqlite::Row| {
+        let (caller, conversation) = row.try_into()?;
+        Ok(sessions::owner(&Identity { caller: Some(caller), conversation, ..Identity::of_agent(&agent) }))
+    };
+    let mut later = database.prepare(later)?;
+    later.query_map([conversation], owner)?.chain([Ok(first.unwrap_or_else(|| digest([&agent])))]).collect()
+}
+
 /// Computes the mark from the whole first span, so that no single message can be guessed from it.
-fn mark_of_first_span(database: &Connection, conversation: i64) -> rusqlite::Result<Digest> {
-    let about = "SELECT owner, agent, opening_length FROM conversations WHERE id = ?1";
-    let (owner, agent, length): (Option<Digest>, String, i64) =
-        database.query_row(about, [conversation], |row| row.try_into())?;
+fn mark_of_first_span(database: &Connection, conversation: i64, owner: Digest) -> rusqlite::Result<Digest> {
+    let about = "SELECT opening_length FROM conversations WHERE id = ?1";
+    let length: i64 = database.query_row(about, [conversation], |row| row.get(0))?;
     let root = conversation << NUMBER_BITS;
     let said = format!("SELECT digest FROM entries WHERE id BETWEEN ?1 AND ?2 AND NOT {IS_THINKING} ORDER BY id");
-    let (mut said, start) = (database.prepare(&said)?, owner.unwrap_or_else(|| digest([agent])));
-    said.query_map([root, root + length], |row| row.get(0))?.try_fold(start, |mark, entry| Ok(extended(mark, entry?)))
+    let mut said = database.prepare(&said)?;
+    said.query_map([root, root + length], |row| row.get(0))?.try_fold(owner, |mark, entry| Ok(extended(mark, entry?)))
 }
 
 fn extended(mark: Digest, entry: i64) -> Digest {

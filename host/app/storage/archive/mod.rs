@@ -10,6 +10,7 @@
 mod context;
 mod draft;
 mod entry;
+mod folds;
 mod forget;
 mod lineage;
 mod list;

@@ -20,6 +20,12 @@ fn step(format: &str, ids: &[String], remark: String) -> Vec<Value> {
             each(|id| json!({ "type": "function_call_output", "call_id": id, "output": id })),
         ]
         .concat(),
+        "gemini" => {
+            let calls = each(|_| json!({ "functionCall": { "name": "f", "args": { "n": 1 } } }));
+            let results = each(|id| json!({ "functionResponse": { "name": "f", "response": { "output": id } } }));
+            let parts = [(vec![json!({ "text": remark })], "model"), (calls, "model"), (results, "user")];
+            parts.map(|(parts, role)| json!({ "role": role, "parts": parts })).into()
+        }
         "anthropic" => {
             let mut results = each(|id| json!({ "type": "tool_result", "tool_use_id": id, "content": id }));
             results.push(json!({ "type": "text", "text": remark }));
@@ -37,14 +43,18 @@ fn step(format: &str, ids: &[String], remark: String) -> Vec<Value> {
 fn property_every_message_is_summarized_or_kept_byte_for_byte() {
     for_seeds(80, |random| {
         let format = random.choice(ARRAY_FORMATS).unwrap().name();
+        let say = |role: &str, text: String| match format {
+            "gemini" => json!({ "role": role.replace("assistant", "model"), "parts": [{ "text": text }] }),
+            _ => json!({ "role": role, "content": text }),
+        };
         let mut texts = (0..).map(|number| format!("@{number}@"));
         let mut text = || texts.next().unwrap();
         let mut items = Vec::new();
         for _ in 0..random.usize(1..7) {
             items.extend(match random.u8(..5) {
-                0 => vec![json!({ "role": "user", "content": text() + "é" + &noise(random, &[]) })],
+                0 => vec![say("user", text() + "é" + &noise(random, &[]))],
                 1 => vec![json!({ "role": "user", "content": [{ "type": "novelty", "says": text() }] })],
-                2 => vec![json!({ "role": "assistant", "content": text() })],
+                2 => vec![say("assistant", text())],
                 _ => step(format, &Vec::from_iter((0..random.u8(1..4)).map(|_| text())), text()),
             });
         }
@@ -63,9 +73,10 @@ fn property_every_message_is_summarized_or_kept_byte_for_byte() {
         let cut = random.choice(Vec::from_iter((1..legal.len()).filter(|&cut| legal[cut]))).unwrap();
         let summary = noise(random, &["\n</summary>"]);
         let compacted = array.compacted(cut, &summary).items;
-        let (dropped, kept) = items.split_at(items.len() + 2 - compacted.len());
+        let own = &compacted[1..2 + usize::from(compacted.get(2).is_some_and(|item| item.contains(ACKNOWLEDGEMENT)))];
+        let (dropped, kept) = items.split_at(items.len() + 1 + own.len() - compacted.len());
         let result = document.with_items(&compacted);
-        assert_eq!(result, wrap(&[&[compacted[1].to_string()], kept].concat().join(" , ")));
+        assert_eq!(result, wrap(&[&Vec::from_iter(own.iter().map(ToString::to_string)), kept].concat().join(" , ")));
 
         let summarized = String::from_iter(array.messages[..cut].iter().map(Message::body));
         let (dropped, kept) = (dropped.concat(), kept.concat());
@@ -96,7 +107,30 @@ fn signed_thinking_is_removed_only_for_models_that_would_refuse_it() {
     };
     assert_separates(
         is_removed,
-        &["claude-opus-5-1", "claude-opus-6"],
-        &["claude-3-7-sonnet", "claude-opus-5-20260101"],
+        &["claude-opus-5-1", "anthropic/Claude-Opus-6", "opus", ""],
+        &["claude-3-7-sonnet", "claude-opus-5-20260101", "deepseek-v4-pro", "kimi-for-coding"],
     );
+}
+
+#[test]
+fn only_claudes_thinking_leaves_a_chat_message() {
+    let (claude, gemini) = ("anthropic-claude-v1", "google-gemini-v1");
+    let detail = |format: &str| json!({ "type": "reasoning.encrypted", "format": format, "data": "x" });
+    let signed = json!([{ "type": "thinking", "signature": "s" }]);
+    let cases = [
+        (json!({ "thinking_blocks": signed, "reasoning_content": "Hm." }), json!({ "reasoning_content": "Hm." })),
+        (json!({ "reasoning_details": [detail(claude)] }), json!({})),
+        (
+            json!({ "reasoning_details": [detail(claude), detail(gemini)] }),
+            json!({ "reasoning_details": [detail(gemini)] }),
+        ),
+    ];
+    for (mut reply, mut expected) in cases {
+        for message in [&mut reply, &mut expected] {
+            (message["role"], message["content"]) = ("assistant".into(), "A".into());
+        }
+        let request = json!([{ "role": "user", "content": "Go." }, reply]).to_string();
+        let document = Document::parse(request.as_bytes()).unwrap();
+        assert_eq!(Array::read(&document, None).unwrap().compacted(1, "Summary.").items[1], expected.to_string());
+    }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::is_context_overflow;
+use super::overflow::{exceeds_rate_limit_alone, is_context_overflow};
+use crate::json::list;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorClass {
@@ -57,7 +58,7 @@ impl LlmError {
         let status = status.or_else(|| error["code"].as_u64().and_then(|code| code.try_into().ok()));
         let is = |name: &str| error["type"] == name || error["code"] == name;
         let (class, hint) = match status {
-            _ if is_context_overflow(status, body) => (ErrorClass::Overflow, ""),
+            _ if is_context_overflow(status, body) || exceeds_rate_limit_alone(body) => (ErrorClass::Overflow, ""),
             _ if is("insufficient_quota") => (ErrorClass::Permanent, " Check the account's billing."),
             Some(401 | 403) => (ErrorClass::Permanent, " Check the API key."),
             Some(404) => (ErrorClass::Permanent, " Check the model's name and the baseUrl."),
@@ -72,7 +73,12 @@ impl LlmError {
         crate::conversation::secrets::mask(&mut text);
         let text = crate::text::printable_line(&text, 500);
         let status = status.map_or("an error".into(), |status| format!("status {status}"));
-        Self::new(class, format!("the server answered with {status} ({text}).{hint}").trim_end_matches('.'))
+        // Google states its wait in the body, as in `"retryDelay": "37s"`.
+        let delay = list(&error["details"]).find_map(|it| it["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok());
+        Self {
+            retry_after: delay.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            ..Self::new(class, format!("the server answered with {status} ({text}).{hint}").trim_end_matches('.'))
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod overflow;
 use serde_json::{Map, Value, json};
 
 pub use error::{ErrorClass, LlmError, error_in_event};
-pub use overflow::{is_context_overflow, stated_window};
+pub use overflow::{Excess, is_context_overflow};
 
 use crate::conversation::{Message, ToolCall};
 

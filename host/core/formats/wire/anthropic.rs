@@ -1,18 +1,14 @@
 //! Anthropic's Messages.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{ApiSpec, Chat, Item, MessageFormat, Slot, WireFormat, without_version};
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::blocks::readable;
-use crate::formats::decoder::{Block, Decoder, plain};
+use crate::formats::decoder::{Block, Decoder, is_called_by_earlier, plain};
 use crate::formats::model::{ErrorClass, LlmError, Reply, Request, Stop, Target, Tool, count};
-use crate::json::raw::{Fields, Raw};
+use crate::json::raw::{Fields, Raw, mentions};
 use crate::json::{list, string};
-use crate::text::pattern;
 
 pub struct Anthropic;
 
@@ -35,9 +31,14 @@ impl MessageFormat for Anthropic {
     }
 
     fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
-        match item.role()? {
-            Role::Tool => return Chat.decode(item, decoder),
-            role => decode(role, &item.blocks, decoder),
+        match (item.role()?, item.blocks.iter().rposition(is_compaction)) {
+            (Role::Tool, _) => return Chat.decode(item, decoder),
+            // The service drops all that precedes its own summary, and needs that block back as it is.
+            (role, Some(position)) => {
+                decoder.push(Message::new(Role::System, item.blocks[position].fields.text("content")));
+                decode(role, &item.blocks[position + 1..], decoder);
+            }
+            (role, None) => decode(role, &item.blocks, decoder),
         }
         Ok(())
     }
@@ -136,11 +137,28 @@ fn is_result(block: &Block) -> bool {
     block.kind.ends_with("tool_result")
 }
 
+/// A block without content stands for a compaction that failed, and the service ignores it.
+fn is_compaction(block: &Block) -> bool {
+    block.kind == "compaction" && block.fields.get("content").is_set()
+}
+
+/// Returns the last summary that the service itself wrote into `item`.
+pub fn compaction_in(item: Raw) -> Option<Raw> {
+    let content = mentions(item.json(), r#""compaction""#).then(|| item.get("content")).filter(|it| it.is_list())?;
+    Block::all(content).into_iter().rfind(is_compaction).map(|block| block.json)
+}
+
+/// Returns whether `item` is a system message that the user's next message clears.
+pub fn lasts_one_turn(item: Raw) -> bool {
+    mentions(item.json(), r#""clear_at""#) && item.fields().text("clear_at") == "next_user_message"
+}
+
 pub fn decode(role: Role, blocks: &[Block], decoder: &mut Decoder) {
     let mut message = Message::new(role, "");
     for block in blocks {
         let fields = &block.fields;
         if is_call(block) {
+            message.joins_previous |= is_called_by_earlier(fields.get("caller").get("tool_id"), &message);
             message.tool_calls.push(decoder.call(fields.text("id"), fields.text("name"), fields.get("input")));
         } else if is_result(block) {
             // The service's own tools are answered inside the reply that called them.
@@ -150,7 +168,10 @@ pub fn decode(role: Role, blocks: &[Block], decoder: &mut Decoder) {
             let (output, has_failed) = output(fields.get("content"));
             decoder.push_result(fields.text("tool_use_id"), output, has_failed || fields.get("is_error").is_true());
         } else if block.kind == "compaction" {
-            decoder.push(Message::new(Role::Custom, fields.text("content")).by(Origin::Summary, ""));
+            let summary = Message::new(Role::Custom, fields.text("content")).by(Origin::Summary, "");
+            if is_compaction(block) {
+                decoder.push(summary);
+            }
         } else {
             block.add_to(&mut message);
         }
@@ -167,25 +188,6 @@ fn output(content: Raw) -> (Message, bool) {
     let has_failed =
         fields.text("type").ends_with("_error") || fields.get("return_code").number().is_some_and(|code| code != 0.0);
     (Message::new(Role::Tool, readable(content)), has_failed)
-}
-
-/// Returns whether the service would refuse this request's signed thinking once earlier messages have changed.
-///
-/// Models do from version 5.1 on, unless the request asks for such blocks to be dropped. An unknown model might.
-pub fn refuses_moved_thinking(request: &Fields) -> bool {
-    static VERSION: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"claude-(?:[a-z]+-)?([0-9])(?:[-.]([0-9])(?:[^0-9]|$))?"));
-    let behavior = request.get("thinking").get("block_binding").get("prefix_mismatch_behavior").text();
-    let model = request.text("model");
-    let is_older = VERSION
-        .captures(&model)
-        .is_some_and(|found| (&found[1], found.get(2).map_or("0", |minor| minor.as_str())) < ("5", "1"));
-    behavior.as_deref() != Some("drop_block") && !is_older
-}
-
-/// Returns whether `error` is the service's refusal of signed thinking whose earlier messages have changed.
-pub fn is_about_moved_thinking(error: &str) -> bool {
-    error.contains("bound to a different conversation")
 }
 
 /// A message of any role but assistant is sent as the user's.

@@ -31,7 +31,8 @@ impl MessageFormat for Chat {
         let mut message = plain(role, item.get("content"));
         if role == Role::Tool {
             let is_error = reads_as_failure(&message.text);
-            let call_id = item.first(&["tool_call_id", "name"]).text().unwrap_or_default();
+            let call_id = item.first(&["tool_call_id", "tool_name", "name"]).text().unwrap_or_default();
+            decoder.name_call(&call_id, item.first(&["tool_name", "name"]).text());
             decoder.push_result(call_id, message, is_error);
             return Ok(());
         }
@@ -46,11 +47,9 @@ impl MessageFormat for Chat {
         for call in item.get("tool_calls").items() {
             let call = call.fields();
             let tool = call.first(&["function", "custom"]).fields();
-            message.tool_calls.push(decoder.call(
-                call.text("id"),
-                tool.text("name"),
-                tool.first(&["arguments", "input"]),
-            ));
+            // Ollama's calls may have no id, and its results then name their tool.
+            let id = call.get("id").text().unwrap_or_else(|| tool.text("name"));
+            message.tool_calls.push(decoder.call(id, tool.text("name"), tool.first(&["arguments", "input"])));
         }
         if item.get("function_call").is_object() {
             let call = item.get("function_call").fields();
@@ -58,6 +57,15 @@ impl MessageFormat for Chat {
         }
         decoder.push(message);
         Ok(())
+    }
+
+    /// Detects Claude's entries in OpenRouter's `reasoning_details`. Other models need theirs back.
+    fn is_signed_thinking(&self, Block { kind, fields, .. }: &Block) -> bool {
+        kind.starts_with("reasoning.")
+            && match fields.text("format").as_str() {
+                "" | "unknown" => !fields.text("signature").is_empty(),
+                format => format.starts_with("anthropic"),
+            }
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod anthropic;
 mod chat;
+pub mod gemini;
 mod ollama;
 pub mod responses;
 mod vercel;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 pub use anthropic::Anthropic;
 pub use chat::Chat;
+pub use gemini::Gemini;
 pub use ollama::Ollama;
 pub use responses::Responses;
 pub use vercel::Vercel;
@@ -27,11 +29,11 @@ pub type Format = &'static dyn MessageFormat;
 pub type Api = &'static dyn WireFormat;
 
 /// The formats of message arrays. An item belongs to the first that recognizes it.
-pub const ARRAY_FORMATS: [Format; 4] = [&Anthropic, &Vercel, &Responses, &Chat];
-/// The APIs through which recap can call a model.
+pub const ARRAY_FORMATS: [Format; 5] = [&Anthropic, &Vercel, &Responses, &Chat, &Gemini];
+/// The APIs that a model in the config can have.
 pub const MODEL_APIS: [Api; 4] = [&Chat, &Responses, &Anthropic, &Ollama];
 /// The APIs whose requests the proxy folds.
-const PROXIED_APIS: [Api; 3] = [&Chat, &Responses, &Anthropic];
+const PROXIED_APIS: [Api; 5] = [&Chat, &Responses, &Anthropic, &Ollama, &Gemini];
 
 /// How a format writes its messages. An SDK's format has only this, and no [`WireFormat`].
 pub trait MessageFormat: Sync {
@@ -60,7 +62,12 @@ pub trait MessageFormat: Sync {
         json!({ "role": "user", "content": self.user_content(summary_message(summary)) }).to_string()
     }
 
-    /// Returns whether `block` is thinking that its service refuses once the messages before it have changed.
+    /// Returns `text` as the model's message in a request.
+    fn reply_item(&self, text: &str) -> String {
+        json!({ "role": "assistant", "content": text }).to_string()
+    }
+
+    /// Returns whether `block` is thinking that Claude has signed.
     fn is_signed_thinking(&self, _block: &Block) -> bool {
         false
     }
@@ -73,6 +80,21 @@ pub trait WireFormat: Sync {
     /// `base_url` must have no trailing slash.
     fn url(&self, base_url: &str) -> String {
         format!("{base_url}{}", self.spec().route)
+    }
+
+    /// `path` must have no trailing slash.
+    fn is_served_at(&self, path: &str) -> bool {
+        path.ends_with(self.spec().route)
+    }
+
+    /// Returns the model that a `request` to `path` asks for.
+    fn model_of(&self, _path: &str, request: &Fields) -> String {
+        request.text("model")
+    }
+
+    /// Returns the path at which the model behind `path` streams its reply, and a parameter that the query needs.
+    fn streaming_route(&self, path: &str) -> (String, Option<(&'static str, &'static str)>) {
+        (path.into(), None)
     }
 
     fn request_body(&self, target: Target, request: Request) -> Value;
@@ -147,8 +169,8 @@ impl<'a> Item<'a> {
 
     /// Decodes the item in its own format, or else in the `usual` one.
     pub fn decode(&self, usual: Format, decoder: &mut Decoder) -> Result<(), String> {
-        // Gemini and the AI SDK's UI messages have `parts`, and Bedrock's blocks have no type.
-        let is_unknown = self.fields.has("parts") && !self.fields.has("content")
+        // The AI SDK's UI messages have `parts` too, and Bedrock's blocks have no type.
+        let is_unknown = self.fields.has("parts") && !self.fields.has("content") && !Gemini.recognizes(self)
             || self.blocks.iter().any(|block| block.kind.is_empty());
         if is_unknown && decoder::role(&self.fields).is_some_and(|role| role != Role::Tool) {
             return Err(unsupported("its content is in no known form"));
@@ -170,7 +192,7 @@ pub fn named(name: &str) -> Result<Format, String> {
 
 /// Returns the API that a model service speaks at `path`, if the proxy folds it.
 pub fn at_route(path: &str) -> Option<Api> {
-    PROXIED_APIS.into_iter().find(|api| path.trim_end_matches('/').ends_with(api.spec().route))
+    PROXIED_APIS.into_iter().find(|api| api.is_served_at(path.trim_end_matches('/')))
 }
 
 /// Strips a trailing `/v1`, since people write an address both with and without it.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ApiSpec, Chat, Item, MessageFormat, Slot, WireFormat};
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::blocks::{self, readable};
-use crate::formats::decoder::{self, Block, Decoder, plain};
+use crate::formats::decoder::{self, Block, Decoder, is_called_by_earlier, plain};
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
 use crate::formats::outcome::reads_as_failure;
 use crate::json::raw::{Fields, Raw};
@@ -53,6 +53,11 @@ impl MessageFormat for Responses {
     fn user_content(&self, text: String) -> Value {
         json!([{ "type": "input_text", "text": text }])
     }
+
+    /// Detects Claude's thinking as a whole item, which is how OpenRouter carries it.
+    fn is_signed_thinking(&self, item: &Block) -> bool {
+        item.kind == "reasoning" && item.fields.text("format").starts_with("anthropic")
+    }
 }
 
 impl WireFormat for Responses {
@@ -72,10 +77,11 @@ impl WireFormat for Responses {
     }
 
     fn request_body(&self, target: Target, request: Request) -> Value {
-        let system = (!request.system.is_empty()).then(|| json!({ "role": "system", "content": request.system }));
         let mut body = json!({
             "model": target.model_id,
-            "input": system.into_iter().chain(request.messages.iter().flat_map(encode)).collect::<Value>(),
+            // ChatGPT's backend refuses a system message, and a request without this field.
+            "instructions": request.system,
+            "input": request.messages.iter().flat_map(encode).collect::<Value>(),
             "stream": true,
             "store": false,
             "max_output_tokens": request.max_tokens.max(MIN_OUTPUT_TOKENS),
@@ -115,11 +121,6 @@ pub fn is_compaction(item: Raw) -> bool {
     item.get("type").json() == r#""compaction""#
 }
 
-/// Returns whether an event of a stream only says that the request was received.
-pub fn is_opening_event(event: &Fields) -> bool {
-    ["response.created", "response.queued", "response.in_progress"].contains(&event.text("type").as_str())
-}
-
 fn is_call(kind: &str) -> bool {
     kind.ends_with("_call") || ["program", "mcp_approval_request"].contains(&kind)
 }
@@ -147,6 +148,9 @@ pub fn decode(json: Raw, item: &Fields, decoder: &mut Decoder) {
                 was_in_reply,
                 decoder,
             );
+            if let Some((_, reply)) = decoder.messages.last_mut() {
+                reply.joins_previous |= is_called_by_earlier(item.get("caller").get("caller_id"), reply);
+            }
             if is_hosted {
                 push_result(id, json, decoder);
             }

@@ -36,6 +36,30 @@ fn each_format_is_detected_and_decoded() {
         ),
         (json!([said("user", json!({ "type": "image_url" }))]), "chat | User: [image image/*]"),
         (
+            json!([
+                { "role": "assistant", "tool_calls": [{ "function": { "name": "f", "arguments": { "n": 1 } } }] },
+                { "role": "tool", "tool_name": "f", "content": "Done." },
+            ]),
+            "chat | Assistant: → f {\"n\":1} | Tool result (f): Done.",
+        ),
+        (
+            json!({ "contents": [
+                { "parts": [{ "text": "Hi." }, { "inline_data": { "mime_type": "image/png", "data": "AAAA" } }] },
+                { "role": "model", "parts": [{ "text": "Hm.", "thought": true }] },
+                { "role": "model", "parts": [{ "functionCall": { "name": "f" }, "thoughtSignature": "s" }, { "function_call": { "name": "g" } }] },
+                { "role": "user", "parts": [
+                    { "functionResponse": { "name": "f", "response": { "output": "Done." } } },
+                    { "function_response": { "name": "g", "response": { "error": "no" } } },
+                ] },
+            ] }),
+            "gemini | User: Hi.\n[image image/png] | Assistant: (thinking) Hm.\n→ f {}\n→ g {} | Tool result (f): Done. \
+             | Tool error (g): {\"error\":\"no\"}",
+        ),
+        (
+            json!([{ "role": "model", "parts": [{ "executableCode": { "code": "f()" } }, { "inlineData": { "mimeType": "audio/wav", "data": "AAAA" } }] }]),
+            "gemini | Assistant: (executableCode block) code: f()\n(file block) mimeType: audio/wav",
+        ),
+        (
             json!([{ "role": "assistant", "reasoning_content": "Hm.", "refusal": "No." }]),
             "chat | Assistant: (thinking) Hm.\nNo.",
         ),
@@ -90,7 +114,11 @@ fn an_item_in_no_known_form_is_refused_by_its_index() {
     let cases: [(Value, Option<Format>, &str); 5] = [
         (json!({ "role": "narrator", "content": "a" }), None, "its role must be"),
         (json!(7), Some(&Responses), "its role must be"),
-        (json!({ "role": "user", "parts": [{ "text": "a" }] }), None, "its content is in no known form"),
+        (
+            json!({ "role": "user", "parts": [{ "type": "text", "text": "a" }] }),
+            None,
+            "its content is in no known form",
+        ),
         (said("user", json!({ "text": "a" })), None, "its content is in no known form"),
         (said("user", json!({ "type": "input_text" })), Some(&Chat), "it is in the format \"responses\", not \"chat\""),
     ];
@@ -117,7 +145,13 @@ fn a_stream_and_a_whole_answer_give_the_same_reply() {
     let output = json!([{ "type": "message", "content": [{ "type": "output_text", "text": "Hello" }] }, call]);
     let response = json!({ "status": "completed", "output": output, "usage": usage });
     let ollama_calls = json!([{ "id": "c", "function": { "name": "f", "arguments": { "n": 1 } } }]);
-    let cases: [(Api, Value); 7] = [
+    let gemini_parts = json!([{ "text": "Hm.", "thought": true }, { "text": "Hello" }, { "functionCall": { "id": "c", "name": "f", "args": { "n": 1 } } }]);
+    let gemini_usage = json!({ "promptTokenCount": 11, "candidatesTokenCount": 4, "thoughtsTokenCount": 3 });
+    let cases: [(Api, Value); 8] = [
+        (
+            &Gemini,
+            json!([{ "candidates": [{ "content": { "parts": gemini_parts } }] }, { "candidates": [{ "finishReason": "STOP" }], "usageMetadata": gemini_usage }]),
+        ),
         (&Chat, json!([{ "choices": [{ "message": chat_message, "finish_reason": "stop" }], "usage": chat_usage }])),
         (
             &Chat,

@@ -3,7 +3,7 @@
 use super::{Item, MessageFormat};
 use crate::conversation::{Message, Role};
 use crate::formats::blocks;
-use crate::formats::decoder::{Block, Decoder, plain};
+use crate::formats::decoder::{Block, Decoder, is_called_by_earlier, plain};
 use crate::json::raw::Fields;
 
 pub struct Vercel;
@@ -35,6 +35,8 @@ impl MessageFormat for Vercel {
             let fields = &block.fields;
             match block.kind.as_str() {
                 "tool-call" => {
+                    let caller = fields.get("providerOptions").get("anthropic").get("caller").get("toolId");
+                    message.joins_previous |= is_called_by_earlier(caller, &message);
                     // Before version 5 these fields were `args` and `result`.
                     let input = fields.first(&["input", "args"]);
                     message.tool_calls.push(decoder.call(fields.text("toolCallId"), fields.text("toolName"), input));

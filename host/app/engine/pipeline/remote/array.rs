@@ -1,7 +1,5 @@
 //! Compacting a message array into one that is ready to send.
 
-use std::borrow::Cow;
-
 use recap_core::Result;
 use recap_core::compaction::cut::{self, Tail};
 use recap_core::compaction::{Span, Unframed, summary_tokens};
@@ -35,10 +33,9 @@ pub struct ArrayOptions {
 /// The messages to send next, and the fields of `recap compact --json`.
 #[derive(Serialize, JsonSchema)]
 pub struct CompactedArray<'a> {
-    /// The messages, in the format that they came in.
-    #[serde(serialize_with = "verbatim")]
-    #[schemars(with = "Vec<serde_json::Value>")]
-    pub messages: Vec<Cow<'a, str>>,
+    #[serde(flatten, serialize_with = "verbatim")]
+    #[schemars(with = "Changes")]
+    pub result: Compacted<'a>,
     /// The format that they were read in.
     pub format: Format,
     #[serde(flatten)]
@@ -52,9 +49,22 @@ fn format_name<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Form
     name.map(wire::named).transpose().map_err(serde::de::Error::custom)
 }
 
-fn verbatim<S: serde::Serializer>(items: &[Cow<str>], serializer: S) -> Result<S::Ok, S::Error> {
-    let items: serde_json::Result<Vec<&RawValue>> = items.iter().map(|item| serde_json::from_str(item)).collect();
-    items.map_err(serde::ser::Error::custom)?.serialize(serializer)
+/// What changes in the caller's request.
+#[derive(Serialize, JsonSchema)]
+struct Changes<'a> {
+    /// The messages, in the format that they came in.
+    #[schemars(with = "Vec<serde_json::Value>")]
+    messages: Vec<&'a RawValue>,
+    /// The tools to send from now on. They are there only if a summarized message had loaded a deferred tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Vec<serde_json::Value>>")]
+    tools: Option<&'a RawValue>,
+}
+
+fn verbatim<S: serde::Serializer>(result: &Compacted, serializer: S) -> Result<S::Ok, S::Error> {
+    let raw = |json| serde_json::from_str(json).map_err(serde::ser::Error::custom);
+    let messages = result.items.iter().map(|item| raw(item)).collect::<Result<_, _>>()?;
+    Changes { messages, tools: result.tools.as_deref().map(raw).transpose()? }.serialize(serializer)
 }
 
 impl Recap {
@@ -71,7 +81,7 @@ impl Recap {
         let array = Array::read(document, array_options.format)?;
         let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0 };
         let report = run(&request, &mut conversation).await?;
-        Ok(CompactedArray { messages: conversation.result.items, format: conversation.array.format, report })
+        Ok(CompactedArray { result: conversation.result, format: conversation.array.format, report })
     }
 }
 
@@ -87,9 +97,9 @@ impl Conversation for InArray<'_> {
         let mut messages = std::mem::take(&mut self.array.messages);
         let shapes: Vec<_> = messages.iter().map(Message::shape).collect();
         let shapes: Vec<_> = shapes.iter().collect();
-        self.cut = tail.start(&shapes);
+        self.cut = tail.start_at_reply(&shapes);
         let [replaced, kept] = [&shapes[..self.cut], &shapes[self.cut..]].map(cut::tokens);
-        self.kept_tokens = self.array.fixed_tokens + kept;
+        self.kept_tokens = self.array.fixed_tokens() + kept;
         let previous_summary = self.array.previous_summary.take();
         let tokens = self.kept_tokens + replaced + previous_summary.as_deref().map_or(0, message_tokens);
         let span = Span {

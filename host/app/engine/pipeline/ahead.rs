@@ -1,0 +1,73 @@
+//! A summary that is written before it is needed. It changes nothing until it is committed.
+
+use std::time::Duration;
+
+use recap_core::compaction::Span;
+use recap_core::conversation::Identity;
+use recap_core::{Error, Result};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::plan::{self, Plan};
+use super::prepare::{self, Draft, Prepared};
+use super::{PrecutSpan, Request, commit, record};
+
+/// If it is dropped instead of being committed, the history counts the tokens that it cost.
+pub struct PreparedSummary(Option<Parts>);
+
+struct Parts {
+    request: Request,
+    plan: Plan,
+    prepared: Prepared,
+    took: Duration,
+}
+
+impl PreparedSummary {
+    /// Summarizes `span`. Returns `None` if there is nothing to gain.
+    pub(crate) async fn new(mut request: Request, span: Span) -> Result<Option<Self>> {
+        let mut plan = match plan::plan(&request, &mut PrecutSpan::new(span)).await {
+            Ok(plan) => plan,
+            Err(error) => return Err(record::failure(&request, error, &Default::default()).await),
+        };
+        let Prepared { draft, usage } = prepare::prepare(&request, &plan).await;
+        let draft = match draft {
+            Err(error) if !request.cancelled.is_cancelled() => {
+                return Err(record::failure(&request, error, &usage).await);
+            }
+            draft => draft,
+        };
+        let has_summary = matches!(draft, Ok(Draft { summary: Ok(_), .. }));
+        // The summary may wait for long, so it lets go of the caller's key and of all text that it no longer needs.
+        request.services.caller_model = None;
+        plan.keep_only_for_commit();
+        let parts = Parts { took: request.started.elapsed(), request, plan, prepared: Prepared { draft, usage } };
+        Ok(Some(Self(Some(parts))).filter(|_| has_summary))
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let Some(Parts { plan, prepared, .. }) = &self.0 else { return 0 };
+        let summary = prepared.draft.as_ref().ok().and_then(|draft| draft.summary.as_ref().ok());
+        let state = summary.and_then(|summary| summary.state.as_ref());
+        plan.memory_bytes() + summary.map_or(0, |it| it.text.len()) + state.map_or(0, |it| it.text.len())
+    }
+
+    /// Commits the summary for the caller with `identity`. Returns who wrote it, and the span that the next starts from.
+    pub async fn commit(mut self, identity: Identity) -> Result<(String, Span)> {
+        let Parts { request, plan, prepared, took } = self.0.take().expect("only a commit or a drop takes the parts");
+        // The time in which the summary lay ready does not count against the compaction's timeout.
+        let request =
+            Request { identity, started: Instant::now() - took, cancelled: CancellationToken::new(), ..request };
+        let mut precut = PrecutSpan::new(Span::default());
+        let report = commit::commit(&request, &mut precut, &plan, std::future::ready(prepared)).await?;
+        let summarizer = report.summarizer.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))?;
+        Ok((summarizer, precut.carry_on(report.summary)))
+    }
+}
+
+impl Drop for PreparedSummary {
+    fn drop(&mut self) {
+        if let Some(parts) = self.0.as_ref().filter(|parts| parts.prepared.usage.calls > 0) {
+            record::discarded(&parts.request, &parts.prepared.usage, parts.took);
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Starting the job for a request's next fold, and waiting for it no longer than the request must.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use recap_core::Result;
+use recap_core::compaction::Trigger;
+use recap_core::compaction::budget::Budget;
+use recap_core::compaction::cut::Tail;
+use recap_core::formats::fingerprint::Digest;
+
+use super::super::fold::Usage;
+use super::super::job::{Committer, Job, Stage, Work};
+use super::super::memory::Memory;
+use super::super::span;
+use super::super::window::Thresholds;
+use super::FoldPlanner;
+use crate::config::{EXTRACTIVE, Scope};
+use crate::engine::pipeline::{Request, RunOptions, Window};
+use crate::plugins::registry::is_reserved;
+
+/// How long a request that fits waits for its fold. With the work around it, that stays under two seconds.
+const WAIT_IF_FITTING: Duration = Duration::from_millis(1500);
+/// How long a summarizer gets before `extractive` takes over, once a request cannot go on without a fold.
+const WAIT_IF_TOO_LARGE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    /// The request has not been sent yet.
+    Usual,
+    Refused,
+    /// The request cannot go on, and its summarizer has failed or is too slow.
+    LastResort,
+}
+
+/// What has come of a request's attempts to get a fold.
+#[derive(Default)]
+pub struct Progress {
+    pub has_failed: bool,
+    /// Whether the summarizer was skipped because it failed a moment ago.
+    pub is_pausing: bool,
+    /// The job that was still under way when the request stopped waiting.
+    pub awaited: Option<Arc<Job>>,
+    /// The prefix of the last fold that this request itself started.
+    started: Option<Digest>,
+    has_read_archive: bool,
+}
+
+impl FoldPlanner<'_> {
+    /// Takes up what other requests have made or begun, and starts one job at most.
+    pub(super) async fn fold_to(&mut self, to: Thresholds, urgency: Urgency, memory: &mut Memory<'_>) -> Result<()> {
+        let (folds, mut has_started) = (&self.proxy.folds, false);
+        while to.needs_fold(self.size()) || urgency == Urgency::Usual && to.is_near(self.size()) {
+            let (is_needed, current) = (to.needs_fold(self.size()), self.fold.as_deref());
+            if let Some(better) = folds.longest(&self.requester()).filter(|known| known.improves_on(current)) {
+                self.fold = Some(better);
+                continue;
+            }
+            let job = match folds.job_after(&self.requester(), current) {
+                // The operator may have switched the archive off since the job began, or chosen another summarizer.
+                Some(job) if !has_started && !job.runs_under(&self.call.current_setup()) => {
+                    job.cancel();
+                    continue;
+                }
+                Some(job) if job.is_alive() && urgency == Urgency::LastResort && !job.is_last_resort => {
+                    job.cancel();
+                    continue;
+                }
+                // A refused request tries again even during the pause after a failure.
+                Some(job) if job.is_alive() || urgency == Urgency::Usual => job,
+                _ if has_started => break,
+                _ if self.restore_from_archive().await => continue,
+                ended => {
+                    (has_started, self.progress.is_pausing) = (true, self.progress.is_pausing || ended.is_some());
+                    let Some(job) = self.start_job(to, urgency, memory).await? else { break };
+                    job
+                }
+            };
+            if !is_needed || !self.take_fold_of(&job, urgency).await {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has `extractive` summarize, if that is allowed and the usual summarizer has given nothing.
+    pub(super) async fn fold_as_last_resort(&mut self, to: Thresholds, memory: &mut Memory<'_>) -> Result<()> {
+        let Progress { has_failed, is_pausing, ref awaited, .. } = self.progress;
+        let has_nothing = has_failed || is_pausing || awaited.is_some();
+        if !(has_nothing && self.call.setup.config.live.last_resort && to.needs_fold(self.size())) {
+            return Ok(());
+        }
+        tracing::warn!("the request no longer fits, so the {EXTRACTIVE} provider summarizes as a last resort");
+        self.fold_to(to, Urgency::LastResort, memory).await
+    }
+
+    /// Forgets a fold that was made for a request which is still too large. It may replace far more than the next needs.
+    pub(super) fn forget_own_fold(&self) {
+        if let Some(fold) = self.fold.as_ref().filter(|fold| self.progress.started == Some(fold.source.prefix)) {
+            self.proxy.folds.forget(&self.subject.owner, &fold.source.prefix);
+        }
+    }
+
+    /// Returns whether the archive had a longer fold, which it has after a restart.
+    pub(super) async fn restore_from_archive(&mut self) -> bool {
+        let is_first_look = !std::mem::replace(&mut self.progress.has_read_archive, true);
+        let Some(stored) = self.stored().filter(|_| is_first_look) else { return false };
+        let Some(fold) = stored.longest(&self.requester(), self.fold.as_deref()).await.map(Arc::new) else {
+            return false;
+        };
+        self.proxy.folds.keep_fold(self.subject.owner, fold.clone());
+        self.fold = Some(fold);
+        true
+    }
+
+    /// Waits for `job` and commits it. Returns whether the request may look further.
+    async fn take_fold_of(&mut self, job: &Arc<Job>, urgency: Urgency) -> bool {
+        let was_alive = job.is_alive();
+        let can_go_on = urgency == Urgency::Usual && !self.window.must_wait(self.size().tokens);
+        let deadline = can_go_on.then(|| self.started + WAIT_IF_FITTING);
+        // A wait counts from the job's start, so a slow summarizer holds up only the request that started it.
+        let to_prepare = self.time_to_prepare(can_go_on, job).map(|time| job.started + time);
+        let is_prepared = |stage: &Stage| !matches!(stage, Stage::Preparing);
+        let mut stage = job.wait_for(is_prepared, deadline.into_iter().chain(to_prepare).min()).await;
+        if matches!(stage, Stage::Prepared) {
+            let removes_thinking = self.fold.as_ref().and_then(|fold| fold.usage.lock().removes_thinking);
+            let usage = Usage { older_items: self.outline.items.len(), removes_thinking, is_unsent: true };
+            job.commit(&self.proxy.folds, Committer { identity: self.call.identity(), usage, stored: self.stored() });
+            stage = job.wait_for(|stage| !matches!(stage, Stage::Prepared), deadline).await;
+        }
+        self.progress.awaited = None;
+        match stage {
+            Stage::Committed(fold) => {
+                self.fold = Some(fold);
+                return true;
+            }
+            Stage::Ended { has_failed: true, .. } if was_alive => self.progress.has_failed = true,
+            Stage::Ended { has_failed: true, .. } => self.progress.is_pausing = true,
+            // Another request may have replaced it with a last resort.
+            Stage::Ended { .. } => return job.was_cancelled(),
+            Stage::Preparing | Stage::Prepared => self.progress.awaited = Some(job.clone()),
+        }
+        false
+    }
+
+    fn time_to_prepare(&self, can_go_on: bool, job: &Job) -> Option<Duration> {
+        let has_let_down = self.progress.is_pausing || self.fold.as_ref().is_some_and(|fold| fold.is_last_resort);
+        match can_go_on {
+            true => Some(WAIT_IF_FITTING),
+            false if job.is_extractive || !self.call.setup.config.live.last_resort => None,
+            false => Some(if has_let_down { WAIT_IF_FITTING } else { WAIT_IF_TOO_LARGE }),
+        }
+    }
+
+    /// Returns `None` if there is nothing to gain, or no memory for a summary that can wait.
+    async fn start_job(
+        &mut self,
+        to: Thresholds,
+        urgency: Urgency,
+        memory: &mut Memory<'_>,
+    ) -> Result<Option<Arc<Job>>> {
+        let (proxy, call, size, current) = (self.proxy, self.call, self.size(), self.fold.clone());
+        let rewrites = proxy.rewrites.note(self.subject, &self.outline, to.lead());
+        if rewrites.is_news() {
+            tracing::warn!(
+                "an agent behind the proxy {} rewrites an early message in each request, so no fold and no prompt cache \
+                 can be used twice. While that lasts, {EXTRACTIVE} folds it, and nothing of it is archived. Move the text \
+                 that changes into the system prompt or the last message",
+                call.name
+            );
+        }
+        if let Some(superseded) = rewrites.superseded.filter(|_| rewrites.is_habit()) {
+            proxy.folds.forget(&self.subject.owner, &superseded);
+        }
+        if rewrites.is_habit() && !to.needs_fold(size) {
+            return Ok(None);
+        }
+        let can_go_on = urgency == Urgency::Usual && !self.window.must_wait(size.tokens);
+        let folded = current.as_ref().map_or(0, |fold| fold.source.replaced);
+        let reservation = match memory.reserve_to_summarize(&self.outline, folded, !can_go_on).await {
+            Err(_) if can_go_on => return Ok(None),
+            reservation => reservation?,
+        };
+
+        let rules = &call.setup.config.compaction;
+        // What the conversation gains until the fold is needed will be in its tail.
+        let (budget, growth) = (Budget::new(rules, to.foldable_window()), to.tokens.saturating_sub(size.tokens));
+        let budget = Budget { tail: budget.tail.saturating_sub(growth).max(budget.tail / 4), ..budget };
+        let (request, tail) =
+            ((self.document, self.subject.api, &self.outline), Tail::new(rules, budget, Trigger::Threshold));
+        let Ok((mut span, replaced)) = span::next(request, current.as_deref(), tail, to.limits) else {
+            return Ok(None);
+        };
+        // After a refusal, a summary that was written for a larger window may have to shrink by itself.
+        let least = if current.is_some() && urgency != Urgency::Usual { folded } else { folded + 1 };
+        if !(least..self.outline.items.len()).contains(&replaced) {
+            return Ok(None);
+        }
+        span::redact_keys(&mut span, &call.secrets())?;
+
+        let (mut request, spare) = self.requests(to, urgency, urgency == Urgency::LastResort || rewrites.is_habit());
+        request.options.dry_run = rewrites.is_habit();
+        // The bundled providers and the built-in summarizer do not read the system prompt.
+        let shows_system_prompt = request.provider_id().is_some_and(|id| !is_reserved(id));
+        let source = self.requester().source(current.as_ref().map(|fold| &fold.source), replaced, shows_system_prompt);
+
+        let job = Job::new(self.subject.owner, source, &request, urgency == Urgency::LastResort);
+        proxy.rewrites.note_fold(&rewrites, job.source.prefix);
+        if let Some(other) = proxy.folds.claim(&self.requester(), current.as_deref(), &job) {
+            return Ok(Some(other));
+        }
+        self.progress.started = Some(job.source.prefix);
+        job.clone()
+            .start(proxy.folds.clone(), Work { proxy: call.name.clone(), span, request, spare, memory: reservation });
+        Ok(Some(job))
+    }
+
+    /// Returns the compaction to run, and the one to run if its provider fails and no model can take over.
+    fn requests(&self, to: Thresholds, urgency: Urgency, needs_extractive: bool) -> (Request, Option<Request>) {
+        let usual = || {
+            let (scope, window) = (Scope::Proxy(self.call.name.clone()), self.thresholds(self.learned).limits.window);
+            let mut request =
+                self.call.compaction(&scope, self.subject.api, self.document, window, self.ollama.as_ref());
+            let trigger = if urgency == Urgency::Usual { Trigger::Threshold } else { Trigger::Overflow };
+            let may_fall_back = request.has_model();
+            request.options =
+                RunOptions { trigger, may_fall_back, window: Window::Tokens(to.foldable_window()), ..request.options };
+            request
+        };
+        let extractive = || {
+            let mut request = usual();
+            request.options = RunOptions { provider: Some(EXTRACTIVE.into()), may_fall_back: false, ..request.options };
+            request
+        };
+        let request = usual();
+        match (request.has_model(), request.provider_id()) {
+            _ if needs_extractive => (extractive(), None),
+            (false, None) => (extractive(), None),
+            (false, Some(id)) if id != EXTRACTIVE => (request, Some(extractive())),
+            _ => (request, None),
+        }
+    }
+}

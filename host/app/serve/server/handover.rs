@@ -1,0 +1,94 @@
+//! Stopping and starting so that an agent's retry finds a server.
+//!
+//! A service manager starts the next server only once this one has ended. So a server that is stopping goes on
+//! answering while it waits for its older requests, and gives up its address early only to a successor that asks.
+
+use std::io::{self, ErrorKind, Write};
+use std::time::Duration;
+
+use axum::http::HeaderMap;
+use axum::routing::get;
+use axum::{Json, Router};
+use recap_core::text::count;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::connections;
+
+/// The header with which a new server asks for the address. Only a server that is stopping heeds it.
+const SUCCESSOR_HEADER: &str = "x-recap-successor";
+const KNOCKS: usize = 20;
+const KNOCK_PAUSE: Duration = Duration::from_millis(50);
+/// No request is started this close to the end of the grace period.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
+/// Listens on `address`, which a server that is stopping may have to give up first.
+pub fn bind(address: &str) -> io::Result<std::net::TcpListener> {
+    for _ in 0..KNOCKS {
+        match std::net::TcpListener::bind(address) {
+            Err(cause) if cause.kind() == ErrorKind::AddrInUse => {}
+            outcome => return outcome,
+        }
+        let knock = format!("GET /healthz HTTP/1.1\r\nhost: localhost\r\n{SUCCESSOR_HEADER}: 1\r\n\r\n");
+        let holder = std::net::ToSocketAddrs::to_socket_addrs(address)?.next();
+        let holder = holder.and_then(|holder| std::net::TcpStream::connect_timeout(&holder, KNOCK_PAUSE).ok());
+        let _ = holder.as_ref().map(|mut holder| holder.write_all(knock.as_bytes()));
+        std::thread::sleep(KNOCK_PAUSE);
+    }
+    std::net::TcpListener::bind(address)
+}
+
+/// Serves until the `older` connections have ended, and then until those that came meanwhile have, for `grace` at most.
+///
+/// During that second wait, new requests are held and then dropped. Refusing them would use up their retries, and
+/// starting them would keep a busy server from ever ending.
+pub async fn drain(
+    listener: TcpListener,
+    router: Router,
+    mut older: JoinSet<()>,
+    max_connections: usize,
+    grace: Duration,
+) {
+    let (deadline, succeeded, closing) = (Instant::now() + grace, CancellationToken::new(), CancellationToken::new());
+    let asked = succeeded.clone();
+    let health = Router::new().route(
+        "/healthz",
+        get(async move |headers: HeaderMap| {
+            if headers.contains_key(SUCCESSOR_HEADER) {
+                asked.cancel();
+            }
+            Json(json!({ "status": "stopping" }))
+        }),
+    );
+    let (serving, holding) = (health.clone().fallback_service(router), health.fallback(std::future::pending::<()>));
+    let (mut listener, mut newer, mut held) = (Some(listener), JoinSet::new(), JoinSet::new());
+    while !(older.is_empty() && newer.is_empty()) {
+        if older.is_empty() {
+            closing.cancel();
+        }
+        tokio::select! {
+            Some(_) = older.join_next() => {}
+            Some(_) = newer.join_next() => {}
+            Some(_) = held.join_next() => {}
+            Some(socket) = async { Some(connections::next(listener.as_ref()?).await) }, if listener.is_some() => {
+                let is_open = !older.is_empty() && Instant::now() + LAST_CALL < deadline;
+                match is_open {
+                    _ if older.len() + newer.len() + held.len() >= max_connections => {}
+                    true => _ = newer.spawn(connections::serve(socket, serving.clone(), false, closing.clone())),
+                    false => _ = held.spawn(connections::serve(socket, holding.clone(), false, CancellationToken::new())),
+                }
+            }
+            () = succeeded.cancelled(), if listener.is_some() => {
+                listener = None;
+                held.abort_all();
+            }
+            () = sleep_until(deadline) => {
+                let requests = count(older.len() + newer.len(), "request");
+                return tracing::warn!("stopped with {requests} under way after {grace:?} (--grace)");
+            }
+        }
+    }
+}
