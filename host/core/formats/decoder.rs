@@ -66,7 +66,8 @@ pub fn is_called_by_earlier(caller: Raw, message: &Message) -> bool {
 
 pub fn role(item: &Fields) -> Option<Role> {
     match item.text("role").as_str() {
-        "system" | "developer" => Some(Role::System),
+        // Granite models on Ollama are steered through `control`.
+        "system" | "developer" | "control" => Some(Role::System),
         "user" => Some(Role::User),
         "assistant" => Some(Role::Assistant),
         "tool" | "function" => Some(Role::Tool),

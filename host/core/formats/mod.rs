@@ -1,7 +1,7 @@
 //! A codec for each format. Nothing here does I/O, and nothing elsewhere knows a format's fields.
 
 pub mod array;
-mod blocks;
+pub mod blocks;
 
 mod claude_code;
 pub mod codex;

@@ -105,3 +105,17 @@ fn an_agent_that_rewrites_an_early_message_each_turn_has_a_bounded_cost_and_evic
     assert_eq!((model.requests().len(), crate::archive::count(&home, "spans"), other().as_str()), (3, 3, "reused"));
     assert_eq!(server.running.said().matches("rewrites an early message").count(), 1);
 }
+
+#[test]
+fn an_agent_with_a_sliding_window_does_not_pay_for_a_summary_each_turn() {
+    let (home, upstream) = (Home::new(), Upstream::start(8000));
+    let (model, gate) = gated_model(&home);
+    gate.open();
+    let server = start(&home, &upstream);
+    for last in (21..41).chain(53..73) {
+        let first = last - if last < 50 { 19 } else { 12 };
+        let messages = [crate::arrays::openai(first..=last), vec![json!({ "role": "user", "content": "Go on." })]];
+        assert_eq!(ask(&server, &json!({ "model": "m", "messages": messages.concat() })).status, 200);
+    }
+    assert!(model.requests().len() <= 4, "{}", model.requests().len());
+}

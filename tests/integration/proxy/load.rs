@@ -31,17 +31,21 @@ fn open_stream(address: &str) -> TcpStream {
     stream
 }
 
+fn wait_until_stopping(server: &Server) {
+    wait_until("it is stopping", || {
+        let mut said = String::new();
+        let _ = send(&server.address, "GET /healthz", "", "").read_to_string(&mut said);
+        said.contains("stopping")
+    });
+}
+
 #[test]
 fn a_stopping_server_answers_until_its_streams_end_and_gives_way_to_its_successor() {
     let (home, (upstream, gate)) = (Home::new(), streaming());
     let mut old = before(&upstream, &home, &[]);
     let stream = open_stream(&old.address);
     old.running.signal(Signal::TERM);
-    wait_until("it is stopping", || {
-        let mut said = String::new();
-        let _ = send(&old.address, "GET /healthz", "", "").read_to_string(&mut said);
-        said.contains("stopping")
-    });
+    wait_until_stopping(&old);
     assert_eq!(ask(&old, &chat(1)).body, "first");
 
     let new = Server::start_at(&old.address, &home, &["--proxy", &format!("new={}", upstream.url(""))]);
@@ -51,6 +55,21 @@ fn a_stopping_server_answers_until_its_streams_end_and_gives_way_to_its_successo
     old.running.end().ok();
     assert_has(&home.run(&["serve", "--listen", &new.address]).failed(), &["cannot listen on"]);
     assert_eq!(request(&new, "GET /proxy/new/models", &[], "").status, 200, "one that is not stopping stays");
+}
+
+#[test]
+fn a_stopping_server_still_answers_while_it_finishes_a_stream_that_began_after_the_signal() {
+    let (home, (upstream, gate)) = (Home::new(), streaming());
+    let mut server = before(&upstream, &home, &["--grace", "600"]);
+    let older = open_stream(&server.address);
+    server.running.signal(Signal::TERM);
+    wait_until_stopping(&server);
+    let newer = open_stream(&server.address);
+    drop(older);
+    (0..3).for_each(|_| assert_eq!(ask(&server, &chat(1)).body, "first"));
+    gate.open();
+    assert_has(&answer(newer).1, &["first", "last"]);
+    server.running.end().ok();
 }
 
 #[test]

@@ -84,6 +84,12 @@ fn with_the_summarizer_down_ollama_still_gets_nothing_that_it_would_cut() {
     let pasted = json!({ "model": "m", "messages": [{ "role": "user", "content": filler(9000) }] });
     let answered = post(&start(&ollama, &home), "v1/chat/completions", &[], &pasted);
     assert!(answered.status == 413 && answered.body.contains("OLLAMA_CONTEXT_LENGTH"), "{}", answered.body);
+    for (role, status) in [("control", 200), ("narrator", 413)] {
+        let mut body = chat(30);
+        body["messages"][0]["role"] = role.into();
+        assert_eq!(post(&start(&ollama, &home), "v1/chat/completions", &[], &body).status, status);
+    }
+    assert!(ollama.hits().iter().all(|hit| tokens(hit) < DEFAULT_WINDOW));
 }
 
 #[test]

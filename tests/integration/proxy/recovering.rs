@@ -40,8 +40,9 @@ fn a_request_whose_fold_is_refused_goes_on_as_it_came() {
     let home = Home::new();
     let server = before(&upstream, &home, &["--window", "4000"]);
     assert_eq!((ask(&server, &chat(12)).action(), upstream.hits().len()), ("failed", 2));
-    assert_eq!((ask(&server, &chat(13)).action(), upstream.hits().len()), ("", 3), "what worked is remembered");
-    assert_eq!(upstream.hits()[2].body, chat(13).to_string());
+    assert_eq!((ask(&server, &chat(13)).action(), upstream.hits().len()), ("failed", 4), "one refusal may pass");
+    assert_eq!((ask(&server, &chat(14)).action(), upstream.hits().len()), ("failed", 5), "what worked is remembered");
+    assert_eq!(upstream.hits()[4].body, chat(14).to_string());
     let both_refused = post(&server, CHAT, &[("x-session-id", "other")], &chat(30));
     assert_eq!((both_refused.status, both_refused.body.as_str()), (400, "the filter was triggered"));
 }
@@ -51,8 +52,9 @@ fn one_refusal_that_states_no_window_does_not_shrink_a_large_one() {
     let errors = [
         (400, "Invalid 'messages[2].tool_calls[0].id': string too long. Expected a string with maximum length 40", 400),
         (500, "Context size has been exceeded.", 200),
+        (200, r#"data: {"error":{"code":500,"message":"Context size has been exceeded."}}"#, 200),
     ];
-    for ((status, error, first), model) in errors.into_iter().zip(["gpt-4.1", "local"]) {
+    for ((status, error, first), model) in errors.into_iter().zip(["gpt-4.1", "local", "local"]) {
         let is_first = AtomicBool::new(true);
         let upstream = MockService::start(move |_| match is_first.swap(false, Relaxed) {
             true => (StatusCode::from_u16(status).unwrap(), error),
@@ -98,6 +100,14 @@ fn screenshots_that_outgrow_the_services_limit_in_bytes_are_folded_under_default
         [42, 43].map(|count| post(&server, "messages", &[], &with_screenshots(count, 1_100_000)).action().to_owned());
     assert_eq!((actions, upstream.refusals()), (["folded".into(), "reused".into()], vec!["request_too_large".into()]));
     assert_has(&items(&upstream.last())[0].to_string(), &["Screen 0."]);
+}
+
+#[test]
+fn a_message_that_is_too_large_to_read_goes_on_as_it_came() {
+    let (home, upstream) = (Home::new(), MockService::start(|hit| hit.body.len().to_string()));
+    let body = with_screenshots(1, 10 << 20);
+    let answered = post(&before(&upstream, &home, &["--max-memory", "128mb"]), "messages", &[], &body);
+    assert_eq!(answered.body, body.to_string().len().to_string());
 }
 
 #[test]

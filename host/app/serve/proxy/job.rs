@@ -127,7 +127,9 @@ impl Job {
                 Ok(Some(prepared)) if !self.was_cancelled() => {
                     // A summary that is too large for the folds' own memory keeps its reservation instead.
                     let is_counted = folds.keep_job(self.clone(), prepared.memory_bytes());
-                    *self.prepared.lock() = Some((prepared, Some(memory).filter(|_| !is_counted)));
+                    // The lock keeps a cancellation from coming between the summary and its stage.
+                    let mut slot = self.prepared.lock();
+                    *slot = Some((prepared, Some(memory).filter(|_| !is_counted)));
                     self.stage.send_replace(Stage::Prepared);
                     tracing::debug!("the proxy {proxy} has prepared a summary");
                 }

@@ -90,6 +90,10 @@ impl Lessons {
         Guess { lesson, refused, is_believed: is_believed || earlier.is_some() }
     }
 
+    pub fn has_had_fold_refused(&self, key: &Digest) -> bool {
+        self.records.lock().peek(key).is_some_and(|record| record.guess.lesson == Lesson::SendOriginal)
+    }
+
     pub fn learn(&self, key: Digest, guess: Guess, now: Instant) {
         let mut records = self.records.lock();
         let earlier = records.get(&key).filter(|earlier| earlier.guess.is_believed);
@@ -99,10 +103,11 @@ impl Lessons {
         records.insert(key, Record { guess, until: now + lifetime, doublings });
     }
 
-    /// Notes that the service took a request of `size` at once, which disproves a refusal of that much.
+    /// Notes that the service took a request of `size` at once, which disproves a refusal of that much, or of its fold.
     pub fn note_accepted(&self, key: &Digest, size: Size, now: Instant) {
         let mut records = self.records.lock();
-        if records.peek(key).is_some_and(|record| record.until <= now && size.bytes >= record.guess.refused.bytes) {
+        let is_disproved = |guess: Guess| guess.lesson == Lesson::SendOriginal || size.bytes >= guess.refused.bytes;
+        if records.peek(key).is_some_and(|record| record.until <= now && is_disproved(record.guess)) {
             records.remove(key);
         }
     }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::formats::array::{Compacted, thinking};
+use recap_core::formats::blocks;
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::{Api, Ollama};
@@ -61,7 +62,7 @@ impl<'a> FoldPlanner<'a> {
         if !call.config.folds || document.is_bare() || document.continues_stored_conversation() {
             return None;
         }
-        let ollama = proxy.ollama.find(call, api, document).await;
+        let (started, ollama) = (Instant::now(), proxy.ollama.find(call, api, document).await);
         let model = call.model(api, document);
         let subject = Subject { api, owner: call.owner(), root: call.root(api), counts_high: ollama.is_some() };
         let opening =
@@ -71,7 +72,7 @@ impl<'a> FoldPlanner<'a> {
             call,
             document,
             subject,
-            started: Instant::now(),
+            started,
             lesson_key: digest([&subject.owner, &subject.root, &opening, model.as_bytes()]),
             window: Window { of_ollama: ollama.as_ref().map(|served| served.window), ..call.window_of(&model) },
             ollama,
@@ -96,8 +97,17 @@ impl<'a> FoldPlanner<'a> {
         let is_short = is_plain && text.len() <= thresholds.tokens * USUAL_BYTES_PER_TOKEN;
         let tokens = if is_short { estimate_tokens(text) } else { text.len() / USUAL_BYTES_PER_TOKEN };
         self.outline.size = Size { tokens, media: 0, bytes: text.len() };
-        if is_short && tokens <= thresholds.tokens - thresholds.lead() || !self.read_outline(memory).await? {
+        if is_short && tokens <= thresholds.tokens - thresholds.lead() {
             return Ok(());
+        }
+        match self.read_outline(memory).await {
+            Ok(true) => {}
+            Err(busy) if tokens > self.window.tokens() => return Err(busy),
+            _ if self.ollama.is_none() => return Ok(()),
+            _ => {
+                self.outline.size.tokens = estimate_tokens(&blocks::readable(self.document.list));
+                return self.keep_ollama_from_cutting(memory).await;
+            }
         }
         if let Some(Lesson::Fold(limits)) = lesson {
             self.learned = limits;
@@ -108,6 +118,8 @@ impl<'a> FoldPlanner<'a> {
             self.fold = self.proxy.folds.longest(&self.requester());
             self.fold_to(thresholds, Urgency::Usual, memory).await?;
             self.fold = self.fold.take().filter(|_| is_needed);
+        } else {
+            self.progress.is_pausing = self.thresholds(Limits::NONE).needs_fold(self.outline.size);
         }
         if let Some(refusal) = late {
             self.recover_from_late(refusal, memory).await?;
@@ -190,7 +202,12 @@ impl<'a> FoldPlanner<'a> {
     /// Returns the function that takes a refusal which comes too late for this request, so that the next avoids it.
     pub fn on_late_refusal(&self) -> impl Fn(Refusal) + Send + 'static {
         let (lessons, key, bytes) = (self.proxy.lessons.clone(), self.lesson_key, self.document.text.len());
-        move |refusal| lessons.note_late(key, refusal, bytes)
+        // Any other fault may have passed by the next request, which can still try what else there is.
+        move |refusal| {
+            if refusal != Refusal::Invalid {
+                lessons.note_late(key, refusal, bytes);
+            }
+        }
     }
 
     /// Returns the outcome to report. Without a fold or a failure, its action is `otherwise`.
@@ -211,12 +228,14 @@ impl<'a> FoldPlanner<'a> {
         }
     }
 
-    /// Reads the request's outline, unless that is done. Returns whether all of its items could be read.
+    /// Reads the request's outline, unless that is done. Returns whether all of its items could be read. Fails
+    /// only if other requests have the memory.
     async fn read_outline(&mut self, memory: &mut Memory<'_>) -> Result<bool> {
         if self.outline.items.is_empty() {
-            memory.widen_to_outline(self.document).await?;
-            match self.proxy.outliner.outline(self.document, self.subject) {
+            let room = memory.widen_to_outline(self.document).await;
+            match room.and_then(|()| self.proxy.outliner.outline(self.document, self.subject)) {
                 Ok(outline) => self.outline = outline,
+                Err(cause) if cause.kind() == ErrorKind::Busy => return Err(cause),
                 Err(cause) => tracing::info!("the proxy {} cannot fold a request: {cause}", self.call.name),
             }
             memory.narrow_to_wait(self.document, 0);

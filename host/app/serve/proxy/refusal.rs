@@ -52,14 +52,18 @@ impl Refusal {
         // Local servers report with status 500 that their chat template refuses the messages.
         static OF_TEMPLATE: LazyLock<Regex> =
             LazyLock::new(|| pattern(r"(?i)\broles?\b|template|jinja|system message"));
+        static OF_SERVER: LazyLock<Regex> = LazyLock::new(|| pattern(r#""code":"?5[0-9][0-9]\b|server_error"#));
+        static OF_REQUEST: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r#""code":"?400\b|(?i)invalid_(request|argument|prompt)"#));
         if let Some(excess) = Excess::of(status, error) {
-            return Some(Self::TooLarge { excess, is_server_error: status >= Some(500) });
+            let is_server_error = status.map_or_else(|| OF_SERVER.is_match(error), |status| status >= 500);
+            return Some(Self::TooLarge { excess, is_server_error });
         }
         match status {
             _ if is_about_moved_thinking(error) => Some(Self::MovedThinking),
             Some(400 | 422) => Some(Self::Invalid),
             Some(500) => OF_TEMPLATE.is_match(error).then_some(Self::Invalid),
-            None => (error.contains("invalid") || error.contains(r#""code":400"#)).then_some(Self::Invalid),
+            None => OF_REQUEST.is_match(error).then_some(Self::Invalid),
             Some(_) => None,
         }
     }
@@ -203,12 +207,15 @@ mod tests {
 
     #[test]
     fn only_a_fault_in_the_request_is_worth_another_try() {
+        let passing = Refusal::TooLarge { excess: Excess::Tokens { stated_window: None }, is_server_error: true };
         let cases = [
             (Some(400), "thinking must be passed back", Some(Refusal::Invalid)),
             (Some(400), "The block is bound to a different conversation", Some(Refusal::MovedThinking)),
             (Some(500), "Conversation roles must alternate", Some(Refusal::Invalid)),
             (None, r#"{"error":{"type":"invalid_request_error"}}"#, Some(Refusal::Invalid)),
             (None, r#"{"error":{"type":"overloaded_error"}}"#, None),
+            (None, r#"{"error":{"type":"server_error","message":"an invalid response"}}"#, None),
+            (None, r#"{"error":{"code":500,"message":"Context size has been exceeded."}}"#, Some(passing)),
             (Some(500), "oops", None),
             (Some(401), "invalid key", None),
             (Some(429), "slow down", None),

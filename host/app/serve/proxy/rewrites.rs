@@ -49,7 +49,7 @@ impl Default for Rewrites {
 }
 
 impl Rewrites {
-    /// Notes a request that calls for a new fold. A rewrite counts if the conversation has grown by less than
+    /// Notes a request that calls for a new fold. A rewrite counts if the conversation has changed by less than
     /// `usual_growth` tokens since the last such request, because a new fold was then not yet due.
     pub fn note(&self, subject: Subject, outline: &Outline, usual_growth: usize) -> Verdict {
         let anchor = |items: &[FoldableItem]| {
@@ -61,11 +61,15 @@ impl Rewrites {
         let (Some(&key), Some(last)) = (anchors.first(), settled.last()) else { return Verdict::default() };
 
         let mut attempts = self.0.lock();
-        let is_rewritten = |earlier: &Attempt| {
-            (1..usual_growth).contains(&outline.size.tokens.saturating_sub(earlier.tokens))
+        let is_rewritten = |(anchor, earlier): &(&Digest, Attempt)| {
+            // An agent that keeps a sliding window goes on without growing.
+            let has_gone_on = **anchor != key || outline.size.tokens > earlier.tokens;
+            has_gone_on
+                && outline.size.tokens.abs_diff(earlier.tokens) < usual_growth
                 && !settled.iter().any(|item| item.prefix == earlier.prefix)
         };
-        let earlier = anchors[1..].iter().find_map(|anchor| attempts.remove(anchor)).filter(is_rewritten);
+        let earlier = anchors[1..].iter().find_map(|anchor| Some((anchor, attempts.remove(anchor)?)));
+        let earlier = earlier.filter(is_rewritten).map(|(_, earlier)| earlier);
         let rewrites = earlier.as_ref().map_or(0, |earlier| earlier.rewrites + 1);
         attempts.insert(key, Attempt { prefix: last.prefix, tokens: outline.size.tokens, rewrites, folded: None });
         Verdict { rewrites, superseded: earlier.and_then(|earlier| earlier.folded), key }

@@ -6,14 +6,16 @@
 use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
+use axum::extract::Request;
 use axum::http::HeaderMap;
+use axum::middleware::{Next, from_fn};
 use axum::routing::get;
 use axum::{Json, Router};
 use recap_core::text::count;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::connections;
@@ -24,6 +26,8 @@ const KNOCKS: usize = 20;
 const KNOCK_PAUSE: Duration = Duration::from_millis(50);
 /// No request is started this close to the end of the grace period.
 const LAST_CALL: Duration = Duration::from_secs(1);
+/// How long a request is held back in the hope that the server can end first.
+const SHORT_HOLD: Duration = Duration::from_secs(1);
 
 /// Listens on `address`, which a server that is stopping may have to give up first.
 pub fn bind(address: &str) -> io::Result<std::net::TcpListener> {
@@ -43,8 +47,9 @@ pub fn bind(address: &str) -> io::Result<std::net::TcpListener> {
 
 /// Serves until the `older` connections have ended, and then until those that came meanwhile have, for `grace` at most.
 ///
-/// During that second wait, new requests are held and then dropped. Refusing them would use up their retries, and
-/// starting them would keep a busy server from ever ending.
+/// During that second wait, new requests are held back, and dropped if the server ends meanwhile. Refusing them would
+/// use up their retries, and starting them at once would keep a busy server from ever ending. A held request is started
+/// after all while half of the grace is left for its answer.
 pub async fn drain(
     listener: TcpListener,
     router: Router,
@@ -53,17 +58,6 @@ pub async fn drain(
     grace: Duration,
 ) {
     let (deadline, succeeded, closing) = (Instant::now() + grace, CancellationToken::new(), CancellationToken::new());
-    let asked = succeeded.clone();
-    let health = Router::new().route(
-        "/healthz",
-        get(async move |headers: HeaderMap| {
-            if headers.contains_key(SUCCESSOR_HEADER) {
-                asked.cancel();
-            }
-            Json(json!({ "status": "stopping" }))
-        }),
-    );
-    let (serving, holding) = (health.clone().fallback_service(router), health.fallback(std::future::pending::<()>));
     let (mut listener, mut newer, mut held) = (Some(listener), JoinSet::new(), JoinSet::new());
     while !(older.is_empty() && newer.is_empty()) {
         if older.is_empty() {
@@ -72,14 +66,26 @@ pub async fn drain(
         tokio::select! {
             Some(_) = older.join_next() => {}
             Some(_) = newer.join_next() => {}
-            Some(_) = held.join_next() => {}
-            Some(socket) = async { Some(connections::next(listener.as_ref()?).await) }, if listener.is_some() => {
-                let is_open = !older.is_empty() && Instant::now() + LAST_CALL < deadline;
-                match is_open {
-                    _ if older.len() + newer.len() + held.len() >= max_connections => {}
-                    true => _ = newer.spawn(connections::serve(socket, serving.clone(), false, closing.clone())),
-                    false => _ = held.spawn(connections::serve(socket, holding.clone(), false, CancellationToken::new())),
+            Some(ended) = held.join_next() => {
+                if let Ok(Some((released, connection))) = ended {
+                    CancellationToken::cancel(&released);
+                    newer.spawn(connection);
                 }
+            }
+            Some(socket) = async { Some(connections::next(listener.as_ref()?).await) }, if listener.is_some() => {
+                let (now, released) = (Instant::now(), CancellationToken::new());
+                let router = while_stopping(&router, released.clone(), succeeded.clone());
+                if older.len() + newer.len() + held.len() >= max_connections {
+                    continue;
+                }
+                if !older.is_empty() && now + LAST_CALL < deadline {
+                    released.cancel();
+                    newer.spawn(connections::serve(socket, router, false, closing.clone()));
+                    continue;
+                }
+                let mut connection = Box::pin(connections::serve(socket, router, false, CancellationToken::new()));
+                let until = if now + grace / 2 < deadline { now + SHORT_HOLD } else { deadline + SHORT_HOLD };
+                held.spawn(async move { timeout_at(until, &mut connection).await.err().map(|_| (released, connection)) });
             }
             () = succeeded.cancelled(), if listener.is_some() => {
                 listener = None;
@@ -91,4 +97,22 @@ pub async fn drain(
             }
         }
     }
+}
+
+/// Returns routes that wait until they are `released`, but for `/healthz`, where a successor cancels `succeeded`.
+fn while_stopping(router: &Router, released: CancellationToken, succeeded: CancellationToken) -> Router {
+    let health = async move |headers: HeaderMap| {
+        if headers.contains_key(SUCCESSOR_HEADER) {
+            succeeded.cancel();
+        }
+        Json(json!({ "status": "stopping" }))
+    };
+    let hold = move |request: Request, next: Next| {
+        let released = released.clone();
+        async move {
+            released.cancelled().await;
+            next.run(request).await
+        }
+    };
+    Router::new().fallback_service(router.clone()).layer(from_fn(hold)).route("/healthz", get(health))
 }

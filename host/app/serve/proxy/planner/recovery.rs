@@ -73,12 +73,14 @@ impl FoldPlanner<'_> {
         }
     }
 
-    /// Acts on the refusal that ended the conversation's last request. The agent saw that fail, so it is believed.
+    /// Acts on the refusal that ended the conversation's last request. The agent saw that fail, and would see
+    /// it recur, so it is believed at once unless the server took the blame.
     pub(super) async fn recover_from_late(&mut self, refusal: Refusal, memory: &mut Memory<'_>) -> Result<()> {
         // The last request was sent as this one would be.
         self.request();
         self.recover(refusal, memory).await?;
-        self.recovery.guess.iter_mut().for_each(|guess| guess.is_believed = true);
+        let may_pass = matches!(refusal, Refusal::TooLarge { is_server_error: true, .. });
+        self.recovery.guess.iter_mut().for_each(|guess| guess.is_believed |= !may_pass);
         Ok(())
     }
 
@@ -133,9 +135,11 @@ impl FoldPlanner<'_> {
         let (lessons, now, size) = (&self.proxy.lessons, Instant::now(), self.size());
         if self.recovery.sends_original {
             tracing::warn!("the upstream of {} refused a folded request, and took it as it came", self.call.name);
+            // A service may drop what exceeds the operator's window, so one refusal is no reason to keep sending that.
+            let is_believed = !self.window.must_wait(size.tokens) || lessons.has_had_fold_refused(&self.lesson_key);
             return lessons.learn(
                 self.lesson_key,
-                Guess { lesson: Lesson::SendOriginal, refused: size, is_believed: true },
+                Guess { lesson: Lesson::SendOriginal, refused: size, is_believed },
                 now,
             );
         }
