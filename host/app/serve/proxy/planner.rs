@@ -95,7 +95,9 @@ impl<'a> FoldPlanner<'a> {
         let is_plain = lesson.is_none() && late.is_none() && self.ollama.is_none();
         let thresholds = self.thresholds(Limits::NONE);
         let is_short = is_plain && text.len() <= thresholds.tokens * USUAL_BYTES_PER_TOKEN;
-        let tokens = if is_short { estimate_tokens(text) } else { text.len() / USUAL_BYTES_PER_TOKEN };
+        // No tokenizer needs more than a token for a byte, so a request with fewer bytes than that is not even counted.
+        let needs_count = is_short && text.len() > thresholds.tokens;
+        let tokens = if needs_count { estimate_tokens(text) } else { text.len() / USUAL_BYTES_PER_TOKEN };
         self.outline.size = Size { tokens, media: 0, bytes: text.len() };
         if is_short && tokens <= thresholds.tokens - thresholds.lead() {
             return Ok(());
