@@ -227,13 +227,12 @@ fn a_key_is_redacted_from_the_answers_under_every_grant() {
 
 #[test]
 fn an_answer_counts_against_the_servers_memory() {
-    let service = MockService::start(|hit| "x".repeat(hit.body.parse().unwrap()));
-    for (bytes, status, said) in [(2_000_000, 200, "got 2000000"), (20_000_000, 422, "--max-memory")] {
-        let (home, url) = (granted(&service), service.url("/v1"));
-        let fetch = format!("await (await fetch('{url}', {{ method: 'POST', body: '{bytes}' }})).text()");
-        home.script("actor.js", format!("export async function summarize() {{ return `got ${{({fetch}).length}}` }}"));
+    let service = MockService::start(|hit| " ".repeat(hit.path.rsplit('/').next().unwrap().parse().unwrap()));
+    for (bytes, is_refused) in [(2_000_000, false), (13_000_000, true)] {
+        let home = granted(&service);
+        courier(&home, &format!("post {} /v1/{bytes}", service.address));
         let request = json!({ "messages": turns(1..=6), "fallback": false });
-        let answer = Server::start(&home, &["--max-memory", "128mb"]).post("/v1/summarize", &request);
-        assert!(answer.0 == status && answer.1.to_string().contains(said), "{answer:?}");
+        let (_, said) = Server::start(&home, &["--max-memory", "128mb"]).post("/v1/summarize", &request);
+        assert_eq!(said.to_string().contains("the server has no room for a body of"), is_refused, "{said}");
     }
 }

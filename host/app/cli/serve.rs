@@ -44,6 +44,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+    crate::os::return_large_buffers();
     let listener = server::bind(&args.listen)
         .with_context(|| format!("cannot listen on {}. Choose another host:port with --listen", args.listen))?;
     let address = listener.local_addr()?;

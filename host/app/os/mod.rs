@@ -1,4 +1,4 @@
-//! What the program takes from the operating system: variables, addresses, threads and durable writes.
+//! What the program takes from the operating system: variables, addresses, threads, memory and durable writes.
 
 pub mod durable;
 
@@ -21,4 +21,18 @@ pub fn is_same_origin(address: &str, url: &url::Url) -> bool {
 pub fn is_loopback(url: &url::Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+/// Makes the allocator give large buffers back to the system as soon as they are freed.
+///
+/// After the first such buffer, glibc would take the next ones from its heaps and keep them, up to 64 MiB for each
+/// thread. A server that gets large bodies then outgrows its memory limit.
+#[allow(unsafe_code)]
+pub fn return_large_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes no pointer, and only sets thresholds of the allocator, under the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
+    }
 }

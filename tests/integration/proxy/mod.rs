@@ -79,7 +79,7 @@ fn request(server: &Server, route: &str, headers: &[(&str, &str)], body: impl In
         request = request.header(*name, *value);
     }
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let response = request.send().await.unwrap();
+        let response = request.timeout(3 * usual_wait()).send().await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Answered { status, headers, body: response.text().await.unwrap() }
     })
