@@ -218,7 +218,7 @@ impl<'a> FoldPlanner<'a> {
             return ProxyOutcome::of(match self.progress {
                 _ if self.recovery.sends_original => Action::Failed,
                 Progress { has_failed: true, .. } | Progress { is_pausing: true, .. } => Action::Failed,
-                Progress { awaited: Some(_), .. } => Action::Preparing,
+                Progress { is_preparing: true, .. } => Action::Preparing,
                 _ => otherwise,
             });
         };

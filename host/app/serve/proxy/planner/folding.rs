@@ -39,8 +39,8 @@ pub struct Progress {
     pub has_failed: bool,
     /// Whether the summarizer was skipped because it failed a moment ago.
     pub is_pausing: bool,
-    /// The job that was still under way when the request stopped waiting.
-    pub awaited: Option<Arc<Job>>,
+    /// Whether a job was still under way when the request stopped waiting.
+    pub is_preparing: bool,
     /// The prefix of the last fold that this request itself started.
     started: Option<Digest>,
     has_read_archive: bool,
@@ -85,8 +85,8 @@ impl FoldPlanner<'_> {
 
     /// Has `extractive` summarize, if that is allowed and the usual summarizer has given nothing.
     pub(super) async fn fold_as_last_resort(&mut self, to: Thresholds, memory: &mut Memory<'_>) -> Result<()> {
-        let Progress { has_failed, is_pausing, ref awaited, .. } = self.progress;
-        let has_nothing = has_failed || is_pausing || awaited.is_some();
+        let Progress { has_failed, is_pausing, is_preparing, .. } = self.progress;
+        let has_nothing = has_failed || is_pausing || is_preparing;
         if !(has_nothing && self.call.setup.config.live.last_resort && to.needs_fold(self.size())) {
             return Ok(());
         }
@@ -116,7 +116,7 @@ impl FoldPlanner<'_> {
     /// Waits for `job` and commits it. Returns whether the request may look further.
     async fn take_fold_of(&mut self, job: &Arc<Job>, urgency: Urgency) -> bool {
         let was_alive = job.is_alive();
-        let can_go_on = urgency == Urgency::Usual && !self.window.must_wait(self.size().tokens);
+        let can_go_on = self.can_go_on(urgency);
         let deadline = can_go_on.then(|| self.started + WAIT_IF_FITTING);
         // A wait counts from the job's start, so a slow summarizer holds up only the request that started it.
         let to_prepare = self.time_to_prepare(can_go_on, job).map(|time| job.started + time);
@@ -128,7 +128,7 @@ impl FoldPlanner<'_> {
             job.commit(&self.proxy.folds, Committer { identity: self.call.identity(), usage, stored: self.stored() });
             stage = job.wait_for(|stage| !matches!(stage, Stage::Prepared), deadline).await;
         }
-        self.progress.awaited = None;
+        self.progress.is_preparing = false;
         match stage {
             Stage::Committed(fold) => {
                 self.fold = Some(fold);
@@ -138,9 +138,14 @@ impl FoldPlanner<'_> {
             Stage::Ended { has_failed: true, .. } => self.progress.is_pausing = true,
             // Another request may have replaced it with a last resort.
             Stage::Ended { .. } => return job.was_cancelled(),
-            Stage::Preparing | Stage::Prepared => self.progress.awaited = Some(job.clone()),
+            Stage::Preparing | Stage::Prepared => self.progress.is_preparing = true,
         }
         false
+    }
+
+    /// Returns whether the request may be sent without its next fold.
+    fn can_go_on(&self, urgency: Urgency) -> bool {
+        urgency == Urgency::Usual && !self.window.must_wait(self.size().tokens)
     }
 
     fn time_to_prepare(&self, can_go_on: bool, job: &Job) -> Option<Duration> {
@@ -175,7 +180,7 @@ impl FoldPlanner<'_> {
         if rewrites.is_habit() && !to.needs_fold(size) {
             return Ok(None);
         }
-        let can_go_on = urgency == Urgency::Usual && !self.window.must_wait(size.tokens);
+        let can_go_on = self.can_go_on(urgency);
         let folded = current.as_ref().map_or(0, |fold| fold.source.replaced);
         let reservation = match memory.reserve_to_summarize(&self.outline, folded, !can_go_on).await {
             Err(_) if can_go_on => return Ok(None),
