@@ -8,7 +8,7 @@ pub use serde_json::json;
 
 use crate::compaction::frame::{self, Section};
 use crate::compaction::{CompactionConfig, IdentifierPolicy, MaskedSpan, Mode, Previous, Span, Unframed};
-use crate::conversation::{Message, Role, ToolCall, ToolResult};
+use crate::conversation::{Agents, Message, Role, ToolCall, ToolResult, attribute};
 
 pub fn user(text: impl Into<String>) -> Message {
     Message::new(Role::User, text)
@@ -34,9 +34,19 @@ pub fn failed_tool(name: &str, arguments: Value, output: &str) -> Vec<Message> {
     messages
 }
 
+/// Attributes the messages of an agent that is known only by its signs.
+pub fn attributed(messages: Vec<Message>) -> Vec<Message> {
+    let agents = Agents::default().with_signs("", &messages);
+    attribute(messages, agents)
+}
+
+pub fn masked(span: Span) -> MaskedSpan {
+    MaskedSpan::new(span, None, &jiff::tz::TimeZone::UTC)
+}
+
 /// Returns a span as summarizers see it.
 pub fn span(messages: &[Vec<Message>]) -> Span {
-    MaskedSpan::new(Span { messages: messages.concat(), ..Span::default() }).span
+    masked(Span { messages: messages.concat(), ..Span::default() }).span
 }
 
 /// Returns a previous summary that has only this section.

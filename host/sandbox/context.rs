@@ -47,7 +47,7 @@ impl context::Host for Guest {
 fn details(message: &Message) -> context::Details {
     context::Details {
         id: message.id.clone(),
-        time: message.sent().map(|time| time.to_string()),
+        time: message.local_timestamp(),
         origin: match message.origin {
             Origin::Person => context::Origin::Person,
             Origin::Agent => context::Origin::Agent,

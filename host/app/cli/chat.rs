@@ -124,7 +124,7 @@ async fn handle_line(line: &str, recap: &Recap, session: &mut Session) -> anyhow
             ensure!(entry != Some(""), "give an entry's id after --entry");
             let (query, entry) = (rest.to_owned(), entry.map(String::from));
             let show = move |transcript: &mut _| {
-                recall::show(transcript, &query, entry.as_deref(), recall::USUAL_LIMIT, false)
+                recall::show(&[transcript], &query, entry.as_deref(), recall::USUAL_LIMIT, false)
             };
             session.transcript().with(show).await?;
         }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use recap_core::compaction::pruning::prune;
-use recap_core::conversation::{Message, Role, main_label};
+use recap_core::conversation::{Message, Role};
 use recap_core::text::{count, printable, thousands};
 
 use super::{GlobalOptions, terminal};
@@ -54,7 +54,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
             if !message.hidden {
                 write_block(
                     &mut out,
-                    &main_label(&message),
+                    &transcript.label(&message),
                     &pruned.get(&item.entry).cloned().unwrap_or_else(|| message.body()),
                 )?;
             }

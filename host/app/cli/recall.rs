@@ -1,6 +1,8 @@
 //! `recap recall`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
 
 use recap_core::compaction::recall::Handle;
 use recap_core::text::{quoted, thousands};
@@ -10,17 +12,18 @@ use crate::storage::archive::{Archive, RecallRequest};
 use crate::storage::transcript::{Found, Transcript};
 
 pub const USUAL_LIMIT: usize = 10;
+const ENTRY_OR_WORDS: &str = "--entry prints one entry. Leave out the words, or --entry";
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A transcript of OpenClaw, pi, Claude Code or Codex, or the handle at the start of a summary
     #[arg(value_name = "FILE|HANDLE")]
     file: PathBuf,
-    /// Words to look for, in any case. In a file, a message must have them all
+    /// More transcripts, if any, then words to look for, in any case. In a file, a message must have them all
     #[arg(required_unless_present = "entry")]
     query: Vec<String>,
     /// Print this entry instead. From the archive, its neighbours come with it
-    #[arg(long, value_name = "ID", conflicts_with = "query")]
+    #[arg(long, value_name = "ID")]
     entry: Option<String>,
     /// How many results to print. By default 10 from a file, and 5 from the archive
     #[arg(long, value_name = "COUNT")]
@@ -29,39 +32,52 @@ pub struct Args {
 
 pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if let Some(handle) = args.file.to_str().filter(|text| Handle::is_meant_by(text) && !args.file.exists()) {
-        let (handle, query) = (handle.into(), Some(args.query.join(" ")));
+        ensure!(args.entry.is_none() || args.query.is_empty(), ENTRY_OR_WORDS);
+let (handle, query) = (handle.into(), Some(args.query.join(" ")));
         let question = RecallRequest { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
         let answer = Archive::new(&options.config()?.archive)?.recall(&question)?;
         return options.print(&answer, &answer.text);
     }
-    let transcript = options.open(&args.file)?;
-    transcript.warnings().iter().for_each(|warning| terminal::warning(warning));
-    show(&transcript, &args.query.join(" "), args.entry.as_deref(), args.limit.unwrap_or(USUAL_LIMIT), options.json)
+    // A word may name a file too, as `README.md` does, and the last one is always a word to look for.
+    let candidates = &args.query[..args.query.len().saturating_sub(usize::from(args.entry.is_none()))];
+    let more = candidates.iter().take_while(|word| word.ends_with(".jsonl") && Path::new(word).is_file()).count();
+    let (more, words) = args.query.split_at(more);
+    ensure!(args.entry.is_none() || words.is_empty(), ENTRY_OR_WORDS);
+    let files = [args.file.as_path()].into_iter().chain(more.iter().map(Path::new));
+    let transcripts = files.map(|file| options.open(file)).collect::<Result<Vec<_>, _>>()?;
+    transcripts.iter().flat_map(Transcript::warnings).for_each(|warning| terminal::warning(&warning));
+    let limit = args.limit.unwrap_or(USUAL_LIMIT);
+    show(&Vec::from_iter(&transcripts), &words.join(" "), args.entry.as_deref(), limit, options.json)
 }
 
 pub fn show(
-    transcript: &Transcript,
+    transcripts: &[&Transcript],
     query: &str,
     entry: Option<&str>,
     limit: usize,
     as_json: bool,
 ) -> anyhow::Result<()> {
     let (found, total) = match entry {
-        Some(id) => (vec![transcript.recall_entry(id)?], 1),
-        None => transcript.recall(query, limit)?,
+        Some(id) => (vec![Transcript::recall_entry(transcripts, id)?], 1),
+        None => Transcript::recall(transcripts, query, limit)?,
     };
     if as_json {
         return terminal::print_json(&serde_json::json!({ "total": total, "matches": found }));
     }
-    for Found { entry_id, time, speaker, text, .. } in &found {
+    for Found { entry_id, time, speaker, text, transcript } in &found {
+let place = if transcripts.len() > 1 { format!("  {transcript}") } else { String::new() };
         terminal::print_styled(
-            &format!("{entry_id}  {speaker}  {}", time.as_str().unwrap_or_default()),
+            &format!("{entry_id}  {speaker}  {}{place}", time.as_str().unwrap_or_default()),
             &console::Style::new().bold(),
         )?;
         terminal::print(&format!("{}\n", quoted(text)))?;
     }
+    let mut is_compacted = false;
+    for transcript in transcripts {
+        is_compacted |= transcript.context()?.boundary.is_some() || transcript.predecessor()?.is_some();
+    }
     match total {
-        0 if transcript.context()?.boundary.is_none() && transcript.predecessor()?.is_none() => {
+        0 if !is_compacted => {
             terminal::print("This conversation has not been compacted, so no message is out of view.")?
         }
         0 => terminal::print("No message that was taken out of view has all of these words.")?,

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use recap_core::compaction::Trigger;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::cut::{self, Tail, split_turn};
-use recap_core::conversation::main_label;
 use recap_core::text::{count, one_line, thousands};
 use serde::Serialize;
 use serde_json::json;
@@ -112,7 +111,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     fields.push(("Cut", describe(&cut)));
     if let Some(message) = items.get(start).map(|item| transcript.message(item)).transpose()?.filter(|_| start > 0) {
-        fields.push(("First kept", format!("{}: {}", main_label(&message), one_line(&message.body(), 60))));
+        fields.push(("First kept", format!("{}: {}", transcript.label(&message), one_line(&message.body(), 60))));
     }
     terminal::print_fields(&fields)
 }

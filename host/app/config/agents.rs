@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::ValueEnum;
 use recap_core::Result;
+use recap_core::conversation::AgentKind;
 
 use super::section::{POSITIVE, Section};
 
@@ -48,6 +49,18 @@ impl Scope {
     /// The scope of a caller of the server that calls itself `name`.
     pub fn of_caller(name: &str) -> Self {
         Agent::from_str(name, false).map_or(Self::Api, Self::Agent)
+    }
+
+    /// Returns the agent whose conversation this is. Behind a proxy, only the conversation itself can tell.
+    pub fn kind(&self) -> Option<AgentKind> {
+        match self {
+            Self::Agent(Agent::Openclaw) => Some(AgentKind::Openclaw),
+            Self::Agent(Agent::Pi) => Some(AgentKind::Pi),
+            Self::Agent(Agent::ClaudeCode) => Some(AgentKind::ClaudeCode),
+            Self::Agent(Agent::Codex) | Self::CodexAtProxy(_) => Some(AgentKind::Codex),
+            Self::Agent(Agent::Opencode) => Some(AgentKind::Opencode),
+            Self::Proxy(_) | Self::Api => None,
+        }
     }
 
     /// Its key in `recap.agents`.

@@ -76,9 +76,12 @@ impl LiveConfig {
     }
 
     /// As in OpenClaw, a zone that is not known gives way to the machine's.
+    pub fn zone(&self) -> TimeZone {
+        self.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok()).unwrap_or_else(TimeZone::system)
+    }
+
     pub fn now(&self) -> jiff::ZonedDateTime {
-        let named = self.time_zone.as_deref().and_then(|name| TimeZone::get(name).ok());
-        jiff::Timestamp::now().to_zoned_datetime(named.unwrap_or_else(TimeZone::system))
+        jiff::Timestamp::now().to_zoned_datetime(self.zone())
     }
 }
 

@@ -6,7 +6,7 @@ use recap_core::text::{chars, head, one_line};
 /// Returns people's messages, and the agent's last text before each of them and at the end.
 pub fn of(span: &[Message]) -> Vec<Message> {
     let mut dialogue: Vec<Message> = Vec::new();
-    for message in attribute(span.to_vec()) {
+    for message in attribute(span.to_vec(), Default::default()) {
         if !matches!(message.origin, Origin::Person | Origin::Agent) || message.text.trim().is_empty() {
             continue;
         }

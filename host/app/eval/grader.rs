@@ -53,7 +53,7 @@ impl Cost {
 pub struct Grader<'a>(pub Chain<'a>);
 
 fn conversation(span: &[Message]) -> Vec<Block> {
-    material::conversation(&attribute(span.to_vec()), STEP_TOKENS)
+    material::conversation(&attribute(span.to_vec(), Default::default()), STEP_TOKENS)
 }
 
 impl Grader<'_> {

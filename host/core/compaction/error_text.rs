@@ -12,16 +12,24 @@ const MAX_LINES: usize = 3;
 const MAX_BYTES: usize = 2000;
 
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    let labelled = r"(?:[\w.]+ ){0,2}[\w.]*(?:error|exception)(?: code)?(?: ?\(?\d{3}\)?)?(?:[:\]]| - |$)|api error";
+    // Only a service's own words may come before "error", since "Fixed a TypeError: …" opens a summary.
+    let qualifier = "api|http|server|internal|upstream|provider|model|llm|proxy|gateway|network|connection|request|\
+        authentication|billing|rate|limit|stream|unknown|unexpected|unhandled|uncaught|fatal|\
+        openai|anthropic|openrouter|ollama|gemini|google|azure|bedrock|litellm";
+    let labelled = format!(
+        r"(?:(?:{qualifier}) ){{0,2}}[\w.]*(?:error|exception)(?: code)?(?: ?\(?\d{{3}}\)?)?(?:[:\]]| - |$)|(?:\w+ )?api error(?:[:(]| \(?\d|$)"
+    );
     let status = r"(?:http(?:/[\d.]+)? |status:? )[45]\d\d\b|[45]\d\d:? (?:status code|[a-z ]*(?:error|gateway|unavailable|requests?|unauthorized|forbidden|not found|timeout))";
-    let phrases = "internal server error|bad gateway|gateway time-?out|service (?:temporarily )?unavailable|too many requests|\
-        rate[ _-]limit(?:ed| exceeded| reached)|request (?:failed|timed out)|upstream (?:connect|request|error)|\
+    // These may also be the subject of a sentence, which an error does not go on with.
+    let titles = r"(?:internal server error|bad gateway|gateway time-?out|service (?:temporarily )?unavailable|too many requests|rate[ _-]limit(?:ed| exceeded| reached)|payment required|quota exceeded)(?:[.:!,;(]| [-(]| for | on [\w.-]+:|$)";
+    let funds = r"(?:(?:you|your \w+)(?: have| has| are| is|'ve|'re)? )?(?:insufficient|not enough|(?:run |ran )?out of|no (?:more|remaining)|do(?:es)?(?: not|n't) have (?:enough|sufficient|any)) (?:\w+ )?(?:credits?|quota|balance|funds)\b(?:[.:!,;(]| (?:to|for|in|on|left|remaining)\b|$)|this request requires more credits";
+    let phrases = "request (?:failed|timed out)|upstream (?:connect|request|error)|\
         an? (?:unexpected |internal |unknown )?error (?:has )?occurred|something went wrong|overloaded[.!]?$|\
         (?:the |our )?(?:model|server|service|engine)s? (?:is|are) (?:currently |temporarily )?(?:overloaded|unavailable|busy)|\
-        the server had an error|you(?:'ve| have)? (?:exceeded|hit|reached) your|your credit balance is too low|\
-        insufficient (?:quota|credits|balance)|(?:invalid|incorrect) api key|prompt is too long|this model's maximum context";
+        the server had an error|you(?:'ve| have)? (?:exceeded|hit|reached) your|(?:your )?credit balance is too low|\
+        (?:invalid|incorrect) api key|prompt is too long|this model's maximum context";
     let account = r"(?:your|this|the account behind this) (?:api key|account|key|balance|credits?|quota|subscription|plan|trial)\b[ -~]{0,80}?\b(?:credits?|balance|quota|funds|top up|billing|suspended|expired|exhausted|too low|limit)\b";
-    pattern(&format!(r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{phrases}|{account})"))
+    pattern(&format!(r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{titles}|{funds}|{phrases}|{account})"))
 });
 
 pub fn is_error_text(text: &str) -> bool {
@@ -61,6 +69,13 @@ mod tests {
             "The model is currently overloaded",
             "You exceeded your current quota, please check your plan.",
             "The account behind this API key doesn't have enough credits. Please top up",
+            "You have insufficient credits to make this request. Add more in the settings.",
+            "Insufficient Balance",
+            "You've run out of credits.",
+            "You don't have enough credits for this model.",
+            "Rate limit reached for gpt-4o in organization x",
+            "OpenAI API error (429): slow down",
+            "Upstream error: no healthy host",
         ];
         let summaries = [
             "Error handling was added to the parser.",
@@ -69,6 +84,12 @@ mod tests {
             "Error: 502 was the symptom.\nThe cause was DNS.\nIt is fixed.\nTests pass.",
             "Overloaded operators were removed.",
             "404 rows were imported.",
+            "Fixed a TypeError: cannot read properties of undefined, in cart.js.",
+            "Fixed TypeError: x is null. Tests pass.",
+            "Debugged the error: the port was taken.",
+            "API error handling was moved to one module.",
+            "Rate-limited the login route to five tries.",
+            "Insufficient funds handling was added to the checkout.",
             r#"{"goal":"ship","error":null}"#,
         ];
         assert_separates(is_error_text, &errors, &summaries);

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::frame::{FAILURES_HEADING, Section, defuse};
 use super::{Previous, Span};
 use crate::conversation::tools::ToolUse;
-use crate::conversation::{ToolCall, ToolResult};
+use crate::conversation::{ToolCall, ToolResult, outcome};
 use crate::text::{chars, one_line};
 
 const MAX_FAILURES: usize = 8;
@@ -39,7 +39,7 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
             done.extend(jobs);
         } else if jobs.is_empty() || !jobs.iter().all(|job| done.contains(job)) {
             let command = call.as_ref().and_then(|(_, used)| used.command.as_deref());
-            if !command.is_some_and(|command| found_nothing(command, &message.text)) {
+            if !command.is_some_and(|command| found_nothing(command, result, &message.text)) {
                 new.push(line(result, &message.text, command));
             }
         }
@@ -70,10 +70,11 @@ pub fn render(all: &[String], max_chars: usize) -> String {
 }
 
 /// A search that matches nothing exits with 1, which is an answer and not a failure.
-fn found_nothing(command: &str, output: &str) -> bool {
+fn found_nothing(command: &str, result: &ToolResult, output: &str) -> bool {
     let is_search =
-        without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
-    is_search && output.len() < 200 && output.contains("code 1") && !output.contains("grep:") && !output.contains("rg:")
+without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
+    let is_quiet = output.len() < 200 && !output.contains("grep:") && !output.contains("rg:");
+    is_search && is_quiet && outcome::exit_code(result, output) == Some(1)
 }
 
 fn line(result: &ToolResult, output: &str, command: Option<&str>) -> String {

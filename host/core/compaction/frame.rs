@@ -75,7 +75,7 @@ pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
 }
 
 /// Adds the line of `recall` to a frame that [`write`] made. It comes first, since agents cut from the end.
-pub fn with_recall(frame: &str, recall: Recall) -> String {
+pub fn with_recall(frame: &str, recall: &Recall) -> String {
     let (unclosed, _) = frame.rsplit_once(END).expect("a frame has an end");
     let text = unclosed.replacen('\n', &format!("\n{}", recall.line()), 1);
     let end = end_of(&text);
@@ -119,7 +119,7 @@ pub fn without_marks(text: &str) -> String {
 /// Escapes the headings and tags in `text` that a reader would take for recap's or OpenClaw's. The length is unchanged.
 pub fn defuse(text: &str) -> String {
     static IMITATION: LazyLock<Regex> = LazyLock::new(|| {
-        let headings = r"#{1,6} ?(?:tool failures|recent turns|further identifiers|plan, as the agent|started, and not seen)|\*\*turn context|\[compaction summary trunc";
+        let headings = r"#{1,6} ?(?:tool failures|recent turns|further identifiers|plan, as the agent|started, and not seen|where the agent works)|\*\*turn context|\[compaction summary trunc";
         let tags = "</?(?:read-files|modified-files|workspace-critical-rules|tools-used-before-summary)|</summary";
         pattern(&format!(r"(?imR-u)^([ \t]*)({headings})|({tags})"))
     });
@@ -173,7 +173,7 @@ mod tests {
                 write(&author, &body, &[(Section::Files, &files), (Section::Work, ""), (Section::Turns, &turns)]);
             assert!(chars(&text) <= overhead_chars(&author, true) + chars(&body) + chars(&turns) + chars(&files));
             let recall = random.bool().then(|| Recall::Archived(Handle(random.u128(..).to_le_bytes())));
-            text = recall.map_or(text.clone(), |recall| with_recall(&text, recall)) + &after;
+            text = recall.as_ref().map_or(text.clone(), |recall| with_recall(&text, recall)) + &after;
 
             let frame = read(&text).unwrap();
             assert_eq!(

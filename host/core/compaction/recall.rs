@@ -41,9 +41,10 @@ impl FromStr for Handle {
 }
 
 /// The location of the messages that a summary replaces.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Recall {
-    InTranscript,
+/// This holds the transcript's path, as a shell takes it.
+InTranscript(String),
     Archived(Handle),
     /// Only the messages that an earlier summary replaced are archived.
     InPart(Handle),
@@ -53,20 +54,18 @@ pub enum Recall {
 }
 
 impl Recall {
-    pub fn handle(self) -> Option<Handle> {
-        match self {
+    pub fn handle(&self) -> Option<Handle> {
+match *self {
             Self::Archived(handle) | Self::InPart(handle) => Some(handle),
-            Self::InTranscript | Self::NotArchived | Self::Forgotten => None,
+            Self::InTranscript(_) | Self::NotArchived | Self::Forgotten => None,
         }
     }
 
     /// Returns the line for a summary. Only its mark is read back, and the words after the mark are for the agent.
-    pub fn line(self) -> String {
+    pub fn line(&self) -> String {
         let how = "pass this handle to the tool recap_recall, or to `recap recall`";
         match self {
-            Self::InTranscript => {
-                format!("{START}⟧ What this summary leaves out is in the transcript: `recap recall FILE WORDS`.\n")
-            }
+            Self::InTranscript(path) => format!("{START}⟧ To search what this summary leaves out, run `recap recall {path} WORDS`.\n"),
             Self::Archived(handle) => format!("{START} {handle}⟧ To search what this summary leaves out, {how}.\n"),
             Self::InPart(handle) => {
                 format!("{START} {handle}{IN_PART}⟧ The last messages were not archived. For earlier ones, {how}.\n")
@@ -81,7 +80,7 @@ impl Recall {
         Self::InPart(Handle([0xa1; 16]))
     }
 
-    pub fn chars(self) -> usize {
+    pub fn chars(&self) -> usize {
         chars(&self.line())
     }
 
@@ -107,10 +106,10 @@ mod tests {
     #[test]
     fn a_line_is_removed_and_read_back_if_it_matters_later() {
         let lasting = [Recall::Archived(HANDLE), Recall::InPart(HANDLE), Recall::Forgotten];
-        for recall in lasting.into_iter().chain([Recall::InTranscript, Recall::NotArchived]) {
+        for recall in lasting.clone().into_iter().chain([Recall::InTranscript("a.jsonl".into()), Recall::NotArchived]) {
             let text = recall.line() + "Body.";
             let mut rest = text.as_str();
-            assert!(Recall::take_from(&mut rest) == lasting.contains(&recall).then_some(recall), "{text}");
+            assert!(Recall::take_from(&mut rest) == lasting.contains(&recall).then(|| recall.clone()), "{text}");
             assert!(rest == "Body." && recall.chars() <= Recall::longest().chars(), "{text}");
         }
         let text = format!("Body.\n{}", Recall::Archived(HANDLE).line());

@@ -1,7 +1,7 @@
 //! What the host adds to a summary, and how the two share one limit.
 //!
-//! The summarizer is promised over half of the limit. The host keeps room only for what the
-//! summarizer's text lacks, and what one part leaves, the others may use.
+//! The host keeps room only for what the summarizer's text lacks, and what one part leaves, the others may use.
+//! Modified files and the dialogue get room before names do.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,23 +11,30 @@ use super::identifiers::Identifiers;
 use super::turns::Turns;
 use super::{MaskedSpan, failures, work};
 use crate::compaction::settings::{CompactionConfig, IdentifierPolicy, Mode};
-use crate::conversation::Message;
+use crate::conversation::{Message, Origin};
 use crate::text::{chars, whole_lines};
 
 const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
 /// Below this limit a section's marks and heading would take more than it could hold.
 const MIN_CHARS_FOR_SECTIONS: usize = 400;
 
-/// The percentage of the limit that is reserved for a section, and the most that it takes after a short text.
+/// These are percentages of the limit.
 const FOR_WORK: usize = 10;
+/// The first is reserved for the turns, and the second is the most that they take after a short text.
 const FOR_TURNS: (usize, usize) = (16, 33);
-const FOR_FAILURES: (usize, usize) = (3, 6);
-const FOR_FILES: (usize, usize) = (5, 12);
-/// The lists' share, which includes failures and files. Meaning matters more than names, so a small limit reserves only
-/// the first percentage. A larger one reserves `FOR_LISTS_BEYOND` percent of its excess over `CHARS_BEFORE_NAMES`.
-const FOR_LISTS: (usize, usize) = (12, 30);
-const FOR_LISTS_BEYOND: usize = 45;
+/// The most that the failures take.
+const FOR_FAILURES: usize = 5;
+/// The most that is reserved for the modified files. A longer list shows in full only where the other parts leave room.
+const FOR_MODIFIED: usize = 25;
+/// The most that names take after a short text, and the most that the files that were only read take of that.
+const FOR_NAMES: usize = 36;
+const FOR_READ: usize = 4;
+/// Meaning matters more than names, so this percentage is reserved for them only of the limit's excess over a minimum.
+const FOR_NAMES_BEYOND: usize = 34;
 const CHARS_BEFORE_NAMES: usize = 6000;
+/// So much of each request, and of each reply that ends a turn, comes before any name.
+const REQUEST_CHARS: usize = 300;
+const CONCLUSION_CHARS: usize = 100;
 /// This is enough for one failure or a few paths.
 const MIN_LIST_CHARS: usize = 420;
 /// A shorter span is ranked in a millisecond or two, so its summarizer can wait to be told its exact room.
@@ -54,7 +61,9 @@ pub struct Safeguard {
     failures: Vec<String>,
     lists_files: bool,
     lists_names: bool,
-    names: OnceLock<Identifiers>,
+/// The room that is reserved for failures, files and names together.
+kept_for_lists: usize,
+names: OnceLock<Identifiers>,
 }
 
 struct Lists {
@@ -97,7 +106,8 @@ impl Safeguard {
         files.modified.extend_from_slice(&span.files.modified);
         let lists_names = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
         let is_long = span.messages.iter().map(Message::bytes).sum::<usize>() >= LONG_SPAN_BYTES;
-        let enough = if is_long { kept_for_lists(max_chars) } else { usize::MAX };
+        let for_names = max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_NAMES_BEYOND / 100;
+let enough = if is_long { for_names + max_chars * FOR_READ / 100 } else { usize::MAX };
         let (names, (files, work, failures)) = rayon::join(
             || lists_names.then(|| Identifiers::unless_over(enough, span, previous)).flatten(),
             || {
@@ -108,7 +118,8 @@ impl Safeguard {
         );
         let recent_turns = (is_guarded && has_suffix).then_some(config.recent_turns);
         let names = names.map(OnceLock::from).unwrap_or_default();
-        let safeguard = Self {
+        let for_dialogue = dialogue_chars(&masked);
+let mut safeguard = Self {
             masked,
             files,
             max_chars,
@@ -118,11 +129,17 @@ impl Safeguard {
             failures,
             lists_files: has_suffix,
             lists_names,
+            kept_for_lists: 0,
             names,
         };
+        let room = safeguard.room_before_lists("");
+        let modified = if has_suffix { safeguard.files.modified_chars() } else { 0 };
+        let fixed = chars(&safeguard.failures(room / 8)) + modified.min(safeguard.share(FOR_MODIFIED).max(room / 4));
+        let for_names = for_names.max(safeguard.share(FOR_READ)).min(room.saturating_sub(fixed + for_dialogue));
+        safeguard.kept_for_lists = (fixed + for_names).min(room / 2);
         // If the lists will be full, the summarizer need not wait for the rest of the names to be ranked.
         let body_chars = match lists_names && safeguard.names.get().is_none() {
-            true => safeguard.room_before_lists("") - kept_for_lists(max_chars),
+            true => room - safeguard.kept_for_lists,
             false => safeguard.room_for(""),
         };
         Self { body_chars, ..safeguard }
@@ -136,7 +153,7 @@ impl Safeguard {
 
     /// Returns the room for a text with the content of `body`. The less the host has to add, the more room there is.
     pub fn room_for(&self, body: &str) -> usize {
-        self.room_before_lists(body) - self.lists(body, kept_for_lists(self.max_chars)).chars()
+        self.room_before_lists(body) - self.lists(body, self.kept_for_lists).chars()
     }
 
     fn room_before_lists(&self, body: &str) -> usize {
@@ -152,7 +169,7 @@ impl Safeguard {
         let mut left = self.max_chars.saturating_sub(chars(&body) + chars(&self.work));
         loop {
             let for_turns = chars(&turns(self.share(FOR_TURNS.0).min(left)));
-            let lists = self.lists(&body, (left - for_turns).min(self.share(FOR_LISTS.1)));
+            let lists = self.lists(&body, left - for_turns);
             let turns = turns((left - lists.chars()).min(self.share(FOR_TURNS.1)));
             let sections = [
                 (Section::Turns, turns.as_str()),
@@ -193,24 +210,31 @@ impl Safeguard {
 
     /// Renders the failures, the files and the names that `body` lacks, within `max_chars` together.
     fn lists(&self, body: &str, max_chars: usize) -> Lists {
-        let spare = max_chars.saturating_sub(kept_for_lists(self.max_chars));
-        let room = |(kept, most): (usize, usize)| {
-            (self.share(kept).max(MIN_LIST_CHARS) + spare / 3).min(self.share(most).max(MIN_LIST_CHARS))
-        };
-        let failures = failures::render(&self.failures, room(FOR_FAILURES).min(max_chars / 2));
+        let modified = if self.lists_files { self.files.modified_chars() } else { 0 };
+        let failures = self.failures(max_chars.saturating_sub(modified).max(max_chars / 3));
         let left = max_chars - chars(&failures);
-        // With no names to list, their room is the files'.
-        let for_files = if self.lists_names { room(FOR_FILES).min(left) } else { left };
-        let files = if self.lists_files { self.files.render(for_files) } else { String::new() };
-        let present = [body, &self.work, &failures, &files];
-        let names = self.names().map(|names| names.section(&present, left - chars(&files)));
+        let for_names = left.saturating_sub(modified).min(self.share(FOR_NAMES).max(MIN_LIST_CHARS));
+        // With no names to list, their room goes to the files that were read.
+        let for_read = if self.lists_names { for_names.min(self.share(FOR_READ).max(MIN_LIST_CHARS)) } else { for_names };
+        let files = if self.lists_files { self.files.render(left, for_read) } else { String::new() };
+        let for_names = for_names.saturating_sub(chars(&files).saturating_sub(modified));
+        let names = self.names().map(|names| names.section(&[body, &self.work, &failures, &files], for_names));
         Lists { names: names.unwrap_or_default(), failures, files }
+    }
+
+    fn failures(&self, max_chars: usize) -> String {
+        failures::render(&self.failures, self.share(FOR_FAILURES).max(MIN_LIST_CHARS).min(max_chars))
     }
 }
 
-fn kept_for_lists(max_chars: usize) -> usize {
-    let beyond = max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_LISTS_BEYOND / 100;
-    beyond.clamp(max_chars * FOR_LISTS.0 / 100, max_chars * FOR_LISTS.1 / 100)
+/// Estimates the room that the requests and conclusions need. About half of an earlier summary consists of them.
+fn dialogue_chars(masked: &MaskedSpan) -> usize {
+    let needed = |message: &Message| match message.origin {
+        Origin::Person => message.text.len().min(REQUEST_CHARS),
+        Origin::Agent if message.is_closing() => message.text.len().min(CONCLUSION_CHARS),
+        _ => 0,
+    };
+    masked.previous.text.len() / 2 + masked.span.messages.iter().map(needed).sum::<usize>()
 }
 #[cfg(test)]
 mod tests;

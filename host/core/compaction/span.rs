@@ -1,11 +1,12 @@
 //! The part of a conversation that a summary replaces.
 
+use jiff::tz::TimeZone;
 use rayon::prelude::*;
 
 use super::files::FileLists;
 use super::previous::{Previous, Unframed};
 use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
-use crate::conversation::{MIN_SHARE, Message, Role, attribute, retractions, secrets};
+use crate::conversation::{AgentKind, Agents, MIN_SHARE, Message, Role, attribute, localize, retractions, secrets, text_tools};
 
 /// The number of messages at a span's end that are sampled for its language or may be quoted after its summary.
 pub const RECENT_MESSAGES: usize = 200;
@@ -61,14 +62,20 @@ pub struct MaskedSpan {
 }
 
 impl MaskedSpan {
-    /// This uses every core, so async code must call it on a blocking thread.
-    pub fn new(mut span: Span) -> Self {
+    /// `agent` is the conversation's agent, if that is named. This uses every core, so it needs a blocking thread.
+    pub fn new(mut span: Span, agent: Option<AgentKind>, zone: &TimeZone) -> Self {
         let previous = Previous::read(span.previous_summary.as_deref().unwrap_or_default(), span.unframed);
-        let split = span.split_turn.map(|start| span.messages.split_off(start));
-        span.messages = attribute(span.messages);
+        let prompt = span.system_prompt.as_deref().unwrap_or_default();
+        let agents = Agents::named(agent).with_signs(prompt, span.messages.iter().chain(&span.tail));
+        // What seemed to start a turn may be a result that is written as text, and belongs with its call.
+        text_tools::convert(&mut span.messages, agents);
+        let is_result = |start: usize| span.messages.get(start).is_some_and(|first| first.role == Role::Tool);
+        let start = span.split_turn.map(|start| start.saturating_sub(usize::from(is_result(start))));
+        let split = start.map(|start| span.messages.split_off(start));
+        span.messages = attribute(span.messages, agents);
         if let Some(split) = split {
             let start = span.messages.len();
-            span.messages.extend(attribute(split));
+            span.messages.extend(attribute(split, agents));
             // A notice may have come in the middle of the turn that a person began.
             let is_request = |message: &Message| message.role == Role::User;
             let is_under_way = |message: &&Message| !message.is_closing();
@@ -76,12 +83,13 @@ impl MaskedSpan {
             let has_request = span.messages[start..].iter().any(is_request);
             span.split_turn = Some(open.filter(|_| !has_request).map_or(start, |back| start - 1 - back));
         }
-        span.tail = attribute(span.tail);
+        span.tail = attribute(span.tail, agents);
         span.system_prompt.iter_mut().for_each(secrets::mask);
         let summarized = span.messages.len();
         span.messages.append(&mut span.tail);
         span.messages.par_iter_mut().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE).for_each(Message::mask_secrets);
-        retractions::mark(&mut span.messages, &previous.text);
+        localize(&mut span.messages, zone);
+retractions::mark(&mut span.messages, &previous.text);
         span.tail = span.messages.split_off(summarized);
         Self { span, previous }
     }
@@ -104,7 +112,7 @@ mod tests {
             (Message { thinking: text.clone(), ..assistant(&text) }, Message { hidden: true, ..user("Private.") });
         let messages = [vec![user(&text), thinking, hidden], tool("bash", json!({ "command": text }), &text)].concat();
         let masked =
-            MaskedSpan::new(Span { tail: messages.clone(), messages, system_prompt: Some(text), ..Span::default() })
+            masked(Span { tail: messages.clone(), messages, system_prompt: Some(text), ..Span::default() })
                 .span;
         let all = format!("{:?} {:?} {:?}", masked.messages, masked.tail, masked.system_prompt);
         assert_eq!(all.matches("PGPASSWORD=[redacted] psql").count(), 11, "{all}");

@@ -4,12 +4,14 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::markers::SILENCE;
-use super::{Message, Origin, Role, authorship, tool_dialogue};
+use super::markers::{COMMAND_OUTPUT, SILENCE};
+use super::{Agents, Message, Origin, Role, authorship, outcome, text_tools, tool_dialogue};
 
 /// Returns the messages as a summarizer sees them. Only a person's words stay in the user's role, and words that went
-/// through a tool get a message of their own.
-pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
+/// through a tool get a message of their own. A result is an error if anything shows that its call failed.
+pub fn attribute(mut stored: Vec<Message>, agents: Agents) -> Vec<Message> {
+    text_tools::convert(&mut stored, agents);
+    mark_failures(&mut stored, agents);
     // Messages are popped at the front and their parts pushed at the back, so that a long span is never held twice.
     let mut messages = VecDeque::from(stored);
     let mut speaking_calls = HashMap::default();
@@ -19,7 +21,7 @@ pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
     for _ in 0..messages.len() {
         let Some(mut message) = messages.pop_front().filter(|message| !message.hidden) else { continue };
         if let Some(result) = &message.tool_result {
-            for said in tool_dialogue::through(speaking_calls.remove(&result.call_id).as_ref(), &message) {
+            for said in tool_dialogue::through(speaking_calls.remove(&result.call_id).as_ref(), &message, agents) {
                 last_sent.clone_from(&said.text);
                 spoken.push(Message { id: message.id.clone(), time: message.time, ..said });
             }
@@ -34,6 +36,10 @@ pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
                 false => speaking_calls.remove(&call.id),
             };
         }
+        // The agent's own program wrote this in the model's place, so it neither answers nor ends a turn.
+        if message.is_closing() && message.origin == Origin::Runtime && message.speaker.is_some() {
+            message.role = Role::Custom;
+        }
         if message.is_closing() {
             let text = message.text.trim_matches(|c: char| c.is_whitespace() || "*`.".contains(c));
             // OpenClaw stores a copy of what its message tool sent.
@@ -43,13 +49,37 @@ pub fn attribute(stored: Vec<Message>) -> Vec<Message> {
                 message.origin = Origin::Runtime;
             }
         }
-        push_parts(message, &mut messages);
+        push_parts(message, &mut messages, agents);
     }
     messages.extend(spoken);
+    mark_local_commands(messages.make_contiguous());
     messages.into()
 }
 
-fn push_parts(mut message: Message, messages: &mut VecDeque<Message>) {
+fn mark_failures(messages: &mut [Message], agents: Agents) {
+    let mut calls = HashMap::default();
+    let mut failed = Vec::new();
+    for (position, message) in messages.iter().enumerate() {
+        calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
+        let call = message.tool_result.as_ref().and_then(|result| calls.remove(&result.call_id));
+        failed.extend(call.is_some_and(|call| outcome::has_failed(call, message, agents)).then_some(position));
+    }
+    failed.into_iter().for_each(|position| messages[position].tool_result.iter_mut().for_each(|it| it.is_error = true));
+}
+
+/// A bare command that Claude Code answered itself, such as `/login`, said nothing to the model.
+fn mark_local_commands(messages: &mut [Message]) {
+    for position in 1..messages.len() {
+        let [command, output] = &mut messages[position - 1..=position] else { continue };
+        let is_bare = || command.text.starts_with('/') && !command.text.contains(char::is_whitespace);
+        let is_output = output.origin == Origin::Runtime && output.speaker.as_deref() == Some(COMMAND_OUTPUT);
+        if is_output && command.role == Role::User && is_bare() {
+            *command = Message { role: Role::Custom, ..std::mem::take(command) }.by(Origin::Runtime, "command");
+        }
+    }
+}
+
+fn push_parts(mut message: Message, messages: &mut VecDeque<Message>, agents: Agents) {
     if message.attachments.is_empty() && message.role != Role::User {
         return messages.push_back(message);
     }
@@ -64,7 +94,7 @@ fn push_parts(mut message: Message, messages: &mut VecDeque<Message>) {
     }
     match (message.role, message.origin) {
         (Role::User, Origin::Person) => {
-            let mut parts = authorship::split(&message);
+            let mut parts = authorship::split(&message, agents);
             if let Some(words) = parts.last_mut() {
                 words.images = message.images;
             }
@@ -79,11 +109,11 @@ fn push_parts(mut message: Message, messages: &mut VecDeque<Message>) {
 }
 
 /// Returns the label of the person who speaks in a stored message, or else the label of its first part.
-pub fn main_label(message: &Message) -> String {
+pub fn main_label(message: &Message, agents: Agents) -> String {
     if message.role != Role::User || message.origin != Origin::Person {
         return message.label();
     }
-    let parts = authorship::split(message);
+    let parts = authorship::split(message, agents.with_signs("", [message]));
     let speaks = |part: &&Message| part.origin == Origin::Person && !part.is_empty();
     parts.iter().find(speaks).or(parts.first()).unwrap_or(message).label()
 }

@@ -6,11 +6,12 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use jiff::civil::DateTime;
 use regex::Regex;
 
 use super::envelopes::{self, paragraph_end};
 use super::markers::{ANYWHERE, Extent, LEADING, Marker};
-use super::{Message, Origin, Role};
+use super::{AgentKind, Agents, Message, Origin, Role};
 use crate::text::pattern;
 
 const QUEUE: &str = "[Queued messages while agent was busy]";
@@ -18,14 +19,15 @@ const QUEUE: &str = "[Queued messages while agent was busy]";
 const MAX_ENVELOPES: usize = 32;
 
 /// Splits `message` into the parts that others wrote, followed by the person's words.
-pub fn split(message: &Message) -> Vec<Message> {
-    let mut reader = Reader::new(message);
+pub fn split(message: &Message, agents: Agents) -> Vec<Message> {
+    let mut reader = Reader::new(message, agents);
     let rest = reader.opening(&message.text);
-    let Some(queue) = rest.strip_prefix(QUEUE) else { return reader.finish(rest) };
+    let queue = rest.strip_prefix(QUEUE).filter(|_| agents.may_have(AgentKind::Openclaw));
+    let Some(queue) = queue else { return reader.finish(rest) };
     let mut parts = reader.parts;
-    for (sender, text) in queued(queue) {
+    for (sender, text) in queued(queue, agents) {
         // The message's own sender is only that of the last item.
-        let mut item = Reader::new(message);
+        let mut item = Reader::new(message, agents);
         item.sender = sender.map(String::from);
         let rest = item.opening(text);
         parts.extend(item.finish(rest));
@@ -34,17 +36,19 @@ pub fn split(message: &Message) -> Vec<Message> {
 }
 
 struct Reader {
+    agents: Agents,
     is_from_person: bool,
     sender: Option<String>,
     time: Option<i64>,
+    local_time: Option<DateTime>,
     parts: Vec<Message>,
     words: Vec<String>,
 }
 
 impl Reader {
-    fn new(message: &Message) -> Self {
+    fn new(message: &Message, agents: Agents) -> Self {
         let (is_from_person, sender, time) = (message.is_from_person, message.speaker.clone(), message.time);
-        Self { is_from_person, sender, time, parts: Vec::new(), words: Vec::new() }
+        Self { agents, is_from_person, sender, time, local_time: None, parts: Vec::new(), words: Vec::new() }
     }
 
     /// Reads everything before the person's first word, and returns the rest.
@@ -52,14 +56,15 @@ impl Reader {
         let mut envelopes = 0;
         loop {
             text = text.trim_start();
-            if let Some((envelope, rest)) = (envelopes < MAX_ENVELOPES).then(|| envelopes::read(text)).flatten() {
+            if let Some((envelope, rest)) = (envelopes < MAX_ENVELOPES).then(|| envelopes::read(text, self.agents)).flatten() {
                 envelopes += 1;
                 // The first envelope wins, since the agent wrote it. A later one may have been typed.
                 self.sender = self.sender.take().or(envelope.sender);
-                self.time = self.time.or(envelope.time);
+                self.time = self.time.or(envelope.sent.and_then(|sent| sent.time));
+self.local_time = self.local_time.or(envelope.sent.map(|sent| sent.local));
                 self.words.extend(envelope.words);
-                if let Some((source, quoted)) = envelope.quotation {
-                    self.add(Origin::Outside, &source, &quoted);
+                if let Some((origin, source, text)) = envelope.other {
+self.add(origin, &source, &text);
                 }
                 if let Some(source) = envelope.forwarded_from {
                     self.add(Origin::Outside, &format!("forwarded from {source}"), rest);
@@ -79,14 +84,15 @@ impl Reader {
         let applies = |marker: &&Marker| match marker.origin {
             // Whoever sent it, what they quote or forward is not their own.
             Origin::Outside if !marker.is_ambiguous => true,
-            _ => !(self.is_from_person || marker.is_ambiguous && self.sender.is_some()),
+            _ => marker.is_prefix || !(self.is_from_person || marker.is_ambiguous && self.sender.is_some()),
         };
-        LEADING.iter().filter(applies).chain(ANYWHERE).find_map(|marker| Some((marker, marker.end_in(text)?)))
+        let mut markers = LEADING.iter().filter(applies).chain(ANYWHERE).filter(|marker| self.agents.uses(marker));
+markers.find_map(|marker| Some((marker, marker.end_in(text)?)))
     }
 
     fn finish(mut self, text: &str) -> Vec<Message> {
         let mut read = 0;
-        for (marker, place) in marked(text) {
+        for (marker, place) in marked(text, self.agents) {
             self.words.push(text[read..place.start].into());
             self.add(marker.origin, marker.source, &text[place.clone()]);
             read = place.end;
@@ -95,7 +101,7 @@ impl Reader {
         let words: Vec<_> = self.words.iter().map(|words| words.trim()).filter(|words| !words.is_empty()).collect();
         let person = Message::new(Role::User, words.join("\n")).by(Origin::Person, &self.sender.unwrap_or_default());
         self.parts.push(person);
-        self.parts.iter_mut().for_each(|part| part.time = self.time);
+        self.parts.iter_mut().for_each(|part| (part.time, part.local_time) = (self.time, self.local_time));
         self.parts
     }
 
@@ -109,7 +115,7 @@ impl Reader {
 }
 
 /// Returns each range of `text` that a marker covers, in order.
-fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
+fn marked(text: &str, agents: Agents) -> Vec<(&'static Marker, Range<usize>)> {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         let openings: Vec<_> = ANYWHERE.iter().map(|marker| regex::escape(marker.opening)).collect();
         pattern(&openings.join("|"))
@@ -123,7 +129,8 @@ fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
         if opens_code(&text[..opening.start()]) || unclosed.contains(&opening.as_str()) {
             continue;
         }
-        match ANYWHERE.iter().find_map(|marker| Some((marker, marker.end_in(&text[opening.start()..])?))) {
+        let mut markers = ANYWHERE.iter().filter(|marker| agents.uses(marker));
+match markers.find_map(|marker| Some((marker, marker.end_in(&text[opening.start()..])?))) {
             Some((marker, length)) => {
                 read = opening.start() + length;
                 found.push((marker, opening.start()..read));
@@ -135,9 +142,9 @@ fn marked(text: &str) -> Vec<(&'static Marker, Range<usize>)> {
 }
 
 /// Returns the sender and the text of each item in OpenClaw's queue.
-fn queued(queue: &str) -> Vec<(Option<&str>, &str)> {
+fn queued(queue: &str, agents: Agents) -> Vec<(Option<&str>, &str)> {
     static ITEM: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^---\r?\nQueued #([0-9]+)(?: \(from (.*)\))?$"));
-    let mut covered = marked(queue).into_iter().map(|(_, place)| place).peekable();
+    let mut covered = marked(queue, agents).into_iter().map(|(_, place)| place).peekable();
     let mut items = Vec::new();
     let (mut sender, mut start) = (None, 0);
     for item in ITEM.captures_iter(queue) {

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
+use jiff::civil::DateTime;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Origin;
-use super::markers::{ANYWHERE, CHANNEL_CONTEXT, LEADING, Marker};
+use super::markers::{ANYWHERE, CHANNEL_CONTEXT, LEADING, Marker, SETTING_COMMANDS};
+use super::{AgentKind, Agents, Origin};
 use crate::json::{self, string};
 use crate::text::pattern;
 
@@ -20,18 +21,75 @@ const MAX_LINE_BYTES: usize = 300;
 #[derive(Default)]
 pub struct Envelope {
     pub sender: Option<String>,
-    pub time: Option<i64>,
-    /// The source's name and the text of a quotation in the envelope.
-    pub quotation: Option<(String, String)>,
+    pub sent: Option<Sent>,
+    /// The origin, the source's name and the text of what others wrote in the envelope.
+    pub other: Option<(Origin, String, String)>,
     /// The real source of the words that follow, if the sender only forwarded them.
     pub forwarded_from: Option<String>,
     /// The person's words, where the envelope holds them.
     pub words: Option<String>,
 }
 
+/// The time in an envelope.
+#[derive(Clone, Copy)]
+pub struct Sent {
+    pub local: DateTime,
+    /// The time in milliseconds since 1970. It is unknown if the zone is an abbreviation, since those are ambiguous.
+    pub time: Option<i64>,
+}
+
 /// Returns the envelope that `text` starts with, and the text after it.
-pub fn read(text: &str) -> Option<(Envelope, &str)> {
-    header(text).or_else(|| context_block(text)).or_else(|| command(text)).or_else(|| goal(text))
+pub fn read(text: &str, agents: Agents) -> Option<(Envelope, &str)> {
+    type Read = fn(&str) -> Option<(Envelope, &str)>;
+    const READERS: [(AgentKind, Read); 7] = [
+        (AgentKind::Openclaw, header),
+        (AgentKind::Openclaw, system_event),
+        (AgentKind::Openclaw, context_block),
+        (AgentKind::ClaudeCode, command),
+        (AgentKind::Codex, goal),
+        (AgentKind::Codex, editor_context),
+        (AgentKind::Cline, typed_element),
+    ];
+    READERS.iter().filter(|(agent, _)| agents.may_have(*agent)).find_map(|(_, read)| read(text))
+}
+
+impl Envelope {
+    fn notice(source: &str, text: &str) -> Self {
+        Self { other: Some((Origin::Runtime, source.into(), text.into())), ..Self::default() }
+    }
+
+    fn of_words(words: impl Into<String>) -> Self {
+        Self { words: Some(words.into()), ..Self::default() }
+    }
+}
+
+/// Reads OpenClaw's `System: [2026-05-11 19:10 PDT] Exec completed`, and the `System:` lines that continue it.
+fn system_event(text: &str) -> Option<(Envelope, &str)> {
+    static EVENT: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(r"^System: \[(?:{DAY})?{DATE}[^\]\n]*\].*(?:\nSystem(?: \(untrusted\))?:.*)*"))
+    });
+    let event = text.starts_with("System: [").then(|| EVENT.find(text))??;
+    Some((Envelope::notice("system event", event.as_str()), &text[event.end()..]))
+}
+
+/// Reads what Codex's editors and apps put before a request, such as the open tabs. A selection may hold the heading too.
+fn editor_context(text: &str) -> Option<(Envelope, &str)> {
+    static HEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^## My request(?: for Codex)?:[ \t]*$"));
+    const OPENINGS: [&str; 2] = ["# Context from my IDE setup:", "# Files mentioned by the user:"];
+    let heading = text.starts_with(['#', '<']).then(|| HEADING.find_iter(text).last())??;
+    // A person may write the shorter heading in a document of their own.
+    let is_codexs = heading.as_str().contains("Codex") || OPENINGS.iter().any(|opening| text.starts_with(opening));
+    is_codexs.then(|| (Envelope::notice("editor", &text[..heading.start()]), &text[heading.end()..]))
+}
+
+/// Reads an element in which Cline wraps what a person typed.
+fn typed_element(text: &str) -> Option<(Envelope, &str)> {
+    typed_in_cline(text).map(|(words, rest)| (Envelope::of_words(words), rest))
+}
+
+/// Returns the person's words in the element that `text` starts with, and the text after it.
+pub fn typed_in_cline(text: &str) -> Option<(&str, &str)> {
+    ["task", "user_message", "feedback", "answer"].into_iter().find_map(|tag| element(text, tag))
 }
 
 /// Reads OpenClaw's `[Fri 2026-12-25 17:05 UTC] ` or `[Telegram Name id:1 +2m date] `.
@@ -46,7 +104,7 @@ fn header(text: &str) -> Option<(Envelope, &str)> {
     }
     let rest = text[header.len() + 2..].trim_start();
     if TIME.is_match(header) {
-        return Some((Envelope { time: time_in(header), ..Envelope::default() }, rest));
+        return Some((Envelope { sent: time_in(header), ..Envelope::default() }, rest));
     }
     let from = CHANNEL.captures(header)?.get(1).map_or("", |from| from.as_str());
     let is_room =
@@ -58,7 +116,7 @@ fn header(text: &str) -> Option<(Envelope, &str)> {
         _ => (if is_room { "" } else { from }, rest),
     };
     let sender = Some(without_id(sender).to_owned()).filter(|sender| !sender.is_empty());
-    Some((Envelope { sender, time: time_in(header), ..Envelope::default() }, rest))
+    Some((Envelope { sender, sent: time_in(header), ..Envelope::default() }, rest))
 }
 
 /// Reads OpenClaw's label line, followed by fenced JSON or by plain lines up to a blank one.
@@ -85,7 +143,7 @@ fn context_block(text: &str) -> Option<(Envelope, &str)> {
     let envelope = match name {
         "Conversation info" => Envelope {
             sender: first_text(&[&fields["sender"], &fields["sender"]["name"], &fields["sender"]["username"]]),
-            time: time_in(string(&fields["timestamp"])),
+            sent: time_in(string(&fields["timestamp"])),
             ..Envelope::default()
         },
         "Sender" => Envelope {
@@ -97,7 +155,7 @@ fn context_block(text: &str) -> Option<(Envelope, &str)> {
         }
         _ => {
             let quoted = quoted_messages(&fields).unwrap_or_else(|| body.trim().into());
-            Envelope { quotation: Some((name.to_lowercase(), quoted)), ..Envelope::default() }
+            Envelope { other: Some((Origin::Outside, name.to_lowercase(), quoted)), ..Envelope::default() }
         }
     };
     Some((envelope, rest))
@@ -126,7 +184,9 @@ fn command(text: &str) -> Option<(Envelope, &str)> {
             rest = after;
         }
     }
-    Some((Envelope { words: Some(format!("{} {arguments}", name?)), ..Envelope::default() }, rest))
+    let (name, typed) = (name?, format!("{} {arguments}", name?));
+    let is_setting = SETTING_COMMANDS.split(' ').any(|known| known == name);
+    Some((if is_setting { Envelope::notice("command", &typed) } else { Envelope::of_words(typed) }, rest))
 }
 
 /// Reads the goal that a person set in Codex.
@@ -134,7 +194,7 @@ fn goal(text: &str) -> Option<(Envelope, &str)> {
     let inside = text.strip_prefix("<codex_internal_context source=\"user_goal\">")?;
     let (goal, rest) = inside.split_once("</codex_internal_context>")?;
     let goal = goal.trim().trim_start_matches("User set the goal: ").trim_matches('"');
-    Some((Envelope { words: Some(goal.into()), ..Envelope::default() }, rest))
+    Some((Envelope::of_words(goal), rest))
 }
 
 fn element<'a>(text: &'a str, tag: &str) -> Option<(&'a str, &'a str)> {
@@ -160,9 +220,13 @@ fn without_id(name: &str) -> &str {
     name.split(" (").next().unwrap_or(name)
 }
 
-/// Reads only times in UTC. Other zones are written as abbreviations, which are ambiguous.
-fn time_in(text: &str) -> Option<i64> {
-    static UTC: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("({DATE}(?::[0-9]{{2}})?)(?: UTC|Z)")));
-    let time: jiff::Timestamp = format!("{}Z", &UTC.captures(text)?[1]).parse().ok()?;
-    Some(time.as_millisecond())
+fn time_in(text: &str) -> Option<Sent> {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!("({DATE}(?::[0-9]{{2}})?)(?:(Z| UTC| GMT)(?:([+-])([0-9]{{1,2}})(?::([0-9]{{2}}))?)?)?"))
+    });
+    let found = TIME.captures(text)?;
+    let part = |group, missing| found.get(group).map_or(missing, |part| part.as_str());
+    let stamp = format!("{}{}{:0>2}:{}", &found[1], part(3, "+"), part(4, "0"), part(5, "00"));
+    let time = found.get(2).and_then(|_| stamp.parse().ok()).map(jiff::Timestamp::as_millisecond);
+    Some(Sent { local: found[1].parse().ok()?, time })
 }

@@ -3,21 +3,28 @@
 //! A codec gives one [`Message`] for each stored message, with the origin that its fields state. [`attribute`] then
 //! splits each by author, for summarizers.
 
+mod agents;
 mod attribution;
 mod authorship;
 mod envelopes;
 mod identity;
+mod local_time;
 mod markers;
 mod message;
+pub mod outcome;
 pub mod retractions;
 pub mod secrets;
 mod shape;
+pub(crate) mod text_tools;
 pub mod tokens;
 mod tool_dialogue;
 pub mod tools;
 
+pub use agents::{AgentKind, Agents};
 pub use attribution::{attribute, has_several_people, main_label};
 pub use identity::{Identity, checked_id};
+pub use local_time::localize;
+pub use markers::TASK_RECORD;
 pub use message::{Attachment, Message, Origin, Retraction, Role, ToolCall, ToolResult, plain_name};
 pub use shape::{Key, Shape};
 

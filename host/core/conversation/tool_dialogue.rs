@@ -2,20 +2,35 @@
 
 use serde_json::Value;
 
+use super::envelopes::typed_in_cline;
 use super::tools::{self, ToolClass};
-use super::{Message, Role, ToolCall};
+use super::{AgentKind, Agents, Message, Role, ToolCall};
 use crate::json::{self, list, string};
+use crate::text::one_line;
 
 const REJECTION: &str = "The user doesn't want to proceed with this tool use.";
 const REJECTION_REASON: &str = "the user said:";
+/// The tools through which Cline talks to a person, each with the argument that holds its words.
+const CLINE_DIALOGUE: [(&str, &str); 4] = [
+    ("attempt_completion", "result"),
+    ("ask_followup_question", "question"),
+    ("plan_mode_respond", "response"),
+    ("act_mode_respond", "response"),
+];
+/// The results of these tools of Cline's start with its own words, so no file or page can pose as feedback there.
+const CLINE_ACTIONS: [&str; 5] = ["execute_command", "write_to_file", "replace_in_file", "apply_diff", "browser_action"];
+const OPTION_CHARS: usize = 200;
 
 pub fn may_speak(call: &ToolCall) -> bool {
     matches!(tools::named(&call.name), Some(ToolClass::Question | ToolClass::Message))
 }
 
 /// Returns what was said through `call`, judging by its result.
-pub fn through(call: Option<&ToolCall>, result: &Message) -> Vec<Message> {
+pub fn through(call: Option<&ToolCall>, result: &Message, agents: Agents) -> Vec<Message> {
     let Some(outcome) = &result.tool_result else { return Vec::new() };
+    if let Some(said) = through_cline(call, &outcome.tool_name, &result.text).filter(|_| agents.may_have(AgentKind::Cline)) {
+        return said;
+    }
     if outcome.is_error {
         return Vec::from_iter(objection(&outcome.tool_name, &result.text));
     }
@@ -23,6 +38,45 @@ pub fn through(call: Option<&ToolCall>, result: &Message) -> Vec<Message> {
     match tools::named(&call.name) {
         Some(ToolClass::Question) => answered(&call.arguments_object(), outcome.answers.as_deref(), &result.text),
         _ => Vec::from_iter(sent(&call.arguments_object())),
+    }
+}
+
+/// Returns the agent's words and the person's reply, if `tool` is one of Cline's that can carry them.
+fn through_cline(call: Option<&ToolCall>, tool: &str, output: &str) -> Option<Vec<Message>> {
+    let argument = CLINE_DIALOGUE.iter().find(|(name, _)| *name == tool).map(|(_, argument)| *argument);
+    // With native tools, Cline still starts a result with its header.
+    let output = output.strip_prefix('[').and_then(|rest| rest.split_once("] Result:")).map_or(output, |it| it.1);
+    let (lead, element) = output.split_at(output.find('<').unwrap_or(0));
+    let is_feedback = || lead.trim_start().starts_with("The user ") && lead.trim().lines().count() <= 2;
+    if argument.is_none() && !(CLINE_ACTIONS.contains(&tool) && is_feedback()) {
+        return None;
+    }
+    let said = call.zip(argument).map(|(call, argument)| {
+        let arguments = call.arguments_object();
+        let options = arguments["options"].as_str().map_or_else(|| arguments["options"].clone(), parse_or_null);
+        Message::new(Role::Assistant, with_options(string(&arguments[argument]), list(&options).map(string)))
+    });
+    let reply = typed_in_cline(element).map(|(words, _)| Message::new(Role::User, words));
+    Some(said.into_iter().chain(reply).filter(|message| !message.is_empty()).collect())
+}
+
+fn parse_or_null(text: &str) -> Value {
+    json::parse(text).unwrap_or_default()
+}
+
+/// Numbers the options under a question, since an answer such as "the last two" means nothing without them.
+fn with_options<'a>(question: &str, options: impl Iterator<Item = &'a str>) -> String {
+    (1..).zip(options).fold(question.into(), |text, (number, option)| format!("{text}\n{number}. {}", one_line(option, OPTION_CHARS)))
+}
+
+/// Returns a question with what its answer needs: the meaning of the one option that it names, or else all options.
+fn question_for(answer: &str, asked: &Value) -> String {
+    let question = string(&asked["question"]);
+    let label = |option: &'_ Value| option["label"].as_str().unwrap_or(string(option)).to_owned();
+    match list(&asked["options"]).find(|option| label(option) == answer).map(|option| string(&option["description"])) {
+        Some("") => question.into(),
+        Some(meaning) => format!("{question}\n- {answer}: {}", one_line(meaning, OPTION_CHARS)),
+        None => with_options(question, Vec::from_iter(list(&asked["options"]).map(label)).iter().map(String::as_str)),
     }
 }
 
@@ -57,7 +111,7 @@ fn answered(arguments: &Value, field: Option<&str>, output: &str) -> Vec<Message
         let given = answers.get(string(&asked["id"])).or(answers.get(question));
         let answer = given.map(choices).or_else(|| quoted_answer(question, output)).unwrap_or_default();
         if !answer.trim().is_empty() {
-            messages.extend([Message::new(Role::Assistant, question), Message::new(Role::User, answer)]);
+            messages.extend([Message::new(Role::Assistant, question_for(&answer, asked)), Message::new(Role::User, answer)]);
         }
     }
     messages

@@ -2,6 +2,7 @@
 
 use super::ToolCall;
 use crate::json::raw::{Fields, Raw};
+use crate::text::name_parts;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ToolClass {
@@ -16,21 +17,24 @@ pub enum ToolClass {
     Other,
 }
 
-/// The tools of OpenClaw, pi, Claude Code, Codex, opencode and Anthropic's API, in lower case.
+/// The tools of OpenClaw, pi, Claude Code, Codex, opencode, Cline and Anthropic's API, in lower case.
 #[rustfmt::skip]
 const NAMES: [(ToolClass, &[&str]); 8] = [
     (ToolClass::Read, &["read", "read_file", "notebookread", "view_image"]),
-    (ToolClass::Write, &["write", "edit", "multiedit", "notebookedit", "write_file", "edit_file", "apply_patch", "patch"]),
+    (ToolClass::Write, &["write", "edit", "multiedit", "notebookedit", "write_file", "writefile", "edit_file", "editfile", "apply_diff", "insert_content", "apply_patch", "patch"]),
     (ToolClass::Shell, &["bash", "exec", "shell", "exec_command", "shell_command", "local_shell", "bash_code_execution"]),
     (ToolClass::Plan, &["todowrite", "todo_write", "taskcreate", "taskupdate", "update_plan", "progress_card"]),
-    (ToolClass::Question, &["askuserquestion", "request_user_input", "ask_user", "question"]),
-    (ToolClass::Message, &["message", "heartbeat_respond"]),
+    (ToolClass::Question, &["askuserquestion", "request_user_input", "ask_user", "question", "ask_followup_question"]),
+    (ToolClass::Message, &["message", "heartbeat_respond", "attempt_completion", "plan_mode_respond", "act_mode_respond"]),
     (ToolClass::Delegate, &["task", "agent", "spawn_agent", "sessions_spawn", "sessions_send"]),
     (ToolClass::Schedule, &["cron", "automations", "croncreate"]),
 ];
 /// A job's id or status lies within this many characters of the start or the end of a tool's output.
 pub const STATUS_CHARS: usize = 600;
-const WRITING_VERBS: [&str; 5] = ["write", "edit", "patch", "create", "replace"];
+const WRITING_VERBS: [&str; 9] =
+["write", "overwrite", "rewrite", "append", "edit", "editor", "patch", "create", "replace"];
+/// A tool with one of these words in its name takes the path of a URL.
+const WEB_WORDS: [&str; 5] = ["request", "http", "api", "url", "endpoint"];
 const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
 
 #[derive(Debug, Clone)]
@@ -46,6 +50,11 @@ pub fn named(name: &str) -> Option<ToolClass> {
     NAMES.iter().find(|(_, names)| names.iter().any(|known| known.eq_ignore_ascii_case(name))).map(|(class, _)| *class)
 }
 
+/// Whether one of the words that `name` is made of is among `words`. A "dispatch" is no "patch".
+pub fn has_word(name: &str, words: &[&str]) -> bool {
+    name_parts(name).any(|part| words.iter().any(|word| word.eq_ignore_ascii_case(part)))
+}
+
 impl ToolUse {
     /// Classifies a call. A tool that is not in the table is judged by its arguments and the words in its name.
     pub fn of(call: &ToolCall) -> Self {
@@ -53,13 +62,13 @@ impl ToolUse {
         let path = fields.first(&["path", "file_path", "filePath", "notebook_path"]).text();
         let mut paths = Vec::from_iter(path.filter(|path| !path.trim().is_empty()));
         let command = command(&fields);
-        let name = call.name.to_lowercase();
-        let class = named(&name).unwrap_or(match (paths.is_empty(), command.as_deref()) {
+        let name = &call.name;
+let class = named(name).unwrap_or_else(|| match (paths.is_empty() || has_word(name, &WEB_WORDS), command.as_deref()) {
             // Anthropic's editor tool also reads.
             (false, Some("view")) => ToolClass::Read,
-            (false, _) if WRITING_VERBS.iter().any(|verb| name.contains(verb)) => ToolClass::Write,
+            (false, _) if has_word(name, &WRITING_VERBS) => ToolClass::Write,
             (_, Some(_)) => ToolClass::Shell,
-            (false, _) if name.contains("read") => ToolClass::Read,
+            (false, _) if has_word(name, &["read"]) => ToolClass::Read,
             _ => ToolClass::Other,
         });
         if class == ToolClass::Write && paths.is_empty() {
@@ -118,6 +127,11 @@ mod tests {
             ("Task", json!({ "command": "review" }), Delegate, ""),
             ("cron", json!({}), Schedule, ""),
             ("create_issue", json!({ "title": "a.rs" }), Other, ""),
+            ("dispatch_job", json!({ "path": "/v1/beds" }), Other, "/v1/beds"),
+            ("http_patch", json!({ "path": "/v1/beds" }), Other, "/v1/beds"),
+            ("get_credit", json!({ "path": "a" }), Other, "a"),
+            ("open_spreadsheet", json!({ "path": "a.csv" }), Other, "a.csv"),
+            ("fsWriteFile", json!({ "path": "a.md" }), Write, "a.md"),
             ("list", json!({ "path": "src" }), Other, "src"),
             ("read_mail", json!([1]), Other, ""),
         ];

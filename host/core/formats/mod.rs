@@ -10,7 +10,6 @@ pub mod fingerprint;
 pub mod foreign;
 pub mod forms;
 mod opencode;
-mod outcome;
 pub mod pi;
 pub mod request;
 

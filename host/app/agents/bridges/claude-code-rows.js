@@ -20,17 +20,18 @@ const MAX_SEARCHED_BYTES = 96 << 20;
  * @property {{ tool_use_id: string, tool: string, input: unknown }[]} toolUses
  * @property {{ tool_use_id: string, text: string, isError: boolean, result?: { answers?: unknown } }[]} [toolResults]
  *
- * @typedef {{ row: Row, time?: number, sent: ApiBlock[] }} Item
+ * @typedef {{ time?: number, isNotice?: boolean }} Stored What only a row's line in the transcript tells.
+ * @typedef {Stored & { row: Row, sent: ApiBlock[] }} Item
  */
 
 /**
  * A row holds each tool's result several times over, so only the fields that recap reads are taken.
  * @param {Row[]} rows
  * @param {import("./claude-code-api.js").Message[]} asSent Rows have no images, and nothing that was typed in mid-turn.
- * @param {Map<string | undefined, number>} times
+ * @param {Map<string | undefined, Stored>} stored
  * @returns {Item[]}
  */
-export function itemsOf(rows, asSent, times) {
+export function itemsOf(rows, asSent, stored) {
   const sent = asSent.map(blocksOf);
   const outputs = new Map(sent.flat().map((block) => [block.tool_use_id, blocksOf({ content: block.content ?? [] })]));
   const sentWith = new Map(sent.flatMap((blocks) => blocks.map((block) => [block.text?.trim(), blocks])));
@@ -44,7 +45,7 @@ export function itemsOf(rows, asSent, times) {
         return { tool_use_id, text, isError, result: { answers: result?.answers } };
       }),
     },
-    time: times.get(handle),
+    ...stored.get(handle),
     sent: [
       ...imagesIn(sentWith.get(text.trim()) ?? []),
       ...toolResults.map(({ tool_use_id, text }) => {
@@ -76,31 +77,33 @@ function imagesIn(blocks) {
 }
 
 /**
- * This gives the time of each row by its handle. The transcript is read from its end, as far back as the first row.
+ * This looks each row up by its handle. The transcript is read from its end, as far back as the first row.
  * @param {Row[]} rows
  * @param {number} size
  * @param {(offset: number, length: number) => Promise<string>} read
- * @returns {Promise<Map<string | undefined, number>>}
+ * @returns {Promise<Map<string | undefined, Stored>>}
  */
-export async function timesIn(rows, size, read) {
-  const times = new Map();
+export async function storedIn(rows, size, read) {
+  const stored = new Map();
   // A summary is written after the rows that were kept with it.
   const oldest = rows.slice(0, 2).map((row) => row.handle);
   let [end, cutLine] = [size, ""];
-  while (end > Math.max(size - MAX_SEARCHED_BYTES, 0) && !oldest.every((handle) => times.has(handle))) {
+  while (end > Math.max(size - MAX_SEARCHED_BYTES, 0) && !oldest.every((handle) => stored.has(handle))) {
     const start = Math.max(end - READ_BYTES, 0);
     const lines = `${await read(start, end - start)}${cutLine}`.split("\n");
     [end, cutLine] = [start, start > 0 ? (lines.shift() ?? "") : ""];
     for (const line of lines) {
       try {
-        const { uuid, timestamp } = JSON.parse(line);
-        if (uuid && timestamp) times.set(uuid, Date.parse(timestamp));
+        const { uuid, timestamp, message } = JSON.parse(line);
+        // Claude Code stores its own notices, such as that of a usage limit, as replies of this model.
+        const isNotice = message?.model === "<synthetic>" || undefined;
+        if (uuid && timestamp) stored.set(uuid, { time: Date.parse(timestamp), isNotice });
       } catch {
         // The last line may be half written.
       }
     }
   }
-  return times;
+  return stored;
 }
 
 /**

@@ -4,7 +4,7 @@
 // answers the one request that asks the model for a summary, and then keeps a longer tail.
 
 import { answerWith, textAfter } from "./claude-code-api.js";
-import { itemsOf, parts, timesIn } from "./claude-code-rows.js";
+import { itemsOf, parts, storedIn } from "./claude-code-rows.js";
 import defaults from "./defaults.js";
 import { answerIn, GRACE_MS, post, route, TIMEOUT_MS, unanswered, withoutFallback } from "./protocol.js";
 
@@ -128,7 +128,7 @@ async function summarize($, { trigger, agentId, instructions, messages: rows }, 
     trigger: trigger === "auto" ? "threshold" : trigger,
   };
   const asSent = await $.session.messages({ as: "api", agentId });
-  const all = parts(itemsOf(rows, Array.isArray(asSent) ? asSent : [], await timesOf($, rows, agentId)));
+  const all = parts(itemsOf(rows, Array.isArray(asSent) ? asSent : [], await storedOf($, rows, agentId)));
   let summary;
   let kept = 0;
   for (const part of all) {
@@ -154,14 +154,14 @@ async function summarize($, { trigger, agentId, instructions, messages: rows }, 
  * @param {Engine} $
  * @param {Row[]} rows
  * @param {string | undefined} agentId
- * @returns {Promise<Map<string | undefined, number>>}
+ * @returns {Promise<Map<string | undefined, import("./claude-code-rows.js").Stored>>}
  */
-async function timesOf($, rows, agentId) {
+async function storedOf($, rows, agentId) {
   try {
     const { transcriptPath } = await $.session.info();
     const path = agentId ? transcriptPath.replace(/\.jsonl$/, `/subagents/agent-${agentId}.jsonl`) : transcriptPath;
     const { size } = await $.fs.stat(path);
-    return await timesIn(rows, size, (offset, length) => $.fs.read(path, { offset, length }));
+    return await storedIn(rows, size, (offset, length) => $.fs.read(path, { offset, length }));
   } catch {
     return new Map();
   }

@@ -1,5 +1,6 @@
 //! Archives what a summary replaces, and chooses the summary's recall line. Nothing here can fail a compaction.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use crate::storage::archive::{Archive, Draft, Stored, TIMEOUT};
 /// A smaller summary needs all of its room, and the transcript exists whether or not the summary mentions it.
 const MIN_CHARS_TO_NAME_TRANSCRIPT: usize = 2000;
 const MIN_CHARS_FOR_HANDLE: usize = 400;
+const MAX_PATH_BYTES: usize = 500;
 const MAX_TIME: Duration = Duration::from_secs(20);
 /// The least timeout after queueing. It outlasts another server's write, yet a queue at a locked file soon empties.
 const TIMEOUT_AFTER_QUEUE: Duration = Duration::from_millis(500);
@@ -56,18 +58,25 @@ pub struct Archiver {
     pub planned: Option<Recall>,
 }
 
+/// Writes a path so that a shell in any folder takes it. Returns `None` if it would not fit one line of a summary.
+fn as_argument(path: &Path) -> Option<String> {
+    let path = std::path::absolute(path).ok()?.into_os_string().into_string().ok()?;
+    let fits = path.len() <= MAX_PATH_BYTES && !path.contains(|c: char| c.is_control() || "`⟦⟧\u{2028}\u{2029}".contains(c));
+    shlex::try_quote(&path).ok().filter(|_| fits).map(String::from)
+}
+
 impl Archiver {
-    pub fn new(archives: bool, masked: &Arc<MaskedSpan>, has_transcript: bool, max_chars: usize) -> Self {
-        let earlier = masked.previous.recall.map(|recall| recall.handle().map_or(recall, Recall::InPart));
-        let in_transcript = has_transcript && max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT;
-        let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.then_some(Recall::InTranscript));
+    pub fn new(archives: bool, masked: &Arc<MaskedSpan>, transcript: Option<&Path>, max_chars: usize) -> Self {
+        let earlier = masked.previous.recall.clone().map(|recall| recall.handle().map_or(recall, Recall::InPart));
+        let in_transcript = transcript.filter(|_| max_chars >= MIN_CHARS_TO_NAME_TRANSCRIPT).and_then(as_argument);
+        let planned = archives.then(Recall::longest).or(earlier).or(in_transcript.map(Recall::InTranscript));
         Self { span: archives.then(|| masked.clone()), planned: planned.filter(|_| max_chars >= MIN_CHARS_FOR_HANDLE) }
     }
 
     /// Archives the span beside the summarizer, so it is kept even if that fails. Returns the recall line and report.
     pub async fn keep(&self, request: &Request) -> (Option<Recall>, Option<Archived>) {
-        let Some(masked) = &self.span else { return (self.planned, None) };
-        let earlier = masked.previous.recall.and_then(Recall::handle);
+        let Some(masked) = &self.span else { return (self.planned.clone(), None) };
+        let earlier = masked.previous.recall.as_ref().and_then(Recall::handle);
         let (line, handle, problem) = match Self::store(request, masked.clone()).await {
             Ok(None) => (Recall::Forgotten, None, None),
             Ok(Some(Stored { handle, has_lost_earlier })) => {
@@ -79,7 +88,8 @@ impl Archiver {
             }
         };
         problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-        (self.planned.and(Some(line)), Some(Archived { handle, problem, forgotten: line == Recall::Forgotten }))
+        let forgotten = line == Recall::Forgotten;
+(self.planned.is_some().then_some(line), Some(Archived { handle, problem, forgotten }))
     }
 
     /// Stores the span. Returns `None` if the conversation was forgotten.

@@ -40,7 +40,7 @@ async fn store(
     usage: ModelUsage,
 ) -> Result<Report> {
     if let (Ok(summary), Some(recall)) = (&mut draft.summary, recall) {
-        summary.text = frame::with_recall(&summary.text, recall);
+        summary.text = frame::with_recall(&summary.text, &recall);
     }
     let summary = draft.summary.as_ref().ok();
     let report = Report {

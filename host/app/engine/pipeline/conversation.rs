@@ -1,5 +1,7 @@
 //! Where a compaction's messages come from, and where its summary goes.
 
+use std::path::PathBuf;
+
 use recap_core::Result;
 use recap_core::compaction::cut::Tail;
 use recap_core::compaction::files::FileLists;
@@ -9,8 +11,10 @@ use super::{Report, Request};
 
 /// A conversation that can be cut, and can take a summary in the place of its older part.
 pub(crate) trait Conversation {
-    /// Whether the conversation itself keeps the messages that a summary replaces, so that they need no archive.
-    const IS_TRANSCRIPT: bool = false;
+    /// Returns the file that will keep the messages that a summary replaces. Messages in a file need no archive.
+    async fn transcript(&mut self) -> Option<PathBuf> {
+        None
+    }
 
     async fn cut(&mut self, tail: Tail) -> Result<Cut>;
 

@@ -76,7 +76,10 @@ impl<'a> InFile<'a> {
 }
 
 impl Conversation for InFile<'_> {
-    const IS_TRANSCRIPT: bool = true;
+    async fn transcript(&mut self) -> Option<PathBuf> {
+        let own = self.transcript.with(|transcript| transcript.path().to_owned()).await;
+        Some(self.output.clone().unwrap_or(own))
+    }
 
     async fn cut(&mut self, tail: Tail) -> Result<Cut> {
         let output = self.output.clone();

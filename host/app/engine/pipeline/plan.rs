@@ -1,5 +1,6 @@
 //! The first step of a compaction: cutting the conversation, masking its span and dividing the summary's room.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use recap_core::Result;
@@ -37,7 +38,7 @@ pub struct Work {
     pub archiver: Archiver,
 }
 
-pub async fn plan<C: Conversation>(request: &Request, conversation: &mut C) -> Result<Plan> {
+pub async fn plan(request: &Request, conversation: &mut impl Conversation) -> Result<Plan> {
     let (options, budget) = (&request.options, request.budget().await?);
     let tail = Tail::new(&options.rules, budget, options.trigger).keeping_unanswered(request.caller == Caller::MidTurn);
     let Cut { span, message_tokens, tokens, messages_kept } = request.in_time(conversation.cut(tail)).await?;
@@ -51,7 +52,7 @@ pub async fn plan<C: Conversation>(request: &Request, conversation: &mut C) -> R
         messages_kept,
         unknown_blocks: span.unknown_blocks(),
         work: match is_worth_summarizing(request, &span, max_chars) {
-            true => Ok(Work::new(request, span, max_chars, C::IS_TRANSCRIPT).await),
+            true => Ok(Work::new(request, span, max_chars, conversation.transcript().await).await),
             false => Err(nothing_to_summarize(request, budget)),
         },
     })
@@ -72,14 +73,15 @@ impl Plan {
 }
 
 impl Work {
-    async fn new(request: &Request, span: Span, max_chars: usize, is_transcript: bool) -> Self {
-        let archives = request.config().archive.is_enabled && !is_transcript && !request.options.dry_run;
+    async fn new(request: &Request, span: Span, max_chars: usize, transcript: Option<PathBuf>) -> Self {
+        let archives = request.config().archive.is_enabled && transcript.is_none() && !request.options.dry_run;
         let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN).to_owned();
         let (mode, suffix, rules) = (request.mode(), request.caller.suffix(), request.options.rules.clone());
-        blocking(move || {
-            let masked = Arc::new(MaskedSpan::new(span));
-            let archiver = Archiver::new(archives, &masked, is_transcript, max_chars);
-            let max_chars = max_chars - archiver.planned.map_or(0, Recall::chars);
+        let (agent, config) = (request.agent, request.services.setup.config.clone());
+blocking(move || {
+let masked = Arc::new(MaskedSpan::new(span, agent, &config.live.zone()));
+            let archiver = Archiver::new(archives, &masked, transcript.as_deref(), max_chars);
+            let max_chars = max_chars - archiver.planned.as_ref().map_or(0, Recall::chars);
             let safeguard = Safeguard::new(masked.clone(), &rules, Layout { mode, suffix, max_chars, author: &author });
             Self { material: Some((masked, safeguard.into())), archiver }
         })

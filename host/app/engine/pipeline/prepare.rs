@@ -66,7 +66,7 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
     secrets::mask(&mut body);
 
     let max_tokens = if request.caller.force() { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
-    let line_tokens = archiver.planned.map_or(0, |recall| estimate_tokens(&recall.line()));
+    let line_tokens = archiver.planned.as_ref().map_or(0, |recall| estimate_tokens(&recall.line()));
     let Assembled { text, trimmed_chars } =
         safeguard.assemble(summarizer, &body, max_tokens.saturating_sub(line_tokens));
     let new_tokens = summary_tokens(&text) + line_tokens;

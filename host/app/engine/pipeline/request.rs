@@ -6,7 +6,7 @@ use std::sync::Arc;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::safeguard::Suffix;
 use recap_core::compaction::{CompactionConfig, Mode, Trigger};
-use recap_core::conversation::Identity;
+use recap_core::conversation::{AgentKind, Identity};
 use recap_core::{Error, ErrorKind, Result};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -41,6 +41,8 @@ pub(crate) struct Request {
     pub options: RunOptions,
     pub caller: Caller,
     pub identity: Identity,
+/// The agent whose markers count, if the conversation is known to be one agent's.
+pub agent: Option<AgentKind>,
     pub started: Instant,
     /// Cancelling stops everything but a write that has begun, so that the caller learns what was stored.
     pub cancelled: CancellationToken,
@@ -123,7 +125,8 @@ impl Request {
             options,
             caller: Caller::AtRest,
             identity: Identity::of_agent(COMMAND_LINE),
-            started: Instant::now(),
+            agent: scope.kind(),
+started: Instant::now(),
             cancelled: CancellationToken::new(),
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::{Previous, Unframed};
-use recap_core::conversation::{attribute, secrets};
+use recap_core::conversation::{AgentKind, Agents, attribute, localize, secrets};
 use recap_core::formats::model::ErrorClass;
 use recap_core::text::tagged;
 use recap_core::{Error, ErrorKind, Result};
@@ -65,7 +65,8 @@ impl Session {
             Result::<_>::Ok((transcript.messages(&context.conversation().collect::<Vec<_>>())?, context))
         };
         let (messages, context) = self.transcript.with(read).await?;
-        let messages = attribute(messages);
+        let mut messages = attribute(messages, Agents::named(Some(AgentKind::Openclaw)));
+localize(&mut messages, &setup.config.live.zone());
         let previous = context.summary().map(|summary| Previous::read(summary, Unframed::Unverified));
         let system = flush.system_prompt.as_deref().unwrap_or(SYSTEM);
 

@@ -116,8 +116,8 @@ fn render(message: &Message, tool_chars: usize) -> String {
     }
     said += &" [image]".repeat(message.images.len());
     // Each of a person's messages gets a timestamp, since any of them may open a chunk.
-    let sent = message.sent().filter(|_| message.origin == Origin::Person);
-    let sent = sent.map_or(String::new(), |time| time.strftime("[Sent %a %F %R UTC]\n").to_string());
+    let sent = (message.origin == Origin::Person).then(|| message.readable_time()).flatten();
+let sent = sent.map_or(String::new(), |time| format!("[Sent {time}]\n"));
     let mut text = format!("{sent}[{}]{}", message.label(), inert(&said, poses_as_speaker));
     for call in &message.tool_calls {
         let call = format!("{} {}", call.name, trim_middle(&call.arguments, tool_chars));

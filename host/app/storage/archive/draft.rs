@@ -40,7 +40,7 @@ impl Draft {
     pub fn new(span: &Span, previous: &Previous) -> Self {
         let summary = Message { origin: Origin::Summary, ..Message::new(Role::Custom, previous.readable()) };
         let [summary, entries, tail] = [&[summary][..], &span.messages, &span.tail].map(entries);
-        Self { earlier: previous.recall, summary, entries, tail }
+        Self { earlier: previous.recall.clone(), summary, entries, tail }
     }
 }
 

@@ -147,7 +147,7 @@ fn extended(mark: Digest, entry: i64) -> Digest {
 
 /// Whether the session, or the handle that the draft goes on from, was forgotten.
 pub fn has_forgotten_link(database: &Connection, draft: &Draft, identity: &Identity) -> rusqlite::Result<bool> {
-    let by_handle = draft.earlier.and_then(Recall::handle).map(mark_of_handle);
+    let by_handle = draft.earlier.as_ref().and_then(Recall::handle).map(mark_of_handle);
     let by_session = sessions::mark(identity);
     by_handle.into_iter().chain(by_session).try_fold(false, |found, mark| Ok(found || has_mark(database, mark)?))
 }

@@ -43,7 +43,7 @@ impl Archive {
             return Ok(None);
         }
         let lineage_of = |handle: Option<Handle>| handle.map_or(Ok(None), |handle| Lineage::of(database, handle));
-        let earlier = draft.earlier.and_then(Recall::handle);
+        let earlier = draft.earlier.as_ref().and_then(Recall::handle);
         let mut lineage = lineage_of(earlier)?;
         let is_whole = lineage.is_some() && matches!(draft.earlier, Some(Recall::Archived(_)));
         if lineage.is_none() && !draft.summary.is_empty() {

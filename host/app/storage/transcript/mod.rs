@@ -23,6 +23,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use recap_core::conversation::{Agents, Message, main_label};
 use recap_core::formats::foreign::ForeignFormat;
 use recap_core::formats::pi::link::LinkKind;
 use recap_core::formats::pi::{self, Entry};
@@ -149,6 +150,11 @@ impl Transcript {
     /// Returns the scope of the agent that the transcript belongs to, which selects its settings.
     pub(crate) fn scope(&self) -> Scope {
         scope_by(self.agent(), &self.path, self.entry(0).ok())
+    }
+
+    /// Returns the label of whoever speaks in one of its messages.
+    pub(crate) fn label(&self, message: &Message) -> String {
+        main_label(message, Agents::named(self.scope().kind()))
     }
 
     pub(crate) fn bytes(&self) -> u64 {

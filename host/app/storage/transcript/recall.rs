@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use rayon::prelude::*;
-use recap_core::conversation::{Key, Origin, main_label, secrets};
+use recap_core::conversation::{Key, Origin, secrets};
 use recap_core::search::{MAX_SCORED, Relevance, Scorer, words};
 use recap_core::text::{head, one_line, tail};
 use recap_core::{Error, Result};
@@ -31,7 +32,7 @@ pub struct Found {
 impl Transcript {
     /// Excerpts of the messages that have every word of `query`, and how many there are in all.
     /// They are ranked as in the archive, and the newest wins a tie.
-    pub(crate) fn recall(&self, query: &str, limit: usize) -> Result<(Vec<Found>, usize)> {
+    pub(crate) fn recall(transcripts: &[&Self], query: &str, limit: usize) -> Result<(Vec<Found>, usize)> {
         let escaped: Vec<_> = query.split_whitespace().map(regex::escape).collect();
         if escaped.is_empty() || query.len() > MAX_QUERY_CHARS {
             return Err(Error::input(format!("give some words to look for, {MAX_QUERY_CHARS} characters at most")));
@@ -43,10 +44,8 @@ impl Transcript {
         let (phrase, words) =
             (pattern(&escaped.join(r"\s+"))?, escaped.iter().map(pattern).collect::<Result<Vec<Regex>>>()?);
 
-        // A successor repeats its predecessor's tail under the same ids.
-        let mut seen: HashSet<_> = self.context()?.items.iter().map(|item| self.index.entries[item.entry].id).collect();
         let (mut best, mut total) = (Vec::new(), 0);
-        self.with_predecessors(|file| {
+        let mut search = |file: &Self, seen: &mut HashSet<_>| {
             let unseen: Vec<_> =
                 file.branch().filter(|&at| file.is_message(at) && seen.insert(file.index.entries[at].id)).collect();
             let matching = unseen.into_par_iter().with_min_len(64).filter_map(|position| {
@@ -70,33 +69,41 @@ impl Transcript {
                 best.push((Relevance { is_exact, score }, Found { text: excerpt(&whole.text, at), ..whole }));
             }
             Ok(())
-        })?;
+        };
+        for transcript in transcripts {
+            // A successor repeats its predecessor's tail under the same ids.
+            let in_view = transcript.context()?.items;
+            let mut seen = in_view.iter().map(|item| transcript.index.entries[item.entry].id).collect();
+            transcript.with_predecessors(|file| search(file, &mut seen))?;
+        }
+        // A copy repeats the entries of its original.
+        let (matches, mut distinct) = (best.len(), HashSet::new());
+        best.retain(|(_, found)| distinct.insert((found.entry_id.clone(), found.time.to_string(), found.text.clone())));
+        total -= matches - best.len();
         best.sort_by(|(a, _), (b, _)| a.best_first(*b));
         Ok((best.into_iter().take(limit).map(|(_, found)| found).collect(), total))
     }
 
-    /// Returns the whole entry that has `id`, from this file or a rotated transcript.
-    pub(crate) fn recall_entry(&self, id: &str) -> Result<Found> {
+    /// Returns the whole entry that has `id`, from the first transcript that has it, or from one that was rotated.
+    pub(crate) fn recall_entry(transcripts: &[&Self], id: &str) -> Result<Found> {
         let mut entry = None;
-        self.with_predecessors(|file| {
-            if let (None, Some(position)) = (&entry, file.index.find(Key::of(id))) {
-                entry = Some(file.found(position)?);
-            }
-            Ok(())
-        })?;
-        entry.ok_or_else(|| {
-            Error::input(format!(
-                "there is no entry {id} in {} or the files that it was rotated from",
-                self.path.display()
-            ))
-        })
+        for transcript in transcripts {
+            transcript.with_predecessors(|file| {
+                if let (None, Some(position)) = (&entry, file.index.find(Key::of(id))) {
+                    entry = Some(file.found(position)?);
+                }
+                Ok(())
+            })?;
+        }
+        let paths = transcripts.iter().map(|transcript| transcript.path.display()).join(", ");
+        entry.ok_or_else(|| Error::input(format!("there is no entry {id} in {paths} or the files that it was rotated from")))
     }
 
     fn found(&self, position: usize) -> Result<Found> {
         let entry = self.entry(position)?;
         let message = self.is_message(position).then(|| self.stored_message(position)).transpose()?;
         let (speaker, mut text) = match (message, entry.summary()) {
-            (Some(message), _) if !message.hidden => (main_label(&message), message.body()),
+            (Some(message), _) if !message.hidden => (self.label(&message), message.body()),
             (None, Some(summary)) => ("Entry".into(), summary.into()),
             _ => ("Entry".into(), HIDDEN.into()),
         };

@@ -1,5 +1,6 @@
 //! The identifier guard: the names that matter and that a summary lacks.
 
+mod backslashes;
 mod listing;
 mod names;
 mod ranking;

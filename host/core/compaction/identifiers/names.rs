@@ -1,7 +1,9 @@
 //! Finding exact names in text: paths, symbols, URLs, hashes, addresses and tickets.
 
+use super::backslashes::{self, Meaning};
+
 /// Longer runs are encoded data.
-const MAX_NAME_BYTES: usize = 200;
+pub const MAX_NAME_BYTES: usize = 200;
 const MAX_SYMBOL_BYTES: usize = 64;
 
 /// The sorted file extensions that distinguish `config.go` from `config.get`. After a slash, any extension counts.
@@ -62,13 +64,40 @@ pub enum Text {
     Json,
 }
 
-/// Calls `found` for each name, in order.
+impl Text {
+    /// Tools print JSON too.
+    pub fn of_output(text: &str) -> Self {
+        if text.starts_with("{\"") || text.starts_with("[{") || text.starts_with("{\n") { Self::Json } else { Self::Plain }
+    }
+}
+
+/// Calls `found` for each name, in order. In JSON, a Windows path still has its backslashes doubled.
 pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameKind)) {
     let bytes = text.as_bytes();
     let mut at = 0;
     // Skip words that are all lowercase letters: most words are, and no name is.
     while let Some(plain) = bytes[at..].iter().position(|&byte| MAKEUP[usize::from(byte)] > LOWER) {
-        let start = after_escape(bytes, at + plain - count_back(&bytes[at..at + plain], u8::is_ascii_lowercase));
+        let mut start = at + plain - count_back(&bytes[at..at + plain], u8::is_ascii_lowercase);
+        let end = at + plain + bytes[at + plain..].iter().take_while(|&&byte| joins(byte)).count();
+        if bytes[..start].ends_with(b"\\") || bytes[end..].starts_with(b"\\") {
+            match backslashes::around(text, at, start, form) {
+                Meaning::Path(place) => {
+                    at = place.end;
+                    found(&text[place], NameKind::Path);
+                    continue;
+                }
+                Meaning::Unclear => {
+                    at = end;
+                    continue;
+                }
+                Meaning::Escape => start += 1,
+                Meaning::None => {}
+            }
+        }
+        if start == end {
+            at = end;
+            continue;
+        }
         let mut makeup = 0;
         at = (at + plain).max(start + 1);
         while let Some(&byte) = bytes.get(at).filter(|&&byte| joins(byte)) {
@@ -81,10 +110,8 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameK
         makeup |= MAKEUP[usize::from(bytes[start])];
         let rest = &text[start..];
         let is_url = makeup & SEPARATOR != 0 && (rest.starts_with("http://") || rest.starts_with("https://"));
-        let is_windows_path = bytes[start].is_ascii_uppercase() && rest[1..].starts_with(":\\") && form == Text::Plain;
-        if is_url || is_windows_path {
-            let belongs = |byte: u8| joins(byte) || if is_url { b"?=&%+".contains(&byte) } else { byte == b'\\' };
-            at += bytes[at..].iter().take_while(|&&byte| belongs(byte)).count();
+        if is_url {
+            at += bytes[at..].iter().take_while(|&&byte| joins(byte) || b"?=&%+".contains(&byte)).count();
         }
         // Non-ASCII letters continue an adjacent path, unless their script is written without spaces.
         while !is_url && bytes.get(at).is_some_and(|byte| (0xc3..=0xd5).contains(byte)) && text[start..at].contains('/')
@@ -99,10 +126,13 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameK
         match run.len() {
             0..3 => {}
             _ if is_stock(run) => {}
+            // This is only the end of a pattern or a template, as in `*_test.go` or `${root}/a.rs`.
+            _ if text[..start].ends_with(['*', '}', '%', '…']) && !text[..start].ends_with("**") => {}
+            _ if run.starts_with('/') && text[..start].ends_with(['*', ')', ']', '>']) => {}
             ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
                 found(run, NameKind::Url)
             }
-            ..=MAX_NAME_BYTES if is_windows_path => found(run, NameKind::Path),
+            
             ..=5 if is_number(run)
                 && text[..start].ends_with(' ')
                 && last_run(&text[..start]).eq_ignore_ascii_case("port") =>
@@ -123,7 +153,7 @@ fn count_back(bytes: &[u8], is_counted: impl Fn(&u8) -> bool) -> usize {
     bytes.iter().rev().take_while(|byte| is_counted(byte)).count()
 }
 
-/// Skips the letter of an escape such as `\n`. This applies to plain text too, since tools print JSON.
+/// Skips the letter of an escape such as `\n`.
 fn after_escape(bytes: &[u8], start: usize) -> usize {
     let is_escape = start > 0 && matches!(bytes[start - 1..], [b'\\', b'n' | b't' | b'r' | b'u', ..]);
     start + usize::from(is_escape)
@@ -173,6 +203,9 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKi
     }
     // Compilers and grep write `path:line:text`.
     for part in run.split([':', '#']).map(|part| part.trim_start_matches(['-', '@']).trim_end_matches('.')) {
+        // A drive's letter stays with its path.
+        let has_drive = matches!(run.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'/', ..]) && run[2..].starts_with(part);
+        let part = if has_drive && !part.is_empty() { &run[..2 + part.len()] } else { part };
         if is_path(part) {
             found(part.trim_end_matches('/'), NameKind::Path);
         } else if is_hash(part) {
@@ -227,7 +260,7 @@ fn is_reference(run: &str) -> bool {
     }
 }
 
-fn is_file_ending(ending: &str) -> bool {
+pub fn is_file_ending(ending: &str) -> bool {
     ending.len() <= 6 && FILE_ENDINGS.binary_search(&ending).is_ok()
 }
 

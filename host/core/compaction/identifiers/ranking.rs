@@ -7,14 +7,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::listing::{Known, ROOT_LABEL, Ranked};
 use super::names::{NameKind, Text, base_name, scan};
-use super::standard::is_standard;
+use super::standard::{imports, is_standard};
 use crate::conversation::ToolCall;
 use crate::conversation::tools::{ToolClass, ToolUse};
 
 /// A mention counts half as much after this many messages.
 const HALF_LIFE: f64 = 120.0;
-/// The share of a mention that never fades, so that old and much-used names stay above new noise.
-const LASTING: f64 = 0.12;
+/// The weight of a mention that never fades. How often a name came up says more about its next use than how lately.
+const LASTING: f64 = 1.5;
 /// This is more names than the largest usual budget can list.
 const MAX_RANKED: usize = 5000;
 /// Each name takes memory, so above this count the weaker half is dropped. Real conversations have far fewer.
@@ -22,7 +22,7 @@ const MAX_TRACKED: usize = 100_000;
 /// Output this short is an answer, such as a commit's hash or a new URL. Names in longer output are incidental.
 const ANSWER_BYTES: usize = 400;
 /// A name that was only printed counts once this many messages have shown it.
-const MIN_SIGHTINGS: usize = 3;
+const MIN_SIGHTINGS: usize = 2;
 const MIN_ROOT_BYTES: usize = 12;
 const MIN_PATHS_UNDER_ROOT: usize = 4;
 
@@ -36,7 +36,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// A name that somebody typed is far likelier to be needed again than one that a tool only printed.
+    /// A name that somebody typed is likelier to be needed again than one that a tool only printed.
     fn weight(self, kind: NameKind) -> f64 {
         let is_unguessable = !matches!(kind, NameKind::Symbol | NameKind::Path);
         match self {
@@ -44,8 +44,9 @@ impl Source {
             Self::User => 2.0,
             Self::Call => 1.0,
             Self::Assistant | Self::PreviousSummary if is_unguessable => 2.0,
-            Self::Assistant | Self::PreviousSummary => 0.7,
-            Self::Output => 0.2,
+            Self::Assistant | Self::PreviousSummary => 1.0,
+Self::Output if is_unguessable => 0.2,
+Self::Output => 0.5,
         }
     }
 }
@@ -87,6 +88,8 @@ pub struct Ranking<'a> {
     owners: Vec<String>,
     subject_of_call: HashMap<&'a str, Subject>,
     calls: HashSet<&'a str>,
+/// The package that each imported name came from.
+imported: HashMap<&'a str, &'a str>,
     clock: usize,
     /// The room that the symbols in use so far would take in a list.
     pub listed_chars: usize,
@@ -148,10 +151,15 @@ impl<'a> Ranking<'a> {
 
     fn observe(&mut self, source: Source, text: &'a str, Subject { owner, is_code, is_rerun }: Subject) {
         self.clock += usize::from(!text.is_empty());
-        let form = if source == Source::Call { Text::Json } else { Text::Plain };
+        for (names, package) in imports(text) {
+            let names = names.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            self.imported.extend(names.take(MAX_TRACKED.saturating_sub(self.imported.len())).map(|name| (name, package)));
+        }
+        let form = if source == Source::Call { Text::Json } else { Text::of_output(text) };
         scan(text, form, &mut |name, kind| {
+            let before = &text[..name.as_ptr().addr() - text.as_ptr().addr()];
             // Outside code, a symbol in a call or its result is just part of the tool's own vocabulary.
-            if kind == NameKind::Symbol && (!is_code || is_standard(name)) {
+            if kind == NameKind::Symbol && (!is_code || is_standard(name, before)) {
                 return;
             }
             // An import's path means nothing outside its file, so its last part is listed with that file.
@@ -161,9 +169,11 @@ impl<'a> Ranking<'a> {
             let (name, kind) = if is_import { (base_name(name), NameKind::Symbol) } else { (name, kind) };
             let is_answer = text.len() <= ANSWER_BYTES && kind != NameKind::Symbol;
             let is_used = source != Source::Output || is_answer || owner.is_some();
-            let known = self.count(name.into(), kind, source, owner, is_rerun);
+            let name = if form == Text::Json && name.contains('\\') { name.replace("\\\\", "\\").into() } else { Cow::from(name) };
+let length = name.len();
+let known = self.count(name, kind, source, owner, is_rerun);
             if is_used && !std::mem::replace(&mut known.is_used, true) && kind == NameKind::Symbol {
-                self.listed_chars += name.len() + ", ".len();
+                self.listed_chars += length + ", ".len();
             }
         });
     }
@@ -192,7 +202,7 @@ impl<'a> Ranking<'a> {
         let is_repeat = name.last_seen == self.clock;
         // A file that the agent chose to read matters more than what a command printed.
         let is_from_file = source == Source::Output && owner.is_some();
-        let weight = source.weight(kind) * if is_repeat { 0.1 } else { 1.0 } * if is_from_file { 2.0 } else { 1.0 };
+        let weight = source.weight(kind) * if is_repeat { 0.05 } else { 1.0 } * if is_from_file { 1.3 } else { 1.0 };
         if !is_repeat {
             name.fading *= fade(self.clock - name.last_seen);
             name.sightings += usize::from(!is_rerun);
@@ -216,9 +226,13 @@ impl<'a> Ranking<'a> {
 
     /// Ranks the names that someone used or is likely to need, unless they hold a `stale` value.
     pub fn finish(mut self, stale: &HashSet<&str>) -> Ranked {
+        // A package that is a folder or a file of the project is no library.
+        let own: HashSet<_> = self.owners.iter().flat_map(|path| path.split(['/', '\\', '.'])).collect();
+        let is_own = |package: &str| own.contains(package) || package.split('-').any(|word| own.contains(word));
         self.names.retain(|text, name| {
+            let is_from_library = || self.imported.get(&**text).is_some_and(|package| !is_own(package));
             let is_stale = || stale.contains(&**text) || text.split([' ', ':', '/']).any(|part| stale.contains(part));
-            (name.is_used || name.sightings >= MIN_SIGHTINGS) && !is_stale()
+            (name.is_used || name.sightings >= MIN_SIGHTINGS) && !is_stale() && !is_from_library()
         });
         let paths = self.names.iter().filter(|(_, name)| name.kind == NameKind::Path).map(|(path, _)| path.as_ref());
         let spellings = Known::of_paths(paths);
@@ -227,6 +241,10 @@ impl<'a> Ranking<'a> {
             let text = if name.kind == NameKind::Path { spellings.fullest(text) } else { text };
             *scores.entry(text).or_default() += name.score(self.clock);
         }
+        // A folder shows in the paths of its files.
+        let folders = scores.keys().flat_map(|path| path.match_indices('/').map(|(slash, _)| &path[..slash]));
+        let folders: HashSet<_> = folders.collect();
+        scores.retain(|text, _| !folders.contains(text));
         let mut best_paths: Vec<_> =
             scores.iter().filter(|(text, _)| self.names[**text].kind == NameKind::Path).collect();
         best_paths.sort_unstable_by(|a, b| b.1.total_cmp(a.1).then(a.0.cmp(b.0)));

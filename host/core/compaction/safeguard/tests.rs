@@ -4,7 +4,7 @@ use crate::conversation::Message;
 use crate::fixtures::*;
 
 fn guard(span: Span, mode: Mode, suffix: Suffix, max_chars: usize) -> Safeguard {
-    Safeguard::new(Arc::new(MaskedSpan::new(span)), &config(), Layout { mode, suffix, max_chars, author: "test" })
+    Safeguard::new(Arc::new(masked(span)), &config(), Layout { mode, suffix, max_chars, author: "test" })
 }
 
 fn busy_span() -> Span {

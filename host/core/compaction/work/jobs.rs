@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::conversation::tools::{self, STATUS_CHARS, ToolClass, ToolUse};
-use crate::conversation::{Message, Role, ToolCall};
+use crate::conversation::{Message, Role, TASK_RECORD, ToolCall};
 use crate::json::string;
 use crate::text::{head, one_line, pattern, tail};
 
@@ -16,6 +16,7 @@ const MAX_JOBS: usize = 40;
 /// Commands often end unseen, so only the newest are worth naming.
 const MAX_COMMANDS: usize = 6;
 const TASK_CHARS: usize = 200;
+const MAX_LIST_CHARS: usize = 20_000;
 /// OpenClaw's notice of a command's end has only this much of its id.
 const SHORT_ID_CHARS: usize = 8;
 
@@ -92,7 +93,7 @@ impl Jobs {
 
     /// Ends the jobs that a notice or a report names.
     pub fn see_notice(&mut self, message: &Message) {
-        if message.role != Role::Custom {
+        if message.role != Role::Custom || message.speaker.as_deref() == Some(TASK_RECORD) {
             return;
         }
         let text = head(&message.text, 4 * STATUS_CHARS);
@@ -153,22 +154,28 @@ impl Job {
     }
 
     fn is_ended_by(&self, call: &ToolCall, output: &str, has_failed: bool) -> bool {
-        let is_named = names(head(&call.arguments, STATUS_CHARS), &self.id);
         // A shell command may name a job's log or any number, and its result only reports its own end.
-        if !is_named || matches!(tools::named(&call.name), Some(ToolClass::Shell | ToolClass::Read | ToolClass::Write))
-        {
+        if matches!(tools::named(&call.name), Some(ToolClass::Shell | ToolClass::Read | ToolClass::Write)) {
             return false;
         }
+        if !names(head(&call.arguments, STATUS_CHARS), &self.id) {
+            return self.kind != REMINDER && head(output, MAX_LIST_CHARS).lines().any(|line| self.is_listed_as_ended(line));
+        }
         let arguments = call.arguments_object();
-        let verb = format!("{} {}", call.name, string(&arguments["action"])).to_lowercase();
-        let is_stopped =
-            STOPPING_VERBS.iter().any(|stop| verb.contains(stop)) || arguments["patch"]["enabled"] == false;
+        let verb = format!("{} {}", call.name, string(&arguments["action"]));
+        let is_stopped = tools::has_word(&verb, &STOPPING_VERBS) || arguments["patch"]["enabled"] == false;
         let has_ended = || {
             let in_list = |state: &str| output.contains(&format!(r#""{}":{{"{state}""#, self.id));
             let edges = [head(output, STATUS_CHARS), tail(output, STATUS_CHARS)];
             edges.iter().any(|edge| ENDED.is_match(edge)) || in_list("completed") || in_list("errored")
         };
         is_stopped && !has_failed || self.kind != REMINDER && has_ended()
+    }
+
+    /// Whether `line` is the job's row in a list such as OpenClaw's: `tidy-fern completed 9s :: make`.
+    fn is_listed_as_ended(&self, line: &str) -> bool {
+        let mut words = line.split_whitespace();
+        words.next() == Some(&self.id) && matches!(words.next(), Some("completed" | "failed" | "killed" | "done"))
     }
 }
 

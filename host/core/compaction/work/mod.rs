@@ -1,7 +1,8 @@
-//! Work that is under way: the agent's latest plan, and what it started that has not ended.
+//! Work that is under way: where the agent works, its latest plan, and what it started that has not ended.
 
 mod jobs;
 mod plan;
+mod worktree;
 
 use foldhash::HashMap;
 
@@ -12,15 +13,20 @@ use crate::conversation::tools::{self, ToolClass};
 use crate::text::chars;
 use jobs::Jobs;
 use plan::Plan;
+use worktree::Worktree;
 
 pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
     let carried = previous.section(Section::Work);
     let (mut plan, mut jobs) = (Plan::read(carried), Jobs::read(carried));
-    let mut calls = HashMap::default();
+    let mut worktree = Worktree::read(carried);
+let mut calls = HashMap::default();
     for message in &span.messages {
         calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
         let answered = message.tool_result.as_ref().and_then(|result| Some((calls.remove(&result.call_id)?, result)));
-        match answered {
+        if let Some((call, _)) = answered.filter(|(_, result)| !result.is_error) {
+worktree.see_result(call, &message.text);
+}
+match answered {
             Some((call, result)) if tools::named(&call.name) == Some(ToolClass::Plan) && !result.is_error => {
                 plan.update(&call.arguments_object(), &message.text)
             }
@@ -31,10 +37,12 @@ pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
     }
     jobs.forget_due(span.messages.iter().rev().find_map(|message| message.sent()));
 
-    let running = list(jobs::HEADING, jobs.lines(), max_chars / 2);
+    let place = list(worktree::HEADING, worktree.lines(), max_chars);
+let max_chars = if place.is_empty() { max_chars } else { max_chars.saturating_sub(chars(&place) + 2) };
+let running = list(jobs::HEADING, jobs.lines(), max_chars / 2);
     let planned = list(plan::HEADING, plan.lines(), max_chars.saturating_sub(chars(&running) + 2));
     let running = list(jobs::HEADING, jobs.lines(), max_chars.saturating_sub(chars(&planned) + 2));
-    [planned, running].join("\n\n").trim().into()
+    Vec::from_iter([place, planned, running].into_iter().filter(|list| !list.is_empty())).join("\n\n")
 }
 
 /// Renders the lines that fit, in their original order. Those of the lowest rank get room first.

@@ -36,7 +36,7 @@ fn describe(parts: &[Message]) -> String {
 #[track_caller]
 fn assert_parts(cases: &[(&str, &str)]) {
     for (text, expected) in cases {
-        assert_eq!(describe(&attribute(vec![user(*text)])), *expected, "{text}");
+        assert_eq!(describe(&attributed(vec![user(*text)])), *expected, "{text}");
     }
 }
 
@@ -150,7 +150,7 @@ fn every_marker_has_a_case_and_covers_its_text() {
         cases.push((marked, label.to_string()));
     }
     for (text, labels) in &cases {
-        let parts = attribute(vec![user(text)]);
+        let parts = attributed(vec![user(text)]);
         assert_eq!(Vec::from_iter(parts.iter().map(Message::label)).join(", "), *labels, "{text}");
         assert!(parts.iter().all(|part| (part.role == Role::User) == (part.text == "Go.")), "{parts:?}");
     }
@@ -206,7 +206,7 @@ fn envelopes_give_the_sender_and_set_quotations_apart() {
         (&format!("{command}<command-args>Ship it</command-args>"), "> /goal Ship it"),
         (&element("codex_internal_context source=\"user_goal\"", "User set the goal: \"Ship it\""), "> Ship it"),
     ]);
-    assert_eq!(attribute(vec![user("[Thu 1970-01-01 00:01 UTC] Hello.")])[0].time, Some(60_000));
+    assert_eq!(attributed(vec![user("[Thu 1970-01-01 00:01 UTC] Hello.")])[0].time, Some(60_000));
 }
 
 #[test]
@@ -275,13 +275,13 @@ fn fields_outrank_markers() {
     ];
     for (entry, expected) in cases {
         let message = entry_message(entry.to_string().as_bytes()).unwrap();
-        assert_eq!(describe(&attribute(vec![message])), expected, "{entry}");
+        assert_eq!(describe(&attributed(vec![message])), expected, "{entry}");
     }
 }
 
 #[test]
 fn only_a_bare_token_is_a_silent_reply() {
-    let is_silent = |text: &str| attribute(vec![assistant(text)])[0].origin == Origin::Runtime;
+    let is_silent = |text: &str| attributed(vec![assistant(text)])[0].origin == Origin::Runtime;
     assert_separates(
         is_silent,
         &["HEARTBEAT_OK", "**NO_REPLY**", "ANNOUNCE_SKIP.", "`REPLY_SKIP`"],
@@ -312,7 +312,7 @@ fn people_and_the_agent_also_speak_through_tools() {
         (tool("heartbeat_respond", json!({ "notify": false, "notificationText": "Rain." }), "ok"), ""),
     ];
     for (messages, expected) in cases {
-        assert_eq!(describe(&attribute(messages.clone())[2..]), expected, "{messages:?}");
+        assert_eq!(describe(&attributed(messages.clone())[2..]), expected, "{messages:?}");
     }
 }
 
@@ -337,7 +337,7 @@ fn property_outside_text_never_becomes_a_persons() {
             user(format!("[Inter-session message] {text}")),
             user(&text).by(Origin::Outside, "mail"),
         ];
-        let parts = attribute([stored.into(), tool("web_fetch", json!({}), &text)].concat());
+        let parts = attributed([stored.into(), tool("web_fetch", json!({}), &text)].concat());
         let spoken =
             Vec::from_iter(parts.into_iter().filter(|it| it.origin == Origin::Person || it.role == Role::User));
         assert_eq!(describe(&spoken), "> Go., Ben> Go.", "{wrapped:?}");

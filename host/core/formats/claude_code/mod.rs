@@ -72,7 +72,11 @@ impl<'a> Reader<'a, '_> {
 
     fn assistant(&mut self, line: &Line<'a>) {
         let reply_id = line.fields.get("message").get("id").text();
+        // Claude Code stores its own notices, such as that of a usage limit, as replies.
+        let is_notice = line.fields.get("isApiErrorMessage").is_true()
+            || line.fields.get("message").get("model").text().is_some_and(|model| model == "<synthetic>");
         for (position, message) in self.decode(Role::Assistant, line).into_iter().enumerate() {
+            let message = if is_notice { message.by(Origin::Runtime, "notice") } else { message };
             let same_reply =
                 self.reply.as_ref().filter(|(id, _)| Some(id) == reply_id.as_ref() && message.role == Role::Assistant);
             if let Some(Step { event: Event::Message(reply), records, .. }) =

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::conversation::{Message, Origin, Role, attribute};
+use crate::conversation::{AgentKind, Agents, Message, Origin, Role, attribute};
 use crate::formats::decoder::Block;
 use crate::formats::steps::Line;
 use crate::json::raw::Fields;
@@ -73,7 +73,7 @@ impl Authors {
         for block in Block::all(item.get("content")) {
             let mut part = Message::new(Role::User, "");
             block.add_to(&mut part);
-            let is_unmarked = attribute(vec![part.clone()])
+            let is_unmarked = attribute(vec![part.clone()], Agents::named(Some(AgentKind::Codex)))
                 .iter()
                 .any(|read| read.role == Role::User && read.text == part.text.trim());
             parts.push(Message {

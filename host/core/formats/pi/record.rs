@@ -55,6 +55,8 @@ struct StoredMessage<'a> {
     #[serde(rename = "__openclaw")]
     sender: Loose<'a, Sender<'a>>,
     recap: Loose<'a, Recorded<'a>>,
+model: Loose<'a>,
+openclaw_abort: Option<serde::de::IgnoredAny>,
     summary: Loose<'a>,
 }
 
@@ -200,8 +202,9 @@ impl From<StoredMessage<'_>> for Message {
                 message.tool_result = Some(ToolResult {
                     call_id: stored.tool_call_id.into_text(),
                     tool_name: stored.tool_name.into_text(),
-                    is_error: stored.is_error.is_true(),
+                    is_error: stored.is_error.is_true() || stored.details.object().is_some_and(ToolDetails::is_unsuccessful),
                     status: stored.details.object().and_then(status),
+exit_code: stored.details.object().and_then(|details| details.exit_code.number()).map(|it| it as i64),
                     answers: stored.details.object().and_then(|details| details.answers).map(|json| json.get().into()),
                 });
             }
@@ -210,6 +213,10 @@ impl From<StoredMessage<'_>> for Message {
                 if let Some(code) = stored.exit_code.number().filter(|&code| code != 0.0) {
                     message.text += &format!("\n[exit code {code}]");
                 }
+            }
+            // OpenClaw's gateway stores its notices under this model, and also what the agent had said when it was stopped.
+            Role::Assistant if stored.model.text() == Some("gateway-injected") && stored.openclaw_abort.is_none() => {
+                message = message.by(Origin::Runtime, "notice")
             }
             Role::BranchSummary | Role::Other => message.add_text(stored.summary.into_text()),
             Role::User => {
@@ -230,6 +237,13 @@ impl From<StoredMessage<'_>> for Message {
 /// pi writes milliseconds, but other programs often write seconds, which would otherwise all fall in 1970.
 fn milliseconds(time: f64) -> i64 {
     (if (1e9..1e10).contains(&time) { time * 1000.0 } else { time }) as i64
+}
+
+impl ToolDetails<'_> {
+    /// OpenClaw flags no error for a call that was killed, was refused or still waits for approval.
+    fn is_unsuccessful(&self) -> bool {
+        matches!(self.status.text(), Some("error" | "failed" | "denied" | "approval-pending" | "approval-unavailable"))
+    }
 }
 
 fn status(details: &ToolDetails) -> Option<String> {

@@ -6,7 +6,7 @@ use super::{ApiSpec, Item, MessageFormat, Slot, WireFormat};
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::decoder::{Block, Decoder, plain};
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
-use crate::formats::outcome::reads_as_failure;
+use crate::conversation::outcome::reads_as_failure;
 use crate::json::{list, string};
 
 pub struct Chat;

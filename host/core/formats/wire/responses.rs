@@ -7,7 +7,7 @@ use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::blocks::{self, readable};
 use crate::formats::decoder::{self, Block, Decoder, is_called_by_earlier, plain};
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
-use crate::formats::outcome::reads_as_failure;
+use crate::conversation::outcome::reads_as_failure;
 use crate::json::raw::{Fields, Raw};
 use crate::json::{list, string};
 
