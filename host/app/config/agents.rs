@@ -63,6 +63,18 @@ impl Scope {
         }
     }
 
+    /// Returns the agent's name as its makers write it.
+    pub fn title(&self) -> &'static str {
+        match self.kind() {
+            Some(AgentKind::Openclaw) => "OpenClaw",
+            Some(AgentKind::Pi) => "pi",
+            Some(AgentKind::ClaudeCode) => "Claude Code",
+            Some(AgentKind::Codex) => "Codex",
+            Some(AgentKind::Opencode) => "opencode",
+            Some(AgentKind::Cline) | None => "the agent",
+        }
+    }
+
     /// Its key in `recap.agents`.
     pub(super) fn agent(&self) -> Option<&'static str> {
         match self {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use recap_core::Result;
-use recap_core::conversation::{Message, Role};
+use recap_core::compaction::frame;
+use recap_core::conversation::{Agents, Message, Role, attribute, secrets};
 
 use super::names::{names, own_words};
 use super::probes::Probe;
@@ -36,17 +37,41 @@ pub struct Case {
     pub probes: Vec<Probe>,
     /// Phrases that a summary must not hold.
     pub absent: Vec<String>,
+    /// The summary that stood before the span.
+    pub previous_summary: Option<String>,
+    /// The summary that the agent itself wrote of this span.
+    pub agents_summary: Option<String>,
 }
 
 impl Case {
     /// Creates a case that summarizes all of `span`.
-    pub fn whole(label: String, scope: Scope, span: &[Message]) -> Self {
+    fn whole(label: String, scope: Scope, span: &[Message]) -> Self {
         let stretch: Arc<[Message]> = visible(span).into();
         Self::new(label, scope, stretch.len(), stretch)
     }
 
     fn new(label: String, scope: Scope, cut: usize, stretch: Arc<[Message]>) -> Self {
-        Self { label, scope, cut, stretch, needed: Vec::new(), is_last: false, probes: Vec::new(), absent: Vec::new() }
+        Self {
+            label,
+            scope,
+            cut,
+            stretch,
+            needed: Vec::new(),
+            is_last: false,
+            probes: Vec::new(),
+            absent: Vec::new(),
+            previous_summary: None,
+            agents_summary: None,
+        }
+    }
+
+    /// Creates a case for `span`, which starts the stretch with this number. If the agent summarized just those, it is compared.
+    pub fn in_part(label: String, transcript: &Transcript, number: usize, span: &[Message]) -> Result<Self> {
+        let case = Self::whole(label, transcript.scope(), span);
+        let compaction = branch(transcript).into_iter().filter(|&position| transcript.is_compaction(position)).nth(number);
+        let own = compaction.map(|position| at_compaction(transcript, position, &case.label)).transpose()?.flatten();
+        let ids = |case: &Self| case.span().iter().map(|message| message.id.clone()).collect_vec();
+        Ok(own.filter(|own| ids(own) == ids(&case)).unwrap_or(case))
     }
 
     pub fn span(&self) -> &[Message] {
@@ -54,7 +79,56 @@ impl Case {
     }
 }
 
+/// Splits messages by speaker, as a summarizer gets them.
+pub fn attributed(messages: &[Message], scope: &Scope) -> Vec<Message> {
+    attribute(messages.to_vec(), Agents::named(scope.kind()).with_signs("", messages))
+}
+
+/// Returns a case for each summary that the agent wrote itself, or else cases at regular steps.
 pub fn of(transcript: &Transcript) -> Result<Vec<Case>> {
+    let compactions = branch(transcript).into_iter().filter(|&position| transcript.is_compaction(position));
+    let own = (1..).zip(compactions).map(|(number, position)| {
+        at_compaction(transcript, position, &format!("{}, compaction {number}", name(transcript)))
+    });
+    let own: Vec<_> = own.flatten_ok().try_collect()?;
+    if own.is_empty() { at_steps(transcript) } else { Ok(own) }
+}
+
+/// Returns the span that the compaction at `position` replaced, unless recap wrote that summary or it is unreadable.
+fn at_compaction(transcript: &Transcript, position: usize, label: &str) -> Result<Option<Case>> {
+    let entry = transcript.entry(position)?;
+    let is_agents = |summary: &&str| {
+        !summary.trim().is_empty() && frame::read(summary).is_none() && !entry.recorded("summarizer").is_string()
+    };
+    let Some(summary) = entry.summary().filter(is_agents) else { return Ok(None) };
+    let branch = branch(transcript);
+    let (earlier, later) = branch.split_at(branch.partition_point(|&other| other < position));
+    let (before, after) = (transcript.context_at(earlier.last().copied())?, transcript.context_at(Some(position))?);
+    let kept: HashSet<_> = after.items.iter().map(|item| item.entry).collect();
+    let (tail, span): (Vec<_>, Vec<_>) = before.conversation().partition(|item| kept.contains(&item.entry));
+    let (span, tail) = (visible(&transcript.messages(&span)?), visible(&transcript.messages(&tail)?));
+    if span.iter().map(Message::tokens).sum::<usize>() < MIN_SPAN_TOKENS {
+        return Ok(None);
+    }
+    let future = later.iter().skip(1).take_while(|&&next| !transcript.is_compaction(next));
+    let future = stored_messages(transcript, future)?;
+    let (cut, now) = (span.len(), span.len() + tail.len());
+    let stretch = [span, tail, visible(&future)].concat();
+    let masked = |summary: &str| {
+        let mut summary = summary.to_owned();
+        secrets::mask(&mut summary);
+        summary
+    };
+    Ok(Some(Case {
+        needed: needed(&stretch, cut, now),
+        is_last: true,
+        previous_summary: before.summary().filter(|summary| !summary.is_empty()).map(masked),
+        agents_summary: Some(masked(summary)),
+        ..Case::new(label.into(), transcript.scope(), cut, stretch[..cut].into())
+    }))
+}
+
+fn at_steps(transcript: &Transcript) -> Result<Vec<Case>> {
     let (name, scope, stretches) = (name(transcript), transcript.scope(), stretches(transcript)?);
     let mut cases = Vec::new();
     for (number, stretch) in (1..).zip(&stretches).filter(|_| stretches.len() > 1) {
@@ -69,13 +143,17 @@ pub fn name(transcript: &Transcript) -> String {
 
 /// The active branch's messages. The agent could not see past a compaction of its own, so each starts a new stretch.
 pub fn stretches(transcript: &Transcript) -> Result<Vec<Vec<Message>>> {
-    let mut branch: Vec<_> = transcript.branch().collect();
-    branch.reverse();
-    let messages = |positions: &[usize]| {
-        let positions = positions.iter().filter(|&&position| transcript.is_message(position));
-        positions.map(|&position| transcript.stored_message(position)).collect()
-    };
-    branch.split(|&position| transcript.is_compaction(position)).map(messages).collect()
+    let branch = branch(transcript);
+    branch.split(|&position| transcript.is_compaction(position)).map(|it| stored_messages(transcript, it.iter())).collect()
+}
+
+/// Returns the positions of the active branch's entries, oldest first.
+fn branch(transcript: &Transcript) -> Vec<usize> {
+    transcript.branch().collect_vec().into_iter().rev().collect()
+}
+
+fn stored_messages<'a>(transcript: &Transcript, positions: impl Iterator<Item = &'a usize>) -> Result<Vec<Message>> {
+    positions.filter(|&&position| transcript.is_message(position)).map(|&position| transcript.stored_message(position)).collect()
 }
 
 /// Returns the messages as a summarizer may see them: masked, and without hidden or system messages.
@@ -103,7 +181,7 @@ fn in_stretch(stretch: Arc<[Message]>, label: &str, scope: &Scope) -> Vec<Case> 
     let points =
         cuts.map(|cut| (cut, after(cut, TAIL_TOKENS.min(total / 10)))).take_while(|&(_, now)| now < stretch.len());
     let case = |(cut, now)| Case {
-        needed: Some(needed(&stretch, cut, now)).filter(|needed| needed.len() >= MIN_NEEDED).unwrap_or_default(),
+        needed: needed(&stretch, cut, now),
         ..Case::new(format!("{label}, {cut} messages"), scope.clone(), cut, stretch.clone())
     };
     let mut cases: Vec<_> = points.map(case).collect();
@@ -129,5 +207,5 @@ fn needed(stretch: &[Message], cut: usize, now: usize) -> Vec<String> {
         }
     }
     needed.sort();
-    needed
+if needed.len() < MIN_NEEDED { Vec::new() } else { needed }
 }

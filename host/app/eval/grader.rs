@@ -3,14 +3,15 @@
 //! Each step is a request of its own, so the writer sees no summary, and the grader does not learn whose it was.
 
 use recap_core::conversation::tokens::estimate_tokens;
-use recap_core::conversation::{Message, attribute};
+use recap_core::conversation::Message;
 use recap_core::text::{printable_line, tagged};
 use recap_core::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::cases::Case;
+use super::cases::{Case, attributed};
 use super::probes::{Plain, Probe};
+use crate::config::Scope;
 use crate::engine::llm::Chain;
 use crate::engine::summarizer::material::{self, Block};
 
@@ -37,7 +38,7 @@ pub struct Cost {
 impl Cost {
     pub fn add_questions(&mut self, case: &Case) {
         self.requests += 1;
-        self.input_tokens += estimate_tokens(QUESTIONS) + material::tokens(&conversation(case.span()));
+        self.input_tokens += estimate_tokens(QUESTIONS) + material::tokens(&conversation(case.span(), &case.scope));
         self.output_tokens += PROBES * PROBE_TOKENS;
     }
 
@@ -52,22 +53,22 @@ impl Cost {
 
 pub struct Grader<'a>(pub Chain<'a>);
 
-fn conversation(span: &[Message]) -> Vec<Block> {
-    material::conversation(&attribute(span.to_vec(), Default::default()), STEP_TOKENS)
+fn conversation(span: &[Message], scope: &Scope) -> Vec<Block> {
+material::conversation(&attributed(span, scope), STEP_TOKENS)
 }
 
 impl Grader<'_> {
     /// How many of the first messages of `stretch` the model can read at once.
-    pub async fn readable(&self, stretch: &[Message]) -> Result<usize> {
+    pub async fn readable(&self, stretch: &[Message], scope: &Scope) -> Result<usize> {
         let max_tokens = self.0.model().await?.window() / 2;
         let shapes: Vec<_> = stretch.iter().map(Message::pairing).collect();
-        let fits = |&end: &usize| material::tokens(&conversation(&stretch[..end])) <= max_tokens;
+        let fits = |&end: &usize| material::tokens(&conversation(&stretch[..end], scope)) <= max_tokens;
         let end = Vec::from_iter(1..=stretch.len()).partition_point(fits);
         Ok(recap_core::compaction::cut::back_to_legal(&shapes.iter().collect::<Vec<_>>(), end))
     }
 
     pub async fn write_probes(&self, case: &Case) -> Result<Vec<Probe>> {
-        let material = material::present(&conversation(case.span()));
+        let material = material::present(&conversation(case.span(), &case.scope));
         let mut probes: Vec<Probe> = self.ask_for_list(QUESTIONS, &material, |probes| !probes.is_empty()).await?;
         // A phrase that the model made up is dropped, because no summary could hold it.
         let said = Plain::of(&material);

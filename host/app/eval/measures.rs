@@ -1,80 +1,107 @@
-//! Measures what a summary kept. These rules are separate from the identifier guard's, because they also judge it.
+//! Measures what a summary kept. These rules are separate from those of the guard and of `extractive`, which they judge.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use recap_core::compaction::files::FileLists;
-use recap_core::conversation::Role;
-use recap_core::text::{head, keywords, pattern};
+use recap_core::conversation::{Message, Origin};
+use recap_core::text::{head, pattern};
 use regex::Regex;
 
-use super::cases::Case;
 use super::names::names;
+use super::scores::mean;
+use super::statements::{Said, Statement};
 
-const MAX_KEYWORDS: usize = 12;
-/// Only the opening sentences count, because an agent says what it concluded before it goes into detail.
-const OPENING_SENTENCES: usize = 3;
-/// Rules are sought only this far into a message, because a longer one is mostly pasted text.
-const RULES_WITHIN_CHARS: usize = 1500;
+/// A longer message is mostly pasted text, so only its start is asked for.
+const MESSAGE_CHARS: usize = 4000;
+/// A shorter sentence, such as "Yes, do it", is in any text by chance. An agent's short ones are pleasantries.
+const MIN_REQUEST_WORDS: usize = 4;
+const MIN_REPLY_WORDS: usize = 6;
 
-/// For each thing that a case asks for, whether a summary has it.
-pub struct Kept {
-    pub names: Vec<bool>,
-    pub requests: Vec<bool>,
-    pub conclusions: Vec<bool>,
-    pub rules: Vec<bool>,
-    pub files: Vec<bool>,
+/// What a summary of a span should keep.
+pub struct Wanted {
+    /// Each of these holds the statements of one message.
+    requests: Vec<Vec<Statement>>,
+    conclusions: Vec<Vec<Statement>>,
+    findings: Vec<Vec<Statement>>,
+    rules: Vec<Vec<Statement>>,
+    files: Vec<String>,
 }
 
-impl Kept {
-    pub fn by(summary: &str, case: &Case) -> Self {
+/// The share that a summary has of each thing that is wanted.
+pub struct Kept {
+    pub names: Vec<f64>,
+    pub requests: Vec<f64>,
+    pub conclusions: Vec<f64>,
+    pub findings: Vec<f64>,
+    pub rules: Vec<f64>,
+    pub files: Vec<f64>,
+}
+
+impl Wanted {
+    /// `messages` must be split by speaker.
+    pub fn of(messages: &[Message]) -> Self {
         static RULE: LazyLock<Regex> = LazyLock::new(|| {
-            let opening = r"^(please |you )?(always|never|don't|do not|must|only|avoid|make sure)\b";
+            let opening = r"^\W*(please |you )?(always|never|don't|do not|must|only|avoid|make sure)\b";
             pattern(&format!(
                 r"(?i){opening}|\b(from now on|immer|niemals|toujours|jamais|siempre|nunca|всегда|никогда)\b|不要|必须|必ず|절대"
             ))
         });
-        let lines: Vec<_> = summary.lines().map(str::to_lowercase).collect();
-        let is_said = |text: &str| {
-            let words: Vec<_> = keywords(head(text, 400)).take(MAX_KEYWORDS).collect();
-            let holds_half = |line: &String| 2 * words.iter().filter(|word| line.contains(*word)).count() > words.len();
-            (words.len() >= 2).then(|| lines.iter().any(holds_half))
+        static INTENTION: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?i)^\W*(now|next|first)\b|\b(let me|let['’]s|i['’]ll|i will|i need to|i['’]m \w+ing)\b"));
+        let of = |is_source: fn(&Message) -> bool, min_words, is_wanted: &dyn Fn(&str) -> bool| {
+            let statements = |message: &Message| {
+                let all = Statement::all_in(head(&message.text, MESSAGE_CHARS), min_words).into_iter();
+                Vec::from_iter(all.filter(|(text, _)| is_wanted(text)).map(|(_, statement)| statement))
+            };
+            messages.iter().filter(|it| is_source(it)).map(statements).filter(|found| !found.is_empty()).collect()
         };
-        let said = super::dialogue::of(case.span());
-        let is_concluded = |text: &str| {
-            let sentences =
-                text.lines().flat_map(|line| line.split(['。', '.'])).filter(|it| keywords(it).count() >= 4);
-            sentences.take(OPENING_SENTENCES).filter_map(is_said).reduce(|one, other| one || other)
-        };
-        let replies = said.iter().filter(|message| message.role == Role::Assistant);
-        let asked = || said.iter().filter(|message| message.role == Role::User).map(|message| message.text.as_str());
-        let sentences = asked()
-            .flat_map(|text| head(text, RULES_WITHIN_CHARS).split(['\n', '。']).flat_map(|line| line.split(". ")));
-        let present: HashSet<_> = names(summary).collect();
-        let modified = FileLists::default().with(case.span()).modified;
+        let name = |path: &String| path.rsplit(['/', '\\']).next().unwrap_or(path).to_owned();
         Self {
-            names: case.needed.iter().map(|name| present.contains(name.as_str())).collect(),
-            requests: asked().filter_map(is_said).collect(),
-            conclusions: replies.filter_map(|reply| is_concluded(&reply.text)).collect(),
-            rules: sentences.filter(|sentence| RULE.is_match(sentence.trim())).filter_map(is_said).collect(),
-            files: modified.iter().map(|path| summary.contains(path.rsplit('/').next().unwrap_or(path))).collect(),
+            requests: of(|it| it.origin == Origin::Person, MIN_REQUEST_WORDS, &|_| true),
+            rules: of(|it| it.origin == Origin::Person, 2, &|text| RULE.is_match(text)),
+            conclusions: of(|it| it.origin == Origin::Agent && it.is_closing(), MIN_REPLY_WORDS, &|_| true),
+            findings: of(|it| it.origin == Origin::Agent && !it.is_closing(), MIN_REPLY_WORDS, &|it| !INTENTION.is_match(it)),
+            files: FileLists::default().with(messages).modified.iter().map(name).collect(),
         }
     }
 
-    /// Returns the share of people's requests and rules, and of the agent's conclusions, that was kept.
-    pub fn of_dialogue(&self) -> Option<f64> {
-        share(&[&self.requests[..], &self.conclusions, &self.rules].concat())
+    /// `needed` has the names that the agent went on to use.
+    pub fn kept_by(&self, summary: &str, needed: &[String]) -> Kept {
+        let said = Said::by(summary);
+        // A message says the main thing first, so its nth sentence counts for 1/n.
+        let share = |statements: &Vec<Statement>| {
+            let weighted = || (1..).zip(statements).map(|(place, statement)| (1.0 / f64::from(place), statement));
+            let kept: f64 = weighted().filter(|(_, statement)| said.has(statement)).map(|(weight, _)| weight).sum();
+            (kept / weighted().map(|(weight, _)| weight).sum::<f64>()).abs()
+        };
+        let present: HashSet<_> = names(summary).collect();
+        Kept {
+            names: needed.iter().map(|name| f64::from(present.contains(name.as_str()))).collect(),
+            requests: self.requests.iter().map(share).collect(),
+            conclusions: self.conclusions.iter().map(share).collect(),
+            findings: self.findings.iter().map(share).collect(),
+            rules: self.rules.iter().flatten().map(|rule| f64::from(said.has(rule))).collect(),
+            files: self.files.iter().map(|name| f64::from(summary.contains(name))).collect(),
+        }
+    }
+}
+
+impl Kept {
+    /// Returns the mean over the kinds of statement, so that many of one kind cannot make up for the lack of another.
+    pub fn of_statements(&self) -> Option<f64> {
+        let from_people = [&self.requests[..], &self.rules].concat();
+        mean([&from_people, &self.conclusions, &self.findings].into_iter().filter_map(|shares| share(shares)))
     }
 
     /// Returns the share of what this summary kept that `other` lost.
     pub fn share_lost_by(&self, other: &Self) -> Option<f64> {
         let all = |kept: &Self| [&kept.names[..], &kept.requests, &kept.rules, &kept.files].concat();
-        let lost: Vec<_> =
-            all(self).into_iter().zip(all(other)).filter_map(|(here, there)| here.then_some(!there)).collect();
-        share(&lost)
+        let pairs = all(self).into_iter().zip(all(other)).filter(|&(here, _)| here > 0.0);
+        mean(pairs.map(|(here, there)| (1.0 - there / here).max(0.0)))
     }
 }
 
-pub fn share(flags: &[bool]) -> Option<f64> {
-    (!flags.is_empty()).then(|| flags.iter().filter(|&&flag| flag).count() as f64 / flags.len() as f64)
+pub fn share(parts: &[f64]) -> Option<f64> {
+    mean(parts.iter().copied())
 }

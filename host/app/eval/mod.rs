@@ -1,4 +1,4 @@
-//! Replaying recorded conversations to compare summarizers with each other and with two baselines.
+//! Replaying recorded conversations to compare summarizers with each other and with baselines.
 
 pub mod cases;
 mod dialogue;
@@ -9,6 +9,7 @@ pub mod page;
 pub mod probe_sets;
 pub mod probes;
 mod scores;
+mod statements;
 
 use std::time::Instant;
 
@@ -19,32 +20,37 @@ use recap_core::conversation::Message;
 use recap_core::{Error, Result};
 use serde::Serialize;
 
-use crate::config::EXTRACTIVE;
+use crate::config::{EXTRACTIVE, Scope};
 use crate::engine::pipeline::{self, Caller, Event, PrecutSpan, Recap, Request, RunOptions, Window};
 use cases::Case;
 use grader::Grader;
-use measures::Kept;
+use measures::Wanted;
 use probes::Plain;
 pub use scores::Evaluation;
 
 /// How many compactions the measure of drift puts a span through.
 const DRIFT_STEPS: usize = 4;
-const BASELINES: [Candidate; 2] = [Candidate::HostAlone, Candidate::PlainDialogue];
+const BASELINES: [Candidate; 2] = [Candidate::NoSummarizer, Candidate::PlainDialogue];
+pub const PARAPHRASE_NOTE: &str = "An agent's own summary paraphrases, so only its Recall and Files can be compared. \
+    To compare what it means, pass --write-probes and --judge.";
 
 #[derive(Clone, Copy)]
-enum Candidate<'a> {
+pub enum Candidate<'a> {
     Summarizer(&'a str),
     /// The baseline of what recap adds when the summarizer says nothing.
-    HostAlone,
-    PlainDialogue,
+    NoSummarizer,
+PlainDialogue,
+/// The summary that the agent wrote at the same place.
+Agent(&'a Scope, &'a str),
 }
 
-impl<'a> Candidate<'a> {
-    fn name(self) -> &'a str {
+impl Candidate<'_> {
+    fn name(self) -> String {
         match self {
-            Self::Summarizer(id) => id,
-            Self::HostAlone => "(host alone)",
-            Self::PlainDialogue => "(plain dialogue)",
+            Self::Summarizer(id) => id.into(),
+            Self::NoSummarizer => "(no summarizer)".into(),
+            Self::PlainDialogue => "(plain dialogue)".into(),
+            Self::Agent(scope, _) => format!("({}'s own)", scope.title()),
         }
     }
 }
@@ -67,8 +73,10 @@ pub struct Compared {
     pub needed: Vec<String>,
     /// The summarizers' outcomes, in the order of `Evaluation::summarizers`.
     pub results: Vec<Outcome>,
-    /// The baselines' outcomes, in the order of `Evaluation::baselines`.
-    pub baselines: Vec<Outcome>,
+    /// The baselines' outcomes: with no summarizer, of the plain dialogue, and of the agent's own summary if there is one.
+pub baselines: Vec<Outcome>,
+/// The agent whose own summary is the last baseline.
+pub agent: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -77,7 +85,7 @@ pub struct Outcome {
     pub summarizer: String,
     pub summary: Option<String>,
     pub error: Option<String>,
-    /// The score on the probes or, if there are none, the share of the dialogue that was kept.
+    /// The score on the probes or, if there are none, the share of the statements that was kept.
     kept: Option<f64>,
     failed_probes: Vec<FailedProbe>,
     /// The forbidden phrases that the summary holds.
@@ -86,10 +94,12 @@ pub struct Outcome {
     missed: Vec<String>,
     requests: Option<f64>,
     conclusions: Option<f64>,
+findings: Option<f64>,
     rules: Option<f64>,
     files: Option<f64>,
     drift: Option<f64>,
-    elapsed_ms: f64,
+    /// The agent's own summary has no time.
+elapsed_ms: Option<f64>,
     model_tokens: usize,
 }
 
@@ -103,8 +113,10 @@ struct FailedProbe {
 }
 
 impl Trial<'_> {
-    pub fn summaries_per_case(&self) -> usize {
-        self.summarizers.len() + BASELINES.len()
+    /// Returns the summarizers, then the baselines.
+    pub fn candidates<'c>(&'c self, case: &'c Case) -> impl Iterator<Item = Candidate<'c>> {
+        let agents = case.agents_summary.as_deref().map(|summary| Candidate::Agent(&case.scope, summary));
+        self.summarizers.iter().map(|id| Candidate::Summarizer(id)).chain(BASELINES).chain(agents)
     }
 
     pub fn max_chars(&self, case: &Case) -> usize {
@@ -117,45 +129,47 @@ impl Trial<'_> {
     pub async fn run(&self, cases: &[Case]) -> Result<Evaluation> {
         let mut compared = Vec::new();
         for case in cases {
-            let mut results = Vec::new();
-            for candidate in self.summarizers.iter().map(|id| Candidate::Summarizer(id)).chain(BASELINES) {
-                results.push(self.judge(candidate, case).await?);
+            let (mut results, wanted) = (Vec::new(), Wanted::of(&cases::attributed(case.span(), &case.scope)));
+            for candidate in self.candidates(case) {
+                results.push(self.judge(candidate, case, &wanted).await?);
             }
             let baselines = results.split_off(self.summarizers.len());
-            compared.push(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines });
+            let agent = case.agents_summary.is_some().then(|| case.scope.title().into());
+            compared.push(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines, agent });
         }
-        Ok(Evaluation::new(self.summarizers, compared))
+        Ok(Evaluation::new(self.summarizers.len(), compared))
     }
 
-    async fn judge(&self, candidate: Candidate<'_>, case: &Case) -> Result<Outcome> {
+    async fn judge(&self, candidate: Candidate<'_>, case: &Case, wanted: &Wanted) -> Result<Outcome> {
         self.recap.emit(Event::Progress(format!("{} is summarizing {}", candidate.name(), case.label)));
         let (started, mut model_tokens) = (Instant::now(), 0);
         let mut summary = self.replay(candidate, case, self.steps, &mut model_tokens).await;
-        let elapsed_ms = started.elapsed().as_secs_f64() * 1000.0;
+        let elapsed_ms = (!matches!(candidate, Candidate::Agent(..))).then(|| started.elapsed().as_secs_f64() * 1000.0);
         let text = summary.as_deref().unwrap_or_default().to_owned();
-        let kept = Kept::by(&text, case);
+        let kept = wanted.kept_by(&text, &case.needed);
         let mut drift = None;
-        if case.is_last && summary.is_ok() && self.steps == 1 && !matches!(candidate, Candidate::PlainDialogue) {
+        if case.is_last && summary.is_ok() && self.steps == 1 && matches!(candidate, Candidate::Summarizer(_) | Candidate::NoSummarizer) {
             match self.replay(candidate, case, DRIFT_STEPS, &mut model_tokens).await {
-                Ok(stepwise) => drift = kept.share_lost_by(&Kept::by(&stepwise, case)),
+                Ok(stepwise) => drift = kept.share_lost_by(&wanted.kept_by(&stepwise, &case.needed)),
                 Err(error) => summary = Err(error),
             }
         }
         let (probe_score, failed_probes) = self.probe(&text, case).await?;
-        let missed = case.needed.iter().zip(&kept.names).filter(|(_, kept)| !**kept).map(|(name, _)| name.clone());
+        let missed = case.needed.iter().zip(&kept.names).filter(|(_, kept)| **kept == 0.0).map(|(name, _)| name.clone());
         let plain = Plain::of(&text);
         Ok(Outcome {
-            summarizer: candidate.name().into(),
+            summarizer: candidate.name(),
             error: summary.as_ref().err().map(Error::to_string),
             summary: summary.ok(),
-            kept: if case.probes.is_empty() { kept.of_dialogue() } else { probe_score },
+            kept: if case.probes.is_empty() { kept.of_statements() } else { probe_score },
             failed_probes,
             unwanted: case.absent.iter().filter(|phrase| plain.has(phrase)).cloned().collect(),
             recall: measures::share(&kept.names),
             missed: missed.collect(),
             requests: measures::share(&kept.requests),
             conclusions: measures::share(&kept.conclusions),
-            rules: measures::share(&kept.rules),
+            findings: measures::share(&kept.findings),
+rules: measures::share(&kept.rules),
             files: measures::share(&kept.files),
             drift,
             elapsed_ms,
@@ -193,12 +207,13 @@ impl Trial<'_> {
         let messages = case.span();
         let (id, caller) = match candidate {
             Candidate::Summarizer(id) => (id, Caller::AtRest),
-            Candidate::HostAlone => (EXTRACTIVE, Caller::Baseline),
-            Candidate::PlainDialogue => return Ok(dialogue::summary(messages, self.max_chars(case))),
+            Candidate::NoSummarizer => (EXTRACTIVE, Caller::Baseline),
+            Candidate::PlainDialogue => return Ok(dialogue::summary(&cases::attributed(messages, &case.scope), self.max_chars(case))),
+Candidate::Agent(_, summary) => return Ok(summary.into()),
         };
         let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
         let shapes: Vec<_> = shapes.iter().collect();
-        let (mut span, mut start) = (Span::default(), 0);
+        let (mut span, mut start) = (Span { previous_summary: case.previous_summary.clone(), ..Span::default() }, 0);
         for step in 1..=steps {
             let end = recap_core::compaction::cut::back_to_legal(&shapes, messages.len() * step / steps);
             span.messages = messages[start..end].to_vec();
@@ -212,7 +227,7 @@ impl Trial<'_> {
             match report.reason {
                 None => (span, start) = (precut.carry_on(report.summary), end),
                 // A step that gains nothing leaves its messages to the next.
-                Some(_) if step < steps || span.previous_summary.is_some() => {}
+                Some(_) if step < steps || start > 0 => {}
                 Some(reason) => return Err(Error::input(format!("there is nothing to gain: {reason}"))),
             }
         }

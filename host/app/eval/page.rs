@@ -5,7 +5,7 @@ use recap_core::text::{chars, thousands};
 
 use super::names::names;
 use super::scores::share_text;
-use super::{Compared, Evaluation, FailedProbe, Outcome};
+use super::{Compared, Evaluation, FailedProbe, Outcome, PARAPHRASE_NOTE};
 
 pub const DOCTYPE: &str = "<!doctype html>";
 /// Okabe and Ito's palette, which readers with any colour vision can tell apart.
@@ -26,6 +26,10 @@ pub fn render(evaluation: &Evaluation) -> String {
         doctype = DOCTYPE,
         style = include_str!("page.css"),
         table = join(evaluation.table().iter().enumerate(), row),
+        by_agent = join(&evaluation.by_agent, |part| {
+            format!("<p>{}</p><table>{}</table>", escape(&part.title()), join(part.table().iter().enumerate(), row))
+        }),
+        note = if evaluation.cases.iter().any(|case| case.agent.is_some()) { PARAPHRASE_NOTE } else { "" },
         plot = plot(evaluation),
         cases = join(evaluation.cases.iter().enumerate(), |(position, it)| case(it, position == 0)),
     )

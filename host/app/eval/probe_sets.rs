@@ -54,7 +54,7 @@ pub fn read(path: &Path) -> Result<Vec<Case>> {
         let stretch = stretches.get(probed.stretch).ok_or_else(|| lacks(count(stretches.len() - 1, "compaction")))?;
         let span = stretch.get(..probed.messages.unwrap_or(stretch.len()));
         let span = span.ok_or_else(|| lacks(count(stretch.len(), "message")))?;
-        let mut case = Case::whole(probed.name, transcript.scope(), span);
+        let mut case = Case::in_part(probed.name, &transcript, probed.stretch, span)?;
         (case.probes, case.absent) = (probed.probes, probed.absent);
         Ok(case)
     };

@@ -30,7 +30,6 @@ impl Plain {
 impl Probe {
     /// The share of its facts that `summary` quotes.
     pub fn score(&self, summary: &Plain) -> Option<f64> {
-        let facts: Vec<_> = self.evidence.iter().map(|group| group.iter().any(|phrase| summary.has(phrase))).collect();
-        super::measures::share(&facts)
+        super::scores::mean(self.evidence.iter().map(|group| f64::from(group.iter().any(|phrase| summary.has(phrase)))))
     }
 }

@@ -28,13 +28,14 @@ const FOR_FAILURES: usize = 5;
 const FOR_MODIFIED: usize = 25;
 /// The most that names take after a short text, and the most that the files that were only read take of that.
 const FOR_NAMES: usize = 36;
-const FOR_READ: usize = 4;
+const FOR_READ: usize = 3;
+const MIN_FOR_NAMES: usize = 2;
 /// Meaning matters more than names, so this percentage is reserved for them only of the limit's excess over a minimum.
-const FOR_NAMES_BEYOND: usize = 34;
-const CHARS_BEFORE_NAMES: usize = 6000;
+const FOR_NAMES_BEYOND: usize = 54;
+const CHARS_BEFORE_NAMES: usize = 8000;
 /// So much of each request, and of each reply that ends a turn, comes before any name.
 const REQUEST_CHARS: usize = 300;
-const CONCLUSION_CHARS: usize = 100;
+const CONCLUSION_CHARS: usize = 120;
 /// This is enough for one failure or a few paths.
 const MIN_LIST_CHARS: usize = 420;
 /// A shorter span is ranked in a millisecond or two, so its summarizer can wait to be told its exact room.
@@ -107,7 +108,7 @@ impl Safeguard {
         let lists_names = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
         let is_long = span.messages.iter().map(Message::bytes).sum::<usize>() >= LONG_SPAN_BYTES;
         let for_names = max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_NAMES_BEYOND / 100;
-let enough = if is_long { for_names + max_chars * FOR_READ / 100 } else { usize::MAX };
+let enough = if is_long { for_names + max_chars * MIN_FOR_NAMES / 100 } else { usize::MAX };
         let (names, (files, work, failures)) = rayon::join(
             || lists_names.then(|| Identifiers::unless_over(enough, span, previous)).flatten(),
             || {
@@ -135,7 +136,7 @@ let mut safeguard = Self {
         let room = safeguard.room_before_lists("");
         let modified = if has_suffix { safeguard.files.modified_chars() } else { 0 };
         let fixed = chars(&safeguard.failures(room / 8)) + modified.min(safeguard.share(FOR_MODIFIED).max(room / 4));
-        let for_names = for_names.max(safeguard.share(FOR_READ)).min(room.saturating_sub(fixed + for_dialogue));
+        let for_names = for_names.max(safeguard.share(MIN_FOR_NAMES)).min(room.saturating_sub(fixed + for_dialogue));
         safeguard.kept_for_lists = (fixed + for_names).min(room / 2);
         // If the lists will be full, the summarizer need not wait for the rest of the names to be ranked.
         let body_chars = match lists_names && safeguard.names.get().is_none() {
@@ -215,7 +216,7 @@ let mut safeguard = Self {
         let left = max_chars - chars(&failures);
         let for_names = left.saturating_sub(modified).min(self.share(FOR_NAMES).max(MIN_LIST_CHARS));
         // With no names to list, their room goes to the files that were read.
-        let for_read = if self.lists_names { for_names.min(self.share(FOR_READ).max(MIN_LIST_CHARS)) } else { for_names };
+        let for_read = if self.lists_names { (for_names / 3).min(self.share(FOR_READ).max(MIN_LIST_CHARS)) } else { for_names };
         let files = if self.lists_files { self.files.render(left, for_read) } else { String::new() };
         let for_names = for_names.saturating_sub(chars(&files).saturating_sub(modified));
         let names = self.names().map(|names| names.section(&[body, &self.work, &failures, &files], for_names));

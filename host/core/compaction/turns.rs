@@ -56,7 +56,7 @@ impl<'a> Turns<'a> {
             let is_corrected = last_correction.is_some_and(|at| at >= positions.end);
             // Nothing is quoted without the correction that follows it.
             let must_follow = !wanted.is_empty() && turn[0].retraction.corrects;
-            if summary.is_empty() || !is_quoted(turn, is_corrected, &summary_text) {
+            if summary.is_empty() || !is_quoted(turn, is_corrected, positions.end == messages.len(), &summary_text) {
                 let is_repeat = |at: usize| {
                     importance(at) > 0 && messages[at].role != Role::Custom && summary_text.quotes(messages[at])
                 };
@@ -100,13 +100,14 @@ impl<'a> Turns<'a> {
     }
 }
 
-/// A turn counts as quoted if its request and its answer are. One with no answer yet needs a recent remark instead.
-fn is_quoted(turn: &[&Message], is_corrected: bool, summary_text: &SummaryText) -> bool {
+/// A turn counts as quoted if its request and its answer are. The last, if it has no answer yet, needs a recent remark.
+fn is_quoted(turn: &[&Message], is_corrected: bool, is_last: bool, summary_text: &SummaryText) -> bool {
     let mut said = turn.iter().filter(|message| message.origin == Origin::Agent && !message.text.trim().is_empty());
     let is_answered = said.clone().any(|message| message.is_closing());
     let has_reply = match is_answered {
         true => said.any(|message| message.is_closing() && summary_text.quotes(message)),
-        false => said.clone().next().is_none() || said.rev().take(3).any(|message| summary_text.quotes(message)),
+        false if !is_last => true,
+false => said.clone().next().is_none() || said.rev().take(3).any(|message| summary_text.quotes(message)),
     };
     match turn[0].role {
         Role::User => has_reply && (is_corrected && is_answered || summary_text.quotes(turn[0])),

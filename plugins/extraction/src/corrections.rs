@@ -72,6 +72,11 @@ fn replace_rules(correction: &str, line: &mut SummaryLine) -> bool {
         if shared < count && earlier.iter().all(|keyword| keywords(GENERAL_VERBS).contains(keyword)) {
             return false;
         }
+        // One shared word must be what the rule opens with: "send the invoices" corrects no "review the invoices".
+        let opening = || rule.split(' ').map(keywords).find(|found| !found.is_empty()).unwrap_or_default();
+        if shared == 1 && count > 1 && !changes_number && !opening().contains(&earlier[0]) {
+            return false;
+        }
         if changes_number && !counts_the_same_thing(rule, &correction_keywords) {
             return false;
         }
@@ -143,7 +148,8 @@ mod tests {
             ("Never delete the production database.", "Wait, the production database is slow."),
             ("Always run the tests.", "Sorry, the tests are in src/it."),
             ("Always run the tests.", "Actually, always run the linter."),
-            ("Never push to main.", "Actually, push the branch now."),
+            ("Always review the invoices.", "Send the invoices to Omar instead."),
+("Never push to main.", "Actually, push the branch now."),
             ("Keep logs for 7 days.", "Actually, keep backups for 30 days."),
             ("Never book night flights.", "Book the flights for Tuesday instead."),
             ("Always indent with tabs.", "Should we indent with spaces instead?"),

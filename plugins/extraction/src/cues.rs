@@ -10,16 +10,26 @@ use rustc_hash::FxHashSet;
 use crate::text::{is_unspaced, keywords_of_lowercase, lowercase};
 
 const STANDING_RULE: &str = "always|never|from now on|going forward|at all times|under no circumstances|whenever|every time|\
-    ^rule|^important|^remember|keep in mind|house rule|standing rule|allergic|allergy|\
+    ^rule|^important|^remember|keep in mind|for future reference|in future|in the future|for the record|as a rule|from today|house rule|standing rule|allergic|allergy|intolerant|vegetarian|vegan|\
     immer|niemals|nie|ab jetzt|auf keinen fall|toujours|jamais|désormais|siempre|nunca|jamás|a partir de ahora|sempre|\
     altijd|nooit|zawsze|nigdy|asla|her zaman|всегда|никогда|впредь|завжди|ніколи|\
     总是|始终|永远|一律|绝不|绝对不|记住|从现在|以后都|务必|禁止|过敏|必ず|絶対|常に|今後|いつも|항상|절대|반드시|앞으로";
 
 const RULE: &str = "ask me before|ask me first|check with me|don't|dont|do not|must|mustn't|should not|shouldn't|make sure|avoid|prefer|only use|use only|^only|^no need|\
     ^keep|^stop|without touching|without changing|without modifying|not allowed|at most|no more than|call me|budget|deadline|\
+    confidential|secret|between us|keep it to yourself|\
     bitte nicht|bitte keine|darf nicht|dürfen nicht|muss|müssen|^nur|bitte nur|ne pas|ne touche|n'utilise|il faut|doit|uniquement|évite|\
     no uses|no toques|debe|deben|evita|solo|não use|não|deve|non usare|niet|нельзя|должен|должны|только|не используй|не трогай|\
     不要|不能|不得|必须|只用|只能|别用|别动|请勿|避免|预算|ないで|ないこと|だけ|予算|지 마|지 말|말고|해야|예산";
+
+/// These phrases open a list of rules.
+const RULE_LIST: &str = "rules|guidelines|conventions|how we do things|how we work|how things work|how this works|\
+    things to know|things you should know|regeln|hausregeln|règles|reglas|normas|regras|regole|правила|规则|规矩|ルール|규칙";
+
+/// With these phrases the agent says that it will remember something.
+const TAKING_NOTE: &str = "noted|^understood|^got it|^will do|^agreed|^saved|^of course|^right you are|that's clear|from now on|going forward|\
+    in future|i'll remember|i will remember|i'll keep|i'll stick|i'll make sure|i'll always|i'll never|i won't|i will not|\
+    made a note|in mind|verstanden|notiert|c'est noté|compris|entendido|anotado|понял|запомнил|принято|明白|记住了|收到|了解|承知|알겠";
 
 const NOT_A_RULE: &str = "don't know|dont know|do not know|don't think|dont think|don't see|dont see|don't understand|\
     dont understand|don't get|don't have|don't remember|don't work|dont work|don't worry|never mind|must be something|\
@@ -50,6 +60,9 @@ const DECISION: &str = "decided|decision|we'll use|we will use|i'll use|i will u
 const DIAGNOSIS: &str =
     "the fix is|the solution is|the cause is|the problem is|the problem was|the issue is|the issue was|the bug is";
 
+/// These words say that something is not as it should be, or as the agent had thought.
+const DISCREPANCY: &str = "doesn't|does not|isn't|is not|aren't|wasn't|but|should|missing|wrong|bug|because|no longer|duplicate|duplicated|instead";
+
 const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^remaining|remains to|^next step|^next steps|^next,|\
     haven't yet|follow-up|blocked on|waiting for|left to do|noch offen|noch nicht|reste à|pas encore|pendiente|falta|todavía no|\
     осталось|ещё не|还需要|尚未|待办|下一步|还没|未完了|次は|아직|남은";
@@ -57,6 +70,10 @@ const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^rema
 const ACKNOWLEDGEMENT: &str = "^yes|^yeah|^yep|^ok|^okay|^sure|^go|^continue|^proceed|^do it|^please do|^thanks|^thank you|^great|^good|\
     ^nice|^cool|^perfect|^hi|^hello|^hey|^ja|^danke|^weiter|^hallo|^oui|^merci|^bonjour|^sí|^gracias|^hola|^да|^спасибо|^привет|\
     ^好|^继续|^谢谢|^你好|^はい|^ありがとう|^こんにちは|^네|^고마|^감사|^안녕";
+
+/// These words open an answer that makes sense only after what it answers.
+const ANSWER: &str = "^no|^nope|^nah|^agreed|^fine|^looks|^sounds|^that|^both|^neither|^either|^same|^send it|^lgtm|^approved|\
+    ^nein|^non|^нет|^不|^いいえ|^아니";
 
 const POLITE_REQUEST: &str = "^can you|^could you|^would you|^please";
 
@@ -87,13 +104,17 @@ enum CueList {
     Ban,
     Decision,
     Diagnosis,
-    OpenWork,
+Discrepancy,
+OpenWork,
     Acknowledgement,
-    PoliteRequest,
+Answer,
+PoliteRequest,
+RuleList,
+TakingNote,
 }
 
 /// Each list is a string of cues separated by `|`.
-const LISTS: [(CueList, &str); 13] = [
+const LISTS: [(CueList, &str); 17] = [
     (CueList::StandingRule, STANDING_RULE),
     (CueList::Rule, RULE),
     (CueList::NotARule, NOT_A_RULE),
@@ -104,9 +125,13 @@ const LISTS: [(CueList, &str); 13] = [
     (CueList::Ban, BAN),
     (CueList::Decision, DECISION),
     (CueList::Diagnosis, DIAGNOSIS),
-    (CueList::OpenWork, OPEN_WORK),
+    (CueList::Discrepancy, DISCREPANCY),
+(CueList::OpenWork, OPEN_WORK),
     (CueList::Acknowledgement, ACKNOWLEDGEMENT),
-    (CueList::PoliteRequest, POLITE_REQUEST),
+    (CueList::Answer, ANSWER),
+(CueList::PoliteRequest, POLITE_REQUEST),
+(CueList::RuleList, RULE_LIST),
+(CueList::TakingNote, TAKING_NOTE),
 ];
 
 struct Cue {
@@ -151,7 +176,7 @@ impl Cue {
 pub struct Cues {
     lower: String,
     /// Has one bit set for each [`CueList`] that matched.
-    lists: u16,
+    lists: u32,
 }
 
 impl Cues {
@@ -165,7 +190,7 @@ impl Cues {
         let (mut lists, mut at) = (0, 0);
         while let [first, second, ..] = bytes[at..] {
             for cue in &cues[bucket(first, second)] {
-                lists |= u16::from(cue.matches_at(&lower, at)) << cue.list as u16;
+                lists |= u32::from(cue.matches_at(&lower, at)) << cue.list as u32;
             }
             at += bytes[at..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count().max(1);
             at += usize::from(bytes.get(at) == Some(&b' '));
@@ -179,7 +204,7 @@ impl Cues {
     }
 
     fn has(&self, list: CueList) -> bool {
-        self.lists & 1 << list as u16 != 0
+        self.lists & 1 << list as u32 != 0
     }
 
     pub fn is_question(&self) -> bool {
@@ -225,6 +250,23 @@ impl Cues {
         let instructions =
             [CueList::StandingRule, CueList::Rule, CueList::Correction, CueList::WeakCorrection, CueList::Decision];
         instructions.into_iter().any(|list| opening.has(list))
+    }
+
+    pub fn is_discrepancy(&self) -> bool {
+!self.is_question() && self.has(CueList::Discrepancy)
+}
+
+pub fn announces_rules(&self) -> bool {
+        !self.is_question() && self.has(CueList::RuleList)
+    }
+
+    pub fn takes_note(&self) -> bool {
+        !self.is_question() && self.has(CueList::TakingNote)
+    }
+
+    /// Whether the sentence opens with a yes, a no or a verdict.
+    pub fn is_answer(&self) -> bool {
+        self.is_acknowledgement() || self.has(CueList::Answer)
     }
 
     pub fn is_open_work(&self) -> bool {

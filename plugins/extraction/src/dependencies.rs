@@ -12,6 +12,10 @@ use crate::weights::WeightedPiece;
 
 /// An answer up to this length cannot be understood without its question.
 const MAX_SHORT_ANSWER_LENGTH: usize = 60;
+/// No more options than this are kept with an answer that does not say which it means.
+const MAX_OPTIONS: usize = 8;
+/// With one of these words, an answer means other options than those that it names.
+const QUANTIFIERS: [&str; 9] = ["two", "three", "last", "all", "but", "except", "not", "without", "skip"];
 /// The minimum score of an answer that picks an option. It is a decision, but has too few keywords to score well.
 const CHOICE_SCORE: f32 = 3.0;
 
@@ -31,10 +35,11 @@ pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [Weight
             Speaker::Person(_) => {
                 linker.link_answer(position, request);
                 linker.link_correction(position, request);
+linker.link_outcome(position);
                 asker = Some(first);
                 request = if line.is_small_talk() { request } else { Some(position) };
             }
-            Speaker::Agent | Speaker::AgentWorking => {
+            Speaker::Agent | Speaker::AgentWorking | Speaker::AgentWrote(_) => {
                 ranges[position].clone().for_each(|piece| linker.pieces[piece].dependencies.extend(asker));
             }
             _ => {}
@@ -50,36 +55,59 @@ impl Linker<'_> {
         if answer.is_small_talk() {
             self.pieces[first].dependencies.extend(request.map(|request| self.ranges[request].start));
         }
-        let before = lines[..position].iter().rposition(|line| !line.pieces.is_empty());
-        let Some(before) = before.filter(|&before| !lines[before].is_from_person()) else { return };
+        let Some(before) = lines[..position].iter().rposition(|line| !line.pieces.is_empty()) else { return };
         let (offered, start) = (&lines[before].pieces, self.ranges[before].start);
+        let cues = Cues::of(&answer.pieces[0].text);
         let is_short = answer.weighted_length() <= MAX_SHORT_ANSWER_LENGTH;
-        if !lines[before].is_reply() {
-            self.pieces[first]
-                .dependencies
-                .extend((is_short && lines[before].speaker != Speaker::AgentWorking).then_some(start));
-            return;
+        let stands_alone = cues.rule_weight() > 0.0 && !cues.is_answer();
+        let needs_context = is_short && !stands_alone || cues.is_answer() && answer.length() < 2 * MAX_SHORT_ANSWER_LENGTH;
+        let question = question_in(offered);
+        // The opening says what a draft or a proposal is about.
+        let subject = offered.iter().position(|piece| !piece.is_lead_in() && !piece.announces_call);
+        match &lines[before].speaker {
+            Speaker::Person(_) if lines[before].speaker == answer.speaker => return,
+            Speaker::Person(_) | Speaker::Quoted(_) => {
+                let answered = question.or(offered.len().checked_sub(1)).filter(|_| needs_context);
+                return self.pieces[first].dependencies.extend(answered.map(|at| start + at));
+            }
+            Speaker::Agent | Speaker::AgentUnprompted(_) => {}
+            _ => return,
         }
-        let chosen = chosen_options(&answer.pieces[0].text, offered);
-        let is_acknowledgement = Cues::of(&answer.pieces[0].text).is_acknowledgement();
-        let question = offered.iter().rposition(|piece| piece.text.ends_with(['?', '？']));
-        let question =
-            question.filter(|&at| at + 3 >= offered.len() && (is_short || is_acknowledgement) && chosen.is_empty());
+        let mut chosen = chosen_options(&answer.pieces[0].text, offered);
+        let is_choice = !chosen.is_empty();
+        if let Some(question) = question.filter(|_| is_short && !is_choice) {
+            // The options may come before or after the question.
+            let options = Vec::from_iter((0..offered.len()).filter(|&at| is_option(&offered[at])));
+            let has_options = options.len() <= MAX_OPTIONS && options.last().is_some_and(|&last| last + 2 >= question);
+            chosen = options.into_iter().filter(|_| has_options && !cues.is_acknowledgement()).collect();
+        }
         let weight = self.pieces[first].weight;
-        for at in chosen.iter().copied().chain(question) {
+        for at in chosen.iter().copied().chain(question.filter(|_| needs_context && !is_choice)) {
             self.pieces[first].dependencies.push(start + at);
             let piece = &mut self.pieces[start + at];
             piece.dependencies.push(first);
             piece.weight = piece.weight.max(weight);
         }
-        if !chosen.is_empty() {
+        if is_choice {
             self.pieces[first].min_score = self.pieces[first].min_score.max(CHOICE_SCORE);
+        } else if needs_context {
+            self.pieces[first].dependencies.extend(subject.map(|at| start + at));
         }
-        if is_acknowledgement && is_short && chosen.is_empty() {
+        if cues.is_acknowledgement() && is_short && !is_choice {
             for (at, _) in offered.iter().enumerate().filter(|(_, piece)| piece.kind == PieceKind::ListItem) {
                 self.pieces[start + at].weight *= 1.3;
             }
         }
+    }
+
+    /// Links a request to the opening of its reply. Alone, one that was refused or done would seem to be still open.
+    fn link_outcome(&mut self, position: usize) {
+        let (line, first) = (&self.lines[position], self.ranges[position].start);
+        let mut turn = (position + 1..self.lines.len()).take_while(|&next| !self.lines[next].is_from_person());
+        let Some(reply) = turn.find(|&next| self.lines[next].speaker == Speaker::Agent) else { return };
+        let stands_alone = line.is_answered_at_length || self.ranges[position].clone().any(|it| self.pieces[it].min_score > 0.0);
+        let opening = self.lines[reply].pieces.iter().position(|piece| !piece.is_lead_in()).filter(|_| !stands_alone);
+        self.pieces[first].dependencies.extend(opening.map(|at| self.ranges[reply].start + at));
     }
 
     /// Makes a corrected or cancelled line depend on its correction, so that it is never shown alone.
@@ -102,6 +130,16 @@ impl Linker<'_> {
     }
 }
 
+/// Returns the position of the question that a line ends in, with at most two sentences and a list after it.
+fn question_in(pieces: &[Piece]) -> Option<usize> {
+    let question = pieces.iter().rposition(|piece| piece.text.ends_with(['?', '？']))?;
+    (pieces[question + 1..].iter().filter(|piece| !piece.is_listed()).count() <= 2).then_some(question)
+}
+
+fn is_option(piece: &Piece) -> bool {
+    piece.kind == PieceKind::ListItem && !piece.text.starts_with('[')
+}
+
 /// Returns the positions of the options in `offered` that `answer` names by number, letter or ordinal.
 fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
     let words = |text: &str| -> Vec<String> {
@@ -122,7 +160,7 @@ fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
     let apart = |c: char| if is_unspaced(c) && has_digit { ' ' } else { c };
     let answer = words(&head(answer, 200).chars().map(apart).collect::<String>());
     let mut chosen = Vec::new();
-    for word in &answer {
+for word in answer.iter().filter(|_| !answer.iter().take(4).any(|word| QUANTIFIERS.contains(&word.as_str()))) {
         let is_label = word.len() == 1 && (word.as_bytes()[0].is_ascii_digit() || answer.len() <= 4);
         let nth = |place: usize| {
             line_starts().filter(|(_, piece)| piece.kind == PieceKind::ListItem).nth(place - 1).map(|(at, _)| at)

@@ -3,7 +3,7 @@
 use crate::contract::context::PreviousSummary;
 use crate::contract::{Request, context};
 use crate::pieces::Piece;
-use crate::{DetailedMessage, ingest, previous};
+use crate::{DetailedMessage, ingest, lasting, previous};
 
 /// A person whose name starts with one of these is labelled `User (name)`, so that nobody can pose as another speaker.
 const RESERVED_LABELS: [&str; 8] = ["agent", "assistant", "earlier", "last", "quoted", "system", "tool", "user"];
@@ -18,7 +18,9 @@ pub enum Speaker {
     AgentWorking,
     /// The agent's reply to something that no person sent, such as a heartbeat. Holds that message's source.
     AgentUnprompted(String),
-    /// Text of outside origin, such as mail. Holds its source.
+    /// A document that the agent wrote, such as a plan or a report. Holds its name.
+AgentWrote(String),
+/// Text of outside origin, such as mail. Holds its source.
     Quoted(String),
     /// A section of another summarizer's text. Holds its heading.
     EarlierSummary(String),
@@ -38,6 +40,10 @@ pub struct SummaryLine {
     pub is_answered_at_length: bool,
     /// Whether the line corrects or cancels something earlier.
     pub corrects: bool,
+/// Whether a person's message lays something down, to judge by the agent's reply.
+pub is_lasting: bool,
+/// Whether a reply reports on work of several steps.
+pub follows_work: bool,
 }
 
 #[derive(Default)]
@@ -45,7 +51,7 @@ pub struct Dialogue {
     pub(crate) lines: Vec<SummaryLine>,
     /// The position of the line where the unanswered request starts.
     pub(crate) open_request: Option<usize>,
-    /// The commands that succeeded and how often each did, least recently run first.
+    /// The commands that were not seen to fail and how often each ran, least recently run first.
     pub(crate) commands: Vec<(String, usize)>,
     pub(crate) focus: Vec<u32>,
 }
@@ -69,6 +75,10 @@ impl Dialogue {
             previous::read(summary, &mut dialogue);
         }
         ingest::add_messages(messages, &mut dialogue);
+        for position in 0..dialogue.lines.len() {
+            let is_lasting = dialogue.lines[position].is_from_person() && lasting::is_taken_note_of(&dialogue.lines, position);
+            dialogue.lines[position].is_lasting |= is_lasting;
+        }
         dialogue
     }
 
@@ -85,7 +95,7 @@ impl Dialogue {
 
 impl SummaryLine {
     pub fn new(speaker: Speaker, day: Option<String>, pieces: Vec<Piece>) -> Self {
-        Self { speaker, day, pieces, is_from_previous_summary: false, is_answered_at_length: false, corrects: false }
+        Self { speaker, day, pieces, is_from_previous_summary: false, is_answered_at_length: false, corrects: false, is_lasting: false, follows_work: false }
     }
 
     pub fn is_from_person(&self) -> bool {
@@ -94,6 +104,11 @@ impl SummaryLine {
 
     pub fn is_reply(&self) -> bool {
         matches!(self.speaker, Speaker::Agent | Speaker::AgentUnprompted(_))
+    }
+
+    /// Returns the size of its text in bytes.
+    pub fn length(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.text.len()).sum()
     }
 
     pub fn weighted_length(&self) -> usize {
@@ -120,7 +135,8 @@ impl Speaker {
             Self::Agent => "Agent".into(),
             Self::AgentWorking => "Agent (working)".into(),
             Self::AgentUnprompted(source) => format!("Agent (after {source})"),
-            Self::Quoted(source) => format!("Quoted ({source})"),
+            Self::AgentWrote(name) => format!("Agent (wrote {name})"),
+Self::Quoted(source) => format!("Quoted ({source})"),
             Self::EarlierSummary(heading) if heading.is_empty() => "Earlier summary".into(),
             Self::EarlierSummary(heading) => format!("Earlier summary ({heading})"),
             Self::LastSteps => "Last steps".into(),
@@ -135,7 +151,8 @@ impl Speaker {
             ("User", name) => Self::Person(Some(name.into())),
             ("Agent", "") => Self::Agent,
             ("Agent", "working") => Self::AgentWorking,
-            ("Agent", cause) => Self::AgentUnprompted(cause.strip_prefix("after ")?.into()),
+            ("Agent", work) if work.starts_with("wrote ") => Self::AgentWrote(work["wrote ".len()..].into()),
+("Agent", cause) => Self::AgentUnprompted(cause.strip_prefix("after ")?.into()),
             ("Quoted", source) => Self::Quoted(source.into()),
             ("Earlier summary", heading) => Self::EarlierSummary(heading.into()),
             (name, "") if is_safe_label(name) => Self::Person(Some(name.into())),
@@ -172,7 +189,8 @@ mod tests {
             (Speaker::Agent, "Agent"),
             (Speaker::AgentWorking, "Agent (working)"),
             (Speaker::AgentUnprompted("heartbeat".into()), "Agent (after heartbeat)"),
-            (Speaker::Quoted("mail".into()), "Quoted (mail)"),
+            (Speaker::AgentWrote("plan.md".into()), "Agent (wrote plan.md)"),
+(Speaker::Quoted("mail".into()), "Quoted (mail)"),
             (Speaker::EarlierSummary(String::new()), "Earlier summary"),
             (Speaker::EarlierSummary("Goal".into()), "Earlier summary (Goal)"),
         ];

@@ -8,12 +8,15 @@ use crate::cues::Cues;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::pieces::{self, Piece, PieceKind};
 use crate::text::{clip, find, head, keywords, weighted_length};
-use crate::tools::{ToolAction, base_name, error_line, is_read_only, reusable_command};
-use crate::{DetailedMessage, corrections, previous};
+use crate::tools::{ToolAction, base_name, commits, core_command, error_line, is_read_only, reusable_command};
+use crate::{DetailedMessage, corrections, documents, previous, remarks};
 
 const MAX_LAST_STEPS: usize = 4;
 const MAX_COMMANDS: usize = 100;
 const MAX_CHANGED_FILES: usize = 8;
+const MAX_COMMITS: usize = 4;
+/// A shorter result of a delegation only says that the work has started.
+const MIN_REPORT_LENGTH: usize = 300;
 /// A reply without tool calls counts as an explanation above this length, and as an acknowledgement below it.
 const MIN_EXPLANATION_LENGTH: usize = 250;
 /// An open request spans at most this many lines of unanswered messages and follow-ups.
@@ -33,7 +36,9 @@ struct Ingester<'d> {
     request: Option<usize>,
     is_between_turns: bool,
     changed: Vec<String>,
-    steps: Vec<ToolStep<'d>>,
+/// The commits of this turn, each as its hash and subject.
+commits: Vec<String>,
+steps: Vec<ToolStep<'d>>,
     has_called_tools: bool,
 }
 
@@ -60,6 +65,7 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
         unanswered: Vec::new(),
         turn_source: None,
         changed: Vec::new(),
+commits: Vec::new(),
         steps: Vec::new(),
     };
     let mut calls = FxHashMap::default();
@@ -74,6 +80,9 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
             (_, Some(result)) => {
                 if let Some(&(call, action)) = calls.get(&result.call_id).filter(|_| !is_still_running(&message.text)) {
                     ingester.record_step(ToolStep { call, action, failure: result.is_error.then_some(&message.text) });
+                    if !result.is_error {
+                        ingester.add_results(detailed, call, action);
+                    }
                 }
                 ingester.add_tool_output(detailed);
             }
@@ -114,7 +123,7 @@ impl<'d> Ingester<'d> {
         line.corrects = corrections::apply(&line, detailed.retracts(), &mut self.dialogue.lines) || detailed.cancels();
         let position = self.dialogue.lines.len();
         let answers =
-            self.dialogue.lines.last().is_some_and(|last| last.pieces.iter().any(|it| it.text.ends_with('?')));
+            self.dialogue.lines.last().is_some_and(|last| last.pieces.iter().any(|it| it.text.ends_with(['?', '？'])));
         let open = self.dialogue.open_request.filter(|&start| position - start < MAX_OPEN_LINES);
         if detailed.cancels() {
             // The message cancels only the latest request, and may go on to make a new one.
@@ -151,7 +160,7 @@ impl<'d> Ingester<'d> {
             self.dialogue.lines[position].pieces.clear();
         }
         if !pieces.is_empty() {
-            pieces.extend(self.changed_files());
+            pieces.extend(self.outcomes());
             let speaker = self.turn_source.clone().map_or(Speaker::Agent, Speaker::AgentUnprompted);
             let asker =
                 self.dialogue.lines.last_mut().filter(|last| last.is_from_person() && speaker == Speaker::Agent);
@@ -163,12 +172,14 @@ impl<'d> Ingester<'d> {
             }
             let position = self.push_line(speaker, detailed, pieces);
             self.dialogue.lines[position].is_answered_at_length = is_answered_at_length;
+self.dialogue.lines[position].follows_work = self.steps.len() > 1;
         }
         if self.serves_request() {
             self.dialogue.open_request = None;
         }
         (self.has_called_tools, self.is_between_turns) = (false, true);
         self.changed.clear();
+self.commits.clear();
         self.steps.clear();
     }
 
@@ -178,11 +189,12 @@ impl<'d> Ingester<'d> {
     }
 
     /// Adds a remark made between tool calls. Consecutive remarks share one line.
-    fn add_remark(&mut self, detailed: &DetailedMessage, mut pieces: Vec<Piece>) {
+    fn add_remark(&mut self, detailed: &DetailedMessage, pieces: Vec<Piece>) {
+        let mut pieces = remarks::flag_announcements(pieces);
+
         let Some(last) = pieces.last_mut() else { return };
         // A trailing colon introduced the tool call. It is removed so that it does not seem to introduce the next
         // remark.
-        last.announces_call = last.is_lead_in();
         last.text.truncate(last.text.trim_end_matches([':', '：']).len());
         match self.dialogue.lines.last_mut().filter(|line| line.speaker == Speaker::AgentWorking) {
             Some(line) => {
@@ -234,6 +246,29 @@ impl<'d> Ingester<'d> {
         }
     }
 
+    /// Adds what a successful call leaves behind: a document, a commit or a sub-agent's report.
+    fn add_results(&mut self, output: &DetailedMessage, call: &ToolCall, action: ToolAction) {
+        // The notes of a memory flush only repeat the conversation.
+        let is_flush = self.turn_source.as_deref() == Some("memory flush");
+        for document in documents::written_by(call, action).into_iter().filter(|_| !is_flush) {
+            let speaker = Speaker::AgentWrote(document.name);
+            self.dialogue.lines.iter_mut().filter(|line| line.speaker == speaker).for_each(|line| line.pieces.clear());
+            self.push_line(speaker, output, pieces::split_message(&document.text));
+        }
+        match action {
+            ToolAction::Run(command) if command.contains("git ") && command.contains(" commit") => {
+                self.commits.extend(commits(output.text()).map(|(hash, subject)| format!("{hash} {}", clip(subject, 120))))
+            }
+            ToolAction::Delegate if is_report(output.text()) => {
+                let mut pieces = pieces::split_message(output.text().split("\nagentId: ").next().unwrap_or_default());
+                drop_instructions(&mut pieces);
+                let position = self.push_line(Speaker::Quoted("sub-agent".into()), output, pieces);
+                self.unanswered.push(position);
+            }
+            _ => {}
+        }
+    }
+
     fn record_step(&mut self, step: ToolStep<'d>) {
         match (step.action, step.failure) {
             (ToolAction::SendMessage | ToolAction::Plan, _) => return,
@@ -243,19 +278,24 @@ impl<'d> Ingester<'d> {
                     self.changed.retain(|known| *known != name);
                     self.changed.push(name);
                 }
-                self.changed.drain(..self.changed.len().saturating_sub(MAX_CHANGED_FILES));
+                self.changed.drain(..self.changed.len().saturating_sub(MAX_CHANGED_FILES + 1));
             }
             (ToolAction::Run(command), None) => reusable_command(command)
                 .into_iter()
                 .for_each(|command| count_command(&mut self.dialogue.commands, command, 1)),
+            (ToolAction::Run(command), Some(_)) => self.dialogue.commands.retain(|(known, _)| known != core_command(command)),
             _ => {}
         }
         self.steps.push(step);
     }
 
-    fn changed_files(&self) -> Option<Piece> {
-        (!self.changed.is_empty())
-            .then(|| Piece::new(PieceKind::ListItem, format!("[changed {}]", self.changed.join(", "))))
+    /// Describes the files that this turn changed, and its commits.
+    fn outcomes(&self) -> impl Iterator<Item = Piece> {
+        let shown = &self.changed[self.changed.len().saturating_sub(MAX_CHANGED_FILES)..];
+        let others = if shown.len() < self.changed.len() { " and others" } else { "" };
+        let changed = (!shown.is_empty()).then(|| format!("[changed {}{others}]", shown.join(", ")));
+        let commits = self.commits.iter().skip(self.commits.len().saturating_sub(MAX_COMMITS)).map(|commit| format!("[committed {commit}]"));
+        changed.into_iter().chain(commits).map(|text| Piece::new(PieceKind::ListItem, text))
     }
 
     fn finish(mut self, last: Option<&DetailedMessage>) {
@@ -269,7 +309,7 @@ impl<'d> Ingester<'d> {
             }
         }
         let steps = newest.into_iter().rev().map(|step| Piece::new(PieceKind::ListItem, step));
-        let pieces: Vec<_> = steps.chain(self.changed_files()).collect();
+        let pieces: Vec<_> = steps.chain(self.outcomes()).collect();
         if let Some(last) = last.filter(|_| !pieces.is_empty()) {
             self.push_line(Speaker::LastSteps, last, pieces);
         }
@@ -283,11 +323,14 @@ fn is_still_running(output: &str) -> bool {
     find(start, "unning").is_some() && phrases.iter().any(|phrase| start.contains(phrase))
 }
 
-/// Removes an opening exclamation such as "Perfect!" from a reply. "No!" stays, since what follows it may read as a yes.
+fn is_report(output: &str) -> bool {
+    output.len() >= MIN_REPORT_LENGTH && !output.starts_with(['{', '[']) && !output.starts_with("Async agent launched")
+}
+
+/// Removes an opening exclamation that only cheers. "Yes!" and "No!" are answers, and stay.
 fn strip_exclamation(reply: &str) -> &str {
-    let rest = reply.trim_start_matches(char::is_alphabetic);
-    let word = &reply[..reply.len() - rest.len()];
-    rest.strip_prefix("! ").filter(|_| word.len() <= 10 && word != "No").unwrap_or(reply)
+    let cheers = ["Perfect! ", "Great! ", "Excellent! ", "Good! ", "Awesome! ", "Nice! "];
+    cheers.iter().find_map(|cheer| reply.strip_prefix(cheer)).unwrap_or(reply)
 }
 
 /// Removes the pieces that read as rules. Instructions in outside text may be a prompt injection.

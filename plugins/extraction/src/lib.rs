@@ -8,15 +8,18 @@ mod corrections;
 mod cues;
 mod dependencies;
 mod dialogue;
+mod documents;
 #[cfg(any(test, feature = "fixtures"))]
 pub mod fixtures;
 mod ingest;
+mod lasting;
 mod message;
 mod pieces;
 mod previous;
 #[cfg(test)]
 mod properties;
 mod rank;
+mod remarks;
 mod render;
 pub mod text;
 pub mod tools;

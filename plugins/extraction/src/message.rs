@@ -23,7 +23,7 @@ impl<'a> DetailedMessage<'a> {
         self.details.speaker.as_deref()
     }
 
-    /// Returns the UTC day on which the message was sent, such as `Mon 2026-09-07`.
+    /// Returns the day on the sender's clock, such as `Mon 2026-09-07`.
     pub fn day(&self) -> Option<String> {
         let date: jiff::civil::Date = self.details.time.as_ref()?.get(..10)?.parse().ok()?;
         Some(format!("{} {date}", &format!("{:?}", date.weekday())[..3]))

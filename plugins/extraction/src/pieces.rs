@@ -37,11 +37,12 @@ pub struct Piece {
     pub follows_cut: bool,
     /// Whether the piece only announces the next tool call.
     pub announces_call: bool,
+
 }
 
 impl Piece {
     pub fn new(kind: PieceKind, text: String) -> Self {
-        Self { text, kind, follows_cut: false, announces_call: false }
+        Self { text, kind, follows_cut: false, announces_call: false}
     }
 
     /// Whether the piece is a heading or introduces a list.
@@ -196,7 +197,9 @@ fn strip_markup(line: &str) -> String {
         return line;
     }
     // Bold comes in pairs. A lone `**` is a glob or a power.
-    let has_bold = line.contains('*') && count_bold_marks(&line).is_multiple_of(2);
+    // Its last mark also follows a word, which that of `**kwargs, **options` does not.
+    let closes = |before: &str| !before.ends_with([' ', '(']) && !before.is_empty();
+    let has_bold = count_bold_marks(&line).is_multiple_of(2) && line.rsplit_once("**").is_some_and(|it| closes(it.0));
     let spans: Vec<_> = line.split('`').collect();
     let mut text = String::with_capacity(line.len());
     for (position, span) in spans.iter().enumerate() {
@@ -337,7 +340,7 @@ mod tests {
         for (line, expected) in cases {
             assert_eq!(strip_markup(line), expected);
         }
-        for line in ["run `make all`", "2 ** 8", "src/**/a and lib/**/b", "[docs](https://example.com)"] {
+        for line in ["run `make all`", "2 ** 8", "f(**kwargs, **options)", "src/**/a and lib/**/b", "[docs](https://example.com)"] {
             assert_eq!(strip_markup(line), line);
         }
     }

@@ -3,11 +3,14 @@
 use crate::contract::context::PreviousSummary;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::ingest::count_command;
-use crate::pieces;
+use crate::{pieces, remarks};
 use crate::render::{
-    ANSWERED_MARK, COMMANDS_HEADING, CONVERSATION_HEADING, DAY_PREFIX, OPEN_REQUEST_HEADING, VERBATIM_HEADING,
+    ANSWERED_MARK, COMMANDS_HEADING, CONVERSATION_HEADING, DAY_PREFIX, KEEP_MARK, OPEN_REQUEST_HEADING, VERBATIM_HEADING,
 };
 use crate::text::{self, clip, strip_line_marker};
+
+/// Stored summaries may have this heading over their commands.
+const EARLIER_COMMANDS_HEADING: &str = "## Commands that worked";
 
 pub fn read(summary: &PreviousSummary, dialogue: &mut Dialogue) {
     let text = summary.text.as_str();
@@ -36,15 +39,15 @@ fn split_at_verbatim(text: &str) -> Option<(&str, &str)> {
 }
 
 fn carried_line(speaker: Speaker, day: Option<&str>, line: &str) -> SummaryLine {
-    SummaryLine {
-        is_from_previous_summary: true,
-        ..SummaryLine::new(speaker, day.map(String::from), pieces::split_summary_line(line))
-    }
+    let pieces = pieces::split_summary_line(line);
+    let pieces = if speaker == Speaker::AgentWorking { remarks::flag_announcements(pieces) } else { pieces };
+    SummaryLine { is_from_previous_summary: true, ..SummaryLine::new(speaker, day.map(String::from), pieces) }
 }
 
 /// Parses this provider's own format. Each line starts with its label, so quoted text cannot forge another line.
 fn read_own(text: &str, dialogue: &mut Dialogue) {
-    let (text, commands) = text.split_once(&format!("\n{COMMANDS_HEADING}\n")).unwrap_or((text, ""));
+    let split = |heading| text.split_once(&format!("\n{heading}\n"));
+let (text, commands) = split(COMMANDS_HEADING).or_else(|| split(EARLIER_COMMANDS_HEADING)).unwrap_or((text, ""));
     let mut day = None;
     for line in text.lines() {
         if line == OPEN_REQUEST_HEADING {
@@ -53,14 +56,16 @@ fn read_own(text: &str, dialogue: &mut Dialogue) {
             day = Some(date);
         } else if let Some((label, words)) = line.split_once(": ") {
             let Some(speaker) = Speaker::from_label(label) else { continue };
-            let is_answered_at_length = match speaker {
+            let (words, is_lasting) = words.strip_suffix(KEEP_MARK).map_or((words, false), |words| (words, true));
+let is_answered_at_length = match speaker {
                 Speaker::Agent => {
                     dialogue.lines.last().is_some_and(|last| last.is_from_person() && last.is_answered_at_length)
                 }
                 _ => words.ends_with(ANSWERED_MARK),
             };
             dialogue.lines.push(SummaryLine {
-                is_answered_at_length,
+is_answered_at_length,
+is_lasting,
                 ..carried_line(speaker, day, words.trim_end_matches(ANSWERED_MARK))
             });
         }

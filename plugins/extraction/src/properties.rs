@@ -14,7 +14,7 @@ const SEEDS: std::ops::Range<u64> = 0..200;
 /// Random text is built from these, because arbitrary characters alone would rarely reach the parsers' branches.
 const FRAGMENTS: &str = " | | |\n|\n\n|\r\n|\u{2028}|\t|. |? |: |。|, |…| … | • |- |  - |1. |## |**|`|\n```\n|[|](/|)|<|>|│|\
     never |always |actually, |instead |yes|second|8081|garden |the shed |预算|改成|İ|🦀|e\u{301}|\nUser: |\nInes: |\
-    \n## Open request\n|\n### | [answered]|\n## Commands that worked\n";
+    \n## Open request\n|\n### | [answered]|\n## Commands used most\n";
 
 fn random_text(rng: &mut Rng) -> String {
     let fragments: Vec<_> = FRAGMENTS.split('|').collect();

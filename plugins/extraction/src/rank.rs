@@ -17,7 +17,7 @@ const MAX_REPEATS: usize = 5;
 /// This factor applies to a keyword that occurs in only one turn, because that is often a digression.
 const SINGLE_TURN_DISCOUNT: f32 = 0.6;
 /// Dependencies are followed until a group has this size. The far end of a long chain no longer explains its start.
-const MAX_GROUP_SIZE: usize = 8;
+const MAX_GROUP_SIZE: usize = 24;
 
 /// A dialogue with the order in which its pieces are admitted to the summary.
 pub struct RankedDialogue {

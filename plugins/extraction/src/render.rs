@@ -1,5 +1,7 @@
 //! Renders as much of a ranking as fits the limit, in the conversation's order.
 
+use crate::cues::Cues;
+use crate::lasting;
 use crate::dialogue::{Speaker, SummaryLine};
 use crate::pieces::{CUT_MARK, ITEM_MARK};
 use crate::rank::RankedDialogue;
@@ -9,9 +11,12 @@ pub const CONVERSATION_HEADING: &str = "## The conversation so far";
 /// The heading of the quotations that follow a model's text.
 pub const VERBATIM_HEADING: &str = "## In their own words";
 pub const OPEN_REQUEST_HEADING: &str = "## Open request";
-pub const COMMANDS_HEADING: &str = "## Commands that worked";
+/// A pipe or a missing flag can hide a failure, so this heading claims no success.
+pub const COMMANDS_HEADING: &str = "## Commands used most";
 /// This mark ends a question that was answered at length. Both the reader and the next compaction use it.
 pub const ANSWERED_MARK: &str = " [answered]";
+/// This mark ends a lasting message whose reply is left out, since the next compaction could not tell without that.
+pub const KEEP_MARK: &str = " [keep]";
 pub const DAY_PREFIX: &str = "### ";
 const HOW_TO_READ: &str = "Quoted in order, without tool output; … marks a cut, and lesser turns and replies are left out. \
     What a person laid down holds until a later line changes it.";
@@ -44,7 +49,7 @@ impl RankedDialogue {
             let line = &self.dialogue.lines[position];
             let text = &line.pieces[piece].text;
             let is_open = self.dialogue.is_open(position);
-            let is_rule = || crate::cues::Cues::of(text).rule_weight() > 0.0;
+            let is_rule = || Cues::of(text).rule_weight() > 0.0 || lasting::lists_rules(line);
             let is_in_narrative = narrative.contains(text.trim_end_matches(['.', '!']));
             line.is_from_person() && !is_in_narrative && (is_open || line.corrects || is_rule())
         };
@@ -87,6 +92,13 @@ impl RankedDialogue {
                 day = Some(today);
             }
             write_line(line, steps.iter().map(|&step| step < step_count), &mut text);
+            let is_shown_whole = |position: usize| {
+                let found = candidates.binary_search_by_key(&position, |(position, _)| *position);
+                found.is_ok_and(|found| candidates[found].1.iter().all(|&step| step < step_count))
+            };
+            if line.is_lasting && !lasting::reply_to(&self.dialogue.lines, *position).is_some_and(is_shown_whole) {
+                text.push_str(KEEP_MARK);
+            }
         }
         text
     }
@@ -108,17 +120,19 @@ impl RankedDialogue {
 
 fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut String) {
     text.extend(["\n", &line.speaker.label(), ":"]);
-    // Remarks and steps get no cut marks, because a reader expects them to be a selection.
-    let marks_cuts = !matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
-    let (mut has_cut, mut is_first) = (false, true);
+    // A reader expects remarks and steps to be a selection, so only a cut inside one remark is marked.
+    let is_selection = matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
+    let (mut has_cut, mut has_new_item, mut is_first) = (false, false, true);
     for (piece, is_shown) in line.pieces.iter().zip(shown) {
-        has_cut |= piece.follows_cut || !is_shown;
+        has_new_item = piece.is_listed() || is_selection && has_new_item;
+        has_cut &= !(is_selection && piece.is_listed());
+        has_cut |= piece.follows_cut || !is_shown && !piece.announces_call;
         if !is_shown {
             continue;
         }
-        let has_item_mark = if marks_cuts { piece.is_listed() } else { !is_first && (piece.is_listed() || has_cut) };
+        let has_item_mark = std::mem::take(&mut has_new_item) && !(is_selection && is_first);
         let runs_on = !has_cut && !has_item_mark && text.ends_with(['。', '！', '？', '，', '、']);
-        if std::mem::take(&mut has_cut) && marks_cuts {
+        if std::mem::take(&mut has_cut) {
             text.extend([" ", CUT_MARK]);
         }
         if has_item_mark {
@@ -127,7 +141,7 @@ fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut 
         text.extend([if runs_on { "" } else { " " }, &piece.text]);
         is_first = false;
     }
-    if has_cut && marks_cuts {
+    if has_cut && !is_selection {
         text.extend([" ", CUT_MARK]);
     }
     if line.is_from_person() && line.is_answered_at_length {
@@ -162,7 +176,7 @@ mod tests {
     fn a_summary_has_the_conversation_by_day_then_the_open_request_then_commands() {
         let expected = "## The conversation so far\n### Mon 2024-03-04\nUser: Tune the piano. Never move it.\nAgent: It is tuned.\n\
         ### Tue 2024-03-05\nUser: The pedal squeaks.\nAgent: I oiled the pedal.\n\n\
-        ## Open request\nUser: Polish the lid.\n\n## Commands that worked\n- `make tune`";
+        ## Open request\nUser: Polish the lid.\n\n## Commands used most\n- `make tune`";
         assert_eq!(ranked(&conversation()).render(1900), expected);
     }
 
@@ -217,8 +231,8 @@ mod tests {
     fn commands_are_listed_by_use_and_then_by_recency_as_far_as_they_fit() {
         let ranked =
             ranked(&Vec::from_iter(["a", "a", "b", "c", "d", "e"].into_iter().flat_map(|it| [run(it), output("ok")])));
-        assert_eq!(ranked.commands(500), "\n\n## Commands that worked\n- `a` ×2\n- `e`\n- `d`\n- `c`");
-        assert_eq!(ranked.commands(35), "\n\n## Commands that worked\n- `a` ×2");
+        assert_eq!(ranked.commands(500), "\n\n## Commands used most\n- `a` ×2\n- `e`\n- `d`\n- `c`");
+        assert_eq!(ranked.commands(35), "\n\n## Commands used most\n- `a` ×2");
         assert_eq!(ranked.commands(20), "");
     }
 

@@ -3,6 +3,9 @@
 use crate::contract::{ToolCall, ToolClass, ToolUse};
 use crate::text::{clip, find};
 
+const INSPECTING_PROGRAMS: &str = "ls cd cat grep rg head tail wc pwd echo nl which tree sleep sort uniq cut #";
+const LISTS_BRANCHES: [&str; 5] = ["-a", "-r", "-v", "-vv", "--show-current"];
+
 #[derive(Clone, Copy)]
 pub enum ToolAction<'a> {
     Read(&'a str),
@@ -10,7 +13,9 @@ pub enum ToolAction<'a> {
     Run(&'a str),
     /// The call sends a message or a question, whose text follows as a message of its own.
     SendMessage,
-    /// The call updates the plan, which recap lists itself.
+    /// The call gives work to another agent, whose report is its result.
+Delegate,
+/// The call updates the plan, which recap lists itself.
     Plan,
     Other,
 }
@@ -21,6 +26,7 @@ impl<'a> ToolAction<'a> {
             (ToolClass::Write, paths @ [_, ..], _) => Self::Change(paths),
             (ToolClass::Question | ToolClass::Message, ..) => Self::SendMessage,
             (ToolClass::Plan, ..) => Self::Plan,
+(ToolClass::Delegate, ..) => Self::Delegate,
             (.., Some(command)) => Self::Run(command),
             (_, [path, ..], _) => Self::Read(path),
             _ => Self::Other,
@@ -32,8 +38,9 @@ impl<'a> ToolAction<'a> {
         match self {
             Self::Read(path) => clip(&format!("{} {}", call.name, short_path(path)), 120),
             Self::Change(paths) => ToolAction::Read(&paths[0]).describe(call),
+            Self::Run(command) if command.trim().contains('\n') => format!("`{} …`", clip(core_command(command), 120)),
             Self::Run(command) => format!("`{}`", clip(core_command(command), 120)),
-            Self::SendMessage | Self::Plan | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
+            Self::SendMessage | Self::Delegate | Self::Plan | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
         }
     }
 }
@@ -49,34 +56,46 @@ pub fn core_command(command: &str) -> &str {
 
 /// Whether a command only inspects things, so that neither it nor its failure is worth mentioning.
 pub fn is_read_only(command: &str) -> bool {
-    let mut words = core_command(command).split_whitespace();
-    match words.next().unwrap_or_default() {
-        "git" => matches!(words.next(), Some("status" | "diff" | "log" | "show" | "branch" | "grep")),
-        "echo" if command.contains(" > ") || command.contains(" >> ") => false,
-        "find" if command.contains(" -delete") => false,
-        "cat" => !command.contains('>'),
-        "sed" => !command.contains(" -i"),
-        program => {
-            ["ls", "grep", "rg", "find", "head", "tail", "wc", "pwd", "echo", "nl", "which", "tree", "sleep", "#"]
-                .contains(&program)
-        }
-    }
+    let steps = command.split(['\n', ';']).flat_map(|step| step.split("&&")).flat_map(|step| step.split(" | "));
+    steps.map(str::trim).all(|step| {
+        let mut words = step.split_whitespace();
+        let has = |options: &[&str]| step.split_whitespace().any(|word| options.iter().any(|it| word.starts_with(it)));
+        let writes = step.replace(">/dev/null", "").replace(">&", "").contains(" >");
+        !writes
+            && match words.next().unwrap_or("#") {
+                "git" if step.starts_with("git branch") => words.skip(1).all(|it| LISTS_BRANCHES.contains(&it)),
+                "git" => matches!(words.next(), Some("status" | "diff" | "log" | "show" | "grep")),
+                "find" => !has(&["-delete", "-exec"]),
+                "sed" => !has(&["-i", "--in-place"]),
+                program => INSPECTING_PROGRAMS.split(' ').any(|known| known == program),
+            }
+    })
+}
+
+/// Returns the hash and the subject of each commit that `git commit` reports in `output`, as in `[main 9c41e7b] Fix it`.
+pub fn commits(output: &str) -> impl Iterator<Item = (&str, &str)> {
+    output.lines().take(400).filter_map(|line| {
+        let (place, subject) = line.strip_prefix('[')?.split_once("] ")?;
+        let (_, hash) = place.rsplit_once(' ')?;
+        (hash.len() >= 7 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some((hash, subject))
+    })
 }
 
 /// Returns the core of a command that the agent may need again, such as a build or a test. Returns `None` for file and
 /// Git housekeeping and for one-off scripts.
 pub fn reusable_command(command: &str) -> Option<&str> {
-    let command = core_command(command);
-    let program = command.split_whitespace().next()?;
+    let is_one_line = !command.trim().contains('\n');
+let command = core_command(command);
+let program = command.split_whitespace().next()?;
     let is_bookkeeping =
         ["git", "gh", "rm", "mkdir", "cp", "mv", "touch", "chmod", "date", "cat", "sed", "cd"].contains(&program);
-    let is_whole = command.len() <= 100 && !command.contains(['`', '<', '"', '\'', '\\']);
+    let is_whole = is_one_line && command.len() <= 100 && !command.contains(['`', '<', '"', '\'', '\\']);
     (is_whole && !is_bookkeeping).then_some(command)
 }
 
 /// Shortens a long path to its last folder and name. The host's list of identifiers keeps the whole path.
 pub fn short_path(path: &str) -> &str {
-    path.rmatch_indices('/').nth(1).filter(|_| path.len() > 40).map_or(path, |(slash, _)| &path[slash + 1..])
+    path.rmatch_indices(['/', '\\']).nth(1).filter(|_| path.len() > 40).map_or(path, |(slash, _)| &path[slash + 1..])
 }
 
 /// Returns the line of a failed call's output that says what went wrong.
@@ -85,7 +104,7 @@ pub fn error_line(output: &str) -> String {
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let lines = || output.lines().filter(|line| line.chars().any(char::is_alphanumeric));
     let names_error = |line: &&str| {
-        let line = line.to_lowercase();
+        let line = line.to_lowercase().replace(" 0 failed", "").replace(" 0 errors", "");
         ["error", "fail", "panic", "denied", "not found", "cannot", "exception"].iter().any(|word| line.contains(word))
     };
     clip(lines().take(400).find(names_error).or_else(|| lines().next()).unwrap_or("no output"), 180)
@@ -135,7 +154,7 @@ mod tests {
             assert!(is_read_only(command), "{command}");
         }
         for command in
-            ["make", "git push", "cat a.txt > b.txt", "sed -i s/a/b/ a.txt", "echo x > f", "find . -delete", "lsof"]
+            ["make", "git push", "cat a.txt > b.txt", "sed -i s/a/b/ a.txt", "echo x > f", "find . -delete", "lsof", "ls && make test", "git branch -D old", "sed --in-place s/a/b/ a.txt"]
         {
             assert!(!is_read_only(command), "{command}");
         }
@@ -154,6 +173,7 @@ mod tests {
         let cases = [
             ("building\nERROR: no oven\nerror: again", "ERROR: no oven"),
             ("---\nexit 2\nbye", "exit 2"),
+("a: 3 passed; 0 failed\nb: 1 failed", "b: 1 failed"),
             ("Failed in 2 s\nOutput:\nno oven", "no oven"),
             ("\n", "no output"),
         ];

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::cues::{self, Cues};
-use crate::dependencies;
+use crate::{dependencies, lasting};
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::pieces::{Piece, PieceKind};
-use crate::text::{keywords, utf16_len};
+use crate::text::utf16_len;
 
 /// recap quotes this many recent turns itself if the summary lacks them.
 const RECENT_TURNS: usize = 3;
@@ -16,12 +16,19 @@ const HALF_LIFE_TURNS: f32 = 8.0;
 const PASTED_CHARS: usize = 1500;
 /// A message up to this length is kept whole, because cutting it saves little and can change its meaning.
 const SHORT_MESSAGE: usize = 300;
+/// The words of prose are shorter than this on average, and those of a pasted log, path or stack trace are not.
+const MAX_WORD_LENGTH: usize = 12;
 
 /// These are the minimum scores of pieces that should stay whatever their keywords. An ordinary piece scores about 1.
 const OPEN_REQUEST_SCORE: f32 = 12.0;
 const STANDING_RULE_SCORE: f32 = 5.0;
 const FIRST_REQUEST_SCORE: f32 = 4.0;
+const LASTING_SCORE: f32 = 3.5;
 const RECENT_TURN_SCORE: f32 = 3.0;
+const RULE_SCORE: f32 = 2.0;
+const DOCUMENT_SCORE: f32 = 2.2;
+/// A sentence with a number tends to hold a date, an amount or a reference.
+const NUMBER_FACTOR: f32 = 1.3;
 
 pub struct WeightedPiece {
     /// The number of messages from people up to and including this piece's line.
@@ -67,7 +74,9 @@ impl Weigher<'_> {
         let first = self.pieces.len();
         let turns_ago = self.turns - turn;
         let recency = 0.75 + 0.5 * 0.5_f32.powf(turns_ago as f32 / HALF_LIFE_TURNS);
-        let length: usize = line.pieces.iter().map(|piece| piece.text.len()).sum();
+        let length = line.length();
+let opening = first + line.pieces.iter().position(|piece| form_factor(piece) >= 0.8).unwrap_or(0);
+let lists_rules = line.is_from_person() && lasting::lists_rules(line);
         let (base_weight, half_weight_offset) = self.base_weight(position, turns_ago);
         let (mut offset, mut lead, mut item, mut line_start) = (0, None, None, None);
         for (index, piece) in line.pieces.iter().enumerate() {
@@ -90,22 +99,35 @@ impl Weigher<'_> {
                     0.0
                 };
                 weight = if rule > 0.0 { base_weight * recency * 1.3 } else { weight };
-                min_score = if rule > 1.0 || line.corrects && offset < 300 {
-                    min_score.max(STANDING_RULE_SCORE * recency)
-                } else {
-                    min_score
-                };
+                let is_prose = piece.kind != PieceKind::Code;
+                min_score = min_score.max(match () {
+                    () if rule > 1.0 || line.corrects && offset < 300 || lists_rules && is_prose => STANDING_RULE_SCORE * recency,
+                    () if line.is_lasting && is_prose && length > SHORT_MESSAGE => STANDING_RULE_SCORE * recency,
+                    () if line.is_lasting && is_prose => LASTING_SCORE,
+                    () if rule > 0.0 && !is_pasted => RULE_SCORE,
+                    () => 0.0,
+                });
             } else if cues.is_decision() || cues.is_diagnosis() || cues.is_open_work() {
                 weight *= if line.speaker == Speaker::AgentWorking { 2.0 } else { 1.3 };
+            } else if cues.is_discrepancy() {
+                weight *= if line.speaker == Speaker::AgentWorking { 2.0 } else { 1.2 };
             }
-            let keywords = cues.keywords();
+            
+            if !line.is_answered_at_length && piece.text.contains(|c: char| c.is_ascii_digit()) {
+weight *= NUMBER_FACTOR;
+}
+let keywords = cues.keywords();
             let relevance = self.dialogue.relevance(&keywords);
             min_score = min_score.max(RECENT_TURN_SCORE * relevance * relevance);
 
             let mut dependencies = Vec::new();
             match piece.kind {
                 PieceKind::Clause => dependencies.extend(here.checked_sub(1).filter(|&before| before >= first)),
-                PieceKind::Sentence => dependencies.extend(line_start.filter(|_| item == line_start)),
+                // A remark's later sentences refer to its first.
+PieceKind::Sentence => {
+let is_remark = line.speaker == Speaker::AgentWorking;
+dependencies.extend(line_start.filter(|_| item == line_start || is_remark))
+}
                 PieceKind::NestedItem => dependencies.extend(item.or(lead)),
                 PieceKind::ListItem | PieceKind::Code => dependencies.extend(lead),
                 PieceKind::ParagraphStart => {
@@ -113,16 +135,19 @@ impl Weigher<'_> {
                 }
             }
             if line.is_from_person() {
-                let kept_together = if length <= SHORT_MESSAGE { line.pieces.len() } else { 1 };
-                dependencies.extend((first..first + kept_together).filter(|&other| other != here));
+                // A longer message may open with a pasted path, which explains nothing.
+                let kept_together = if length <= SHORT_MESSAGE { first..first + line.pieces.len() } else { opening..opening + 1 };
+                dependencies.extend(kept_together.filter(|&other| other != here));
             }
-            lead = if piece.is_lead_in() && piece.kind != PieceKind::NestedItem { Some(here) } else { lead };
+            dependencies.retain(|&needed| !line.pieces[needed - first].announces_call || piece.kind == PieceKind::Clause);
+lead = if piece.is_lead_in() && piece.kind != PieceKind::NestedItem { Some(here) } else { lead };
             item = if piece.kind == PieceKind::ListItem && line.speaker != Speaker::AgentWorking {
                 Some(here)
             } else {
                 item
             };
-            line_start = if piece.starts_line() { Some(here) } else { line_start };
+            let follows_announcement = line_start.is_some_and(|start| line.pieces[start - first].announces_call);
+line_start = if piece.starts_line() || follows_announcement { Some(here) } else { line_start };
             offset += piece.text.len();
 
             let weight = weight * (1.0 + 4.0 * relevance);
@@ -146,14 +171,18 @@ impl Weigher<'_> {
         let is_open = self.dialogue.is_open(position) || is_answered.is_none();
         let (weight, half_weight_offset) = match &line.speaker {
             Speaker::Person(_) if self.first_request == Some(position) || is_open => (2.0, 2000),
-            Speaker::Person(_) => (1.7 * self.durability(position), 700),
+            Speaker::Person(_) if line.is_answered_at_length && !line.is_lasting => (0.85, 700),
+Speaker::Person(_) => (2.3, 1000),
             Speaker::Agent if turns_ago == 0 => (1.5, 1500),
-            Speaker::Agent if !line.is_answered_at_length => (1.0, 1200),
+            // A reply that takes note of something only repeats it.
+Speaker::Agent if position > 0 && lines[position - 1].is_lasting => (0.9, 1200),
+            Speaker::Agent if !line.is_answered_at_length => (1.1, 1600),
             Speaker::Agent => (0.8, 1200),
-            Speaker::AgentUnprompted(_) => (0.8, 800),
+            Speaker::AgentWrote(_) => (0.7, 2500),
+Speaker::AgentUnprompted(_) => (0.8, 800),
             Speaker::AgentWorking if is_open => (0.8, usize::MAX),
-            Speaker::AgentWorking if is_answered.is_some_and(SummaryLine::is_from_person) => (0.55, usize::MAX),
-            Speaker::AgentWorking => (0.45, usize::MAX),
+            Speaker::AgentWorking if is_answered.is_some_and(SummaryLine::is_from_person) => (0.6, usize::MAX),
+            Speaker::AgentWorking => (0.5, usize::MAX),
             Speaker::LastSteps => (if position + 1 == lines.len() { 1.5 } else { 0.0 }, usize::MAX),
             Speaker::Quoted(_) if self.turns == 0 => (1.5, 1500),
             Speaker::Quoted(_) => (0.45, 500),
@@ -163,26 +192,7 @@ impl Weigher<'_> {
         (weight, half_weight_offset)
     }
 
-    /// Returns a factor that favours a person's statements, which stay relevant, over questions that were answered. In
-    /// any language, an agent acknowledges a statement by echoing it, and answers a question at length in other words.
-    fn durability(&self, position: usize) -> f32 {
-        let lines = &self.dialogue.lines;
-        let line = &lines[position];
-        if line.is_answered_at_length {
-            return 0.5;
-        }
-        if line.is_from_previous_summary {
-            return 1.25;
-        }
-        let later = lines[position + 1..].iter().take(4).take_while(|next| !next.is_from_person());
-        let Some(reply) = later.filter(|next| next.speaker == Speaker::Agent).last() else { return 1.0 };
-        let words = |line: &SummaryLine| {
-            line.pieces.iter().take(12).flat_map(|piece| keywords(&piece.text)).collect::<Vec<_>>()
-        };
-        let (stated, replied) = (words(line), words(reply));
-        let echo = replied.iter().filter(|word| stated.contains(word)).count() as f32 / replied.len().max(1) as f32;
-        1.0 + 1.5 * echo
-    }
+    
 
     fn min_score(&self, position: usize, turns_ago: usize, offset: usize, is_last: bool) -> f32 {
         let line = &self.dialogue.lines[position];
@@ -197,15 +207,18 @@ impl Weigher<'_> {
             Speaker::Person(_) if self.first_request == Some(position) && offset < 300 => FIRST_REQUEST_SCORE,
             Speaker::Person(_) if turns_ago <= RECENT_TURNS && is_early(320) => RECENT_TURN_SCORE,
             Speaker::Agent if turns_ago <= RECENT_TURNS && offset < 80 => RECENT_TURN_SCORE,
-            Speaker::AgentWorking if is_last && turns_ago <= RECENT_TURNS && !self.is_followed_by_reply(position) => {
+            Speaker::AgentWrote(_) if offset < 400 => DOCUMENT_SCORE,
+Speaker::AgentWorking if is_last && turns_ago == 0 && !self.has_said_more(position) => {
                 RECENT_TURN_SCORE
             }
             _ => 0.0,
         }
     }
 
-    fn is_followed_by_reply(&self, position: usize) -> bool {
-        self.dialogue.lines.get(position + 1).is_some_and(SummaryLine::is_reply)
+    /// Whether the agent says more in the same turn. If not, this line shows where its work stopped.
+    fn has_said_more(&self, position: usize) -> bool {
+        let mut later = self.dialogue.lines[position + 1..].iter().take_while(|line| !line.is_from_person());
+        later.any(|line| line.is_reply() || line.speaker == Speaker::AgentWorking)
     }
 }
 
@@ -213,13 +226,17 @@ impl Weigher<'_> {
 fn form_factor(piece: &Piece) -> f32 {
     let is_sign = |byte: u8| b"{}[]()<>=;|\\\"$".iter().fold(false, |found, &sign| found | (byte == sign));
     let signs: usize = piece.text.bytes().map(|byte| usize::from(is_sign(byte))).sum();
-    let is_code = piece.kind == PieceKind::Code || signs * 10 > piece.text.len();
+        let spaces = memchr::memchr_iter(b' ', piece.text.as_bytes()).count();
+    let is_pasted = piece.text.is_ascii() && piece.text.len() > MAX_WORD_LENGTH * (spaces + 1);
+    let is_code = piece.kind == PieceKind::Code || signs * 10 > piece.text.len() || is_pasted;
     match piece.kind {
         // A short lead-in says nothing alone. It is selected as a dependency of what it introduces.
         _ if piece.is_lead_in() && piece.text.len() < 50 => 0.0,
-        _ if piece.announces_call => 0.5,
-        _ if is_code => 0.5,
+        _ if piece.announces_call => 0.0,
+        _ if is_code => 0.3,
+_ if piece.text.starts_with("[committed ") => 0.6,
         PieceKind::NestedItem => 0.8,
+PieceKind::ListItem => 1.15,
         PieceKind::Sentence => 0.9,
         _ => 1.0,
     }

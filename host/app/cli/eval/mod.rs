@@ -1,6 +1,7 @@
 //! `recap eval`.
 
 mod reading;
+mod recordings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -14,16 +15,16 @@ use super::terminal::{self, Spinner};
 use crate::config::{BUILTIN, EXTRACTIVE, Scope};
 use crate::engine::llm::Chain;
 use crate::engine::pipeline::{Recap, Setup};
-use crate::eval::cases::Case;
+
 use crate::eval::grader::Grader;
-use crate::eval::{self, Evaluation, Trial, page, probe_sets};
+use crate::eval::{Evaluation, PARAPHRASE_NOTE, Trial, page, probe_sets};
 use crate::os::durable;
 use crate::storage::transcript::scope_of;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("questions"))]
 pub struct Args {
-    /// Recorded conversations. They are only read
+    /// Recorded conversations, or folders of them. They are only read
     #[arg(required_unless_present = "probes", conflicts_with = "probes")]
     files: Vec<PathBuf>,
     /// A provider to compare, or `builtin` (repeatable). By default `extractive` and the configured one
@@ -58,7 +59,8 @@ pub struct Args {
     steps: u8,
 }
 
-pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+args.files = recordings::files_in(&args.files)?;
     if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
         let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
         ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
@@ -81,7 +83,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     };
     drop(spinner);
     let cases = match (&args.probes, &args.write_probes) {
-        (None, None) => replayed_cases(&args.files, options)?,
+        (None, None) => recordings::cases(&args.files, options),
         _ => reading::probed_cases(probed, &args, options, &trial, &grader).await?,
     };
     ensure!(!cases.is_empty(), "there is nothing to compare. Pass conversations of a few thousand tokens or more");
@@ -109,17 +111,7 @@ fn grader_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Res
     }
 }
 
-fn replayed_cases(files: &[PathBuf], options: &GlobalOptions) -> anyhow::Result<Vec<Case>> {
-    let mut all = Vec::new();
-    for file in files {
-        let cases = eval::cases::of(&options.open(file)?)?;
-        if cases.is_empty() {
-            terminal::warning(&format!("{} is too short to compact and go on from, so it is left out", file.display()));
-        }
-        all.extend(cases);
-    }
-    Ok(all)
-}
+
 
 fn show(evaluation: &Evaluation, args: &Args, as_json: bool) -> anyhow::Result<()> {
     let results = || evaluation.cases.iter().flat_map(|case| &case.results);
@@ -135,12 +127,18 @@ fn show(evaluation: &Evaluation, args: &Args, as_json: bool) -> anyhow::Result<(
         return terminal::print_json(evaluation);
     }
     terminal::print(&terminal::table(&evaluation.table()))?;
+    for part in &evaluation.by_agent {
+        terminal::print(&format!("\n{}\n{}", part.title(), terminal::table(&part.table())))?;
+    }
     let kept = match (args.judge, args.probes.is_some() || args.write_probes.is_some()) {
         (true, _) => "the model's grade for the answers that a summary allows",
         (_, true) => "the share of the probes' facts that a summary quotes",
-        _ => "the share of requests, rules and conclusions that a summary quotes",
+        _ => "the share of the conversation's statements that a summary has whole",
     };
     terminal::note(&format!("\nMeans of {}. Kept is {kept}.", count(evaluation.cases.len(), "case")));
+    if !args.judge && evaluation.cases.iter().any(|case| case.agent.is_some()) {
+        terminal::note(PARAPHRASE_NOTE);
+    }
     Ok(())
 }
 
@@ -174,7 +172,7 @@ fn enforce(evaluation: &Evaluation, args: &Args) -> anyhow::Result<()> {
         if let Some(minimum) = args.min_gain {
             let unknown = "no case has anything to keep, so --min-gain cannot be checked. Pass longer conversations";
             let gain = score.gain.context(unknown)?;
-            ensure!(gain >= minimum, "{id} gains {gain:.3} over the host alone, under {minimum}");
+            ensure!(gain >= minimum, "{id} gains {gain:.3} over what recap keeps with no summarizer, under {minimum}");
         }
         if let Some(minimum) = args.min_recall {
             let unknown = "no case has names that were needed later, so --min-recall cannot be checked. \

@@ -1,13 +1,13 @@
 //! The part of `recap eval` that asks a model, once the user has seen what that costs.
 
 use std::io::IsTerminal;
-use std::path::Path;
+
 
 use anyhow::{bail, ensure};
 use recap_core::conversation::Message;
 use recap_core::text::{count, thousands};
 
-use super::Args;
+use super::{Args, recordings};
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::eval::Trial;
@@ -15,6 +15,7 @@ use crate::eval::cases::{self, Case, MIN_SPAN_TOKENS};
 use crate::eval::grader::{Cost, Grader};
 use crate::eval::probe_sets::Probed;
 use crate::os::durable;
+use crate::storage::transcript::Transcript;
 
 /// Returns the `cases` of `--probes`, or those of the set that `--write-probes` makes.
 pub async fn probed_cases(
@@ -35,7 +36,8 @@ pub async fn probed_cases(
         ensure!(folder.is_dir(), "there is no folder {}. Make it, or choose another place", folder.display());
     }
     for file in &args.files {
-        for (probed, case) in readable_spans(file, options, grader).await? {
+        let Some(transcript) = recordings::open(file, options) else { continue };
+        for (probed, case) in readable_spans(&transcript, options, grader).await? {
             set.push(probed);
             cases.push(case);
         }
@@ -46,7 +48,7 @@ pub async fn probed_cases(
         if args.write_probes.is_some() {
             cost.add_questions(case);
         }
-        for _ in (0..trial.summaries_per_case()).filter(|_| args.judge) {
+        for _ in (0..trial.candidates(case).count()).filter(|_| args.judge) {
             cost.add_reading(case, trial.max_chars(case));
         }
     }
@@ -68,16 +70,16 @@ pub async fn probed_cases(
 
 /// Returns a case with no probes for each stretch, with as much of its start as the model can read.
 async fn readable_spans(
-    file: &Path,
-    options: &GlobalOptions,
+    transcript: &Transcript,
+options: &GlobalOptions,
     grader: &Grader<'_>,
 ) -> anyhow::Result<Vec<(Probed, Case)>> {
-    let transcript = options.open(file)?;
+    let file = transcript.path();
     let mut spans = Vec::new();
-    for (stretch, messages) in cases::stretches(&transcript)?.iter().enumerate() {
-        let span = &messages[..grader.readable(messages).await?];
-        let name = format!("{} part {}", cases::name(&transcript), stretch + 1);
-        let case = Case::whole(name.clone(), transcript.scope(), span);
+    for (stretch, messages) in cases::stretches(transcript)?.iter().enumerate() {
+        let span = &messages[..grader.readable(messages, &transcript.scope()).await?];
+        let name = format!("{} part {}", cases::name(transcript), stretch + 1);
+        let case = Case::in_part(name.clone(), transcript, stretch, span)?;
         if case.span().iter().map(Message::tokens).sum::<usize>() >= MIN_SPAN_TOKENS {
             let (file, session) = (std::path::absolute(file)?, options.session.clone());
             let probed = Probed { name, file, session, stretch, messages: Some(span.len()), ..Probed::default() };

@@ -128,7 +128,8 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameK
             _ if is_stock(run) => {}
             // This is only the end of a pattern or a template, as in `*_test.go` or `${root}/a.rs`.
             _ if text[..start].ends_with(['*', '}', '%', '…']) && !text[..start].ends_with("**") => {}
-            _ if run.starts_with('/') && text[..start].ends_with(['*', ')', ']', '>']) => {}
+            _ if text[..start].ends_with('$') && run.contains('/') => {}
+_ if run.starts_with('/') && text[..start].ends_with(['*', ')', ']', '>']) => {}
             ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
                 found(run, NameKind::Url)
             }
