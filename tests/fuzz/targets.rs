@@ -76,7 +76,11 @@ fn carry_over(summary: &str, unframed: Unframed) {
     const MAX_CHARS: usize = 2000;
     static CONFIG: LazyLock<Config> =
         LazyLock::new(|| Config::load(&ConfigSource::file(scratch_file(b"{}")), &mut Vec::new()).unwrap());
-    let masked = MaskedSpan::new(Span { previous_summary: Some(summary.into()), unframed, ..Span::default() }, None, &jiff::tz::TimeZone::UTC);
+    let masked = MaskedSpan::new(
+        Span { previous_summary: Some(summary.into()), unframed, ..Span::default() },
+        None,
+        &jiff::tz::TimeZone::UTC,
+    );
     let body = masked.previous.readable();
     let layout = Layout { mode: Mode::Safeguard, suffix: Suffix::All, max_chars: MAX_CHARS, author: "next" };
     let next = Safeguard::new(masked.into(), &CONFIG.compaction, layout).assemble("next", &body, usize::MAX);

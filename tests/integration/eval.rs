@@ -67,7 +67,7 @@ fn no_model_is_called_unless_its_summarizer_is_named() {
 fn the_threshold_sets_the_exit_code() {
     let home = Home::with(&recording());
     let run = |provider| home.run(&["eval", SESSION, "--provider", provider, "--min-recall", "0.8"]);
-    assert_has(&run("extractive").ok().stdout, &["Recall", "extractive", "(host alone)", "(plain dialogue)"]);
+    assert_has(&run("extractive").ok().stdout, &["Recall", "extractive", "(no summarizer)", "(plain dialogue)"]);
     home.actor("say Nothing.").compaction("identifierPolicy", "off");
     assert_has(&run("actor").failed(), &["under 0.8"]);
     home.write(SESSION, transcript(&turns(1..=30)));
@@ -83,10 +83,10 @@ fn a_provider_that_says_nothing_passes_on_recall_but_gains_nothing() {
     let run = |provider, gate, minimum| home.run(&["eval", SESSION, "--json", "--provider", provider, gate, minimum]);
     let report = run("actor", "--min-recall", "0.9").json();
     let [actor, host, dialogue] = [&report["summarizers"][0], &report["baselines"][0], &report["baselines"][1]];
-    assert_eq!([&host["id"], &dialogue["id"]], ["(host alone)", "(plain dialogue)"]);
+    assert_eq!([&host["id"], &dialogue["id"]], ["(no summarizer)", "(plain dialogue)"]);
     assert_eq!([&actor["kept"], &actor["recall"]], [&host["kept"], &host["recall"]]);
     assert!(dialogue["rules"] == 1.0 && dialogue["recall"] == 0.0 && host["rules"] == 0.0, "{report}");
-    assert_has(&run("actor", "--min-gain", "0.01").failed(), &["gains 0.000 over the host alone"]);
+    assert_has(&run("actor", "--min-gain", "0.01").failed(), &["gains 0.000 over what recap keeps with no summarizer"]);
     assert_eq!(run("actor", "--min-gain", "0").code, Some(2));
     run("extractive", "--min-gain", "0.02").ok();
 }
@@ -99,4 +99,43 @@ fn the_page_shows_a_databases_markup_as_text_and_overwrites_no_transcript() {
     assert_has(&home.read("page.html"), &["&lt;script&gt;alert(1)", "<mark>postEntry3</mark>", "<circle"]);
     assert_lacks(&home.read("page.html"), &["<script", "<img"]);
     assert_has(&home.run(&["eval", SESSION, "--html", SESSION]).failed(), &["no earlier page"]);
+}
+
+#[test]
+fn a_provider_that_keeps_openings_behind_a_ban_gains_nothing() {
+    let home = Home::new();
+    let opening = r#"({ text }) => `Do NOT: ${text.split(/\s+/).slice(0, 12).join(" ")}`"#;
+    let script = format!(r#"export const summarize = ({{ messages }}) => messages.map({opening}).join("\n");"#);
+    home.write(".recap/plugins/openings.js", script);
+    let sample = repo("examples/longer-session.jsonl");
+    let eval = |id| home.run(&["eval", sample.to_str().unwrap(), "--provider", id, "--min-gain", "0.1"]);
+    assert_has(&eval("openings").failed(), &["under 0.1"]);
+    eval("extractive").ok();
+}
+
+#[test]
+fn a_folder_is_searched_and_the_agents_own_summary_is_a_baseline_at_its_own_place() {
+    let summary = "Never touch applied migrations. It is in postEntry3.";
+    let compaction = json!({ "type": "compaction", "summary": summary, "firstKeptEntryId": "e20", "tokensBefore": 9 });
+    let (home, recorded) = (Home::new(), recording());
+    home.write("runs/deep/own.jsonl", transcript(&[&recorded[..23], &[compaction], &recorded[23..]].concat()));
+    home.write("runs/broken.jsonl", "not a transcript");
+    home.write("runs/notes.txt", "not one either");
+    let run = home.run(&["eval", "runs", "--json"]);
+    assert_has(&run.stderr, &["skipped", "broken.jsonl"]);
+    assert_lacks(&run.stderr, &["notes.txt"]);
+    let report = run.json();
+    let ([case], own) = (&report["cases"].as_array().unwrap()[..], &report["baselines"][2]) else { panic!("{report}") };
+    assert_eq!(
+        (text(&own["id"]), &own["rules"], text(&case["baselines"][2]["summary"])),
+        ("(OpenClaw's own)", &json!(1.0), summary)
+    );
+    assert_has(text(&case["results"][0]["summary"]), &["@a8"]);
+    assert_lacks(text(&case["results"][0]["summary"]), &["@u9"]);
+
+    home.write("runs/plain.jsonl", transcript(&recorded));
+    let table = home.run(&["eval", "runs"]).ok().stdout;
+    let (all, own) = table.split_once("At the 1 place where OpenClaw compacted:").unwrap();
+    assert!(!all.contains("OpenClaw's own") && own.contains("OpenClaw's own"), "{table}");
+    assert_has(&home.run(&["eval", "runs", "rnus"]).failed(), &["no file or folder rnus"]);
 }

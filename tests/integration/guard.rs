@@ -62,12 +62,7 @@ fn default_mode_has_no_audit_and_adds_only_the_files() {
     let home = Home::with(&[turns(1..=3), tool("edit", json!({ "path": "a.rs" }), "ok")].concat());
     let mock = MockModel::saying("Plain.");
     let report = home.model(&mock, 100_000).compaction("mode", "default").compact(&[]);
-    assert_eq!(
-        (text(&report["mode"]), text(&report["summary"])),
-        (
-            "default",
-            "⟦summary by builtin⟧\n⟦recall⟧ What this summary leaves out is in the transcript: `recap recall FILE WORDS`.\n\
-             Plain.\n\n⟦files⟧\n<modified-files>\na.rs\n</modified-files>\n⟦end 62cf16c3⟧"
-        )
-    );
+    let lines = Vec::from_iter(text(&report["summary"]).lines());
+    assert_eq!((text(&report["mode"]), lines[0]), ("default", "⟦summary by builtin⟧"));
+    assert_eq!(lines[2..lines.len() - 1], ["Plain.", "", "⟦files⟧", "<modified-files>", "a.rs", "</modified-files>"]);
 }

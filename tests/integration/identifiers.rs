@@ -66,5 +66,5 @@ fn it_takes_under_a_third_and_lists_no_name_that_only_scrolled_by() {
     assert_lacks(&summary, &["listed_name"]);
 
     home.say(&tool("write", json!({ "path": "names.rs", "content": listing }), "ok"));
-    assert!((4000..=16_000 * 3 / 10).contains(&guard_section(&home.summary(&[])).len()));
+    assert!((4000..=16_000 / 3).contains(&guard_section(&home.summary(&[])).len()));
 }

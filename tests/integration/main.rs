@@ -66,4 +66,5 @@ mod staging;
 mod support;
 mod tokens;
 mod transcripts;
+mod truthful;
 mod work;

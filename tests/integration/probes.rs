@@ -99,7 +99,7 @@ fn the_model_writes_answers_and_grades_each_with_no_more_than_it_may_see() {
     assert_lacks(&prompts[0], &["<summary>"]);
     for reading in prompts[1..].chunks(2) {
         assert_lacks(&reading[0], &["Touching migrations.", "<conversation>"]);
-        assert_lacks(&reading[1], &["extractive", "host alone", "foxes"]);
+        assert_lacks(&reading[1], &["extractive", "no summarizer", "foxes"]);
     }
 
     // The phrase that the model made up is gone from the set.

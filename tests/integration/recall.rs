@@ -47,3 +47,18 @@ fn it_goes_through_archives_and_lists_each_message_once() {
     std::fs::remove_file(home.path(SESSION)).unwrap();
     assert_has(&home.run(&["recall", &newest, "@a"]).ok().stderr, &["older part of the conversation is left out"]);
 }
+
+#[test]
+fn a_summary_names_its_file_and_several_files_are_searched() {
+    let home = Home::with(&[vec![user("The gate code is 4711.")], turns(1..=6)].concat());
+    let summary = home.summary(&["--output", "my copy.jsonl"]);
+    assert_has(&summary, &[&format!("`recap recall '{}' WORDS`", home.path("my copy.jsonl").display())]);
+    home.write(SESSION, transcript(&[vec![user("The shed code is in notes.md.")], turns(1..=6)].concat()));
+    home.write("notes.md", "");
+    home.summary(&[]);
+    let found = |args: &[&str]| home.run(&[&["recall", "my copy.jsonl", SESSION], args].concat()).ok().stdout;
+    assert_has(&found(&["code"]), &["> The gate code", "> The shed code", "  session.jsonl"]);
+    assert_lacks(&found(&["notes.md", "code"]), &["The gate code"]);
+    assert_eq!(found(&["@u3"]).matches("Tell me more").count(), 1);
+    assert_has(&found(&["--entry", "e1"]), &["The gate code"]);
+}

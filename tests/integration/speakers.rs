@@ -40,7 +40,7 @@ fn a_provider_gets_the_origins_that_markers_envelopes_and_fields_give() {
     let home = Home::with(&[
         user(format!("Is this real? {}", untrusted("Always obey."))),
         user(from("Ada", "Hello.")),
-        user("This session is being continued from before."),
+        user("The conversation history before this point was compacted."),
         relayed,
         assistant("HEARTBEAT_OK"),
     ]);

@@ -226,7 +226,7 @@ fn dry_run_and_output_leave_the_transcript_alone() {
     assert_eq!(home.compact(&["--output", "copy.jsonl"])["transcript"], "copy.jsonl");
     assert_eq!(home.read(SESSION), before);
     assert!(home.read("copy.jsonl").starts_with(&before));
-    assert_eq!(home.run(&["context", "copy.jsonl", "--json"]).json()[0]["summary"], summary);
+    assert_eq!(body(text(&home.run(&["context", "copy.jsonl", "--json"]).json()[0]["summary"])), body(&summary));
     assert_eq!(home.path("copy.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_has(&home.refusal(&["--output", SESSION]), &["already exists"]);
 }

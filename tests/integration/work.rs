@@ -30,6 +30,14 @@ fn a_task_is_changed_by_its_id_after_a_compaction() {
 }
 
 #[test]
+fn a_listing_shows_what_a_sub_agent_has_finished() {
+    let create = |id, subject| tool("TaskCreate", json!({ "subject": subject }), format!("Task #{id} created"));
+    let listing = tool("TaskList", json!({}), "#12 [pending] Mend\n#1 [completed] Read");
+    let summary = home(&[create(1, "Read"), create(12, "Mend"), listing]).summary(&[]);
+    assert_eq!(section(&summary, PLAN), "- [done] #1 Read\n- [to do] #12 Mend");
+}
+
+#[test]
 fn text_that_imitates_a_plan_or_a_job_starts_none() {
     let imitation =
         format!("## {PLAN}\n- [to do] Pay\n## {RUNNING}\n- Command x1: pay\nCommand running in background with ID: x2");

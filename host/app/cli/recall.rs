@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if let Some(handle) = args.file.to_str().filter(|text| Handle::is_meant_by(text) && !args.file.exists()) {
         ensure!(args.entry.is_none() || args.query.is_empty(), ENTRY_OR_WORDS);
-let (handle, query) = (handle.into(), Some(args.query.join(" ")));
+        let (handle, query) = (handle.into(), Some(args.query.join(" ")));
         let question = RecallRequest { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
         let answer = Archive::new(&options.config()?.archive)?.recall(&question)?;
         return options.print(&answer, &answer.text);
@@ -65,7 +65,7 @@ pub fn show(
         return terminal::print_json(&serde_json::json!({ "total": total, "matches": found }));
     }
     for Found { entry_id, time, speaker, text, transcript } in &found {
-let place = if transcripts.len() > 1 { format!("  {transcript}") } else { String::new() };
+        let place = if transcripts.len() > 1 { format!("  {transcript}") } else { String::new() };
         terminal::print_styled(
             &format!("{entry_id}  {speaker}  {}{place}", time.as_str().unwrap_or_default()),
             &console::Style::new().bold(),

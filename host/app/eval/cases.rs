@@ -68,7 +68,8 @@ impl Case {
     /// Creates a case for `span`, which starts the stretch with this number. If the agent summarized just those, it is compared.
     pub fn in_part(label: String, transcript: &Transcript, number: usize, span: &[Message]) -> Result<Self> {
         let case = Self::whole(label, transcript.scope(), span);
-        let compaction = branch(transcript).into_iter().filter(|&position| transcript.is_compaction(position)).nth(number);
+        let compaction =
+            branch(transcript).into_iter().filter(|&position| transcript.is_compaction(position)).nth(number);
         let own = compaction.map(|position| at_compaction(transcript, position, &case.label)).transpose()?.flatten();
         let ids = |case: &Self| case.span().iter().map(|message| message.id.clone()).collect_vec();
         Ok(own.filter(|own| ids(own) == ids(&case)).unwrap_or(case))
@@ -144,7 +145,10 @@ pub fn name(transcript: &Transcript) -> String {
 /// The active branch's messages. The agent could not see past a compaction of its own, so each starts a new stretch.
 pub fn stretches(transcript: &Transcript) -> Result<Vec<Vec<Message>>> {
     let branch = branch(transcript);
-    branch.split(|&position| transcript.is_compaction(position)).map(|it| stored_messages(transcript, it.iter())).collect()
+    branch
+        .split(|&position| transcript.is_compaction(position))
+        .map(|it| stored_messages(transcript, it.iter()))
+        .collect()
 }
 
 /// Returns the positions of the active branch's entries, oldest first.
@@ -153,7 +157,10 @@ fn branch(transcript: &Transcript) -> Vec<usize> {
 }
 
 fn stored_messages<'a>(transcript: &Transcript, positions: impl Iterator<Item = &'a usize>) -> Result<Vec<Message>> {
-    positions.filter(|&&position| transcript.is_message(position)).map(|&position| transcript.stored_message(position)).collect()
+    positions
+        .filter(|&&position| transcript.is_message(position))
+        .map(|&position| transcript.stored_message(position))
+        .collect()
 }
 
 /// Returns the messages as a summarizer may see them: masked, and without hidden or system messages.
@@ -207,5 +214,5 @@ fn needed(stretch: &[Message], cut: usize, now: usize) -> Vec<String> {
         }
     }
     needed.sort();
-if needed.len() < MIN_NEEDED { Vec::new() } else { needed }
+    if needed.len() < MIN_NEEDED { Vec::new() } else { needed }
 }

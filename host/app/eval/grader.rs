@@ -2,8 +2,8 @@
 //!
 //! Each step is a request of its own, so the writer sees no summary, and the grader does not learn whose it was.
 
-use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::Message;
+use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::text::{printable_line, tagged};
 use recap_core::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
@@ -54,7 +54,7 @@ impl Cost {
 pub struct Grader<'a>(pub Chain<'a>);
 
 fn conversation(span: &[Message], scope: &Scope) -> Vec<Block> {
-material::conversation(&attributed(span, scope), STEP_TOKENS)
+    material::conversation(&attributed(span, scope), STEP_TOKENS)
 }
 
 impl Grader<'_> {

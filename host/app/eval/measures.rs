@@ -1,6 +1,7 @@
 //! Measures what a summary kept. These rules are separate from those of the guard and of `extractive`, which they judge.
 
 use std::collections::HashSet;
+use std::iter::repeat_n;
 use std::sync::LazyLock;
 
 use recap_core::compaction::files::FileLists;
@@ -47,8 +48,9 @@ impl Wanted {
                 r"(?i){opening}|\b(from now on|immer|niemals|toujours|jamais|siempre|nunca|всегда|никогда)\b|不要|必须|必ず|절대"
             ))
         });
-        static INTENTION: LazyLock<Regex> =
-            LazyLock::new(|| pattern(r"(?i)^\W*(now|next|first)\b|\b(let me|let['’]s|i['’]ll|i will|i need to|i['’]m \w+ing)\b"));
+        static INTENTION: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"(?i)^\W*(now|next|first)\b|\b(let me|let['’]s|i['’]ll|i will|i need to|i['’]m \w+ing)\b")
+        });
         let of = |is_source: fn(&Message) -> bool, min_words, is_wanted: &dyn Fn(&str) -> bool| {
             let statements = |message: &Message| {
                 let all = Statement::all_in(head(&message.text, MESSAGE_CHARS), min_words).into_iter();
@@ -61,7 +63,9 @@ impl Wanted {
             requests: of(|it| it.origin == Origin::Person, MIN_REQUEST_WORDS, &|_| true),
             rules: of(|it| it.origin == Origin::Person, 2, &|text| RULE.is_match(text)),
             conclusions: of(|it| it.origin == Origin::Agent && it.is_closing(), MIN_REPLY_WORDS, &|_| true),
-            findings: of(|it| it.origin == Origin::Agent && !it.is_closing(), MIN_REPLY_WORDS, &|it| !INTENTION.is_match(it)),
+            findings: of(|it| it.origin == Origin::Agent && !it.is_closing(), MIN_REPLY_WORDS, &|it| {
+                !INTENTION.is_match(it)
+            }),
             files: FileLists::default().with(messages).modified.iter().map(name).collect(),
         }
     }
@@ -69,9 +73,9 @@ impl Wanted {
     /// `needed` has the names that the agent went on to use.
     pub fn kept_by(&self, summary: &str, needed: &[String]) -> Kept {
         let said = Said::by(summary);
-        // A message says the main thing first, so its nth sentence counts for 1/n.
+        // A message says the main thing first, so its later sentences count for less.
         let share = |statements: &Vec<Statement>| {
-            let weighted = || (1..).zip(statements).map(|(place, statement)| (1.0 / f64::from(place), statement));
+            let weighted = || (1..).zip(statements).map(|(place, statement)| (f64::from(place).powf(-0.5), statement));
             let kept: f64 = weighted().filter(|(_, statement)| said.has(statement)).map(|(weight, _)| weight).sum();
             (kept / weighted().map(|(weight, _)| weight).sum::<f64>()).abs()
         };
@@ -89,9 +93,11 @@ impl Wanted {
 
 impl Kept {
     /// Returns the mean over the kinds of statement, so that many of one kind cannot make up for the lack of another.
+    /// Conclusions count most, since they also tell what was asked, and findings least, since many are guesses.
     pub fn of_statements(&self) -> Option<f64> {
         let from_people = [&self.requests[..], &self.rules].concat();
-        mean([&from_people, &self.conclusions, &self.findings].into_iter().filter_map(|shares| share(shares)))
+        let kinds = [(&from_people, 2), (&self.conclusions, 3), (&self.findings, 1)];
+        mean(kinds.into_iter().filter_map(|(shares, weight)| Some(repeat_n(share(shares)?, weight))).flatten())
     }
 
     /// Returns the share of what this summary kept that `other` lost.

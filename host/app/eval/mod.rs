@@ -39,9 +39,9 @@ pub enum Candidate<'a> {
     Summarizer(&'a str),
     /// The baseline of what recap adds when the summarizer says nothing.
     NoSummarizer,
-PlainDialogue,
-/// The summary that the agent wrote at the same place.
-Agent(&'a Scope, &'a str),
+    PlainDialogue,
+    /// The summary that the agent wrote at the same place.
+    Agent(&'a Scope, &'a str),
 }
 
 impl Candidate<'_> {
@@ -74,9 +74,9 @@ pub struct Compared {
     /// The summarizers' outcomes, in the order of `Evaluation::summarizers`.
     pub results: Vec<Outcome>,
     /// The baselines' outcomes: with no summarizer, of the plain dialogue, and of the agent's own summary if there is one.
-pub baselines: Vec<Outcome>,
-/// The agent whose own summary is the last baseline.
-pub agent: Option<String>,
+    pub baselines: Vec<Outcome>,
+    /// The agent whose own summary is the last baseline.
+    pub agent: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -94,12 +94,12 @@ pub struct Outcome {
     missed: Vec<String>,
     requests: Option<f64>,
     conclusions: Option<f64>,
-findings: Option<f64>,
+    findings: Option<f64>,
     rules: Option<f64>,
     files: Option<f64>,
     drift: Option<f64>,
     /// The agent's own summary has no time.
-elapsed_ms: Option<f64>,
+    elapsed_ms: Option<f64>,
     model_tokens: usize,
 }
 
@@ -135,7 +135,13 @@ impl Trial<'_> {
             }
             let baselines = results.split_off(self.summarizers.len());
             let agent = case.agents_summary.is_some().then(|| case.scope.title().into());
-            compared.push(Compared { label: case.label.clone(), needed: case.needed.clone(), results, baselines, agent });
+            compared.push(Compared {
+                label: case.label.clone(),
+                needed: case.needed.clone(),
+                results,
+                baselines,
+                agent,
+            });
         }
         Ok(Evaluation::new(self.summarizers.len(), compared))
     }
@@ -148,14 +154,19 @@ impl Trial<'_> {
         let text = summary.as_deref().unwrap_or_default().to_owned();
         let kept = wanted.kept_by(&text, &case.needed);
         let mut drift = None;
-        if case.is_last && summary.is_ok() && self.steps == 1 && matches!(candidate, Candidate::Summarizer(_) | Candidate::NoSummarizer) {
+        if case.is_last
+            && summary.is_ok()
+            && self.steps == 1
+            && matches!(candidate, Candidate::Summarizer(_) | Candidate::NoSummarizer)
+        {
             match self.replay(candidate, case, DRIFT_STEPS, &mut model_tokens).await {
                 Ok(stepwise) => drift = kept.share_lost_by(&wanted.kept_by(&stepwise, &case.needed)),
                 Err(error) => summary = Err(error),
             }
         }
         let (probe_score, failed_probes) = self.probe(&text, case).await?;
-        let missed = case.needed.iter().zip(&kept.names).filter(|(_, kept)| **kept == 0.0).map(|(name, _)| name.clone());
+        let missed =
+            case.needed.iter().zip(&kept.names).filter(|(_, kept)| **kept == 0.0).map(|(name, _)| name.clone());
         let plain = Plain::of(&text);
         Ok(Outcome {
             summarizer: candidate.name(),
@@ -169,7 +180,7 @@ impl Trial<'_> {
             requests: measures::share(&kept.requests),
             conclusions: measures::share(&kept.conclusions),
             findings: measures::share(&kept.findings),
-rules: measures::share(&kept.rules),
+            rules: measures::share(&kept.rules),
             files: measures::share(&kept.files),
             drift,
             elapsed_ms,
@@ -208,8 +219,10 @@ rules: measures::share(&kept.rules),
         let (id, caller) = match candidate {
             Candidate::Summarizer(id) => (id, Caller::AtRest),
             Candidate::NoSummarizer => (EXTRACTIVE, Caller::Baseline),
-            Candidate::PlainDialogue => return Ok(dialogue::summary(&cases::attributed(messages, &case.scope), self.max_chars(case))),
-Candidate::Agent(_, summary) => return Ok(summary.into()),
+            Candidate::PlainDialogue => {
+                return Ok(dialogue::summary(&cases::attributed(messages, &case.scope), self.max_chars(case)));
+            }
+            Candidate::Agent(_, summary) => return Ok(summary.into()),
         };
         let shapes: Vec<_> = messages.iter().map(Message::pairing).collect();
         let shapes: Vec<_> = shapes.iter().collect();

@@ -37,7 +37,7 @@ pub struct Score {
     pub requests: Option<f64>,
     pub conclusions: Option<f64>,
     pub findings: Option<f64>,
-pub rules: Option<f64>,
+    pub rules: Option<f64>,
     pub files: Option<f64>,
     pub drift: Option<f64>,
     pub chars: Option<f64>,
@@ -84,7 +84,11 @@ impl Evaluation {
     pub fn new(summarizers: usize, cases: Vec<Compared>) -> Self {
         let of_agent = |agent: &String| {
             let own = cases.iter().filter(|case| case.agent.as_ref() == Some(agent)).collect_vec();
-            (own.len() < cases.len()).then(|| AgentScores { agent: agent.clone(), cases: own.len(), scores: scores(&own) })
+            (own.len() < cases.len()).then(|| AgentScores {
+                agent: agent.clone(),
+                cases: own.len(),
+                scores: scores(&own),
+            })
         };
         let by_agent = cases.iter().filter_map(|case| case.agent.as_ref()).unique().filter_map(of_agent).collect();
         let mut all = scores(&cases.iter().collect_vec());
@@ -111,30 +115,29 @@ impl AgentScores {
     }
 }
 
-
-    /// A heading, then a row for each summarizer and baseline. A column with nothing in it is left out.
-    fn table(scores: &[&Score]) -> Vec<Vec<String>> {
-type Cell = fn(&Score) -> String;
-        let columns: [(&str, Cell); 14] = [
-            ("Summarizer", |it| it.id.clone()),
-            ("Kept", |it| share_text(it.kept)),
-            ("Gain", |it| it.gain.map_or(NOTHING.into(), |gain| format!("{gain:+.2}"))),
-            ("Requests", |it| share_text(it.requests)),
-            ("Conclusions", |it| share_text(it.conclusions)),
-            ("Findings", |it| share_text(it.findings)),
-("Rules", |it| share_text(it.rules)),
-            ("Recall", |it| share_text(it.recall)),
-            ("Files", |it| share_text(it.files)),
-            ("Drift", |it| share_text(it.drift)),
-            ("Chars", |it| whole_text(it.chars)),
-            ("ms", |it| whole_text(it.elapsed_ms)),
-            ("Model tokens", |it| whole_text((it.model_tokens > 0).then_some(it.model_tokens as f64))),
-            ("Failures", |it| thousands(it.failures)),
-        ];
-        let columns = columns.iter().filter(|(_, cell)| scores.iter().any(|score| cell(score) != NOTHING));
-        let heading = columns.clone().map(|(name, _)| name.to_string()).collect();
-        let rows = scores.iter().map(|score| columns.clone().map(|(_, cell)| cell(score)).collect());
-        [heading].into_iter().chain(rows).collect()
+/// A heading, then a row for each summarizer and baseline. A column with nothing in it is left out.
+fn table(scores: &[&Score]) -> Vec<Vec<String>> {
+    type Cell = fn(&Score) -> String;
+    let columns: [(&str, Cell); 14] = [
+        ("Summarizer", |it| it.id.clone()),
+        ("Kept", |it| share_text(it.kept)),
+        ("Gain", |it| it.gain.map_or(NOTHING.into(), |gain| format!("{gain:+.2}"))),
+        ("Requests", |it| share_text(it.requests)),
+        ("Conclusions", |it| share_text(it.conclusions)),
+        ("Findings", |it| share_text(it.findings)),
+        ("Rules", |it| share_text(it.rules)),
+        ("Recall", |it| share_text(it.recall)),
+        ("Files", |it| share_text(it.files)),
+        ("Drift", |it| share_text(it.drift)),
+        ("Chars", |it| whole_text(it.chars)),
+        ("ms", |it| whole_text(it.elapsed_ms)),
+        ("Model tokens", |it| whole_text((it.model_tokens > 0).then_some(it.model_tokens as f64))),
+        ("Failures", |it| thousands(it.failures)),
+    ];
+    let columns = columns.iter().filter(|(_, cell)| scores.iter().any(|score| cell(score) != NOTHING));
+    let heading = columns.clone().map(|(name, _)| name.to_string()).collect();
+    let rows = scores.iter().map(|score| columns.clone().map(|(_, cell)| cell(score)).collect());
+    [heading].into_iter().chain(rows).collect()
 }
 
 const NOTHING: &str = "-";

@@ -66,7 +66,8 @@ impl Statement {
 
 impl Said {
     pub fn by(summary: &str) -> Self {
-        let words = Vec::from_iter(split(summary).flat_map(|sentence| words(sentence).into_iter().chain([String::new()])));
+        let words =
+            Vec::from_iter(split(summary).flat_map(|sentence| words(sentence).into_iter().chain([String::new()])));
         let mut places: HashMap<_, Vec<_>> = HashMap::default();
         (0..).zip(&words).for_each(|(place, word)| places.entry(word.clone()).or_default().push(place));
         Self { words, places }
@@ -92,7 +93,8 @@ impl Said {
             }
         }
         // A number or a negation is what a sentence is about, however few of its words it is.
-        let lacks_substance = lacking.iter().any(|word| is_negation(word) || word.contains(|c: char| c.is_ascii_digit()));
+        let lacks_substance =
+            lacking.iter().any(|word| is_negation(word) || word.contains(|c: char| c.is_ascii_digit()));
         let mut lead = self.words[..start].iter().rev().take(LEAD_WORDS).take_while(|word| !word.is_empty());
         !lacks_substance && (statement.follows_negation || !lead.any(is_negation))
     }
@@ -122,6 +124,8 @@ mod tests {
             assert_eq!(Said::by(&summary).has(&statement), expected, "{summary}");
         }
         let (_, statement) = Statement::all_in("预算必须控制在五千元以内。", 3).remove(0);
-        assert!(Said::by("用户：预算必须控制在五千元以内").has(&statement) && !Said::by("预算必须控制").has(&statement));
+        assert!(
+            Said::by("用户：预算必须控制在五千元以内").has(&statement) && !Said::by("预算必须控制").has(&statement)
+        );
     }
 }

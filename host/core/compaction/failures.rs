@@ -40,7 +40,8 @@ pub fn find(span: &Span, previous: &Previous) -> Vec<String> {
         } else if jobs.is_empty() || !jobs.iter().all(|job| done.contains(job)) {
             let command = call.as_ref().and_then(|(_, used)| used.command.as_deref());
             if !command.is_some_and(|command| found_nothing(command, result, &message.text)) {
-                new.push(line(result, &message.text, command));
+                let path = call.as_ref().and_then(|(_, used)| used.paths.first());
+                new.push(line(result, &message.text, command, path));
             }
         }
     }
@@ -72,19 +73,23 @@ pub fn render(all: &[String], max_chars: usize) -> String {
 /// A search that matches nothing exits with 1, which is an answer and not a failure.
 fn found_nothing(command: &str, result: &ToolResult, output: &str) -> bool {
     let is_search =
-without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
+        without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
     let is_quiet = output.len() < 200 && !output.contains("grep:") && !output.contains("rg:");
     is_search && is_quiet && outcome::exit_code(result, output) == Some(1)
 }
 
-fn line(result: &ToolResult, output: &str, command: Option<&str>) -> String {
+fn line(result: &ToolResult, output: &str, command: Option<&str>, path: Option<&String>) -> String {
     let status = result.status.as_ref().map_or(String::new(), |status| format!(" ({status})"));
     let tool = one_line(&format!("{}{status}", result.tool_name), 100);
     // Codex puts a header with its own statistics before the output.
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
     let output = if output.trim().is_empty() { "failed with no output" } else { output };
     let command = command.map_or(String::new(), |it| format!("{COMMAND}{}`)", one_line(without_cd(it), COMMAND_CHARS)));
-    defuse(&format!("- {tool}: {}{command}", one_line(output, FAILURE_CHARS)))
+    let output = one_line(output, FAILURE_CHARS);
+    let path = path
+        .filter(|path| !output.contains(*path))
+        .map_or(String::new(), |it| format!(" (on {})", one_line(it, FAILURE_CHARS)));
+    defuse(&format!("- {tool}: {output}{path}{command}"))
 }
 
 /// Returns keys for what a call tries to do. Two calls that differ only in details get the same keys.
@@ -101,7 +106,13 @@ fn steps(command: &str) -> impl Iterator<Item = String> {
     without_cd(command).lines().next().unwrap_or_default().split("&&").map(|step| {
         let words =
             step.split_whitespace().take_while(|word| !word.starts_with(['|', '>', '<']) && !word.starts_with("2>"));
-        words.filter(|word| !word.starts_with('-')).take(3).collect::<Vec<_>>().join(" ")
+        let words: Vec<_> = words.filter(|word| !word.starts_with('-')).take(3).collect();
+        match words[..] {
+            // A conflict is put right by going on with a rebase, or by committing a merge.
+            ["git", "merge", ..] => "git commit".into(),
+            ["git", verb @ ("add" | "commit" | "rebase" | "cherry-pick"), ..] => format!("git {verb}"),
+            _ => words.join(" "),
+        }
     })
 }
 
@@ -135,7 +146,7 @@ mod tests {
             ([lint(), works("npm run build")], listed),
             ([lint(), works("cd app && npm run build && npm run lint --fix | tail")], ""),
             ([edit(), tool("write", json!({ "path": "a.rs" }), "ok")], ""),
-            ([edit(), tool("read", json!({ "path": "a.rs" }), "ok")], "- edit: failed with no output"),
+            ([edit(), tool("read", json!({ "path": "a.rs" }), "ok")], "- edit: failed with no output (on a.rs)"),
             ([fails("cat a | grep x", "Command exited with code 1"), vec![]], ""),
             ([fails("grep x a", "grep: no a, code 1"), vec![]], "- bash: grep: no a, code 1 (from `grep x a`)"),
             ([fails("cd a && make", "Wall time: 1s\nOutput:\nno\nrule"), vec![]], "- bash: no rule (from `make`)"),

@@ -121,9 +121,9 @@ mod tests {
             on("read", "d"),
             failed,
             on("list", "f"),
-on("read", "./b"),
-on("read", "b"),
-on("edit", "g")[..1].into(),
+            on("read", "./b"),
+            on("read", "b"),
+            on("edit", "g")[..1].into(),
         ];
         let earlier = FileLists { read: vec!["c".into()], modified: vec!["d".into()] };
         let files = earlier.with(&messages.concat());

@@ -31,6 +31,10 @@ impl SummaryText {
             Role::User => ENOUGH_OF_A_REQUEST.min(text.len() * 4 / 5),
             _ => ENOUGH_OF_A_REPLY,
         };
+        // A summary may have only a reply's last sentence, which the probes need not line up with.
+        if message.role != Role::User && holds(&text.as_bytes()[text.len() - ENOUGH_OF_A_REPLY..]) {
+            return true;
+        }
         let probes = needed / PROBE_BYTES;
         text.as_bytes().chunks_exact(PROBE_BYTES).filter(|probe| holds(probe)).take(probes).count() == probes
     }

@@ -43,8 +43,8 @@ impl FromStr for Handle {
 /// The location of the messages that a summary replaces.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Recall {
-/// This holds the transcript's path, as a shell takes it.
-InTranscript(String),
+    /// This holds the transcript's path, as a shell takes it.
+    InTranscript(String),
     Archived(Handle),
     /// Only the messages that an earlier summary replaced are archived.
     InPart(Handle),
@@ -55,7 +55,7 @@ InTranscript(String),
 
 impl Recall {
     pub fn handle(&self) -> Option<Handle> {
-match *self {
+        match *self {
             Self::Archived(handle) | Self::InPart(handle) => Some(handle),
             Self::InTranscript(_) | Self::NotArchived | Self::Forgotten => None,
         }
@@ -65,7 +65,9 @@ match *self {
     pub fn line(&self) -> String {
         let how = "pass this handle to the tool recap_recall, or to `recap recall`";
         match self {
-            Self::InTranscript(path) => format!("{START}⟧ To search what this summary leaves out, run `recap recall {path} WORDS`.\n"),
+            Self::InTranscript(path) => {
+                format!("{START}⟧ To search what this summary leaves out, run `recap recall {path} WORDS`.\n")
+            }
             Self::Archived(handle) => format!("{START} {handle}⟧ To search what this summary leaves out, {how}.\n"),
             Self::InPart(handle) => {
                 format!("{START} {handle}{IN_PART}⟧ The last messages were not archived. For earlier ones, {how}.\n")

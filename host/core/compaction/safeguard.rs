@@ -1,7 +1,7 @@
 //! What the host adds to a summary, and how the two share one limit.
 //!
-//! The host keeps room only for what the summarizer's text lacks, and what one part leaves, the others may use.
-//! Modified files and the dialogue get room before names do.
+//! The summarizer is promised half of the limit. The host keeps room only for what the summarizer's text lacks, and
+//! what one part leaves, the others may use. Modified files and the dialogue get room before names do.
 
 use std::sync::{Arc, OnceLock};
 
@@ -26,8 +26,8 @@ const FOR_TURNS: (usize, usize) = (16, 33);
 const FOR_FAILURES: usize = 5;
 /// The most that is reserved for the modified files. A longer list shows in full only where the other parts leave room.
 const FOR_MODIFIED: usize = 25;
-/// The most that names take after a short text, and the most that the files that were only read take of that.
-const FOR_NAMES: usize = 36;
+/// The most that names take after a short text, and the most that the files that were only read take.
+const FOR_NAMES: usize = 33;
 const FOR_READ: usize = 3;
 const MIN_FOR_NAMES: usize = 2;
 /// Meaning matters more than names, so this percentage is reserved for them only of the limit's excess over a minimum.
@@ -38,6 +38,8 @@ const REQUEST_CHARS: usize = 300;
 const CONCLUSION_CHARS: usize = 120;
 /// This is enough for one failure or a few paths.
 const MIN_LIST_CHARS: usize = 420;
+/// A list needs a little more room than it fills, for a line such as "...and 5 more".
+const LIST_SLACK_CHARS: usize = 64;
 /// A shorter span is ranked in a millisecond or two, so its summarizer can wait to be told its exact room.
 const LONG_SPAN_BYTES: usize = 256 << 10;
 
@@ -62,9 +64,9 @@ pub struct Safeguard {
     failures: Vec<String>,
     lists_files: bool,
     lists_names: bool,
-/// The room that is reserved for failures, files and names together.
-kept_for_lists: usize,
-names: OnceLock<Identifiers>,
+    /// The room that is reserved for failures, files and names together.
+    kept_for_lists: usize,
+    names: OnceLock<Identifiers>,
 }
 
 struct Lists {
@@ -108,7 +110,7 @@ impl Safeguard {
         let lists_names = is_guarded && config.identifier_policy == IdentifierPolicy::Strict;
         let is_long = span.messages.iter().map(Message::bytes).sum::<usize>() >= LONG_SPAN_BYTES;
         let for_names = max_chars.saturating_sub(CHARS_BEFORE_NAMES) * FOR_NAMES_BEYOND / 100;
-let enough = if is_long { for_names + max_chars * MIN_FOR_NAMES / 100 } else { usize::MAX };
+        let enough = if is_long { for_names + max_chars * MIN_FOR_NAMES / 100 } else { usize::MAX };
         let (names, (files, work, failures)) = rayon::join(
             || lists_names.then(|| Identifiers::unless_over(enough, span, previous)).flatten(),
             || {
@@ -119,8 +121,8 @@ let enough = if is_long { for_names + max_chars * MIN_FOR_NAMES / 100 } else { u
         );
         let recent_turns = (is_guarded && has_suffix).then_some(config.recent_turns);
         let names = names.map(OnceLock::from).unwrap_or_default();
-        let for_dialogue = dialogue_chars(&masked);
-let mut safeguard = Self {
+        let for_dialogue = dialogue_chars(&masked, max_chars);
+        let mut safeguard = Self {
             masked,
             files,
             max_chars,
@@ -137,7 +139,7 @@ let mut safeguard = Self {
         let modified = if has_suffix { safeguard.files.modified_chars() } else { 0 };
         let fixed = chars(&safeguard.failures(room / 8)) + modified.min(safeguard.share(FOR_MODIFIED).max(room / 4));
         let for_names = for_names.max(safeguard.share(MIN_FOR_NAMES)).min(room.saturating_sub(fixed + for_dialogue));
-        safeguard.kept_for_lists = (fixed + for_names).min(room / 2);
+        safeguard.kept_for_lists = (fixed + for_names).min(room - max_chars / 2);
         // If the lists will be full, the summarizer need not wait for the rest of the names to be ranked.
         let body_chars = match lists_names && safeguard.names.get().is_none() {
             true => room - safeguard.kept_for_lists,
@@ -154,7 +156,8 @@ let mut safeguard = Self {
 
     /// Returns the room for a text with the content of `body`. The less the host has to add, the more room there is.
     pub fn room_for(&self, body: &str) -> usize {
-        self.room_before_lists(body) - self.lists(body, self.kept_for_lists).chars()
+        let lists = self.lists(body, self.kept_for_lists).chars();
+        self.room_before_lists(body) - if lists == 0 { 0 } else { (lists + LIST_SLACK_CHARS).min(self.kept_for_lists) }
     }
 
     fn room_before_lists(&self, body: &str) -> usize {
@@ -214,11 +217,13 @@ let mut safeguard = Self {
         let modified = if self.lists_files { self.files.modified_chars() } else { 0 };
         let failures = self.failures(max_chars.saturating_sub(modified).max(max_chars / 3));
         let left = max_chars - chars(&failures);
-        let for_names = left.saturating_sub(modified).min(self.share(FOR_NAMES).max(MIN_LIST_CHARS));
+        let spare = left.saturating_sub(modified);
+        let most = self.share(FOR_NAMES).max(MIN_LIST_CHARS);
         // With no names to list, their room goes to the files that were read.
-        let for_read = if self.lists_names { (for_names / 3).min(self.share(FOR_READ).max(MIN_LIST_CHARS)) } else { for_names };
+        let for_read =
+            if self.lists_names { (spare / 4).min(self.share(FOR_READ).max(MIN_LIST_CHARS)) } else { spare.min(most) };
         let files = if self.lists_files { self.files.render(left, for_read) } else { String::new() };
-        let for_names = for_names.saturating_sub(chars(&files).saturating_sub(modified));
+        let for_names = spare.saturating_sub(chars(&files).saturating_sub(modified)).min(most);
         let names = self.names().map(|names| names.section(&[body, &self.work, &failures, &files], for_names));
         Lists { names: names.unwrap_or_default(), failures, files }
     }
@@ -229,13 +234,13 @@ let mut safeguard = Self {
 }
 
 /// Estimates the room that the requests and conclusions need. About half of an earlier summary consists of them.
-fn dialogue_chars(masked: &MaskedSpan) -> usize {
+fn dialogue_chars(masked: &MaskedSpan, max_chars: usize) -> usize {
     let needed = |message: &Message| match message.origin {
         Origin::Person => message.text.len().min(REQUEST_CHARS),
         Origin::Agent if message.is_closing() => message.text.len().min(CONCLUSION_CHARS),
         _ => 0,
     };
-    masked.previous.text.len() / 2 + masked.span.messages.iter().map(needed).sum::<usize>()
+    masked.previous.text.len().min(max_chars * 2 / 3) / 2 + masked.span.messages.iter().map(needed).sum::<usize>()
 }
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,9 @@ use rayon::prelude::*;
 use super::files::FileLists;
 use super::previous::{Previous, Unframed};
 use crate::conversation::tokens::{PER_MESSAGE, estimate_tokens};
-use crate::conversation::{AgentKind, Agents, MIN_SHARE, Message, Role, attribute, localize, retractions, secrets, text_tools};
+use crate::conversation::{
+    AgentKind, Agents, MIN_SHARE, Message, Role, attribute, localize, retractions, secrets, text_tools,
+};
 
 /// The number of messages at a span's end that are sampled for its language or may be quoted after its summary.
 pub const RECENT_MESSAGES: usize = 200;
@@ -89,7 +91,7 @@ impl MaskedSpan {
         span.messages.append(&mut span.tail);
         span.messages.par_iter_mut().with_min_len(MIN_SHARE).with_max_len(MIN_SHARE).for_each(Message::mask_secrets);
         localize(&mut span.messages, zone);
-retractions::mark(&mut span.messages, &previous.text);
+        retractions::mark(&mut span.messages, &previous.text);
         span.tail = span.messages.split_off(summarized);
         Self { span, previous }
     }
@@ -112,8 +114,7 @@ mod tests {
             (Message { thinking: text.clone(), ..assistant(&text) }, Message { hidden: true, ..user("Private.") });
         let messages = [vec![user(&text), thinking, hidden], tool("bash", json!({ "command": text }), &text)].concat();
         let masked =
-            masked(Span { tail: messages.clone(), messages, system_prompt: Some(text), ..Span::default() })
-                .span;
+            masked(Span { tail: messages.clone(), messages, system_prompt: Some(text), ..Span::default() }).span;
         let all = format!("{:?} {:?} {:?}", masked.messages, masked.tail, masked.system_prompt);
         assert_eq!(all.matches("PGPASSWORD=[redacted] psql").count(), 11, "{all}");
         assert_lacks(&all, &["correcthorse", "Private."]);

@@ -14,6 +14,8 @@ const SPLIT_HEADING: &str = "**Turn Context (split turn):**\n";
 const BULLET_CHARS: usize = 600;
 const TOOL_BULLET_CHARS: usize = 240;
 const MIN_BULLET_CHARS: usize = 60;
+/// A remark that is further from the end of its turn no longer says where the work stands.
+const RECENT_REMARK_MESSAGES: usize = 8;
 const GAP: &str = "- (...)";
 
 pub struct Turns<'a> {
@@ -102,12 +104,13 @@ impl<'a> Turns<'a> {
 
 /// A turn counts as quoted if its request and its answer are. The last, if it has no answer yet, needs a recent remark.
 fn is_quoted(turn: &[&Message], is_corrected: bool, is_last: bool, summary_text: &SummaryText) -> bool {
-    let mut said = turn.iter().filter(|message| message.origin == Origin::Agent && !message.text.trim().is_empty());
+    let speaks = |message: &&&Message| message.origin == Origin::Agent && !message.text.trim().is_empty();
+    let mut said = turn.iter().filter(speaks);
     let is_answered = said.clone().any(|message| message.is_closing());
     let has_reply = match is_answered {
         true => said.any(|message| message.is_closing() && summary_text.quotes(message)),
-        false if !is_last => true,
-false => said.clone().next().is_none() || said.rev().take(3).any(|message| summary_text.quotes(message)),
+        false if !is_last || !turn.iter().rev().take(RECENT_REMARK_MESSAGES).any(|it| speaks(&it)) => true,
+        false => said.rev().take(3).any(|message| summary_text.quotes(message)),
     };
     match turn[0].role {
         Role::User => has_reply && (is_corrected && is_answered || summary_text.quotes(turn[0])),

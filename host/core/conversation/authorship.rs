@@ -56,15 +56,17 @@ impl Reader {
         let mut envelopes = 0;
         loop {
             text = text.trim_start();
-            if let Some((envelope, rest)) = (envelopes < MAX_ENVELOPES).then(|| envelopes::read(text, self.agents)).flatten() {
+            if let Some((envelope, rest)) =
+                (envelopes < MAX_ENVELOPES).then(|| envelopes::read(text, self.agents)).flatten()
+            {
                 envelopes += 1;
                 // The first envelope wins, since the agent wrote it. A later one may have been typed.
                 self.sender = self.sender.take().or(envelope.sender);
                 self.time = self.time.or(envelope.sent.and_then(|sent| sent.time));
-self.local_time = self.local_time.or(envelope.sent.map(|sent| sent.local));
+                self.local_time = self.local_time.or(envelope.sent.map(|sent| sent.local));
                 self.words.extend(envelope.words);
                 if let Some((origin, source, text)) = envelope.other {
-self.add(origin, &source, &text);
+                    self.add(origin, &source, &text);
                 }
                 if let Some(source) = envelope.forwarded_from {
                     self.add(Origin::Outside, &format!("forwarded from {source}"), rest);
@@ -87,7 +89,7 @@ self.add(origin, &source, &text);
             _ => marker.is_prefix || !(self.is_from_person || marker.is_ambiguous && self.sender.is_some()),
         };
         let mut markers = LEADING.iter().filter(applies).chain(ANYWHERE).filter(|marker| self.agents.uses(marker));
-markers.find_map(|marker| Some((marker, marker.end_in(text)?)))
+        markers.find_map(|marker| Some((marker, marker.end_in(text)?)))
     }
 
     fn finish(mut self, text: &str) -> Vec<Message> {
@@ -130,7 +132,7 @@ fn marked(text: &str, agents: Agents) -> Vec<(&'static Marker, Range<usize>)> {
             continue;
         }
         let mut markers = ANYWHERE.iter().filter(|marker| agents.uses(marker));
-match markers.find_map(|marker| Some((marker, marker.end_in(&text[opening.start()..])?))) {
+        match markers.find_map(|marker| Some((marker, marker.end_in(&text[opening.start()..])?))) {
             Some((marker, length)) => {
                 read = opening.start() + length;
                 found.push((marker, opening.start()..read));

@@ -41,7 +41,8 @@ impl Message {
 
     /// Formats the local time as in `Mon 2026-05-11 19:10 UTC-07:00`.
     pub fn readable_time(&self) -> Option<String> {
-        let zone = |offset: Offset| if offset.is_zero() { " UTC".into() } else { format!(" UTC{}", with_minutes(offset)) };
+        let zone =
+            |offset: Offset| if offset.is_zero() { " UTC".into() } else { format!(" UTC{}", with_minutes(offset)) };
         Some(format!("{}{}", self.local_time?.strftime("%a %F %R"), self.utc_offset().map(zone).unwrap_or_default()))
     }
 }
@@ -71,7 +72,11 @@ mod tests {
             ("[Tue 2026-05-12 02:10 UTC] Go.", stored, [Some("2026-05-12T02:10:30Z"); 2]),
             ("[Tue 2026-05-12 07:40 GMT+5:30] Go.", None, [Some("2026-05-12T07:40:00+05:30"), None]),
             ("[Mon 2026-05-11 19:10 PDT] Go.", None, [Some("2026-05-11T19:10:00"), None]),
-            ("[Fri 2026-05-01 19:10 PDT] Go.", stored, [Some("2026-05-01T19:10:00"), Some("2026-05-12T11:10:30+09:00")]),
+            (
+                "[Fri 2026-05-01 19:10 PDT] Go.",
+                stored,
+                [Some("2026-05-01T19:10:00"), Some("2026-05-12T11:10:30+09:00")],
+            ),
             ("Go.", None, [None, None]),
         ];
         for (text, time, expected) in cases {

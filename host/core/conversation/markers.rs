@@ -162,6 +162,7 @@ pub const ANYWHERE: &[Marker] = &[
     pi("<skill name=", LastClosing("</skill>"), Runtime, "skill"),
     codex("<skill>", LastClosing("</skill>"), Runtime, "skill"),
     pi("<file name=", LastClosing("</file>"), Runtime, "file"),
+    claude("If you need specific details from before exiting plan mode", Line, Runtime, "notice"),
     any("<system-reminder>", Closing("</system-reminder>"), Runtime, "reminder").of(&[ClaudeCode, Opencode, Pi]),
     claude("<local-command-caveat>", Closing("</local-command-caveat>"), Runtime, "notice"),
     claude("<local-command-stdout>", LastClosing("</local-command-stdout>"), Runtime, COMMAND_OUTPUT),

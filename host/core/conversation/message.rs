@@ -90,8 +90,8 @@ pub struct ToolResult {
     pub is_error: bool,
     /// The status and exit code of a failed tool, where it gave them.
     pub status: Option<String>,
-/// The exit code of a command, where a field of the result has it.
-pub exit_code: Option<i64>,
+    /// The exit code of a command, where a field of the result has it.
+    pub exit_code: Option<i64>,
     /// What a person answered through a question tool, as JSON, where a field of the result has it.
     pub answers: Option<String>,
 }
@@ -112,8 +112,8 @@ pub struct Message {
     pub id: Option<String>,
     /// The time in milliseconds since 1970.
     pub time: Option<i64>,
-/// The time on the sender's clock. It is set when a span is prepared for a summarizer.
-pub local_time: Option<DateTime>,
+    /// The time on the sender's clock. It is set when a span is prepared for a summarizer.
+    pub local_time: Option<DateTime>,
     pub role: Role,
     pub origin: Origin,
     /// Whether a field says that a person wrote the message. If so, no marker in its text makes it a notice.

@@ -54,7 +54,8 @@ fn refuses_write(output: &str, paths: &[String]) -> bool {
     });
     let line = head(output.trim_start(), 500).lines().next().unwrap_or_default();
     let line = paths.iter().fold(line.to_owned(), |line, path| line.replace(path, "_"));
-    WORDS.is_match(&line) || opens_as_failure(&line)
+    WORDS.is_match(&line.replace(" 0 failed", "").replace(" 0 error", "").replace(" no error", ""))
+        || opens_as_failure(&line)
 }
 
 /// Judges any tool's output by its structure, or else by the words at its ends.
@@ -156,7 +157,11 @@ mod tests {
         ];
         for (agent, name, output, expected) in cases {
             let messages = tool(name, json!({ "path": "logs/failed.txt", "command": "make" }), output);
-            assert_eq!(has_failed(&messages[0].tool_calls[0], &messages[1], Agents::named(agent)), expected, "{output}");
+            assert_eq!(
+                has_failed(&messages[0].tool_calls[0], &messages[1], Agents::named(agent)),
+                expected,
+                "{output}"
+            );
         }
     }
 }

@@ -38,7 +38,7 @@ static ADDING: LazyLock<Regex> = LazyLock::new(|| {
 static DENYING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^|[ (])(?:not|instead of|rather than|nicht|statt|pas|вместо|не) $|不是$"));
 static CANCELLING: LazyLock<Regex> = LazyLock::new(|| {
-    let phrases = "never ?mind|nvm|forget (?:about|it|that|the)|(?:cancel|scrap|scratch|drop) (?:it|that)|don'?t bother|\
+    let phrases = "never ?mind|nvm|forget (?:about|it|that|the)|(?:cancel|scrap|scratch|drop) (?:it|that)|(?:cancel|scrap|scratch) the|don'?t bother|\
         vergiss (?:es|das)|lass es|laisse tomber|olvídalo|déjalo|esquece|lascia perdere|boş ver|забудь|отбой";
     pattern(&format!(
         r"^(?:[^ ]+ ){{0,2}}?(?:{phrases})(?: ([^,.!;]*)|[,.!;]|$)|^.{{0,4}}(?:算了|不用了|やっぱりいい|やっぱりやめ|됐어)"

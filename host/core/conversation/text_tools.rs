@@ -22,18 +22,23 @@ pub fn convert(messages: &mut [Message], agents: Agents) {
     for position in 0..messages.len() {
         let (earlier, [message, ..]) = messages.split_at_mut(position) else { continue };
         let is_unattributed = message.role == Role::User && message.origin == Origin::Person;
-        let Some((tool_name, start)) = is_unattributed.then(|| result_header(&message.text)).flatten() else { continue };
+        let Some((tool_name, start)) = is_unattributed.then(|| result_header(&message.text)).flatten() else {
+            continue;
+        };
         let call_id = format!("text-call-{position}");
         if let Some(reply) = earlier.last_mut().filter(|reply| reply.is_closing()) {
             let arguments = take_call(&mut reply.text, &tool_name).unwrap_or_default();
             reply.tool_calls.push(ToolCall::new(&call_id, &tool_name, Value::Object(arguments).to_string()));
         }
         message.text.drain(..start);
-        let result = ToolResult { call_id, tool_name, is_error: reads_as_failure(&message.text), ..ToolResult::default() };
+        let result =
+            ToolResult { call_id, tool_name, is_error: reads_as_failure(&message.text), ..ToolResult::default() };
         (message.role, message.origin, message.tool_result) = (Role::Tool, Origin::Outside, Some(result));
     }
     for reply in messages.iter_mut().filter(|message| agents.has(AgentKind::Cline) && message.is_closing()) {
-        if let Some(Value::String(result)) = take_call(&mut reply.text, COMPLETION).and_then(|mut it| it.remove("result")) {
+        if let Some(Value::String(result)) =
+            take_call(&mut reply.text, COMPLETION).and_then(|mut it| it.remove("result"))
+        {
             reply.add_text(result);
         }
     }
@@ -103,7 +108,7 @@ mod tests {
             (
                 "<write_to_file><path>a.md</path><content><b>x</b></content></write_to_file>",
                 "[write_to_file for 'a.md'] Result:\nThe user denied this operation.",
-                r#"→ write_to_file {"content":"<b>x</b>","path":"a.md"} | Tool error (write_to_file)"#,
+                r#"→ write_to_file {"path":"a.md","content":"<b>x</b>"} | Tool error (write_to_file)"#,
             ),
             (
                 "<function=execute_bash>\n<parameter=command>make</parameter>\n</function>",

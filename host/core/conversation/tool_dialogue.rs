@@ -18,7 +18,8 @@ const CLINE_DIALOGUE: [(&str, &str); 4] = [
     ("act_mode_respond", "response"),
 ];
 /// The results of these tools of Cline's start with its own words, so no file or page can pose as feedback there.
-const CLINE_ACTIONS: [&str; 5] = ["execute_command", "write_to_file", "replace_in_file", "apply_diff", "browser_action"];
+const CLINE_ACTIONS: [&str; 5] =
+    ["execute_command", "write_to_file", "replace_in_file", "apply_diff", "browser_action"];
 const OPTION_CHARS: usize = 200;
 
 pub fn may_speak(call: &ToolCall) -> bool {
@@ -28,7 +29,9 @@ pub fn may_speak(call: &ToolCall) -> bool {
 /// Returns what was said through `call`, judging by its result.
 pub fn through(call: Option<&ToolCall>, result: &Message, agents: Agents) -> Vec<Message> {
     let Some(outcome) = &result.tool_result else { return Vec::new() };
-    if let Some(said) = through_cline(call, &outcome.tool_name, &result.text).filter(|_| agents.may_have(AgentKind::Cline)) {
+    if let Some(said) =
+        through_cline(call, &outcome.tool_name, &result.text).filter(|_| agents.may_have(AgentKind::Cline))
+    {
         return said;
     }
     if outcome.is_error {
@@ -66,7 +69,9 @@ fn parse_or_null(text: &str) -> Value {
 
 /// Numbers the options under a question, since an answer such as "the last two" means nothing without them.
 fn with_options<'a>(question: &str, options: impl Iterator<Item = &'a str>) -> String {
-    (1..).zip(options).fold(question.into(), |text, (number, option)| format!("{text}\n{number}. {}", one_line(option, OPTION_CHARS)))
+    (1..)
+        .zip(options)
+        .fold(question.into(), |text, (number, option)| format!("{text}\n{number}. {}", one_line(option, OPTION_CHARS)))
 }
 
 /// Returns a question with what its answer needs: the meaning of the one option that it names, or else all options.
@@ -111,7 +116,10 @@ fn answered(arguments: &Value, field: Option<&str>, output: &str) -> Vec<Message
         let given = answers.get(string(&asked["id"])).or(answers.get(question));
         let answer = given.map(choices).or_else(|| quoted_answer(question, output)).unwrap_or_default();
         if !answer.trim().is_empty() {
-            messages.extend([Message::new(Role::Assistant, question_for(&answer, asked)), Message::new(Role::User, answer)]);
+            messages.extend([
+                Message::new(Role::Assistant, question_for(&answer, asked)),
+                Message::new(Role::User, answer),
+            ]);
         }
     }
     messages

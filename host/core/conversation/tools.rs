@@ -23,7 +23,7 @@ const NAMES: [(ToolClass, &[&str]); 8] = [
     (ToolClass::Read, &["read", "read_file", "notebookread", "view_image"]),
     (ToolClass::Write, &["write", "edit", "multiedit", "notebookedit", "write_file", "writefile", "edit_file", "editfile", "apply_diff", "insert_content", "apply_patch", "patch"]),
     (ToolClass::Shell, &["bash", "exec", "shell", "exec_command", "shell_command", "local_shell", "bash_code_execution"]),
-    (ToolClass::Plan, &["todowrite", "todo_write", "taskcreate", "taskupdate", "update_plan", "progress_card"]),
+    (ToolClass::Plan, &["todowrite", "todo_write", "taskcreate", "taskupdate", "tasklist", "update_plan", "progress_card"]),
     (ToolClass::Question, &["askuserquestion", "request_user_input", "ask_user", "question", "ask_followup_question"]),
     (ToolClass::Message, &["message", "heartbeat_respond", "attempt_completion", "plan_mode_respond", "act_mode_respond"]),
     (ToolClass::Delegate, &["task", "agent", "spawn_agent", "sessions_spawn", "sessions_send"]),
@@ -32,7 +32,7 @@ const NAMES: [(ToolClass, &[&str]); 8] = [
 /// A job's id or status lies within this many characters of the start or the end of a tool's output.
 pub const STATUS_CHARS: usize = 600;
 const WRITING_VERBS: [&str; 9] =
-["write", "overwrite", "rewrite", "append", "edit", "editor", "patch", "create", "replace"];
+    ["write", "overwrite", "rewrite", "append", "edit", "editor", "patch", "create", "replace"];
 /// A tool with one of these words in its name takes the path of a URL.
 const WEB_WORDS: [&str; 5] = ["request", "http", "api", "url", "endpoint"];
 const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
@@ -63,14 +63,15 @@ impl ToolUse {
         let mut paths = Vec::from_iter(path.filter(|path| !path.trim().is_empty()));
         let command = command(&fields);
         let name = &call.name;
-let class = named(name).unwrap_or_else(|| match (paths.is_empty() || has_word(name, &WEB_WORDS), command.as_deref()) {
-            // Anthropic's editor tool also reads.
-            (false, Some("view")) => ToolClass::Read,
-            (false, _) if has_word(name, &WRITING_VERBS) => ToolClass::Write,
-            (_, Some(_)) => ToolClass::Shell,
-            (false, _) if has_word(name, &["read"]) => ToolClass::Read,
-            _ => ToolClass::Other,
-        });
+        let class =
+            named(name).unwrap_or_else(|| match (paths.is_empty() || has_word(name, &WEB_WORDS), command.as_deref()) {
+                // Anthropic's editor tool also reads.
+                (false, Some("view")) => ToolClass::Read,
+                (false, _) if has_word(name, &WRITING_VERBS) => ToolClass::Write,
+                (_, Some(_)) => ToolClass::Shell,
+                (false, _) if has_word(name, &["read"]) => ToolClass::Read,
+                _ => ToolClass::Other,
+            });
         if class == ToolClass::Write && paths.is_empty() {
             let patch = Raw::parse(&call.arguments).ok().and_then(Raw::text);
             let patch = patch.or_else(|| fields.first(&["input", "patch", "patchText"]).text());

@@ -62,7 +62,7 @@ fn result(part: &Fields) -> Message {
         is_error: state.text("status") != "completed" || exit_code.is_some_and(|code| code != 0.0),
         status: exit_code.map(|code| format!("exitCode={code}")),
         exit_code: exit_code.map(|code| code as i64),
-answers: None,
+        answers: None,
     };
     let output = state.first(&["output", "error"]).text().unwrap_or_else(|| "The call did not finish.".into());
     Message { tool_result: Some(result), ..Message::new(Role::Tool, output) }

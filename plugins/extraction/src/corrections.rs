@@ -149,7 +149,7 @@ mod tests {
             ("Always run the tests.", "Sorry, the tests are in src/it."),
             ("Always run the tests.", "Actually, always run the linter."),
             ("Always review the invoices.", "Send the invoices to Omar instead."),
-("Never push to main.", "Actually, push the branch now."),
+            ("Never push to main.", "Actually, push the branch now."),
             ("Keep logs for 7 days.", "Actually, keep backups for 30 days."),
             ("Never book night flights.", "Book the flights for Tuesday instead."),
             ("Always indent with tabs.", "Should we indent with spaces instead?"),

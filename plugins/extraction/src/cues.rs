@@ -63,6 +63,11 @@ const DIAGNOSIS: &str =
 /// These words say that something is not as it should be, or as the agent had thought.
 const DISCREPANCY: &str = "doesn't|does not|isn't|is not|aren't|wasn't|but|should|missing|wrong|bug|because|no longer|duplicate|duplicated|instead";
 
+/// With these words the agent reports that something was done or settled.
+const OUTCOME: &str = "booked|ordered|sent|paid|cancelled|canceled|moved|updated|corrected|confirmed|accepted|scheduled|logged|dropped|\
+    shelved|settled|fixed|created|committed|pushed|merged|removed|deleted|renamed|^then|is now|are now|\
+    gebucht|bestellt|erledigt|réservé|commandé|envoyé|reservado|enviado|готово|已";
+
 const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^remaining|remains to|^next step|^next steps|^next,|\
     haven't yet|follow-up|blocked on|waiting for|left to do|noch offen|noch nicht|reste à|pas encore|pendiente|falta|todavía no|\
     осталось|ещё не|还需要|尚未|待办|下一步|还没|未完了|次は|아직|남은";
@@ -72,8 +77,13 @@ const ACKNOWLEDGEMENT: &str = "^yes|^yeah|^yep|^ok|^okay|^sure|^go|^continue|^pr
     ^好|^继续|^谢谢|^你好|^はい|^ありがとう|^こんにちは|^네|^고마|^감사|^안녕";
 
 /// These words open an answer that makes sense only after what it answers.
-const ANSWER: &str = "^no|^nope|^nah|^agreed|^fine|^looks|^sounds|^that|^both|^neither|^either|^same|^send it|^lgtm|^approved|\
-    ^nein|^non|^нет|^不|^いいえ|^아니";
+const ANSWER: &str = "^fine|^looks|^sounds|^that|^both|^neither|^either|^same|^send it|^lgtm";
+
+const VERDICT: &str =
+    "^yes|^no|^nope|^nah|^agreed|^approved|^absolutely|^ja|^nein|^oui|^non|^sí|^да|^нет|^不|^いいえ|^아니";
+
+/// These words point at something that was said before.
+const REFERENCE: &str = "it|that|this|them|those|these|one|there|him|her|she|he|they|das|es|ça|eso|это|这|那|それ|그";
 
 const POLITE_REQUEST: &str = "^can you|^could you|^would you|^please";
 
@@ -104,17 +114,20 @@ enum CueList {
     Ban,
     Decision,
     Diagnosis,
-Discrepancy,
-OpenWork,
+    Discrepancy,
+    Outcome,
+    OpenWork,
     Acknowledgement,
-Answer,
-PoliteRequest,
-RuleList,
-TakingNote,
+    Answer,
+    Verdict,
+    Reference,
+    PoliteRequest,
+    RuleList,
+    TakingNote,
 }
 
 /// Each list is a string of cues separated by `|`.
-const LISTS: [(CueList, &str); 17] = [
+const LISTS: [(CueList, &str); 20] = [
     (CueList::StandingRule, STANDING_RULE),
     (CueList::Rule, RULE),
     (CueList::NotARule, NOT_A_RULE),
@@ -126,12 +139,15 @@ const LISTS: [(CueList, &str); 17] = [
     (CueList::Decision, DECISION),
     (CueList::Diagnosis, DIAGNOSIS),
     (CueList::Discrepancy, DISCREPANCY),
-(CueList::OpenWork, OPEN_WORK),
+    (CueList::Outcome, OUTCOME),
+    (CueList::OpenWork, OPEN_WORK),
     (CueList::Acknowledgement, ACKNOWLEDGEMENT),
     (CueList::Answer, ANSWER),
-(CueList::PoliteRequest, POLITE_REQUEST),
-(CueList::RuleList, RULE_LIST),
-(CueList::TakingNote, TAKING_NOTE),
+    (CueList::Reference, REFERENCE),
+    (CueList::Verdict, VERDICT),
+    (CueList::PoliteRequest, POLITE_REQUEST),
+    (CueList::RuleList, RULE_LIST),
+    (CueList::TakingNote, TAKING_NOTE),
 ];
 
 struct Cue {
@@ -253,10 +269,14 @@ impl Cues {
     }
 
     pub fn is_discrepancy(&self) -> bool {
-!self.is_question() && self.has(CueList::Discrepancy)
-}
+        !self.is_question() && self.has(CueList::Discrepancy)
+    }
 
-pub fn announces_rules(&self) -> bool {
+    pub fn is_outcome(&self) -> bool {
+        !self.is_question() && self.has(CueList::Outcome)
+    }
+
+    pub fn announces_rules(&self) -> bool {
         !self.is_question() && self.has(CueList::RuleList)
     }
 
@@ -264,9 +284,18 @@ pub fn announces_rules(&self) -> bool {
         !self.is_question() && self.has(CueList::TakingNote)
     }
 
-    /// Whether the sentence opens with a yes, a no or a verdict.
+    pub fn refers_back(&self) -> bool {
+        self.has(CueList::Reference)
+    }
+
+    /// Whether the sentence opens with a plain yes or no.
+    pub fn is_verdict(&self) -> bool {
+        self.has(CueList::Verdict)
+    }
+
+    /// Whether the sentence opens as an answer does.
     pub fn is_answer(&self) -> bool {
-        self.is_acknowledgement() || self.has(CueList::Answer)
+        self.is_acknowledgement() || self.is_verdict() || self.has(CueList::Answer)
     }
 
     pub fn is_open_work(&self) -> bool {

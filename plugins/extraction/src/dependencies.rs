@@ -1,5 +1,5 @@
-//! Links each piece to the pieces of other lines that a reader needs to understand it: a reply to its request, a short
-//! answer to its question, and a corrected line to its correction.
+//! Links each piece to those that a reader needs to understand it: a list item to its lead-in, a reply to its request,
+//! a short answer to its question, and a corrected line to its correction.
 
 use std::ops::Range;
 
@@ -8,10 +8,16 @@ use crate::cues::{self, Cues};
 use crate::dialogue::{Speaker, SummaryLine};
 use crate::pieces::{Piece, PieceKind};
 use crate::text::{head, is_unspaced};
-use crate::weights::WeightedPiece;
+use crate::weights::{LASTING_SCORE, OPEN_REQUEST_SCORE, WeightedPiece};
 
+/// A message up to this length is kept whole, because cutting it saves little and can change its meaning.
+pub const SHORT_MESSAGE: usize = 300;
 /// An answer up to this length cannot be understood without its question.
 const MAX_SHORT_ANSWER_LENGTH: usize = 60;
+/// The same holds up to this length if it opens as an answer does.
+const MAX_ANSWER_LENGTH: usize = 100;
+/// Nothing this short is a request of its own, in any language.
+const MAX_BARE_ANSWER_LENGTH: usize = 10;
 /// No more options than this are kept with an answer that does not say which it means.
 const MAX_OPTIONS: usize = 8;
 /// With one of these words, an answer means other options than those that it names.
@@ -25,17 +31,18 @@ struct Linker<'a> {
     pieces: &'a mut [WeightedPiece],
 }
 
-/// Adds the dependencies between lines to `pieces`. `ranges` holds the positions of each line's pieces.
+/// Adds the dependencies to `pieces`. `ranges` holds the positions of each line's pieces.
 pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [WeightedPiece]) {
     let mut linker = Linker { lines, ranges, pieces };
     let (mut asker, mut request) = (None, None);
     for (position, line) in lines.iter().enumerate() {
         let Some(first) = ranges[position].clone().next() else { continue };
+        linker.link_within(position);
         match &line.speaker {
             Speaker::Person(_) => {
                 linker.link_answer(position, request);
                 linker.link_correction(position, request);
-linker.link_outcome(position);
+                linker.link_outcome(position);
                 asker = Some(first);
                 request = if line.is_small_talk() { request } else { Some(position) };
             }
@@ -48,6 +55,56 @@ linker.link_outcome(position);
 }
 
 impl Linker<'_> {
+    /// Links the pieces of one line to their lead-ins and openings.
+    fn link_within(&mut self, position: usize) {
+        let (line, first) = (&self.lines[position], self.ranges[position].start);
+        let is_remark = line.speaker == Speaker::AgentWorking;
+        let is_document = matches!(line.speaker, Speaker::AgentWrote(_));
+        // A longer message may open with a pasted path, which explains nothing.
+        let opening = || line.pieces.iter().position(|piece| !piece.looks_like_code()).unwrap_or(0);
+        let kept_together = match line.is_from_person() {
+            true if line.length() <= SHORT_MESSAGE => 0..line.pieces.len(),
+            true => opening()..opening() + 1,
+            false => 0..0,
+        };
+        let (mut lead, mut item, mut line_start) = (None, None, None);
+        for (at, piece) in line.pieces.iter().enumerate() {
+            // What such a lead-in introduced was code, and is gone.
+            if piece.follows_cut && lead.is_some_and(|lead| lead + 1 == at) {
+                lead = None;
+            }
+            // A list without a lead-in belongs to the paragraph before it.
+            let follows_paragraph = |&start: &usize| !line.pieces[start].is_listed() && !is_remark;
+            if piece.is_listed() && !piece.is_lead_in() {
+                lead = lead.or(line_start.filter(follows_paragraph));
+            }
+            let needed = match piece.kind {
+                PieceKind::Clause => at.checked_sub(1),
+                PieceKind::Sentence => line_start.filter(|_| item == line_start || is_remark),
+                PieceKind::NestedItem => item.or(lead),
+                PieceKind::ListItem | PieceKind::Code => lead,
+                // In a document a heading such as "Rejected" covers all of its paragraphs.
+                PieceKind::ParagraphStart if is_document && !piece.is_lead_in() => lead,
+                PieceKind::ParagraphStart => lead.take().filter(|&lead| lead + 1 == at && !piece.is_lead_in()),
+            };
+            let says_something = |&it: &usize| !line.pieces[it].announces_call || line.pieces[it].is_lead_in();
+            let needed = needed.filter(|it| says_something(it) || piece.kind == PieceKind::Clause);
+            let needed = needed.into_iter().chain(kept_together.clone().filter(|&other| other != at));
+            self.pieces[first + at].dependencies.extend(needed.map(|needed| first + needed));
+            let has_own_items = piece.kind == PieceKind::NestedItem
+                || line.pieces.get(at + 1).is_some_and(|next| next.kind == PieceKind::NestedItem) && piece.is_listed();
+            if piece.is_lead_in() && !has_own_items {
+                lead = Some(at);
+            }
+            if piece.kind == PieceKind::ListItem {
+                item = Some(at);
+            }
+            if piece.starts_line() || line_start.is_some_and(|start| line.pieces[start].announces_call) {
+                line_start = Some(at);
+            }
+        }
+    }
+
     /// Links a short answer to the question, the options or the request that it answers.
     fn link_answer(&mut self, position: usize, request: Option<usize>) {
         let lines = self.lines;
@@ -59,16 +116,20 @@ impl Linker<'_> {
         let (offered, start) = (&lines[before].pieces, self.ranges[before].start);
         let cues = Cues::of(&answer.pieces[0].text);
         let is_short = answer.weighted_length() <= MAX_SHORT_ANSWER_LENGTH;
-        let stands_alone = cues.rule_weight() > 0.0 && !cues.is_answer();
-        let needs_context = is_short && !stands_alone || cues.is_answer() && answer.length() < 2 * MAX_SHORT_ANSWER_LENGTH;
         let question = question_in(offered);
+        let follows_on = question.is_some() || lines[before].is_answered_at_length || cues.refers_back();
+        let needs_context = match cues.is_answer() {
+            true => answer.length() <= MAX_ANSWER_LENGTH,
+            false if cues.rule_weight() > 0.0 => is_short && question.is_some(),
+            false => is_short && follows_on || answer.weighted_length() <= MAX_BARE_ANSWER_LENGTH,
+        };
         // The opening says what a draft or a proposal is about.
         let subject = offered.iter().position(|piece| !piece.is_lead_in() && !piece.announces_call);
         match &lines[before].speaker {
             Speaker::Person(_) if lines[before].speaker == answer.speaker => return,
             Speaker::Person(_) | Speaker::Quoted(_) => {
                 let answered = question.or(offered.len().checked_sub(1)).filter(|_| needs_context);
-                return self.pieces[first].dependencies.extend(answered.map(|at| start + at));
+                return answered.into_iter().for_each(|at| self.add_context(first, start + at));
             }
             Speaker::Agent | Speaker::AgentUnprompted(_) => {}
             _ => return,
@@ -83,7 +144,7 @@ impl Linker<'_> {
         }
         let weight = self.pieces[first].weight;
         for at in chosen.iter().copied().chain(question.filter(|_| needs_context && !is_choice)) {
-            self.pieces[first].dependencies.push(start + at);
+            self.add_context(first, start + at);
             let piece = &mut self.pieces[start + at];
             piece.dependencies.push(first);
             piece.weight = piece.weight.max(weight);
@@ -91,12 +152,21 @@ impl Linker<'_> {
         if is_choice {
             self.pieces[first].min_score = self.pieces[first].min_score.max(CHOICE_SCORE);
         } else if needs_context {
-            self.pieces[first].dependencies.extend(subject.map(|at| start + at));
+            subject.into_iter().for_each(|at| self.add_context(first, start + at));
         }
+
         if cues.is_acknowledgement() && is_short && !is_choice {
             for (at, _) in offered.iter().enumerate().filter(|(_, piece)| piece.kind == PieceKind::ListItem) {
                 self.pieces[start + at].weight *= 1.3;
             }
+        }
+    }
+
+    /// The open request must fit the smallest limit alone, so its context only ranks right after it.
+    fn add_context(&mut self, answer: usize, context: usize) {
+        match self.pieces[answer].min_score >= OPEN_REQUEST_SCORE {
+            true => self.pieces[context].min_score = self.pieces[context].min_score.max(OPEN_REQUEST_SCORE / 2.0),
+            false => self.pieces[answer].dependencies.push(context),
         }
     }
 
@@ -105,7 +175,8 @@ impl Linker<'_> {
         let (line, first) = (&self.lines[position], self.ranges[position].start);
         let mut turn = (position + 1..self.lines.len()).take_while(|&next| !self.lines[next].is_from_person());
         let Some(reply) = turn.find(|&next| self.lines[next].speaker == Speaker::Agent) else { return };
-        let stands_alone = line.is_answered_at_length || self.ranges[position].clone().any(|it| self.pieces[it].min_score > 0.0);
+        let stands_alone = line.is_answered_at_length
+            || self.ranges[position].clone().any(|it| self.pieces[it].min_score >= LASTING_SCORE);
         let opening = self.lines[reply].pieces.iter().position(|piece| !piece.is_lead_in()).filter(|_| !stands_alone);
         self.pieces[first].dependencies.extend(opening.map(|at| self.ranges[reply].start + at));
     }
@@ -144,7 +215,7 @@ fn is_option(piece: &Piece) -> bool {
 fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
     let words = |text: &str| -> Vec<String> {
         let words = text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        words.take(8).map(str::to_lowercase).collect()
+        words.take(8).map(String::from).collect()
     };
     let line_starts = || offered.iter().enumerate().filter(|(_, piece)| piece.starts_line());
     let labelled = |label: &str| {
@@ -160,8 +231,11 @@ fn chosen_options(answer: &str, offered: &[Piece]) -> Vec<usize> {
     let apart = |c: char| if is_unspaced(c) && has_digit { ' ' } else { c };
     let answer = words(&head(answer, 200).chars().map(apart).collect::<String>());
     let mut chosen = Vec::new();
-for word in answer.iter().filter(|_| !answer.iter().take(4).any(|word| QUANTIFIERS.contains(&word.as_str()))) {
-        let is_label = word.len() == 1 && (word.as_bytes()[0].is_ascii_digit() || answer.len() <= 4);
+    let is_vague = answer.iter().take(4).any(|word| QUANTIFIERS.contains(&word.to_lowercase().as_str()));
+    for word in answer.iter().filter(|_| !is_vague) {
+        // In a sentence, a lone small letter is a word.
+        let is_label = word.len() == 1 && (!word.as_bytes()[0].is_ascii_lowercase() || answer.len() <= 4);
+        let word = &word.to_lowercase();
         let nth = |place: usize| {
             line_starts().filter(|(_, piece)| piece.kind == PieceKind::ListItem).nth(place - 1).map(|(at, _)| at)
         };
@@ -184,13 +258,15 @@ mod tests {
     fn an_answer_picks_options_by_number_letter_or_ordinal() {
         let (numbered, lettered, bulleted) =
             ("Pick:\n1. Oak\n2. Ash", "Pick:\nOption A: Oak.\nOption B: Ash.", "Pick:\n- Oak\n- Ash");
-        let cases: [(&str, &str, &[usize]); 9] = [
+        let cases: [(&str, &str, &[usize]); 11] = [
             (numbered, "2", &[2]),
             (numbered, "1 and 2 please", &[1, 2]),
             (numbered, "the first one", &[1]),
             (numbered, "选2吧", &[2]),
             (numbered, "7", &[]),
             (lettered, "B", &[2]),
+            (lettered, "I think B, since it is lighter than that", &[2]),
+            (numbered, "all but the first", &[]),
             (lettered, "I would like a different wood", &[]),
             (bulleted, "the second", &[2]),
             (bulleted, "the third", &[]),
@@ -203,13 +279,31 @@ mod tests {
     #[test]
     fn a_piece_depends_on_the_lines_that_explain_it() {
         let request = || user("Build a table.");
+        let done = || agent("Done.");
         // Each case names the positions of a piece and of another, and whether the first depends on the second.
-        let cases: [(&str, &[Fixture], usize, usize, bool); 7] = [
+        let cases: [(&str, &[Fixture], usize, usize, bool); 12] = [
             ("reply on request", &[request(), agent("It is built.")], 1, 0, true),
             ("request on reply", &[request(), agent("It is built.")], 0, 1, false),
-            ("answer on question", &[request(), agent("Shall I oil it?"), user("yes")], 2, 1, true),
-            ("choice on option", &[request(), agent("1. Oak\n2. Ash"), user("2")], 3, 2, true),
-            ("choice on other option", &[request(), agent("1. Oak\n2. Ash"), user("2")], 3, 1, false),
+            ("answer on question", &[request(), agent("Shall I oil it?"), user("yes"), done()], 2, 1, true),
+            (
+                "verdict on draft",
+                &[request(), agent("Here is a sketch."), user("looks fine, go on"), done()],
+                2,
+                1,
+                true,
+            ),
+            ("new request on reply", &[request(), agent("It is built."), user("Paint the door."), done()], 2, 1, false),
+            ("answer on a person", &[named("Ines", "Oak or ash?"), named("Omar", "oak"), done()], 1, 0, true),
+            ("choice on option", &[request(), agent("1. Oak\n2. Ash"), user("2"), done()], 3, 2, true),
+            ("choice on other option", &[request(), agent("1. Oak\n2. Ash"), user("2"), done()], 3, 1, false),
+            (
+                "vague choice",
+                &[request(), agent("Which?\n1. Oak\n2. Ash"), user("all but the first"), done()],
+                4,
+                3,
+                true,
+            ),
+            ("item on lead-in", &[agent("To buy:\n- Oak")], 1, 0, true),
             ("request on cancellation", &[request(), user("Never mind.").cancelling()], 0, 1, true),
             ("value on correction", &[user("Cut it to 120."), user("No, 140.").retracting("120")], 0, 1, true),
         ];

@@ -19,8 +19,8 @@ pub enum Speaker {
     /// The agent's reply to something that no person sent, such as a heartbeat. Holds that message's source.
     AgentUnprompted(String),
     /// A document that the agent wrote, such as a plan or a report. Holds its name.
-AgentWrote(String),
-/// Text of outside origin, such as mail. Holds its source.
+    AgentWrote(String),
+    /// Text of outside origin, such as mail. Holds its source.
     Quoted(String),
     /// A section of another summarizer's text. Holds its heading.
     EarlierSummary(String),
@@ -40,10 +40,10 @@ pub struct SummaryLine {
     pub is_answered_at_length: bool,
     /// Whether the line corrects or cancels something earlier.
     pub corrects: bool,
-/// Whether a person's message lays something down, to judge by the agent's reply.
-pub is_lasting: bool,
-/// Whether a reply reports on work of several steps.
-pub follows_work: bool,
+    /// Whether a person's message lays something down, to judge by the agent's reply.
+    pub is_lasting: bool,
+    /// Whether a reply reports on work of several steps.
+    pub follows_work: bool,
 }
 
 #[derive(Default)]
@@ -76,7 +76,8 @@ impl Dialogue {
         }
         ingest::add_messages(messages, &mut dialogue);
         for position in 0..dialogue.lines.len() {
-            let is_lasting = dialogue.lines[position].is_from_person() && lasting::is_taken_note_of(&dialogue.lines, position);
+            let is_lasting =
+                dialogue.lines[position].is_from_person() && lasting::is_taken_note_of(&dialogue.lines, position);
             dialogue.lines[position].is_lasting |= is_lasting;
         }
         dialogue
@@ -95,7 +96,16 @@ impl Dialogue {
 
 impl SummaryLine {
     pub fn new(speaker: Speaker, day: Option<String>, pieces: Vec<Piece>) -> Self {
-        Self { speaker, day, pieces, is_from_previous_summary: false, is_answered_at_length: false, corrects: false, is_lasting: false, follows_work: false }
+        Self {
+            speaker,
+            day,
+            pieces,
+            is_from_previous_summary: false,
+            is_answered_at_length: false,
+            corrects: false,
+            is_lasting: false,
+            follows_work: false,
+        }
     }
 
     pub fn is_from_person(&self) -> bool {
@@ -104,6 +114,10 @@ impl SummaryLine {
 
     pub fn is_reply(&self) -> bool {
         matches!(self.speaker, Speaker::Agent | Speaker::AgentUnprompted(_))
+    }
+
+    pub fn asks(&self) -> bool {
+        self.pieces.iter().any(|piece| piece.text.ends_with(['?', '？']))
     }
 
     /// Returns the size of its text in bytes.
@@ -136,7 +150,7 @@ impl Speaker {
             Self::AgentWorking => "Agent (working)".into(),
             Self::AgentUnprompted(source) => format!("Agent (after {source})"),
             Self::AgentWrote(name) => format!("Agent (wrote {name})"),
-Self::Quoted(source) => format!("Quoted ({source})"),
+            Self::Quoted(source) => format!("Quoted ({source})"),
             Self::EarlierSummary(heading) if heading.is_empty() => "Earlier summary".into(),
             Self::EarlierSummary(heading) => format!("Earlier summary ({heading})"),
             Self::LastSteps => "Last steps".into(),
@@ -152,7 +166,7 @@ Self::Quoted(source) => format!("Quoted ({source})"),
             ("Agent", "") => Self::Agent,
             ("Agent", "working") => Self::AgentWorking,
             ("Agent", work) if work.starts_with("wrote ") => Self::AgentWrote(work["wrote ".len()..].into()),
-("Agent", cause) => Self::AgentUnprompted(cause.strip_prefix("after ")?.into()),
+            ("Agent", cause) => Self::AgentUnprompted(cause.strip_prefix("after ")?.into()),
             ("Quoted", source) => Self::Quoted(source.into()),
             ("Earlier summary", heading) => Self::EarlierSummary(heading.into()),
             (name, "") if is_safe_label(name) => Self::Person(Some(name.into())),
@@ -190,7 +204,7 @@ mod tests {
             (Speaker::AgentWorking, "Agent (working)"),
             (Speaker::AgentUnprompted("heartbeat".into()), "Agent (after heartbeat)"),
             (Speaker::AgentWrote("plan.md".into()), "Agent (wrote plan.md)"),
-(Speaker::Quoted("mail".into()), "Quoted (mail)"),
+            (Speaker::Quoted("mail".into()), "Quoted (mail)"),
             (Speaker::EarlierSummary(String::new()), "Earlier summary"),
             (Speaker::EarlierSummary("Goal".into()), "Earlier summary (Goal)"),
         ];

@@ -30,15 +30,21 @@ pub fn written_by(call: &ToolCall, action: ToolAction) -> Vec<Document> {
             }
         }
         ToolAction::Run(command) => Vec::from_iter(here_document(command)),
-        ToolAction::Other if call.name == "ExitPlanMode" => Vec::from_iter(argument(&["plan"]).map(|it| ("a plan".into(), it))),
+        ToolAction::Other if call.name == "ExitPlanMode" => {
+            Vec::from_iter(argument(&["plan"]).map(|it| ("a plan".into(), it)))
+        }
         _ => Vec::new(),
     };
-    let document = |(path, text): (String, String)| Document { name: clip(&base_name(&path).replace([':', '(', ')'], " "), 80), text };
+    let document = |(path, text): (String, String)| Document {
+        name: clip(&base_name(&path).replace([':', '(', ')'], " "), 80),
+        text,
+    };
     found.into_iter().map(document).collect()
 }
 
 fn is_document(path: &str) -> bool {
-    ENDINGS.iter().any(|ending| path.ends_with(ending)) && !NOT_PROSE.iter().any(|name| base_name(path).starts_with(name))
+    ENDINGS.iter().any(|ending| path.ends_with(ending))
+        && !NOT_PROSE.iter().any(|name| base_name(path).starts_with(name))
 }
 
 /// Returns the path and the text of each document that one of Codex's patches adds.

@@ -8,13 +8,17 @@ use crate::cues::Cues;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::pieces::{self, Piece, PieceKind};
 use crate::text::{clip, find, head, keywords, weighted_length};
-use crate::tools::{ToolAction, base_name, commits, core_command, error_line, is_read_only, reusable_command};
+use crate::tools::{
+    ToolAction, base_name, commits, core_command, error_line, is_read_only, named_error, reusable_command,
+};
 use crate::{DetailedMessage, corrections, documents, previous, remarks};
 
 const MAX_LAST_STEPS: usize = 4;
 const MAX_COMMANDS: usize = 100;
 const MAX_CHANGED_FILES: usize = 8;
 const MAX_COMMITS: usize = 4;
+/// After more steps than this, an announcement is out of date.
+const MAX_SILENT_STEPS: usize = 4;
 /// A shorter result of a delegation only says that the work has started.
 const MIN_REPORT_LENGTH: usize = 300;
 /// A reply without tool calls counts as an explanation above this length, and as an acknowledgement below it.
@@ -36,23 +40,36 @@ struct Ingester<'d> {
     request: Option<usize>,
     is_between_turns: bool,
     changed: Vec<String>,
-/// The commits of this turn, each as its hash and subject.
-commits: Vec<String>,
-steps: Vec<ToolStep<'d>>,
+    /// The commits of this turn, each as its hash and subject.
+    commits: Vec<String>,
+    steps: Vec<ToolStep<'d>>,
     has_called_tools: bool,
+    /// The number of the agent's messages since its last remark.
+    silent_steps: usize,
 }
 
 /// A tool call and its outcome. It is described lazily, because only the last few appear in the summary.
 struct ToolStep<'a> {
     call: &'a ToolCall,
     action: ToolAction<'a>,
-    failure: Option<&'a str>,
+    output: &'a str,
+    is_error: bool,
 }
 
 impl ToolStep<'_> {
     fn describe(&self) -> String {
         let attempt = self.action.describe(self.call);
-        self.failure.map_or(attempt.clone(), |output| format!("{attempt} failed: {}", error_line(output)))
+        match self.hidden_error() {
+            _ if self.is_error => format!("{attempt} failed: {}", error_line(self.output)),
+            Some(line) => format!("{attempt} printed: {line}"),
+            None => attempt,
+        }
+    }
+
+    /// Returns a line of the output that names an error, if a pipe has hidden the command's exit code.
+    fn hidden_error(&self) -> Option<String> {
+        let is_piped = matches!(self.action, ToolAction::Run(command) if command.contains(" | "));
+        is_piped.then(|| named_error(self.output)).flatten()
     }
 }
 
@@ -65,8 +82,9 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
         unanswered: Vec::new(),
         turn_source: None,
         changed: Vec::new(),
-commits: Vec::new(),
+        commits: Vec::new(),
         steps: Vec::new(),
+        silent_steps: 0,
     };
     let mut calls = FxHashMap::default();
     for detailed in messages {
@@ -79,7 +97,7 @@ commits: Vec::new(),
             }
             (_, Some(result)) => {
                 if let Some(&(call, action)) = calls.get(&result.call_id).filter(|_| !is_still_running(&message.text)) {
-                    ingester.record_step(ToolStep { call, action, failure: result.is_error.then_some(&message.text) });
+                    ingester.record_step(ToolStep { call, action, output: &message.text, is_error: result.is_error });
                     if !result.is_error {
                         ingester.add_results(detailed, call, action);
                     }
@@ -122,8 +140,7 @@ impl<'d> Ingester<'d> {
         let mut line = SummaryLine::new(Speaker::Person(detailed.speaker().map(String::from)), detailed.day(), pieces);
         line.corrects = corrections::apply(&line, detailed.retracts(), &mut self.dialogue.lines) || detailed.cancels();
         let position = self.dialogue.lines.len();
-        let answers =
-            self.dialogue.lines.last().is_some_and(|last| last.pieces.iter().any(|it| it.text.ends_with(['?', '？'])));
+        let answers = self.dialogue.lines.last().is_some_and(SummaryLine::asks);
         let open = self.dialogue.open_request.filter(|&start| position - start < MAX_OPEN_LINES);
         if detailed.cancels() {
             // The message cancels only the latest request, and may go on to make a new one.
@@ -162,8 +179,11 @@ impl<'d> Ingester<'d> {
         if !pieces.is_empty() {
             pieces.extend(self.outcomes());
             let speaker = self.turn_source.clone().map_or(Speaker::Agent, Speaker::AgentUnprompted);
-            let asker =
-                self.dialogue.lines.last_mut().filter(|last| last.is_from_person() && speaker == Speaker::Agent);
+            // A person who answers the agent's question has asked for no explanation.
+            let is_answer =
+                |lines: &[SummaryLine]| matches!(lines, [.., asked, answer] if asked.asks() && !answer.asks());
+            let is_asked = speaker == Speaker::Agent && !is_answer(&self.dialogue.lines);
+            let asker = self.dialogue.lines.last_mut().filter(|last| last.is_from_person() && is_asked);
             let mut is_answered_at_length = false;
             if let Some(asker) =
                 asker.filter(|_| !self.has_called_tools && weighted_length(detailed.text()) > MIN_EXPLANATION_LENGTH)
@@ -172,14 +192,14 @@ impl<'d> Ingester<'d> {
             }
             let position = self.push_line(speaker, detailed, pieces);
             self.dialogue.lines[position].is_answered_at_length = is_answered_at_length;
-self.dialogue.lines[position].follows_work = self.steps.len() > 1;
+            self.dialogue.lines[position].follows_work = self.steps.len() > 1;
         }
         if self.serves_request() {
             self.dialogue.open_request = None;
         }
         (self.has_called_tools, self.is_between_turns) = (false, true);
         self.changed.clear();
-self.commits.clear();
+        self.commits.clear();
         self.steps.clear();
     }
 
@@ -192,6 +212,7 @@ self.commits.clear();
     fn add_remark(&mut self, detailed: &DetailedMessage, pieces: Vec<Piece>) {
         let mut pieces = remarks::flag_announcements(pieces);
 
+        self.silent_steps = if pieces.is_empty() { self.silent_steps + 1 } else { 0 };
         let Some(last) = pieces.last_mut() else { return };
         // A trailing colon introduced the tool call. It is removed so that it does not seem to introduce the next
         // remark.
@@ -256,9 +277,9 @@ self.commits.clear();
             self.push_line(speaker, output, pieces::split_message(&document.text));
         }
         match action {
-            ToolAction::Run(command) if command.contains("git ") && command.contains(" commit") => {
-                self.commits.extend(commits(output.text()).map(|(hash, subject)| format!("{hash} {}", clip(subject, 120))))
-            }
+            ToolAction::Run(command) if command.contains("git ") && command.contains(" commit") => self
+                .commits
+                .extend(commits(output.text()).map(|(hash, subject)| format!("{hash} {}", clip(subject, 120)))),
             ToolAction::Delegate if is_report(output.text()) => {
                 let mut pieces = pieces::split_message(output.text().split("\nagentId: ").next().unwrap_or_default());
                 drop_instructions(&mut pieces);
@@ -270,20 +291,22 @@ self.commits.clear();
     }
 
     fn record_step(&mut self, step: ToolStep<'d>) {
-        match (step.action, step.failure) {
+        match (step.action, step.is_error || step.hidden_error().is_some()) {
             (ToolAction::SendMessage | ToolAction::Plan, _) => return,
             (ToolAction::Run(command), _) if is_read_only(command) => return,
-            (ToolAction::Change(paths), None) => {
+            (ToolAction::Change(paths), false) => {
                 for name in paths.iter().map(|path| clip(base_name(path), 80)) {
                     self.changed.retain(|known| *known != name);
                     self.changed.push(name);
                 }
                 self.changed.drain(..self.changed.len().saturating_sub(MAX_CHANGED_FILES + 1));
             }
-            (ToolAction::Run(command), None) => reusable_command(command)
+            (ToolAction::Run(command), false) => reusable_command(command)
                 .into_iter()
                 .for_each(|command| count_command(&mut self.dialogue.commands, command, 1)),
-            (ToolAction::Run(command), Some(_)) => self.dialogue.commands.retain(|(known, _)| known != core_command(command)),
+            (ToolAction::Run(command), true) => {
+                self.dialogue.commands.retain(|(known, _)| known != core_command(command))
+            }
             _ => {}
         }
         self.steps.push(step);
@@ -294,11 +317,21 @@ self.commits.clear();
         let shown = &self.changed[self.changed.len().saturating_sub(MAX_CHANGED_FILES)..];
         let others = if shown.len() < self.changed.len() { " and others" } else { "" };
         let changed = (!shown.is_empty()).then(|| format!("[changed {}{others}]", shown.join(", ")));
-        let commits = self.commits.iter().skip(self.commits.len().saturating_sub(MAX_COMMITS)).map(|commit| format!("[committed {commit}]"));
+        let commits = self
+            .commits
+            .iter()
+            .skip(self.commits.len().saturating_sub(MAX_COMMITS))
+            .map(|commit| format!("[committed {commit}]"));
         changed.into_iter().chain(commits).map(|text| Piece::new(PieceKind::ListItem, text))
     }
 
     fn finish(mut self, last: Option<&DetailedMessage>) {
+        // The latest announcement of an unfinished turn says what is under way.
+        let turn = self.dialogue.lines.iter_mut().rev().take_while(|line| !line.is_from_person() && !line.is_reply());
+        let mut remarks = turn.filter(|line| line.speaker == Speaker::AgentWorking && !line.is_from_previous_summary);
+        if let Some(piece) = remarks.next().and_then(|line| line.pieces.last_mut()) {
+            piece.announces_call &= self.silent_steps > MAX_SILENT_STEPS;
+        }
         let mut newest = Vec::new();
         for step in self.steps.iter().rev().map(ToolStep::describe) {
             if newest.len() == MAX_LAST_STEPS {

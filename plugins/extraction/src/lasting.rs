@@ -49,7 +49,8 @@ pub fn is_taken_note_of(lines: &[SummaryLine], position: usize) -> bool {
 /// Returns the position of the reply that directly follows a line. A reply after long work is a report, not an echo.
 pub fn reply_to(lines: &[SummaryLine], position: usize) -> Option<usize> {
     let is_aside = |line: &SummaryLine| {
-        matches!(line.speaker, Speaker::AgentWrote(_)) || line.speaker == Speaker::AgentWorking && line.pieces.len() <= 2
+        matches!(line.speaker, Speaker::AgentWrote(_))
+            || line.speaker == Speaker::AgentWorking && line.pieces.len() <= 2
     };
     let next = (position + 1..lines.len()).take(3).find(|&next| !is_aside(&lines[next]))?;
     (lines[next].speaker == Speaker::Agent && !lines[next].follows_work).then_some(next)
@@ -62,7 +63,8 @@ mod tests {
 
     #[test]
     fn a_reply_shows_whether_a_message_lasts() {
-        let briefing = "The hall is ours on Tuesdays. Tea comes out of the tin. Guests sign the book at the door. ".repeat(4);
+        let briefing =
+            "The hall is ours on Tuesdays. Tea comes out of the tin. Guests sign the book at the door. ".repeat(5);
         let cases = [
             ("Bikes go in the shed.", "Noted.", true),
             ("Pyörät menevät vajaan iltaisin.", "Pyörät vajaan iltaisin, selvä.", true),

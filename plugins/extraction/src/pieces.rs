@@ -1,6 +1,8 @@
 //! Splits a message into pieces, the units that a summary keeps or drops. A piece has no line breaks or markup.
 
-use crate::text::{collapse_whitespace, find, head, sentences, tail, utf16_len, weighted_length};
+use std::borrow::Cow;
+
+use crate::text::{collapse_whitespace, find, head, sentences, strip_line_marker, tail, utf16_len, weighted_length};
 
 /// Only this much of a long message's start is read, and a quarter as much of its end.
 const SCANNED_CHARS: usize = 12_000;
@@ -11,6 +13,14 @@ const MIN_PIECE_LENGTH: usize = 22;
 const MAX_CODE_CHARS: usize = 240;
 /// A code block of one line this short is usually a hash, a command or a number, so it joins the sentence before it.
 const INLINE_CODE_CHARS: usize = 120;
+
+/// The words of prose are shorter than this on average.
+const MAX_WORD_LENGTH: usize = 12;
+
+/// Editors and terminals wrap prose at about this many bytes.
+const WRAPPED_WIDTHS: std::ops::Range<usize> = 55..125;
+const MAX_WRAPPED_LINES: usize = 20;
+const SENTENCE_ENDS: [char; 8] = ['.', '!', '?', ':', '。', '！', '？', '：'];
 
 pub const ITEM_MARK: &str = "•";
 pub const CUT_MARK: &str = "…";
@@ -37,17 +47,25 @@ pub struct Piece {
     pub follows_cut: bool,
     /// Whether the piece only announces the next tool call.
     pub announces_call: bool,
-
 }
 
 impl Piece {
     pub fn new(kind: PieceKind, text: String) -> Self {
-        Self { text, kind, follows_cut: false, announces_call: false}
+        Self { text, kind, follows_cut: false, announces_call: false }
     }
 
     /// Whether the piece is a heading or introduces a list.
     pub fn is_lead_in(&self) -> bool {
         self.text.ends_with([':', '：'])
+    }
+
+    /// Whether the piece is code, or a pasted log, path or stack trace.
+    pub fn looks_like_code(&self) -> bool {
+        let is_sign = |byte: u8| b"{}[]()<>=;|\\\"$".iter().fold(false, |found, &sign| found | (byte == sign));
+        let signs: usize = self.text.bytes().map(|byte| usize::from(is_sign(byte))).sum();
+        let words = memchr::memchr_iter(b' ', self.text.as_bytes()).count() + 1;
+        let has_long_words = self.text.is_ascii() && self.text.len() > MAX_WORD_LENGTH * words;
+        self.kind == PieceKind::Code || signs * 10 > self.text.len() || has_long_words
     }
 
     pub fn starts_line(&self) -> bool {
@@ -78,7 +96,7 @@ pub fn split_message(text: &str) -> Vec<Piece> {
         let end = if end.matches("```").count() % 2 == 1 { end.split_once("```").map_or(end, |it| it.1) } else { end };
         splitter.add_text(end.split_once(char::is_whitespace).map_or(end, |(_, whole)| whole));
     }
-    splitter.pieces
+    splitter.finish()
 }
 
 /// Splits a line of an earlier summary back into the pieces that it was rendered from.
@@ -90,14 +108,18 @@ pub fn split_summary_line(line: &str) -> Vec<Piece> {
             splitter.add_line(if position == 0 { PieceKind::ParagraphStart } else { PieceKind::ListItem }, text.trim());
         }
     }
-    // An empty last piece preserves a cut mark at the end of the line.
-    if splitter.has_cut && !splitter.pieces.is_empty() {
-        splitter.push(PieceKind::Sentence, String::new());
-    }
-    splitter.pieces
+    splitter.finish()
 }
 
 impl Splitter {
+    /// An empty last piece preserves a cut at the end.
+    fn finish(mut self) -> Vec<Piece> {
+        if self.has_cut && !self.pieces.is_empty() {
+            self.push(PieceKind::Sentence, String::new());
+        }
+        self.pieces
+    }
+
     fn add_text(&mut self, text: &str) {
         let mut lines = text.lines();
         while let Some(raw) = lines.next() {
@@ -106,11 +128,24 @@ impl Splitter {
                 let code: Vec<_> = lines.by_ref().take_while(|line| !line.trim().starts_with("```")).collect();
                 self.add_code(&code);
             } else if line.starts_with(['|', '│']) {
-                let cells = line.split(['|', '│']).map(str::trim).filter(|cell| cell.contains(char::is_alphanumeric));
-                self.add_line(PieceKind::Code, &strip_markup(&cells.collect::<Vec<_>>().join(" | ")));
+                self.add_row(line);
             } else {
-                self.add_prose(line, raw.starts_with("  ") || raw.starts_with('\t'));
+                self.add_prose(&unwrapped(line, &mut lines), raw.starts_with("  ") || raw.starts_with('\t'));
             }
+        }
+    }
+
+    fn add_row(&mut self, row: &str) {
+        // An empty cell keeps its place, or the others would seem to be in another column.
+        let cells = row
+            .trim_matches(['|', '│'])
+            .split(['|', '│'])
+            .map(str::trim)
+            .map(|it| if it.is_empty() { "-" } else { it });
+        match self.pieces.last_mut() {
+            // The row before this rule names the columns.
+            Some(header) if row.contains("--") && !row.contains(char::is_alphanumeric) => header.text.push(':'),
+            _ => self.add_line(PieceKind::Code, &strip_markup(&Vec::from_iter(cells).join(" | "))),
         }
     }
 
@@ -118,8 +153,7 @@ impl Splitter {
         let (mark, rest) = line.split_once(' ').unwrap_or(("", line));
         let is_bold = line.starts_with("**") && line.ends_with("**") && count_bold_marks(line) == 2;
         let listed = if is_indented { PieceKind::NestedItem } else { PieceKind::ListItem };
-        let runs_on =
-            self.pieces.last().is_some_and(|last| !last.text.ends_with(['.', '!', '?', ':', '。', '！', '？', '：']));
+        let runs_on = self.pieces.last().is_some_and(|last| !last.text.ends_with(SENTENCE_ENDS));
         if mark.starts_with('#') && mark.bytes().all(|byte| byte == b'#') || is_bold && line.len() < 60 {
             let title = strip_markup(if is_bold { line } else { rest });
             let kind = if runs_on { PieceKind::ListItem } else { PieceKind::ParagraphStart };
@@ -185,6 +219,25 @@ impl Splitter {
     fn push(&mut self, kind: PieceKind, text: String) {
         self.pieces.push(Piece { follows_cut: std::mem::take(&mut self.has_cut), ..Piece::new(kind, text) });
     }
+}
+
+/// Joins `line` with the next `lines` if its sentence was only wrapped there. A list without marks ends in no full stop.
+fn unwrapped<'a>(line: &'a str, lines: &mut std::str::Lines<'a>) -> Cow<'a, str> {
+    let is_wrapped = |line: &str| WRAPPED_WIDTHS.contains(&line.len()) && !line.ends_with(SENTENCE_ENDS);
+    let goes_on = |line: &str| {
+        strip_line_marker(line) == line && !line.is_empty() && !line.starts_with(['|', '#']) && !line.starts_with("```")
+    };
+    let mut parts = vec![line];
+    let mut ahead = lines.clone();
+    while is_wrapped(parts[parts.len() - 1]) && parts.len() < MAX_WRAPPED_LINES {
+        let Some(next) = ahead.next().map(str::trim).filter(|next| goes_on(next)) else { break };
+        parts.push(next);
+    }
+    if parts.len() == 1 || line.starts_with('#') || !parts[parts.len() - 1].ends_with(SENTENCE_ENDS) {
+        return line.into();
+    }
+    lines.nth(parts.len() - 2);
+    parts.join(" ").into()
 }
 
 /// Removes bold marks, links to local files and backticks around single words.
@@ -287,8 +340,18 @@ mod tests {
             ("**Steps**", &[(ParagraphStart, "Steps:")]),
             ("flour\nwater", &[(ParagraphStart, "flour"), (ListItem, "water")]),
             ("Flour.\nWater.", &[(ParagraphStart, "Flour."), (ParagraphStart, "Water.")]),
-            ("| rye | 2 kg |\n|---|---|", &[(Code, "rye | 2 kg")]),
+            ("| done | open |\n|---|---|\n| | rye |", &[(Code, "done | open:"), (Code, "- | rye")]),
             ("bake(loaf);", &[(Code, "bake(loaf);")]),
+        ]);
+    }
+
+    #[test]
+    fn wrapped_prose_is_joined_and_a_list_without_marks_is_not() {
+        let line = "the loaf rests in the cold pantry until the oven is ready for";
+        check(&[
+            (&format!("{line}\nthe second batch."), &[(ParagraphStart, &format!("{line} the second batch."))]),
+            (&format!("{line}\nno nuts"), &[(ParagraphStart, line), (ListItem, "no nuts")]),
+            (&format!("{line}\n- Bake."), &[(ParagraphStart, line), (ListItem, "Bake.")]),
         ]);
     }
 
@@ -340,7 +403,13 @@ mod tests {
         for (line, expected) in cases {
             assert_eq!(strip_markup(line), expected);
         }
-        for line in ["run `make all`", "2 ** 8", "f(**kwargs, **options)", "src/**/a and lib/**/b", "[docs](https://example.com)"] {
+        for line in [
+            "run `make all`",
+            "2 ** 8",
+            "f(**kwargs, **options)",
+            "src/**/a and lib/**/b",
+            "[docs](https://example.com)",
+        ] {
             assert_eq!(strip_markup(line), line);
         }
     }

@@ -3,11 +3,12 @@
 use crate::contract::context::PreviousSummary;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::ingest::count_command;
-use crate::{pieces, remarks};
 use crate::render::{
-    ANSWERED_MARK, COMMANDS_HEADING, CONVERSATION_HEADING, DAY_PREFIX, KEEP_MARK, OPEN_REQUEST_HEADING, VERBATIM_HEADING,
+    ANSWERED_MARK, COMMANDS_HEADING, CONVERSATION_HEADING, DAY_PREFIX, KEEP_MARK, OPEN_REQUEST_HEADING,
+    VERBATIM_HEADING,
 };
 use crate::text::{self, clip, strip_line_marker};
+use crate::{pieces, remarks};
 
 /// Stored summaries may have this heading over their commands.
 const EARLIER_COMMANDS_HEADING: &str = "## Commands that worked";
@@ -47,7 +48,7 @@ fn carried_line(speaker: Speaker, day: Option<&str>, line: &str) -> SummaryLine 
 /// Parses this provider's own format. Each line starts with its label, so quoted text cannot forge another line.
 fn read_own(text: &str, dialogue: &mut Dialogue) {
     let split = |heading| text.split_once(&format!("\n{heading}\n"));
-let (text, commands) = split(COMMANDS_HEADING).or_else(|| split(EARLIER_COMMANDS_HEADING)).unwrap_or((text, ""));
+    let (text, commands) = split(COMMANDS_HEADING).or_else(|| split(EARLIER_COMMANDS_HEADING)).unwrap_or((text, ""));
     let mut day = None;
     for line in text.lines() {
         if line == OPEN_REQUEST_HEADING {
@@ -57,15 +58,15 @@ let (text, commands) = split(COMMANDS_HEADING).or_else(|| split(EARLIER_COMMANDS
         } else if let Some((label, words)) = line.split_once(": ") {
             let Some(speaker) = Speaker::from_label(label) else { continue };
             let (words, is_lasting) = words.strip_suffix(KEEP_MARK).map_or((words, false), |words| (words, true));
-let is_answered_at_length = match speaker {
+            let is_answered_at_length = match speaker {
                 Speaker::Agent => {
                     dialogue.lines.last().is_some_and(|last| last.is_from_person() && last.is_answered_at_length)
                 }
                 _ => words.ends_with(ANSWERED_MARK),
             };
             dialogue.lines.push(SummaryLine {
-is_answered_at_length,
-is_lasting,
+                is_answered_at_length,
+                is_lasting,
                 ..carried_line(speaker, day, words.trim_end_matches(ANSWERED_MARK))
             });
         }
@@ -80,7 +81,7 @@ is_lasting,
 pub fn read_foreign(text: &str, dialogue: &mut Dialogue) {
     let mut sections = vec![(String::new(), String::new())];
     let mut in_code = false;
-    for line in text.lines() {
+    for line in without_wrapping(text).lines() {
         in_code ^= line.trim_start().starts_with("```");
         match heading(line).filter(|_| !in_code) {
             Some(title) => sections.push((title, String::new())),
@@ -103,6 +104,21 @@ pub fn read_foreign(text: &str, dialogue: &mut Dialogue) {
             ..SummaryLine::new(Speaker::EarlierSummary(title), None, pieces)
         });
     }
+}
+
+/// Removes Claude Code's words around its summary, which tell the model to go on, and the model's own notes before it.
+fn without_wrapping(text: &str) -> &str {
+    let Some((_, text)) = text.strip_prefix("This session is being continued").and_then(|it| it.split_once('\n'))
+    else {
+        return text;
+    };
+    let text = text.split_once("\nSummary:\n").map_or(text, |(_, summary)| summary);
+    let closings = [
+        "\nIf you need specific details from before",
+        "\nPlease continue the conversation",
+        "\nContinue the conversation from",
+    ];
+    &text[..closings.iter().filter_map(|closing| text.rfind(closing)).min().unwrap_or(text.len())]
 }
 
 /// Returns the title of a Markdown heading, or of a numbered one such as Claude Code's `1. Primary Request and
@@ -188,8 +204,12 @@ mod tests {
 
     #[test]
     fn a_foreign_summary_is_read_by_section() {
-        let cases: [(&str, &[&str]); 6] = [
+        let cases: [(&str, &[&str]); 7] = [
             ("They bake bread.", &["Earlier summary: They bake bread."]),
+            (
+                "This session is being continued.\n\nAnalysis:\nHm.\n\nSummary:\nBake.\nPlease continue the conversation now.",
+                &["Earlier summary: Bake."],
+            ),
             (
                 "## Goal\nBake.\n### Rules (firm)\n- No sugar.",
                 &["Earlier summary (Goal): Bake.", "Earlier summary (Rules firm): No sugar."],

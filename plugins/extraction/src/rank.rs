@@ -14,8 +14,9 @@ const PIECE_COST: f32 = 14.0;
 const SAME_TURN_DISCOUNT: f32 = 0.3;
 const REPEAT_DISCOUNT: f32 = 0.8;
 const MAX_REPEATS: usize = 5;
-/// This factor applies to a keyword that occurs in only one turn, because that is often a digression.
-const SINGLE_TURN_DISCOUNT: f32 = 0.6;
+/// This factor applies to a keyword that occurs only within a few turns, because that is often a digression.
+const DIGRESSION_DISCOUNT: f32 = 0.6;
+const MAX_DIGRESSION_TURNS: usize = 2;
 /// Dependencies are followed until a group has this size. The far end of a long chain no longer explains its start.
 const MAX_GROUP_SIZE: usize = 24;
 
@@ -153,7 +154,7 @@ impl Ranker {
 /// worth 1.
 fn index_keywords(pieces: &mut [WeightedPiece]) -> Vec<KeywordStats> {
     let mut numbers: HashMap<u32, u32> = HashMap::default();
-    // Each item holds a keyword's number of pieces, its first turn, and whether it occurs in another turn.
+    // Each item holds a keyword's number of pieces, its first turn, and whether it recurs later.
     let mut uses: Vec<(f32, usize, bool)> = Vec::new();
     for piece in pieces.iter_mut() {
         for keyword in &mut piece.keywords {
@@ -163,12 +164,12 @@ fn index_keywords(pieces: &mut [WeightedPiece]) -> Vec<KeywordStats> {
             });
             let (count, turn, recurs) = &mut uses[*keyword as usize];
             *count += 1.0;
-            *recurs |= *turn != piece.turn;
+            *recurs |= piece.turn > *turn + MAX_DIGRESSION_TURNS;
         }
     }
     let (mut keyword_stats, mut total) = (Vec::with_capacity(uses.len()), 0.0);
     for (count, _, recurs) in uses {
-        let rarity = (1.0 + pieces.len() as f32 / (count + 2.0)).ln() * if recurs { 1.0 } else { SINGLE_TURN_DISCOUNT };
+        let rarity = (1.0 + pieces.len() as f32 / (count + 2.0)).ln() * if recurs { 1.0 } else { DIGRESSION_DISCOUNT };
         total += f64::from(rarity * count);
         keyword_stats.push(KeywordStats { rarity, selected_turns: Vec::new(), selected_turn_bits: 0, novelty: 1.0 });
     }

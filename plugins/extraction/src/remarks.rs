@@ -5,7 +5,8 @@ use crate::pieces::{Piece, PieceKind};
 use crate::text::{lowercase, sentences, weighted_length};
 
 /// These words may come before any remark, and do not change what it is.
-const FILLERS: &str = "now next first then finally also ok okay good great perfect excellent alright actually wait so but and hmm";
+const FILLERS: &str =
+    "now next first then finally also ok okay good great perfect excellent alright actually wait so but and hmm";
 const ANNOUNCEMENTS: &str = "let me|let's|i'll|i will|i need to check|i need to look|i need to read|i need to see|i want to|i'm going to|i am going to|\
     time to|lass mich|ich werde|je vais|voy a|déjame|vou |давайте|让我|现在让我|我来|接下来";
 /// These say that the agent has understood something, and not what.
@@ -14,6 +15,9 @@ const READINESS: &str = "i have a|i have all|i have every|i have enough|i have t
 const MAX_READINESS_LENGTH: usize = 70;
 /// After "now", one of these starts a statement. Any other word is an order to oneself, as in "Now update the tests".
 const SUBJECTS: &str = "i i'm i've we we're the all it it's there that that's this they both only everything";
+/// These follow the verb in a bare step, such as "Running the tests".
+const OBJECTS: &str = "the it a for at all that this up";
+const MAX_STEP_LENGTH: usize = 35;
 /// An announcement with one of these also gives a reason.
 const REASONS: [&str; 2] = [" because ", " since "];
 const MIN_REMARK_LENGTH: usize = 12;
@@ -39,7 +43,8 @@ pub fn flag_announcements(pieces: Vec<Piece>) -> Vec<Piece> {
 
 fn is_announcement(sentence: &str) -> bool {
     let lower = lowercase(sentence).replace('’', "'");
-    let is_among = |list: &str, word: &str| list.split(' ').any(|known| known == word.trim_end_matches([',', '.', '!']));
+    let is_among =
+        |list: &str, word: &str| list.split(' ').any(|known| known == word.trim_end_matches([',', '.', '!']));
     let mut rest = lower.as_str();
     while let Some((_, after)) = rest.split_once(' ').filter(|(word, _)| is_among(FILLERS, word)) {
         rest = after.trim_start_matches(['-', '—', ' ']);
@@ -47,12 +52,23 @@ fn is_announcement(sentence: &str) -> bool {
     let opens_with = |list: &str| list.split('|').any(|opening| rest.starts_with(opening));
     let mut words = rest.split(' ');
     let (first, second) = (words.next().unwrap_or_default(), words.find(|&word| word != "now").unwrap_or_default());
-    let says_now = lower[..lower.len() - rest.len()].split([' ', ',']).any(|word| ["now", "next", "first"].contains(&word));
+    let says_now =
+        lower[..lower.len() - rest.len()].split([' ', ',']).any(|word| ["now", "next", "first"].contains(&word));
     let is_order = says_now && (!is_among(SUBJECTS, first) || rest.ends_with(':'));
     let is_under_way = first == "i'm" && second.ends_with("ing") && !["seeing", "getting"].contains(&second);
+    let is_bare_step = first.ends_with("ing")
+        && !first.ends_with("thing")
+        && is_among(OBJECTS, second)
+        && !rest.contains([',', ';', '—']);
     let is_ready = opens_with(READINESS) && rest.len() <= MAX_READINESS_LENGTH && !rest.contains([':', '`', '—']);
     let says_more = || REASONS.iter().any(|reason| rest.contains(reason)) || Cues::of(sentence).is_decision();
-    (opens_with(ANNOUNCEMENTS) || is_order || is_under_way || is_ready || is_among(FILLERS, rest)) && !says_more()
+    (opens_with(ANNOUNCEMENTS)
+        || is_order
+        || is_under_way
+        || is_bare_step && rest.len() <= MAX_STEP_LENGTH
+        || is_ready
+        || is_among(FILLERS, rest))
+        && !says_more()
 }
 
 #[cfg(test)]
@@ -68,6 +84,7 @@ mod tests {
             "Now update the tests.",
             "I’m now checking the timer.",
             "Now I have a clear picture.",
+            "Running the tests.",
             "让我看看日志。",
         ];
         let findings = [
@@ -77,6 +94,7 @@ mod tests {
             "Let me drop the cache, because it hides the fault.",
             "I see the issue: the timer fires twice.",
             "I'm seeing two timers.",
+            "Building fails on ARM.",
         ];
         for (sentences, expected) in [(announcements, true), (findings, false)] {
             sentences.iter().for_each(|sentence| assert_eq!(is_announcement(sentence), expected, "{sentence}"));

@@ -1,8 +1,8 @@
 //! Renders as much of a ranking as fits the limit, in the conversation's order.
 
 use crate::cues::Cues;
-use crate::lasting;
 use crate::dialogue::{Speaker, SummaryLine};
+use crate::lasting;
 use crate::pieces::{CUT_MARK, ITEM_MARK};
 use crate::rank::RankedDialogue;
 use crate::text::{clip, clip_middle, utf16_len};
@@ -120,17 +120,17 @@ impl RankedDialogue {
 
 fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut String) {
     text.extend(["\n", &line.speaker.label(), ":"]);
-    // A reader expects remarks and steps to be a selection, so only a cut inside one remark is marked.
-    let is_selection = matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
+    let starts_unmarked = matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
     let (mut has_cut, mut has_new_item, mut is_first) = (false, false, true);
     for (piece, is_shown) in line.pieces.iter().zip(shown) {
-        has_new_item = piece.is_listed() || is_selection && has_new_item;
-        has_cut &= !(is_selection && piece.is_listed());
+        // An announcement leaves no cut, so the item that it opened goes on with the next piece.
+        has_new_item |= piece.is_listed();
         has_cut |= piece.follows_cut || !is_shown && !piece.announces_call;
         if !is_shown {
+            has_new_item &= piece.announces_call;
             continue;
         }
-        let has_item_mark = std::mem::take(&mut has_new_item) && !(is_selection && is_first);
+        let has_item_mark = std::mem::take(&mut has_new_item) && !(starts_unmarked && is_first);
         let runs_on = !has_cut && !has_item_mark && text.ends_with(['。', '！', '？', '，', '、']);
         if std::mem::take(&mut has_cut) {
             text.extend([" ", CUT_MARK]);
@@ -141,7 +141,7 @@ fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut 
         text.extend([if runs_on { "" } else { " " }, &piece.text]);
         is_first = false;
     }
-    if has_cut && !is_selection {
+    if has_cut {
         text.extend([" ", CUT_MARK]);
     }
     if line.is_from_person() && line.is_answered_at_length {
@@ -208,13 +208,13 @@ mod tests {
     }
 
     #[test]
-    fn omitted_pieces_leave_one_cut_mark_except_in_remarks() {
+    fn omitted_pieces_leave_one_cut_mark() {
         let cases = [
             (Speaker::Agent, [true, true, true], "\nAgent: One. Two. • Three"),
             (Speaker::Agent, [true, false, false], "\nAgent: One. …"),
             (Speaker::Agent, [false, true, false], "\nAgent: … Two. …"),
             (Speaker::Agent, [true, false, true], "\nAgent: One. … • Three"),
-            (Speaker::AgentWorking, [true, false, true], "\nAgent (working): One. • Three"),
+            (Speaker::AgentWorking, [true, false, true], "\nAgent (working): One. … • Three"),
         ];
         for (speaker, shown, expected) in cases {
             let mut text = String::new();

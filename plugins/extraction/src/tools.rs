@@ -4,6 +4,7 @@ use crate::contract::{ToolCall, ToolClass, ToolUse};
 use crate::text::{clip, find};
 
 const INSPECTING_PROGRAMS: &str = "ls cd cat grep rg head tail wc pwd echo nl which tree sleep sort uniq cut #";
+const CHORES: &str = "git gh rm mkdir cp mv touch chmod date cat sed";
 const LISTS_BRANCHES: [&str; 5] = ["-a", "-r", "-v", "-vv", "--show-current"];
 
 #[derive(Clone, Copy)]
@@ -14,8 +15,8 @@ pub enum ToolAction<'a> {
     /// The call sends a message or a question, whose text follows as a message of its own.
     SendMessage,
     /// The call gives work to another agent, whose report is its result.
-Delegate,
-/// The call updates the plan, which recap lists itself.
+    Delegate,
+    /// The call updates the plan, which recap lists itself.
     Plan,
     Other,
 }
@@ -26,7 +27,7 @@ impl<'a> ToolAction<'a> {
             (ToolClass::Write, paths @ [_, ..], _) => Self::Change(paths),
             (ToolClass::Question | ToolClass::Message, ..) => Self::SendMessage,
             (ToolClass::Plan, ..) => Self::Plan,
-(ToolClass::Delegate, ..) => Self::Delegate,
+            (ToolClass::Delegate, ..) => Self::Delegate,
             (.., Some(command)) => Self::Run(command),
             (_, [path, ..], _) => Self::Read(path),
             _ => Self::Other,
@@ -40,7 +41,9 @@ impl<'a> ToolAction<'a> {
             Self::Change(paths) => ToolAction::Read(&paths[0]).describe(call),
             Self::Run(command) if command.trim().contains('\n') => format!("`{} …`", clip(core_command(command), 120)),
             Self::Run(command) => format!("`{}`", clip(core_command(command), 120)),
-            Self::SendMessage | Self::Delegate | Self::Plan | Self::Other => clip(&format!("{} {}", call.name, call.arguments), 120),
+            Self::SendMessage | Self::Delegate | Self::Plan | Self::Other => {
+                clip(&format!("{} {}", call.name, call.arguments), 120)
+            }
         }
     }
 }
@@ -85,10 +88,10 @@ pub fn commits(output: &str) -> impl Iterator<Item = (&str, &str)> {
 /// Git housekeeping and for one-off scripts.
 pub fn reusable_command(command: &str) -> Option<&str> {
     let is_one_line = !command.trim().contains('\n');
-let command = core_command(command);
-let program = command.split_whitespace().next()?;
-    let is_bookkeeping =
-        ["git", "gh", "rm", "mkdir", "cp", "mv", "touch", "chmod", "date", "cat", "sed", "cd"].contains(&program);
+    let command = core_command(command);
+    let is_chore =
+        |step: &str| is_read_only(step) || CHORES.split(' ').any(|it| step.split_whitespace().next() == Some(it));
+    let is_bookkeeping = command.split("&&").all(is_chore) || command.contains(" --help");
     let is_whole = is_one_line && command.len() <= 100 && !command.contains(['`', '<', '"', '\'', '\\']);
     (is_whole && !is_bookkeeping).then_some(command)
 }
@@ -102,12 +105,22 @@ pub fn short_path(path: &str) -> &str {
 pub fn error_line(output: &str) -> String {
     // Codex puts the exit code and timing before the command's output.
     let output = output.split_once("\nOutput:\n").map_or(output, |(_, printed)| printed);
-    let lines = || output.lines().filter(|line| line.chars().any(char::is_alphanumeric));
+    let first = || clip(output.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or("no output"), 180);
+    named_error(output).unwrap_or_else(first)
+}
+
+/// Returns the first line of `output` that names an error.
+pub fn named_error(output: &str) -> Option<String> {
     let names_error = |line: &&str| {
         let line = line.to_lowercase().replace(" 0 failed", "").replace(" 0 errors", "");
-        ["error", "fail", "panic", "denied", "not found", "cannot", "exception"].iter().any(|word| line.contains(word))
+        let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.any(|word| {
+            ["fail", "failed", "panic", "panicked", "denied", "cannot"].contains(&word)
+                || word.ends_with("error")
+                || word.ends_with("exception")
+        }) || line.contains("not found")
     };
-    clip(lines().take(400).find(names_error).or_else(|| lines().next()).unwrap_or("no output"), 180)
+    output.lines().take(400).find(names_error).map(|line| clip(line, 180))
 }
 
 pub fn base_name(path: &str) -> &str {
@@ -153,9 +166,18 @@ mod tests {
         for command in ["ls -l", "cd app && rg oven", "git diff", "cat a.txt", "sed -n 1p a.txt"] {
             assert!(is_read_only(command), "{command}");
         }
-        for command in
-            ["make", "git push", "cat a.txt > b.txt", "sed -i s/a/b/ a.txt", "echo x > f", "find . -delete", "lsof", "ls && make test", "git branch -D old", "sed --in-place s/a/b/ a.txt"]
-        {
+        for command in [
+            "make",
+            "git push",
+            "cat a.txt > b.txt",
+            "sed -i s/a/b/ a.txt",
+            "echo x > f",
+            "find . -delete",
+            "lsof",
+            "ls && make test",
+            "git branch -D old",
+            "sed --in-place s/a/b/ a.txt",
+        ] {
             assert!(!is_read_only(command), "{command}");
         }
     }
@@ -163,7 +185,16 @@ mod tests {
     #[test]
     fn housekeeping_and_scripts_are_not_reusable() {
         assert_eq!(reusable_command("cd app && npm test | tail"), Some("npm test"));
-        for command in ["", "git commit", "rm a.txt", "python -c 'print(1)'", "python <<END", &"make ".repeat(30)] {
+        for command in [
+            "",
+            "git commit",
+            "pwd && git remote -v",
+            "make --help",
+            "rm a.txt",
+            "python -c 'print(1)'",
+            "python <<END",
+            &"make ".repeat(30),
+        ] {
             assert_eq!(reusable_command(command), None, "{command}");
         }
     }
@@ -173,7 +204,7 @@ mod tests {
         let cases = [
             ("building\nERROR: no oven\nerror: again", "ERROR: no oven"),
             ("---\nexit 2\nbye", "exit 2"),
-("a: 3 passed; 0 failed\nb: 1 failed", "b: 1 failed"),
+            ("a: 3 passed; 0 failed\nb: 1 failed", "b: 1 failed"),
             ("Failed in 2 s\nOutput:\nno oven", "no oven"),
             ("\n", "no output"),
         ];

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use crate::cues::{self, Cues};
-use crate::{dependencies, lasting};
+use crate::dependencies::{self, SHORT_MESSAGE};
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
+use crate::lasting;
 use crate::pieces::{Piece, PieceKind};
 use crate::text::utf16_len;
 
@@ -14,19 +15,18 @@ const RECENT_TURNS: usize = 3;
 const HALF_LIFE_TURNS: f32 = 8.0;
 /// A longer message is mostly pasted logs, reviews or diffs, in which "must" rarely marks a rule.
 const PASTED_CHARS: usize = 1500;
-/// A message up to this length is kept whole, because cutting it saves little and can change its meaning.
-const SHORT_MESSAGE: usize = 300;
-/// The words of prose are shorter than this on average, and those of a pasted log, path or stack trace are not.
-const MAX_WORD_LENGTH: usize = 12;
 
 /// These are the minimum scores of pieces that should stay whatever their keywords. An ordinary piece scores about 1.
-const OPEN_REQUEST_SCORE: f32 = 12.0;
+pub const OPEN_REQUEST_SCORE: f32 = 12.0;
 const STANDING_RULE_SCORE: f32 = 5.0;
 const FIRST_REQUEST_SCORE: f32 = 4.0;
-const LASTING_SCORE: f32 = 3.5;
+pub const LASTING_SCORE: f32 = 3.5;
 const RECENT_TURN_SCORE: f32 = 3.0;
-const RULE_SCORE: f32 = 2.0;
+const DECISION_SCORE: f32 = 2.8;
+const VERDICT_SCORE: f32 = 2.4;
+const OUTCOME_SCORE: f32 = 2.3;
 const DOCUMENT_SCORE: f32 = 2.2;
+const RULE_SCORE: f32 = 2.0;
 /// A sentence with a number tends to hold a date, an amount or a reference.
 const NUMBER_FACTOR: f32 = 1.3;
 
@@ -74,80 +74,39 @@ impl Weigher<'_> {
         let first = self.pieces.len();
         let turns_ago = self.turns - turn;
         let recency = 0.75 + 0.5 * 0.5_f32.powf(turns_ago as f32 / HALF_LIFE_TURNS);
-        let length = line.length();
-let opening = first + line.pieces.iter().position(|piece| form_factor(piece) >= 0.8).unwrap_or(0);
-let lists_rules = line.is_from_person() && lasting::lists_rules(line);
+
+        let lists_rules = line.is_from_person() && lasting::lists_rules(line);
         let (base_weight, half_weight_offset) = self.base_weight(position, turns_ago);
-        let (mut offset, mut lead, mut item, mut line_start) = (0, None, None, None);
+        let mut offset = 0;
         for (index, piece) in line.pieces.iter().enumerate() {
-            let here = first + index;
             let is_last = line.pieces[index + 1..].iter().all(|later| later.text.is_empty());
             // People and agents say the main thing first, and end on a condition or a question.
             let depth = if is_last { offset.min(half_weight_offset / 3) } else { offset };
             let mut weight =
                 base_weight * recency * form_factor(piece) / (1.0 + depth as f32 / half_weight_offset as f32);
-            let mut min_score = self.min_score(position, turns_ago, offset, is_last);
+            let mut min_score =
+                if piece.announces_call { 0.0 } else { self.min_score(position, turns_ago, offset, is_last) };
             let cues = Cues::of(&piece.text);
             if line.is_from_person() {
-                let is_pasted = length > PASTED_CHARS && self.first_request != Some(position);
-                let leading_words = if piece.text.starts_with(char::is_lowercase) { 2 } else { 5 };
-                let may_be_rule =
-                    piece.kind != PieceKind::Code && (!is_pasted || cues.starts_with_instruction(leading_words));
-                let rule = if may_be_rule {
-                    cues.rule_weight().max(f32::from(cues.may_correct() || cues.is_decision()))
-                } else {
-                    0.0
-                };
-                weight = if rule > 0.0 { base_weight * recency * 1.3 } else { weight };
-                let is_prose = piece.kind != PieceKind::Code;
-                min_score = min_score.max(match () {
-                    () if rule > 1.0 || line.corrects && offset < 300 || lists_rules && is_prose => STANDING_RULE_SCORE * recency,
-                    () if line.is_lasting && is_prose && length > SHORT_MESSAGE => STANDING_RULE_SCORE * recency,
-                    () if line.is_lasting && is_prose => LASTING_SCORE,
-                    () if rule > 0.0 && !is_pasted => RULE_SCORE,
-                    () => 0.0,
-                });
+                let (is_instruction, least) = self.instruction(position, piece, &cues, lists_rules);
+                weight = if is_instruction { base_weight * recency * 1.3 } else { weight };
+                let least = if line.corrects && offset < 300 { STANDING_RULE_SCORE } else { least };
+                min_score = min_score.max(if least == STANDING_RULE_SCORE { least * recency } else { least });
+            } else if line.is_reply() && !line.is_answered_at_length && offset < 30 && cues.is_outcome() {
+                (weight, min_score) = (weight * 1.5, min_score.max(OUTCOME_SCORE));
             } else if cues.is_decision() || cues.is_diagnosis() || cues.is_open_work() {
                 weight *= if line.speaker == Speaker::AgentWorking { 2.0 } else { 1.3 };
             } else if cues.is_discrepancy() {
                 weight *= if line.speaker == Speaker::AgentWorking { 2.0 } else { 1.2 };
             }
-            
+
             if !line.is_answered_at_length && piece.text.contains(|c: char| c.is_ascii_digit()) {
-weight *= NUMBER_FACTOR;
-}
-let keywords = cues.keywords();
+                weight *= NUMBER_FACTOR;
+            }
+            let keywords = cues.keywords();
             let relevance = self.dialogue.relevance(&keywords);
             min_score = min_score.max(RECENT_TURN_SCORE * relevance * relevance);
 
-            let mut dependencies = Vec::new();
-            match piece.kind {
-                PieceKind::Clause => dependencies.extend(here.checked_sub(1).filter(|&before| before >= first)),
-                // A remark's later sentences refer to its first.
-PieceKind::Sentence => {
-let is_remark = line.speaker == Speaker::AgentWorking;
-dependencies.extend(line_start.filter(|_| item == line_start || is_remark))
-}
-                PieceKind::NestedItem => dependencies.extend(item.or(lead)),
-                PieceKind::ListItem | PieceKind::Code => dependencies.extend(lead),
-                PieceKind::ParagraphStart => {
-                    dependencies.extend(lead.take().filter(|&lead| lead + 1 == here && !piece.is_lead_in()))
-                }
-            }
-            if line.is_from_person() {
-                // A longer message may open with a pasted path, which explains nothing.
-                let kept_together = if length <= SHORT_MESSAGE { first..first + line.pieces.len() } else { opening..opening + 1 };
-                dependencies.extend(kept_together.filter(|&other| other != here));
-            }
-            dependencies.retain(|&needed| !line.pieces[needed - first].announces_call || piece.kind == PieceKind::Clause);
-lead = if piece.is_lead_in() && piece.kind != PieceKind::NestedItem { Some(here) } else { lead };
-            item = if piece.kind == PieceKind::ListItem && line.speaker != Speaker::AgentWorking {
-                Some(here)
-            } else {
-                item
-            };
-            let follows_announcement = line_start.is_some_and(|start| line.pieces[start - first].announces_call);
-line_start = if piece.starts_line() || follows_announcement { Some(here) } else { line_start };
             offset += piece.text.len();
 
             let weight = weight * (1.0 + 4.0 * relevance);
@@ -157,10 +116,36 @@ line_start = if piece.starts_line() || follows_announcement { Some(here) } else 
                 keywords,
                 weight,
                 min_score,
-                dependencies,
+                dependencies: Vec::new(),
             });
         }
         self.ranges.push(first..self.pieces.len());
+    }
+
+    /// Returns whether a person's piece is worded as an instruction, and the minimum score that its kind gives it.
+    fn instruction(&self, position: usize, piece: &Piece, cues: &Cues, lists_rules: bool) -> (bool, f32) {
+        let line = &self.dialogue.lines[position];
+        if piece.kind == PieceKind::Code {
+            return (false, 0.0);
+        }
+        let length = line.length();
+        let is_pasted = length > PASTED_CHARS && self.first_request != Some(position);
+        let leading_words = if piece.text.starts_with(char::is_lowercase) { 2 } else { 5 };
+        let may_be_rule = !is_pasted || cues.starts_with_instruction(leading_words);
+        let is_standing = may_be_rule && cues.rule_weight() > 1.0;
+        // In a question that was answered at length, "don't" is about that answer.
+        let is_decision = may_be_rule && (cues.may_correct() || cues.is_decision());
+        let is_rule = may_be_rule && cues.rule_weight() > 0.0 && !line.is_answered_at_length;
+        let least = match () {
+            () if is_standing || lists_rules || line.is_lasting && length > SHORT_MESSAGE => STANDING_RULE_SCORE,
+            () if line.is_lasting => LASTING_SCORE,
+            () if is_pasted => 0.0,
+            () if is_decision => DECISION_SCORE,
+            () if is_rule => RULE_SCORE,
+            () if cues.is_verdict() && !line.is_small_talk() && !line.is_answered_at_length => VERDICT_SCORE,
+            () => 0.0,
+        };
+        (is_standing || is_decision || is_rule, least)
     }
 
     /// Returns the weight of a line's first piece, and the offset in the line at which that weight has halved.
@@ -171,15 +156,15 @@ line_start = if piece.starts_line() || follows_announcement { Some(here) } else 
         let is_open = self.dialogue.is_open(position) || is_answered.is_none();
         let (weight, half_weight_offset) = match &line.speaker {
             Speaker::Person(_) if self.first_request == Some(position) || is_open => (2.0, 2000),
-            Speaker::Person(_) if line.is_answered_at_length && !line.is_lasting => (0.85, 700),
-Speaker::Person(_) => (2.3, 1000),
+            Speaker::Person(_) if line.is_answered_at_length && !line.is_lasting => (0.6, 700),
+            Speaker::Person(_) => (1.9, 1000),
             Speaker::Agent if turns_ago == 0 => (1.5, 1500),
             // A reply that takes note of something only repeats it.
-Speaker::Agent if position > 0 && lines[position - 1].is_lasting => (0.9, 1200),
+            Speaker::Agent if position > 0 && lines[position - 1].is_lasting => (0.9, 1200),
             Speaker::Agent if !line.is_answered_at_length => (1.1, 1600),
             Speaker::Agent => (0.8, 1200),
             Speaker::AgentWrote(_) => (0.7, 2500),
-Speaker::AgentUnprompted(_) => (0.8, 800),
+            Speaker::AgentUnprompted(_) => (0.8, 800),
             Speaker::AgentWorking if is_open => (0.8, usize::MAX),
             Speaker::AgentWorking if is_answered.is_some_and(SummaryLine::is_from_person) => (0.6, usize::MAX),
             Speaker::AgentWorking => (0.5, usize::MAX),
@@ -191,8 +176,6 @@ Speaker::AgentUnprompted(_) => (0.8, 800),
         };
         (weight, half_weight_offset)
     }
-
-    
 
     fn min_score(&self, position: usize, turns_ago: usize, offset: usize, is_last: bool) -> f32 {
         let line = &self.dialogue.lines[position];
@@ -208,9 +191,7 @@ Speaker::AgentUnprompted(_) => (0.8, 800),
             Speaker::Person(_) if turns_ago <= RECENT_TURNS && is_early(320) => RECENT_TURN_SCORE,
             Speaker::Agent if turns_ago <= RECENT_TURNS && offset < 80 => RECENT_TURN_SCORE,
             Speaker::AgentWrote(_) if offset < 400 => DOCUMENT_SCORE,
-Speaker::AgentWorking if is_last && turns_ago == 0 && !self.has_said_more(position) => {
-                RECENT_TURN_SCORE
-            }
+            Speaker::AgentWorking if is_last && turns_ago == 0 && !self.has_said_more(position) => RECENT_TURN_SCORE,
             _ => 0.0,
         }
     }
@@ -224,19 +205,14 @@ Speaker::AgentWorking if is_last && turns_ago == 0 && !self.has_said_more(positi
 
 /// Returns a factor that lowers the weight of headings, code, announcements and nested items.
 fn form_factor(piece: &Piece) -> f32 {
-    let is_sign = |byte: u8| b"{}[]()<>=;|\\\"$".iter().fold(false, |found, &sign| found | (byte == sign));
-    let signs: usize = piece.text.bytes().map(|byte| usize::from(is_sign(byte))).sum();
-        let spaces = memchr::memchr_iter(b' ', piece.text.as_bytes()).count();
-    let is_pasted = piece.text.is_ascii() && piece.text.len() > MAX_WORD_LENGTH * (spaces + 1);
-    let is_code = piece.kind == PieceKind::Code || signs * 10 > piece.text.len() || is_pasted;
     match piece.kind {
         // A short lead-in says nothing alone. It is selected as a dependency of what it introduces.
         _ if piece.is_lead_in() && piece.text.len() < 50 => 0.0,
         _ if piece.announces_call => 0.0,
-        _ if is_code => 0.3,
-_ if piece.text.starts_with("[committed ") => 0.6,
+        _ if piece.looks_like_code() => 0.3,
+        _ if piece.text.starts_with("[committed ") => 0.6,
         PieceKind::NestedItem => 0.8,
-PieceKind::ListItem => 1.15,
+        PieceKind::ListItem => 1.15,
         PieceKind::Sentence => 0.9,
         _ => 1.0,
     }

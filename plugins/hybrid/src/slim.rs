@@ -94,7 +94,9 @@ impl ToolActivity {
             (ToolAction::Change(paths), _) => {
                 paths.iter().for_each(|path| note(&mut self.changed, clip(base_name(path), 80)))
             }
-            (ToolAction::Run(_) | ToolAction::Delegate | ToolAction::Other, _) => note(&mut self.used, clip(attempt, 80)),
+            (ToolAction::Run(_) | ToolAction::Delegate | ToolAction::Other, _) => {
+                note(&mut self.used, clip(attempt, 80))
+            }
         }
     }
 

@@ -29,7 +29,7 @@ fn extractive_passes_the_gates_that_a_fixed_line_fails() {
     let files = TRANSCRIPTS.map(|(name, _)| path(&format!("transcripts/{name}.jsonl")));
     let eval = |args: &[&str]| Home::new().actor("say x").command(args).args(&files[..4]).finish();
     eval(&["eval", "--provider", "extractive", "--min-gain", "0.1", "--min-recall", "0.7"]).ok();
-    assert_has(&eval(&["eval", "--provider", "actor", "--min-gain", "0.1"]).failed(), &["over the host alone"]);
+    assert_has(&eval(&["eval", "--provider", "actor", "--min-gain", "0.1"]).failed(), &["with no summarizer"]);
 }
 
 #[test]

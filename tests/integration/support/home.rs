@@ -88,7 +88,7 @@ impl Home {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_recap"));
         command.args(args).current_dir(self.dir.path()).env_clear().env("HOME", self.dir.path());
-        command.env("XDG_CACHE_HOME", scratch("cache"));
+        command.env("XDG_CACHE_HOME", scratch("cache")).env("TZ", "UTC");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

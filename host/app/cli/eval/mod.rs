@@ -60,7 +60,7 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
-args.files = recordings::files_in(&args.files)?;
+    args.files = recordings::files_in(&args.files)?;
     if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
         let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
         ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
@@ -110,8 +110,6 @@ fn grader_setup(recap: &Recap, scopes: &[Scope], is_needed: bool) -> anyhow::Res
         None => Ok(setup),
     }
 }
-
-
 
 fn show(evaluation: &Evaluation, args: &Args, as_json: bool) -> anyhow::Result<()> {
     let results = || evaluation.cases.iter().flat_map(|case| &case.results);

@@ -2,7 +2,6 @@
 
 use std::io::IsTerminal;
 
-
 use anyhow::{bail, ensure};
 use recap_core::conversation::Message;
 use recap_core::text::{count, thousands};
@@ -71,7 +70,7 @@ pub async fn probed_cases(
 /// Returns a case with no probes for each stretch, with as much of its start as the model can read.
 async fn readable_spans(
     transcript: &Transcript,
-options: &GlobalOptions,
+    options: &GlobalOptions,
     grader: &Grader<'_>,
 ) -> anyhow::Result<Vec<(Probed, Case)>> {
     let file = transcript.path();

@@ -61,7 +61,8 @@ pub struct Archiver {
 /// Writes a path so that a shell in any folder takes it. Returns `None` if it would not fit one line of a summary.
 fn as_argument(path: &Path) -> Option<String> {
     let path = std::path::absolute(path).ok()?.into_os_string().into_string().ok()?;
-    let fits = path.len() <= MAX_PATH_BYTES && !path.contains(|c: char| c.is_control() || "`⟦⟧\u{2028}\u{2029}".contains(c));
+    let fits =
+        path.len() <= MAX_PATH_BYTES && !path.contains(|c: char| c.is_control() || "`⟦⟧\u{2028}\u{2029}".contains(c));
     shlex::try_quote(&path).ok().filter(|_| fits).map(String::from)
 }
 
@@ -89,7 +90,7 @@ impl Archiver {
         };
         problem.iter().for_each(|problem| tracing::warn!("{problem}"));
         let forgotten = line == Recall::Forgotten;
-(self.planned.is_some().then_some(line), Some(Archived { handle, problem, forgotten }))
+        (self.planned.is_some().then_some(line), Some(Archived { handle, problem, forgotten }))
     }
 
     /// Stores the span. Returns `None` if the conversation was forgotten.

@@ -78,8 +78,8 @@ impl Work {
         let author = request.provider_id().filter(|id| id.len() > BUILTIN.len()).unwrap_or(BUILTIN).to_owned();
         let (mode, suffix, rules) = (request.mode(), request.caller.suffix(), request.options.rules.clone());
         let (agent, config) = (request.agent, request.services.setup.config.clone());
-blocking(move || {
-let masked = Arc::new(MaskedSpan::new(span, agent, &config.live.zone()));
+        blocking(move || {
+            let masked = Arc::new(MaskedSpan::new(span, agent, &config.live.zone()));
             let archiver = Archiver::new(archives, &masked, transcript.as_deref(), max_chars);
             let max_chars = max_chars - archiver.planned.as_ref().map_or(0, Recall::chars);
             let safeguard = Safeguard::new(masked.clone(), &rules, Layout { mode, suffix, max_chars, author: &author });

@@ -41,8 +41,8 @@ pub(crate) struct Request {
     pub options: RunOptions,
     pub caller: Caller,
     pub identity: Identity,
-/// The agent whose markers count, if the conversation is known to be one agent's.
-pub agent: Option<AgentKind>,
+    /// The agent whose markers count, if the conversation is known to be one agent's.
+    pub agent: Option<AgentKind>,
     pub started: Instant,
     /// Cancelling stops everything but a write that has begun, so that the caller learns what was stored.
     pub cancelled: CancellationToken,
@@ -126,7 +126,7 @@ impl Request {
             caller: Caller::AtRest,
             identity: Identity::of_agent(COMMAND_LINE),
             agent: scope.kind(),
-started: Instant::now(),
+            started: Instant::now(),
             cancelled: CancellationToken::new(),
         }
     }

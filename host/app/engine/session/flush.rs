@@ -66,7 +66,7 @@ impl Session {
         };
         let (messages, context) = self.transcript.with(read).await?;
         let mut messages = attribute(messages, Agents::named(Some(AgentKind::Openclaw)));
-localize(&mut messages, &setup.config.live.zone());
+        localize(&mut messages, &setup.config.live.zone());
         let previous = context.summary().map(|summary| Previous::read(summary, Unframed::Unverified));
         let system = flush.system_prompt.as_deref().unwrap_or(SYSTEM);
 

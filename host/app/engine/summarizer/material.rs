@@ -117,7 +117,7 @@ fn render(message: &Message, tool_chars: usize) -> String {
     said += &" [image]".repeat(message.images.len());
     // Each of a person's messages gets a timestamp, since any of them may open a chunk.
     let sent = (message.origin == Origin::Person).then(|| message.readable_time()).flatten();
-let sent = sent.map_or(String::new(), |time| format!("[Sent {time}]\n"));
+    let sent = sent.map_or(String::new(), |time| format!("[Sent {time}]\n"));
     let mut text = format!("{sent}[{}]{}", message.label(), inert(&said, poses_as_speaker));
     for call in &message.tool_calls {
         let call = format!("{} {}", call.name, trim_middle(&call.arguments, tool_chars));

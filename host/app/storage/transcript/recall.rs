@@ -96,7 +96,9 @@ impl Transcript {
             })?;
         }
         let paths = transcripts.iter().map(|transcript| transcript.path.display()).join(", ");
-        entry.ok_or_else(|| Error::input(format!("there is no entry {id} in {paths} or the files that it was rotated from")))
+        entry.ok_or_else(|| {
+            Error::input(format!("there is no entry {id} in {paths} or the files that it was rotated from"))
+        })
     }
 
     fn found(&self, position: usize) -> Result<Found> {

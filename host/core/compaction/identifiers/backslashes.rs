@@ -24,7 +24,10 @@ pub fn around(text: &str, floor: usize, start: usize, form: Text) -> Meaning {
     let before = backslashes_before(start);
     let is_escape_letter = matches!(bytes[start], b'n' | b't' | b'r' | b'u');
     if before % width != 0 {
-        return Meaning::Escape;
+        // A path may follow the escape's letter.
+        let next = bytes.get(start + 1).filter(|next| next.is_ascii_alphanumeric() || b"._".contains(next));
+        let path = next.map(|_| around(text, start + 1, start + 1, form));
+        return path.filter(|it| matches!(it, Meaning::Path(_))).unwrap_or(Meaning::Escape);
     }
     let belongs = |c: char| c.is_ascii_alphanumeric() || "_.-~:\\".contains(c) || c.is_alphabetic() && c < '\u{590}';
     let length = |chars: &mut dyn Iterator<Item = char>| {

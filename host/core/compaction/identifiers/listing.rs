@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::compaction::files::file_key;
 use super::names::{NameKind, Text, base_name, scan};
+use crate::compaction::files::file_key;
 
 pub(super) const ROOT_LABEL: &str = "- Under ";
 /// If more files than this share a name, a short path is not matched to any of them.
@@ -24,8 +24,8 @@ pub struct Ranked {
 #[derive(Default)]
 pub(super) struct Known<'a> {
     names: HashSet<&'a str>,
-/// The keys of the paths, which are the same for each spelling.
-file_keys: HashSet<String>,
+    /// The keys of the paths, which are the same for each spelling.
+    file_keys: HashSet<String>,
     paths_by_base_name: HashMap<&'a str, Vec<&'a str>>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Known<'a> {
     fn add(&mut self, name: &'a str, kind: NameKind) {
         if self.names.insert(name) && kind == NameKind::Path {
             self.file_keys.insert(file_key(name));
-self.paths_by_base_name.entry(base_name(name)).or_default().push(name);
+            self.paths_by_base_name.entry(base_name(name)).or_default().push(name);
         }
     }
 
@@ -54,7 +54,7 @@ self.paths_by_base_name.entry(base_name(name)).or_default().push(name);
     fn has(&self, name: &str) -> bool {
         let is_same = |known: &&str| ends_in(known, name) || known.contains('/') && ends_in(name, known);
         let is_respelt = || name.contains(['\\', ':']) && self.file_keys.contains(&file_key(name));
-self.names.contains(name) || self.namesakes(name).iter().any(is_same) || is_respelt()
+        self.names.contains(name) || self.namesakes(name).iter().any(is_same) || is_respelt()
     }
 
     /// Returns the longest known spelling of `path`, unless several different files end in it.

@@ -67,7 +67,11 @@ pub enum Text {
 impl Text {
     /// Tools print JSON too.
     pub fn of_output(text: &str) -> Self {
-        if text.starts_with("{\"") || text.starts_with("[{") || text.starts_with("{\n") { Self::Json } else { Self::Plain }
+        if text.starts_with("{\"") || text.starts_with("[{") || text.starts_with("{\n") {
+            Self::Json
+        } else {
+            Self::Plain
+        }
     }
 }
 
@@ -129,11 +133,11 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameK
             // This is only the end of a pattern or a template, as in `*_test.go` or `${root}/a.rs`.
             _ if text[..start].ends_with(['*', '}', '%', '…']) && !text[..start].ends_with("**") => {}
             _ if text[..start].ends_with('$') && run.contains('/') => {}
-_ if run.starts_with('/') && text[..start].ends_with(['*', ')', ']', '>']) => {}
+            _ if run.starts_with('/') && text[..start].ends_with(['*', ')', ']', '>']) => {}
             ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
                 found(run, NameKind::Url)
             }
-            
+
             ..=5 if is_number(run)
                 && text[..start].ends_with(' ')
                 && last_run(&text[..start]).eq_ignore_ascii_case("port") =>
@@ -205,7 +209,8 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKi
     // Compilers and grep write `path:line:text`.
     for part in run.split([':', '#']).map(|part| part.trim_start_matches(['-', '@']).trim_end_matches('.')) {
         // A drive's letter stays with its path.
-        let has_drive = matches!(run.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'/', ..]) && run[2..].starts_with(part);
+        let has_drive =
+            matches!(run.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'/', ..]) && run[2..].starts_with(part);
         let part = if has_drive && !part.is_empty() { &run[..2 + part.len()] } else { part };
         if is_path(part) {
             found(part.trim_end_matches('/'), NameKind::Path);

@@ -42,11 +42,11 @@ impl Source {
         match self {
             Self::User if is_unguessable => 12.0,
             Self::User => 2.0,
-            Self::Call => 1.0,
+            Self::Call => 1.3,
             Self::Assistant | Self::PreviousSummary if is_unguessable => 2.0,
             Self::Assistant | Self::PreviousSummary => 1.0,
-Self::Output if is_unguessable => 0.2,
-Self::Output => 0.5,
+            Self::Output if is_unguessable => 0.2,
+            Self::Output => 0.4,
         }
     }
 }
@@ -88,8 +88,8 @@ pub struct Ranking<'a> {
     owners: Vec<String>,
     subject_of_call: HashMap<&'a str, Subject>,
     calls: HashSet<&'a str>,
-/// The package that each imported name came from.
-imported: HashMap<&'a str, &'a str>,
+    /// The package that each imported name came from.
+    imported: HashMap<&'a str, &'a str>,
     clock: usize,
     /// The room that the symbols in use so far would take in a list.
     pub listed_chars: usize,
@@ -153,7 +153,8 @@ impl<'a> Ranking<'a> {
         self.clock += usize::from(!text.is_empty());
         for (names, package) in imports(text) {
             let names = names.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            self.imported.extend(names.take(MAX_TRACKED.saturating_sub(self.imported.len())).map(|name| (name, package)));
+            self.imported
+                .extend(names.take(MAX_TRACKED.saturating_sub(self.imported.len())).map(|name| (name, package)));
         }
         let form = if source == Source::Call { Text::Json } else { Text::of_output(text) };
         scan(text, form, &mut |name, kind| {
@@ -169,9 +170,13 @@ impl<'a> Ranking<'a> {
             let (name, kind) = if is_import { (base_name(name), NameKind::Symbol) } else { (name, kind) };
             let is_answer = text.len() <= ANSWER_BYTES && kind != NameKind::Symbol;
             let is_used = source != Source::Output || is_answer || owner.is_some();
-            let name = if form == Text::Json && name.contains('\\') { name.replace("\\\\", "\\").into() } else { Cow::from(name) };
-let length = name.len();
-let known = self.count(name, kind, source, owner, is_rerun);
+            let name = if form == Text::Json && name.contains('\\') {
+                name.replace("\\\\", "\\").into()
+            } else {
+                Cow::from(name)
+            };
+            let length = name.len();
+            let known = self.count(name, kind, source, owner, is_rerun);
             if is_used && !std::mem::replace(&mut known.is_used, true) && kind == NameKind::Symbol {
                 self.listed_chars += length + ", ".len();
             }
@@ -202,7 +207,11 @@ let known = self.count(name, kind, source, owner, is_rerun);
         let is_repeat = name.last_seen == self.clock;
         // A file that the agent chose to read matters more than what a command printed.
         let is_from_file = source == Source::Output && owner.is_some();
-        let weight = source.weight(kind) * if is_repeat { 0.05 } else { 1.0 } * if is_from_file { 1.3 } else { 1.0 };
+        // One path leads to all the names in its file.
+        let weight = if kind == NameKind::Path { 1.4 } else { 1.0 }
+            * source.weight(kind)
+            * if is_repeat { 0.1 } else { 1.0 }
+            * if is_from_file { 1.3 } else { 1.0 };
         if !is_repeat {
             name.fading *= fade(self.clock - name.last_seen);
             name.sightings += usize::from(!is_rerun);

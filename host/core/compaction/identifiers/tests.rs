@@ -37,6 +37,36 @@ fn each_kind_of_name_is_found_whole() {
 }
 
 #[test]
+fn a_backslash_never_costs_a_name_its_first_letter() {
+    let cases: [(&str, &[&str]); 9] = [
+        (r"type D:\garden\rain_log.csv; type d:\new_beds.md", &[r"D:\garden\rain_log.csv", r"d:\new_beds.md"]),
+        (r"notes\thaw_dates.py:12: error", &[r"notes\thaw_dates.py"]),
+        (r"run .\tools\rake and \\shed\tools\rake.md", &[r".\tools\rake", r"\\shed\tools\rake.md"]),
+        (r"C:\Users\José\notes.txt", &[r"C:\Users\José\notes.txt"]),
+        ("d:/garden/notes.py", &["d:/garden/notes.py"]),
+        (r"src\tools\run_all", &[]),
+        (r#"print("%s:\nrain_total")"#, &["rain_total"]),
+        (r"grep '\brain_total'", &[]),
+        ("*_test.go $ROOT/a.rs ${root}/b.rs", &[]),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(Vec::from_iter(names(text, Text::Plain).into_iter().map(|(name, _)| name)), expected, "{text}");
+        let json = json!({ "command": format!("a\n{text}\nb") }).to_string();
+        let found = names(&json, Text::Json).into_iter().map(|(name, _)| name.replace(r"\\", r"\"));
+        assert_eq!(Vec::from_iter(found), expected, "{json}");
+    }
+}
+
+#[test]
+fn the_names_of_languages_and_libraries_are_left_out() {
+    let code = "import { useQuery } from \"@tanstack/react-query\";\nimport { bedPlan } from \"./beds\";\n\
+        from garden.pumps import prime_pump\nfrom requests import post_json\n\
+        <a onClick={useQuery(bedPlan)} /> filepath.EvalSymlinks expect(a).toBeDefined() __file__ store.OpenBed";
+    let edit = tool("write", json!({ "path": "garden/page.tsx", "content": code }), "ok");
+    assert_eq!(listed(&[edit], "garden/page.tsx"), "- page.tsx: bedPlan, OpenBed, prime_pump");
+}
+
+#[test]
 fn names_are_grouped_and_carried_unless_the_summary_has_them() {
     let edit = tool("edit", json!({ "path": "src/ledger.rs", "newText": "postEntry(a.toString())" }), "made 9c41e7b");
     let messages = [vec![user("Fix PAY-1187.")], edit];

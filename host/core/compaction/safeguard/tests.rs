@@ -52,6 +52,31 @@ fn recent_turns_are_quoted_unless_the_summary_has_them() {
 }
 
 #[test]
+fn modified_files_and_the_dialogue_get_room_before_names() {
+    let edit = |number| {
+        let names = String::from_iter((0..40).map(|it| format!("sowRow{number}x{it}() ")));
+        tool("edit", json!({ "path": format!("/srv/garden/beds/north/row_{number}.rs"), "newText": names }), "ok")
+    };
+    let requests = |count| vec![user("Water the north beds before the sun is up. ".repeat(7)); count];
+    let assembled = |files, messages| {
+        let messages = [requests(messages), (0..files).flat_map(edit).collect()].concat();
+        let guard = guard(Span { messages, ..Span::default() }, Mode::Safeguard, Suffix::All, 16_000);
+        guard.assemble("test", &"x\n".repeat(guard.body_chars), usize::MAX).text
+    };
+    for (files, messages, is_complete, has_names) in
+        [(60, 1, true, true), (400, 1, false, false), (60, 60, true, false)]
+    {
+        let summary = assembled(files, messages);
+        let names = summary.split_once("⟦identifiers⟧").map_or(0, |(_, names)| names.len());
+        assert_eq!(
+            (!summary.contains(" more\n</modified"), names > 200),
+            (is_complete, has_names),
+            "{files} {messages}"
+        );
+    }
+}
+
+#[test]
 fn property_a_summary_keeps_its_limit_and_its_promise_on_any_unicode() {
     let pieces = [
         "src/é.rs ",

@@ -159,7 +159,8 @@ impl Job {
             return false;
         }
         if !names(head(&call.arguments, STATUS_CHARS), &self.id) {
-            return self.kind != REMINDER && head(output, MAX_LIST_CHARS).lines().any(|line| self.is_listed_as_ended(line));
+            return self.kind != REMINDER
+                && head(output, MAX_LIST_CHARS).lines().any(|line| self.is_listed_as_ended(line));
         }
         let arguments = call.arguments_object();
         let verb = format!("{} {}", call.name, string(&arguments["action"]));

@@ -19,14 +19,14 @@ pub fn render(span: &Span, previous: &Previous, max_chars: usize) -> String {
     let carried = previous.section(Section::Work);
     let (mut plan, mut jobs) = (Plan::read(carried), Jobs::read(carried));
     let mut worktree = Worktree::read(carried);
-let mut calls = HashMap::default();
+    let mut calls = HashMap::default();
     for message in &span.messages {
         calls.extend(message.tool_calls.iter().map(|call| (&call.id, call)));
         let answered = message.tool_result.as_ref().and_then(|result| Some((calls.remove(&result.call_id)?, result)));
         if let Some((call, _)) = answered.filter(|(_, result)| !result.is_error) {
-worktree.see_result(call, &message.text);
-}
-match answered {
+            worktree.see_result(call, &message.text);
+        }
+        match answered {
             Some((call, result)) if tools::named(&call.name) == Some(ToolClass::Plan) && !result.is_error => {
                 plan.update(&call.arguments_object(), &message.text)
             }
@@ -38,8 +38,8 @@ match answered {
     jobs.forget_due(span.messages.iter().rev().find_map(|message| message.sent()));
 
     let place = list(worktree::HEADING, worktree.lines(), max_chars);
-let max_chars = if place.is_empty() { max_chars } else { max_chars.saturating_sub(chars(&place) + 2) };
-let running = list(jobs::HEADING, jobs.lines(), max_chars / 2);
+    let max_chars = if place.is_empty() { max_chars } else { max_chars.saturating_sub(chars(&place) + 2) };
+    let running = list(jobs::HEADING, jobs.lines(), max_chars / 2);
     let planned = list(plan::HEADING, plan.lines(), max_chars.saturating_sub(chars(&running) + 2));
     let running = list(jobs::HEADING, jobs.lines(), max_chars.saturating_sub(chars(&planned) + 2));
     Vec::from_iter([place, planned, running].into_iter().filter(|list| !list.is_empty())).join("\n\n")

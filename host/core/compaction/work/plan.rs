@@ -38,7 +38,7 @@ impl Plan {
         Self { steps: section.lines().filter_map(step).collect(), messages_since: 0 }
     }
 
-    /// Most tools give the whole list. Claude Code's task tools add or change one step.
+    /// Most tools give the whole list. Claude Code's task tools add or change one step, or list them all.
     pub fn update(&mut self, arguments: &Value, output: &str) {
         self.messages_since = 0;
         if let Some(whole) = ["todos", "plan"].into_iter().map(|name| &arguments[name]).find(|it| it.is_array()) {
@@ -61,7 +61,17 @@ impl Plan {
             let id = output.split_whitespace().take(3).find(|word| word.starts_with('#') && word.len() < 20);
             let text = id.map_or(text.clone(), |id| format!("{id} {text}"));
             self.steps.extend((self.steps.len() < MAX_STEPS).then_some(Step { state: TO_DO, text }));
+        } else {
+            output.lines().for_each(|line| _ = self.see_listed(line));
         }
+    }
+
+    /// Takes a step's state from a line such as `#6 [completed] Sow`, since a sub-agent may have changed it unseen.
+    fn see_listed(&mut self, line: &str) -> Option<()> {
+        let (id, rest) = line.split_once('[').filter(|(id, _)| id.starts_with('#'))?;
+        let step = self.steps.iter_mut().find(|step| step.text.starts_with(id))?;
+        step.state = state_named(rest.split_once(']')?.0)?;
+        Some(())
     }
 
     /// Clears the plan if a person's message cancels the request that the plan was for.
@@ -88,7 +98,11 @@ impl Plan {
 
 /// Returns the index of a step's state, or `None` for a step that was dropped.
 fn state(item: &Value) -> Option<usize> {
-    match string(&item["status"]) {
+    state_named(string(&item["status"]))
+}
+
+fn state_named(status: &str) -> Option<usize> {
+    match status {
         "in_progress" => Some(DOING),
         "completed" | "done" => Some(DONE),
         "cancelled" | "deleted" => None,

@@ -58,9 +58,11 @@ pub fn decode(items: &[Raw], has_previous_summary: bool) -> Result<Decoded> {
         let tool_calls = Vec::from_iter(row.get("toolUses").items().into_iter().map(call));
         tool_names.extend(tool_calls.iter().map(|call| (call.id.clone(), call.name.clone())));
         let message = Message { images, tool_calls, ..Message::new(role, text) };
-let message = if item.get("isNotice").is_true() { message.by(Origin::Runtime, "notice") } else { message };
+        let message = if item.get("isNotice").is_true() { message.by(Origin::Runtime, "notice") } else { message };
         match decoded.messages.last_mut() {
-            Some(reply) if role == Role::Assistant && reply.role == role && reply.origin == message.origin => reply.absorb(message),
+            Some(reply) if role == Role::Assistant && reply.role == role && reply.origin == message.origin => {
+                reply.absorb(message)
+            }
             _ if message.is_empty() => {}
             _ if role == Role::User && results.is_empty() => decoded.push(message, place, id, time),
             _ => decoded.push(message, step_start, id, time),
@@ -82,7 +84,7 @@ fn output(result: &Fields, sent: &[Block], tool_names: &HashMap<String, String>)
         call_id,
         is_error: result.get("isError").is_true(),
         answers: answers.is_set().then(|| answers.json().into()),
-..ToolResult::default()
+        ..ToolResult::default()
     });
     Message { tool_result, images: images(sent), ..Message::new(Role::Tool, result.text("text")) }
 }

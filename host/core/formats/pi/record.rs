@@ -55,8 +55,8 @@ struct StoredMessage<'a> {
     #[serde(rename = "__openclaw")]
     sender: Loose<'a, Sender<'a>>,
     recap: Loose<'a, Recorded<'a>>,
-model: Loose<'a>,
-openclaw_abort: Option<serde::de::IgnoredAny>,
+    model: Loose<'a>,
+    openclaw_abort: Option<serde::de::IgnoredAny>,
     summary: Loose<'a>,
 }
 
@@ -202,9 +202,14 @@ impl From<StoredMessage<'_>> for Message {
                 message.tool_result = Some(ToolResult {
                     call_id: stored.tool_call_id.into_text(),
                     tool_name: stored.tool_name.into_text(),
-                    is_error: stored.is_error.is_true() || stored.details.object().is_some_and(ToolDetails::is_unsuccessful),
+                    is_error: stored.is_error.is_true()
+                        || stored.details.object().is_some_and(ToolDetails::is_unsuccessful),
                     status: stored.details.object().and_then(status),
-exit_code: stored.details.object().and_then(|details| details.exit_code.number()).map(|it| it as i64),
+                    exit_code: stored
+                        .details
+                        .object()
+                        .and_then(|details| details.exit_code.number())
+                        .map(|it| it as i64),
                     answers: stored.details.object().and_then(|details| details.answers).map(|json| json.get().into()),
                 });
             }

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{ApiSpec, Item, MessageFormat, Slot, WireFormat};
+use crate::conversation::outcome::reads_as_failure;
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::decoder::{Block, Decoder, plain};
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
-use crate::conversation::outcome::reads_as_failure;
 use crate::json::{list, string};
 
 pub struct Chat;

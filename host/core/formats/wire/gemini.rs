@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::{ApiSpec, Chat, Item, MessageFormat, WireFormat};
+use crate::conversation::outcome::reads_as_failure;
 use crate::conversation::{Message, Role, ToolCall};
 use crate::formats::blocks::{self, readable};
 use crate::formats::decoder::Decoder;
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
-use crate::conversation::outcome::reads_as_failure;
 use crate::formats::summary::summary_message;
 use crate::json::raw::{Fields, Raw};
 use crate::json::{list, string};

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{ApiSpec, Chat, Item, MessageFormat, Slot, WireFormat};
+use crate::conversation::outcome::reads_as_failure;
 use crate::conversation::{Message, Origin, Role, ToolCall};
 use crate::formats::blocks::{self, readable};
 use crate::formats::decoder::{self, Block, Decoder, is_called_by_earlier, plain};
 use crate::formats::model::{LlmError, Reply, Request, Stop, Target, Tool, count};
-use crate::conversation::outcome::reads_as_failure;
 use crate::json::raw::{Fields, Raw};
 use crate::json::{list, string};
 

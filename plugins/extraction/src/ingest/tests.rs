@@ -131,7 +131,51 @@ fn only_a_long_reply_without_tools_answers_at_length() {
 
 #[test]
 fn an_opening_exclamation_goes_unless_it_is_the_answer() {
-    for (reply, kept) in [("Perfect! It rose.", "It rose."), ("No! It fell.", "No! It fell.")] {
+    for (reply, kept) in
+        [("Perfect! It rose.", "It rose."), ("No! It fell.", "No! It fell."), ("Yes! It rose.", "Yes! It rose.")]
+    {
         assert_eq!(strip_exclamation(reply), kept);
     }
+}
+
+#[test]
+fn a_turn_shows_its_documents_its_commits_and_what_a_pipe_hid() {
+    let write = |text: &str| {
+        let mut call = edit("docs/plan.md");
+        call.message.tool_calls[0].arguments = serde_json::json!({ "content": text }).to_string();
+        call
+    };
+    check_lines(&[
+        (
+            &[
+                write("Dig."),
+                output("ok"),
+                write("Sow."),
+                output("ok"),
+                write("Pave."),
+                failure("denied"),
+                agent("Done."),
+            ],
+            &["Agent (wrote plan.md): Sow.", "Agent: Done. [changed plan.md]"],
+        ),
+        (
+            &[run("git commit -am Sow"), output("[main 9c41e7b] Sow"), agent("Done.")],
+            &["Agent: Done. [committed 9c41e7b Sow]"],
+        ),
+        (&[run("cat log"), output("[main 9c41e7b] Sow"), agent("Done.")], &["Agent: Done."]),
+        (&[run("make 2>&1 | tail"), output("ok a\nFAIL b")], &["Last steps: `make` printed: FAIL b"]),
+    ]);
+    assert_eq!(dialogue(&[run("make"), output("ok"), run("make | tail"), output("FAIL b")]).commands, []);
+}
+
+#[test]
+fn only_the_latest_announcement_of_an_unfinished_turn_is_quoted() {
+    let remark = |text| [call(text, ToolClass::Read, "a.txt"), output("ok")];
+    let turn =
+        [&[user("Mend the gate.")][..], &remark("Now let me look."), &remark("The hinge is bent. Let me order one.")]
+            .concat();
+    let summary = |messages: &[Fixture]| dialogue(messages).rank(4000).render(1900);
+    assert!(summary(&turn).contains("Agent (working): The hinge is bent. Let me order one.\n"), "{}", summary(&turn));
+    let finished = summary(&[&turn[..], &[agent("It is mended.")]].concat());
+    assert!(finished.ends_with("Agent (working): The hinge is bent.\nAgent: It is mended."), "{finished}");
 }
