@@ -53,10 +53,12 @@ fn blocks(page: &str) -> Vec<(String, String)> {
     blocks
 }
 
-/// Without what differs from run to run: times, ids, ports, and the widths of columns.
+/// Without what differs from run to run: times, ids, ports, the widths of columns, and the size of a summary, which
+/// names its transcript's path.
 fn steady(text: &str) -> String {
     static CHANGING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+Z?|[\d.]+ m?s\b|\b[0-9a-f]{8,64}\b|127\.0\.0\.1:\d+").unwrap()
+        let times = r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+Z?|[\d.]+ m?s\b";
+        Regex::new(&format!(r"{times}|\b[0-9a-f]{{8,64}}\b|127\.0\.0\.1:\d+|→ \d{{3}} \(8\d% less\)")).unwrap()
     });
     let steady = CHANGING.replace_all(text, "#");
     steady.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()

@@ -132,7 +132,10 @@ fn file_lists_and_failures_accumulate_across_compactions() {
     home.say(&turns(7..=9));
     assert_has(
         &home.summary(&[]),
-        &["<modified-files>\nfirst.rs\nlater.rs\n</modified-files>", "- edit: no such text (earlier)\n"],
+        &[
+            "<modified-files>\nfirst.rs\nlater.rs\n</modified-files>",
+            "- edit: no such text (on untouched.rs) (earlier)\n",
+        ],
     );
     assert_eq!(home.last_entry()["details"]["readFiles"], json!([]));
 }

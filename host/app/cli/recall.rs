@@ -40,7 +40,7 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     // A word may name a file too, as `README.md` does, and the last one is always a word to look for.
     let candidates = &args.query[..args.query.len().saturating_sub(usize::from(args.entry.is_none()))];
-    let more = candidates.iter().take_while(|word| word.ends_with(".jsonl") && Path::new(word).is_file()).count();
+    let more = candidates.iter().take_while(|word| word.contains(".jsonl") && Path::new(word).is_file()).count();
     let (more, words) = args.query.split_at(more);
     ensure!(args.entry.is_none() || words.is_empty(), ENTRY_OR_WORDS);
     let files = [args.file.as_path()].into_iter().chain(more.iter().map(Path::new));
@@ -80,7 +80,14 @@ pub fn show(
         0 if !is_compacted => {
             terminal::print("This conversation has not been compacted, so no message is out of view.")?
         }
-        0 => terminal::print("No message that was taken out of view has all of these words.")?,
+        0 => {
+            terminal::print("No message that was taken out of view has all of these words.")?;
+            if let Some(word) = query.split(' ').find(|word| word.contains(".jsonl")) {
+                terminal::note(&format!(
+                    "{word} counted as a word. To search that file, check its path and put words after it."
+                ));
+            }
+        }
         _ if entry.is_none() => {
             terminal::note(&format!("Shown: {} of {}. --entry ID prints one whole.", found.len(), thousands(total)))
         }

@@ -11,13 +11,16 @@ use regex::Regex;
 
 use super::names::names;
 use super::scores::mean;
-use super::statements::{Said, Statement};
+use super::statements::{Party, Said, Statement};
 
 /// A longer message is mostly pasted text, so only its start is asked for.
 const MESSAGE_CHARS: usize = 4000;
 /// A shorter sentence, such as "Yes, do it", is in any text by chance. An agent's short ones are pleasantries.
 const MIN_REQUEST_WORDS: usize = 4;
 const MIN_REPLY_WORDS: usize = 6;
+
+/// Two sentences of one message are apart if more words than this lie between their starts.
+const MAX_GAP_WORDS: usize = 150;
 
 /// What a summary of a span should keep.
 pub struct Wanted {
@@ -73,22 +76,38 @@ impl Wanted {
     /// `needed` has the names that the agent went on to use.
     pub fn kept_by(&self, summary: &str, needed: &[String]) -> Kept {
         let said = Said::by(summary);
-        // A message says the main thing first, so its later sentences count for less.
-        let share = |statements: &Vec<Statement>| {
-            let weighted = || (1..).zip(statements).map(|(place, statement)| (f64::from(place).powf(-0.5), statement));
-            let kept: f64 = weighted().filter(|(_, statement)| said.has(statement)).map(|(weight, _)| weight).sum();
-            (kept / weighted().map(|(weight, _)| weight).sum::<f64>()).abs()
-        };
         let present: HashSet<_> = names(summary).collect();
         Kept {
             names: needed.iter().map(|name| f64::from(present.contains(name.as_str()))).collect(),
-            requests: self.requests.iter().map(share).collect(),
-            conclusions: self.conclusions.iter().map(share).collect(),
-            findings: self.findings.iter().map(share).collect(),
-            rules: self.rules.iter().flatten().map(|rule| f64::from(said.has(rule))).collect(),
+            requests: shares(&self.requests, Party::Person, &said),
+            conclusions: shares(&self.conclusions, Party::Agent, &said),
+            findings: shares(&self.findings, Party::Agent, &said),
+            rules: self
+                .rules
+                .iter()
+                .flatten()
+                .map(|rule| f64::from(said.find(rule, Party::Person).is_some()))
+                .collect(),
             files: self.files.iter().map(|name| f64::from(summary.contains(name))).collect(),
         }
     }
+}
+
+/// Returns the share that `said` has of each message. A message says the main thing first, so its later sentences count
+/// for less. So does a sentence that has left its message, since it then says less and may mislead.
+fn shares(messages: &[Vec<Statement>], party: Party, said: &Said) -> Vec<f64> {
+    let share = |statements: &Vec<Statement>| {
+        let (mut kept, mut total, mut last) = (0.0, 0.0, None);
+        for (number, statement) in (1..).zip(statements) {
+            let (weight, place) = (f64::from(number).powf(-0.5), said.find(statement, party));
+            let is_astray =
+                last.zip(place).is_some_and(|(last, place): (usize, usize)| place.abs_diff(last) > MAX_GAP_WORDS);
+            kept += if is_astray { weight / 2.0 } else { weight * f64::from(place.is_some()) };
+            (total, last) = (total + weight, place.or(last));
+        }
+        kept / total
+    };
+    messages.iter().map(share).collect()
 }
 
 impl Kept {

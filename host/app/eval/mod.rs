@@ -151,8 +151,7 @@ impl Trial<'_> {
         let (started, mut model_tokens) = (Instant::now(), 0);
         let mut summary = self.replay(candidate, case, self.steps, &mut model_tokens).await;
         let elapsed_ms = (!matches!(candidate, Candidate::Agent(..))).then(|| started.elapsed().as_secs_f64() * 1000.0);
-        let text = summary.as_deref().unwrap_or_default().to_owned();
-        let kept = wanted.kept_by(&text, &case.needed);
+        let kept_by = |summary: &Result<String>| wanted.kept_by(summary.as_deref().unwrap_or_default(), &case.needed);
         let mut drift = None;
         if case.is_last
             && summary.is_ok()
@@ -160,10 +159,11 @@ impl Trial<'_> {
             && matches!(candidate, Candidate::Summarizer(_) | Candidate::NoSummarizer)
         {
             match self.replay(candidate, case, DRIFT_STEPS, &mut model_tokens).await {
-                Ok(stepwise) => drift = kept.share_lost_by(&wanted.kept_by(&stepwise, &case.needed)),
-                Err(error) => summary = Err(error),
+                stepwise @ Ok(_) => drift = kept_by(&summary).share_lost_by(&kept_by(&stepwise)),
+                failed => summary = failed,
             }
         }
+        let (kept, text) = (kept_by(&summary), summary.as_deref().unwrap_or_default().to_owned());
         let (probe_score, failed_probes) = self.probe(&text, case).await?;
         let missed =
             case.needed.iter().zip(&kept.names).filter(|(_, kept)| **kept == 0.0).map(|(name, _)| name.clone());

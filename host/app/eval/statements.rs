@@ -12,7 +12,7 @@ const SLACK: f64 = 0.15;
 const MAX_WORDS: usize = 60;
 /// A negation this close before a statement turns it round, unless the speaker had it there too.
 const LEAD_WORDS: usize = 6;
-const NEGATIONS: &str = "not no never don doesn didn isn aren wasn won cannot dont without avoid false ignore \
+const NEGATIONS: &str = "not no never don doesn didn isn aren wasn won cannot dont without avoid false wrong ignore \
     nicht nie kein keine pas jamais nunca не нет никогда 不 别 没";
 
 /// One sentence, as the words that it is made of.
@@ -22,10 +22,19 @@ pub struct Statement {
     follows_negation: bool,
 }
 
+/// Who said a statement.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Party {
+    Person,
+    Agent,
+}
+
 /// A summary's sentences, indexed by their words.
 pub struct Said {
     /// The words, with an empty one after each sentence.
     words: Vec<String>,
+    /// For each word, this has the party that its line is labelled with, if any.
+    parties: Vec<Option<Party>>,
     places: HashMap<String, Vec<usize>>,
 }
 
@@ -40,7 +49,7 @@ fn split(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A character of a script without spaces counts as a word.
-fn words(text: &str) -> Vec<String> {
+fn words_of(text: &str) -> Vec<String> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\u{3040}-\u{9fff}]|[\w--\u{3040}-\u{9fff}]+"));
     WORD.find_iter(text).map(|word| word.as_str().to_lowercase()).collect()
 }
@@ -55,7 +64,7 @@ impl Statement {
     pub fn all_in(text: &str, min_words: usize) -> Vec<(&str, Self)> {
         let mut follows_negation = false;
         let statement = |sentence| {
-            let words = words(sentence);
+            let words = words_of(sentence);
             let ends_negated = words.iter().rev().take(LEAD_WORDS).any(is_negation);
             let follows_negation = std::mem::replace(&mut follows_negation, ends_negated);
             (min_words..=MAX_WORDS).contains(&words.len()).then_some((sentence, Self { words, follows_negation }))
@@ -66,19 +75,32 @@ impl Statement {
 
 impl Said {
     pub fn by(summary: &str) -> Self {
-        let words =
-            Vec::from_iter(split(summary).flat_map(|sentence| words(sentence).into_iter().chain([String::new()])));
+        static LABEL: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?i)^\W*(?:(user|human)|agent|assistant|ai)\b[^:\n]{0,40}[:\]]"));
+        let (mut words, mut parties) = (Vec::new(), Vec::new());
+        for line in summary.lines() {
+            for sentence in split(line) {
+                words.extend(words_of(sentence));
+                // What follows a colon is still part of its sentence, on whichever line it stands.
+                words.extend((!sentence.ends_with(':')).then(String::new));
+            }
+            let party =
+                LABEL.captures(line).map(|label| if label.get(1).is_some() { Party::Person } else { Party::Agent });
+            parties.resize(words.len(), party);
+        }
         let mut places: HashMap<_, Vec<_>> = HashMap::default();
         (0..).zip(&words).for_each(|(place, word)| places.entry(word.clone()).or_default().push(place));
-        Self { words, places }
+        Self { words, parties, places }
     }
 
-    pub fn has(&self, statement: &Statement) -> bool {
+    /// Returns where the summary has the statement, unless it gives that to the other party.
+    pub fn find(&self, statement: &Statement, party: Party) -> Option<usize> {
         let slack = (statement.words.len() as f64 * SLACK) as usize;
         let starts = (0..=slack).flat_map(|skipped| {
             self.places.get(&statement.words[skipped]).into_iter().flatten().map(move |&place| (skipped, place))
         });
-        starts.into_iter().any(|(skipped, place)| self.has_at(statement, skipped, place, slack))
+        let mut starts = starts.filter(|&(_, place)| self.parties[place].is_none_or(|labelled| labelled == party));
+        starts.find(|&(skipped, place)| self.has_at(statement, skipped, place, slack)).map(|(_, place)| place)
     }
 
     /// Matches the statement's words in order from `start`, after the first `skipped` of them.
@@ -106,6 +128,7 @@ mod tests {
 
     #[test]
     fn a_statement_counts_only_whole_and_with_its_meaning() {
+        let has = |summary: &str, statement: &Statement| Said::by(summary).find(statement, Party::Person).is_some();
         let said = "Keep the processed events for 30 days, but never the card numbers in them.";
         let cases = [
             (format!("User: {said}"), true),
@@ -113,6 +136,8 @@ mod tests {
             (format!("It is not urgent. {said}"), true),
             ("Keep the processed events for 30 days,".into(), false),
             (format!("Do NOT: {said}"), false),
+            (format!("Do NOT:\n- {said}"), false),
+            (format!("Agent: Yes. {said}"), false),
             (said.replace("never ", ""), false),
             (said.replace("30", "7"), false),
             (said.replace("the processed", "no processed"), false),
@@ -121,11 +146,9 @@ mod tests {
         ];
         let (_, statement) = Statement::all_in(said, 3).remove(0);
         for (summary, expected) in cases {
-            assert_eq!(Said::by(&summary).has(&statement), expected, "{summary}");
+            assert_eq!(has(&summary, &statement), expected, "{summary}");
         }
         let (_, statement) = Statement::all_in("预算必须控制在五千元以内。", 3).remove(0);
-        assert!(
-            Said::by("用户：预算必须控制在五千元以内").has(&statement) && !Said::by("预算必须控制").has(&statement)
-        );
+        assert!(has("用户：预算必须控制在五千元以内", &statement) && !has("预算必须控制", &statement));
     }
 }

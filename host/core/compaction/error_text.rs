@@ -12,13 +12,8 @@ const MAX_LINES: usize = 3;
 const MAX_BYTES: usize = 2000;
 
 static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-    // Only a service's own words may come before "error", since "Fixed a TypeError: …" opens a summary.
-    let qualifier = "api|http|server|internal|upstream|provider|model|llm|proxy|gateway|network|connection|request|\
-        authentication|billing|rate|limit|stream|unknown|unexpected|unhandled|uncaught|fatal|\
-        openai|anthropic|openrouter|ollama|gemini|google|azure|bedrock|litellm";
-    let labelled = format!(
-        r"(?:(?:{qualifier}) ){{0,2}}[\w.]*(?:error|exception)(?: code)?(?: ?\(?\d{{3}}\)?)?(?:[:\]]| - |$)|(?:\w+ )?api error(?:[:(]| \(?\d|$)"
-    );
+    let labelled = r"(?:[\w.]+ ){0,2}[\w.]*(?:error|exception)(?: code)?(?: ?\(?\d{3}\)?)?(?:[:\]]| - |$)|(?:\w+ )?api error(?:[:(]| \(?\d|$)";
+    let limits = r"(?:\w+ ){0,3}(?:credits?|quota|balance|limit) (?:has been |is |are )?(?:exhausted|depleted|reached|exceeded|used up)(?:[.:!,;(|]|$)|you(?:'ve| have) (?:reached|hit) the [\w ]{0,30}limit";
     let status = r"(?:http(?:/[\d.]+)? |status:? )[45]\d\d\b|[45]\d\d:? (?:status code|[a-z ]*(?:error|gateway|unavailable|requests?|unauthorized|forbidden|not found|timeout))";
     // These may also be the subject of a sentence, which an error does not go on with.
     let titles = r"(?:internal server error|bad gateway|gateway time-?out|service (?:temporarily )?unavailable|too many requests|rate[ _-]limit(?:ed| exceeded| reached)|payment required|quota exceeded)(?:[.:!,;(]| [-(]| for | on [\w.-]+:|$)";
@@ -29,7 +24,19 @@ static OPENING: LazyLock<Regex> = LazyLock::new(|| {
         the server had an error|you(?:'ve| have)? (?:exceeded|hit|reached) your|(?:your )?credit balance is too low|\
         (?:invalid|incorrect) api key|prompt is too long|this model's maximum context";
     let account = r"(?:your|this|the account behind this) (?:api key|account|key|balance|credits?|quota|subscription|plan|trial)\b[ -~]{0,80}?\b(?:credits?|balance|quota|funds|top up|billing|suspended|expired|exhausted|too low|limit)\b";
-    pattern(&format!(r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{titles}|{funds}|{phrases}|{account})"))
+    pattern(&format!(
+        r"(?i-u)^(?:(?:sorry|oops)[,!] )?(?:{labelled}|{status}|{titles}|{limits}|{funds}|{phrases}|{account})"
+    ))
+});
+
+/// A text that tells of work on an error is a summary, as "Fixed a TypeError: …" is.
+static NARRATIVE: LazyLock<Regex> = LazyLock::new(|| {
+    let verbs =
+        "fix|resolv|debugg|investigat|trac|handl|diagnos|reproduc|address|remov|add|report|caus|solv|correct|avoid";
+    let subjects = "found|saw|hit|got|user|agent|i|we|goal|task";
+    pattern(&format!(
+        r"(?i-u)^(?:(?:{verbs})(?:e|es|ed|ing)?|{subjects}) |\b(?:was|is now|been) (?:fixed|resolved|traced)\b"
+    ))
 });
 
 pub fn is_error_text(text: &str) -> bool {
@@ -44,7 +51,9 @@ pub fn is_error_text(text: &str) -> bool {
         !json["error"].is_null() || json["object"] == "error" || json["type"] == "error"
     };
     let words = text.trim_start_matches(|c: char| c != '#' && !c.is_alphanumeric());
-    text.len() < MAX_BYTES && (text.lines().count() <= MAX_LINES && OPENING.is_match(words) || is_error_body())
+    text.len() < MAX_BYTES
+        && (text.lines().count() <= MAX_LINES && OPENING.is_match(words) && !NARRATIVE.is_match(words)
+            || is_error_body())
 }
 
 #[cfg(test)]
@@ -71,6 +80,10 @@ mod tests {
             "The account behind this API key doesn't have enough credits. Please top up",
             "You have insufficient credits to make this request. Add more in the settings.",
             "Insufficient Balance",
+            "Provider returned error: 429 rate limited",
+            "Credits exhausted. Please top up.",
+            "Monthly usage limit reached.",
+            "You've reached the free daily limit.",
             "You've run out of credits.",
             "You don't have enough credits for this model.",
             "Rate limit reached for gpt-4o in organization x",
@@ -86,6 +99,7 @@ mod tests {
             "404 rows were imported.",
             "Fixed a TypeError: cannot read properties of undefined, in cart.js.",
             "Fixed TypeError: x is null. Tests pass.",
+            "TypeError: x is undefined was fixed in app.js.",
             "Debugged the error: the port was taken.",
             "API error handling was moved to one module.",
             "Rate-limited the login route to five tries.",

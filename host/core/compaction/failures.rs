@@ -74,7 +74,9 @@ pub fn render(all: &[String], max_chars: usize) -> String {
 fn found_nothing(command: &str, result: &ToolResult, output: &str) -> bool {
     let is_search =
         without_cd(command).split('|').any(|step| ["grep ", "rg "].iter().any(|it| step.trim().starts_with(it)));
-    let is_quiet = output.len() < 200 && !output.contains("grep:") && !output.contains("rg:");
+    // Anything printed beside the agent's own lines came from a step that failed.
+    let printed = output.split_once("\nOutput:").map_or(output, |(_, printed)| printed);
+    let is_quiet = printed.lines().all(|line| ["", "0", "(no output)"].contains(&line.trim()) || line.contains("code"));
     is_search && is_quiet && outcome::exit_code(result, output) == Some(1)
 }
 
@@ -108,6 +110,8 @@ fn steps(command: &str) -> impl Iterator<Item = String> {
             step.split_whitespace().take_while(|word| !word.starts_with(['|', '>', '<']) && !word.starts_with("2>"));
         let words: Vec<_> = words.filter(|word| !word.starts_with('-')).take(3).collect();
         match words[..] {
+            // A trial run puts nothing right.
+            _ if [" --dry-run", " --help"].iter().any(|flag| step.contains(flag)) => step.trim().into(),
             // A conflict is put right by going on with a rebase, or by committing a merge.
             ["git", "merge", ..] => "git commit".into(),
             ["git", verb @ ("add" | "commit" | "rebase" | "cherry-pick"), ..] => format!("git {verb}"),

@@ -38,6 +38,7 @@ const REQUEST_CHARS: usize = 300;
 const CONCLUSION_CHARS: usize = 120;
 /// This is enough for one failure or a few paths.
 const MIN_LIST_CHARS: usize = 420;
+const ONE_PATH_CHARS: usize = 100;
 /// A list needs a little more room than it fills, for a line such as "...and 5 more".
 const LIST_SLACK_CHARS: usize = 64;
 /// A shorter span is ranked in a millisecond or two, so its summarizer can wait to be told its exact room.
@@ -220,8 +221,11 @@ impl Safeguard {
         let spare = left.saturating_sub(modified);
         let most = self.share(FOR_NAMES).max(MIN_LIST_CHARS);
         // With no names to list, their room goes to the files that were read.
-        let for_read =
-            if self.lists_names { (spare / 4).min(self.share(FOR_READ).max(MIN_LIST_CHARS)) } else { spare.min(most) };
+        let for_read = if self.lists_names {
+            (spare / 4).max(spare.min(ONE_PATH_CHARS)).min(self.share(FOR_READ).max(MIN_LIST_CHARS))
+        } else {
+            spare.min(most)
+        };
         let files = if self.lists_files { self.files.render(left, for_read) } else { String::new() };
         let for_names = spare.saturating_sub(chars(&files).saturating_sub(modified)).min(most);
         let names = self.names().map(|names| names.section(&[body, &self.work, &failures, &files], for_names));

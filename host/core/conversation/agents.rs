@@ -28,7 +28,7 @@ const IN_SYSTEM_PROMPT: [(AgentKind, &str); 4] = [
 ];
 
 /// What only one agent writes at the start of a line in the user's role.
-const IN_MESSAGES: [(AgentKind, &str); 8] = [
+const IN_MESSAGES: [(AgentKind, &str); 9] = [
     (AgentKind::Openclaw, "Conversation info (untrusted metadata):"),
     (AgentKind::Openclaw, "Sender (untrusted metadata):"),
     (AgentKind::Openclaw, "Conversation info: ⟦openclaw:ctx⟧"),
@@ -36,6 +36,7 @@ const IN_MESSAGES: [(AgentKind, &str); 8] = [
     (AgentKind::Openclaw, "Read HEARTBEAT.md if it exists"),
     (AgentKind::Openclaw, "<<<EXTERNAL_UNTRUSTED_CONTENT"),
     (AgentKind::Openclaw, "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT"),
+    (AgentKind::Codex, "<environment_context>"),
     (AgentKind::Cline, "<environment_details>"),
 ];
 
@@ -59,6 +60,10 @@ impl Agents {
         for message in messages {
             match message.role {
                 Role::System => self.see_prompt(&message.text),
+                // What a named agent's user pastes further down is no sign that OpenClaw runs it.
+                Role::User if self.named.is_some() => self.see(&IN_MESSAGES, |sign| {
+                    message.text.starts_with(sign) || sign.starts_with("<<<") && message.text.contains(sign)
+                }),
                 Role::User => self.see(&IN_MESSAGES, |sign| message.text.lines().any(|line| line.starts_with(sign))),
                 _ => {}
             }

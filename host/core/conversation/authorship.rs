@@ -83,10 +83,13 @@ impl Reader {
     }
 
     fn leading_marker(&self, text: &str) -> Option<(&'static Marker, usize)> {
+        // OpenClaw puts its own lines before the time that it adds to a person's words.
+        let is_in_envelope =
+            |marker: &Marker| self.sender.is_some() || self.local_time.is_some() && marker.opening == "System:";
         let applies = |marker: &&Marker| match marker.origin {
             // Whoever sent it, what they quote or forward is not their own.
             Origin::Outside if !marker.is_ambiguous => true,
-            _ => marker.is_prefix || !(self.is_from_person || marker.is_ambiguous && self.sender.is_some()),
+            _ => marker.is_prefix || !(self.is_from_person || marker.is_ambiguous && is_in_envelope(marker)),
         };
         let mut markers = LEADING.iter().filter(applies).chain(ANYWHERE).filter(|marker| self.agents.uses(marker));
         markers.find_map(|marker| Some((marker, marker.end_in(text)?)))

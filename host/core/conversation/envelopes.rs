@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::markers::{ANYWHERE, CHANNEL_CONTEXT, LEADING, Marker, SETTING_COMMANDS};
-use super::{AgentKind, Agents, Origin};
+use super::{AgentKind, Agents, Origin, text_tools};
 use crate::json::{self, string};
 use crate::text::pattern;
 
@@ -41,16 +41,18 @@ pub struct Sent {
 /// Returns the envelope that `text` starts with, and the text after it.
 pub fn read(text: &str, agents: Agents) -> Option<(Envelope, &str)> {
     type Read = fn(&str) -> Option<(Envelope, &str)>;
-    const READERS: [(AgentKind, Read); 7] = [
+    const READERS: [(AgentKind, Read); 6] = [
         (AgentKind::Openclaw, header),
         (AgentKind::Openclaw, system_event),
         (AgentKind::Openclaw, context_block),
         (AgentKind::ClaudeCode, command),
         (AgentKind::Codex, goal),
-        (AgentKind::Codex, editor_context),
         (AgentKind::Cline, typed_element),
     ];
-    READERS.iter().filter(|(agent, _)| agents.may_have(*agent)).find_map(|(_, read)| read(text))
+    let found = READERS.iter().filter(|(agent, _)| agents.may_have(*agent)).find_map(|(_, read)| read(text));
+    found
+        .or_else(|| editor_context(text, agents))
+        .or_else(|| agents.has(AgentKind::Cline).then(|| tool_output(text))?)
 }
 
 impl Envelope {
@@ -73,13 +75,20 @@ fn system_event(text: &str) -> Option<(Envelope, &str)> {
 }
 
 /// Reads what Codex's editors and apps put before a request, such as the open tabs. A selection may hold the heading too.
-fn editor_context(text: &str) -> Option<(Envelope, &str)> {
+fn editor_context(text: &str, agents: Agents) -> Option<(Envelope, &str)> {
     static HEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?mR)^## My request(?: for Codex)?:[ \t]*$"));
     const OPENINGS: [&str; 2] = ["# Context from my IDE setup:", "# Files mentioned by the user:"];
     let heading = text.starts_with(['#', '<']).then(|| HEADING.find_iter(text).last())??;
-    // A person may write the shorter heading in a document of their own.
-    let is_codexs = heading.as_str().contains("Codex") || OPENINGS.iter().any(|opening| text.starts_with(opening));
+    // A person may write such a heading in a document of their own.
+    let has_opening = OPENINGS.iter().any(|opening| text.starts_with(opening)) && agents.may_have(AgentKind::Codex);
+    let is_codexs = has_opening || agents.has(AgentKind::Codex) && heading.as_str().contains("Codex");
     is_codexs.then(|| (Envelope::notice("editor", &text[..heading.start()]), &text[heading.end()..]))
+}
+
+/// Reads a tool's result that Cline has put after a person's words.
+fn tool_output(text: &str) -> Option<(Envelope, &str)> {
+    let other = text_tools::result_header(text).map(|_| (Origin::Outside, "tool output".into(), text.into()))?;
+    Some((Envelope { other: Some(other), ..Envelope::default() }, ""))
 }
 
 /// Reads an element in which Cline wraps what a person typed.
@@ -174,7 +183,11 @@ fn quoted_messages(json: &Value) -> Option<String> {
 
 /// Reads Claude Code's slash command, whose arguments can hold the whole task.
 fn command(text: &str) -> Option<(Envelope, &str)> {
-    let (mut name, mut arguments, mut rest) = (None, "", text);
+    // A command that was typed while the agent worked is stored bare.
+    let (mut name, mut arguments, mut rest) = match is_setting(text.trim_end()) {
+        true => (Some(text.trim_end()), "", ""),
+        false => (None, "", text),
+    };
     for _ in 0..3 {
         if let Some((inside, after)) = element(rest, "command-name") {
             (name, rest) = (Some(inside), after);
@@ -184,9 +197,12 @@ fn command(text: &str) -> Option<(Envelope, &str)> {
             rest = after;
         }
     }
-    let (name, typed) = (name?, format!("{} {arguments}", name?));
-    let is_setting = SETTING_COMMANDS.split(' ').any(|known| known == name);
-    Some((if is_setting { Envelope::notice("command", &typed) } else { Envelope::of_words(typed) }, rest))
+    let typed = format!("{} {arguments}", name?);
+    Some((if is_setting(name?) { Envelope::notice("command", &typed) } else { Envelope::of_words(typed) }, rest))
+}
+
+fn is_setting(command: &str) -> bool {
+    command.starts_with('/') && SETTING_COMMANDS.split(' ').any(|known| known == command)
 }
 
 /// Reads the goal that a person set in Codex.

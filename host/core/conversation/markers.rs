@@ -98,7 +98,7 @@ pub const LEADING: &[Marker] = &[
     openclaw("[OpenClaw cron wake]", Message, Runtime, "scheduled job"),
     openclaw("[cron:", Message, Outside, "external content").with("<<<EXTERNAL_UNTRUSTED_CONTENT"),
     openclaw("[cron:", Message, Runtime, "scheduled job"),
-    openclaw("A scheduled reminder", Message, Runtime, "scheduled job").ambiguous(),
+    openclaw("A scheduled reminder", Message, Runtime, "scheduled job").with("\n").ambiguous(),
     openclaw("A scheduled cron event", Message, Runtime, "scheduled job").ambiguous(),
     openclaw("Task: ", Message, Outside, "webhook").with(" | Job ID: ").ambiguous(),
     openclaw("Current time: ", Line, Runtime, "notice").ambiguous(),
@@ -136,6 +136,7 @@ pub const LEADING: &[Marker] = &[
     pi("The following is a summary of a branch", Message, Summary, ""),
     claude("This session is being continued from a previous", Message, Summary, ""),
     claude("{\"task_id\":", Line, Runtime, TASK_RECORD).with("\"task_type\":"),
+    claude("Stop hook feedback:\n", Message, Runtime, "hook"),
     claude("[Request interrupted by user", Line, Runtime, "interruption"),
     claude("Read the output file to retrieve the result: ", Line, Runtime, "notice"),
     claude("Full transcript available at: ", Line, Runtime, "notice").ambiguous(),
@@ -144,6 +145,9 @@ pub const LEADING: &[Marker] = &[
     codex("# AGENTS.md instructions", Through("</INSTRUCTIONS>"), Runtime, "AGENTS.md").with("<INSTRUCTIONS>"),
     cline("[TASK RESUMPTION]", Before("<user_message>"), Runtime, "notice"),
     cline("[TASK RESUMPTION]", Message, Runtime, "notice"),
+    cline("[Response interrupted by", Line, Runtime, "interruption"),
+    cline("Skipping tool [", Message, Runtime, "notice"),
+    any("Please always provide EXACTLY ONE action", Message, Runtime, "notice"),
     cline("[ERROR] You did not use a tool", Message, Runtime, "notice"),
 ];
 
@@ -202,4 +206,4 @@ pub const SILENCE: [&str; 5] = ["HEARTBEAT_OK", "NO_REPLY", "ANNOUNCE_SKIP", "RE
 
 /// Claude Code's own commands that take arguments and ask nothing of the model.
 pub const SETTING_COMMANDS: &str = "/add-dir /agents /clear /color /compact /config /context /copy /effort /exit /export \
-    /fast /hooks /ide /login /logout /mcp /memory /model /permissions /plugin /quit /rename /resume /status /theme /usage";
+    /fast /hooks /ide /login /logout /mcp /memory /model /output-style /permissions /plugin /quit /rename /resume /status /theme /usage";

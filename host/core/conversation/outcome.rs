@@ -44,24 +44,31 @@ fn stated_exit_code(output: &str) -> Option<i64> {
     FIRST.captures(head(output, 200)).or_else(|| LAST.captures(tail(output, 100)))?[1].parse().ok()
 }
 
-/// A tool that writes reports in one line, so any word of failure there counts. Only the file's own name does not.
+/// A tool that writes reports in one line. Unless that opens with a success, any word of failure in it counts.
 fn refuses_write(output: &str, paths: &[String]) -> bool {
+    static SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
+        let verbs = "success|successfully|wrote|written|created|applied|saved|updated|edited|replaced|appended|ok|done";
+        pattern(&format!(
+            r"(?i-u)^(?:(?:the )?(?:file|content|changes?) (?:_ )?(?:was |were |has been )?)?(?:{verbs})\b"
+        ))
+    });
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
-        let words = "error|errno|failed|denied|rejected|declined|aborted|invalid|unable|cannot|can't|could not|couldn't|\
+        let words = "error|errno|failed|denied|rejected|declined|aborted|cancell?ed|did not|no changes|matches|invalid|unable|cannot|can't|could not|couldn't|\
             not found|no such|does not exist|not allowed|not permitted|read-only|no space left|no replacement|\
             enoent|eacces|eperm|eisdir|erofs|enospc";
-        pattern(&format!(r"(?i-u)(?:^|[ \[(])(?:{words})(?:[ ,:\])]|\.?$|\. )"))
+        pattern(&format!(r"(?i-u)(?:^|[ \[(<])(?:{words})(?:[ ,:\])>]|\.?$|\. )"))
     });
     let line = head(output.trim_start(), 500).lines().next().unwrap_or_default();
     let line = paths.iter().fold(line.to_owned(), |line, path| line.replace(path, "_"));
-    WORDS.is_match(&line.replace(" 0 failed", "").replace(" 0 error", "").replace(" no error", ""))
-        || opens_as_failure(&line)
+    let counted = line.replace(" 0 failed", "").replace(" 0 error", "").replace(" no error", "");
+    !SUCCESS.is_match(&line) && (WORDS.is_match(&counted) || opens_as_failure(&line))
 }
 
 /// Judges any tool's output by its structure, or else by the words at its ends.
 pub fn reads_as_failure(output: &str) -> bool {
     static ENDING: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?i-u)exit(ed)?( with)?[ _]?(code|status)[ :=\x22]{1,4}[1-9]|\b[1-9]\d* failed\b|BUILD FAIL")
+        let code = r"exit(ed)?( with)?[ _]?(code|status)[ :=\x22]{1,4}[1-9]\d*[ .)\],\x22]*$";
+        pattern(&format!(r"(?im-u){code}|\b[1-9]\d* failed\b|BUILD FAIL|^make(\[\d\])?: \*\*\* |^Traceback \(most"))
     });
     let by_words =
         || opens_as_failure(output) || ENDING.is_match(head(output, 100)) || ENDING.is_match(tail(output, 300));
@@ -70,11 +77,11 @@ pub fn reads_as_failure(output: &str) -> bool {
 
 fn opens_as_failure(output: &str) -> bool {
     static OPENING: LazyLock<Regex> = LazyLock::new(|| {
-        let words = r"(?:error|traceback|fatal|failed|errno \d+|enoent|eacces|permission denied|no such file)\b";
+        let words = r"(?:error|traceback|fatal|errno \d+|enoent|eacces|permission denied|no such file)(?:[\s:,!\[\]\x22]|\.?$)|failed(?: [a-z]|: [^0]|[.!]?$)";
         let exception = r"[a-z.]+(?:error|exception): ";
         let shell = r"[\w/.-]+: (?:[^\n:]+: ){0,2}(?:command not found|permission denied|no such file or directory)";
         let refusal = "(?:exec_command|exec command|apply_patch|patch|write_stdin)(?: verification)? (?:failed|rejected)|\
-            aborted by user|the user denied this operation|the tool execution failed";
+            aborted by user|the user (?:denied|rejected) th|the tool execution failed|command timed out|the last command <";
         pattern(&format!(r"(?i)^[\s\[{{\x22]*(?:{words}|{exception}|{shell}|{refusal})"))
     });
     OPENING.is_match(head(output, 200))
@@ -91,7 +98,7 @@ fn by_fields(output: &str) -> Option<bool> {
     let error = fields.first(&["error", "is_error", "isError"]);
     let has_error = error.is_set() && !["false", "0", "\"\"", "[]", "{}"].contains(&error.compact().as_str());
     let is_unsuccessful = fields.first(&["success", "ok"]).json() == "false"
-        || ["error", "failed"].contains(&fields.text("status").as_str());
+        || ["error", "failed", "denied"].contains(&fields.text("status").as_str());
     Some(has_error || is_unsuccessful || code.is_some_and(|code| code != 0.0))
 }
 
@@ -116,6 +123,8 @@ mod tests {
             "fatal: not a repository",
             "make stopped\nexited with code 2",
             "3 passed, 1 failed",
+            "cc a.c\nmake: *** [all] Error 1",
+            "The user rejected this command.",
             r#"{"exit_code":1}"#,
             r#"{"output":"","metadata":{"exit_code":2}}"#,
             r#"{"error":"no"}"#,
@@ -128,6 +137,9 @@ mod tests {
             "Errors are logged to a file.",
             "3 passed, 0 failed",
             "exit code 0",
+            "error.log\napp.log",
+            "Failed: 0, Passed: 12",
+            "9c41e7b Return exit code 7 on a bad key",
             r#"{"error":null,"log":"1 failed"}"#,
             r#"{"isError":false,"exitCode":0}"#,
             "Exit code: 0\nWall time: 1s\nOutput:\nold log: 1 failed",
@@ -151,6 +163,11 @@ mod tests {
             (None, "write_file", "FileNotFoundError: logs", true),
             (None, "write_file", "Could not open logs/failed.txt", true),
             (None, "edit_file", "The old text was not found.", true),
+            (None, "edit_file", "Tool execution was cancelled by the user.", true),
+            (None, "edit_file", "No changes made: the text occurs 3 times.", true),
+            (None, "edit_file", "<error>The old text is missing.</error>", true),
+            (Some(Openclaw), "write", "Successfully wrote 1 byte to /home/a/build error log.md", false),
+            (None, "edit_file", "File saved. Lint found 1 error", false),
             (None, "write_file", "Wrote 12 bytes to logs/failed.txt", false),
             (None, "write_file", "Saved /app/error.rs\nThere is 1 error in it.", false),
             (None, "read_file", "Error: this is the file's first line.", false),

@@ -25,6 +25,12 @@ pub fn convert(messages: &mut [Message], agents: Agents) {
         let Some((tool_name, start)) = is_unattributed.then(|| result_header(&message.text)).flatten() else {
             continue;
         };
+        // A person may write `[test_login] Result: red` too, but not after a call of that name.
+        let is_called = earlier.last().is_some_and(|reply| reply.text.contains(&format!("<{tool_name}>")));
+        let header = &message.text[..start];
+        if header.starts_with('[') && !(is_called || agents.has(AgentKind::Cline) || header.contains(" for '")) {
+            continue;
+        }
         let call_id = format!("text-call-{position}");
         if let Some(reply) = earlier.last_mut().filter(|reply| reply.is_closing()) {
             let arguments = take_call(&mut reply.text, &tool_name).unwrap_or_default();
@@ -45,14 +51,14 @@ pub fn convert(messages: &mut [Message], agents: Agents) {
 }
 
 /// Returns the tool's name and the start of its output, if `text` is a tool's result.
-fn result_header(text: &str) -> Option<(String, usize)> {
+pub(super) fn result_header(text: &str) -> Option<(String, usize)> {
     static HEADER: LazyLock<Regex> = LazyLock::new(|| {
         let cline = r"\[([a-z]+(?:_[a-z]+)+)(?: (?s:.{0,2000}?))?\] Result:";
         let openhands = r"EXECUTION RESULT of \[([A-Za-z0-9_.-]+)\]:";
-        let mini_swe_agent = r"(?:<exception>(?s:.*?)</exception>\s*)?<returncode>-?[0-9]+</returncode>";
+        let mini_swe_agent = r"(?:<exception>(?s:.*?)</exception>\s*)?<returncode>-?[0-9]+</returncode>(?:\s*<|\n|$)|^The last command <command>";
         pattern(&format!(r"^(?:{cline}|{openhands})\s*|^{mini_swe_agent}"))
     });
-    let header = text.starts_with(['[', 'E', '<']).then(|| HEADER.captures(text))??;
+    let header = text.starts_with(['[', 'E', '<', 'T']).then(|| HEADER.captures(text))??;
     let name = header.get(1).or(header.get(2));
     Some(name.map_or((SHELL.into(), 0), |name| (name.as_str().into(), header.get_match().end())))
 }
@@ -122,6 +128,8 @@ mod tests {
             ),
             ("Building.", "<returncode>2</returncode>\n<output></output>", "Building. → bash {} | Tool error (bash)"),
             ("Sure.", "[urgent] Result: the pump is dry.", "Sure. | User"),
+            ("Sure.", "[test_login] Result: red again.", "Sure. | User"),
+            ("Sure.", "<returncode>1</returncode> is what it prints.", "Sure. | User"),
             ("Sure.", "Why does it print <returncode>1</returncode>?", "Sure. | User"),
         ];
         for (reply, answer, expected) in cases {

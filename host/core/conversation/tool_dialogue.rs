@@ -17,7 +17,7 @@ const CLINE_DIALOGUE: [(&str, &str); 4] = [
     ("plan_mode_respond", "response"),
     ("act_mode_respond", "response"),
 ];
-/// The results of these tools of Cline's start with its own words, so no file or page can pose as feedback there.
+/// The results of these tools of Cline's have its own words around them, so no file or page can pose as feedback.
 const CLINE_ACTIONS: [&str; 5] =
     ["execute_command", "write_to_file", "replace_in_file", "apply_diff", "browser_action"];
 const OPTION_CHARS: usize = 200;
@@ -49,11 +49,11 @@ fn through_cline(call: Option<&ToolCall>, tool: &str, output: &str) -> Option<Ve
     let argument = CLINE_DIALOGUE.iter().find(|(name, _)| *name == tool).map(|(_, argument)| *argument);
     // With native tools, Cline still starts a result with its header.
     let output = output.strip_prefix('[').and_then(|rest| rest.split_once("] Result:")).map_or(output, |it| it.1);
-    let (lead, element) = output.split_at(output.find('<').unwrap_or(0));
-    let is_feedback = || lead.trim_start().starts_with("The user ") && lead.trim().lines().count() <= 2;
-    if argument.is_none() && !(CLINE_ACTIONS.contains(&tool) && is_feedback()) {
-        return None;
+    if argument.is_none() {
+        let words = CLINE_ACTIONS.contains(&tool).then(|| feedback_on_action(tool, output.trim_start()))??;
+        return Some(vec![Message::new(Role::User, words)]);
     }
+    let element = &output[output.find('<').unwrap_or(0)..];
     let said = call.zip(argument).map(|(call, argument)| {
         let arguments = call.arguments_object();
         let options = arguments["options"].as_str().map_or_else(|| arguments["options"].clone(), parse_or_null);
@@ -61,6 +61,21 @@ fn through_cline(call: Option<&ToolCall>, tool: &str, output: &str) -> Option<Ve
     });
     let reply = typed_in_cline(element).map(|(words, _)| Message::new(Role::User, words));
     Some(said.into_iter().chain(reply).filter(|message| !message.is_empty()).collect())
+}
+
+/// Returns what a person said when Cline asked to run a command or to change a file.
+fn feedback_on_action(tool: &str, output: &str) -> Option<String> {
+    const LEAD: &str = "provided the following feedback:";
+    let output = output.rsplit_once("<environment_details>").map_or(output, |(result, _)| result).trim_end();
+    if output.starts_with("{\"status\"") {
+        return parse_or_null(output)["feedback"].as_str().map(String::from);
+    }
+    let at_start =
+        output.split_once(LEAD).filter(|(lead, _)| lead.starts_with("The user ") && lead.lines().count() <= 2);
+    // A finished command's own output comes last, and could imitate this.
+    let ends_in_clines_words = tool != "execute_command" || output.starts_with("Command is still running");
+    let at_end = output.rsplit_once(LEAD).filter(|_| ends_in_clines_words && output.ends_with("</feedback>"));
+    typed_in_cline(at_start.or(at_end)?.1).map(|(words, _)| words.into())
 }
 
 fn parse_or_null(text: &str) -> Value {

@@ -33,6 +33,7 @@ const NAMES: [(ToolClass, &[&str]); 8] = [
 pub const STATUS_CHARS: usize = 600;
 const WRITING_VERBS: [&str; 9] =
     ["write", "overwrite", "rewrite", "append", "edit", "editor", "patch", "create", "replace"];
+const READING_VERBS: [&str; 5] = ["get", "list", "show", "view", "preview"];
 /// A tool with one of these words in its name takes the path of a URL.
 const WEB_WORDS: [&str; 5] = ["request", "http", "api", "url", "endpoint"];
 const PATCH_HEADERS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
@@ -67,11 +68,13 @@ impl ToolUse {
             named(name).unwrap_or_else(|| match (paths.is_empty() || has_word(name, &WEB_WORDS), command.as_deref()) {
                 // Anthropic's editor tool also reads.
                 (false, Some("view")) => ToolClass::Read,
-                (false, _) if has_word(name, &WRITING_VERBS) => ToolClass::Write,
+                (false, _) if has_word(name, &WRITING_VERBS) && !has_word(name, &READING_VERBS) => ToolClass::Write,
                 (_, Some(_)) => ToolClass::Shell,
                 (false, _) if has_word(name, &["read"]) => ToolClass::Read,
                 _ => ToolClass::Other,
             });
+        let is_trial = class == ToolClass::Write && fields.first(&["dryRun", "dry_run"]).is_true();
+        let class = if is_trial { ToolClass::Other } else { class };
         if class == ToolClass::Write && paths.is_empty() {
             let patch = Raw::parse(&call.arguments).ok().and_then(Raw::text);
             let patch = patch.or_else(|| fields.first(&["input", "patch", "patchText"]).text());
@@ -130,6 +133,8 @@ mod tests {
             ("create_issue", json!({ "title": "a.rs" }), Other, ""),
             ("dispatch_job", json!({ "path": "/v1/beds" }), Other, "/v1/beds"),
             ("http_patch", json!({ "path": "/v1/beds" }), Other, "/v1/beds"),
+            ("get_edit_history", json!({ "path": "a" }), Other, "a"),
+            ("edit_file", json!({ "path": "a", "dryRun": true }), Other, "a"),
             ("get_credit", json!({ "path": "a" }), Other, "a"),
             ("open_spreadsheet", json!({ "path": "a.csv" }), Other, "a.csv"),
             ("fsWriteFile", json!({ "path": "a.md" }), Write, "a.md"),

@@ -4,8 +4,17 @@ use crate::conversation::Attachment;
 use crate::json::raw::Raw;
 
 /// Fields that mean nothing to a reader.
-const OPAQUE: [&str; 8] =
-    ["type", "id", "tool_use_id", "call_id", "signature", "cache_control", "providerOptions", "file_data"];
+const OPAQUE: [&str; 9] = [
+    "type",
+    "id",
+    "tool_use_id",
+    "call_id",
+    "signature",
+    "cache_control",
+    "providerOptions",
+    "file_data",
+    "media_type",
+];
 /// A longer run without a space is encoded data.
 const MAX_WORD_BYTES: usize = 256;
 /// Depth is limited because each level parses its text again.

@@ -17,7 +17,7 @@ const STANDING_RULE: &str = "always|never|from now on|going forward|at all times
 
 const RULE: &str = "ask me before|ask me first|check with me|don't|dont|do not|must|mustn't|should not|shouldn't|make sure|avoid|prefer|only use|use only|^only|^no need|\
     ^keep|^stop|without touching|without changing|without modifying|not allowed|at most|no more than|call me|budget|deadline|\
-    confidential|secret|between us|keep it to yourself|\
+    unless|^nobody|^no one|^nothing|confidential|secret|between us|keep it to yourself|\
     bitte nicht|bitte keine|darf nicht|dürfen nicht|muss|müssen|^nur|bitte nur|ne pas|ne touche|n'utilise|il faut|doit|uniquement|évite|\
     no uses|no toques|debe|deben|evita|solo|não use|não|deve|non usare|niet|нельзя|должен|должны|только|не используй|не трогай|\
     不要|不能|不得|必须|只用|只能|别用|别动|请勿|避免|预算|ないで|ないこと|だけ|予算|지 마|지 말|말고|해야|예산";
@@ -85,6 +85,10 @@ const VERDICT: &str =
 /// These words point at something that was said before.
 const REFERENCE: &str = "it|that|this|them|those|these|one|there|him|her|she|he|they|das|es|ça|eso|это|这|那|それ|그";
 
+/// Among the first words of a sentence, these tie it to the one before.
+const GOING_ON: &str =
+    "that|this|those|these|^it|^they|^then|^otherwise|^instead|^either|^both|^but|^however|^unless|^except";
+
 const POLITE_REQUEST: &str = "^can you|^could you|^would you|^please";
 
 const ORDINALS: [&str; 4] = [
@@ -121,13 +125,14 @@ enum CueList {
     Answer,
     Verdict,
     Reference,
+    GoingOn,
     PoliteRequest,
     RuleList,
     TakingNote,
 }
 
 /// Each list is a string of cues separated by `|`.
-const LISTS: [(CueList, &str); 20] = [
+const LISTS: [(CueList, &str); 21] = [
     (CueList::StandingRule, STANDING_RULE),
     (CueList::Rule, RULE),
     (CueList::NotARule, NOT_A_RULE),
@@ -143,6 +148,7 @@ const LISTS: [(CueList, &str); 20] = [
     (CueList::OpenWork, OPEN_WORK),
     (CueList::Acknowledgement, ACKNOWLEDGEMENT),
     (CueList::Answer, ANSWER),
+    (CueList::GoingOn, GOING_ON),
     (CueList::Reference, REFERENCE),
     (CueList::Verdict, VERDICT),
     (CueList::PoliteRequest, POLITE_REQUEST),
@@ -282,6 +288,10 @@ impl Cues {
 
     pub fn takes_note(&self) -> bool {
         !self.is_question() && self.has(CueList::TakingNote)
+    }
+
+    pub fn goes_on(&self) -> bool {
+        self.has(CueList::GoingOn)
     }
 
     pub fn refers_back(&self) -> bool {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use crate::corrections::is_corrected;
 use crate::cues::{self, Cues};
 use crate::dialogue::{Speaker, SummaryLine};
+use crate::outline;
 use crate::pieces::{Piece, PieceKind};
 use crate::text::{head, is_unspaced};
 use crate::weights::{LASTING_SCORE, OPEN_REQUEST_SCORE, WeightedPiece};
@@ -52,56 +53,48 @@ pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [Weight
             _ => {}
         }
     }
+    for piece in pieces {
+        piece.dependencies.sort_unstable();
+        piece.dependencies.dedup();
+    }
 }
 
 impl Linker<'_> {
-    /// Links the pieces of one line to their lead-ins and openings.
+    /// Links the pieces of one line to each other.
     fn link_within(&mut self, position: usize) {
         let (line, first) = (&self.lines[position], self.ranges[position].start);
         let is_remark = line.speaker == Speaker::AgentWorking;
-        let is_document = matches!(line.speaker, Speaker::AgentWrote(_));
+
         // A longer message may open with a pasted path, which explains nothing.
         let opening = || line.pieces.iter().position(|piece| !piece.looks_like_code()).unwrap_or(0);
         let kept_together = match line.is_from_person() {
             true if line.length() <= SHORT_MESSAGE => 0..line.pieces.len(),
             true => opening()..opening() + 1,
+            // The opening says what was quoted.
+            false if matches!(line.speaker, Speaker::Quoted(_)) => opening()..opening() + 1,
             false => 0..0,
         };
-        let (mut lead, mut item, mut line_start) = (None, None, None);
-        for (at, piece) in line.pieces.iter().enumerate() {
-            // What such a lead-in introduced was code, and is gone.
-            if piece.follows_cut && lead.is_some_and(|lead| lead + 1 == at) {
-                lead = None;
-            }
-            // A list without a lead-in belongs to the paragraph before it.
-            let follows_paragraph = |&start: &usize| !line.pieces[start].is_listed() && !is_remark;
-            if piece.is_listed() && !piece.is_lead_in() {
-                lead = lead.or(line_start.filter(follows_paragraph));
-            }
-            let needed = match piece.kind {
-                PieceKind::Clause => at.checked_sub(1),
-                PieceKind::Sentence => line_start.filter(|_| item == line_start || is_remark),
-                PieceKind::NestedItem => item.or(lead),
-                PieceKind::ListItem | PieceKind::Code => lead,
-                // In a document a heading such as "Rejected" covers all of its paragraphs.
-                PieceKind::ParagraphStart if is_document && !piece.is_lead_in() => lead,
-                PieceKind::ParagraphStart => lead.take().filter(|&lead| lead + 1 == at && !piece.is_lead_in()),
-            };
-            let says_something = |&it: &usize| !line.pieces[it].announces_call || line.pieces[it].is_lead_in();
-            let needed = needed.filter(|it| says_something(it) || piece.kind == PieceKind::Clause);
-            let needed = needed.into_iter().chain(kept_together.clone().filter(|&other| other != at));
-            self.pieces[first + at].dependencies.extend(needed.map(|needed| first + needed));
-            let has_own_items = piece.kind == PieceKind::NestedItem
-                || line.pieces.get(at + 1).is_some_and(|next| next.kind == PieceKind::NestedItem) && piece.is_listed();
-            if piece.is_lead_in() && !has_own_items {
-                lead = Some(at);
-            }
-            if piece.kind == PieceKind::ListItem {
-                item = Some(at);
-            }
-            if piece.starts_line() || line_start.is_some_and(|start| line.pieces[start].announces_call) {
-                line_start = Some(at);
-            }
+        let together = (0..line.pieces.len()).flat_map(|at| kept_together.clone().map(move |other| (at, other)));
+        for (at, needed) in outline::needs(&line.pieces, is_remark).into_iter().chain(together) {
+            self.pieces[first + at].dependencies.extend((needed != at).then_some(first + needed));
+        }
+        if is_remark && !line.is_from_previous_summary {
+            self.link_sequels(position);
+        }
+    }
+
+    /// Links a remark to the next one if that is on the same subject, since it often takes the first back.
+    fn link_sequels(&mut self, position: usize) {
+        let (remarks, first) = (&self.lines[position].pieces, self.ranges[position].start);
+        let mut sequel: Option<usize> = None;
+        for (at, piece) in remarks.iter().enumerate().rev().filter(|(_, piece)| !piece.announces_call) {
+            let own = &self.pieces[first + at].keywords;
+            let is_related = |&next: &usize| self.pieces[next].keywords.iter().any(|keyword| own.contains(keyword));
+            let related = sequel.filter(is_related);
+            self.pieces[first + at].dependencies.extend(related);
+            // A remark opens at level zero, or after the announcement that does.
+            let opens_remark = piece.level == 0 || remarks[..at].last().is_some_and(|before| before.announces_call);
+            sequel = if opens_remark { Some(first + at) } else { sequel };
         }
     }
 
@@ -119,7 +112,7 @@ impl Linker<'_> {
         let question = question_in(offered);
         let follows_on = question.is_some() || lines[before].is_answered_at_length || cues.refers_back();
         let needs_context = match cues.is_answer() {
-            true => answer.length() <= MAX_ANSWER_LENGTH,
+            true => answer.length() <= if cues.is_verdict() { SHORT_MESSAGE } else { MAX_ANSWER_LENGTH },
             false if cues.rule_weight() > 0.0 => is_short && question.is_some(),
             false => is_short && follows_on || answer.weighted_length() <= MAX_BARE_ANSWER_LENGTH,
         };
@@ -127,8 +120,9 @@ impl Linker<'_> {
         let subject = offered.iter().position(|piece| !piece.is_lead_in() && !piece.announces_call);
         match &lines[before].speaker {
             Speaker::Person(_) if lines[before].speaker == answer.speaker => return,
-            Speaker::Person(_) | Speaker::Quoted(_) => {
-                let answered = question.or(offered.len().checked_sub(1)).filter(|_| needs_context);
+            Speaker::Person(_) | Speaker::Quoted(_) | Speaker::AgentWorking => {
+                let last = offered.iter().rposition(|piece| !piece.announces_call && !piece.text.is_empty());
+                let answered = question.or(last).filter(|_| needs_context);
                 return answered.into_iter().for_each(|at| self.add_context(first, start + at));
             }
             Speaker::Agent | Speaker::AgentUnprompted(_) => {}

@@ -10,6 +10,8 @@ const ENDINGS: [&str; 6] = [".md", ".mdx", ".txt", ".rst", ".adoc", ".org"];
 /// These files have such an ending, and hold no prose.
 const NOT_PROSE: [&str; 4] = ["requirements", "constraints", "CMakeLists", "robots"];
 
+const TEST_FOLDERS: [&str; 6] = ["test", "tests", "testdata", "fixtures", "__fixtures__", "samples"];
+
 pub struct Document {
     /// The file's name, made safe for a label.
     pub name: String,
@@ -18,21 +20,15 @@ pub struct Document {
 
 /// Returns the documents that `call` writes whole. An edit shows only a fragment, and gives none.
 pub fn written_by(call: &ToolCall, action: ToolAction) -> Vec<Document> {
-    let argument = |names: &[&str]| {
-        let json: Value = serde_json::from_str(&call.arguments).ok()?;
-        json.as_str().or_else(|| names.iter().find_map(|name| json[name].as_str())).map(String::from)
-    };
     let found = match action {
         ToolAction::Change(paths) if paths.iter().any(|path| is_document(path)) => {
-            match argument(&["content", "file_text", "input", "patch", "patchText"]) {
+            match argument(call, &["content", "file_text", "input", "patch", "patchText"]) {
                 Some(patch) if patch.starts_with("*** Begin Patch") => added_files(&patch),
                 content => Vec::from_iter(content.map(|text| (paths[0].clone(), text))),
             }
         }
         ToolAction::Run(command) => Vec::from_iter(here_document(command)),
-        ToolAction::Other if call.name == "ExitPlanMode" => {
-            Vec::from_iter(argument(&["plan"]).map(|it| ("a plan".into(), it)))
-        }
+        ToolAction::Other => Vec::from_iter(proposed_plan(call).map(|plan| ("a plan".into(), plan))),
         _ => Vec::new(),
     };
     let document = |(path, text): (String, String)| Document {
@@ -42,8 +38,20 @@ pub fn written_by(call: &ToolCall, action: ToolAction) -> Vec<Document> {
     found.into_iter().map(document).collect()
 }
 
+/// Returns the plan that Claude Code asks a person to approve with `call`.
+pub fn proposed_plan(call: &ToolCall) -> Option<String> {
+    (call.name == "ExitPlanMode").then(|| argument(call, &["plan"]))?
+}
+
+/// Returns the first of the arguments with these `names`. A patch may also be the only argument, with no name.
+fn argument(call: &ToolCall, names: &[&str]) -> Option<String> {
+    let json: Value = serde_json::from_str(&call.arguments).ok()?;
+    json.as_str().or_else(|| names.iter().find_map(|name| json[name].as_str())).map(String::from)
+}
+
 fn is_document(path: &str) -> bool {
-    ENDINGS.iter().any(|ending| path.ends_with(ending))
+    !path.split(['/', '\\']).any(|folder| TEST_FOLDERS.contains(&folder))
+        && ENDINGS.iter().any(|ending| path.ends_with(ending))
         && !NOT_PROSE.iter().any(|name| base_name(path).starts_with(name))
 }
 
@@ -80,6 +88,7 @@ mod tests {
             ("a: (b).md", json!({ "file_text": "Dig." }), "a b .md: Dig."),
             ("docs/plan.md", json!({ "old_string": "Dig.", "new_string": "Sow." }), ""),
             ("src/plan.rs", json!({ "content": "fn dig()" }), ""),
+            ("tests/spam.txt", json!({ "content": "Pay." }), ""),
             ("requirements.txt", json!({ "content": "rake" }), ""),
         ];
         for (path, arguments, expected) in cases {

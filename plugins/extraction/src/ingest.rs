@@ -46,6 +46,8 @@ struct Ingester<'d> {
     has_called_tools: bool,
     /// The number of the agent's messages since its last remark.
     silent_steps: usize,
+    /// The day of the last tool result.
+    step_day: Option<String>,
 }
 
 /// A tool call and its outcome. It is described lazily, because only the last few appear in the summary.
@@ -85,6 +87,7 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
         commits: Vec::new(),
         steps: Vec::new(),
         silent_steps: 0,
+        step_day: None,
     };
     let mut calls = FxHashMap::default();
     for detailed in messages {
@@ -100,8 +103,15 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
                     ingester.record_step(ToolStep { call, action, output: &message.text, is_error: result.is_error });
                     if !result.is_error {
                         ingester.add_results(detailed, call, action);
+                    } else if let Some(plan) = documents::proposed_plan(call) {
+                        ingester.push_line(
+                            Speaker::AgentWrote("a plan that was rejected".into()),
+                            detailed,
+                            pieces::split_message(&plan),
+                        );
                     }
                 }
+                ingester.step_day = detailed.day();
                 ingester.add_tool_output(detailed);
             }
             (Role::Shell, _) => {
@@ -116,7 +126,7 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
             _ => ingester.add_notice(detailed),
         }
     }
-    ingester.finish(messages.last());
+    ingester.finish();
 }
 
 /// Whether the messages kept after the summary answer or cancel the open request.
@@ -137,10 +147,15 @@ impl<'d> Ingester<'d> {
         if pieces.is_empty() {
             return;
         }
+        let answers = self.dialogue.lines.last().is_some_and(SummaryLine::asks);
+        // What was done so far does not answer this message.
+        let outcomes = self.take_outcomes();
+        self.dialogue.lines.extend(
+            (!outcomes.is_empty()).then(|| SummaryLine::new(Speaker::AgentWorking, self.step_day.clone(), outcomes)),
+        );
         let mut line = SummaryLine::new(Speaker::Person(detailed.speaker().map(String::from)), detailed.day(), pieces);
         line.corrects = corrections::apply(&line, detailed.retracts(), &mut self.dialogue.lines) || detailed.cancels();
         let position = self.dialogue.lines.len();
-        let answers = self.dialogue.lines.last().is_some_and(SummaryLine::asks);
         let open = self.dialogue.open_request.filter(|&start| position - start < MAX_OPEN_LINES);
         if detailed.cancels() {
             // The message cancels only the latest request, and may go on to make a new one.
@@ -177,7 +192,7 @@ impl<'d> Ingester<'d> {
             self.dialogue.lines[position].pieces.clear();
         }
         if !pieces.is_empty() {
-            pieces.extend(self.outcomes());
+            pieces.extend(self.take_outcomes());
             let speaker = self.turn_source.clone().map_or(Speaker::Agent, Speaker::AgentUnprompted);
             // A person who answers the agent's question has asked for no explanation.
             let is_answer =
@@ -217,7 +232,13 @@ impl<'d> Ingester<'d> {
         // A trailing colon introduced the tool call. It is removed so that it does not seem to introduce the next
         // remark.
         last.text.truncate(last.text.trim_end_matches([':', '：']).len());
-        match self.dialogue.lines.last_mut().filter(|line| line.speaker == Speaker::AgentWorking) {
+        pieces[0].level = 0;
+        match self
+            .dialogue
+            .lines
+            .last_mut()
+            .filter(|line| line.speaker == Speaker::AgentWorking && line.day == detailed.day())
+        {
             Some(line) => {
                 pieces[0].kind = PieceKind::ListItem;
                 line.pieces.extend(pieces);
@@ -277,9 +298,18 @@ impl<'d> Ingester<'d> {
             self.push_line(speaker, output, pieces::split_message(&document.text));
         }
         match action {
-            ToolAction::Run(command) if command.contains("git ") && command.contains(" commit") => self
-                .commits
-                .extend(commits(output.text()).map(|(hash, subject)| format!("{hash} {}", clip(subject, 120)))),
+            ToolAction::Run(command) if command.contains("git ") && command.contains(" commit") => {
+                // An amended commit no longer exists under its first hash.
+                if command.contains(" --amend") && self.commits.pop().is_none() {
+                    let is_commit = |piece: &Piece| piece.text.starts_with("[committed ");
+                    let line = self.dialogue.lines.iter_mut().rfind(|line| line.pieces.iter().any(is_commit));
+                    if let Some(pieces) = line.map(|line| &mut line.pieces) {
+                        pieces.pop_if(|piece| is_commit(piece));
+                    }
+                }
+                let made = commits(output.text()).map(|(hash, subject)| format!("{hash} {}", clip(subject, 120)));
+                self.commits.extend(made);
+            }
             ToolAction::Delegate if is_report(output.text()) => {
                 let mut pieces = pieces::split_message(output.text().split("\nagentId: ").next().unwrap_or_default());
                 drop_instructions(&mut pieces);
@@ -313,7 +343,7 @@ impl<'d> Ingester<'d> {
     }
 
     /// Describes the files that this turn changed, and its commits.
-    fn outcomes(&self) -> impl Iterator<Item = Piece> {
+    fn take_outcomes(&mut self) -> Vec<Piece> {
         let shown = &self.changed[self.changed.len().saturating_sub(MAX_CHANGED_FILES)..];
         let others = if shown.len() < self.changed.len() { " and others" } else { "" };
         let changed = (!shown.is_empty()).then(|| format!("[changed {}{others}]", shown.join(", ")));
@@ -322,10 +352,12 @@ impl<'d> Ingester<'d> {
             .iter()
             .skip(self.commits.len().saturating_sub(MAX_COMMITS))
             .map(|commit| format!("[committed {commit}]"));
-        changed.into_iter().chain(commits).map(|text| Piece::new(PieceKind::ListItem, text))
+        let outcomes = changed.into_iter().chain(commits).map(|text| Piece::new(PieceKind::ListItem, text)).collect();
+        (self.changed, self.commits) = Default::default();
+        outcomes
     }
 
-    fn finish(mut self, last: Option<&DetailedMessage>) {
+    fn finish(mut self) {
         // The latest announcement of an unfinished turn says what is under way.
         let turn = self.dialogue.lines.iter_mut().rev().take_while(|line| !line.is_from_person() && !line.is_reply());
         let mut remarks = turn.filter(|line| line.speaker == Speaker::AgentWorking && !line.is_from_previous_summary);
@@ -342,9 +374,9 @@ impl<'d> Ingester<'d> {
             }
         }
         let steps = newest.into_iter().rev().map(|step| Piece::new(PieceKind::ListItem, step));
-        let pieces: Vec<_> = steps.chain(self.outcomes()).collect();
-        if let Some(last) = last.filter(|_| !pieces.is_empty()) {
-            self.push_line(Speaker::LastSteps, last, pieces);
+        let pieces: Vec<_> = steps.chain(self.take_outcomes()).collect();
+        if !pieces.is_empty() {
+            self.dialogue.lines.push(SummaryLine::new(Speaker::LastSteps, self.step_day, pieces));
         }
     }
 }

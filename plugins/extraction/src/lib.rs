@@ -14,6 +14,7 @@ pub mod fixtures;
 mod ingest;
 mod lasting;
 mod message;
+mod outline;
 mod pieces;
 mod previous;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod render;
 pub mod text;
 pub mod tools;
 mod weights;
+mod wrapping;
 
 pub mod bindings {
     // A provider that never calls `llm` does not import it: the linker drops what is unused.

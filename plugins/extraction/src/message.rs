@@ -51,7 +51,9 @@ impl<'a> DetailedMessage<'a> {
 
     /// Returns the text without the tags, ids and header lines that agents wrap a report in.
     pub fn unwrapped_text(&self) -> String {
-        let (mut prose, text) = (Vec::new(), head(self.text(), 4000));
+        let (mut prose, start) = (Vec::new(), head(self.text(), 4000));
+        let is_cut = start.len() < self.text().len();
+        let text = start.rsplit_once('\n').filter(|_| is_cut).map_or(start, |(lines, _)| lines);
         // In `load < 5` or `n <= 3` the sign opens no tag.
         let opens_tag = |&at: &usize| !text[at + 1..].starts_with(|c: char| c == ' ' || c == '=' || c.is_ascii_digit());
         let mut start = 0;

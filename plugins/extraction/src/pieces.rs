@@ -1,8 +1,8 @@
 //! Splits a message into pieces, the units that a summary keeps or drops. A piece has no line breaks or markup.
 
-use std::borrow::Cow;
-
-use crate::text::{collapse_whitespace, find, head, sentences, strip_line_marker, tail, utf16_len, weighted_length};
+use crate::outline::{self, LABEL, PARAGRAPH, is_labelled, is_numbered, list_level};
+use crate::text::{collapse_whitespace, find, head, sentences, tail, utf16_len, weighted_length};
+use crate::wrapping::unwrapped;
 
 /// Only this much of a long message's start is read, and a quarter as much of its end.
 const SCANNED_CHARS: usize = 12_000;
@@ -17,10 +17,7 @@ const INLINE_CODE_CHARS: usize = 120;
 /// The words of prose are shorter than this on average.
 const MAX_WORD_LENGTH: usize = 12;
 
-/// Editors and terminals wrap prose at about this many bytes.
-const WRAPPED_WIDTHS: std::ops::Range<usize> = 55..125;
-const MAX_WRAPPED_LINES: usize = 20;
-const SENTENCE_ENDS: [char; 8] = ['.', '!', '?', ':', '。', '！', '？', '：'];
+pub const SENTENCE_ENDS: [char; 8] = ['.', '!', '?', ':', '。', '！', '？', '：'];
 
 pub const ITEM_MARK: &str = "•";
 pub const CUT_MARK: &str = "…";
@@ -43,6 +40,8 @@ pub enum PieceKind {
 pub struct Piece {
     pub text: String,
     pub kind: PieceKind,
+    /// The depth of its line in the message's outline.
+    pub level: u8,
     /// Whether text was left out just before this piece.
     pub follows_cut: bool,
     /// Whether the piece only announces the next tool call.
@@ -51,7 +50,7 @@ pub struct Piece {
 
 impl Piece {
     pub fn new(kind: PieceKind, text: String) -> Self {
-        Self { text, kind, follows_cut: false, announces_call: false }
+        Self { text, kind, level: 0, follows_cut: false, announces_call: false }
     }
 
     /// Whether the piece is a heading or introduces a list.
@@ -81,6 +80,8 @@ impl Piece {
 struct Splitter {
     pieces: Vec<Piece>,
     has_cut: bool,
+    /// The level of the line that is being read.
+    level: u8,
 }
 
 pub fn split_message(text: &str) -> Vec<Piece> {
@@ -108,6 +109,7 @@ pub fn split_summary_line(line: &str) -> Vec<Piece> {
             splitter.add_line(if position == 0 { PieceKind::ParagraphStart } else { PieceKind::ListItem }, text.trim());
         }
     }
+    outline::restore_levels(&mut splitter.pieces);
     splitter.finish()
 }
 
@@ -124,13 +126,27 @@ impl Splitter {
         let mut lines = text.lines();
         while let Some(raw) = lines.next() {
             let line = raw.trim();
+            let indent = raw
+                .bytes()
+                .map_while(|byte| match byte {
+                    b' ' => Some(1),
+                    b'\t' => Some(4),
+                    _ => None,
+                })
+                .sum();
+            self.level = list_level(indent, false);
             if line.starts_with("```") && line.matches("```").count() == 1 {
                 let code: Vec<_> = lines.by_ref().take_while(|line| !line.trim().starts_with("```")).collect();
                 self.add_code(&code);
             } else if line.starts_with(['|', '│']) {
                 self.add_row(line);
+            } else if matches!(line, "<thinking>" | "</thinking>") {
+                // Some models write these tags into their text.
+            } else if line.starts_with('"') && line.contains("\": ") {
+                // A field of a JSON text would seem to belong to whichever object is quoted before it.
+                self.has_cut = true;
             } else {
-                self.add_prose(&unwrapped(line, &mut lines), raw.starts_with("  ") || raw.starts_with('\t'));
+                self.add_prose(&unwrapped(line, &mut lines), indent);
             }
         }
     }
@@ -144,28 +160,41 @@ impl Splitter {
             .map(|it| if it.is_empty() { "-" } else { it });
         match self.pieces.last_mut() {
             // The row before this rule names the columns.
-            Some(header) if row.contains("--") && !row.contains(char::is_alphanumeric) => header.text.push(':'),
+            Some(header) if row.contains("--") && !row.contains(char::is_alphanumeric) => {
+                header.text.push(':');
+                header.level = header.level.min(list_level(0, true));
+            }
             _ => self.add_line(PieceKind::Code, &strip_markup(&Vec::from_iter(cells).join(" | "))),
         }
     }
 
-    fn add_prose(&mut self, line: &str, is_indented: bool) {
+    fn add_prose(&mut self, line: &str, indent: usize) {
         let (mark, rest) = line.split_once(' ').unwrap_or(("", line));
         let is_bold = line.starts_with("**") && line.ends_with("**") && count_bold_marks(line) == 2;
-        let listed = if is_indented { PieceKind::NestedItem } else { PieceKind::ListItem };
+        let is_heading = mark.starts_with('#') && mark.bytes().all(|byte| byte == b'#');
+        let listed = if indent > 1 { PieceKind::NestedItem } else { PieceKind::ListItem };
         let runs_on = self.pieces.last().is_some_and(|last| !last.text.ends_with(SENTENCE_ENDS));
-        if mark.starts_with('#') && mark.bytes().all(|byte| byte == b'#') || is_bold && line.len() < 60 {
+        if is_heading || is_bold && line.len() < 60 {
             let title = strip_markup(if is_bold { line } else { rest });
             let kind = if runs_on { PieceKind::ListItem } else { PieceKind::ParagraphStart };
+            self.level = if is_heading { mark.len().min(6) as u8 } else { LABEL };
             self.add_line(kind, &if title.ends_with(['.', '!', '?', ':']) { title } else { title + ":" });
         } else if ["-", "*", "•", "+"].contains(&mark) {
             self.add_line(listed, &strip_markup(rest));
-        } else if mark.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok()) {
+        } else if is_numbered(line) {
+            self.level = list_level(indent, true);
             self.add_line(listed, &strip_markup(line));
         } else if line.ends_with(['{', '}']) || line.ends_with(");") {
             self.add_line(PieceKind::Code, &strip_markup(line));
         } else {
-            self.add_line(if runs_on { listed } else { PieceKind::ParagraphStart }, &strip_markup(line));
+            let text = strip_markup(line);
+            self.level = match () {
+                () if indent > 1 && !is_labelled(&text) => self.level,
+                () if is_labelled(&text) => LABEL,
+                () if line.starts_with("**") => LABEL + 1,
+                () => PARAGRAPH,
+            };
+            self.add_line(if runs_on { listed } else { PieceKind::ParagraphStart }, &text);
         }
     }
 
@@ -217,27 +246,9 @@ impl Splitter {
     }
 
     fn push(&mut self, kind: PieceKind, text: String) {
-        self.pieces.push(Piece { follows_cut: std::mem::take(&mut self.has_cut), ..Piece::new(kind, text) });
+        let follows_cut = std::mem::take(&mut self.has_cut);
+        self.pieces.push(Piece { follows_cut, level: self.level, ..Piece::new(kind, text) });
     }
-}
-
-/// Joins `line` with the next `lines` if its sentence was only wrapped there. A list without marks ends in no full stop.
-fn unwrapped<'a>(line: &'a str, lines: &mut std::str::Lines<'a>) -> Cow<'a, str> {
-    let is_wrapped = |line: &str| WRAPPED_WIDTHS.contains(&line.len()) && !line.ends_with(SENTENCE_ENDS);
-    let goes_on = |line: &str| {
-        strip_line_marker(line) == line && !line.is_empty() && !line.starts_with(['|', '#']) && !line.starts_with("```")
-    };
-    let mut parts = vec![line];
-    let mut ahead = lines.clone();
-    while is_wrapped(parts[parts.len() - 1]) && parts.len() < MAX_WRAPPED_LINES {
-        let Some(next) = ahead.next().map(str::trim).filter(|next| goes_on(next)) else { break };
-        parts.push(next);
-    }
-    if parts.len() == 1 || line.starts_with('#') || !parts[parts.len() - 1].ends_with(SENTENCE_ENDS) {
-        return line.into();
-    }
-    lines.nth(parts.len() - 2);
-    parts.join(" ").into()
 }
 
 /// Removes bold marks, links to local files and backticks around single words.
@@ -249,8 +260,7 @@ fn strip_markup(line: &str) -> String {
     if memchr::memchr3(b'`', b'*', ITEM_MARK.as_bytes()[0], line.as_bytes()).is_none() {
         return line;
     }
-    // Bold comes in pairs. A lone `**` is a glob or a power.
-    // Its last mark also follows a word, which that of `**kwargs, **options` does not.
+    // Bold comes in pairs, and its last mark follows a word. Any other `**` is a glob, a power or `**kwargs`.
     let closes = |before: &str| !before.ends_with([' ', '(']) && !before.is_empty();
     let has_bold = count_bold_marks(&line).is_multiple_of(2) && line.rsplit_once("**").is_some_and(|it| closes(it.0));
     let spans: Vec<_> = line.split('`').collect();
@@ -342,16 +352,6 @@ mod tests {
             ("Flour.\nWater.", &[(ParagraphStart, "Flour."), (ParagraphStart, "Water.")]),
             ("| done | open |\n|---|---|\n| | rye |", &[(Code, "done | open:"), (Code, "- | rye")]),
             ("bake(loaf);", &[(Code, "bake(loaf);")]),
-        ]);
-    }
-
-    #[test]
-    fn wrapped_prose_is_joined_and_a_list_without_marks_is_not() {
-        let line = "the loaf rests in the cold pantry until the oven is ready for";
-        check(&[
-            (&format!("{line}\nthe second batch."), &[(ParagraphStart, &format!("{line} the second batch."))]),
-            (&format!("{line}\nno nuts"), &[(ParagraphStart, line), (ListItem, "no nuts")]),
-            (&format!("{line}\n- Bake."), &[(ParagraphStart, line), (ListItem, "Bake.")]),
         ]);
     }
 

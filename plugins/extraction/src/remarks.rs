@@ -8,13 +8,17 @@ use crate::text::{lowercase, sentences, weighted_length};
 const FILLERS: &str =
     "now next first then finally also ok okay good great perfect excellent alright actually wait so but and hmm";
 const ANNOUNCEMENTS: &str = "let me|let's|i'll|i will|i need to check|i need to look|i need to read|i need to see|i want to|i'm going to|i am going to|\
-    time to|lass mich|ich werde|je vais|voy a|déjame|vou |давайте|让我|现在让我|我来|接下来";
+    lass mich|ich werde|je vais|voy a|déjame|vou |давайте|让我|现在让我|我来|接下来";
 /// These say that the agent has understood something, and not what.
 const READINESS: &str = "i have a|i have all|i have every|i have enough|i have the|i now have|i understand|i see|i can see the|\
     i found the|found the|found it|i've got|you're right|you're absolutely right|good catch|good point";
 const MAX_READINESS_LENGTH: usize = 70;
-/// After "now", one of these starts a statement. Any other word is an order to oneself, as in "Now update the tests".
-const SUBJECTS: &str = "i i'm i've we we're the all it it's there that that's this they both only everything";
+/// After "now" or "first", one of these is an order to oneself.
+const VERBS: &str = "add build change check commit create delete do find fix implement look make move push read remove rename \
+    replace run test try update use verify wire write";
+/// With one of these, a sentence of readiness names nothing.
+const GENERALITIES: [&str; 9] =
+    ["issue", "problem", "bug", "picture", "understanding", "context", "need", "structure", "it"];
 /// These follow the verb in a bare step, such as "Running the tests".
 const OBJECTS: &str = "the it a for at all that this up";
 const MAX_STEP_LENGTH: usize = 35;
@@ -35,7 +39,7 @@ pub fn flag_announcements(pieces: Vec<Piece>) -> Vec<Piece> {
         flagged.extend(sentences(&piece.text).map(|sentence| {
             let (kind, follows_cut) = start.take().unwrap_or((PieceKind::Sentence, false));
             let announces_call = is_announcement(sentence) || weighted_length(sentence) < MIN_REMARK_LENGTH;
-            Piece { text: sentence.into(), kind, follows_cut, announces_call }
+            Piece { text: sentence.into(), kind, level: piece.level, follows_cut, announces_call }
         }));
     }
     flagged
@@ -54,13 +58,16 @@ fn is_announcement(sentence: &str) -> bool {
     let (first, second) = (words.next().unwrap_or_default(), words.find(|&word| word != "now").unwrap_or_default());
     let says_now =
         lower[..lower.len() - rest.len()].split([' ', ',']).any(|word| ["now", "next", "first"].contains(&word));
-    let is_order = says_now && (!is_among(SUBJECTS, first) || rest.ends_with(':'));
+    let is_order = says_now && (is_among(VERBS, first) || rest.ends_with(':'));
     let is_under_way = first == "i'm" && second.ends_with("ing") && !["seeing", "getting"].contains(&second);
     let is_bare_step = first.ends_with("ing")
         && !first.ends_with("thing")
         && is_among(OBJECTS, second)
         && !rest.contains([',', ';', '—']);
-    let is_ready = opens_with(READINESS) && rest.len() <= MAX_READINESS_LENGTH && !rest.contains([':', '`', '—']);
+    let is_general =
+        rest.split(' ').count() <= 3 || rest.split([' ', '.', '!']).any(|word| GENERALITIES.contains(&word));
+    let is_ready =
+        opens_with(READINESS) && is_general && rest.len() <= MAX_READINESS_LENGTH && !rest.contains([':', '`', '—']);
     let says_more = || REASONS.iter().any(|reason| rest.contains(reason)) || Cues::of(sentence).is_decision();
     (opens_with(ANNOUNCEMENTS)
         || is_order
@@ -95,8 +102,11 @@ mod tests {
             "I see the issue: the timer fires twice.",
             "I'm seeing two timers.",
             "Building fails on ARM.",
+            "Now 3 tests fail in billing.",
+            "First request takes 9 s.",
+            "I see a race between two writers.",
         ];
-        for (sentences, expected) in [(announcements, true), (findings, false)] {
+        for (sentences, expected) in [(&announcements[..], true), (&findings, false)] {
             sentences.iter().for_each(|sentence| assert_eq!(is_announcement(sentence), expected, "{sentence}"));
         }
     }

@@ -19,7 +19,7 @@ pub const ANSWERED_MARK: &str = " [answered]";
 pub const KEEP_MARK: &str = " [keep]";
 pub const DAY_PREFIX: &str = "### ";
 const HOW_TO_READ: &str = "Quoted in order, without tool output; … marks a cut, and lesser turns and replies are left out. \
-    What a person laid down holds until a later line changes it.";
+    What a person laid down holds until a later line changes it. What the agent said while working may have proved wrong.";
 /// Below this limit, [`HOW_TO_READ`] would take too much of the summary and is left out.
 const MIN_CHARS_TO_EXPLAIN: usize = 2000;
 const COMMANDS_SHOWN: usize = 4;
@@ -121,16 +121,13 @@ impl RankedDialogue {
 fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut String) {
     text.extend(["\n", &line.speaker.label(), ":"]);
     let starts_unmarked = matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
-    let (mut has_cut, mut has_new_item, mut is_first) = (false, false, true);
+    let (mut has_cut, mut is_first) = (false, true);
     for (piece, is_shown) in line.pieces.iter().zip(shown) {
-        // An announcement leaves no cut, so the item that it opened goes on with the next piece.
-        has_new_item |= piece.is_listed();
-        has_cut |= piece.follows_cut || !is_shown && !piece.announces_call;
+        has_cut |= piece.follows_cut || !is_shown;
         if !is_shown {
-            has_new_item &= piece.announces_call;
             continue;
         }
-        let has_item_mark = std::mem::take(&mut has_new_item) && !(starts_unmarked && is_first);
+        let has_item_mark = piece.is_listed() && !(starts_unmarked && is_first);
         let runs_on = !has_cut && !has_item_mark && text.ends_with(['。', '！', '？', '，', '、']);
         if std::mem::take(&mut has_cut) {
             text.extend([" ", CUT_MARK]);

@@ -117,11 +117,14 @@ fn is_abbreviation(text: &str, at: usize) -> bool {
     let word = text[..at].rsplit(' ').next().unwrap_or_default();
     // German writes a day as `3. Mai`.
     let is_date = || MONTHS.iter().any(|month| text[at + 1..].trim_start().starts_with(month));
+    // In "1. Mix the flour 2. Bake" the number opens the next item.
+    let counts_on = |number: u8| number > 1 && text[..at].contains(&format!("{}. ", number - 1));
     word.ends_with("..")
         || text[at..].starts_with('.')
-            && (word.parse::<u8>().is_ok() && (word.len() == at || is_date())
+            && (word.parse::<u8>().is_ok_and(|number| word.len() == at || is_date() || counts_on(number))
                 || word.len() == 1 && word.starts_with(char::is_uppercase)
-                || ["e.g", "i.e", "vs", "Dr", "Mr", "Ms", "z.B"].contains(&word))
+                || ["e.g", "i.e", "vs", "incl", "excl", "approx", "cf", "Dr", "Mr", "Mrs", "Ms", "z.B", "bzw", "ca"]
+                    .contains(&word.trim_start_matches('(')))
 }
 
 /// Whether `c` is Thai, Lao, Chinese, Japanese or Korean, where spaces do not show the edges of words.
@@ -276,6 +279,7 @@ mod tests {
             "Ask Dr. Okafor.",
             "Ask J. Okafor.",
             "1. Buy flour.",
+            "1. Buy flour 2. Bake.",
             "Wir fahren am 3. Mai los.",
             "Well... maybe.",
         ] {

@@ -23,10 +23,11 @@ const FIRST_REQUEST_SCORE: f32 = 4.0;
 pub const LASTING_SCORE: f32 = 3.5;
 const RECENT_TURN_SCORE: f32 = 3.0;
 const DECISION_SCORE: f32 = 2.8;
+const RULE_SCORE: f32 = 2.5;
 const VERDICT_SCORE: f32 = 2.4;
 const OUTCOME_SCORE: f32 = 2.3;
 const DOCUMENT_SCORE: f32 = 2.2;
-const RULE_SCORE: f32 = 2.0;
+
 /// A sentence with a number tends to hold a date, an amount or a reference.
 const NUMBER_FACTOR: f32 = 1.3;
 
@@ -133,9 +134,10 @@ impl Weigher<'_> {
         let leading_words = if piece.text.starts_with(char::is_lowercase) { 2 } else { 5 };
         let may_be_rule = !is_pasted || cues.starts_with_instruction(leading_words);
         let is_standing = may_be_rule && cues.rule_weight() > 1.0;
-        // In a question that was answered at length, "don't" is about that answer.
-        let is_decision = may_be_rule && (cues.may_correct() || cues.is_decision());
-        let is_rule = may_be_rule && cues.rule_weight() > 0.0 && !line.is_answered_at_length;
+        // In a question that was answered at length, a "don't" or a "sorry" is about that answer.
+        let may_hold = may_be_rule && !line.is_answered_at_length;
+        let is_decision = may_hold && cues.may_correct() || may_be_rule && cues.is_decision();
+        let is_rule = may_hold && cues.rule_weight() > 0.0;
         let least = match () {
             () if is_standing || lists_rules || line.is_lasting && length > SHORT_MESSAGE => STANDING_RULE_SCORE,
             () if line.is_lasting => LASTING_SCORE,
@@ -154,9 +156,13 @@ impl Weigher<'_> {
         let line = &lines[position];
         let is_answered = lines[position + 1..].iter().take(8).find(|next| next.is_from_person() || next.is_reply());
         let is_open = self.dialogue.is_open(position) || is_answered.is_none();
+        let led_to_work = is_answered.is_some_and(|next| {
+            next.follows_work || next.is_from_person() && lines[position + 1].speaker == Speaker::AgentWorking
+        });
         let (weight, half_weight_offset) = match &line.speaker {
             Speaker::Person(_) if self.first_request == Some(position) || is_open => (2.0, 2000),
             Speaker::Person(_) if line.is_answered_at_length && !line.is_lasting => (0.6, 700),
+            Speaker::Person(_) if led_to_work => (2.4, 700),
             Speaker::Person(_) => (1.9, 1000),
             Speaker::Agent if turns_ago == 0 => (1.5, 1500),
             // A reply that takes note of something only repeats it.

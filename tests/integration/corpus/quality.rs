@@ -7,11 +7,11 @@ use crate::support::*;
 #[ignore = "needs the corpus: tests/run --all"]
 fn extractive_keeps_the_facts_that_the_probes_ask_for() {
     let floors = [
-        ("coding", "16000", "1", 0.94),
+        ("coding", "16000", "1", 0.95),
         ("coding", "8000", "1", 0.84),
-        ("coding", "16000", "4", 0.92),
-        ("chat", "8000", "1", 0.85),
-        ("chat", "8000", "4", 0.80),
+        ("coding", "16000", "4", 0.95),
+        ("chat", "8000", "1", 0.91),
+        ("chat", "8000", "4", 0.91),
     ];
     for (set, chars, steps, floor) in floors {
         let args = ["eval", "--json", "--chars", chars, "--steps", steps, "--probes"];
@@ -30,6 +30,26 @@ fn extractive_passes_the_gates_that_a_fixed_line_fails() {
     let eval = |args: &[&str]| Home::new().actor("say x").command(args).args(&files[..4]).finish();
     eval(&["eval", "--provider", "extractive", "--min-gain", "0.1", "--min-recall", "0.7"]).ok();
     assert_has(&eval(&["eval", "--provider", "actor", "--min-gain", "0.1"]).failed(), &["with no summarizer"]);
+}
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
+fn kept_orders_a_providers_variants_as_the_probes_do() {
+    let (home, mut args) = (Home::new(), vec!["eval", "--json", "--provider", "extractive"]);
+    let source = std::fs::read_to_string(repo("tests/scripts/variants.js")).unwrap();
+    for id in ["words", "nothing", "small", "last", "everything", "talk"] {
+        home.script(&format!("{id}.js"), format!("{source}export const summarize = {id};"));
+        args.extend(["--provider", id]);
+    }
+    let order = |command: &mut std::process::Command| {
+        let mut rows = command.finish().json()["summarizers"].as_array().unwrap().clone();
+        rows.sort_by(|a, b| a["kept"].as_f64().partial_cmp(&b["kept"].as_f64()).unwrap());
+        Vec::from_iter(rows.iter().map(|row| row["id"].clone()))
+    };
+    let files = TRANSCRIPTS.map(|(name, _)| path(&format!("transcripts/{name}.jsonl")));
+    let by_probes = order(home.command(&args).arg("--probes").arg(path("probes/coding.json")));
+    assert_eq!(by_probes.len(), 7);
+    assert_eq!(order(home.command(&args).args(&files[..3])), by_probes);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
+use itertools::Itertools;
 
 use crate::cli::{GlobalOptions, terminal};
 use crate::eval::cases::{self, Case};
@@ -22,7 +23,7 @@ pub fn files_in(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
             }
         }
     }
-    Ok(files)
+    Ok(files.into_iter().unique_by(|file| file.canonicalize().unwrap_or_else(|_| file.clone())).collect())
 }
 
 pub fn open(file: &Path, options: &GlobalOptions) -> Option<Transcript> {

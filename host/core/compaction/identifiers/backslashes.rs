@@ -29,25 +29,49 @@ pub fn around(text: &str, floor: usize, start: usize, form: Text) -> Meaning {
         let path = next.map(|_| around(text, start + 1, start + 1, form));
         return path.filter(|it| matches!(it, Meaning::Path(_))).unwrap_or(Meaning::Escape);
     }
-    let belongs = |c: char| c.is_ascii_alphanumeric() || "_.-~:\\".contains(c) || c.is_alphabetic() && c < '\u{590}';
+    let belongs =
+        |c: char| c.is_ascii_alphanumeric() || "_.-~:\\%+[]".contains(c) || c.is_alphabetic() && c < '\u{590}';
     let length = |chars: &mut dyn Iterator<Item = char>| {
         chars.take(MAX_NAME_BYTES).take_while(|&c| belongs(c)).map(char::len_utf8).sum::<usize>()
     };
     let (mut left, mut right) = (start - length(&mut text[floor..start].chars().rev()), start);
     right += length(&mut text[start..].chars());
+    // The scan has passed the name of a variable such as `%TEMP%` before it meets the backslash.
+    if text[left..].starts_with("%\\")
+        && let Some(before) = text[..left].trim_end_matches(|c: char| c.is_ascii_alphabetic()).strip_suffix('%')
+    {
+        left = before.len();
+    }
+    // A folder such as `Program Files` has a space in its name.
+    while text[left..right].contains(":\\")
+        && let Some(rest) = text[right..].strip_prefix(' ')
+    {
+        let next = &rest[..length(&mut rest.chars())];
+        if !next.starts_with(char::is_uppercase)
+            || !next.contains('\\')
+            || next.contains(':')
+            || right - left > MAX_NAME_BYTES
+        {
+            break;
+        }
+        right += 1 + next.len();
+    }
     if form == Text::Json {
         let is_escape = |&at: &usize| bytes[at] != b'\\' && backslashes_before(at) % 2 == 1;
         left = (left..start).rfind(is_escape).map_or(left, |letter| text.ceil_char_boundary(letter + 1));
         right = (start..right).find(is_escape).map_or(right, |letter| letter - 1);
     }
+    left += usize::from(text[left..].starts_with('[') && left < start);
     // A compiler adds a line number after a colon, and a drive has one as its second character.
     let path = &text[left..right];
     let end = path.match_indices(':').map(|(at, _)| at).find(|&at| at != 1).unwrap_or(path.len());
-    let path = path[..end].trim_end_matches(['.', '\\', '-']);
+    let path = path[..end].trim_end_matches(['.', '\\', '-', ']']);
     match () {
         () if left + path.len() > start && is_path(path) => Meaning::Path(left..left + path.len()),
         () if before == 0 || !bytes[start].is_ascii_lowercase() => Meaning::None,
-        () if is_escape_letter && !text[..start - before].ends_with(char::is_alphanumeric) => Meaning::Escape,
+        () if is_escape_letter && text[..start - before].ends_with([':', ';', ',', '.', '"', '\'', ' ', '{']) => {
+            Meaning::Escape
+        }
         () => Meaning::Unclear,
     }
 }

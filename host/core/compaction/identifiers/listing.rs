@@ -144,7 +144,7 @@ impl Group<'_> {
             Self::Loose(NameKind::Url) => "- URLs".into(),
             Self::Loose(NameKind::Address) => "- Addresses".into(),
             Self::Loose(NameKind::Hash) => "- Hashes and ids".into(),
-            Self::Loose(NameKind::Reference) => "- Tickets and numbers".into(),
+            Self::Loose(NameKind::Reference) => "- Other ids".into(),
         }
     }
 }

@@ -28,7 +28,7 @@ impl Identifiers {
         let mut ranking = Ranking::default();
         ranking.carry(previous.texts());
         let mut unread: usize = span.messages.iter().map(|message| message.bytes()).sum();
-        for message in &span.messages {
+        for (position, message) in span.messages.iter().enumerate() {
             unread -= message.bytes();
             if unread > RECENT_BYTES && message.role != Role::User {
                 continue;
@@ -44,7 +44,17 @@ impl Identifiers {
                 }
                 _ => ranking.text(Source::Output, &message.text),
             }
-            message.tool_calls.iter().for_each(|call| ranking.call(call, &ToolUse::of(call)));
+            for call in &message.tool_calls {
+                // A file that could not be read may not exist, and an edit that failed put no name in it.
+                let results = span.messages[position + 1..].iter().map_while(|next| next.tool_result.as_ref());
+                let has_failed =
+                    || results.take(message.tool_calls.len()).any(|it| it.call_id == call.id && it.is_error);
+                let used = ToolUse::of(call);
+                match !used.paths.is_empty() && has_failed() {
+                    true => ranking.ignore(call),
+                    false => ranking.call(call, &used),
+                }
+            }
             if ranking.listed_chars >= max_chars {
                 return None;
             }

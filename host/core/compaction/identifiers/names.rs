@@ -132,7 +132,10 @@ pub fn scan<'a>(text: &'a str, form: Text, found: &mut impl FnMut(&'a str, NameK
             _ if is_stock(run) => {}
             // This is only the end of a pattern or a template, as in `*_test.go` or `${root}/a.rs`.
             _ if text[..start].ends_with(['*', '}', '%', '…']) && !text[..start].ends_with("**") => {}
-            _ if text[..start].ends_with('$') && run.contains('/') => {}
+            _ if text[..start].ends_with('$') && run.contains(['/', '.']) || text[..start].ends_with('§') => {}
+            // This is only the start of a name that a pattern or a narrow terminal cut.
+            _ if text[at..].starts_with(['*', '…']) && !text[at..].starts_with("**") && !run.ends_with('/') => {}
+            _ if is_in_heading(&text[..start], &text[at..]) => {}
             _ if run.starts_with('/') && text[..start].ends_with(['*', ')', ']', '>']) => {}
             ..=MAX_NAME_BYTES if is_url && run.len() > "https://a.b".len() && !text[at..].starts_with("[redacted") => {
                 found(run, NameKind::Url)
@@ -175,10 +178,28 @@ fn last_run(text: &str) -> &str {
     without_closing_marks(&text[start.min(end)..end])
 }
 
+/// Whether a run is Codex's number for a piece of output, or ends the heading of a diff's hunk, which git cuts short.
+fn is_in_heading(before: &str, after: &str) -> bool {
+    let line = || before.as_bytes().rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+    after.starts_with('\n') && (before.ends_with("Chunk ID: ") || line().starts_with(b"@@ "))
+}
+
 /// Returns whether `run` is a placeholder or a name that is the same on every machine.
 fn is_stock(run: &str) -> bool {
     let is_colour = run.len() == 7 && run.starts_with('#');
-    is_colour || matches!(run, "/dev/null" | "/bin/sh" | "/bin/bash" | "/usr/bin/env" | "Node.js" | "100644" | "100755")
+    is_colour
+        || matches!(
+            run,
+            "/dev/null"
+                | "/bin/sh"
+                | "/bin/bash"
+                | "/usr/bin/env"
+                | "Node.js"
+                | "SHA256"
+                | "SHA-256"
+                | "100644"
+                | "100755"
+        )
 }
 
 fn joins(byte: u8) -> bool {
@@ -212,6 +233,7 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKi
         let has_drive =
             matches!(run.as_bytes(), [b'a'..=b'z' | b'A'..=b'Z', b':', b'/', ..]) && run[2..].starts_with(part);
         let part = if has_drive && !part.is_empty() { &run[..2 + part.len()] } else { part };
+        let part = without_line_number(part);
         if is_path(part) {
             found(part.trim_end_matches('/'), NameKind::Path);
         } else if is_hash(part) {
@@ -220,6 +242,15 @@ fn classify<'a>(run: &'a str, makeup: u8, found: &mut impl FnMut(&'a str, NameKi
             symbols(part, found);
         }
     }
+}
+
+/// grep writes `path-12-text` for the lines around a match.
+fn without_line_number(part: &str) -> &str {
+    let is_after_file = |&at: &usize| {
+        part[at + 1..].starts_with(|c: char| c.is_ascii_digit())
+            && part[..at].rsplit_once('.').is_some_and(|(_, ending)| is_file_ending(ending))
+    };
+    part.match_indices('-').map(|(at, _)| at).find(is_after_file).map_or(part, |end| &part[..end])
 }
 
 fn symbols<'a>(run: &'a str, found: &mut impl FnMut(&'a str, NameKind)) {

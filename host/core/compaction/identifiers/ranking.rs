@@ -131,8 +131,8 @@ impl<'a> Ranking<'a> {
     }
 
     pub fn call(&mut self, call: &'a ToolCall, used: &ToolUse) {
-        let is_code =
-            !used.paths.is_empty() || used.class == ToolClass::Shell || call.arguments.contains("\"pattern\"");
+        let is_code = matches!(used.class, ToolClass::Read | ToolClass::Write | ToolClass::Shell)
+            || call.arguments.contains("\"pattern\"");
         let is_file =
             |path: &&String| base_name(path).contains('.') && path.len() <= 200 && !path.contains(char::is_control);
         let path = used.paths.first().filter(is_file);
@@ -143,6 +143,11 @@ impl<'a> Ranking<'a> {
         let subject = Subject { owner, is_code, is_rerun: !self.calls.insert(&call.arguments) };
         self.subject_of_call.insert(&call.id, subject);
         self.observe(Source::Call, &call.arguments, subject);
+    }
+
+    /// Counts no name in `call`, and treats its result as plain output.
+    pub fn ignore(&mut self, call: &ToolCall) {
+        self.subject_of_call.remove(call.id.as_str());
     }
 
     pub fn result(&mut self, call_id: &str, text: &'a str) {
@@ -269,7 +274,7 @@ impl<'a> Ranking<'a> {
             Some((text.to_owned(), name.kind, name.owner.map(|(owner, _)| owner)))
         };
         let names = ranked.iter().take(MAX_RANKED).filter_map(entry).collect();
-        Ranked { names, owners: self.owners.iter().map(|owner| spellings.fullest(owner).into()).collect(), root }
+        Ranked { names, owners: self.owners, root }
     }
 }
 

@@ -33,17 +33,23 @@ fn each_kind_of_name_is_found_whole() {
     }
     let words = "Plain words and/or config.get, 8443 1000000 #ff00aa /dev/null Node.js defaced e.g. aB3dE5gH7jK9mN1pQ";
     assert_eq!(names(words, Text::Plain), []);
+    let fragments = "go test ./src/pump_tes…\nls logs/run*.json\n@@ -1 +1 @@ func f(bedI\nChunk ID: 515268\n";
+    assert_eq!(names(fragments, Text::Plain), []);
     assert_eq!(names(r#"{"newText":"a\npostEntry"}"#, Text::Json), [("postEntry", NameKind::Symbol)]);
 }
 
 #[test]
 fn a_backslash_never_costs_a_name_its_first_letter() {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 13] = [
         (r"type D:\garden\rain_log.csv; type d:\new_beds.md", &[r"D:\garden\rain_log.csv", r"d:\new_beds.md"]),
         (r"notes\thaw_dates.py:12: error", &[r"notes\thaw_dates.py"]),
         (r"run .\tools\rake and \\shed\tools\rake.md", &[r".\tools\rake", r"\\shed\tools\rake.md"]),
         (r"C:\Users\José\notes.txt", &[r"C:\Users\José\notes.txt"]),
         ("d:/garden/notes.py", &["d:/garden/notes.py"]),
+        (r"type %TEMP%\rain_log.csv app\[id]\route.ts", &[r"%TEMP%\rain_log.csv", r"app\[id]\route.ts"]),
+        (r"C:\Users\Ann Lee\todo.txt", &[r"C:\Users\Ann Lee\todo.txt"]),
+        (r"$(pwd)\rain_log.csv $slug.beds.json", &[]),
+        ("src/pump.go-284-func", &["src/pump.go"]),
         (r"src\tools\run_all", &[]),
         (r#"print("%s:\nrain_total")"#, &["rain_total"]),
         (r"grep '\brain_total'", &[]),
@@ -71,7 +77,7 @@ fn names_are_grouped_and_carried_unless_the_summary_has_them() {
     let edit = tool("edit", json!({ "path": "src/ledger.rs", "newText": "postEntry(a.toString())" }), "made 9c41e7b");
     let messages = [vec![user("Fix PAY-1187.")], edit];
     let list = listed(&messages, "");
-    assert_eq!(list, "- src/ledger.rs: postEntry\n- Hashes and ids: 9c41e7b\n- Tickets and numbers: PAY-1187");
+    assert_eq!(list, "- src/ledger.rs: postEntry\n- Hashes and ids: 9c41e7b\n- Other ids: PAY-1187");
     let carried = Identifiers::new(&Span::default(), &carrying(Section::Identifiers, &list));
     assert_eq!(carried.section(&[], 2000), format!("{IDENTIFIERS_HEADING}\n{list}"));
     assert_eq!(carried.section(&[], 20), "");

@@ -111,6 +111,8 @@ impl<'a> Reader<'a, '_> {
                 None => self.item(format!("{id}-{position}"), line, item, TypedEvent::Unknown),
             }
         }
+        // A kept item was not sent at the time of the compaction.
+        self.steps[self.start..].iter_mut().for_each(|kept| kept.time = None);
         if !listed.is_list() {
             summary = payload.get("message").text().unwrap_or_default();
         }

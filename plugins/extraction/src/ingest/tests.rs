@@ -162,6 +162,17 @@ fn a_turn_shows_its_documents_its_commits_and_what_a_pipe_hid() {
             &[run("git commit -am Sow"), output("[main 9c41e7b] Sow"), agent("Done.")],
             &["Agent: Done. [committed 9c41e7b Sow]"],
         ),
+        (
+            &[
+                run("git commit -am Sow"),
+                output("[main 9c41e7b] Sow"),
+                agent("Done."),
+                run("git commit --amend"),
+                output("[main 5d0a3f2] Sow"),
+                agent("Redone."),
+            ],
+            &["Agent: Done.", "Agent: Redone. [committed 5d0a3f2 Sow]"],
+        ),
         (&[run("cat log"), output("[main 9c41e7b] Sow"), agent("Done.")], &["Agent: Done."]),
         (&[run("make 2>&1 | tail"), output("ok a\nFAIL b")], &["Last steps: `make` printed: FAIL b"]),
     ]);
@@ -175,7 +186,7 @@ fn only_the_latest_announcement_of_an_unfinished_turn_is_quoted() {
         [&[user("Mend the gate.")][..], &remark("Now let me look."), &remark("The hinge is bent. Let me order one.")]
             .concat();
     let summary = |messages: &[Fixture]| dialogue(messages).rank(4000).render(1900);
-    assert!(summary(&turn).contains("Agent (working): The hinge is bent. Let me order one.\n"), "{}", summary(&turn));
+    assert!(summary(&turn).contains("Agent (working): … The hinge is bent. Let me order one.\n"), "{}", summary(&turn));
     let finished = summary(&[&turn[..], &[agent("It is mended.")]].concat());
-    assert!(finished.ends_with("Agent (working): The hinge is bent.\nAgent: It is mended."), "{finished}");
+    assert!(finished.ends_with("Agent (working): … The hinge is bent. …\nAgent: It is mended."), "{finished}");
 }
