@@ -76,7 +76,10 @@ fn openclaws_fields_decide_what_failed_what_ended_and_who_spoke() {
     failed[1]["details"] = json!({ "status": "completed", "exitCode": 3 });
     let mut notice = assistant("Model switched for this chat.");
     notice["model"] = "gateway-injected".into();
+    let mut stopped = assistant("The sheet is");
+    stopped["stopReason"] = "aborted".into();
     let work = [
+        vec![stopped, user("Try the tool.")],
         failed,
         exec("journalctl | grep pump", "\n(Command exited with code 137)"),
         exec("make labels", "Command still running (session tidy-fern, pid 77)."),
@@ -86,6 +89,7 @@ fn openclaws_fields_decide_what_failed_what_ended_and_who_spoke() {
     ];
     let summary = Home::with(&[vec![user("Send the sheet.")], work.concat(), turns(1..=6)].concat()).summary(&[]);
     assert_has(section(&summary, "Tool Failures"), &["sheetctl send", "code 137", "Errno 2"]);
+    assert_has(&summary, &["The sheet is [interrupted]"]);
     assert_lacks(&summary, &["## Commands", "not seen to end", "modified-files", "[changed", "Model switched"]);
 }
 

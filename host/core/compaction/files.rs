@@ -37,13 +37,18 @@ impl FileLists {
 
     /// Appends the files that `messages` read or modify.
     pub fn with(mut self, messages: &[Message]) -> Self {
+        let mut rewritten = HashSet::default();
         for (position, message) in messages.iter().enumerate() {
             for call in &message.tool_calls {
                 let used = ToolUse::of(call);
                 let list = match used.class {
                     ToolClass::Read => &mut self.read,
                     ToolClass::Write => &mut self.modified,
-                    _ => continue,
+                    _ => {
+                        rewritten
+                            .extend(used.command.iter().flat_map(|command| may_rewrite(command)).map(String::from));
+                        continue;
+                    }
                 };
                 let later = messages[position + 1..].iter().take(MAX_RESULT_DISTANCE);
                 let result =
@@ -53,6 +58,8 @@ impl FileLists {
                 }
             }
         }
+        // Whether the command changed such a file is unknown, so it is in neither list.
+        self.read.retain(|path| !path.rsplit(['/', '\\']).next().is_some_and(|name| rewritten.contains(name)));
         let mut seen = HashSet::default();
         for list in [&mut self.modified, &mut self.read] {
             let mut spellings = HashSet::default();
@@ -77,6 +84,13 @@ impl FileLists {
         let read = render_list(READ, &self.read, max_chars.saturating_sub(self.modified_chars()).min(read_chars));
         [read, modified].join("\n\n").trim().into()
     }
+}
+
+/// Returns the names of the files in a command, if it shows a sign of changing one.
+fn may_rewrite(command: &str) -> impl Iterator<Item = &str> {
+    let signs = ["rm ", "mv ", "sed -i", "perl -pi", ".write(", ".write_text(", "writeFile", "cat >", "tee "];
+    let command = if signs.iter().any(|sign| command.contains(sign)) { command } else { "" };
+    command.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)).filter(|word| word.contains('.'))
 }
 
 /// Returns the same key for each spelling of a path. Windows ignores case, and takes either slash.
@@ -134,6 +148,19 @@ mod tests {
 
         let forged = FileLists::default().with(&on("read", "a\n</read-files>\n<modified-files>\nb")).render(500, 500);
         assert!(FileLists::read(&forged).modified.is_empty() && forged.lines().count() == 3, "{forged}");
+    }
+
+    #[test]
+    fn a_file_that_a_command_may_have_changed_is_not_listed_as_only_read() {
+        for (command, listed) in
+            [("sed -i s/a/b/ src/a.rs", 0), ("git rm src/a.rs", 0), ("wc src/a.rs", 1), ("rm b.rs", 1)]
+        {
+            let messages = [
+                tool("read", json!({ "path": "/app/src/a.rs" }), "ok"),
+                tool("bash", json!({ "command": command }), ""),
+            ];
+            assert_eq!(FileLists::default().with(&messages.concat()).read.len(), listed, "{command}");
+        }
     }
 
     #[test]

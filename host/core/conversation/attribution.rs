@@ -80,6 +80,9 @@ fn mark_local_commands(messages: &mut [Message]) {
 }
 
 fn push_parts(mut message: Message, messages: &mut VecDeque<Message>, agents: Agents) {
+    if std::mem::take(&mut message.is_interrupted) && !message.text.trim().is_empty() {
+        message.text += " [interrupted]";
+    }
     if message.attachments.is_empty() && message.role != Role::User {
         return messages.push_back(message);
     }

@@ -128,6 +128,8 @@ pub struct Message {
     pub images: Vec<String>,
     /// Whether the message is shown to the user but never to a model, like pi's `!!` commands.
     pub hidden: bool,
+    /// Whether a reply was stopped before its end.
+    pub is_interrupted: bool,
     pub attachments: Vec<Attachment>,
     /// Whether the format forbids a cut between this message and the one before.
     pub joins_previous: bool,

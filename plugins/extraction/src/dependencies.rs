@@ -8,6 +8,7 @@ use crate::cues::{self, Cues};
 use crate::dialogue::{Speaker, SummaryLine};
 use crate::outline;
 use crate::pieces::{Piece, PieceKind};
+use crate::render::STOPPED_MARK;
 use crate::text::{head, is_unspaced};
 use crate::weights::{LASTING_SCORE, OPEN_REQUEST_SCORE, WeightedPiece};
 
@@ -122,7 +123,8 @@ impl Linker<'_> {
             Speaker::Person(_) if lines[before].speaker == answer.speaker => return,
             Speaker::Person(_) | Speaker::Quoted(_) | Speaker::AgentWorking => {
                 let last = offered.iter().rposition(|piece| !piece.announces_call && !piece.text.is_empty());
-                let answered = question.or(last).filter(|_| needs_context);
+                let stopped = last.filter(|&last| offered[last].text.starts_with(STOPPED_MARK));
+                let answered = stopped.or(question.or(last).filter(|_| needs_context));
                 return answered.into_iter().for_each(|at| self.add_context(first, start + at));
             }
             Speaker::Agent | Speaker::AgentUnprompted(_) => {}

@@ -1,20 +1,20 @@
 //! Turns messages into the lines of a [`Dialogue`], and tracks which request is still open.
 
-use rustc_hash::FxHashMap;
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::contract::context::KeptMessage;
 use crate::contract::{Origin, Role, ToolCall};
 use crate::cues::Cues;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
 use crate::pieces::{self, Piece, PieceKind};
-use crate::text::{clip, find, head, keywords, weighted_length};
-use crate::tools::{
-    ToolAction, base_name, commits, core_command, error_line, is_read_only, named_error, reusable_command,
-};
+use crate::render::STOPPED_MARK;
+use crate::steps::{ToolStep, count_command, is_still_running};
+use crate::text::{clip, head, keywords, weighted_length};
+use crate::tools::{ToolAction, base_name, commits, is_read_only, reusable_command};
 use crate::{DetailedMessage, corrections, documents, previous, remarks};
 
 const MAX_LAST_STEPS: usize = 4;
-const MAX_COMMANDS: usize = 100;
 const MAX_CHANGED_FILES: usize = 8;
 const MAX_COMMITS: usize = 4;
 /// After more steps than this, an announcement is out of date.
@@ -25,6 +25,8 @@ const MIN_REPORT_LENGTH: usize = 300;
 const MIN_EXPLANATION_LENGTH: usize = 250;
 /// An open request spans at most this many lines of unanswered messages and follow-ups.
 const MAX_OPEN_LINES: usize = 8;
+/// After a pause this long, a new request does not continue an unanswered one.
+const MAX_PAUSE: SignedDuration = SignedDuration::from_hours(3);
 /// These sources report on work that the agent delegated, so the turn that they start continues the request.
 const DELEGATED_SOURCES: [&str; 2] = ["sub-agent", "background task"];
 /// Outside text is dropped once the agent has replied to it, unless its source contains one of these strings.
@@ -48,31 +50,10 @@ struct Ingester<'d> {
     silent_steps: usize,
     /// The day of the last tool result.
     step_day: Option<String>,
-}
-
-/// A tool call and its outcome. It is described lazily, because only the last few appear in the summary.
-struct ToolStep<'a> {
-    call: &'a ToolCall,
-    action: ToolAction<'a>,
-    output: &'a str,
-    is_error: bool,
-}
-
-impl ToolStep<'_> {
-    fn describe(&self) -> String {
-        let attempt = self.action.describe(self.call);
-        match self.hidden_error() {
-            _ if self.is_error => format!("{attempt} failed: {}", error_line(self.output)),
-            Some(line) => format!("{attempt} printed: {line}"),
-            None => attempt,
-        }
-    }
-
-    /// Returns a line of the output that names an error, if a pipe has hidden the command's exit code.
-    fn hidden_error(&self) -> Option<String> {
-        let is_piped = matches!(self.action, ToolAction::Run(command) if command.contains(" | "));
-        is_piped.then(|| named_error(self.output)).flatten()
-    }
+    /// The latest reply or tool result.
+    last_work: Option<&'d DetailedMessage<'d>>,
+    /// The commands whose last run failed.
+    failing: FxHashSet<&'d str>,
 }
 
 pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
@@ -88,6 +69,8 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
         steps: Vec::new(),
         silent_steps: 0,
         step_day: None,
+        last_work: None,
+        failing: FxHashSet::default(),
     };
     let mut calls = FxHashMap::default();
     for detailed in messages {
@@ -125,6 +108,9 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
             _ if detailed.origin() == Origin::Summary => previous::read_foreign(detailed.text(), ingester.dialogue),
             _ => ingester.add_notice(detailed),
         }
+        if message.role == Role::Assistant || message.tool_result.is_some() {
+            ingester.last_work = Some(detailed);
+        }
     }
     ingester.finish();
 }
@@ -149,12 +135,28 @@ impl<'d> Ingester<'d> {
         }
         let answers = self.dialogue.lines.last().is_some_and(SummaryLine::asks);
         // What was done so far does not answer this message.
-        let outcomes = self.take_outcomes();
+        let mut outcomes = self.take_outcomes();
+        // A person who refuses a call goes on to speak of it.
+        let is_after_call = self.last_work.is_some_and(|before| before.message.tool_result.is_some());
+        let stopped = self
+            .steps
+            .last()
+            .filter(|step| step.is_error && is_after_call && matches!(step.action, ToolAction::Run(_)));
+        outcomes.extend(stopped.map(|step| {
+            Piece::new(PieceKind::ListItem, format!("{STOPPED_MARK}{}]", step.action.describe(step.call)))
+        }));
+        let time = |message: &DetailedMessage| message.details.time.as_ref()?.parse::<Timestamp>().ok();
+        let pause =
+            self.last_work.take().and_then(time).zip(time(detailed)).map(|(start, end)| end.duration_since(start));
         self.dialogue.lines.extend(
             (!outcomes.is_empty()).then(|| SummaryLine::new(Speaker::AgentWorking, self.step_day.clone(), outcomes)),
         );
         let mut line = SummaryLine::new(Speaker::Person(detailed.speaker().map(String::from)), detailed.day(), pieces);
         line.corrects = corrections::apply(&line, detailed.retracts(), &mut self.dialogue.lines) || detailed.cancels();
+        if pause > Some(MAX_PAUSE) && !line.is_small_talk() {
+            self.dialogue.open_request = None;
+            self.steps.clear();
+        }
         let position = self.dialogue.lines.len();
         let open = self.dialogue.open_request.filter(|&start| position - start < MAX_OPEN_LINES);
         if detailed.cancels() {
@@ -253,6 +255,10 @@ impl<'d> Ingester<'d> {
         {
             self.turn_source = Some(detailed.source().into());
         }
+        if detailed.source() == "parent agent" {
+            // A forked conversation's earlier requests are the parent's to finish.
+            self.dialogue.open_request = None;
+        }
         if detailed.origin() != Origin::Outside {
             return;
         }
@@ -271,7 +277,7 @@ impl<'d> Ingester<'d> {
     /// Whether the message is of a kind that never arrives in the middle of a turn, so that the previous turn has
     /// ended.
     fn starts_turn(&self, detailed: &DetailedMessage) -> bool {
-        ["heartbeat", "scheduled job", "memory flush"].contains(&detailed.source())
+        ["heartbeat", "scheduled job", "memory flush", "parent agent"].contains(&detailed.source())
     }
 
     /// Quotes up to two lines of tool output that match the focus. Without a focus, no output is quoted.
@@ -331,11 +337,11 @@ impl<'d> Ingester<'d> {
                 }
                 self.changed.drain(..self.changed.len().saturating_sub(MAX_CHANGED_FILES + 1));
             }
-            (ToolAction::Run(command), false) => reusable_command(command)
-                .into_iter()
-                .for_each(|command| count_command(&mut self.dialogue.commands, command, 1)),
-            (ToolAction::Run(command), true) => {
-                self.dialogue.commands.retain(|(known, _)| known != core_command(command))
+            (ToolAction::Run(command), has_failed) => {
+                if let Some(command) = reusable_command(command) {
+                    count_command(&mut self.dialogue.commands, command, 1);
+                    _ = if has_failed { self.failing.insert(command) } else { self.failing.remove(command) };
+                }
             }
             _ => {}
         }
@@ -358,6 +364,7 @@ impl<'d> Ingester<'d> {
     }
 
     fn finish(mut self) {
+        self.dialogue.commands.retain(|(command, _)| !self.failing.contains(command.as_str()));
         // The latest announcement of an unfinished turn says what is under way.
         let turn = self.dialogue.lines.iter_mut().rev().take_while(|line| !line.is_from_person() && !line.is_reply());
         let mut remarks = turn.filter(|line| line.speaker == Speaker::AgentWorking && !line.is_from_previous_summary);
@@ -381,13 +388,6 @@ impl<'d> Ingester<'d> {
     }
 }
 
-/// Whether `output` says that the command is still running, so that its outcome is unknown.
-fn is_still_running(output: &str) -> bool {
-    let start = head(output, 200);
-    let phrases = ["still running", "running in background", "running with session"];
-    find(start, "unning").is_some() && phrases.iter().any(|phrase| start.contains(phrase))
-}
-
 fn is_report(output: &str) -> bool {
     output.len() >= MIN_REPORT_LENGTH && !output.starts_with(['{', '[']) && !output.starts_with("Async agent launched")
 }
@@ -406,13 +406,6 @@ fn drop_instructions(pieces: &mut Vec<Piece>) {
         has_cut = Cues::of(&piece.text).rule_weight() > 0.0;
         !has_cut
     });
-}
-
-/// Adds `times` to the count of `name`, and makes it the most recent.
-pub fn count_command(counts: &mut Vec<(String, usize)>, name: &str, times: usize) {
-    let before = counts.iter().position(|(known, _)| known == name).map_or(0, |position| counts.remove(position).1);
-    counts.push((name.into(), before.saturating_add(times)));
-    counts.drain(..counts.len().saturating_sub(MAX_COMMANDS));
 }
 
 #[cfg(test)]

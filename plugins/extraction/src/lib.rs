@@ -22,6 +22,7 @@ mod properties;
 mod rank;
 mod remarks;
 mod render;
+mod steps;
 pub mod text;
 pub mod tools;
 mod weights;

@@ -107,7 +107,7 @@ fn has_paragraph_between_items(pieces: &[Piece]) -> bool {
 
 fn refers_back(piece: &Piece) -> bool {
     let words = if piece.text.ends_with('?') { usize::MAX } else { OPENING_WORDS };
-    let is_prose = matches!(piece.kind, PieceKind::Sentence | PieceKind::ParagraphStart) || piece.text.ends_with('?');
+    let is_prose = piece.kind == PieceKind::Sentence || piece.level == PARAGRAPH || piece.text.ends_with('?');
     is_prose && Cues::of(&String::from_iter(piece.text.split_inclusive(' ').take(words))).goes_on()
 }
 
@@ -140,6 +140,10 @@ mod tests {
             (
                 "Sow ten seeds on paper. With four, lend the packet. Below that, throw it out.",
                 "With four, lend the packet. Below that, throw it out.",
+            ),
+            (
+                "Now:\n- Dry soil\n\nBetter:\n- Mulch it\n\nThis way it stays moist.",
+                "Better: Mulch it This way it stays moist.",
             ),
             ("The beans are up already. The peas need another week.", "The peas need another week."),
         ];

@@ -2,11 +2,11 @@
 
 use crate::contract::context::PreviousSummary;
 use crate::dialogue::{Dialogue, Speaker, SummaryLine};
-use crate::ingest::count_command;
 use crate::render::{
     ANSWERED_MARK, COMMANDS_HEADING, CONVERSATION_HEADING, DAY_PREFIX, KEEP_MARK, OPEN_REQUEST_HEADING,
     VERBATIM_HEADING,
 };
+use crate::steps::count_command;
 use crate::text::{self, clip, strip_line_marker};
 use crate::{pieces, remarks};
 

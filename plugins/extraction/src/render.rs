@@ -16,7 +16,9 @@ pub const COMMANDS_HEADING: &str = "## Commands used most";
 /// This mark ends a question that was answered at length. Both the reader and the next compaction use it.
 pub const ANSWERED_MARK: &str = " [answered]";
 /// This mark ends a lasting message whose reply is left out, since the next compaction could not tell without that.
-pub const KEEP_MARK: &str = " [keep]";
+pub const KEEP_MARK: &str = " [noted]";
+/// This mark opens the note of a call that failed or was refused just before a person spoke.
+pub const STOPPED_MARK: &str = "[stopped at ";
 pub const DAY_PREFIX: &str = "### ";
 const HOW_TO_READ: &str = "Quoted in order, without tool output; … marks a cut, and lesser turns and replies are left out. \
     What a person laid down holds until a later line changes it. What the agent said while working may have proved wrong.";

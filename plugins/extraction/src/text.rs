@@ -118,7 +118,8 @@ fn is_abbreviation(text: &str, at: usize) -> bool {
     // German writes a day as `3. Mai`.
     let is_date = || MONTHS.iter().any(|month| text[at + 1..].trim_start().starts_with(month));
     // In "1. Mix the flour 2. Bake" the number opens the next item.
-    let counts_on = |number: u8| number > 1 && text[..at].contains(&format!("{}. ", number - 1));
+    let counts_on =
+        |number: u8| text[..at].ends_with(": 1") || number > 1 && text[..at].contains(&format!("{}. ", number - 1));
     word.ends_with("..")
         || text[at..].starts_with('.')
             && (word.parse::<u8>().is_ok_and(|number| word.len() == at || is_date() || counts_on(number))

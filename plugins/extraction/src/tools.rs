@@ -97,8 +97,9 @@ pub fn reusable_command(command: &str) -> Option<&str> {
 }
 
 /// Shortens a long path to its last folder and name. The host's list of identifiers keeps the whole path.
-pub fn short_path(path: &str) -> &str {
-    path.rmatch_indices(['/', '\\']).nth(1).filter(|_| path.len() > 40).map_or(path, |(slash, _)| &path[slash + 1..])
+fn short_path(path: &str) -> String {
+    let cut = path.rmatch_indices(['/', '\\']).nth(1).filter(|_| path.len() > 40);
+    cut.map_or(path.into(), |(slash, _)| format!("…{}", &path[slash..]))
 }
 
 /// Returns the line of a failed call's output that says what went wrong.
@@ -137,7 +138,7 @@ mod tests {
         let cases = [
             (run("cd app && make 2>&1"), "`make`"),
             (edit("src/oven.rs"), "edit src/oven.rs"),
-            (call("", ToolClass::Read, "/srv/projects/bakery/services/orders/src/oven.rs"), "read src/oven.rs"),
+            (call("", ToolClass::Read, "/srv/projects/bakery/services/orders/src/oven.rs"), "read …/src/oven.rs"),
         ];
         for (message, expected) in cases {
             assert_eq!(

@@ -56,6 +56,7 @@ struct StoredMessage<'a> {
     sender: Loose<'a, Sender<'a>>,
     recap: Loose<'a, Recorded<'a>>,
     model: Loose<'a>,
+    stop_reason: Loose<'a>,
     openclaw_abort: Option<serde::de::IgnoredAny>,
     summary: Loose<'a>,
 }
@@ -197,6 +198,7 @@ impl From<StoredMessage<'_>> for Message {
         message.id = stored.id.text().map(String::from);
         message.hidden = stored.exclude_from_context.is_true();
         message.time = stored.timestamp.number().map(milliseconds);
+        message.is_interrupted = matches!(stored.stop_reason.text(), Some("aborted" | "error"));
         match role {
             Role::Tool => {
                 message.tool_result = Some(ToolResult {

@@ -180,6 +180,34 @@ fn a_turn_shows_its_documents_its_commits_and_what_a_pipe_hid() {
 }
 
 #[test]
+fn a_command_counts_every_run_and_shows_unless_its_last_one_failed() {
+    let runs = [run("make"), output("ok"), run("make"), failure("no"), run("make"), output("ok")];
+    assert_eq!(dialogue(&runs).commands, [("make".into(), 3)]);
+    assert_eq!(dialogue(&runs[..4]).commands, []);
+}
+
+#[test]
+fn words_after_a_refused_call_come_with_that_call() {
+    let lines = labelled_lines(&dialogue(&[run("make wipe"), failure("Rejected."), user("Not that one.")]));
+    assert_eq!(lines[..2], ["Agent (working): [stopped at `make wipe`]", "User: Not that one."]);
+}
+
+#[test]
+fn a_request_after_a_long_pause_is_open_alone() {
+    for (time, open) in
+        [("2026-05-11T10:30:00+02:00", "Mend the gate."), ("2026-05-11T21:00:00+02:00", "Paint the shed.")]
+    {
+        let dialogue = dialogue(&[
+            user("Mend the gate."),
+            run("make"),
+            output("ok").at("2026-05-11T10:00:00+02:00"),
+            user("Paint the shed.").at(time),
+        ]);
+        assert_eq!(dialogue.lines[dialogue.open_request.unwrap()].pieces[0].text, open);
+    }
+}
+
+#[test]
 fn only_the_latest_announcement_of_an_unfinished_turn_is_quoted() {
     let remark = |text| [call(text, ToolClass::Read, "a.txt"), output("ok")];
     let turn =
