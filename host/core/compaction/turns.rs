@@ -138,6 +138,10 @@ fn bullet(message: &Message, max_chars: usize) -> String {
     // A request often ends in its condition.
     let kept = if message.role == Role::User { max_chars.saturating_sub(50).max(30) } else { usize::MAX };
     let mut line = format!("- {}: {}", message.label(), trim_middle(&message.text, kept));
+    if message.role == Role::Shell {
+        // On one line, the output would read as more of the command.
+        line = line.replacen('\n', " → ", 1);
+    }
     line += &" [image]".repeat(message.images.len());
     for call in &message.tool_calls {
         line += &format!(" [{} {}]", call.name, one_line(&call.arguments, 120));

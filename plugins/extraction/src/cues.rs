@@ -68,6 +68,9 @@ const OUTCOME: &str = "booked|ordered|sent|paid|cancelled|canceled|moved|updated
     shelved|settled|fixed|created|committed|pushed|merged|removed|deleted|renamed|^then|is now|are now|\
     gebucht|bestellt|erledigt|réservé|commandé|envoyé|reservado|enviado|готово|已";
 
+/// With these words it reports that an earlier outcome no longer holds.
+const REVERSAL: &str = "is moved|are moved|^moved|rescheduled|postponed|cancelled|canceled|called off|verschoben|storniert|annulé|cancelado";
+
 const OPEN_WORK: &str = "^[ ]|todo|still need|still needs|still to|not yet|^remaining|remains to|^next step|^next steps|^next,|\
     haven't yet|follow-up|blocked on|waiting for|left to do|noch offen|noch nicht|reste à|pas encore|pendiente|falta|todavía no|\
     осталось|ещё не|还需要|尚未|待办|下一步|还没|未完了|次は|아직|남은";
@@ -120,6 +123,7 @@ enum CueList {
     Diagnosis,
     Discrepancy,
     Outcome,
+    Reversal,
     OpenWork,
     Acknowledgement,
     Answer,
@@ -132,7 +136,7 @@ enum CueList {
 }
 
 /// Each list is a string of cues separated by `|`.
-const LISTS: [(CueList, &str); 21] = [
+const LISTS: [(CueList, &str); 22] = [
     (CueList::StandingRule, STANDING_RULE),
     (CueList::Rule, RULE),
     (CueList::NotARule, NOT_A_RULE),
@@ -145,6 +149,7 @@ const LISTS: [(CueList, &str); 21] = [
     (CueList::Diagnosis, DIAGNOSIS),
     (CueList::Discrepancy, DISCREPANCY),
     (CueList::Outcome, OUTCOME),
+    (CueList::Reversal, REVERSAL),
     (CueList::OpenWork, OPEN_WORK),
     (CueList::Acknowledgement, ACKNOWLEDGEMENT),
     (CueList::Answer, ANSWER),
@@ -280,6 +285,10 @@ impl Cues {
 
     pub fn is_outcome(&self) -> bool {
         !self.is_question() && self.has(CueList::Outcome)
+    }
+
+    pub fn is_reversal(&self) -> bool {
+        !self.is_question() && self.has(CueList::Reversal)
     }
 
     pub fn announces_rules(&self) -> bool {

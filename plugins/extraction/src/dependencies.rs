@@ -36,7 +36,7 @@ struct Linker<'a> {
 /// Adds the dependencies to `pieces`. `ranges` holds the positions of each line's pieces.
 pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [WeightedPiece]) {
     let mut linker = Linker { lines, ranges, pieces };
-    let (mut asker, mut request) = (None, None);
+    let (mut asker, mut request, mut task) = (None, None, None);
     for (position, line) in lines.iter().enumerate() {
         let Some(first) = ranges[position].clone().next() else { continue };
         linker.link_within(position);
@@ -50,6 +50,10 @@ pub fn link(lines: &[SummaryLine], ranges: &[Range<usize>], pieces: &mut [Weight
             }
             Speaker::Agent | Speaker::AgentWorking | Speaker::AgentWrote(_) => {
                 ranges[position].clone().for_each(|piece| linker.pieces[piece].dependencies.extend(asker));
+            }
+            Speaker::Quoted(source) if source == "parent agent" => task = Some(first),
+            Speaker::AgentUnprompted(source) if source == "parent agent" => {
+                ranges[position].clone().for_each(|piece| linker.pieces[piece].dependencies.extend(task));
             }
             _ => {}
         }
@@ -148,7 +152,10 @@ impl Linker<'_> {
         if is_choice {
             self.pieces[first].min_score = self.pieces[first].min_score.max(CHOICE_SCORE);
         } else if needs_context {
-            subject.into_iter().for_each(|at| self.add_context(first, start + at));
+            // An ordinal may pick from options that stand in one sentence.
+            let has_ordinal = answer.pieces[0].text.to_lowercase().split(' ').any(|word| cues::ordinal(word).is_some());
+            let options = offered.iter().position(|piece| has_ordinal && piece.text.contains(" or "));
+            subject.into_iter().chain(options).for_each(|at| self.add_context(first, start + at));
         }
 
         if cues.is_acknowledgement() && is_short && !is_choice {
@@ -277,7 +284,19 @@ mod tests {
         let request = || user("Build a table.");
         let done = || agent("Done.");
         // Each case names the positions of a piece and of another, and whether the first depends on the second.
-        let cases: [(&str, &[Fixture], usize, usize, bool); 12] = [
+        let cases: [(&str, &[Fixture], usize, usize, bool); 13] = [
+            (
+                "ordinal on options in prose",
+                &[
+                    request(),
+                    agent("The elm is sold out until May. They have oak or ash in stock."),
+                    user("first one then"),
+                    done(),
+                ],
+                3,
+                2,
+                true,
+            ),
             ("reply on request", &[request(), agent("It is built.")], 1, 0, true),
             ("request on reply", &[request(), agent("It is built.")], 0, 1, false),
             ("answer on question", &[request(), agent("Shall I oil it?"), user("yes"), done()], 2, 1, true),

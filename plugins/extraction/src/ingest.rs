@@ -30,7 +30,7 @@ const MAX_PAUSE: SignedDuration = SignedDuration::from_hours(3);
 /// These sources report on work that the agent delegated, so the turn that they start continues the request.
 const DELEGATED_SOURCES: [&str; 2] = ["sub-agent", "background task"];
 /// Outside text is dropped once the agent has replied to it, unless its source contains one of these strings.
-const ALWAYS_QUOTED_SOURCES: [&str; 4] = [" block", "history", "repl", "overheard"];
+const ALWAYS_QUOTED_SOURCES: [&str; 5] = [" block", "history", "repl", "overheard", "parent"];
 
 struct Ingester<'d> {
     dialogue: &'d mut Dialogue,
@@ -199,7 +199,9 @@ impl<'d> Ingester<'d> {
             // A person who answers the agent's question has asked for no explanation.
             let is_answer =
                 |lines: &[SummaryLine]| matches!(lines, [.., asked, answer] if asked.asks() && !answer.asks());
-            let is_asked = speaker == Speaker::Agent && !is_answer(&self.dialogue.lines);
+            let is_asked = speaker == Speaker::Agent
+                && !is_answer(&self.dialogue.lines)
+                && !detailed.text().ends_with("[interrupted]");
             let asker = self.dialogue.lines.last_mut().filter(|last| last.is_from_person() && is_asked);
             let mut is_answered_at_length = false;
             if let Some(asker) =
@@ -262,7 +264,9 @@ impl<'d> Ingester<'d> {
         if detailed.origin() != Origin::Outside {
             return;
         }
-        let mut pieces = pieces::split_message(&detailed.unwrapped_text());
+        // The line's label already says what kind of block this is.
+        let text = detailed.unwrapped_text();
+        let mut pieces = pieces::split_message(text.trim_start_matches(&format!("({})", detailed.source())));
         // In a sub-agent's own conversation no person speaks, so the instructions from the other agent are the task.
         let is_task = self.request.is_none() && detailed.source().ends_with(" agent");
         if !is_task {

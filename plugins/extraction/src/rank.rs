@@ -26,6 +26,8 @@ pub struct RankedDialogue {
     /// The step at which each piece was selected, in the order of the lines and their pieces.
     pub(crate) steps: Vec<usize>,
     pub(crate) step_count: usize,
+    /// For each step, the steps that selected what its pieces depend on.
+    pub(crate) needs: Vec<Vec<usize>>,
 }
 
 struct Ranker {
@@ -72,7 +74,7 @@ impl Dialogue {
         let mut candidate =
             |ranker: &Ranker, piece| (ranker.score(ranker.with_dependencies(piece, &mut group)).to_bits(), piece);
         let mut candidates: BinaryHeap<_> = (0..ranker.pieces.len()).map(|piece| candidate(&ranker, piece)).collect();
-        let (mut used, mut step, mut selected) = (0, 0, Vec::new());
+        let (mut used, mut step, mut selected, mut needs) = (0, 0, Vec::new(), Vec::new());
         while let Some((_, piece)) = candidates.pop().filter(|&(score, _)| score > 0 && used < max_chars) {
             if ranker.steps[piece] != UNSELECTED {
                 continue;
@@ -86,12 +88,14 @@ impl Dialogue {
             }
             ranker.with_dependencies(piece, &mut selected);
             used += selected.iter().map(|&piece| ranker.select(piece, step)).sum::<usize>();
+            let needed = selected.iter().flat_map(|&piece| &ranker.pieces[piece].dependencies);
+            needs.push(needed.map(|&piece| ranker.steps[piece]).collect());
             step += 1;
             let freed =
                 selected.iter().flat_map(|&piece| &dependents[piece]).filter(|&&it| ranker.steps[it] == UNSELECTED);
             candidates.extend(freed.map(|&piece| candidate(&ranker, piece)));
         }
-        RankedDialogue { dialogue: self, steps: ranker.steps, step_count: step }
+        RankedDialogue { dialogue: self, steps: ranker.steps, step_count: step, needs }
     }
 }
 

@@ -16,14 +16,16 @@ pub const COMMANDS_HEADING: &str = "## Commands used most";
 /// This mark ends a question that was answered at length. Both the reader and the next compaction use it.
 pub const ANSWERED_MARK: &str = " [answered]";
 /// This mark ends a lasting message whose reply is left out, since the next compaction could not tell without that.
-pub const KEEP_MARK: &str = " [noted]";
+pub const KEEP_MARK: &str = " [keep]";
 /// This mark opens the note of a call that failed or was refused just before a person spoke.
 pub const STOPPED_MARK: &str = "[stopped at ";
 pub const DAY_PREFIX: &str = "### ";
-const HOW_TO_READ: &str = "Quoted in order, without tool output; … marks a cut, and lesser turns and replies are left out. \
+const HOW_TO_READ: &str = "Quoted in order, without tool output and lesser turns or replies; … marks a cut, and [ ] a note. \
     What a person laid down holds until a later line changes it. What the agent said while working may have proved wrong.";
 /// Below this limit, [`HOW_TO_READ`] would take too much of the summary and is left out.
 const MIN_CHARS_TO_EXPLAIN: usize = 2000;
+const MAX_LATER_STEPS: usize = 12;
+const MIN_CHARS_TO_FILL: usize = 80;
 const COMMANDS_SHOWN: usize = 4;
 
 impl RankedDialogue {
@@ -75,7 +77,24 @@ impl RankedDialogue {
         }
         let counts: Vec<_> = (1..=self.step_count).collect();
         let fitting = counts.partition_point(|&count| utf16_len(&self.write(heading, &candidates, count)) <= max_chars);
-        self.write(heading, &candidates, fitting)
+        let mut text = self.write(heading, &candidates, fitting);
+        // A long step that does not fit would leave its room to names, so the next few may take its place.
+        let mut skipped = Vec::new();
+        for step in (fitting..self.step_count).take(MAX_LATER_STEPS) {
+            if fitting == 0 || utf16_len(&text) + MIN_CHARS_TO_FILL > max_chars {
+                break;
+            }
+            let is_free = step > fitting && !self.needs[step].iter().any(|needed| skipped.contains(needed));
+            match is_free.then(|| self.write(heading, &candidates, step + 1)).filter(|it| utf16_len(it) <= max_chars) {
+                Some(longer) => text = longer,
+                None => {
+                    skipped.push(step);
+                    let pieces = candidates.iter_mut().flat_map(|(_, steps)| steps);
+                    pieces.filter(|it| **it == step).for_each(|it| *it = usize::MAX);
+                }
+            }
+        }
+        text
     }
 
     fn write(&self, heading: &str, candidates: &[(usize, Vec<usize>)], step_count: usize) -> String {

@@ -93,8 +93,13 @@ impl Weigher<'_> {
                 weight = if is_instruction { base_weight * recency * 1.3 } else { weight };
                 let least = if line.corrects && offset < 300 { STANDING_RULE_SCORE } else { least };
                 min_score = min_score.max(if least == STANDING_RULE_SCORE { least * recency } else { least });
-            } else if line.is_reply() && !line.is_answered_at_length && offset < 30 && cues.is_outcome() {
-                (weight, min_score) = (weight * 1.5, min_score.max(OUTCOME_SCORE));
+            } else if line.is_reply()
+                && !line.is_answered_at_length
+                && offset < 30
+                && (cues.is_outcome() || cues.is_reversal())
+            {
+                let least = if cues.is_reversal() { DECISION_SCORE } else { OUTCOME_SCORE };
+                (weight, min_score) = (weight * 1.5, min_score.max(least));
             } else if cues.is_decision() || cues.is_diagnosis() || cues.is_open_work() {
                 weight *= if line.speaker == Speaker::AgentWorking { 2.0 } else { 1.3 };
             } else if cues.is_discrepancy() {

@@ -158,7 +158,10 @@ impl Job {
         if matches!(tools::named(&call.name), Some(ToolClass::Shell | ToolClass::Read | ToolClass::Write)) {
             return false;
         }
-        if !names(head(&call.arguments, STATUS_CHARS), &self.id) {
+        // OpenClaw's agent may also name a sub-agent by its label.
+        let start = head(&call.arguments, STATUS_CHARS);
+        let label = self.task.split_once(": ").filter(|_| self.kind == SUB_AGENT && call.name == "subagents");
+        if !names(start, &self.id) && !label.is_some_and(|(label, _)| start.contains(&format!("\"{label}\""))) {
             return self.kind != REMINDER
                 && head(output, MAX_LIST_CHARS).lines().any(|line| self.is_listed_as_ended(line));
         }

@@ -56,6 +56,15 @@ fn each_kind_of_job_is_listed_with_its_id_until_it_ends() {
             vec![user("[Inter-session message] sourceSession=agent:main:subagent:7f sourceTool=subagent_announce")],
         ),
         (
+            tool(
+                "sessions_spawn",
+                json!({ "label": "oak", "task": "Ask" }),
+                r#"{"childSessionKey": "agent:main:subagent:7f"}"#,
+            ),
+            "- Sub-agent agent:main:subagent:7f: oak: Ask",
+            tool("subagents", json!({ "action": "kill", "target": "oak" }), "{}"),
+        ),
+        (
             tool("spawn_agent", json!({ "message": "Review the diff" }), r#"{"agent_id":"019c-77"}"#),
             "- Sub-agent 019c-77: Review the diff",
             tool("close_agent", json!({ "id": "019c-77" }), "{}"),
