@@ -67,7 +67,7 @@ pub fn frame(bytes: &[u8]) {
 
     assert!(read.recall.is_none());
     let recall = Recall::Archived(Handle([7; 16]));
-    let linked = frame::with_recall(&frame::write(author, body, &sections), recall) + after;
+    let linked = frame::with_recall(&frame::write(author, body, &sections), &recall) + after;
     let linked = frame::read(&linked).expect("a frame is one");
     assert!(linked.recall == Some(recall) && (linked.body, linked.after) == (read.body, read.after));
 }

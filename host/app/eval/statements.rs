@@ -54,9 +54,9 @@ fn words_of(text: &str) -> Vec<String> {
     WORD.find_iter(text).map(|word| word.as_str().to_lowercase()).collect()
 }
 
-fn is_negation(word: &String) -> bool {
+fn is_negation(word: &str) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| NEGATIONS.split(' ').collect());
-    KNOWN.contains(word.as_str())
+    KNOWN.contains(word)
 }
 
 impl Statement {
@@ -65,7 +65,7 @@ impl Statement {
         let mut follows_negation = false;
         let statement = |sentence| {
             let words = words_of(sentence);
-            let ends_negated = words.iter().rev().take(LEAD_WORDS).any(is_negation);
+            let ends_negated = words.iter().rev().take(LEAD_WORDS).any(|word| is_negation(word));
             let follows_negation = std::mem::replace(&mut follows_negation, ends_negated);
             (min_words..=MAX_WORDS).contains(&words.len()).then_some((sentence, Self { words, follows_negation }))
         };
@@ -109,7 +109,9 @@ impl Said {
         for word in &statement.words[skipped..] {
             let ahead = self.words[place..].iter().take(slack - added + 1).take_while(|next| !next.is_empty());
             match ahead.clone().position(|next| next == word) {
-                Some(gap) if !ahead.take(gap).any(is_negation) => (place, added) = (place + gap + 1, added + gap),
+                Some(gap) if !ahead.take(gap).any(|word| is_negation(word)) => {
+                    (place, added) = (place + gap + 1, added + gap)
+                }
                 _ if lacking.len() < slack => lacking.push(word),
                 _ => return false,
             }
@@ -118,7 +120,7 @@ impl Said {
         let lacks_substance =
             lacking.iter().any(|word| is_negation(word) || word.contains(|c: char| c.is_ascii_digit()));
         let mut lead = self.words[..start].iter().rev().take(LEAD_WORDS).take_while(|word| !word.is_empty());
-        !lacks_substance && (statement.follows_negation || !lead.any(is_negation))
+        !lacks_substance && (statement.follows_negation || !lead.any(|word| is_negation(word)))
     }
 }
 

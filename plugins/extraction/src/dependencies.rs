@@ -124,7 +124,15 @@ impl Linker<'_> {
         // The opening says what a draft or a proposal is about.
         let subject = offered.iter().position(|piece| !piece.is_lead_in() && !piece.announces_call);
         match &lines[before].speaker {
-            Speaker::Person(_) if lines[before].speaker == answer.speaker => return,
+            Speaker::Person(_) if lines[before].speaker == answer.speaker => {
+                // A short message that follows an unanswered one adds to it.
+                let adds =
+                    answer.length() <= MAX_ANSWER_LENGTH && !answer.is_from_previous_summary && !answer.is_lasting;
+                return (adds && cues.rule_weight() == 0.0)
+                    .then_some(start)
+                    .into_iter()
+                    .for_each(|it| self.add_context(first, it));
+            }
             Speaker::Person(_) | Speaker::Quoted(_) | Speaker::AgentWorking => {
                 let last = offered.iter().rposition(|piece| !piece.announces_call && !piece.text.is_empty());
                 let stopped = last.filter(|&last| offered[last].text.starts_with(STOPPED_MARK));
@@ -284,7 +292,8 @@ mod tests {
         let request = || user("Build a table.");
         let done = || agent("Done.");
         // Each case names the positions of a piece and of another, and whether the first depends on the second.
-        let cases: [(&str, &[Fixture], usize, usize, bool); 13] = [
+        let cases: [(&str, &[Fixture], usize, usize, bool); 14] = [
+            ("afterthought on request", &[request(), user("needs six legs as well"), done()], 1, 0, true),
             (
                 "ordinal on options in prose",
                 &[

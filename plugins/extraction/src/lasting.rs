@@ -43,7 +43,9 @@ pub fn is_taken_note_of(lines: &[SummaryLine], position: usize) -> bool {
     let echoed = replied.iter().filter(|word| stated.contains(word)).count();
     let is_echoed = echoed >= MIN_ECHOED_WORDS && echoed as f32 >= MIN_ECHO * replied.len() as f32;
     let is_briefing = BRIEFING_LENGTHS.contains(&line.length()) && reply.length() < line.length();
-    is_briefing || is_echoed && !reply.is_answered_at_length
+    // An order that was carried out is echoed too, but nothing is left of it to remember.
+    let is_done = reply.pieces.first().is_some_and(|piece| piece.text.starts_with("Done"));
+    is_briefing || is_echoed && !is_done && !reply.is_answered_at_length
 }
 
 /// Returns the position of the reply that directly follows a line. A reply after long work is a report, not an echo.
@@ -72,6 +74,7 @@ mod tests {
             ("We ate it with spoons.", "A fine way to do it.", false),
             ("Do the bikes go in the shed?", "The bikes go in the shed.", false),
             ("thanks", "Will do.", false),
+            ("Delete the spare bike list.", "Done! The spare bike list is deleted.", false),
         ];
         for (said, reply, expected) in cases {
             assert_eq!(is_taken_note_of(&dialogue(&[user(said), agent(reply)]).lines, 0), expected, "{said}");

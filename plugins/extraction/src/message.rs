@@ -67,7 +67,12 @@ impl<'a> DetailedMessage<'a> {
             let lines = text.trim_start_matches('>').lines().map(str::trim);
             prose.extend(lines.filter(|line| tag != "note" && !is_header(line)));
         }
-        if prose.is_empty() { self.text().into() } else { prose.join("\n") }
+        let prose = if prose.is_empty() { self.text().into() } else { prose.join("\n") };
+        // Claude Code escapes a report inside its tags.
+        match text.contains("<task-notification>") {
+            true => prose.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
+            false => prose,
+        }
     }
 
     pub fn calls(&self) -> impl Iterator<Item = (&'a ToolCall, ToolAction<'_>)> {

@@ -142,13 +142,15 @@ impl RankedDialogue {
 fn write_line(line: &SummaryLine, shown: impl Iterator<Item = bool>, text: &mut String) {
     text.extend(["\n", &line.speaker.label(), ":"]);
     let starts_unmarked = matches!(line.speaker, Speaker::AgentWorking | Speaker::LastSteps);
-    let (mut has_cut, mut is_first) = (false, true);
+    let (mut has_cut, mut is_first, mut is_new_remark) = (false, true, false);
     for (piece, is_shown) in line.pieces.iter().zip(shown) {
         has_cut |= piece.follows_cut || !is_shown;
+        // A remark stays apart from the one before, even if its opening is cut.
+        is_new_remark |= starts_unmarked && piece.is_listed() && piece.level == 0;
         if !is_shown {
             continue;
         }
-        let has_item_mark = piece.is_listed() && !(starts_unmarked && is_first);
+        let has_item_mark = (std::mem::take(&mut is_new_remark) || piece.is_listed()) && !(starts_unmarked && is_first);
         let runs_on = !has_cut && !has_item_mark && text.ends_with(['。', '！', '？', '，', '、']);
         if std::mem::take(&mut has_cut) {
             text.extend([" ", CUT_MARK]);

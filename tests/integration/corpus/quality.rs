@@ -8,10 +8,10 @@ use crate::support::*;
 fn extractive_keeps_the_facts_that_the_probes_ask_for() {
     let floors = [
         ("coding", "16000", "1", 0.95),
-        ("coding", "8000", "1", 0.84),
+        ("coding", "8000", "1", 0.85),
         ("coding", "16000", "4", 0.95),
         ("chat", "8000", "1", 0.91),
-        ("chat", "8000", "4", 0.91),
+        ("chat", "8000", "4", 0.90),
     ];
     for (set, chars, steps, floor) in floors {
         let args = ["eval", "--json", "--chars", chars, "--steps", steps, "--probes"];

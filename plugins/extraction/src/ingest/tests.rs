@@ -180,6 +180,14 @@ fn a_turn_shows_its_documents_its_commits_and_what_a_pipe_hid() {
 }
 
 #[test]
+fn remarks_stay_apart_when_an_announcement_is_cut() {
+    let remark = |text| [call(text, ToolClass::Read, "a.txt"), output("ok")];
+    let remarks = [remark("The hinge is bent badly."), remark("Let me check the latch. The spring has rusted away.")];
+    let summary = dialogue(&[&[user("Mend the gate.")][..], &remarks.concat()].concat()).rank(4000).render(1900);
+    assert!(summary.contains("The hinge is bent badly. … • The spring has rusted away."), "{summary}");
+}
+
+#[test]
 fn a_command_counts_every_run_and_shows_unless_its_last_one_failed() {
     let runs = [run("make"), output("ok"), run("make"), failure("no"), run("make"), output("ok")];
     assert_eq!(dialogue(&runs).commands, [("make".into(), 3)]);
