@@ -72,12 +72,11 @@ impl Linker<'_> {
 
         // A longer message may open with a pasted path, which explains nothing.
         let opening = || line.pieces.iter().position(|piece| !piece.looks_like_code()).unwrap_or(0);
-        let kept_together = match line.is_from_person() {
-            true if line.length() <= SHORT_MESSAGE => 0..line.pieces.len(),
-            true => opening()..opening() + 1,
-            // The opening says what was quoted.
-            false if matches!(line.speaker, Speaker::Quoted(_)) => opening()..opening() + 1,
-            false => 0..0,
+        let kept_together = match line.speaker {
+            Speaker::Person(_) if line.length() <= SHORT_MESSAGE => 0..line.pieces.len(),
+            // The opening says what the rest is about.
+            Speaker::Person(_) | Speaker::Quoted(_) => opening()..opening() + 1,
+            _ => 0..0,
         };
         let together = (0..line.pieces.len()).flat_map(|at| kept_together.clone().map(move |other| (at, other)));
         for (at, needed) in outline::needs(&line.pieces, is_remark).into_iter().chain(together) {
@@ -128,10 +127,10 @@ impl Linker<'_> {
                 // A short message that follows an unanswered one adds to it.
                 let adds =
                     answer.length() <= MAX_ANSWER_LENGTH && !answer.is_from_previous_summary && !answer.is_lasting;
-                return (adds && cues.rule_weight() == 0.0)
-                    .then_some(start)
-                    .into_iter()
-                    .for_each(|it| self.add_context(first, it));
+                if adds && cues.rule_weight() == 0.0 {
+                    self.add_context(first, start);
+                }
+                return;
             }
             Speaker::Person(_) | Speaker::Quoted(_) | Speaker::AgentWorking => {
                 let last = offered.iter().rposition(|piece| !piece.announces_call && !piece.text.is_empty());

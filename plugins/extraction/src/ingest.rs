@@ -48,8 +48,7 @@ struct Ingester<'d> {
     has_called_tools: bool,
     /// The number of the agent's messages since its last remark.
     silent_steps: usize,
-    /// The day of the last tool result.
-    step_day: Option<String>,
+    last_result: Option<&'d DetailedMessage<'d>>,
     /// The latest reply or tool result.
     last_work: Option<&'d DetailedMessage<'d>>,
     /// The commands whose last run failed.
@@ -68,7 +67,7 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
         commits: Vec::new(),
         steps: Vec::new(),
         silent_steps: 0,
-        step_day: None,
+        last_result: None,
         last_work: None,
         failing: FxHashSet::default(),
     };
@@ -94,7 +93,7 @@ pub fn add_messages(messages: &[DetailedMessage], dialogue: &mut Dialogue) {
                         );
                     }
                 }
-                ingester.step_day = detailed.day();
+                ingester.last_result = Some(detailed);
                 ingester.add_tool_output(detailed);
             }
             (Role::Shell, _) => {
@@ -148,9 +147,9 @@ impl<'d> Ingester<'d> {
         let time = |message: &DetailedMessage| message.details.time.as_ref()?.parse::<Timestamp>().ok();
         let pause =
             self.last_work.take().and_then(time).zip(time(detailed)).map(|(start, end)| end.duration_since(start));
-        self.dialogue.lines.extend(
-            (!outcomes.is_empty()).then(|| SummaryLine::new(Speaker::AgentWorking, self.step_day.clone(), outcomes)),
-        );
+        if !outcomes.is_empty() {
+            self.dialogue.lines.push(SummaryLine::new(Speaker::AgentWorking, self.step_day(), outcomes));
+        }
         let mut line = SummaryLine::new(Speaker::Person(detailed.speaker().map(String::from)), detailed.day(), pieces);
         line.corrects = corrections::apply(&line, detailed.retracts(), &mut self.dialogue.lines) || detailed.cancels();
         if pause > Some(MAX_PAUSE) && !line.is_small_talk() {
@@ -220,6 +219,10 @@ impl<'d> Ingester<'d> {
         self.changed.clear();
         self.commits.clear();
         self.steps.clear();
+    }
+
+    fn step_day(&self) -> Option<String> {
+        self.last_result?.day()
     }
 
     /// Whether this turn works on a person's request.
@@ -384,10 +387,11 @@ impl<'d> Ingester<'d> {
                 newest.push(step);
             }
         }
+        let day = self.step_day();
         let steps = newest.into_iter().rev().map(|step| Piece::new(PieceKind::ListItem, step));
         let pieces: Vec<_> = steps.chain(self.take_outcomes()).collect();
         if !pieces.is_empty() {
-            self.dialogue.lines.push(SummaryLine::new(Speaker::LastSteps, self.step_day, pieces));
+            self.dialogue.lines.push(SummaryLine::new(Speaker::LastSteps, day, pieces));
         }
     }
 }
