@@ -104,7 +104,9 @@ fn another_process_that_appends_throughout_loses_no_message() {
             assert!(run.code == Some(0) || run.code == Some(1) && gave_way, "{}", run.stderr);
         }
         assert_has(&home.read(SESSION), &[r#""type":"compaction""#]);
-        assert!(home.read(SESSION).lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
+        // A writer that stalls in the middle of a line can still cause an empty one, which every reader skips.
+        let is_damaged = |line: &&str| !line.is_empty() && serde_json::from_str::<Value>(line).is_err();
+        assert_eq!(home.read(SESSION).lines().find(is_damaged), None);
         let seen: String = home.context().iter().map(|message| text_of(message) + " ").collect();
         assert!(seen.contains("@u1 ") && (13..=last_id).all(|id| seen.contains(&format!("@m{id} "))));
     }

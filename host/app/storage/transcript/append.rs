@@ -1,6 +1,7 @@
 //! Adding entries, durably and without disturbing another writer.
 
 use std::path::Path;
+use std::time::Duration;
 
 use recap_core::conversation::Key;
 use recap_core::formats::pi::entry::{Entry, Place};
@@ -11,6 +12,9 @@ use serde_json::Value;
 use super::Transcript;
 use super::source::{MAX_LINE_BYTES, Source};
 use crate::os::durable::{self, Access};
+
+/// How long another process gets to finish a line that it seems to be writing.
+const UNFINISHED_LINE_WAIT: Duration = Duration::from_millis(50);
 
 impl Transcript {
     /// The place for a new entry that follows `parent`.
@@ -42,7 +46,7 @@ impl Transcript {
         if entries.is_empty() {
             return Ok(self.bytes());
         }
-        let mut bytes = if self.ends_mid_line() { vec![b'\n'] } else { Vec::new() };
+        let mut bytes = if self.has_torn_end().cannot("read", &self.path)? { vec![b'\n'] } else { Vec::new() };
         for entry in entries {
             let line = entry.to_string();
             if line.len() > MAX_LINE_BYTES {
@@ -65,12 +69,26 @@ impl Transcript {
         Ok(offset)
     }
 
-    /// Appends messages to the active branch in one write, so that no other process's entry comes between them.
+    /// Whether the last line lacks its end for good. The kernel shows another process's write page by page, and a
+    /// newline that was added for such a line would land after it as an empty one.
+    fn has_torn_end(&self) -> std::io::Result<bool> {
+        if !self.ends_mid_line() || !self.is_file() {
+            return Ok(self.ends_mid_line());
+        }
+        std::thread::sleep(UNFINISHED_LINE_WAIT);
+        Ok(self.source.len()? == self.index.end)
+    }
+
     pub(crate) fn append_messages(&mut self, messages: Vec<Value>) -> Result<()> {
+        self.append_chain(messages, Entry::of_message)
+    }
+
+    /// Appends an entry for each value to the active branch, in one write so that no other process's comes between them.
+    pub(super) fn append_chain<T>(&mut self, values: Vec<T>, entry: impl Fn(&Place, T) -> Entry) -> Result<()> {
         let mut place = self.place_after(self.leaf())?;
         let mut entries = Vec::new();
-        for message in messages {
-            entries.push(Entry::of_message(&place, message));
+        for value in values {
+            entries.push(entry(&place, value));
             place.parent = Some(std::mem::replace(&mut place.id, self.unused_id()));
         }
         self.append(&entries).map(drop)
@@ -109,5 +127,26 @@ impl Transcript {
     /// Returns the permissions for a new file that is made from this transcript.
     pub(super) fn access(&self) -> Result<Access> {
         self.source.access().cannot("inspect", &self.path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::super::{Need, open_file};
+    use super::*;
+
+    #[test]
+    fn a_line_that_was_read_half_written_is_followed_by_no_empty_one() {
+        let mut file = tempfile::Builder::new().append(true).tempfile().unwrap();
+        write!(file, "{}\n{{\"type\":\"custom\",", Entry::header(3, "id", "/".into())).unwrap();
+        let source = Source::File(open_file(file.path(), true).unwrap());
+        let mut transcript = Transcript::read(file.path(), source, Need::WHOLE_FILE).unwrap();
+        writeln!(file, r#""id":"a","parentId":null}}"#).unwrap();
+        transcript.append_flush_mark(false).unwrap();
+        let stored = std::fs::read_to_string(file.path()).unwrap();
+        let is_json = |line| serde_json::from_str::<Value>(line).is_ok();
+        assert_eq!(Vec::from_iter(stored.lines().map(is_json)), [true; 3], "{stored}");
     }
 }
