@@ -12,6 +12,7 @@ mod fallback;
 mod fixtures;
 pub mod formats;
 pub mod json;
+pub mod planning;
 pub mod search;
 pub mod text;
 

@@ -4,7 +4,7 @@ use recap_core::compaction::Trigger;
 use recap_core::conversation::{Message, Role};
 
 wasmtime::component::bindgen!({
-    path: ["wit", "wit/context", "wit/state", "wit/batch", "wit/manifest"],
+    path: ["wit", "wit/context", "wit/state", "wit/batch", "wit/manifest", "wit/planner"],
     inline: "
         package recap:host;
         world everything {
@@ -13,6 +13,7 @@ wasmtime::component::bindgen!({
             import recap:state/state@1.0.0;
             import recap:batch/batch@1.0.0;
             export recap:manifest/manifest@1.0.0;
+            export recap:planner/planner@1.0.0;
         }
     ",
     world: "recap:host/everything",
@@ -40,6 +41,7 @@ pub mod validator {
 
 pub use self::exports::recap::compaction::{compaction_provider as provider, hooks};
 pub use self::exports::recap::manifest::manifest;
+pub use self::exports::recap::planner::planner;
 pub use self::recap::batch::batch;
 pub use self::recap::compaction::{host, llm, types};
 pub use self::recap::context::context;
@@ -54,15 +56,7 @@ impl types::Message {
             arguments: call.arguments.clone(),
         };
         Self {
-            role: match message.role {
-                Role::User => types::Role::User,
-                Role::Assistant => types::Role::Assistant,
-                Role::Tool => types::Role::Tool,
-                Role::Shell => types::Role::Shell,
-                Role::Custom => types::Role::Custom,
-                Role::BranchSummary => types::Role::BranchSummary,
-                Role::System | Role::Other => types::Role::Other,
-            },
+            role: message.role.into(),
             text: match message.speaker.as_ref().filter(|_| is_named) {
                 Some(name) => format!("{name}: {}", message.text),
                 None => message.text.clone(),
@@ -75,6 +69,20 @@ impl types::Message {
                 is_error: result.is_error,
             }),
             images: message.images.clone(),
+        }
+    }
+}
+
+impl From<Role> for types::Role {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::User => Self::User,
+            Role::Assistant => Self::Assistant,
+            Role::Tool => Self::Tool,
+            Role::Shell => Self::Shell,
+            Role::Custom => Self::Custom,
+            Role::BranchSummary => Self::BranchSummary,
+            Role::System | Role::Other => Self::Other,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use wasmtime::component::InstancePre;
 
-use super::bindings::{hooks, manifest, provider};
+use super::bindings::{hooks, manifest, planner, provider};
 use super::call::{Call, Run, run};
 use super::engine::Sandbox;
 use super::export::Export;
@@ -40,6 +40,7 @@ impl Component {
         let checks = [
             ("recap:compaction/compaction-provider", provider::GuestIndices::new(&linked).err()),
             ("recap:compaction/hooks", hooks::GuestIndices::new(&linked).err()),
+            ("recap:planner/planner", planner::GuestIndices::new(&linked).err()),
             ("recap:manifest/manifest", manifest::GuestIndices::new(&linked).err()),
         ];
         match checks.into_iter().find_map(|(interface, mismatch)| mismatch.filter(|_| has(&exports, interface))) {
@@ -79,7 +80,8 @@ fn check_contract(imports: &[String], exports: &[String]) -> Result<(), Failure>
             "it uses {name}, but this recap has version {VERSION} of the WIT. {REBUILD}, or upgrade recap"
         )));
     }
-    if !has(exports, "recap:compaction/compaction-provider") && !has(exports, "recap:compaction/hooks") {
+    let usable = ["recap:compaction/compaction-provider", "recap:compaction/hooks", "recap:planner/planner"];
+    if !usable.iter().any(|interface| has(exports, interface)) {
         let found = if exports.is_empty() { "nothing".into() } else { exports.join(", ") };
         return Err(Failure::load(format!(
             "it exports {found}, not {PACKAGE}compaction-provider@{VERSION}. {REBUILD}"

@@ -48,13 +48,7 @@ fn details(message: &Message) -> context::Details {
     context::Details {
         id: message.id.clone(),
         time: message.local_timestamp(),
-        origin: match message.origin {
-            Origin::Person => context::Origin::Person,
-            Origin::Agent => context::Origin::Agent,
-            Origin::Outside => context::Origin::Outside,
-            Origin::Runtime => context::Origin::Runtime,
-            Origin::Summary => context::Origin::Summary,
-        },
+        origin: message.origin.into(),
         speaker: message.speaker.clone(),
         tools: message.tool_calls.iter().map(|call| ToolUse::of(call).into()).collect(),
         cancels: message.retraction.cancels,
@@ -64,17 +58,34 @@ fn details(message: &Message) -> context::Details {
 
 impl From<ToolUse> for context::ToolUse {
     fn from(ToolUse { class, paths, command }: ToolUse) -> Self {
-        let class = match class {
-            ToolClass::Read => context::ToolClass::Read,
-            ToolClass::Write => context::ToolClass::Write,
-            ToolClass::Shell => context::ToolClass::Shell,
-            ToolClass::Plan => context::ToolClass::Plan,
-            ToolClass::Question => context::ToolClass::Question,
-            ToolClass::Message => context::ToolClass::Message,
-            ToolClass::Delegate => context::ToolClass::Delegate,
-            ToolClass::Schedule => context::ToolClass::Schedule,
-            ToolClass::Other => context::ToolClass::Other,
-        };
-        Self { class, paths, command }
+        Self { class: class.into(), paths, command }
+    }
+}
+
+impl From<Origin> for context::Origin {
+    fn from(origin: Origin) -> Self {
+        match origin {
+            Origin::Person => Self::Person,
+            Origin::Agent => Self::Agent,
+            Origin::Outside => Self::Outside,
+            Origin::Runtime => Self::Runtime,
+            Origin::Summary => Self::Summary,
+        }
+    }
+}
+
+impl From<ToolClass> for context::ToolClass {
+    fn from(class: ToolClass) -> Self {
+        match class {
+            ToolClass::Read => Self::Read,
+            ToolClass::Write => Self::Write,
+            ToolClass::Shell => Self::Shell,
+            ToolClass::Plan => Self::Plan,
+            ToolClass::Question => Self::Question,
+            ToolClass::Message => Self::Message,
+            ToolClass::Delegate => Self::Delegate,
+            ToolClass::Schedule => Self::Schedule,
+            ToolClass::Other => Self::Other,
+        }
     }
 }

@@ -1,13 +1,15 @@
 //! A plugin that is ready to be called, be it a component or a script.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use recap_core::FallbackKind;
 use recap_core::compaction::SummaryRequest;
 use recap_core::conversation::Message;
+use recap_core::planning::{Outline, Plan, Situation};
 use recap_core::text::printable_line;
 
-use super::bindings::provider;
+use super::bindings::{planner, provider};
 use super::call::{Call, Run};
 use super::channel::ConversationView;
 use super::component::{Component, has};
@@ -22,21 +24,26 @@ use crate::manifest::grant_names;
 use crate::threads::blocking;
 use crate::{CallConfig, Limits};
 
-/// The time limit of a hook. It is short because a user is waiting, and a hook has nothing slow to do.
-const HOOK_TIME: Duration = Duration::from_secs(2);
+/// The time limit of a hook or a planner. It is short because a user is waiting, and neither has anything slow to do.
+const QUICK_CALL_TIME: Duration = Duration::from_secs(2);
+/// How long a planner is left out after it has run past a limit, so that not every request waits for it.
+const PLANNER_PAUSE: Duration = Duration::from_mins(10);
 
 pub struct Plugin {
     pub id: String,
     pub sha256: String,
     pub is_provider: bool,
+    pub is_planner: bool,
     pub has_hooks: bool,
-    /// The label and version that a provider declares.
+    /// The label and version that a provider or a planner declares.
     pub info: Option<(String, String)>,
     pub manifest: Manifest,
     sandbox: &'static Sandbox,
     program: Program,
     /// The last settings that fitted the manifest's schema.
     valid_settings: Mutex<Option<String>>,
+    /// When `plan` last ran past a limit, and which.
+    last_overrun: Mutex<Option<(Instant, Failure)>>,
 }
 
 enum Program {
@@ -72,17 +79,20 @@ impl Plugin {
     }
 
     async fn with_metadata(call: Call<'_>, sha256: String, program: Program) -> Result<Self, Failure> {
-        let Metadata { is_provider, has_hooks, info, manifest } = program.call(call, Describe).await.outcome?;
+        let Metadata { is_provider, is_planner, has_hooks, info, manifest } =
+            program.call(call, Describe).await.outcome?;
         let manifest = manifest.map(|json| Manifest::parse(call.id, &json)).transpose()?.unwrap_or_default();
         let of_script = || [&manifest.label, &manifest.version].map(|text| text.clone().unwrap_or_default()).into();
         let (label, version) = info.unwrap_or_else(of_script);
         Ok(Self {
             id: call.id.into(),
-            info: is_provider.then(|| (printable_line(&label, 80), printable_line(&version, 80))),
+            info: (is_provider || is_planner).then(|| (printable_line(&label, 80), printable_line(&version, 80))),
             sandbox: call.sandbox,
             valid_settings: Mutex::default(),
+            last_overrun: Mutex::default(),
             sha256,
             is_provider,
+            is_planner,
             has_hooks,
             manifest,
             program,
@@ -133,7 +143,8 @@ impl Plugin {
         capabilities: Capabilities<'_>,
     ) -> Run<String> {
         if !self.is_provider {
-            return Failure::load("it has only hooks, so it belongs in recap.hooks and cannot be the provider").into();
+            let (what, key) = if self.is_planner { ("is a planner", "planner") } else { ("has only hooks", "hooks") };
+            return Failure::load(format!("it {what}, so it belongs in recap.{key} and cannot be the provider")).into();
         }
         if let Err(failure) = self.check_settings(config).await {
             return failure.into();
@@ -160,7 +171,40 @@ impl Plugin {
         if let Err(failure) = self.check_settings(config).await {
             return failure.into();
         }
-        let limits = Limits { time: config.limits.time.min(HOOK_TIME), ..config.limits };
-        self.program.call(Call::bare(self.sandbox, &self.id, limits), hook.event(config.settings.into())).await
+        self.program.call(self.quick_call(config), hook.event(config.settings.into())).await
+    }
+
+    pub async fn plan(
+        &self,
+        (outline, situation): (&Outline, &Situation),
+        keep_recent_tokens: Option<usize>,
+        config: CallConfig<'_>,
+    ) -> Run<Plan> {
+        if !self.is_planner {
+            return Failure::load("it exports no `plan`, so it cannot be the planner").into();
+        }
+        if let Some((_, overrun)) = self.last_overrun.lock().clone().filter(|(at, _)| at.elapsed() < PLANNER_PAUSE) {
+            return overrun.into();
+        }
+        if let Err(failure) = self.check_settings(config).await {
+            return failure.into();
+        }
+        let request = planner::PlanRequest::new(outline, situation, keep_recent_tokens, config.settings.into());
+        let mut run = self.program.call(self.quick_call(config), request).await;
+        if let Err(failure) = &mut run.outcome
+            && matches!(failure.kind, FallbackKind::Timeout | FallbackKind::Memory)
+            && !failure.is_busy
+        {
+            if failure.kind == FallbackKind::Timeout && config.limits.time >= QUICK_CALL_TIME {
+                failure.message = format!("it ran past a planner's time limit of {QUICK_CALL_TIME:?}");
+            }
+            failure.message += &format!(", and is left out for {} minutes", PLANNER_PAUSE.as_secs() / 60);
+            *self.last_overrun.lock() = Some((Instant::now(), failure.clone()));
+        }
+        run
+    }
+
+    fn quick_call(&self, config: CallConfig) -> Call<'_> {
+        Call::bare(self.sandbox, &self.id, Limits { time: config.limits.time.min(QUICK_CALL_TIME), ..config.limits })
     }
 }

@@ -4,6 +4,7 @@ mod archive;
 mod call;
 mod cost;
 mod files;
+mod held;
 mod live;
 mod memory;
 mod proxy;
@@ -15,7 +16,7 @@ mod support;
 mod waiting;
 
 fn main() {
-    let parts: [(&str, fn()); 15] = [
+    let parts: [(&str, fn()); 16] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("call", call::beside_bare_wasmtime),
@@ -25,6 +26,7 @@ fn main() {
         ("archive", archive::run),
         ("proxy", proxy::beside_peers),
         ("ahead", waiting::for_summaries),
+        ("held", held::run),
         ("restart", waiting::for_a_restart),
         ("crowd", proxy::crowded),
         ("cost", cost::run),

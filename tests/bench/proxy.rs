@@ -32,6 +32,15 @@ pub fn beside_peers() {
     let (upstream, _stop) = service::serve(upstream);
     let (upstream, home) = (format!("http://{upstream}/v1"), Home::new());
     home.set("recap.proxies.wide", json!({ "url": upstream, "window": 1_000_000 }));
+    // Both planners see the whole conversation and change nothing, which is the dearest case.
+    home.set("recap.plugins.cache-aware.settings.minTokens", 1_000_000)
+        .write(".recap/plugins/idle.js", "export function plan() {}");
+    for (proxy, planner) in [("component", "cache-aware"), ("script", "idle")] {
+        home.set(
+            &format!("recap.proxies.{proxy}"),
+            json!({ "url": upstream, "window": 1_000_000, "planner": planner }),
+        );
+    }
     let server = Server::start(home.set("recap.proxies.narrow", json!({ "url": upstream, "window": 128_000 })), &[]);
     let key = format!("sk-{}", "bench".repeat(4));
     let (litellm, litellm_url) = start_litellm(&home, &upstream, &key);
@@ -50,6 +59,8 @@ pub fn beside_peers() {
         ours("under the limit", "wide", false),
         ours("under the limit and never seen before", "wide", true),
         ours("sent with its fold", "narrow", false),
+        ours("under the limit, with `cache-aware`", "component", false),
+        ours("under the limit, with a JavaScript planner", "script", false),
     ];
     let (history, client) = (history(), reqwest::Client::builder().no_proxy().build().unwrap());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

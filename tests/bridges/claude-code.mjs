@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { bridge, OWN_SUMMARY, recorded, report, warn } from "./play.mjs";
+import { bridge, LENT_SUMMARY, modelCalls, OWN_SUMMARY, recorded, report, warn } from "./play.mjs";
 
 const { event, info, request, compacted } = recorded;
 const transcript = recorded.transcript.map((line) => `${JSON.stringify(line)}\n`).join("");
@@ -15,15 +15,29 @@ const engine = {
   session: {
     id: async () => recorded.id,
     info: async () => info,
+    model: async () => "m",
     usage: async () => recorded.usage,
     messages: async () => recorded.asSent,
   },
   ui: { log: warn },
+  model: {
+    async complete(request) {
+      modelCalls.push(request);
+      const usage = {
+        input_tokens: 1,
+        cache_read_input_tokens: 20,
+        cache_creation_input_tokens: 300,
+        output_tokens: 4000,
+      };
+      return { isAnswered: true, text: LENT_SUMMARY, usage, ...recorded.completion };
+    },
+  },
   http: {
-    async fetch(url, init) {
+    async *stream(url, init, { signal }) {
       if (init.body.length > 4_194_304) throw new Error("the body is too large");
-      const response = await fetch(url, init);
-      return { status: response.status, text: await response.text() };
+      const response = await fetch(url, { ...init, signal });
+      yield { text: await response.text() };
+      return { status: response.status };
     },
   },
 };

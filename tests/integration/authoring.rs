@@ -64,6 +64,21 @@ fn a_rust_scaffold_builds_checks_and_compacts() {
 }
 
 #[test]
+fn a_rust_planner_builds_and_lowers_the_cost_of_the_sample() {
+    let home = Home::new();
+    home.run(&["plugin", "new", "--planner", "pauses"]).ok();
+    let built = succeed(&mut with_tools(&home, "recap", &["plugin", "build", "pauses", "--install"]));
+    assert_has(&built, &[r#"planner: "pauses""#]);
+    for check in [&["test", "--quiet"][..], &["clippy", "--all-targets", "--", "-Dwarnings"]] {
+        succeed(with_tools(&home, "cargo", check).current_dir(home.path("pauses")));
+    }
+    let mut dev = Running::start(&mut home.command(&["plugin", "dev", "--json", ".recap/plugins/pauses.wasm"]));
+    let shown = dev.wait_for(&["conversations", "}]}\n"]);
+    let replays: Value = serde_json::from_str(line_with(&shown, "costRatio")).unwrap();
+    assert!(replays["total"]["planners"][0]["costRatio"].as_f64().unwrap() < 0.9, "{replays}");
+}
+
+#[test]
 fn the_rust_example_follows_its_settings_and_has_hooks() {
     let home = Home::with(&turns(1..=6));
     install_example(&home, "timeline");

@@ -229,3 +229,153 @@ fn a_request_that_is_read_in_another_form_is_refused() {
         }
     }
 }
+
+const AGENTS: [&str; 4] = ["claude-code", "opencode", "pi", "openclaw"];
+const LENT_SUMMARY: &str = "The lent model wrote this.";
+
+fn lending(agent: &'static str, allow_llm: bool) -> Bridge {
+    let asks = "async () => (await import('recap')).llm.complete({ user: 'From the plugin.', maxTokens: 4090 })";
+    let mut bridge = Bridge::new(agent, asks, json!({}));
+    bridge.server.stop();
+    bridge.home.unguarded().set("recap.plugins.mine.allow.llm", allow_llm);
+    bridge.server = Server::start_at(&bridge.server.address, &bridge.home, &[]);
+    bridge
+}
+
+#[test]
+fn a_plugin_reaches_the_lent_model_only_with_the_grant() {
+    for (agent, allow_llm) in AGENTS.into_iter().flat_map(|agent| [(agent, true), (agent, false)]) {
+        let bridge = lending(agent, allow_llm);
+        let outcome = bridge.compact();
+        let author = if allow_llm { "mine" } else { "builtin" };
+        assert_has(text(&outcome["summary"]), &[&format!("⟦summary by {author}⟧\n{LENT_SUMMARY}\n")]);
+        let [call] = list(&outcome["modelCalls"]) else { panic!("{outcome}") };
+        assert_eq!(call.to_string().contains("From the plugin."), allow_llm, "{agent}");
+        assert_eq!(bridge.home.run(&["history", "--json"]).json()["compactions"][0]["modelTokens"], 4321, "{agent}");
+    }
+}
+
+#[test]
+fn a_lent_reply_that_is_not_whole_leaves_the_compaction_to_the_agent() {
+    let usage = json!({ "input_tokens": 1, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "output_tokens": 99_999 });
+    let cases = [
+        ("claude-code", json!({ "usage": usage }), "cut short"),
+        ("claude-code", json!({ "isAnswered": false, "error": "billing_error", "status": 402 }), "billing_error"),
+        ("pi", json!({ "stopReason": "length" }), "cut short"),
+        ("pi", json!({ "stopReason": "error", "errorMessage": "401 the login has expired" }), "has expired"),
+        ("opencode", json!({ "finish": "length" }), "cut short"),
+        ("opencode", json!({ "finish": "content-filter" }), "content-filter"),
+        ("openclaw", json!({ "stopReason": "error" }), r#"ended in "error""#),
+        ("openclaw", json!({ "stopReason": null, "usage": { "outputTokens": 99_999 } }), "cut short"),
+    ];
+    for (agent, completion, reason) in cases {
+        let mut bridge = lending(agent, true);
+        bridge.recording["completion"] = completion;
+        let outcome = bridge.compact();
+        assert_eq!(outcome["summary"], "The model wrote this.", "{agent}");
+        assert_has(text(&outcome["warnings"][0]), &["own summarizer takes over", reason]);
+    }
+}
+
+/// Without their names, OpenClaw would send the text to its default agent's model, on that agent's login.
+#[test]
+fn openclaw_is_told_the_sessions_agent_and_model_unless_it_has_no_others() {
+    let aliased = json!({ "model": { "primary": "quick" }, "models": { "mock/m": { "alias": "quick" } } });
+    let hosted = json!({ "model": "hosted/m" });
+    let cases = [
+        (json!({ "defaults": aliased, "list": [{ "id": "main" }] }), Some([None, None])),
+        (json!({ "defaults": hosted, "entries": { "main": { "model": "mock/m" } } }), Some([None, None])),
+        (json!({ "defaults": hosted }), Some([None, Some("mock/m")])),
+        (json!({ "list": [{ "id": "work", "model": "hosted/m" }, { "id": "main" }] }), Some([Some("main"), None])),
+        (json!({ "entries": { "work": {}, "main": hosted } }), Some([Some("main"), Some("mock/m")])),
+        (json!({ "entries": { "work": {}, "home": {} } }), None),
+        (json!({ "defaults": { "compaction": { "model": "cheap/m" } } }), None),
+    ];
+    let mut bridge = lending("openclaw", true);
+    for (agents, named) in cases {
+        bridge.recording["agents"] = agents.clone();
+        let outcome = bridge.compact();
+        let call = list(&outcome["modelCalls"]).first();
+        assert_eq!(call.map(|call| ["agentId", "model"].map(|field| call[field].as_str())), named, "{agents}");
+        assert_eq!(text(&outcome["summary"]).contains(LENT_SUMMARY), named == Some([None, None]), "{agents}");
+        let hints =
+            ["allowAgentIdOverride", "allowModelOverride"].map(|it| outcome["warnings"].to_string().contains(it));
+        assert_eq!(hints, named.unwrap_or_default().map(|name| name.is_some()), "{agents}");
+    }
+}
+
+#[test]
+fn openclaw_lends_no_model_or_login_that_the_session_has_left() {
+    let cases = [
+        ("entry", json!({ "providerOverride": "local", "modelOverride": "private" }), "switched away from mock/m"),
+        ("entry", json!({ "authProfileOverrideSource": "user" }), "a login of its own"),
+        ("lastReply", json!({ "provider": "local" }), "switched away from local/m"),
+        ("context", json!({}), "did not show which model"),
+    ];
+    for (field, value, reason) in cases {
+        let mut bridge = lending("openclaw", true);
+        bridge.recording[field] = value;
+        let outcome = bridge.compact();
+        assert_eq!((&outcome["modelCalls"], text(&outcome["summary"])), (&json!([]), "The model wrote this."));
+        assert_has(text(&outcome["warnings"][0]), &[reason]);
+    }
+}
+
+#[test]
+fn a_model_whose_replies_show_no_ending_is_paid_only_once() {
+    let mut bridge = lending("openclaw", true);
+    bridge.recording["completion"] = json!({ "stopReason": null, "usage": {} });
+    let outcome = bridge.compact();
+    assert_eq!((list(&outcome["modelCalls"]).len(), text(&outcome["summary"])), (1, "The model wrote this."));
+}
+
+#[test]
+fn a_poll_or_a_reply_that_is_lost_is_sent_again() {
+    let mut bridge = lending("pi", true);
+    bridge.recording["lost"] = json!(["prompts", "prompts", "replies"]);
+    assert_has(text(&bridge.compact()["summary"]), &[&format!("⟦summary by mine⟧\n{LENT_SUMMARY}")]);
+}
+
+#[test]
+fn an_interrupted_opencode_stops_its_model() {
+    let mut bridge = lending("opencode", true);
+    bridge.recording["interrupts"] = true.into();
+    let outcome = bridge.compact();
+    assert_eq!((&outcome["stopped"], &outcome["warnings"]), (&json!(["child"]), &json!([])));
+}
+
+#[test]
+fn opencode_lends_the_model_that_its_user_chose_for_summaries() {
+    let mut bridge = lending("opencode", true);
+    assert_eq!(bridge.compact()["modelCalls"][0]["model"], json!({ "providerID": "mock", "modelID": "m" }));
+    bridge.recording["config"] = json!({ "agent": { "compaction": { "model": "router/maker/cheap" } } });
+    assert_eq!(bridge.compact()["modelCalls"][0]["model"], json!({ "providerID": "router", "modelID": "maker/cheap" }));
+}
+
+#[test]
+fn a_span_that_pi_prepares_has_the_files_of_its_scripts() {
+    let calls = [("read", "a.rs"), ("edit", "b.rs"), ("bash", "c.rs")]
+        .map(|(name, path)| json!({ "name": name, "arguments": { "path": path } }));
+    let messages =
+        json!([{ "role": "toolResult", "nestedCalls": { "calls": calls } }, { "role": "user", "content": "Go on." }]);
+    let script = "const { earlyPreparation, spanOf } = await import(process.argv[1]);
+        const context = [{ sourceEntry: { type: 'message' }, messages: JSON.parse(process.argv[2]) }];
+        console.log(JSON.stringify(spanOf(earlyPreparation(context, 1), []).suffix));";
+    let (home, mut node) = (Home::new(), Command::new("node"));
+    home.run(&["bridge", "pi", "bridge"]).ok();
+    node.args(["--input-type=module", "-e", script]).arg(home.path("bridge/pi-span.js")).arg(messages.to_string());
+    let suffix = Finished::from(node.output().unwrap()).json();
+    assert_eq!([&suffix["readFiles"], &suffix["modifiedFiles"]], [&json!(["a.rs"]), &json!(["b.rs"])]);
+}
+
+#[test]
+fn an_answer_whose_summary_is_no_text_is_refused() {
+    let other = MockService::start(|_| r#"{ "summary": null }"#);
+    for agent in AGENTS {
+        let bridge = Bridge::echoing(agent);
+        bridge.home.run(&["bridge", agent, "bridge", "--url", &other.url("")]).ok();
+        let outcome = bridge.compact();
+        assert_eq!(outcome["summary"], "The model wrote this.", "{agent}");
+        assert_has(text(&outcome["warnings"][0]), &["status 200 and no summary"]);
+    }
+}

@@ -191,7 +191,7 @@ fn a_newcomers_slips_get_their_fix() {
     home.write("bare.json5", "recap: {}");
     home.write("open.json5", "{ recap: {}");
     let cases: [(&[&str], &str); 7] = [
-        (&["compact", SESSION, "--provider", "./mine.js"], "--plugins . --provider mine"),
+        (&["compact", SESSION, "--provider", "./mine.js"], "is `mine`: pass that with `--plugins .`"),
         (&["compact", SESSION, "--output", "no/copy.jsonl"], "cannot find the folder of no/copy.jsonl"),
         (&["compact", "array.json"], "recap compact - < FILE"),
         (&["status", SESSION, "--window", "32k"], "such as 32000"),

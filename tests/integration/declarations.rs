@@ -9,7 +9,7 @@ use crate::support::*;
 /// A script has its manifest for this record, and JavaScript has `console` for the log.
 const NOT_IN_SCRIPTS: [&str; 4] = ["provider-info", "level", "log", "provider-error"];
 /// Scripts export the functions of these, so there is nothing to declare.
-const EXPORTED: [&str; 3] = ["compaction-provider", "hooks", "manifest"];
+const EXPORTED: [&str; 4] = ["compaction-provider", "hooks", "manifest", "planner"];
 
 fn declarations(file: &str) -> String {
     std::fs::read_to_string(repo("host/app/plugins/authoring/templates/script").join(file)).unwrap()
@@ -18,7 +18,7 @@ fn declarations(file: &str) -> String {
 /// The names in the WIT that `typescript` or `python` lacks.
 fn missing(typescript: &str, python: &str) -> Vec<String> {
     let mut wit = Resolve::new();
-    for package in ["", "context", "state", "batch", "manifest"] {
+    for package in ["", "context", "state", "batch", "manifest", "planner"] {
         wit.push_dir(repo("wit").join(package)).unwrap();
     }
     let mut missing = Vec::new();

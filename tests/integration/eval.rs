@@ -53,7 +53,7 @@ fn a_provider_that_forgets_its_previous_summary_drifts() {
 #[test]
 fn no_model_is_called_unless_its_summarizer_is_named() {
     let (home, mock) = (Home::with(&recording()), MockModel::saying("A story."));
-    home.model(&mock, 100_000).compaction("provider", "hybrid").set("recap.plugins.hybrid.allow.llm", true);
+    home.model(&mock, 100_000).compaction("provider", "hybrid");
     assert_has(&home.run(&["eval", SESSION]).ok().stderr, &["only with --provider hybrid"]);
     assert_eq!(scores(home.actor("panic"), &[SESSION, "--provider", "actor"])[0]["failures"], 1);
     assert!(mock.requests().is_empty());

@@ -11,7 +11,7 @@ fn work() -> Vec<Value> {
 
 fn granted(mock: &MockModel, window: usize) -> Home {
     let home = Home::with(&work());
-    home.model(mock, window).compaction("provider", "hybrid").set("recap.plugins.hybrid.allow.llm", true);
+    home.model(mock, window).compaction("provider", "hybrid");
     home
 }
 
@@ -62,7 +62,7 @@ fn a_small_window_is_folded_through_even_if_the_server_has_less() {
 }
 
 #[test]
-fn without_its_grant_it_says_how_to_give_it() {
-    let said = Home::with(&work()).refusal(&["--provider", "hybrid"]);
+fn an_operator_can_take_its_grant_away() {
+    let said = Home::with(&work()).set("recap.plugins.hybrid.allow.llm", false).refusal(&["--provider", "hybrid"]);
     assert_has(&said, &["denied", r#"recap: { plugins: { "hybrid": { allow: { llm: true } } } }"#]);
 }

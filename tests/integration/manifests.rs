@@ -64,7 +64,7 @@ fn a_manifest_is_shown_and_grants_nothing() {
     let manifest = json!({ "description": "Calls\n\u{1b}[2Jout.", "allow": { "llm": true, "http": [{ "url": service.url("/") }] } });
     let code = format!("export const summarize = async () => (await fetch('{}')).text();", service.url("/x"));
     home.script("mine.js", format!("export const manifest = {manifest};\n{code}"));
-    let listed = home.run(&["plugin", "list", "--json"]).json()[2].clone();
+    let listed = home.listed("mine");
     assert_eq!(
         json!([listed["description"], listed["needs"], listed["granted"]]),
         json!(["Calls out.", ["llm", "http"], []])
@@ -87,12 +87,12 @@ fn a_manifest_is_shown_and_grants_nothing() {
 fn a_component_exports_its_manifest() {
     let home = Home::with(&turns(1..=4));
     home.install("courier", guest("courier"));
-    assert_eq!(home.run(&["plugin", "list", "--json"]).json()[2]["description"], "Runs errands.");
+    assert_eq!(home.listed("courier")["description"], "Runs errands.");
     assert_has(&home.refusal(&["--provider", "courier"]), &["recap.plugins.courier.settings (want string"]);
 }
 
 #[test]
 fn a_provider_with_no_label_is_listed_with_empty_text_and_not_null() {
-    let listed = with_manifest(json!({})).run(&["plugin", "list", "--json"]).json();
-    assert_eq!([&listed[2]["label"], &listed[2]["version"]], ["", ""]);
+    let listed = with_manifest(json!({})).listed("mine");
+    assert_eq!([&listed["label"], &listed["version"]], ["", ""]);
 }

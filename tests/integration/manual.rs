@@ -13,8 +13,12 @@ use regex::Regex;
 use crate::support::*;
 
 /// These never end, so each is stopped after the line that has its words.
-const WATCHING: [(&str, &str); 3] =
-    [("--proxy", "forwards to"), ("recap serve", "listening"), ("recap plugin dev", "(plain dialogue)")];
+const WATCHING: [(&str, &str); 4] = [
+    ("--proxy", "forwards to"),
+    ("recap serve", "listening"),
+    ("plugin dev pause.js", "(as recorded)"),
+    ("recap plugin dev", "(plain dialogue)"),
+];
 static HANDLE: LazyLock<Regex> = LazyLock::new(|| Regex::new("recap:[0-9a-f]{32}").unwrap());
 
 fn pages() -> Vec<String> {

@@ -38,7 +38,8 @@ fn the_oldest_are_cleared_until_the_context_is_small_enough() {
     let prompt = sent(&reads(26, 400), json!({ "hardClear": { "placeholder": "[gone]" } }));
     assert_has(&prompt, &["[gone]", "@start22"]);
     assert_lacks(&prompt, &["@start0 "]);
-    assert_has(&sent(&reads(26, 400), json!({ "hardClear": { "enabled": false } })), &["@start0 "]);
+    assert_has(&sent(&reads(20, 400), json!({ "hardClear": { "enabled": false } })), &["@start0 "]);
+    assert_lacks(&sent(&reads(20, 400), json!({})), &["@start0 "]);
 }
 
 #[test]

@@ -70,8 +70,8 @@ fn one_id_in_two_folders_is_an_error_that_names_both() {
 #[test]
 fn a_pin_is_enforced_and_a_mismatch_shows_both_hashes() {
     let home = Home::with(&turns(1..=4));
-    let listed = home.actor("say Mine.").run(&["plugin", "list", "--json"]).json();
-    let digest = text(&listed.as_array().unwrap().last().unwrap()["sha256"]);
+    let listed = home.actor("say Mine.").listed("actor");
+    let digest = text(&listed["sha256"]);
     home.set("recap.plugins.actor.sha256", digest).summary(&["--dry-run"]);
     home.install("actor", actor_build(1));
     assert_has(&home.refusal(&[]), &["its sha256 is", digest]);

@@ -18,7 +18,6 @@ fn with_openclaw(hosted: &MockModel, mut compaction: Value) -> Home {
         ".openclaw/openclaw.json",
         json!({ "models": { "providers": { "hosted": service } }, "agents": agents }).to_string(),
     );
-    home.set("recap.plugins.hybrid.allow.llm", true);
     home
 }
 
@@ -219,7 +218,7 @@ fn a_wrong_entry_for_an_agent_is_named() {
 #[test]
 fn doctor_says_where_each_agents_text_goes_and_pays_only_if_asked() {
     let hosted = MockModel::saying(HOSTED);
-    let home = with_openclaw(&hosted, json!({ "provider": "hybrid" }));
+    let home = with_openclaw(&hosted, json!({ "provider": "hybrid", "model": "hosted/m" }));
     home.set("recap.proxies.local.url", "http://127.0.0.1:1").compaction("provider", "extractive");
     let server = Server::start(&home, &[]);
     let [_, of_pi] = ["openclaw", "pi"]
@@ -243,4 +242,13 @@ fn doctor_says_where_each_agents_text_goes_and_pays_only_if_asked() {
 
     append(&home.path(".recap/bridges/pi/index.js"), "\n");
     assert_has(line_with(&home.run(&["doctor"]).ok().stdout, "warning  pi"), &["recap bridge pi"]);
+}
+
+#[test]
+fn doctor_says_where_a_provider_has_no_model_to_call() {
+    let home = Home::new();
+    home.compaction("provider", "hybrid").run(&["bridge", "pi"]).ok();
+    let said = home.run(&["doctor", "pi"]).stdout;
+    assert_has(line_with(&said, "note     api"), &["Its calls of a model fail"]);
+    assert_lacks(line_with(&said, "note     pi"), &["Its calls of a model fail"]);
 }

@@ -6,6 +6,7 @@ let provider;
 plugin.register({
   config: { agents: { defaults: { compaction: { provider: "builtin" } } } },
   logger: console,
+  runtime: {},
   on: () => {},
   registerTool: () => {},
   registerCompactionProvider: (registered) => {

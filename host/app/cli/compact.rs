@@ -127,7 +127,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
         },
     );
     let compacted = recap
-        .compact_array(&document, request_options, COMMAND_LINE)
+        .compact_array(&document, request_options, COMMAND_LINE, None)
         .await
         .map_err(|error| anyhow!(without_shown_cause(&error)))?;
     if compacted.report.archive.is_some() {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use recap_core::compaction::pruning::prune;
-use recap_core::conversation::{Message, Role};
+use recap_core::conversation::Agents;
+use recap_core::planning::pruning::prune;
+use recap_core::planning::{Outline, Situation};
 use recap_core::text::{count, printable, thousands};
 
 use super::{GlobalOptions, terminal};
@@ -72,20 +73,23 @@ async fn pruned_texts(
     let setup = options.recap()?.setup_for(&transcript.scope());
     let (config, window) = (&setup.config.live.pruning, setup.models.conversation_window().await.tokens);
     let items: Vec<_> = context.conversation().collect();
-    let summary = context.summary().map(|summary| Message::new(Role::User, summary));
-    let first = usize::from(summary.is_some());
-    let mut messages: Vec<_> = summary.into_iter().chain(transcript.messages(&items)?).collect();
-    let tokens = |messages: &[Message]| messages.iter().map(Message::tokens).sum::<usize>();
-    let other_tokens = context.tokens().saturating_sub(tokens(&messages));
-    let changed = prune(&mut messages, other_tokens, window, config);
-    let (before, after) = (thousands(context.tokens()), thousands(other_tokens + tokens(&messages)));
+    let messages = transcript.messages(&items)?;
+    let outline = Outline::of(&messages, Agents::named(transcript.scope().kind()));
+    let (mut changed, mut after) = (HashMap::new(), context.tokens());
+    for (position, stub) in prune(&outline, &Situation::at_rest(after, context.summary_tokens(), window), config) {
+        let (result, outlined) = (&messages[position], &outline.messages()[position]);
+        let stubbed = result.with_stub(&stub.text(result, &outlined.tools[0], None));
+        after = (after + stubbed.tokens()).saturating_sub(outlined.tokens());
+        changed.insert(items[position].entry, stubbed.text);
+    }
+    let (before, after) = (thousands(context.tokens()), thousands(after));
     let state =
         if config.enabled { "" } else { " It is off until agents.defaults.contextPruning.mode is \"cache-ttl\"." };
     terminal::note(&format!(
         "Pruning trims {}: {before} → {after} tokens.{state}",
         count(changed.len(), "tool result")
     ));
-    Ok(changed.into_iter().map(|position| (items[position - first].entry, messages[position].text.clone())).collect())
+    Ok(changed)
 }
 
 fn write_block(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {

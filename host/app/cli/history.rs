@@ -1,7 +1,8 @@
 //! `recap history`.
 
 use anyhow::{Context, ensure};
-use recap_core::text::thousands;
+use recap_core::planning::cache::READ_PRICE;
+use recap_core::text::{count, thousands};
 
 use super::{GlobalOptions, terminal};
 use crate::storage::history::{Archiving, History, Outcome, Record, Totals};
@@ -31,11 +32,34 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         return terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.");
     }
     let heading =
-        ["Local time", "Agent", "Summarizer", "Time", "Model tokens", "Tokens saved", "Conversation", "Notes"]
+        ["Local time", "Agent", "Why", "Summarizer", "Time", "Model tokens", "Tokens saved", "Conversation", "Notes"]
             .map(String::from);
     let rows = Vec::from_iter([heading.into()].into_iter().chain(records.iter().map(row)));
     terminal::print(&format!("{}\n", terminal::table(&rows)))?;
-    print_totals(&totals)
+    print_totals(&totals)?;
+    if records.iter().any(|record| record.planned.is_some()) {
+        terminal::note(
+            "\nNet costs are those of the next request, in the price of an input token. A ~ marks an estimate.",
+        );
+    }
+    Ok(())
+}
+
+fn why(record: &Record) -> String {
+    let Some(planned) = &record.planned else { return record.trigger.clone() };
+    let cache = if planned.is_cache_warm { "warm cache" } else { "cold cache" };
+    format!("{}, {}", planned.planner, if record.trigger == "planner" { cache } else { &record.trigger })
+}
+
+fn net_cost(record: &Record) -> Option<String> {
+    let planned = record.planned.as_ref()?;
+    let (mark, amount) =
+        (if planned.is_measured { "" } else { "~" }, thousands(planned.net_cost.unsigned_abs() as usize));
+    if planned.net_cost <= 0 {
+        return Some(format!("net saving {mark}{amount}"));
+    }
+    let requests = (planned.net_cost as f64 / (READ_PRICE * record.tokens_saved.max(1) as f64)).ceil();
+    Some(format!("net cost {mark}{amount}, repaid in {}", count(requests as usize, "request")))
 }
 
 fn row(record: &Record) -> Vec<String> {
@@ -43,6 +67,7 @@ fn row(record: &Record) -> Vec<String> {
         |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
     let outcome = match record.outcome {
         Outcome::Compacted => None,
+        Outcome::Stubbed => Some(count(record.results_stubbed as usize, "stub")),
         Outcome::Discarded => Some("a prepared summary was not needed".into()),
         Outcome::NothingToGain => Some("nothing to gain".into()),
         Outcome::Failed if record.fallback.is_some() => Some("recap gave no summary".into()),
@@ -58,12 +83,13 @@ fn row(record: &Record) -> Vec<String> {
     vec![
         record.time.parse().map_or_else(|_| record.time.clone(), local),
         record.agent.clone(),
+        why(record),
         record.summarizer.clone().unwrap_or("-".into()),
         seconds(record.elapsed_ms),
         thousands(record.model_tokens as usize),
         thousands(record.tokens_saved as usize),
         record.conversation.clone().unwrap_or("-".into()),
-        Vec::from_iter([fallback, outcome, archive].into_iter().flatten()).join("; "),
+        Vec::from_iter([fallback, outcome, net_cost(record), archive].into_iter().flatten()).join("; "),
     ]
 }
 

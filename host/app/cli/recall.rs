@@ -74,7 +74,10 @@ pub fn show(
     }
     let mut is_compacted = false;
     for transcript in transcripts {
-        is_compacted |= transcript.context()?.boundary.is_some() || transcript.predecessor()?.is_some();
+        let context = transcript.context()?;
+        is_compacted |= context.boundary.is_some()
+            || transcript.predecessor()?.is_some()
+            || !transcript.stubs(&context)?.is_empty();
     }
     match total {
         0 if !is_compacted => {

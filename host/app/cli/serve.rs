@@ -119,13 +119,13 @@ async fn trim_archive(recap: Recap) {
     }
 }
 
-/// Loads the configured providers now, because a first compile can take longer than a caller waits.
+/// Loads the configured providers and planners now, because a first compile can take longer than a caller waits.
 async fn preload(recap: Recap) {
     let config = recap.setup().config.clone();
-    let ids = config.scopes().filter_map(|scope| config.scoped(&scope).provider(None).map(String::from));
+    let ids = config.scopes().flat_map(|scope| Vec::from_iter(config.scoped(&scope).selected().map(String::from)));
     for id in BTreeSet::from_iter(ids.filter(|id| id != BUILTIN)) {
         if let Err(failure) = recap.registry().get(&id, &config.plugins).await {
-            tracing::warn!("the provider \"{id}\" is not ready: {failure}");
+            tracing::warn!("the plugin \"{id}\" is not ready: {failure}");
         }
     }
 }

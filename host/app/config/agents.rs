@@ -1,6 +1,7 @@
 //! Whose conversation it is, and the settings that apply to that agent alone.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use recap_core::Result;
@@ -109,6 +110,8 @@ pub struct Overrides {
     pub model: Option<String>,
     pub keep_recent_tokens: Option<usize>,
     pub archive: Option<bool>,
+    pub planner: Option<String>,
+    pub cache_lifetime: Option<Duration>,
 }
 
 impl Overrides {
@@ -118,6 +121,8 @@ impl Overrides {
             model: section.name("model")?,
             keep_recent_tokens: section.integer("keepRecentTokens", POSITIVE)?,
             archive: section.flag("archive")?,
+            planner: section.name("planner")?,
+            cache_lifetime: section.seconds("cacheSeconds")?,
         })
     }
 

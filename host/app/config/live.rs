@@ -11,14 +11,13 @@ use wildmatch::WildMatch;
 use super::section::{NOT_NEGATIVE, Section};
 
 /// Under `agents.defaults`.
-pub const KEYS: [&str; 7] = [
+pub const KEYS: [&str; 6] = [
     "compaction.enabled",
     "compaction.midTurnPrecheck",
     "compaction.maxActiveTranscriptBytes",
     "compaction.notifyUser",
     "compaction.postCompactionSections",
     "compaction.memoryFlush",
-    "contextPruning",
 ];
 
 #[derive(Debug, Clone)]
@@ -107,7 +106,7 @@ fn read_pruning(section: Section) -> Result<PruningConfig> {
         let patterns = tools.texts(key)?.unwrap_or_default();
         Result::<_>::Ok(patterns.iter().map(|pattern| WildMatch::new_case_insensitive(pattern.trim())).collect())
     };
-    let placeholder = hard.text("placeholder")?.unwrap_or_else(|| "[This old tool result was cleared.]".into());
+
     let config = PruningConfig {
         enabled: section.choice("mode", &[("off", false), ("cache-ttl", true)])?.unwrap_or(false),
         ttl: section.minutes("ttl")?.unwrap_or(Duration::from_mins(5)),
@@ -118,7 +117,8 @@ fn read_pruning(section: Section) -> Result<PruningConfig> {
         max_chars: soft.integer("maxChars", NOT_NEGATIVE)?,
         head_chars: soft.integer("headChars", NOT_NEGATIVE)?,
         tail_chars: soft.integer("tailChars", NOT_NEGATIVE)?,
-        placeholder: hard.flag("enabled")?.unwrap_or(true).then_some(placeholder),
+        clears: hard.flag("enabled")?.unwrap_or(true),
+        placeholder: hard.text("placeholder")?,
         allow: globs("allow")?,
         deny: globs("deny")?,
     };

@@ -40,6 +40,13 @@ pub(crate) use services::{ModelConfig, RequestAuth, ServiceConfig};
 pub const BUILTIN: &str = "builtin";
 /// The id of the bundled provider that needs no model.
 pub const EXTRACTIVE: &str = "extractive";
+/// The id of the bundled provider that has a model write the summary.
+pub const HYBRID: &str = "hybrid";
+
+/// The id of the bundled planner.
+pub(crate) const CACHE_AWARE: &str = "cache-aware";
+/// As an agent's `planner`, this switches off the one that all agents share.
+const NO_PLANNER: &str = "none";
 
 /// The smallest window that recap works with.
 pub const MIN_WINDOW: u32 = 256;
@@ -91,6 +98,11 @@ pub(crate) struct Config {
     has_model_flag: bool,
     /// The compaction model was named for this agent alone.
     has_own_model: bool,
+    /// The only model is the one that OpenClaw talks to, as `openclaw.json` names it.
+    has_only_openclaws_model: bool,
+    planner: Option<String>,
+    /// The operator's figure for how long the prompt cache lasts.
+    pub cache_lifetime: Option<Duration>,
     pub environment: Environment,
     pub places: OpenclawPaths,
     pub compaction: CompactionConfig,
@@ -174,12 +186,15 @@ impl Config {
         let mut config = self.clone();
         if let Some(whole) = self.with_openclaw.as_deref().filter(|_| *scope == Scope::OPENCLAW) {
             let Self { json, compaction, live, models, .. } = whole.clone();
-            config = Self { json, compaction, live, models, ..config };
+            let has_only_openclaws_model = self.summary_models().is_empty() && compaction.model.is_none();
+            config = Self { json, compaction, live, models, has_only_openclaws_model, ..config };
         }
         let of_agent = scope.agent().and_then(|name| self.agents.get(name));
         let of_proxy = scope.proxy().and_then(|name| self.proxies.by_name.get(name)?.as_ref().ok());
         for overrides in of_agent.into_iter().chain(of_proxy.map(|proxy| &proxy.overrides)) {
-            let Overrides { provider, model, keep_recent_tokens, archive } = overrides.clone();
+            let Overrides { provider, model, keep_recent_tokens, archive, planner, cache_lifetime } = overrides.clone();
+            config.planner = planner.or(config.planner);
+            config.cache_lifetime = cache_lifetime.or(config.cache_lifetime);
             let rules = &mut config.compaction;
             rules.provider = provider.or(rules.provider.take());
             rules.keep_recent_tokens = keep_recent_tokens.or(rules.keep_recent_tokens);
@@ -226,6 +241,9 @@ impl Config {
             agents: Overrides::of_agents(&recap)?,
             has_model_flag: source.model.is_some(),
             has_own_model: false,
+            has_only_openclaws_model: false,
+            planner: recap.name("planner")?,
+            cache_lifetime: recap.seconds("cacheSeconds")?,
             live: LiveConfig::read(&defaults, &section, &recap, compaction.rotates)?,
             compaction,
             models: ModelsConfig::read(root, source)?,
@@ -263,6 +281,38 @@ impl Config {
     /// The provider for an agent that has a summarizer of its own. A model takes its place only if it is that agent's.
     pub fn provider_for_bridge(&self) -> &str {
         self.compaction.provider.as_deref().unwrap_or(if self.has_own_model { BUILTIN } else { EXTRACTIVE })
+    }
+
+    pub fn planner(&self) -> Option<&str> {
+        self.planner.as_deref().filter(|id| *id != NO_PLANNER)
+    }
+
+    /// The ids of the provider and the planner in force.
+    pub fn selected(&self) -> impl Iterator<Item = &str> {
+        self.provider(None).into_iter().chain(self.planner())
+    }
+
+    /// Whether anything is to be decided before each request.
+    pub fn plans(&self) -> bool {
+        self.planner().is_some() || self.live.pruning.enabled
+    }
+
+    /// Whether `provider` calls no model and no API, so that its summaries cost nothing and take no time.
+    pub fn is_free(&self, provider: &str) -> bool {
+        provider != BUILTIN && self.plugins.get(provider).grants().is_empty()
+    }
+
+    /// Whether `provider` writes with a model.
+    pub fn calls_model(&self, provider: &str) -> bool {
+        provider == BUILTIN || self.plugins.get(provider).allow_llm
+    }
+
+    /// Whether a model that the agent lends serves `provider` and its fallback, in place of a configured one.
+    ///
+    /// A model that was named for all agents gets an agent's text only if its provider sends it there anyway.
+    pub fn uses_lent_model(&self, provider: &str) -> bool {
+        let has_shared_model = !self.summary_models().is_empty() && !self.has_only_openclaws_model;
+        !(self.has_own_model || has_shared_model && self.calls_model(provider))
     }
 
     /// The keys that are set and that only a live conversation reads.

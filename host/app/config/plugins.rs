@@ -8,6 +8,7 @@ use recap_core::{Error, Result};
 use recap_sandbox::{CallConfig, GRANTED_URL, Limits, check_granted_url, grant_names};
 use url::Url;
 
+use super::HYBRID;
 use super::section::{POSITIVE, Section};
 use super::services::{Secret, headers};
 
@@ -18,6 +19,8 @@ pub struct PluginsConfig {
     pub hooks: Vec<String>,
     pub by_id: BTreeMap<String, PluginConfig>,
     unlisted: PluginConfig,
+    /// The bundled `hybrid` is of no use without a model, so selecting it is its grant.
+    unlisted_hybrid: PluginConfig,
 }
 
 #[derive(Debug, Clone)]
@@ -67,7 +70,7 @@ impl PluginsConfig {
             problem: None,
         };
         let read = |id| {
-            let config = plugins.section(id).and_then(|section| PluginConfig::read(section.strict(), limits));
+            let config = plugins.section(id).and_then(|section| PluginConfig::read(id, section.strict(), limits));
             let config = config.unwrap_or_else(|problem| {
                 plugins.report(&problem, &format!("{id} cannot be used"));
                 PluginConfig { problem: Some(problem), ..unlisted.clone() }
@@ -78,12 +81,13 @@ impl PluginsConfig {
             dirs,
             hooks: recap.texts("hooks")?.unwrap_or_default(),
             by_id: plugins.ids().map(read).collect(),
+            unlisted_hybrid: PluginConfig { allow_llm: true, ..unlisted.clone() },
             unlisted,
         })
     }
 
     pub fn get(&self, id: &str) -> &PluginConfig {
-        self.by_id.get(id).unwrap_or(&self.unlisted)
+        self.by_id.get(id).unwrap_or(if id == HYBRID { &self.unlisted_hybrid } else { &self.unlisted })
     }
 }
 
@@ -96,7 +100,7 @@ impl PluginConfig {
         grant_names(self.allow_llm, !self.allow_http.is_empty())
     }
 
-    fn read(section: Section, limits: Limits) -> Result<Self> {
+    fn read(id: &str, section: Section, limits: Limits) -> Result<Self> {
         let invalid = || section.invalid("sha256", "64 hex digits, as `recap plugin list --json` shows them");
         let sha256 = section.text("sha256")?.map(|pin| parse_sha256(&pin).ok_or_else(invalid)).transpose()?;
         let allow = section.section("allow")?;
@@ -105,7 +109,7 @@ impl PluginConfig {
             problem: None,
             limits: overridden(limits, section.section("limits")?)?,
             sha256,
-            allow_llm: allow.flag("llm")?.unwrap_or(false),
+            allow_llm: allow.flag("llm")?.unwrap_or(id == HYBRID),
             allow_http: allow.sections("http")?.into_iter().map(GrantedUrl::read).collect::<Result<_>>()?,
         };
         allow.finish(&[]);

@@ -152,7 +152,7 @@ pub fn stretches(transcript: &Transcript) -> Result<Vec<Vec<Message>>> {
 }
 
 /// Returns the positions of the active branch's entries, oldest first.
-fn branch(transcript: &Transcript) -> Vec<usize> {
+pub fn branch(transcript: &Transcript) -> Vec<usize> {
     transcript.branch().collect_vec().into_iter().rev().collect()
 }
 
@@ -164,7 +164,7 @@ fn stored_messages<'a>(transcript: &Transcript, positions: impl Iterator<Item = 
 }
 
 /// Returns the messages as a summarizer may see them: masked, and without hidden or system messages.
-fn visible(messages: &[Message]) -> Vec<Message> {
+pub fn visible(messages: &[Message]) -> Vec<Message> {
     let mut messages: Vec<_> = messages.iter().filter(|it| !it.hidden && it.role != Role::System).cloned().collect();
     messages.iter_mut().for_each(Message::mask_secrets);
     messages

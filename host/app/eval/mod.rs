@@ -8,6 +8,7 @@ mod names;
 pub mod page;
 pub mod probe_sets;
 pub mod probes;
+pub mod replay;
 mod scores;
 mod statements;
 

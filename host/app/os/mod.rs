@@ -1,6 +1,7 @@
 //! What the program takes from the operating system: variables, addresses, threads, memory and durable writes.
 
 pub mod durable;
+pub mod sized_cache;
 
 pub use recap_sandbox::threads::{blocking, lower_thread_priority};
 

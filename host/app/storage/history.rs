@@ -37,6 +37,40 @@ pub struct Record {
     pub tokens_saved: u64,
     /// The outcome of archiving, or `None` if the archive was not used.
     pub archive: Option<Archiving>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub results_stubbed: u64,
+    /// The planner's part, if one chose the moment or the cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Planned>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Planned {
+    /// The id by which a later line may correct `net_cost`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
+    pub planner: String,
+    pub is_cache_warm: bool,
+    /// The tokens that had to be written to the cache again.
+    pub cache_tokens_lost: u64,
+    /// How much dearer the change made the next request, in the price of an input token. A saving is negative.
+    pub net_cost: i64,
+    /// Whether `net_cost` comes from the model service's own figures.
+    pub is_measured: bool,
+}
+
+/// A line that follows a record, since the service reports its usage only after the change.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Measured {
+    /// The id in the record.
+    pub measured: u32,
+    pub net_cost: i64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +81,8 @@ pub enum Outcome {
     Failed,
     /// A model wrote a summary ahead of time, and no request came to need it.
     Discarded,
+    /// Tool results became stubs.
+    Stubbed,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +153,11 @@ impl History {
                 history.records.push(record);
             } else if let Ok(Dropped { earlier }) = serde_json::from_slice(line) {
                 history.earlier = earlier;
+            } else if let Ok(Measured { measured, net_cost }) = serde_json::from_slice(line) {
+                let mut planned = history.records.iter_mut().rev().filter_map(|record| record.planned.as_mut());
+                if let Some(planned) = planned.find(|planned| planned.id == Some(measured)) {
+                    (planned.net_cost, planned.is_measured) = (net_cost, true);
+                }
             }
         }
         Ok(history)
@@ -141,7 +182,7 @@ impl History {
 }
 
 /// Appends a record without syncing it to disk, so a power cut may cost the last lines.
-pub fn append(path: &Path, record: &Record) -> Result<()> {
+pub fn append(path: &Path, record: &impl Serialize) -> Result<()> {
     let _lock = lock_beside(path).cannot("lock", path)?;
     let mut file = open(path).cannot("open", path)?;
     let (bytes, mut last) = (file.metadata().cannot("inspect", path)?.len(), [b'\n']);

@@ -14,6 +14,8 @@ pub struct Tail {
     /// Whether no tail is kept.
     is_checkpoint: bool,
     keeps_unanswered: bool,
+    /// The number of messages that a planner wants kept.
+    planned: Option<usize>,
 }
 
 impl Tail {
@@ -21,7 +23,7 @@ impl Tail {
     pub fn new(config: &CompactionConfig, budget: Budget, trigger: Trigger) -> Self {
         let is_automatic = trigger != Trigger::Manual;
         let has_tail = is_automatic || config.keep_recent_tokens.is_some();
-        Self { budget, is_checkpoint: !has_tail, keeps_unanswered: is_automatic }
+        Self { budget, is_checkpoint: !has_tail, keeps_unanswered: is_automatic, planned: None }
     }
 
     /// Also keeps the messages that the model has yet to answer, if `wanted` is true.
@@ -29,10 +31,18 @@ impl Tail {
         Self { keeps_unanswered: self.keeps_unanswered || wanted, ..self }
     }
 
+    /// Keeps the last `messages` instead, if a planner has chosen a number and they leave enough room.
+    pub fn as_planned(self, messages: Option<usize>) -> Self {
+        Self { planned: messages, ..self }
+    }
+
     /// Returns the number of messages that come before the tail.
     pub fn start(self, shapes: &[&Shape]) -> usize {
-        let start =
-            if self.is_checkpoint { shapes.len() } else { keeping(shapes, self.budget.tail, self.budget.max_tail) };
+        let start = match planned(shapes, self.planned, self.budget) {
+            Some(start) => start,
+            None if self.is_checkpoint => shapes.len(),
+            None => keeping(shapes, self.budget.tail, self.budget.max_tail),
+        };
         if self.keeps_unanswered { start.min(unanswered(shapes)) } else { start }
     }
 
@@ -56,17 +66,27 @@ impl Tail {
     }
 }
 
+/// Returns the start of a tail that has the last `messages` and all that is unread, unless it is too large.
+pub fn planned(shapes: &[&Shape], messages: Option<usize>, budget: Budget) -> Option<usize> {
+    let start = back_to_legal(shapes, shapes.len().saturating_sub(messages?).min(unread(shapes)));
+    (tokens(&shapes[start..]) <= budget.max_tail).then_some(start)
+}
+
 /// Returns the start of the tail for an agent that has decided to compact and leaves the cut to recap.
 ///
 /// The tail always has what came after the model's last reply. In a short conversation it has no more than that,
 /// and in any other it leaves a quarter to summarize, since the agent needs the room.
 pub fn for_agent(shapes: &[&Shape], budget: Budget) -> usize {
-    let after_reply = shapes.iter().rposition(|shape| shape.role == Role::Assistant).map_or(0, |reply| reply + 1);
-    let (unread, total) = (back_to_legal(shapes, after_reply), tokens(shapes));
+    let (unread, total) = (unread(shapes), tokens(shapes));
     match total > budget.tail.min(DEFAULT_TAIL) {
         true => keeping(shapes, budget.tail.min(total * 3 / 4), budget.max_tail.min(total * 3 / 4)).min(unread),
         false => unread,
     }
+}
+
+/// Returns the start of the last step, if the model has not read all of it, or else the end.
+pub fn unread(shapes: &[&Shape]) -> usize {
+    back_to_legal(shapes, shapes.iter().rposition(|shape| shape.role == Role::Assistant).map_or(0, |reply| reply + 1))
 }
 
 /// Returns, for each position up to and including the end, whether the tail may start there.
@@ -195,6 +215,15 @@ mod tests {
             let (tail, shapes) =
                 (Tail::new(&config, Budget::new(&config, 4000), trigger), shapes(&case.replace('|', "")));
             assert_eq!(Some(tail.start(&Vec::from_iter(&shapes))), case.find('|'), "{trigger:?} {case}");
+        }
+    }
+
+    #[test]
+    fn a_planned_tail_is_kept_if_it_leaves_room() {
+        for (kept, case) in [(2, "uauaua|ua"), (2, "uau|cra"), (0, "uaua|u"), (4, "uaUa|u")] {
+            let config = CompactionConfig { keep_recent_tokens: Some(100), ..config() };
+            let tail = Tail::new(&config, Budget::new(&config, 4000), Trigger::Planner).as_planned(Some(kept));
+            assert_eq!(Some(tail.start(&Vec::from_iter(&shapes(&case.replace('|', ""))))), case.find('|'), "{case}");
         }
     }
 

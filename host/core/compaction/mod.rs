@@ -9,8 +9,9 @@ mod failures;
 pub mod files;
 pub mod frame;
 mod identifiers;
+pub mod prefix;
 mod previous;
-pub mod pruning;
+
 mod quoted;
 pub mod recall;
 pub mod safeguard;

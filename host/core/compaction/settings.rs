@@ -55,7 +55,8 @@ pub struct PruningConfig {
     pub max_chars: Option<usize>,
     pub head_chars: Option<usize>,
     pub tail_chars: Option<usize>,
-    /// `None` clears nothing.
+    pub clears: bool,
+    /// The operator's words for a result that is cleared.
     pub placeholder: Option<String>,
     pub allow: Vec<WildMatch>,
     pub deny: Vec<WildMatch>,

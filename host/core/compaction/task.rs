@@ -20,6 +20,8 @@ pub enum Trigger {
     Overflow,
     /// The transcript reached `maxActiveTranscriptBytes`.
     FileSize,
+    /// A planner chose this moment.
+    Planner,
     /// The calling agent did not say.
     Other,
 }

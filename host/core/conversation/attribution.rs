@@ -113,12 +113,21 @@ fn push_parts(mut message: Message, messages: &mut VecDeque<Message>, agents: Ag
 
 /// Returns the label of the person who speaks in a stored message, or else the label of its first part.
 pub fn main_label(message: &Message, agents: Agents) -> String {
+    of_main_part(message, agents, Message::label)
+}
+
+/// Returns the origin of the part that [`main_label`] names.
+pub fn main_origin(message: &Message, agents: Agents) -> Origin {
+    of_main_part(message, agents, |part| part.origin)
+}
+
+fn of_main_part<T>(message: &Message, agents: Agents, read: fn(&Message) -> T) -> T {
     if message.role != Role::User || message.origin != Origin::Person {
-        return message.label();
+        return read(message);
     }
     let parts = authorship::split(message, agents.with_signs("", [message]));
     let speaks = |part: &&Message| part.origin == Origin::Person && !part.is_empty();
-    parts.iter().find(speaks).or(parts.first()).unwrap_or(message).label()
+    read(parts.iter().find(speaks).or(parts.first()).unwrap_or(message))
 }
 
 pub fn has_several_people<'a>(messages: impl Iterator<Item = &'a Message>) -> bool {

@@ -177,6 +177,11 @@ impl Message {
         }
     }
 
+    /// Returns this result with a stub's `text` in the place of its output.
+    pub fn with_stub(&self, text: &str) -> Self {
+        Self { text: text.into(), images: Vec::new(), ..self.clone() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bytes() == 0 && self.images.is_empty() && self.attachments.is_empty() && self.tool_calls.is_empty()
     }

@@ -21,12 +21,13 @@ mod tool_dialogue;
 pub mod tools;
 
 pub use agents::{AgentKind, Agents};
-pub use attribution::{attribute, has_several_people, main_label};
+pub use attribution::{attribute, has_several_people, main_label, main_origin};
 pub use identity::{Identity, checked_id};
 pub use local_time::localize;
 pub use markers::TASK_RECORD;
 pub use message::{Attachment, Message, Origin, Retraction, Role, ToolCall, ToolResult, plain_name};
 pub use shape::{Key, Shape};
+pub(crate) use tool_dialogue::may_quote_person;
 
 /// The fewest messages that are worth another thread. A short span stays on its thread and never waits for a long one.
 pub(crate) const MIN_SHARE: usize = 32;

@@ -26,6 +26,15 @@ pub fn may_speak(call: &ToolCall) -> bool {
     matches!(tools::named(&call.name), Some(ToolClass::Question | ToolClass::Message))
 }
 
+/// Returns whether an agent may have put a person's words into an ordinary tool's `result`. A forgery counts too.
+pub fn may_quote_person(result: &Message) -> bool {
+    let of_claude_code = [REJECTION, "he user said:", "sent a new message while you"];
+    let of_cline = ["<feedback>", "\"feedback\"", "<answer>", "<user_message>"];
+    // opencode has the last one, and a rejection by any other agent is likely to say so too.
+    let mut leads = of_claude_code.iter().chain(&of_cline).chain(&["he user rejected", "the following feedback:"]);
+    leads.any(|lead| json::raw::mentions(&result.text, lead))
+}
+
 /// Returns what was said through `call`, judging by its result.
 pub fn through(call: Option<&ToolCall>, result: &Message, agents: Agents) -> Vec<Message> {
     let Some(outcome) = &result.tool_result else { return Vec::new() };

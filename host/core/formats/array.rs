@@ -6,7 +6,7 @@ mod deferred_tools;
 mod preamble;
 pub mod thinking;
 
-pub use compacted::{Carried, Compacted};
+pub use compacted::{Carried, Compacted, Kept};
 pub use context::places_in_context;
 pub use preamble::Preamble;
 
@@ -121,7 +121,8 @@ impl<'a> Array<'a> {
         let (all, first_kept) = (&self.document.items, self.first_kept(cut));
         let unsigned_until = if thinking::is_refused_when_moved(&self.document.fields) { all.len() } else { 0 };
         let format = self.format_of_summary(&all[first_kept..]);
-        Compacted::new(self.document, format, &self.carried, summary, first_kept, unsigned_until)
+        let kept = Kept { first: first_kept, unsigned_until, ..Kept::default() };
+        Compacted::new(self.document, format, &self.carried, summary, kept)
     }
 
     /// Every format but Gemini's accepts a user's message as bare text. But an item of an unknown type can only be read

@@ -2,7 +2,6 @@
 
 use sha2::{Digest as _, Sha256};
 
-use super::decoder::Decoder;
 use super::wire::{Format, Item, Responses};
 use crate::conversation::{Message, Role};
 use crate::json::raw::Raw;
@@ -34,11 +33,10 @@ impl Fingerprint {
         if *format == Responses && json.get("type").json() == r#""item_reference""# {
             return Err("it refers to an item that only the service has".into());
         }
-        let mut decoder = Decoder::default();
-        Item::new(json).decode(format, &mut decoder)?;
+
         let mut fingerprint = Self::default();
         let (mut contents, mut thoughts) = (Vec::new(), Vec::new());
-        for (_, mut message) in decoder.messages {
+        for mut message in Item::new(json).messages(format)? {
             for text in message.texts_mut() {
                 fingerprint.text_bytes += text.len();
                 fingerprint.digits += text.bytes().filter(u8::is_ascii_digit).count();
@@ -60,7 +58,8 @@ impl Fingerprint {
     }
 }
 
-fn shown(message: &Message) -> Vec<String> {
+/// Returns all that a summarizer is shown of `message`, and the ids that pair its calls and results.
+pub(crate) fn shown(message: &Message) -> Vec<String> {
     let results = message.tool_result.iter().map(|result| &result.call_id);
     let ids = results.chain(message.tool_calls.iter().map(|call| &call.id)).cloned();
     [message.label(), message.body()].into_iter().chain(ids).collect()

@@ -4,7 +4,7 @@ use serde_json::Value;
 use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
-use crate::bindings::{hooks, manifest, provider};
+use crate::bindings::{hooks, manifest, planner, provider};
 use crate::export::{Called, Export, ScriptOutcome};
 use crate::guest::Guest;
 use crate::{Failure, ScriptLanguage};
@@ -15,6 +15,7 @@ pub struct Describe;
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
     pub is_provider: bool,
+    pub is_planner: bool,
     pub has_hooks: bool,
     pub info: Option<(String, String)>,
     pub manifest: Option<String>,
@@ -27,7 +28,8 @@ impl Export for Describe {
     async fn call_component(self, store: &mut Store<Guest>, linked: &InstancePre<Guest>) -> Called<Self::Output> {
         let (provider, manifest) = (provider::GuestIndices::new(linked).ok(), manifest::GuestIndices::new(linked).ok());
         let has_hooks = hooks::GuestIndices::new(linked).is_ok();
-        let mut metadata = Metadata { is_provider: provider.is_some(), has_hooks, ..Metadata::default() };
+        let is_planner = planner::GuestIndices::new(linked).is_ok();
+        let mut metadata = Metadata { is_provider: provider.is_some(), is_planner, has_hooks, ..Metadata::default() };
         if provider.is_none() && manifest.is_none() {
             return Ok(Ok(metadata));
         }

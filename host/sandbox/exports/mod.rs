@@ -2,4 +2,5 @@
 
 pub mod hooks;
 pub mod metadata;
+pub mod plan;
 pub mod summarize;

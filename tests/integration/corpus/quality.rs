@@ -58,7 +58,7 @@ fn hybrid_sends_an_eighth_of_the_built_in_summarizers_tokens() {
     let sent = |provider: &str| {
         let mock = MockModel::saying("The story.");
         let home = Home::new();
-        home.model(&mock, 200_000).unguarded().set("recap.plugins.hybrid.allow.llm", true);
+        home.model(&mock, 200_000).unguarded();
         let args = ["eval", "--json", "--provider", provider, "--probes"];
         let report = home.command(&args).arg(path("probes/coding.json")).finish().json();
         assert_eq!(report["summarizers"][0]["failures"], 0);

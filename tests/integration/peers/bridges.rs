@@ -4,19 +4,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-/// Makes the commands of a pi whose model `mock/m` is at `url`.
-pub fn pi_with<'a>(home: &'a Home, url: &str) -> impl Fn(&[&str]) -> Command + use<'a> {
-    let service = json!({ "baseUrl": format!("{url}/v1"), "apiKey": "none", "api": "openai-completions", "models": [{ "id": "m" }] });
-    home.write(".pi/agent/models.json", json!({ "providers": { "mock": service } }).to_string());
-    home.write(".pi/agent/settings.json", json!({ "compaction": { "keepRecentTokens": 500 } }).to_string());
-    |args| {
-        let mut pi = Command::new(format!("{}/pi/node_modules/.bin/pi", from_runner("RECAP_PEERS")));
-        pi.args(args).current_dir(home.path("")).env_clear().env("PATH", from_runner("PATH"));
-        pi.env("HOME", home.path("")).env("PI_OFFLINE", "1");
-        pi
-    }
-}
-
 #[test]
 #[ignore = "needs pi: tests/run --all"]
 fn pi_compacts_through_the_extension_and_falls_back_without_it() {
@@ -59,7 +46,7 @@ fn pi_compacts_through_the_extension_and_falls_back_without_it() {
     home.say(&work("second.rs"));
     let second = compact().0;
     assert_eq!(second["details"]["modifiedFiles"], json!(["first.rs", "second.rs"]));
-    assert_eq!(body(text(&second["summary"])), "compaction 1.", "a bridge has no place for state");
+    assert_eq!(body(text(&second["summary"])), "compaction 2.");
     assert!(mock.requests().is_empty());
 
     server.running.signal(rustix::process::Signal::TERM).end().ok();

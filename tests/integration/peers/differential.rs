@@ -3,14 +3,9 @@
 //! Every marked text in its next request without recap must also be there with it.
 
 use std::collections::BTreeSet;
-use std::net::{TcpListener, TcpStream};
 
-use super::bridges::pi_with;
-use super::claude_code::Claude;
-use super::clients::Client;
-use super::openclaw::Gateway;
 use crate::support::model::delta;
-use crate::support::server::{answer, send};
+use crate::support::server::answer;
 use crate::support::upstream::asks_for_summary;
 use crate::support::*;
 
@@ -157,18 +152,8 @@ fn codex() {
 }
 
 fn compact_opencode_by_hand(client: &Client) {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let flags = ["serve", "--hostname", "127.0.0.1", "--port", &address.port().to_string()];
-    let mut opencode = Running::start(&mut client.command("opencode", &flags));
-    opencode.wait_for(&["listening"]);
-    wait_until("opencode listens", || TcpStream::connect(address).is_ok());
-    let session = client.model.service.hits().last().unwrap().headers["x-session-id"].to_str().unwrap().to_owned();
-    let body = json!({ "providerID": "mock", "modelID": "m" }).to_string();
-    let headers = format!("content-type: application/json\r\ncontent-length: {}\r\n", body.len());
-    assert_eq!(
-        answer(send(&address.to_string(), &format!("POST /session/{session}/summarize"), &headers, &body)).0,
-        200
-    );
+    let opencode = Opencode::serve(client);
+    assert_eq!(answer(opencode.compact()).0, 200);
 }
 
 #[test]

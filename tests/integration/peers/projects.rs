@@ -35,7 +35,7 @@ fn interpreted_and_built(home: &Home, expected: &str, break_it: (&str, &str, &st
     home.write(file, source);
     succeed(&mut recap(&["plugin", "build", "mine", "--install"]));
     assert_eq!(body(&home.summary(&["--provider", "mine"])), expected);
-    assert_eq!(home.run(&["plugin", "list", "--json"]).json()[2]["description"], "Mine.");
+    assert_eq!(home.listed("mine")["description"], "Mine.");
 }
 
 #[test]

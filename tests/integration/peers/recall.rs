@@ -1,8 +1,5 @@
 //! In real agents, a value that stood only in a tool's result comes back three compactions later.
 
-use super::bridges::pi_with;
-use super::clients::Client;
-use super::openclaw::Gateway;
 use crate::archive::archiving;
 use crate::support::model::delta;
 use crate::support::*;

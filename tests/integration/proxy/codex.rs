@@ -49,7 +49,7 @@ fn a_summary_as_an_item_is_expanded_before_the_service_sees_it() {
 }
 
 #[test]
-fn the_service_summarizes_if_the_provider_fails_or_only_it_can_read_the_history() {
+fn the_service_summarizes_if_recap_fails_or_only_it_can_read_the_history() {
     let sealed = json!({ "type": "compaction", "encrypted_content": "sealed" });
     for (script, history) in [("fail", turns(1..=3)), ("say Mine.", [vec![sealed], turns(1..=3)].concat())] {
         let (home, upstream, model) = (Home::new(), MockService::start(|_| "its own"), MockModel::saying("unused"));
@@ -57,7 +57,31 @@ fn the_service_summarizes_if_the_provider_fails_or_only_it_can_read_the_history(
         let body = asking(&history, user("Write a handoff."));
         let answered = post(&server, "responses", &MARKED, &body);
         assert_eq!((answered.action(), answered.body.as_str()), ("failed", "its own"));
-        assert_eq!((upstream.hits()[0].json(), model.requests().len()), (body, 0));
+        assert_eq!((upstream.hits().last().unwrap().json(), model.requests().len()), (body, 0));
+    }
+}
+
+#[test]
+fn the_built_in_summarizer_takes_over_on_the_model_of_codexs_request() {
+    let (home, upstream, shared) = (Home::new(), Upstream::start(100_000), MockModel::saying("unused"));
+    upstream.summarize_with(|_| "By its own model.".into());
+    let server = before(&upstream.service, home.actor("fail").model(&shared, 50_000).unguarded(), &[]);
+    let body = asking(&turns(1..=8), json!({ "type": "compaction_trigger" }));
+    let item = item_in(&post(&server, "responses", &MARKED, &body));
+    assert_has(text(&item["encrypted_content"]), &["⟦summary by builtin⟧\nBy its own model."]);
+    assert_eq!((&upstream.last()["model"], shared.requests().len()), (&json!("m"), 0));
+}
+
+#[test]
+fn a_providers_state_comes_back_by_codexs_session() {
+    let (home, upstream) = (Home::new(), Upstream::start(100_000));
+    home.write(".recap/plugins/counter.js", COUNTER);
+    let server = before(&upstream.service, home.compaction("provider", "counter"), &[]);
+    let mut earlier = Vec::new();
+    for (session, count) in [("ours", 1), ("ours", 2), ("ours", 3), ("theirs", 1)] {
+        let body = asking(&[earlier, turns(count..=count)].concat(), json!({ "type": "compaction_trigger" }));
+        earlier = vec![item_in(&post(&server, "responses", &[MARKED[0], ("session-id", session)], &body))];
+        assert_has(&earlier[0].to_string(), &[&format!("Compaction {count}.")]);
     }
 }
 

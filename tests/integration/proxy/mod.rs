@@ -12,6 +12,7 @@ mod load;
 mod ollama;
 mod overflow;
 mod passing;
+mod planning;
 mod privacy;
 mod recovering;
 mod shapes;

@@ -31,7 +31,7 @@ fn the_token_of_a_claude_subscription_is_never_borrowed() {
     let logins = [[("authorization", token.as_str())], [("anthropic-beta", "claude-code-20250219, oauth-2025-04-20")]];
     for (provider, login) in ["builtin", "hybrid", "missing"].into_iter().zip(logins.iter().cycle()) {
         let (home, upstream) = (Home::new(), Upstream::start(usize::MAX));
-        home.compaction("provider", provider).set("recap.plugins.hybrid.allow.llm", true);
+        home.compaction("provider", provider);
         let server = before(&upstream.service, &home, &["--window=6000"]);
         let body = json!({ "model": "m", "messages": ([turns(1..=30), vec![user("Go on.")]].concat()) });
         let answered = post(&server, "messages", login, &body);

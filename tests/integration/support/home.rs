@@ -128,6 +128,13 @@ impl Home {
         self.run(&[&["status", SESSION, "--json"], args].concat()).json()
     }
 
+    /// What `plugin list` says of one plugin.
+    #[track_caller]
+    pub fn listed(&self, id: &str) -> Value {
+        let plugins = self.run(&["plugin", "list", "--json"]).json();
+        plugins.as_array().unwrap().iter().find(|plugin| plugin["id"] == id).expect("it is listed").clone()
+    }
+
     pub fn last_entry(&self) -> Value {
         serde_json::from_str(self.read(SESSION).lines().last().unwrap()).unwrap()
     }

@@ -1,8 +1,14 @@
 //! What the tests share: a home folder each, transcripts, guests and a mock model.
 
+mod claude;
+mod client;
 mod conversation;
+mod exchange;
+pub mod gateway;
 mod home;
 pub mod model;
+mod opencode;
+mod pi;
 pub mod rules;
 mod running;
 mod scripts;
@@ -17,10 +23,17 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+pub use claude::*;
+pub use client::Client;
 pub use conversation::*;
+pub use exchange::Exchange;
+pub use gateway::Gateway;
 pub use home::*;
 pub use model::{Answer, MockModel};
+pub use opencode::Opencode;
+pub use pi::*;
 pub use running::Running;
+pub use scripts::COUNTER;
 pub use serde_json::{Value, json};
 pub use server::Server;
 pub use service::{Hit, MockService, meeting_of};

@@ -78,6 +78,11 @@ impl Running {
         self
     }
 
+    pub fn type_keys(&mut self, keys: &str) -> &mut Self {
+        self.child.stdin.as_ref().unwrap().write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
     pub fn signal(&mut self, signal: Signal) -> &mut Self {
         interrupt(&self.child, signal);
         self

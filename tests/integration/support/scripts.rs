@@ -19,6 +19,13 @@ impl Home {
         self.script(&format!("actor.{language}"), source).set("recap.plugins.actor.settings", act)
     }
 
+    /// Selects a script as the planner of all agents.
+    pub fn planner(&self, name: &str, source: impl AsRef<[u8]>) -> &Self {
+        let (id, language) = name.split_once('.').unwrap();
+        self.write(&format!(".recap/plugins/{name}"), source);
+        self.interpreting(language).set("recap.planner", id)
+    }
+
     pub fn interpreting(&self, language: &str) -> &Self {
         static SET_UP: OnceLock<()> = OnceLock::new();
         let interpreters = self.path(".recap/interpreters");
@@ -34,3 +41,11 @@ impl Home {
         self
     }
 }
+
+/// A provider that counts a conversation's compactions in its state.
+pub const COUNTER: &str = "import { state } from 'recap';
+export function summarize() {
+  const count = Number(state.load() ?? 0) + 1;
+  state.save(String(count));
+  return `Compaction ${count}.`;
+}";

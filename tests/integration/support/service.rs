@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
+use std::time::Instant;
 
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
@@ -23,6 +24,8 @@ pub struct Hit {
     pub path: String,
     pub headers: HeaderMap,
     pub body: String,
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    pub time: Instant,
 }
 
 impl Hit {
@@ -45,7 +48,8 @@ impl MockService {
         let (hits, answer) = (Arc::<Mutex<Vec<Hit>>>::default(), Arc::new(answer));
         let record = hits.clone();
         let handle = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
-            let hit = Hit { method, path: uri.to_string(), headers, body: String::from_utf8_lossy(&body).into() };
+            let (path, body) = (uri.to_string(), String::from_utf8_lossy(&body).into());
+            let hit = Hit { method, path, headers, body, time: Instant::now() };
             record.lock().unwrap().push(hit.clone());
             let answering = tokio::task::spawn_blocking(move || -> Response { answer(&hit).into_response() });
             answering.await.unwrap()
@@ -56,6 +60,10 @@ impl MockService {
 
     pub fn url(&self, path: &str) -> String {
         format!("http://{}{path}", self.address)
+    }
+
+    pub fn last_hit(&self) -> Option<Hit> {
+        self.hits.lock().unwrap().last().cloned()
     }
 
     pub fn hits(&self) -> Vec<Hit> {

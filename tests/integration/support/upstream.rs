@@ -24,8 +24,11 @@ pub struct Upstream {
     state: Arc<Mutex<State>>,
 }
 
+type Summarizer = Arc<dyn Fn(&Hit) -> String + Send + Sync>;
+
 #[derive(Default)]
 struct State {
+    summarizer: Option<Summarizer>,
     accepted: Vec<Value>,
     refusals: Vec<String>,
     next_usage: Option<usize>,
@@ -39,7 +42,17 @@ impl Upstream {
     pub fn start(window: usize) -> Self {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
-        Self { service: MockService::start(move |hit| shared.lock().unwrap().answer(hit, window)), state }
+        let answer = move |hit: &Hit| {
+            let summarizer = shared.lock().unwrap().summarizer.clone();
+            let summary = summarizer.filter(|_| is_recaps_prompt(hit)).map(|summarizer| summarizer(hit));
+            shared.lock().unwrap().answer(hit, window, summary)
+        };
+        Self { service: MockService::start(answer), state }
+    }
+
+    /// `summarizer` answers recap's prompts from now on. It may block, and holds up no other request.
+    pub fn summarize_with(&self, summarizer: impl Fn(&Hit) -> String + Send + Sync + 'static) {
+        self.state.lock().unwrap().summarizer = Some(Arc::new(summarizer));
     }
 
     /// The conversations that it answered. Its reply to the first is `Reply 0.`, and so on.
@@ -77,6 +90,11 @@ impl Upstream {
     }
 }
 
+/// Both `hybrid` and the built-in summarizer end a prompt with its limit.
+pub fn is_recaps_prompt(hit: &Hit) -> bool {
+    hit.body.contains("Use at most ")
+}
+
 pub fn asks_for_summary(request: &Value) -> bool {
     let has_tools = request["tools"][0].is_object() || items(request).iter().any(|item| item["tools"].is_array());
     let last = items(request).iter().rfind(|item| item["role"] != "system").map(Value::to_string).unwrap_or_default();
@@ -105,7 +123,7 @@ struct Reply {
 }
 
 impl State {
-    fn answer(&mut self, hit: &Hit, window: usize) -> Response {
+    fn answer(&mut self, hit: &Hit, window: usize, summary: Option<String>) -> Response {
         let path = hit.path.split('?').next().unwrap();
         let gemini = path.ends_with("enerateContent").then_some(GEMINI);
         let Some(dialect) = DIALECTS.into_iter().chain([OLLAMA]).find(|dialect| path.ends_with(dialect)).or(gemini)
@@ -137,16 +155,18 @@ impl State {
         let last_said = items(&request).iter().rfind(|item| item["role"] != "system").unwrap();
         let own_call = (has_tool && results_in(last_said).is_empty()).then(|| (TOOL.into(), json!({ "page": number })));
         let (call, usage) = if asks_for_summary(&request) { None } else { self.next_calls.pop_front() }.unzip();
+        let (is_summary, is_streamed) = (summary.is_some(), request["stream"] == true);
         let reply = Reply {
             number,
-            text: format!("Reply {number}."),
+            text: summary.unwrap_or(format!("Reply {number}.")),
             call: call.or(own_call),
             is_sealed: last_said["type"] == "compaction_trigger",
             signature: has_tool.then_some(signature),
-            input_tokens: usage.flatten().or(self.next_usage.take()).unwrap_or(10),
+            input_tokens: usage.flatten().or(self.next_usage.take_if(|_| !is_summary)).unwrap_or(10),
         };
         self.accepted.push(request);
         match dialect {
+            "messages" if is_summary && !is_streamed => axum::Json(reply.whole_in_anthropic()).into_response(),
             "messages" => stream(&reply.in_anthropic()),
             "responses" => stream(&reply.in_responses()),
             GEMINI if path.ends_with(":generateContent") => axum::Json(reply.in_gemini(true).remove(0)).into_response(),
@@ -247,6 +267,13 @@ impl Reply {
         let response = json!({ "id": self.id("resp"), "status": "completed", "output": output, "usage": usage });
         events.push(json!({ "type": "response.completed", "response": response }));
         events
+    }
+
+    fn whole_in_anthropic(&self) -> Value {
+        let mut message = self.in_anthropic().remove(0)["message"].take();
+        message["content"] = json!([{ "type": "text", "text": self.text }]);
+        (message["stop_reason"], message["usage"]["output_tokens"]) = ("end_turn".into(), 3.into());
+        message
     }
 
     fn in_anthropic(&self) -> Vec<Value> {

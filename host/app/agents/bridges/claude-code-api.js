@@ -31,6 +31,14 @@ export function textAfter(mark, body) {
   return rest.slice(0, Math.max(rest.lastIndexOf(PROMPT_END), 0)).trim();
 }
 
+/** Claude Code does not repeat a request that gets this. */
+export const REFUSAL = {
+  status: 400,
+  ok: false,
+  headers: { "content-type": "application/json" },
+  text: JSON.stringify({ type: "error", error: { type: "invalid_request_error", message: "recap has no summary" } }),
+};
+
 /**
  * @param {string} summary
  * @param {Fetch} request

@@ -107,6 +107,21 @@ export async function storedIn(rows, size, read) {
 }
 
 /**
+ * This takes as many of the first items as fit one request.
+ * @param {Item[]} items
+ * @returns {{ messages: Item[], unsentTokens: number }}
+ */
+export function leading(items) {
+  let [count, used, unsent] = [0, 0, 0];
+  for (const item of items) {
+    const size = JSON.stringify(item).length + 1;
+    if (unsent > 0 || used + size > MAX_FIRST_PART_CHARS) unsent += size;
+    else [count, used] = [count + 1, used + size];
+  }
+  return { messages: items.slice(0, count), unsentTokens: Math.ceil(unsent / 4) };
+}
+
+/**
  * Each part fits a request, and keeps a reply together with its results. There is always at least one.
  * The parts are filled from the end, so that the last has all that the tail may need.
  * The first may be larger than the others, so that it never holds only the row with the previous summary.

@@ -2,42 +2,24 @@
 
 import { readFile } from "node:fs/promises";
 import defaults from "./defaults.js";
-import { answerIn, GRACE_MS, post, route, unanswered, withoutFallback } from "./protocol.js";
-
-/** Node's fetch gives up after five minutes of silence. */
-const MAX_TIMEOUT_MS = 290_000;
+import { answerIn, post, route, unanswered } from "./protocol.js";
 
 /** @typedef {{ url?: string, token?: string, tokenFile?: string }} Server */
 
 /**
- * This throws if there is no summary.
  * @param {Server} server
- * @param {Record<string, unknown>} request
- * @param {number} maxTimeoutMs
- * @param {AbortSignal} [cancelled]
- * @returns {Promise<import("./protocol.js").Answer>}
+ * @returns {import("./protocol.js").Call}
  */
-export async function summarize(server, request, maxTimeoutMs, cancelled) {
-  const timeoutMs = Math.ceil(Math.min(maxTimeoutMs, MAX_TIMEOUT_MS));
-  const deadline = AbortSignal.timeout(timeoutMs + Math.min(GRACE_MS, Math.ceil(timeoutMs / 2)));
-  return await call(server, "summarize", withoutFallback(request, timeoutMs), [deadline, cancelled]);
-}
-
-/**
- * @param {Server} server
- * @param {"summarize" | "recall"} name
- * @param {Record<string, unknown>} request
- * @param {(AbortSignal | undefined)[]} signals
- * @returns {Promise<any>}
- */
-export async function call(server, name, request, signals) {
-  const url = route(server.url, name);
-  const token = server.token || (await readFile(server.tokenFile || defaults.tokenFile, "utf8"));
-  const signal = AbortSignal.any(signals.filter((it) => it !== undefined));
-  const response = await fetch(url, { ...post(token, request), signal }).catch((error) => {
-    throw unanswered(url, error);
-  });
-  return answerIn(url, response.status, await response.text(), name === "recall" ? "text" : "summary");
+export function caller(server) {
+  return async (name, request, timeoutMs, cancelled) => {
+    const url = route(server.url, name);
+    const token = server.token || (await readFile(server.tokenFile || defaults.tokenFile, "utf8"));
+    const signal = AbortSignal.any([AbortSignal.timeout(timeoutMs), ...(cancelled ? [cancelled] : [])]);
+    const response = await fetch(url, { ...post(token, request), signal }).catch((error) => {
+      throw unanswered(url, error);
+    });
+    return answerIn(name, url, response.status, await response.text());
+  };
 }
 
 /**

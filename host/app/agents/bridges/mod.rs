@@ -57,21 +57,52 @@ pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<(
 }
 
 fn scripts(agent: Agent) -> Vec<(&'static str, &'static str)> {
-    let (protocol, client) = (("protocol.js", include_str!("protocol.js")), ("client.js", include_str!("client.js")));
-    let recall = ("recall.js", include_str!("recall.js"));
+    macro_rules! files {
+        ($index:literal, $($name:literal),*) => { vec![("index.js", include_str!($index)), $(($name, include_str!($name))),*] };
+    }
     match agent {
-        Agent::Openclaw => {
-            let sessions = ("openclaw-sessions.js", include_str!("openclaw-sessions.js"));
-            vec![("index.js", include_str!("openclaw.js")), sessions, protocol, client, recall]
+        Agent::Openclaw => files!(
+            "openclaw.js",
+            "openclaw-model.js",
+            "openclaw-sessions.js",
+            "protocol.js",
+            "lending.js",
+            "client.js",
+            "recall.js"
+        ),
+        Agent::Pi => {
+            files!(
+                "pi.js",
+                "pi-planning.js",
+                "pi-span.js",
+                "planning.js",
+                "protocol.js",
+                "lending.js",
+                "preparing.js",
+                "client.js",
+                "recall.js"
+            )
         }
-        Agent::Pi => vec![("index.js", include_str!("pi.js")), protocol, client, recall],
-        Agent::Opencode => vec![("index.js", include_str!("opencode.js")), protocol, client],
-        Agent::ClaudeCode => vec![
-            ("index.js", include_str!("claude-code.js")),
-            ("claude-code-api.js", include_str!("claude-code-api.js")),
-            ("claude-code-rows.js", include_str!("claude-code-rows.js")),
-            protocol,
-        ],
+        Agent::Opencode => files!(
+            "opencode.js",
+            "opencode-model.js",
+            "opencode-stubs.js",
+            "planning.js",
+            "protocol.js",
+            "lending.js",
+            "client.js"
+        ),
+        Agent::ClaudeCode => files!(
+            "claude-code.js",
+            "claude-code-api.js",
+            "claude-code-planning.js",
+            "planning.js",
+            "claude-code-rows.js",
+            "claude-code-session.js",
+            "protocol.js",
+            "lending.js",
+            "preparing.js"
+        ),
         Agent::Codex => Vec::new(),
     }
 }

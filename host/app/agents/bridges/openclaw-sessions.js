@@ -13,9 +13,10 @@ const READ_TIMEOUT_MS = 5000;
 const MAX_MESSAGES = 1000;
 
 /**
- * @typedef {{ role?: string, timestamp?: number, content?: unknown }} Message
+ * @typedef {{ role?: string, timestamp?: number, content?: unknown, provider?: string, model?: string }} Message
  * @typedef {{ subagent: { getSessionMessages(request: { sessionKey: string, limit: number }): Promise<{ messages: Message[] }> } }} Runtime
  * @typedef {{ at: number, sessionKey?: string, messages?: Message[] }} Announced
+ * @typedef {{ id: string, sessionKey?: string, messages: Message[] }} Session Its messages include the tail.
  */
 
 /** @type {Map<string, Announced>} */
@@ -36,20 +37,24 @@ export function noteCompaction({ messages, sessionFile }, { sessionId, sessionKe
  * Without an id, the archive links the span by the handle in its previous summary.
  * @param {Message[]} span
  * @param {Runtime} runtime
- * @returns {Promise<string | undefined>}
+ * @returns {Promise<Session | undefined>}
  */
 export async function sessionOf(span, runtime) {
   const last = span.findLast((message) => message.role === "assistant") ?? span.at(-1);
   if (!last?.timestamp) return undefined;
   const isSame = (/** @type {Message} */ other) =>
     other.timestamp === last.timestamp && JSON.stringify(other.content) === JSON.stringify(last.content);
-  const ids = await Promise.all(
-    [...announced].map(async ([id, session]) => ((await messagesOf(session, runtime)).some(isSame) ? [id] : [])),
+  const sessions = await Promise.all(
+    [...announced].map(async ([id, it]) => ({
+      id,
+      sessionKey: it.sessionKey,
+      messages: await messagesOf(it, runtime),
+    })),
   );
-  const [id, other] = ids.flat();
-  if (id === undefined || other !== undefined) return undefined;
-  announced.delete(id);
-  return id;
+  const [session, other] = sessions.filter(({ messages }) => messages.some(isSame));
+  if (!session || other) return undefined;
+  announced.delete(session.id);
+  return session;
 }
 
 /**

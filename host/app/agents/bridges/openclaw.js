@@ -1,7 +1,11 @@
-// This OpenClaw plugin serves `agents.defaults.compaction.provider` from `recap serve`, and adds recall.
+// This OpenClaw plugin serves `agents.defaults.compaction.provider` from `recap serve`.
+// It also lends recap the session's model, and adds recall.
 
-import { summarize, withoutImageData } from "./client.js";
+import { caller, withoutImageData } from "./client.js";
+import { ask } from "./lending.js";
+import { lentModel } from "./openclaw-model.js";
 import { noteCompaction, sessionOf } from "./openclaw-sessions.js";
+import { MAX_TIMEOUT_MS } from "./protocol.js";
 import { recallTool } from "./recall.js";
 
 /** This is the shortest default among OpenClaw's versions. */
@@ -10,10 +14,10 @@ const USUAL_TIMEOUT_SECONDS = 180;
 /**
  * @typedef {{ signal?: AbortSignal, messages: import("./openclaw-sessions.js").Message[] }} Params
  * @typedef {object} Api
- * @property {{ agents?: { defaults?: { compaction?: { provider?: string, timeoutSeconds?: number } } } }} config
+ * @property {import("./openclaw-model.js").Config} config
  * @property {import("./client.js").Server} [pluginConfig]
  * @property {{ warn(message: string): void }} logger
- * @property {import("./openclaw-sessions.js").Runtime} runtime
+ * @property {import("./openclaw-sessions.js").Runtime & import("./openclaw-model.js").Runtime} runtime
  * @property {(name: string, hook: typeof noteCompaction) => void} on
  * @property {(tool: object) => void} registerTool
  * @property {(provider: { id: string, label: string, summarize(params: Params): Promise<string> }) => void} registerCompactionProvider
@@ -25,9 +29,9 @@ export default {
 
   /** @param {Api} api */
   register(api) {
-    const server = api.pluginConfig ?? {};
+    const call = caller(api.pluginConfig ?? {});
     // Behind OpenClaw's tool search, a result is wrapped in JSON, where no line is marked as a quotation.
-    api.registerTool({ ...recallTool(server), catalogMode: "direct-only" });
+    api.registerTool({ ...recallTool(call), catalogMode: "direct-only" });
     const compaction = api.config.agents?.defaults?.compaction;
     const provider = compaction?.provider?.trim();
     if (!provider) {
@@ -35,7 +39,7 @@ export default {
       return;
     }
     // The other half is for OpenClaw's own summarizer.
-    const maxTimeoutMs = ((compaction?.timeoutSeconds ?? USUAL_TIMEOUT_SECONDS) * 1000) / 2;
+    const timeoutMs = Math.ceil(Math.min((compaction?.timeoutSeconds ?? USUAL_TIMEOUT_SECONDS) * 500, MAX_TIMEOUT_MS));
 
     api.on("before_compaction", noteCompaction);
     api.registerCompactionProvider({
@@ -43,12 +47,12 @@ export default {
       label: `${provider} (recap)`,
       async summarize({ signal, ...request }) {
         try {
-          const conversation = await sessionOf(request.messages, api.runtime);
-          const { summary, archive } = await summarize(
-            server,
-            { ...request, messages: withoutImageData(request.messages), provider, conversation },
-            maxTimeoutMs,
-            signal,
+          const session = await sessionOf(request.messages, api.runtime);
+          const { summary, archive } = await ask(
+            call,
+            "summarize",
+            { ...request, messages: withoutImageData(request.messages), provider, conversation: session?.id },
+            { model: lentModel(session, api.runtime), timeoutMs, signal },
           );
           if (archive?.problem) api.logger.warn(`recap-bridge: ${archive.problem}`);
           return summary;

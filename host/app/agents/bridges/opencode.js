@@ -1,9 +1,12 @@
-// This opencode plugin gets each compaction's summary from `recap serve`.
+// This opencode plugin gets each compaction's summary from `recap serve`, and lends it the session's model.
 //
 // No hook skips opencode's call of its model. So that model is given only recap's summary to read, and its
 // answer is overwritten. Were the last step ever to fail, the conversation would still have a summary.
 
-import { summarize } from "./client.js";
+import { caller } from "./client.js";
+import { ask } from "./lending.js";
+import { Lender } from "./opencode-model.js";
+import { Stubs } from "./opencode-stubs.js";
 import { TIMEOUT_MS } from "./protocol.js";
 
 /**
@@ -19,11 +22,11 @@ import { TIMEOUT_MS } from "./protocol.js";
  * @property {string} [mime]
  *
  * @typedef {object} Entry
- * @property {{ id: string, sessionID: string, role: string, time: { created: number }, summary?: unknown, finish?: string, error?: unknown }} info
+ * @property {{ id: string, sessionID: string, role: string, time: { created: number }, summary?: unknown, finish?: string, error?: unknown, model?: import("./opencode-model.js").ModelId }} info
  * @property {Part[]} parts
  *
  * @typedef {object} Client
- * @property {{ messages(request: { path: { id: string }, throwOnError: true }): Promise<{ data: Entry[] }> }} session
+ * @property {{ messages(request: { path: { id: string }, throwOnError: true }): Promise<{ data: Entry[] }> } & import("./opencode-model.js").Sessions} session
  * @property {{ log(request: { body: object }): Promise<unknown> }} app
  * @property {{ showToast(request: { body: object }): Promise<unknown> }} tui
  *
@@ -37,13 +40,29 @@ export async function recapBridge({ client }) {
   const compacting = new Map();
   /** @type {Map<string, string>} */
   const summaries = new Map();
+  /** @type {Map<string, AbortController>} */
+  const underWay = new Map();
+  const [lender, stubs] = [new Lender(client.session), new Stubs()];
   return {
+    /** @param {Parameters<Lender["noteConfig"]>[0]} config */
+    config: async (config) => lender.noteConfig(config),
+
+    /**
+     * A hook is given no signal, but an interrupted session becomes idle.
+     * @param {{ event: { type: string, properties: InSession } }} input
+     */
+    event: async ({ event }) => {
+      if (event.type === "session.idle") underWay.get(event.properties.sessionID)?.abort();
+    },
+
     /**
      * The additions are read later, when the plugins after this one have made theirs.
      * @param {InSession} input
      * @param {Additions} additions
      */
-    "experimental.session.compacting": async ({ sessionID }, additions) => void compacting.set(sessionID, additions),
+    "experimental.session.compacting": async ({ sessionID }, additions) => {
+      if (!lender.isChild(sessionID)) compacting.set(sessionID, additions);
+    },
 
     /**
      * @param {unknown} _input
@@ -53,22 +72,34 @@ export async function recapBridge({ client }) {
       const info = messages[0]?.info;
       summaries.delete(info?.sessionID);
       const additions = compacting.get(info?.sessionID);
-      if (!additions) return;
+      if (!additions) {
+        if (info && !lender.isChild(info.sessionID))
+          await stubs.addTo(messages, server(), () => forPlanner(messages, lender));
+        return;
+      }
       compacting.delete(info.sessionID);
+      const running = new AbortController();
+      underWay.set(info.sessionID, running);
       try {
-        const text = await summaryOf(messages, additions, client);
+        const text = await summaryOf(messages, additions, { client, lender, signal: running.signal });
         summaries.set(info.sessionID, text);
         messages.splice(0, messages.length, { info: { ...info, role: "user" }, parts: [{ type: "text", text }] });
       } catch (error) {
-        await warn(client, `opencode's own summarizer takes over. ${error}`);
+        if (!running.signal.aborted) await warn(client, `opencode's own summarizer takes over. ${error}`);
+      } finally {
+        underWay.delete(info.sessionID);
       }
     },
 
     /**
      * An empty span names no session, so the mark has to be taken off here.
-     * @param {InSession & { agent: string }} input
+     * @param {Parameters<Lender["noteRequest"]>[0] & { agent: string }} input
+     * @param {Parameters<Lender["noteRequest"]>[1]} params
      */
-    "chat.params": async ({ sessionID, agent }) => void (agent === "compaction" && compacting.delete(sessionID)),
+    "chat.params": async (input, params) => {
+      if (input.agent === "compaction") compacting.delete(input.sessionID);
+      lender.noteRequest(input, params);
+    },
 
     /**
      * @param {InSession} input
@@ -84,10 +115,10 @@ export async function recapBridge({ client }) {
 /**
  * @param {Entry[]} span
  * @param {Additions} additions
- * @param {Client} client
+ * @param {{ client: Client, lender: Lender, signal: AbortSignal }} options
  * @returns {Promise<string>}
  */
-async function summaryOf(span, { context, prompt }, client) {
+async function summaryOf(span, { context, prompt }, { client, lender, signal }) {
   const conversation = span[0].info.sessionID;
   const { data: all } = await client.session.messages({ path: { id: conversation }, throwOnError: true });
   const previous = all.findLast(({ info }) => info.summary === true && info.finish && !info.error);
@@ -100,14 +131,47 @@ async function summaryOf(span, { context, prompt }, client) {
     tail: span.some(({ info }) => info.id === lastReply?.info.id) ? "none" : undefined,
     customInstructions: prompt,
     context: context.join("\n\n"),
-    previousSummary: previous?.parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n"),
+    previousSummary: textOf(previous),
     provider: process.env.RECAP_PROVIDER,
     suffix: {},
   };
-  const server = { url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN };
-  const { summary, archive } = await summarize(server, request, TIMEOUT_MS);
+
+  const model = lender.modelOf(conversation, all.findLast(({ info }) => info.model)?.info.model);
+  const { summary, archive } = await ask(server(), "summarize", request, { model, timeoutMs: TIMEOUT_MS, signal });
   if (archive?.problem) await warn(client, archive.problem);
   return summary;
+}
+
+/** @returns {import("./protocol.js").Call} */
+function server() {
+  return caller({ url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN });
+}
+
+/**
+ * @param {Entry[]} entries
+ * @param {Lender} lender
+ * @returns {object}
+ */
+function forPlanner(entries, lender) {
+  const summary = entries.findLast(({ info }) => info.summary === true);
+  const model = entries.findLast(({ info }) => info.model)?.info.model;
+  return {
+    conversation: entries[0].info.sessionID,
+    messageForm: "opencode",
+    messages: entries.filter((entry) => entry !== summary).map(withoutBulk),
+    previousSummary: textOf(summary),
+    model: model?.modelID,
+    window: lender.windowOf(model),
+    suffix: {},
+  };
+}
+
+/**
+ * @param {Entry | undefined} entry
+ * @returns {string | undefined}
+ */
+function textOf(entry) {
+  return entry?.parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n");
 }
 
 /**

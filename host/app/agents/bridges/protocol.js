@@ -6,6 +6,18 @@ import defaults from "./defaults.js";
 export const GRACE_MS = 1000;
 /** This applies to an agent that sets no limit of its own. */
 export const TIMEOUT_MS = 180_000;
+/** Node's fetch gives up after five minutes of silence. */
+export const MAX_TIMEOUT_MS = 290_000;
+/** Each route's answer has this field, of this type, which tells it from another program's. */
+const ANSWER_FIELDS = {
+  summarize: ["summary", "string"],
+  prepare: ["outcome", "string"],
+  commit: ["summary", "string"],
+  plan: ["isPlanning", "boolean"],
+  prompts: ["prompts", "object"],
+  replies: ["id", "number"],
+  recall: ["text", "string"],
+};
 
 /**
  * @typedef {object} Answer
@@ -14,11 +26,14 @@ export const TIMEOUT_MS = 180_000;
  * @property {string[]} modifiedFiles
  * @property {number} messagesKept
  * @property {{ problem?: string }} [archive]
+ *
+ * @typedef {keyof typeof ANSWER_FIELDS} Route
+ * @typedef {(name: Route, request: object, timeoutMs: number, signal?: AbortSignal) => Promise<any>} Call
  */
 
 /**
  * @param {string | undefined} server
- * @param {"summarize" | "recall"} name
+ * @param {Route} name
  * @returns {string}
  */
 export function route(server, name) {
@@ -27,7 +42,7 @@ export function route(server, name) {
 
 /**
  * @param {string} token
- * @param {Record<string, unknown>} request
+ * @param {object} request
  * @returns {{ method: string, headers: Record<string, string>, body: string }}
  */
 export function post(token, request) {
@@ -45,16 +60,6 @@ export function post(token, request) {
 }
 
 /**
- * The agent's own summarizer is the fallback, so recap's stays off.
- * @param {Record<string, unknown>} request
- * @param {number} timeoutMs
- * @returns {Record<string, unknown>}
- */
-export function withoutFallback(request, timeoutMs) {
-  return { ...request, fallback: false, timeoutMs };
-}
-
-/**
  * @param {string} url
  * @param {any} error
  * @returns {Error}
@@ -64,20 +69,22 @@ export function unanswered(url, error) {
 }
 
 /**
- * This throws if the answer lacks `field`.
+ * This throws an error with the `status` if the route gave no answer.
+ * @param {Route} name
  * @param {string} url
  * @param {number} status
  * @param {string} body
- * @param {"summary" | "text"} field
  * @returns {any}
  */
-export function answerIn(url, status, body, field) {
+export function answerIn(name, url, status, body) {
   let answer;
   try {
     answer = JSON.parse(body);
   } catch {
     // Whatever answered is not recap, which the error below says.
   }
-  if (status === 200 && typeof answer?.[field] === "string") return answer;
-  throw new Error(answer?.error?.message ?? `${url} answered with status ${status} and no ${field}`);
+  const [field, type] = ANSWER_FIELDS[name];
+  if (status === 200 && typeof answer?.[field] === type) return answer;
+  const message = answer?.error?.message ?? `${url} answered with status ${status} and no ${field}`;
+  throw Object.assign(new Error(message), { status });
 }

@@ -1,16 +1,15 @@
 // This module offers recall as a tool, in the form that OpenClaw and pi both take.
 
-import { call } from "./client.js";
 import tool from "./tool.js";
 
 const TIMEOUT_MS = 30_000;
 
 /**
  * A failure is thrown, and both agents show it to their model.
- * @param {import("./client.js").Server} server
+ * @param {import("./protocol.js").Call} call
  * @returns {object}
  */
-export function recallTool(server) {
+export function recallTool(call) {
   return {
     ...tool,
     label: "Recall",
@@ -20,7 +19,7 @@ export function recallTool(server) {
      * @param {AbortSignal} [cancelled]
      */
     async execute(_callId, question, cancelled) {
-      const { text } = await call(server, "recall", question, [AbortSignal.timeout(TIMEOUT_MS), cancelled]);
+      const { text } = await call("recall", question, TIMEOUT_MS, cancelled);
       return { content: [{ type: "text", text }], details: {} };
     },
   };

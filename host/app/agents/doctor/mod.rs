@@ -5,13 +5,14 @@ mod codex;
 mod destinations;
 mod hooks;
 mod openclaw;
+mod planner;
 mod server;
 
 use itertools::Itertools;
 use recap_core::text::{count, thousands};
 use serde::Serialize;
 
-use crate::config::{Agent, BUILTIN, Config, ConfigSource, Scope};
+use crate::config::{Agent, BUILTIN, Config, ConfigSource, EXTRACTIVE, Scope};
 use crate::engine::llm::Model;
 use crate::engine::pipeline::{Recap, Setup};
 use crate::storage::archive::Archive;
@@ -68,11 +69,18 @@ pub async fn check(source: &ConfigSource, options: &Options) -> Vec<Finding> {
             let setup = recap.setup_for(&scope);
             let route = agents::check(agent, &setup.config, &mut findings).await;
             findings.push(destinations::of_bridge(agent, &setup, &route).await);
-            server::check(route, Some(agent), options, &mut findings).await;
+            let provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
+            let needs_agent = setup.config.calls_model(provider) && destinations::is_lent(agent, &setup, provider);
+            server::check(Route { needs_agent, ..route }, Some(agent), options, &mut findings).await;
         }
         for scope in &scopes[present.len()..] {
             findings.push(destinations::of_other(scope, &recap.setup_for(scope)).await);
         }
+        let mut of_planners = Vec::new();
+        for scope in &scopes {
+            of_planners.extend(planner::check(&recap, scope).await);
+        }
+        findings.extend(of_planners.into_iter().unique());
         let none = "none has a bridge on this machine. `recap bridge` connects one";
         findings.extend(present.is_empty().then(|| finding("agent", Level::Note, none)));
     }

@@ -27,6 +27,8 @@ pub struct Route {
     pub provider: Option<String>,
     /// The folder that the agent loads its bridge from.
     pub bridge: Option<PathBuf>,
+    /// The provider writes with the model that the agent lends, so only the agent can try it.
+    pub needs_agent: bool,
 }
 
 impl Route {
@@ -51,6 +53,15 @@ pub async fn check(route: Route, agent: Option<Agent>, options: &Options, findin
     }
     let url = urls[0].or(urls[1]).unwrap_or(DEFAULT_URL);
     let mut provider = route.provider.as_deref().unwrap_or(EXTRACTIVE);
+    if route.needs_agent {
+        let note = format!("{provider} needs the agent's model, so {EXTRACTIVE} is tried in its place");
+        findings.push(finding(
+            "server",
+            Level::Note,
+            format!("{note}. `recap history` shows how it does in the agent"),
+        ));
+        provider = EXTRACTIVE;
+    }
     let may_cost = may_cost(url, &route, provider).await;
     if may_cost == Some(true) {
         let cost = format!("{provider} calls a model or an HTTP API, which may cost money");

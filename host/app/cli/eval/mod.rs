@@ -2,6 +2,7 @@
 
 mod reading;
 mod recordings;
+mod replay;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -30,6 +31,12 @@ pub struct Args {
     /// A provider to compare, or `builtin` (repeatable). By default `extractive` and the configured one
     #[arg(long, value_name = "ID")]
     provider: Vec<String>,
+    /// Replay the conversations with this planner instead, and show what they would have cost (repeatable)
+    #[arg(long, value_name = "ID", conflicts_with_all = ["min_gain", "min_recall", "html", "write_probes", "judge", "chars", "steps"])]
+    planner: Vec<String>,
+    /// The size of the agent's system prompt and tools in a replay. By default 30,000
+    #[arg(long, value_name = "COUNT", requires = "planner")]
+    prompt_tokens: Option<u32>,
     /// Exit with 1 if a summarizer fails, or gains less than this over what recap keeps with no summarizer
     #[arg(long, value_name = "SHARE", value_parser = gain)]
     min_gain: Option<f64>,
@@ -61,6 +68,9 @@ pub struct Args {
 
 pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     args.files = recordings::files_in(&args.files)?;
+    if !args.planner.is_empty() {
+        return replay::run(&args, options).await;
+    }
     if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
         let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
         ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
@@ -150,6 +160,7 @@ async fn summarizers(recap: &Recap, scopes: &[Scope], named: Vec<String>) -> any
         let may_cost = id == BUILTIN || {
             let plugin =
                 recap.registry().get(&id, &config.plugins).await.with_context(|| format!("cannot use {id}"))?;
+            ensure!(plugin.is_provider, "{id} exports no `summarize`, so it is no provider. A planner takes --planner");
             plugin.needs_llm() || !config.plugins.get(&id).grants().is_empty()
         };
         if may_cost && named.is_empty() {

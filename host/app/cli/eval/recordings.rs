@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use crate::cli::{GlobalOptions, terminal};
 use crate::eval::cases::{self, Case};
+use crate::eval::replay::Recording;
 use crate::storage::transcript::Transcript;
 
 /// Replaces each folder with the transcripts in it, at any depth. A path that does not exist is a typing mistake.
@@ -32,6 +33,12 @@ pub fn open(file: &Path, options: &GlobalOptions) -> Option<Transcript> {
 
 fn unless_unreadable<T>(read: recap_core::Result<T>) -> Option<T> {
     read.inspect_err(|error| terminal::warning(&format!("skipped: {error}"))).ok()
+}
+
+/// Leaves out the conversations in which no request was answered.
+pub fn replayable(files: &[PathBuf], options: &GlobalOptions) -> Vec<Recording> {
+    let read = |file: &PathBuf| unless_unreadable(Recording::of(&open(file, options)?));
+    files.iter().filter_map(read).filter(|recording| recording.requests() > 0).collect()
 }
 
 pub fn cases(files: &[PathBuf], options: &GlobalOptions) -> Vec<Case> {

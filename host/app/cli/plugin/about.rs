@@ -50,8 +50,10 @@ pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> any
     match (is_in_use(id, config), plugin.is_provider) {
         (true, _) => {}
         (false, true) => sections.push(format!("agents: {{ defaults: {{ compaction: {{ provider: \"{id}\" }} }} }}")),
+        (false, false) if plugin.is_planner => {}
         (false, false) => in_recap.push(format!("hooks: [\"{id}\"]")),
     }
+    in_recap.extend((plugin.is_planner && !is_in_use(id, config)).then(|| format!("planner: \"{id}\"")));
     in_recap.extend((llm || !http.is_empty()).then(|| grants_entry(id, llm, &http)));
     sections.extend((!in_recap.is_empty()).then(|| format!("recap: {{ {} }}", in_recap.join(", "))));
     if !sections.is_empty() {
@@ -72,7 +74,8 @@ pub fn lacking_header<'a>(requested: &'a RequestedHttpGrant, granted: &GrantedUr
 }
 
 pub fn is_in_use(id: &str, config: &Config) -> bool {
-    config.compaction.provider.as_deref() == Some(id) || config.plugins.hooks.iter().any(|hook| hook == id)
+    [config.compaction.provider.as_deref(), config.planner()].contains(&Some(id))
+        || config.plugins.hooks.iter().any(|hook| hook == id)
 }
 
 pub fn warn_of_pin(id: &str, sha256: &str, config: &Config) {

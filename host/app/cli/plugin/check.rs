@@ -15,8 +15,8 @@ use super::trial::{self, Grant};
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::Config;
-use crate::plugins::authoring::cases;
 use crate::plugins::authoring::check::{Checker, Outcome};
+use crate::plugins::authoring::{cases, planner_cases};
 use crate::plugins::registry::is_reserved;
 use crate::storage::transcript::SharedTranscript;
 
@@ -27,7 +27,7 @@ const SHOWN_FRAMES: usize = 20;
 pub struct Args {
     /// A component or a script. Its name is the plugin's id
     file: PathBuf,
-    /// Also summarize this conversation, which is only read (repeatable)
+    /// Also try it on this conversation, which is only read (repeatable)
     #[arg(long, value_name = "FILE")]
     transcript: Vec<PathBuf>,
     /// Let it call the real model, or its HTTP APIs. The config's grants apply only when they are named here
@@ -100,10 +100,10 @@ pub async fn check(
 ) -> Checked {
     let is_offline = !allowed.contains(&Grant::Http);
     // The config's grants apply only when they are named.
-    if let Some(settings) = config.plugins.by_id.get_mut(&plugin.id) {
-        settings.allow_llm = false;
-        settings.allow_http.retain(|_| !is_offline);
-    }
+    let mut settings = config.plugins.get(&plugin.id).clone();
+    settings.allow_llm = false;
+    settings.allow_http.retain(|_| !is_offline);
+    config.plugins.by_id.insert(plugin.id.clone(), settings);
     let recap = trial::serving(plugin, config, allowed);
     let (checker, _spinner) = (Checker::new(&recap, plugin, is_offline), Spinner::start("checking"));
     // Logging is off, because each outcome already holds what the log would say.
@@ -113,24 +113,39 @@ pub async fn check(
     Checked { needs: grant_names(uses_llm, uses_http), cases }
 }
 
-async fn run_all(checker: &Checker<'_>, plugin: &Plugin, transcripts: Vec<(String, SharedTranscript)>) -> Vec<Outcome> {
+async fn run_all(
+    checker: &Checker<'_>,
+    plugin: &Plugin,
+    mut transcripts: Vec<(String, SharedTranscript)>,
+) -> Vec<Outcome> {
     let mut outcomes: Vec<Outcome> = Vec::new();
     // After a skip or a timeout, each further request would end the same way, or take the whole time limit.
-    let goes_on = |outcomes: &[Outcome]| {
-        plugin.is_provider && outcomes.last().is_none_or(|it| !it.skipped && it.kind != Some(FallbackKind::Timeout))
-    };
+    let goes_on =
+        |outcomes: &[Outcome]| outcomes.last().is_none_or(|it| !it.skipped && it.kind != Some(FallbackKind::Timeout));
     for case in cases::all() {
-        if goes_on(&outcomes) {
+        if plugin.is_provider && goes_on(&outcomes) {
             Spinner::say(case.name);
             outcomes.push(checker.case(case).await);
         }
     }
-    for (name, mut transcript) in transcripts {
-        if goes_on(&outcomes) {
-            Spinner::say(&name);
-            outcomes.push(checker.transcript(&name, &mut transcript).await);
+    for (name, transcript) in &mut transcripts {
+        if plugin.is_provider && goes_on(&outcomes) {
+            Spinner::say(name);
+            outcomes.push(checker.transcript(name, transcript).await);
         }
     }
+    let mut planned = Vec::new();
+    for case in planner_cases::all() {
+        if plugin.is_planner && goes_on(&planned) {
+            planned.push(checker.planner_case(case).await);
+        }
+    }
+    for (name, transcript) in &mut transcripts {
+        if plugin.is_planner && goes_on(&planned) {
+            planned.push(checker.plan_transcript(name, transcript).await);
+        }
+    }
+    outcomes.append(&mut planned);
     if plugin.has_hooks {
         outcomes.extend(checker.hooks().await);
     }
@@ -161,7 +176,7 @@ fn print_case(case: &Outcome) -> anyhow::Result<()> {
     let frames = case.backtrace.iter().take(SHOWN_FRAMES).map(|frame| format!("  at {frame}"));
     let log = case.log.iter().take(SHOWN_LOG_LINES).map(|line| format!("log: {}", one_line(line, 200)));
     let more = (case.log.len() > SHOWN_LOG_LINES).then(|| "log: ... (--json has the rest)".into());
-    for text in output.chain(over).chain(error).chain(frames).chain(log).chain(more) {
+    for text in output.chain(case.decision.clone()).chain(over).chain(error).chain(frames).chain(log).chain(more) {
         text.lines().try_for_each(|line| terminal::print(&format!("    {line}")))?;
     }
     Ok(())

@@ -10,7 +10,7 @@ use recap_core::compaction::{Previous, Unframed};
 use recap_sandbox::{CodeKind, Plugin};
 
 use super::build;
-use super::scores::Scores;
+use super::scores::{Costs, Scores};
 use super::trial::{self, Grant};
 use crate::cli::terminal::{self, Spinner};
 use crate::cli::{GlobalOptions, compact};
@@ -30,7 +30,7 @@ pub struct Args {
     /// A script, or a project's folder
     #[arg(default_value = ".")]
     path: PathBuf,
-    /// Summarize this instead of a sample conversation. It is only read
+    /// Use this instead of a sample conversation. It is only read
     #[arg(long, value_name = "FILE")]
     transcript: Option<PathBuf>,
     /// What the summary should favour
@@ -59,6 +59,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         None => authoring::cases::sample()?,
     };
     let mut scores = Scores::on(&transcript)?;
+    let mut costs = Costs::on(args.transcript.as_ref().map(|_| &transcript))?;
     let (mut transcript, mut last_summary) = (SharedTranscript::from(transcript), None);
     loop {
         let mut config_files = Vec::new();
@@ -83,17 +84,18 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         let showing = async {
             let (plugin, config) = loaded?;
             let recap = trial::serving(&plugin, config, &args.allow);
-            let report = summarize(&recap, &plugin, &args, &mut transcript).await?;
-            if options.json {
-                return terminal::print(&serde_json::to_string(&report)?);
+            if plugin.is_provider || !plugin.is_planner {
+                let report = summarize(&recap, &plugin, &args, &mut transcript).await?;
+                if options.json {
+                    terminal::print(&serde_json::to_string(&report)?)?;
+                } else {
+                    show(report, &mut last_summary)?;
+                    score(&recap, &plugin.id, &args, &mut scores).await?;
+                }
             }
-            show(report, &mut last_summary)?;
-            if args.score || recap.setup().config.plugins.get(&plugin.id).grants().is_empty() {
-                return scores.show(&recap, &plugin.id).await;
+            if plugin.is_planner {
+                costs.show(&recap, &plugin, options.json).await?;
             }
-            terminal::note(
-                "Scores would take several more calls of the model or the HTTP API on each save. To see them, pass --score.",
-            );
             Ok(())
         };
         tokio::select! {
@@ -108,6 +110,16 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         terminal::note(&format!("\nWatching {} for changes. Ctrl-C stops.", args.path.display()));
         saved.await;
     }
+}
+
+async fn score(recap: &Recap, id: &str, args: &Args, scores: &mut Scores) -> anyhow::Result<()> {
+    if args.score || recap.setup().config.is_free(id) {
+        return scores.show(recap, id).await;
+    }
+    terminal::note(
+        "Scores would take several more calls of the model or the HTTP API on each save. To see them, pass --score.",
+    );
+    Ok(())
 }
 
 async fn load(args: &Args, config: &Config) -> anyhow::Result<Plugin> {

@@ -116,7 +116,7 @@ pub fn remove(id: &str, options: &GlobalOptions) -> anyhow::Result<()> {
         terminal::warning(&format!("{} has the same id, and serves from now on", script.display()));
     } else if about::is_in_use(id, &config) {
         terminal::warning(&format!(
-            "the config still names {id}. Change agents.defaults.compaction.provider or recap.hooks"
+            "the config still names {id}. Change agents.defaults.compaction.provider, recap.planner or recap.hooks"
         ));
     }
     let text = format!("Removed {}. `recap plugin rollback {id}` brings it back.", file.display());

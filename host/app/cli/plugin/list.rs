@@ -22,17 +22,13 @@ pub async fn run(options: &GlobalOptions) -> anyhow::Result<()> {
         }
     }
     let folders: Vec<_> = config.plugins.dirs.iter().map(|dir| dir.display().to_string()).collect();
-    terminal::note(&format!("\nSearched {}. A * marks the selected provider.", folders.join(", ")));
+    terminal::note(&format!("\nSearched {}. A * marks the selected provider and planner.", folders.join(", ")));
     Ok(())
 }
 
 fn row(plugin: &Description) -> Vec<String> {
-    let kind = match (plugin.provider, plugin.hooks) {
-        (true, true) => "provider, hooks",
-        (true, false) => "provider",
-        (false, true) => "hooks",
-        (false, false) => "unusable",
-    };
+    let kinds = [(plugin.provider, "provider"), (plugin.planner, "planner"), (plugin.hooks, "hooks")];
+    let kinds = Vec::from_iter(kinds.into_iter().filter_map(|(has, kind)| has.then_some(kind)));
     let missing = plugin.needs.iter().filter(|need| !plugin.granted.contains(need)).map(|need| format!("needs {need}"));
     let grants = Vec::from_iter(plugin.granted.iter().map(|grant| grant.to_string()).chain(missing));
     let grants = if grants.is_empty() { "-".into() } else { grants.join(", ") };
@@ -41,7 +37,7 @@ fn row(plugin: &Description) -> Vec<String> {
         format!("{}{}", plugin.id, if plugin.selected { " *" } else { "" }),
         or_dash(&plugin.version),
         or_dash(&plugin.label),
-        kind.into(),
+        if kinds.is_empty() { "unusable".into() } else { kinds.join(", ") },
         grants,
         plugin.file.clone().unwrap_or_else(|| "(bundled)".into()),
     ]

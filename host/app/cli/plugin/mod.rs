@@ -16,22 +16,26 @@ use std::path::{Path, PathBuf};
 use recap_sandbox::{CodeKind, ScriptLanguage, python};
 
 use super::{GlobalOptions, terminal};
-use crate::plugins::authoring::{Language, scaffold};
+use crate::plugins::authoring::Language;
+use crate::plugins::authoring::scaffold::{self, Kind};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show the plugins' ids, files, grants and load errors
     List,
-    /// Start a provider of your own
+    /// Start a provider or a planner of your own
     New {
-        /// NAME.js or NAME.py for a script, or a new folder for a project. The name is the provider's id
+        /// NAME.js or NAME.py for a script, or a new folder for a project. The name is the plugin's id
         #[arg(value_name = "PATH")]
         path: PathBuf,
         /// The language of a project
         #[arg(long, value_enum, default_value = "rust")]
         lang: Language,
+        /// Start a planner, which chooses when to compact, instead of a provider
+        #[arg(long)]
+        planner: bool,
     },
-    /// Rerun a provider on every save, with its scores
+    /// Rerun a plugin on every save, with its scores
     Dev(dev::Args),
     /// Compile a project into a component
     Build(build::Args),
@@ -60,7 +64,9 @@ pub enum Command {
 pub async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     match command {
         Command::List => list::run(options).await,
-        Command::New { path, lang } => new(&path, lang, options),
+        Command::New { path, lang, planner } => {
+            new(&path, lang, if planner { Kind::Planner } else { Kind::Provider }, options)
+        }
         Command::Dev(args) => tokio::select! {
             biased;
             interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
@@ -75,20 +81,21 @@ pub async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()
     }
 }
 
-fn new(path: &Path, language: Language, options: &GlobalOptions) -> anyhow::Result<()> {
+fn new(path: &Path, language: Language, kind: Kind, options: &GlobalOptions) -> anyhow::Result<()> {
     let shown = path.display().to_string();
-    let mut steps = vec![(format!("dev {shown}"), "shows its summary on every save")];
+    let shows = if kind == Kind::Planner { "shows its cost on every save" } else { "shows its summary on every save" };
+    let mut steps = vec![(format!("dev {shown}"), shows)];
     let (id, key, install) = match CodeKind::of(path) {
         Some(CodeKind::Script(language)) => {
             if language == ScriptLanguage::Python && python::find().is_none() {
                 steps.insert(0, ("setup python".into(), "builds the interpreter, once"));
             }
-            (scaffold::create_script(path, language)?, "file", format!("install {shown}"))
+            (scaffold::create_script(path, language, kind)?, "file", format!("install {shown}"))
         }
         _ if path.extension().is_some() => {
             anyhow::bail!("a script's name ends in .js or .py. For TypeScript or Rust, name a folder and pass --lang")
         }
-        _ => (scaffold::create(path, language)?, "dir", format!("build {shown} --install")),
+        _ => (scaffold::create(path, language, kind)?, "dir", format!("build {shown} --install")),
     };
     if options.json {
         return terminal::print_json(&serde_json::json!({ "id": id, key: shown }));
@@ -96,5 +103,5 @@ fn new(path: &Path, language: Language, options: &GlobalOptions) -> anyhow::Resu
     steps.push((install, "puts it where recap finds it"));
     let rows =
         Vec::from_iter(steps.iter().map(|(step, why)| vec![format!("  recap plugin {step}"), format!("# {why}")]));
-    terminal::print(&format!("Created the provider {id}. Next:\n{}", terminal::table(&rows)))
+    terminal::print(&format!("Created the {kind} {id}. Next:\n{}", terminal::table(&rows)))
 }

@@ -16,7 +16,7 @@ use crate::config::{Config, ModelName};
 
 /// The window when recap is not told the conversation's model. OpenClaw assumes the same.
 pub const NO_MODEL_WINDOW: usize = 200_000;
-const UNKNOWN_WINDOW: usize = 32_768;
+pub(super) const UNKNOWN_WINDOW: usize = 32_768;
 const UNKNOWN_LOCAL_WINDOW: usize = 8192;
 /// OpenClaw has the same cap. Ollama allocates what it is asked for: 4 GiB of cache for an 8B model at this size.
 const MAX_UNCONFIGURED_OLLAMA_WINDOW: usize = 32_768;

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use recap_core::compaction::Span;
+use recap_core::Result;
+use recap_core::compaction::{Span, Trigger};
 use recap_core::conversation::Identity;
-use recap_core::{Error, Result};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::plan::{self, Plan};
 use super::prepare::{self, Draft, Prepared};
-use super::{PrecutSpan, Request, commit, record};
+use super::{PrecutSpan, Report, Request, commit, record};
 
 /// If it is dropped instead of being committed, the history counts the tokens that it cost.
 pub struct PreparedSummary(Option<Parts>);
@@ -38,7 +38,7 @@ impl PreparedSummary {
         };
         let has_summary = matches!(draft, Ok(Draft { summary: Ok(_), .. }));
         // The summary may wait for long, so it lets go of the caller's key and of all text that it no longer needs.
-        request.services.caller_model = None;
+        (request.services.caller_model, request.services.lent_model) = (None, None);
         plan.keep_only_for_commit();
         let parts = Parts { took: request.started.elapsed(), request, plan, prepared: Prepared { draft, usage } };
         Ok(Some(Self(Some(parts))).filter(|_| has_summary))
@@ -51,16 +51,15 @@ impl PreparedSummary {
         plan.memory_bytes() + summary.map_or(0, |it| it.text.len()) + state.map_or(0, |it| it.text.len())
     }
 
-    /// Commits the summary for the caller with `identity`. Returns who wrote it, and the span that the next starts from.
-    pub async fn commit(mut self, identity: Identity) -> Result<(String, Span)> {
+    /// Commits the summary for the caller with `identity`. Returns the report, and what to store beside the summary.
+    pub async fn commit(mut self, identity: Identity, trigger: Option<Trigger>) -> Result<(Report, PrecutSpan)> {
         let Parts { request, plan, prepared, took } = self.0.take().expect("only a commit or a drop takes the parts");
         // The time in which the summary lay ready does not count against the compaction's timeout.
-        let request =
+        let mut request =
             Request { identity, started: Instant::now() - took, cancelled: CancellationToken::new(), ..request };
+        request.options.trigger = trigger.unwrap_or(request.options.trigger);
         let mut precut = PrecutSpan::new(Span::default());
-        let report = commit::commit(&request, &mut precut, &plan, std::future::ready(prepared)).await?;
-        let summarizer = report.summarizer.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))?;
-        Ok((summarizer, precut.carry_on(report.summary)))
+        Ok((commit::commit(&request, &mut precut, &plan, std::future::ready(prepared)).await?, precut))
     }
 }
 

@@ -41,6 +41,8 @@ pub(crate) struct Setup {
     pub config: Arc<Config>,
     pub models: Models,
     pub note_cache: NoteCache,
+    /// The planner's last failure that was logged.
+    pub planner_failure: Mutex<Option<String>>,
     scoped: Mutex<HashMap<Scope, Arc<Self>>>,
 }
 
@@ -52,7 +54,13 @@ impl Setup {
     }
 
     fn of(config: Arc<Config>, models: Models) -> Arc<Self> {
-        Arc::new(Self { config, models, note_cache: NoteCache::default(), scoped: Mutex::default() })
+        Arc::new(Self {
+            config,
+            models,
+            note_cache: NoteCache::default(),
+            planner_failure: Mutex::default(),
+            scoped: Mutex::default(),
+        })
     }
 
     /// Returns the same version with the settings for the conversations of `scope`.

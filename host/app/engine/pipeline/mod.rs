@@ -17,6 +17,7 @@ mod handle;
 mod hooks;
 mod parts;
 mod plan;
+mod planning;
 mod precut;
 mod prepare;
 mod provider;
@@ -24,6 +25,8 @@ mod record;
 pub mod remote;
 mod report;
 mod request;
+mod states;
+mod stubs;
 
 use recap_core::Result;
 
@@ -35,10 +38,14 @@ pub use event::Event;
 pub(crate) use file::InFile;
 pub use handle::Recap;
 pub(crate) use handle::Setup;
+pub(crate) use planning::{Decided, Occasion, PlannedCut};
 pub(crate) use precut::PrecutSpan;
+pub(crate) use record::ReportedUsage;
 pub use report::Report;
 pub use request::CompactOptions;
 pub(crate) use request::{COMMAND_LINE, Caller, Request, RunOptions, Window};
+pub(crate) use states::States;
+pub(crate) use stubs::Originals;
 
 /// Compacts `conversation` now.
 pub(crate) async fn run(request: &Request, conversation: &mut impl Conversation) -> Result<Report> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use recap_core::Result;
 use recap_core::compaction::budget::Budget;
-use recap_core::compaction::cut::Tail;
+
 use recap_core::compaction::recall::Recall;
 use recap_core::compaction::safeguard::{Layout, Safeguard};
 use recap_core::compaction::{MaskedSpan, Span, Trigger};
 use recap_core::text::{chars, thousands};
 
 use super::archiving::Archiver;
-use super::{Caller, Conversation, Cut, Request};
+use super::{Conversation, Cut, Request};
 use crate::config::BUILTIN;
 use crate::os::blocking;
 
@@ -40,8 +40,9 @@ pub struct Work {
 
 pub async fn plan(request: &Request, conversation: &mut impl Conversation) -> Result<Plan> {
     let (options, budget) = (&request.options, request.budget().await?);
-    let tail = Tail::new(&options.rules, budget, options.trigger).keeping_unanswered(request.caller == Caller::MidTurn);
-    let Cut { span, message_tokens, tokens, messages_kept } = request.in_time(conversation.cut(tail)).await?;
+
+    let Cut { span, message_tokens, tokens, messages_kept } =
+        request.in_time(conversation.cut(request.tail(budget))).await?;
     let max_chars =
         options.max_chars.unwrap_or_else(|| budget.summary_chars(request.config().max_summary_chars, &span));
     Ok(Plan {

@@ -12,7 +12,7 @@ pub struct PrecutSpan {
     span: Span,
     /// The file lists to store with the summary, once there is one.
     pub files: FileLists,
-    state: Option<SavedState>,
+    pub state: Option<SavedState>,
 }
 
 impl PrecutSpan {

@@ -32,7 +32,9 @@ pub async fn ask(
     state: &State,
 ) -> Result<String, Failure> {
     let folding = fold(request, id, task, chain, state);
-    let body = if request.options.may_fall_back && request.has_model() {
+    // If the agent's model is too slow for the provider, it is too slow for the built-in summarizer too.
+    let shares_lent_model = request.services.lent_model.is_some() && request.config().calls_model(id);
+    let body = if request.options.may_fall_back && request.has_model() && !shares_lent_model {
         let share = request.deadline().saturating_duration_since(Instant::now()) / 2;
         let late = format!("it used up {share:.1?}, its half of agents.defaults.compaction.timeoutSeconds");
         timeout(share, folding).await.map_err(|_| Failure::new(FallbackKind::Timeout, late))??

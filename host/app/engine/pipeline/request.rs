@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use recap_core::compaction::budget::Budget;
+use recap_core::compaction::cut::Tail;
 use recap_core::compaction::safeguard::Suffix;
 use recap_core::compaction::{CompactionConfig, Mode, Trigger};
 use recap_core::conversation::{AgentKind, Identity};
@@ -12,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::handle::Setup;
-use super::{CheckRun, Recap};
+use super::{CheckRun, PlannedCut, Recap};
 use crate::config::{BUILTIN, Config, Scope};
 use crate::engine::llm::{Chain, Model};
 
@@ -54,6 +55,8 @@ pub(crate) struct Services {
     pub setup: Arc<Setup>,
     /// The caller's own model, which summarizes where the config names none.
     pub caller_model: Option<Arc<dyn Model>>,
+    /// The model that a bridge lends, if it is to be used. It takes the place of the config's.
+    pub lent_model: Option<Arc<dyn Model>>,
     pub check_run: Option<Arc<CheckRun>>,
 }
 
@@ -69,6 +72,12 @@ pub(crate) struct RunOptions {
     pub window: Window,
     /// The summary's limit, instead of a share of the window.
     pub max_chars: Option<usize>,
+    /// The planner to use instead of the configured one.
+    pub planner: Option<String>,
+    /// The cut that a planner has chosen, instead of the usual tail.
+    pub planned: Option<PlannedCut>,
+    /// The tokens that stubs had already taken out of the span, which the history must not count again.
+    pub saved_by_stubs: usize,
 }
 
 /// The kind of program that asks for a compaction, which decides what the result must hold.
@@ -119,9 +128,12 @@ impl Request {
             may_fall_back: true,
             window: Window::OfModel,
             max_chars: None,
+            planner: None,
+            planned: None,
+            saved_by_stubs: 0,
         };
         Self {
-            services: Services { recap: recap.clone(), setup, caller_model: None, check_run: None },
+            services: Services { recap: recap.clone(), setup, caller_model: None, lent_model: None, check_run: None },
             options,
             caller: Caller::AtRest,
             identity: Identity::of_agent(COMMAND_LINE),
@@ -153,17 +165,25 @@ impl Request {
     }
 
     pub fn has_model(&self) -> bool {
-        self.services.caller_model.is_some() || !self.config().summary_models().is_empty()
+        self.services.lent_model.is_some()
+            || self.services.caller_model.is_some()
+            || !self.config().summary_models().is_empty()
     }
 
     /// The models that may write its summary.
     pub fn chain(&self) -> Chain<'_> {
         let Setup { config, models, .. } = &*self.services.setup;
-        let chain = match (config.summary_models(), &self.services.caller_model) {
-            ([], Some(spare)) => Chain::of(models, spare),
-            (names, _) => Chain::new(models, names),
+        let chain = match (&self.services.lent_model, config.summary_models(), &self.services.caller_model) {
+            (Some(model), _, _) | (None, [], Some(model)) => Chain::of(models, model),
+            (None, names, _) => Chain::new(models, names),
         };
         chain.within(config.max_model_tokens)
+    }
+
+    pub fn tail(&self, budget: Budget) -> Tail {
+        let RunOptions { rules, trigger, planned, .. } = &self.options;
+        let tail = Tail::new(rules, budget, *trigger).keeping_unanswered(self.caller == Caller::MidTurn);
+        tail.as_planned(planned.as_ref().map(|cut| cut.messages_kept))
     }
 
     pub fn deadline(&self) -> Instant {

@@ -24,12 +24,12 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    fn skips(&mut self) -> bool {
+    pub fn skips(&mut self) -> bool {
         self.left.checked_sub(1).map(|left| self.left = left).is_some()
     }
 
-    fn lengthen(&mut self) {
-        self.length = (self.length * 2).clamp(1, MAX_SKIPPED_CHECKS);
+    pub fn note(&mut self, has_helped: bool) {
+        self.length = if has_helped { 0 } else { (self.length * 2).clamp(1, MAX_SKIPPED_CHECKS) };
         self.left = self.length;
     }
 }
@@ -55,12 +55,9 @@ impl Session {
             }
             return Ok((prepared, false));
         };
-        let outcome = self.auto_compact(trigger, budget, None).await;
+        let outcome = self.auto_compact(RunOptions { trigger, ..self.request().options }, budget).await;
         let prepared = self.prepare(budget).await?;
-        match &outcome {
-            Ok(true) if prepared.tokens <= budget.threshold() => self.backoff = Backoff::default(),
-            _ => self.backoff.lengthen(),
-        }
+        self.backoff.note(matches!(outcome, Ok(true)) && prepared.tokens <= budget.threshold());
         if let Err(error) = &outcome {
             tracing::warn!("auto-compaction failed, and will be tried again later: {error}");
         }
@@ -71,8 +68,9 @@ impl Session {
     pub(super) async fn recover(&mut self, window: usize, has_failed: &mut bool) -> Result<bool> {
         let config = self.setup().config.clone();
         let budget = Budget::new(&config.compaction, window.max(MIN_WINDOW));
+        let options = |session: &Self| RunOptions { trigger: Trigger::Overflow, ..session.request().options };
         if !*has_failed {
-            match self.auto_compact(Trigger::Overflow, budget, None).await {
+            match self.auto_compact(options(self), budget).await {
                 Ok(has_shrunk) => return Ok(has_shrunk),
                 Err(error) => tracing::warn!("auto-compaction failed: {error}"),
             }
@@ -83,19 +81,20 @@ impl Session {
             return Err(Error::new(ErrorKind::TooLarge, stuck));
         }
         tracing::warn!("the request no longer fits, so the {EXTRACTIVE} provider summarizes as a last resort");
-        self.auto_compact(Trigger::Overflow, budget, Some(EXTRACTIVE)).await
+        self.auto_compact(RunOptions { provider: Some(EXTRACTIVE.into()), ..options(self) }, budget).await
     }
 
     /// Returns whether a summary was stored.
-    async fn auto_compact(&mut self, trigger: Trigger, budget: Budget, provider: Option<&str>) -> Result<bool> {
-        let (has_old_part, has_summary) = self.compactable(trigger, budget).await?;
+    pub(super) async fn auto_compact(&mut self, options: RunOptions, budget: Budget) -> Result<bool> {
+        let (trigger, request) = (options.trigger, Request { options, ..self.request() });
+        let (has_old_part, has_summary) = self.compactable(request.tail(budget)).await?;
         // A summary alone is summarized again only when a request does not fit.
         if !has_old_part && (trigger != Trigger::Overflow || !has_summary) {
             return Ok(false);
         }
         tracing::info!(?trigger, "embedded run auto-compaction start");
         self.recap.emit(Event::AutoCompactionStarted { trigger });
-        let outcome = self.compact_with(trigger, budget, provider, None).await;
+        let outcome = self.compact_with(request.options, budget).await;
         let completed = outcome.as_ref().is_ok_and(|report| report.compacted);
         match &outcome {
             Ok(report) if completed => {
@@ -108,31 +107,31 @@ impl Session {
         outcome.map(|_| completed)
     }
 
-    pub(super) async fn compact_with(
-        &mut self,
-        trigger: Trigger,
-        budget: Budget,
-        provider: Option<&str>,
-        focus: Option<&str>,
-    ) -> Result<Report> {
-        if let (true, _) = self.compactable(trigger, budget).await? {
-            self.flush(trigger == Trigger::Manual).await;
+    pub(super) async fn compact_with(&mut self, options: RunOptions, budget: Budget) -> Result<Report> {
+        let request =
+            Request { options: RunOptions { window: Window::Tokens(budget.window), ..options }, ..self.request() };
+        let tail = request.tail(budget);
+        if let (true, _) = self.compactable(tail).await? {
+            self.flush(request.options.trigger == Trigger::Manual).await;
         }
-        let mut request = Request {
+        // The flush has a time limit of its own.
+        let mut request = Request { options: request.options, ..self.request() };
+        request.options.saved_by_stubs = self.transcript.with(move |it| it.saved_by_stubs_before(tail)).await?;
+        pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await
+    }
+
+    /// Creates a manual compaction of this conversation.
+    pub(super) fn request(&self) -> Request {
+        Request {
             identity: Identity::of_agent("recap chat"),
             // An agent with tools may be running calls whose results are still to come.
             caller: if self.tools.is_empty() { Caller::AtRest } else { Caller::MidTurn },
             ..Request::new(&self.recap, &Scope::OPENCLAW)
-        };
-        let (provider, focus) = (provider.map(Into::into), focus.map(Into::into));
-        request.options =
-            RunOptions { trigger, provider, focus, window: Window::Tokens(budget.window), ..request.options };
-        pipeline::run(&request, &mut InFile::new(&mut self.transcript)).await
+        }
     }
 
     /// Whether there are messages before the tail, and whether there is a summary.
-    async fn compactable(&mut self, trigger: Trigger, budget: Budget) -> Result<(bool, bool)> {
-        let tail = Tail::new(&self.setup().config.compaction, budget, trigger);
+    async fn compactable(&mut self, tail: Tail) -> Result<(bool, bool)> {
         let context = self.transcript.with(|transcript| transcript.context()).await?;
         Ok((tail.start(&context.shapes()) > 0, context.summary().is_some()))
     }

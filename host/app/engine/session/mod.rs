@@ -2,13 +2,13 @@
 
 mod auto;
 mod flush;
+mod planning;
 mod request;
 mod workspace;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use recap_core::compaction::Trigger;
 use recap_core::compaction::budget::Budget;
 use recap_core::conversation::{Message, Role, ToolCall};
 use recap_core::formats::model::{self, ErrorClass, LlmError, Stop, Tool};
@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use crate::config::Scope;
 use crate::engine::llm::Chain;
-use crate::engine::pipeline::{Recap, Report, Setup};
+use crate::engine::pipeline::{Recap, Report, ReportedUsage, RunOptions, Setup};
 use crate::storage::transcript::{SharedTranscript, Transcript};
 use auto::Backoff;
 use request::Prepared;
@@ -37,6 +37,7 @@ pub struct Session {
     system_prompt: String,
     tools: Vec<Tool>,
     backoff: Backoff,
+    planner_backoff: Backoff,
 }
 
 /// What the model answered.
@@ -79,6 +80,7 @@ impl Recap {
             system_prompt: String::new(),
             tools: Vec::new(),
             backoff: Backoff::default(),
+            planner_backoff: Backoff::default(),
         })
     }
 }
@@ -163,7 +165,7 @@ impl Session {
     pub async fn compact(&mut self, focus: Option<&str>) -> Result<Report> {
         self.catch_up().await?;
         let budget = self.budget().await;
-        self.compact_with(Trigger::Manual, budget, None, focus).await
+        self.compact_with(RunOptions { focus: focus.map(Into::into), ..self.request().options }, budget).await
     }
 
     /// Reports how full the conversation is.
@@ -193,7 +195,8 @@ impl Session {
 
     async fn reply(&mut self, starts_turn: bool, mut on_text: impl FnMut(&str) + Send) -> Result<Reply> {
         let budget = self.budget().await;
-        let mut prepared = self.prepare(budget).await?;
+        let unplanned = self.prepare(budget).await?;
+        let mut prepared = self.follow_plan(unplanned, budget).await?;
         let mut has_failed = false;
         if starts_turn || self.setup().config.live.checks_mid_turn {
             (prepared, has_failed) = self.make_room(prepared, budget, starts_turn).await?;
@@ -268,8 +271,11 @@ impl Session {
             output_tokens: answer.input_tokens.and(answer.output_tokens).unwrap_or(0),
             cached_tokens: answer.cached_tokens,
             is_cut_short: cut_short,
-            pruned_messages: prepared.pruned_messages,
         };
+        if let Some(occasion) = prepared.occasion.as_ref() {
+            let [input_tokens, cached_tokens] = [answered.input_tokens, answered.cached_tokens].map(|it| it as u32);
+            occasion.measure(&setup.config, ReportedUsage { input_tokens, cached_tokens }).await;
+        }
         let message = messages::assistant(&answer.text, &answer.tool_calls, answered);
         Ok((Reply { text: answer.text, tool_calls: answer.tool_calls, cut_short }, message))
     }

@@ -2,17 +2,18 @@
 
 use recap_core::Result;
 use recap_core::compaction::budget::Budget;
-use recap_core::compaction::pruning::prune;
+
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::{Message, Role, ToolResult};
 use recap_core::formats::model::Tool;
-use recap_core::formats::pi::messages::{is_cache_warm, pruned_before, reported_tokens};
+use recap_core::formats::pi::messages::reported_tokens;
 use recap_core::formats::summary::summary_message;
 use recap_core::text::{chars, trim_middle};
 use serde_json::Value;
 
 use super::{Session, workspace};
 use crate::config::LiveConfig;
+use crate::engine::pipeline::Occasion;
 use crate::engine::summarizer::prompts::paragraphs;
 use crate::storage::transcript::Transcript;
 
@@ -20,8 +21,10 @@ pub struct Prepared {
     pub system: String,
     pub messages: Vec<Message>,
     pub tokens: usize,
-    /// How many of the messages pruning looked at.
-    pub pruned_messages: Option<usize>,
+    /// Whether `tokens` rests on the service's own count.
+    pub is_counted: bool,
+    /// The occasion of a change that was planned for this request, if its cost can be measured.
+    pub occasion: Option<Occasion>,
 }
 
 impl Session {
@@ -50,29 +53,33 @@ impl Prepared {
         let added = paragraphs(&[&prompt, &workspace::reminders(config, window)]);
         let other_tokens = fixed_tokens + estimate_tokens(&added);
         let summary = context.summary().map(|summary| Message::new(Role::User, summary_message(summary)));
-        let stored = transcript.messages(&context.conversation().collect::<Vec<_>>())?;
-        let mut messages = sendable(summary.into_iter().chain(stored), window);
-
-        // A compaction makes the figures of an earlier reply stale.
-        let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
-        let current = reply.filter(|item| Some(item.entry) > context.boundary);
-        let last_reply = current.map_or(Ok(Value::Null), |item| transcript.message_json(item))?;
-
-        let pruned_messages = config.pruning.enabled.then(|| {
-            // Pruning changes the start of a prompt, which throws a warm cache away.
-            let is_warm = is_cache_warm(&last_reply, config.pruning.ttl);
-            let end = if is_warm { pruned_before(&last_reply).min(messages.len()) } else { messages.len() };
-            prune(&mut messages[..end], other_tokens, window, &config.pruning);
-            end
+        let (items, stubs) = (Vec::from_iter(context.conversation()), transcript.stubs(&context)?);
+        let stored = transcript.messages(&items)?.into_iter().zip(&items);
+        let stored = stored.map(|(message, item)| match stubs.get(&item.entry) {
+            Some(stub) => message.with_stub(&stub.text),
+            None => message,
         });
+        let messages = sendable(summary.into_iter().chain(stored), window);
+
+        // A compaction or a new stub makes the figures of an earlier reply stale.
+        let reply = context.items.iter().rfind(|item| item.shape.role == Role::Assistant);
+        let last_change = context.boundary.max(stubs.values().map(|stub| stub.entry).max());
+        let current = reply.filter(|item| Some(item.entry) > last_change);
+        let last_reply = current.map_or(Ok(Value::Null), |item| transcript.message_json(item))?;
 
         let estimate = other_tokens + messages.iter().map(Message::tokens).sum::<usize>();
         let since_reply = messages.iter().rev().take_while(|message| message.role != Role::Assistant);
         let reported = reported_tokens(&last_reply) + since_reply.map(Message::tokens).sum::<usize>();
         // Some servers leave the cached part of a prompt out of their count.
-        let tokens = if reported_tokens(&last_reply) > 0 && reported >= estimate / 2 { reported } else { estimate };
-        Ok(Self { system: paragraphs(&[system, &added]), messages, tokens, pruned_messages })
+        let is_counted = reported_tokens(&last_reply) > 0 && reported >= estimate / 2;
+        let tokens = if is_counted { reported } else { estimate };
+        Ok(Self { system: paragraphs(&[system, &added]), messages, tokens, is_counted, occasion: None })
     }
+}
+
+/// The output of one reply's calls is capped, because one that crowded out the rest would keep the turn from ever fitting.
+pub fn max_output_tokens(window: usize) -> usize {
+    window * 3 / 10
 }
 
 /// Fixes what servers refuse: an empty message, a call with no result and a result with no call.
@@ -85,8 +92,7 @@ fn sendable(messages: impl Iterator<Item = Message>, window: usize) -> Vec<Messa
                 Message::new(Role::Custom, format!("[{}] {}", message.label(), capped(&message.text, window / 4)));
         }
         let mut unanswered = message.tool_calls.clone();
-        // Each output is capped, because one that crowded out the rest would keep the turn from ever fitting.
-        let max_tokens = window * 3 / 10 / unanswered.len().max(1);
+        let max_tokens = max_output_tokens(window) / unanswered.len().max(1);
         if !message.text.trim().is_empty() || !unanswered.is_empty() {
             sent.push(message);
         }

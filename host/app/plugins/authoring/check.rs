@@ -1,14 +1,20 @@
 //! Trying a plugin through the same pipeline that an operator's compactions take.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use recap_core::compaction::{Span, Trigger};
+use recap_core::conversation::Agents;
+use recap_core::planning::{Decision, Outline, Plan, Situation};
+use recap_core::text::count;
 use recap_core::{FallbackKind, Result};
 use recap_sandbox::{Hook, Plugin, Run};
 use serde::Serialize;
 
 use super::cases::{Case, EARLIER_NAME};
+use super::planner_cases;
 use crate::config::Scope;
+use crate::engine::llm::NO_MODEL_WINDOW;
 use crate::engine::pipeline::{
     self, Caller, CheckRun, Conversation, InFile, PrecutSpan, Recap, Report, Request, RunOptions, Window,
 };
@@ -36,6 +42,8 @@ pub struct Outcome {
     pub output: Option<String>,
     /// The whole summary, with all that recap adds.
     pub summary: Option<String>,
+    /// What recap would do with a planner's answer.
+    pub decision: Option<String>,
     pub over_budget_chars: usize,
     /// Whether the provider's text lacks the rule that the previous summary held.
     pub forgets_previous: bool,
@@ -87,6 +95,37 @@ impl<'a> Checker<'a> {
         self.compact(name, &self.request(&transcript.scope), &mut InFile::new(transcript)).await
     }
 
+    async fn plan(&self, name: &str, outline: &Outline, situation: &Situation) -> Outcome {
+        let config = self.recap.setup().config.clone();
+        let settings = config.plugins.get(&self.plugin.id).for_sandbox();
+        let run = self.plugin.plan((outline, situation), config.compaction.keep_recent_tokens, settings).await;
+        let decision = run.outcome.as_ref().ok().map(|plan| describe(plan, outline, situation));
+        Outcome { decision, ..Outcome::of(name, vec![run]) }
+    }
+
+    /// Asks for a plan at the end of `transcript`, as after a pause.
+    pub async fn plan_transcript(&self, name: &str, transcript: &mut SharedTranscript) -> Outcome {
+        let (name, agents) = (format!("planning {name}"), Agents::named(transcript.scope.kind()));
+        let read = transcript.with(move |transcript| {
+            let context = transcript.context()?;
+            let outline = Outline::of(&transcript.messages(&Vec::from_iter(context.conversation()))?, agents);
+            Result::<_>::Ok((outline, Situation::at_rest(context.tokens(), context.summary_tokens(), NO_MODEL_WINDOW)))
+        });
+        match read.await {
+            Ok((outline, situation)) => {
+                self.plan(&name, &outline, &Situation { idle: Some(Duration::from_hours(2)), ..situation }).await
+            }
+            Err(error) => Outcome { name, error: Some(error.to_string()), ..Outcome::default() },
+        }
+    }
+
+    pub async fn planner_case(
+        &self,
+        planner_cases::Case { name, messages, situation }: planner_cases::Case,
+    ) -> Outcome {
+        self.plan(name, &Outline::of(&messages, Agents::default()), &situation).await
+    }
+
     pub async fn hooks(&self) -> [Outcome; 2] {
         let (trigger, messages, tokens, summarizer) = (Trigger::Manual, 12, 9000, self.plugin.id.as_str());
         let summary = "## Goal\nMove the importer to the new queue.";
@@ -125,6 +164,23 @@ impl<'a> Checker<'a> {
             }
         }
     }
+}
+
+/// Says what becomes of `plan`, and where that is not what it asked for.
+fn describe(plan: &Plan, outline: &Outline, situation: &Situation) -> String {
+    let possible = Plan { cut: plan.cut.filter(|_| situation.can_cut), ..plan.clone() };
+    let (decision, total) = (Decision::new(outline, &possible, Default::default()), outline.messages().len());
+    let cut = plan.cut.map(|wanted| match decision.cut {
+        Some(cut) if cut == wanted => format!("summarizes {cut} of {total} messages"),
+        Some(cut) => format!("summarizes {cut} of {total} messages, since a cut at {wanted} is moved back"),
+        None if situation.can_cut => format!("its cut at {wanted} takes out too little, and is ignored"),
+        None => "its cut is ignored here".into(),
+    });
+    let refused = plan.stubs.iter().filter(|&&it| !outline.messages().get(it).is_some_and(|it| it.can_stub)).count();
+    let stubs = (!decision.stubs.is_empty()).then(|| format!("makes {}", count(decision.stubs.len(), "stub")));
+    let refused = (refused > 0).then(|| format!("recap refuses {} that it asks for", count(refused, "stub")));
+    let said = Vec::from_iter([cut, stubs, refused].into_iter().flatten());
+    if said.is_empty() { "changes nothing".into() } else { said.join("; ") }
 }
 
 impl Outcome {

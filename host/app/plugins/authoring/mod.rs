@@ -4,6 +4,7 @@ pub mod build;
 pub mod cases;
 pub mod check;
 pub mod interpreted;
+pub mod planner_cases;
 pub mod scaffold;
 
 use std::path::Path;

@@ -49,8 +49,8 @@ pub fn locate(id: &str, dirs: &[PathBuf], other_ids: &[String]) -> Result<PathBu
         ))),
         [] if id.contains('/') || CodeKind::of(Path::new(id)).is_some() => Err(Failure::new(
             FallbackKind::UnknownProvider,
-            "that names a file, and a provider goes by its id. For ./mine.js, pass `--plugins . --provider mine`, \
-             or install it with `recap plugin install`",
+            "that names a file, and a plugin goes by its id. The id of ./mine.js is `mine`: pass that with \
+             `--plugins .`, or install the file with `recap plugin install`",
         )),
         [] => {
             let ids: Vec<_> =

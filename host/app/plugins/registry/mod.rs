@@ -12,7 +12,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use recap_sandbox::{Failure, Plugin};
 
-use crate::config::{BUILTIN, Config, EXTRACTIVE, PluginsConfig};
+use crate::config::{BUILTIN, CACHE_AWARE, Config, EXTRACTIVE, HYBRID, PluginsConfig};
 use crate::os::blocking;
 pub use description::Description;
 use discovery::Stamp;
@@ -21,8 +21,11 @@ pub use installed::Installed;
 pub use slot::read_code;
 use slot::{Slot, Source};
 
-const BUNDLED: [(&str, &[u8]); 2] =
-    [(EXTRACTIVE, include_bytes!("bundled/extractive.wasm")), ("hybrid", include_bytes!("bundled/hybrid.wasm"))];
+const BUNDLED: [(&str, &[u8]); 3] = [
+    (EXTRACTIVE, include_bytes!("bundled/extractive.wasm")),
+    (HYBRID, include_bytes!("bundled/hybrid.wasm")),
+    (CACHE_AWARE, include_bytes!("bundled/cache_aware.wasm")),
+];
 
 /// What became of a plugin whose file changed.
 pub enum Change {

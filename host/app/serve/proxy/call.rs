@@ -194,6 +194,10 @@ impl Call {
         Window { configured, listed: llm::listed_window_at(&self.url, model), of_ollama: None }
     }
 
+    pub(super) fn request(&self, scope: &Scope) -> Request {
+        Request { identity: self.identity(), ..Request::new(&self.recap, scope) }
+    }
+
     /// Builds a compaction for this call. The caller's own model summarizes if the config names none.
     pub(super) fn compaction(
         &self,
@@ -203,7 +207,7 @@ impl Call {
         window: usize,
         ollama: Option<&Served>,
     ) -> Request {
-        let mut request = Request { identity: self.identity(), ..Request::new(&self.recap, scope) };
+        let mut request = self.request(scope);
         request.services.caller_model =
             (!self.has_subscription_token()).then(|| Arc::new(self.own_model(api, document, window, ollama)) as _);
         request

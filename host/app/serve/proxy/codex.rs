@@ -15,13 +15,18 @@ use recap_core::{Error, Result};
 use super::memory::Memory;
 use super::{Action, Call, ProxyOutcome, span};
 use crate::config::Scope;
-use crate::engine::pipeline::{self, Caller, PrecutSpan, Request, RunOptions, Window};
+use crate::engine::pipeline::{self, Caller, PrecutSpan, Request, RunOptions, States, Window};
 
 /// Codex gives up after five minutes of silence, and its own summarizer may need the rest of that time.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Returns `None` for any other request. Codex has no fallback, so after an error the request must be forwarded.
-pub async fn answer(call: &Call, document: &Document<'_>, memory: &Memory<'_>) -> Result<Option<Response>> {
+pub async fn answer(
+    call: &Call,
+    document: &Document<'_>,
+    memory: &Memory<'_>,
+    states: &States,
+) -> Result<Option<Response>> {
     let header = call.headers.get(compaction::METADATA).and_then(|value| value.to_str().ok());
     let Some(wanted) = SummaryForm::by(document, header) else { return Ok(None) };
     let _reservation = memory.reserve_to_summarize_all(document).await?;
@@ -31,17 +36,25 @@ pub async fn answer(call: &Call, document: &Document<'_>, memory: &Memory<'_>) -
     let window = call.window_of(&model).tokens();
     let scope = Scope::CodexAtProxy(call.name.clone());
     let mut request = Request { caller: Caller::Bridge, ..call.compaction(&scope, &Responses, document, window, None) };
+    // The model of Codex's own request serves as the one that other bridges lend.
+    let (provider, own_model) =
+        (request.config().provider_for_bridge().to_owned(), request.services.caller_model.take());
+    let may_fall_back = own_model.is_some();
+    request.services.lent_model = own_model.filter(|_| request.config().uses_lent_model(&provider));
     request.options = RunOptions {
-        provider: Some(request.config().provider_for_bridge().into()),
+        provider: Some(provider),
         trigger: Trigger::Other,
-        may_fall_back: false,
+        may_fall_back,
         window: Window::Tokens(window),
         ..request.options
     };
     request.options.rules.timeout = request.options.rules.timeout.min(TIMEOUT);
     // Codex keeps no tail, and in the middle of a turn its model has not read the last results.
     let addendum = addendum::render([addendum::unread_step(&span.messages, request.budget().await?.tail)]);
-    let report = pipeline::run(&request, &mut PrecutSpan::new(span)).await?;
+    span.state = states.load(&request, span.previous_summary.as_deref()).await;
+    let mut precut = PrecutSpan::new(span);
+    let report = pipeline::run(&request, &mut precut).await?;
+    states.save(&request, &report, precut.state).await;
     let summary = report.summary.ok_or_else(|| Error::input(report.reason.unwrap_or_default()))? + &addendum;
     let outcome = ProxyOutcome {
         summarizer: report.summarizer,

@@ -30,6 +30,8 @@ pub struct Job {
     pub started: Instant,
     /// Whether `extractive` writes the summary, so that no last resort would be quicker.
     pub is_extractive: bool,
+    /// Whether no planner chose its cut, and another summary would cost nothing.
+    pub gives_way_to_plan: bool,
     pub is_last_resort: bool,
     /// The config that it runs under.
     setup: Weak<Setup>,
@@ -75,6 +77,7 @@ impl Job {
             source,
             started: Instant::now(),
             is_extractive: request.provider_id() == Some(EXTRACTIVE),
+            gives_way_to_plan: request.is_summary_free() && request.options.planned.is_none() && !is_last_resort,
             is_last_resort,
             setup: Arc::downgrade(&request.services.setup),
             stage: watch::Sender::new(Stage::Preparing),
@@ -148,13 +151,14 @@ impl Job {
         let (job, folds) = (self.clone(), folds.clone());
         tokio::spawn(async move {
             let _memory = memory;
-            let (summarizer, next) = match without_panic(prepared.commit(identity)).await {
+            let (report, precut) = match without_panic(prepared.commit(identity, None)).await {
                 Ok(committed) => committed,
                 Err(cause) => {
                     tracing::warn!("a summary could not be committed: {cause}");
                     return job.end(true);
                 }
             };
+            let (summarizer, next) = (report.summarizer.unwrap_or_default(), precut.carry_on(report.summary));
             let fold = Arc::new(Fold::new(job.source.clone(), summarizer, next, job.is_last_resort, usage));
             if let Some(stored) = stored {
                 stored.save(&fold).await;

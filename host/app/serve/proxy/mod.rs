@@ -1,12 +1,13 @@
 //! Forwards an agent's requests to its model service, and folds those that outgrow the window.
 //!
 //! ```text
-//! request ─ outline ─ the longest known fold ─ a prepared fold, if it needs one ─ upstream ─ a refusal ─ another try
+//! request ─ outline ─ the longest known fold ─ a planner ─ a new fold, if one is due ─ upstream ─ a refusal ─ another try
 //!                     └ near the limit, a job prepares the next in the background
 //! ```
 //!
 //! Whatever fails here, the request goes on without it.
 
+mod activity;
 mod call;
 mod codex;
 mod encoding;
@@ -16,6 +17,7 @@ mod job;
 mod lessons;
 mod limits;
 pub mod memory;
+mod messages;
 mod ollama;
 mod outcome;
 mod outline;
@@ -25,6 +27,7 @@ mod rewrites;
 mod source;
 mod span;
 mod stored;
+mod stubs;
 mod window;
 
 use std::panic::AssertUnwindSafe;
@@ -40,16 +43,21 @@ use recap_core::json::raw::JsonStats;
 use recap_core::{ErrorKind, Result};
 use recap_sandbox::memory::Pool;
 
+use crate::engine::pipeline::States;
+
+use activity::Activity;
 pub use call::Call;
 use folds::Folds;
 use lessons::Lessons;
 use memory::{Memory, MemoryShare};
+use messages::MessageOutliner;
 use ollama::OllamaWindows;
 pub use outcome::{Action, ProxyOutcome};
 use outline::Outliner;
 use planner::FoldPlanner;
 use refusal::Refusal;
 use rewrites::Rewrites;
+use stubs::KnownStubs;
 
 /// The proxy's state between requests. It is only a cache: losing it costs a summary, or a refused request.
 pub struct Proxy {
@@ -58,12 +66,17 @@ pub struct Proxy {
     rewrites: Rewrites,
     ollama: OllamaWindows,
     outliner: Outliner,
+    messages: MessageOutliner,
+    stubs: KnownStubs,
+    activity: Activity,
+    /// Only Codex needs these, since a fold holds its provider's state itself.
+    states: Arc<States>,
     max_body_bytes: usize,
 }
 
 impl Proxy {
-    /// Creates a proxy whose caches take up to a sixteenth of `pool`.
-    pub fn new(pool: &Arc<Pool>, max_body_bytes: usize) -> Self {
+    /// Creates a proxy whose caches take up to a sixteenth of `pool`, and half as much again with a planner.
+    pub fn new(pool: &Arc<Pool>, states: Arc<States>, max_body_bytes: usize) -> Self {
         let share = pool.capacity / 64;
         Self {
             folds: Folds::new(pool.reserve(), 3 * share).into(),
@@ -71,6 +84,10 @@ impl Proxy {
             rewrites: Rewrites::default(),
             ollama: OllamaWindows::default(),
             outliner: Outliner::new(pool.reserve(), share),
+            messages: MessageOutliner::new(pool.reserve(), share),
+            stubs: KnownStubs::new(pool.reserve(), share),
+            activity: Activity::default(),
+            states,
             max_body_bytes,
         }
     }
@@ -119,7 +136,7 @@ impl Proxy {
         memory.narrow_to_wait(&document, 0);
         let mut action = Action::Passed;
         if *api == Responses {
-            match codex::answer(call, &document, memory).await {
+            match codex::answer(call, &document, memory, &self.states).await {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
                 Err(cause) => {
@@ -137,13 +154,17 @@ impl Proxy {
         loop {
             let changed = planner.request().map(|text| UpstreamBody { body: text.into(), is_rewritten: true });
             memory.narrow_to_wait(&document, changed.as_ref().map_or(0, |changed| changed.body.len()));
+            let sent_at = tokio::time::Instant::now();
             let response = changed.as_ref().unwrap_or(sent).send(call).await?;
             drop(changed);
             let outcome = ProxyOutcome { retries, ..planner.outcome(action) };
             let (response, refusal) =
                 refusal::look_for(response, planner.watches_success(), planner.on_late_refusal()).await;
             match refusal {
-                None if response.status().is_success() => planner.note_accepted(),
+                None if response.status().is_success() => {
+                    planner.note_accepted();
+                    return Ok(outcome.attach_to(planner.note_activity(sent_at, response)));
+                }
                 Some(refusal) if planner.recover(refusal, memory).await? => {
                     (retries, earlier) = (retries + 1, Some(response));
                     continue;
@@ -230,8 +251,9 @@ mod tests {
 
         let (head, ()) = axum::http::Request::post("/proxy/up/chat/completions").body(()).unwrap().into_parts();
         let (call, body) = (Call::new(&recap, head).unwrap(), Bytes::from(r#"{ "messages": [] }"#));
-        let response =
-            Proxy::new(&Pool::new(1 << 20), 1 << 20).exchange(&call, &Chat, body.clone(), &mut Panicking).await;
+        let pool = Pool::new(1 << 20);
+        let proxy = Proxy::new(&pool, States::new(pool.reserve(), 0).into(), 1 << 20);
+        let response = proxy.exchange(&call, &Chat, body.clone(), &mut Panicking).await;
         let (head, echoed) = response.unwrap().into_parts();
         assert_eq!(head.headers["x-recap-action"], "failed");
         assert_eq!(echoed.collect().await.unwrap().to_bytes(), body);

@@ -11,6 +11,8 @@ pub enum Action {
     Folded,
     /// The summary of an earlier request was used again.
     Reused,
+    /// The request has stubs, and no summary.
+    Stubbed,
     /// recap answered a client's request for a summary.
     Answered,
     /// The request was forwarded unchanged, because its summary is not ready yet.

@@ -34,6 +34,8 @@ pub struct Outline {
 
 pub struct FoldableItem {
     pub place: usize,
+    /// The hash of its bytes and its owner.
+    pub hash: u64,
     pub content: Digest,
     /// A digest that identifies the session and all items up to this one.
     pub prefix: Digest,
@@ -82,7 +84,7 @@ impl Outliner {
         let (mut replaced, mut text_bytes, mut prefix) = (Size::default(), 0, subject.root);
         for &place in &places {
             let json = document.items[place];
-            let item = self.fingerprint(json, subject).map_err(|cause| at(place, cause))?;
+            let (hash, item) = self.fingerprint(json, subject).map_err(|cause| at(place, cause))?;
             // The estimate has a quarter of a token for a digit.
             let for_digits = if subject.counts_high { item.digits * 3 / 4 } else { 0 };
             if item.is_carried {
@@ -99,7 +101,7 @@ impl Outliner {
             outline.thinking.extend(item.thinking.map(|thinking| (outline.items.len(), thinking)));
             if let Some(content) = item.content {
                 prefix = digest([prefix, content]);
-                outline.items.push(FoldableItem { place, content, prefix, replaced, text_bytes });
+                outline.items.push(FoldableItem { place, hash, content, prefix, replaced, text_bytes });
             }
         }
         let size = Size { tokens: outline.fixed_tokens + replaced.tokens, bytes: document.text.len(), ..replaced };
@@ -109,12 +111,12 @@ impl Outliner {
     /// Returns the digest of the request's first message, which is all that identifies a conversation without a session.
     pub fn opening(&self, document: &Document, subject: Subject) -> Digest {
         let mut fingerprints = document.items.iter().map_while(|&json| self.fingerprint(json, subject).ok());
-        fingerprints.find_map(|item| item.content).unwrap_or_default()
+        fingerprints.find_map(|(_, item)| item.content).unwrap_or_default()
     }
 
-    fn fingerprint(&self, json: Raw, subject: Subject) -> Result<Fingerprint, String> {
+    fn fingerprint(&self, json: Raw, subject: Subject) -> Result<(u64, Fingerprint), String> {
         let key = self.hasher.hash_one((subject.owner, subject.api.spec().name, json));
-        self.cached(key, || Fingerprint::of(json, subject.api.spec().messages))
+        Ok((key, self.cached(key, || Fingerprint::of(json, subject.api.spec().messages))?))
     }
 
     fn cached<E>(&self, key: u64, read: impl FnOnce() -> Result<Fingerprint, E>) -> Result<Fingerprint, E> {

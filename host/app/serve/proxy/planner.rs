@@ -1,13 +1,15 @@
 //! Choosing the fold that one request is sent with.
 
 mod folding;
+mod planning;
 mod recovery;
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use recap_core::conversation::tokens::estimate_tokens;
-use recap_core::formats::array::{Compacted, thinking};
+use recap_core::formats::array::{Compacted, Kept, thinking};
 use recap_core::formats::blocks;
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::formats::request::Document;
@@ -25,9 +27,11 @@ use super::outline::{Outline, Subject};
 use super::refusal::Refusal;
 use super::source::Requester;
 use super::stored::StoredFolds;
+use super::stubs::Stubs;
 use super::window::{Thresholds, Window};
 use super::{Action, Call, Proxy, ProxyOutcome};
 use folding::{Progress, Urgency};
+use planning::Planning;
 use recovery::Recovery;
 
 const USUAL_BYTES_PER_TOKEN: usize = 4;
@@ -52,6 +56,8 @@ pub struct FoldPlanner<'a> {
     fold: Option<Arc<Fold>>,
     /// Whether this request is the first to be sent with the fold.
     is_new: bool,
+    stubs: Option<Arc<Stubs>>,
+    planning: Planning,
     progress: Progress,
     recovery: Recovery,
 }
@@ -81,6 +87,8 @@ impl<'a> FoldPlanner<'a> {
             digests: OnceLock::new(),
             fold: None,
             is_new: false,
+            stubs: None,
+            planning: Planning::default(),
             progress: Progress::default(),
             recovery: Recovery::default(),
         })
@@ -92,7 +100,8 @@ impl<'a> FoldPlanner<'a> {
         let lesson = lessons.current(&self.lesson_key, self.started.into_std());
         let late = lessons.take_late(&self.lesson_key, text.len());
         // Most requests are far from the limit even with their JSON counted as text, and need no closer look.
-        let is_plain = lesson.is_none() && late.is_none() && self.ollama.is_none();
+        let plans = self.call.setup.config.plans();
+        let is_plain = !plans && lesson.is_none() && late.is_none() && self.ollama.is_none();
         let thresholds = self.thresholds(Limits::NONE);
         let is_short = is_plain && text.len() <= thresholds.tokens * USUAL_BYTES_PER_TOKEN;
         // No tokenizer needs more than a token for a byte, so a request with fewer bytes than that is not even counted.
@@ -116,9 +125,18 @@ impl<'a> FoldPlanner<'a> {
         }
         if lesson != Some(Lesson::SendOriginal) || self.might_be_cut(self.outline.size) {
             let thresholds = self.thresholds(self.learned);
-            let is_needed = matches!(lesson, Some(Lesson::Fold(_))) || thresholds.needs_fold(self.outline.size);
+            // A planner's decision holds for all later requests, whether or not they would fit without it.
+            let is_needed = self.call.setup.config.planner().is_some()
+                || matches!(lesson, Some(Lesson::Fold(_)))
+                || thresholds.needs_fold(self.outline.size);
             self.fold = self.proxy.folds.longest(&self.requester());
+            if plans {
+                self.follow_plan(thresholds, is_needed, memory).await;
+            } else if matches!(lesson, Some(Lesson::Fold(_))) {
+                self.stubs = self.proxy.stubs.latest(&self.requester(), self.folded());
+            }
             self.fold_to(thresholds, Urgency::Usual, memory).await?;
+            self.planning.cut = None;
             self.fold = self.fold.take().filter(|_| is_needed);
         } else {
             self.progress.is_pausing = self.thresholds(Limits::NONE).needs_fold(self.outline.size);
@@ -150,10 +168,11 @@ impl<'a> FoldPlanner<'a> {
 
     /// Returns the request to send in the place of the caller's, if it differs.
     pub fn request(&mut self) -> Option<String> {
-        let folded = self.fold_to_send().cloned().map(|fold| {
-            let usual = self.take_into_use(&fold);
-            let usage = self.recovery.usage.unwrap_or(usual);
-            let compacted = self.compacted(&fold, usage);
+        if let Some(fold) = self.fold_to_send().cloned() {
+            self.take_into_use(&fold);
+        }
+        let folded = (self.is_changed() && !self.recovery.sends_original).then(|| {
+            let compacted = self.compacted(self.recovery.usage.unwrap_or_else(|| self.usage()));
             self.recovery.note_sent(compacted.thinking_removed);
             compacted.applied_to(self.document)
         });
@@ -164,12 +183,31 @@ impl<'a> FoldPlanner<'a> {
         }
     }
 
+    fn is_changed(&self) -> bool {
+        self.fold.is_some() || self.stubs.is_some()
+    }
+
+    /// Returns the number of items that the fold replaces.
+    fn folded(&self) -> usize {
+        self.fold.as_ref().map_or(0, |fold| fold.source.replaced)
+    }
+
+    /// Returns where the usage of the latest change is kept, be that the fold or the stubs.
+    fn usage_slot(&self) -> Option<&Mutex<Usage>> {
+        let slots = self.stubs.iter().map(|stubs| &stubs.usage).chain(self.fold.iter().map(|fold| &fold.usage));
+        slots.max_by_key(|usage| usage.lock().older_items)
+    }
+
+    fn usage(&self) -> Usage {
+        self.usage_slot().map(|usage| *usage.lock()).unwrap_or_default()
+    }
+
     fn fold_to_send(&self) -> Option<&Arc<Fold>> {
         self.fold.as_ref().filter(|_| !self.recovery.sends_original)
     }
 
     /// All thinking up to the first request with a fold was signed without it, however long ago it was prepared.
-    fn take_into_use(&mut self, fold: &Arc<Fold>) -> Usage {
+    fn take_into_use(&mut self, fold: &Arc<Fold>) {
         let mut usage = fold.usage.lock();
         let before = usage.older_items;
         if std::mem::take(&mut usage.is_unsent) {
@@ -179,26 +217,32 @@ impl<'a> FoldPlanner<'a> {
         if fold.stored_for.lock().insert(self.subject.owner) || usage.older_items != before {
             self.save(fold);
         }
-        *usage
     }
 
-    fn compacted(&self, fold: &Fold, usage: Usage) -> Compacted<'a> {
+    fn compacted(&self, usage: Usage) -> Compacted<'a> {
         let (outline, format) = (&self.outline, self.subject.api.spec().messages);
         let removes = usage.removes_thinking.unwrap_or_else(|| thinking::is_refused_when_moved(&self.document.fields));
         let unsigned_until = if removes { outline.place_after(usage.older_items) } else { 0 };
-        let first_kept = outline.place_after(fold.source.replaced);
-        Compacted::new(self.document, format, &outline.carried, &fold.summary, first_kept, unsigned_until)
+        let stubbed = self.stubs.as_ref().map(|stubs| stubs.items(self.document, outline, format, self.folded()));
+        let kept =
+            Kept { first: outline.place_after(self.folded()), unsigned_until, stubbed: stubbed.unwrap_or_default() };
+        match &self.fold {
+            Some(fold) => Compacted::new(self.document, format, &outline.carried, &fold.summary, kept),
+            None => Compacted::keeping(Vec::new(), self.document, format, kept),
+        }
     }
 
     /// Returns the size of the request as it is sent.
     fn size(&self) -> Size {
-        let Some(fold) = self.fold_to_send() else { return self.outline.size };
-        self.outline.size - self.outline.items[fold.source.replaced - 1].replaced + fold.size()
+        let stubs = self.stubs.as_ref().filter(|_| !self.recovery.sends_original);
+        let size = self.outline.size - stubs.map(|stubs| stubs.saved(self.folded())).unwrap_or_default();
+        let Some(fold) = self.fold_to_send() else { return size };
+        size - self.outline.items[fold.source.replaced - 1].replaced + fold.size()
     }
 
     /// Returns whether an answer with status 200 could still turn out to be a refusal.
     pub fn watches_success(&self) -> bool {
-        self.fold.is_some() || self.outline.size.tokens >= MIN_TOKENS_FOR_STREAMS
+        self.is_changed() || self.outline.size.tokens >= MIN_TOKENS_FOR_STREAMS
     }
 
     /// Returns the function that takes a refusal which comes too late for this request, so that the next avoids it.
@@ -214,18 +258,21 @@ impl<'a> FoldPlanner<'a> {
 
     /// Returns the outcome to report. Without a fold or a failure, its action is `otherwise`.
     pub fn outcome(&self, otherwise: Action) -> ProxyOutcome {
+        let tokens_saved = (self.outline.size - self.size()).tokens;
         let Some(fold) = self.fold_to_send() else {
-            return ProxyOutcome::of(match self.progress {
+            let action = match self.progress {
                 _ if self.recovery.sends_original => Action::Failed,
                 Progress { has_failed: true, .. } | Progress { is_pausing: true, .. } => Action::Failed,
                 Progress { is_preparing: true, .. } => Action::Preparing,
+                _ if tokens_saved > 0 => Action::Stubbed,
                 _ => otherwise,
-            });
+            };
+            return ProxyOutcome { tokens_saved, ..ProxyOutcome::of(action) };
         };
         ProxyOutcome {
             summarizer: Some(fold.summarizer.clone()),
             messages_folded: fold.source.replaced,
-            tokens_saved: (self.outline.size - self.size()).tokens,
+            tokens_saved,
             ..ProxyOutcome::of(if self.is_new { Action::Folded } else { Action::Reused })
         }
     }

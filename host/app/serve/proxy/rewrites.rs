@@ -23,7 +23,7 @@ struct Attempt {
     folded: Option<Digest>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Verdict {
     /// The number of requests in a row that rewrote the one before.
     rewrites: usize,

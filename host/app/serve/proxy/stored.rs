@@ -23,7 +23,7 @@ pub struct StoredFolds {
 impl StoredFolds {
     /// Returns `None` if the archive is off.
     pub fn of(config: &ArchiveConfig, owner: Digest) -> Option<Self> {
-        Some(Self { archive: Archive::new(config).ok().filter(|_| config.is_enabled)?.into(), owner })
+        Some(Self { archive: Archive::if_in_use(config)?.into(), owner })
     }
 
     pub async fn save(self, fold: &Fold) {

@@ -4,41 +4,99 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use recap_core::Error;
 use recap_core::formats::request::Document;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::body::BodyLimit;
+use super::budget::PER_BYTE;
 use super::{ApiError, Server};
-use crate::engine::pipeline::remote::read_options;
+use crate::engine::llm::Polled;
+use crate::engine::pipeline::remote::{Summarized, read_options};
 use crate::os::blocking;
 use crate::storage::archive::{Archive, RecallRequest};
 use crate::storage::history::History;
 
 pub const AGENT_HEADER: &str = "x-recap-agent";
 const MAX_AGENT_CHARS: usize = 40;
+/// No model writes more in one reply.
+const MAX_REPLY_BYTES: usize = 2 << 20;
+/// The channel may be on another replica, which a balancer of connections reaches only with a new one.
+const RECONNECT: [(HeaderName, &str); 1] = [(CONNECTION, "close")];
 
 type Shared = State<Arc<Server>>;
 
 pub async fn summarize(State(server): Shared, request: Request) -> Result<Response, ApiError> {
-    let (recap, agent) = (server.recap.clone(), agent_of(&request));
-    let answer = async move |body: bytes::Bytes, stats| match recap
-        .summarize(&Document::parse_with_stats(&body, stats)?, &agent)
-        .await?
-    {
-        Ok(summarized) => Ok(Json(summarized).into_response()),
-        Err(reason) => Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason)),
+    let (shared, agent) = (server.clone(), agent_of(&request));
+    let answer = async move |body: bytes::Bytes, stats| {
+        summarized(shared.spans.summarize(&Document::parse_with_stats(&body, stats)?, &agent).await?)
     };
     server.work(request, answer).await
 }
 
+pub async fn prepare(State(server): Shared, request: Request) -> Result<Response, ApiError> {
+    let (shared, agent) = (server.clone(), agent_of(&request));
+    let answer = async move |body: bytes::Bytes, stats| {
+        // The summary may outlast this request, so it has memory of its own.
+        let memory = shared.budget.reserve_for_summary(PER_BYTE * body.len(), false).await?;
+        let document = Document::parse_with_stats(&body, stats)?;
+        Ok(Json(shared.spans.prepare(&document, &agent, memory).await?).into_response())
+    };
+    server.work(request, answer).await
+}
+
+pub async fn commit(State(server): Shared, request: Request) -> Result<Response, ApiError> {
+    let (shared, agent) = (server.clone(), agent_of(&request));
+    let answer = async move |body: bytes::Bytes, stats| {
+        summarized(shared.spans.commit(&Document::parse_with_stats(&body, stats)?, &agent).await?)
+    };
+    server.work(request, answer).await
+}
+
+pub async fn plan(State(server): Shared, request: Request) -> Result<Response, ApiError> {
+    let (shared, agent) = (server.clone(), agent_of(&request));
+    let answer = async move |body: bytes::Bytes, stats| {
+        Ok(Json(shared.spans.plan(&Document::parse_with_stats(&body, stats)?, &agent).await?).into_response())
+    };
+    server.work(request, answer).await
+}
+
+fn summarized(outcome: Result<Summarized, String>) -> Result<Response, ApiError> {
+    let nothing = |reason| ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, "nothing-to-gain", reason);
+    Ok(Json(outcome.map_err(nothing)?).into_response())
+}
+
+pub async fn prompts(State(server): Shared, request: Request) -> Result<Response, ApiError> {
+    Ok(match server.spans.channels.poll(on_channel(&server, request).await?).await {
+        Some(polled) => Json(polled).into_response(),
+        None => (RECONNECT, Json(Polled::default())).into_response(),
+    })
+}
+
+pub async fn replies(State(server): Shared, request: Request) -> Result<Response, ApiError> {
+    Ok(match server.spans.channels.reply(on_channel(&server, request).await?).await {
+        Ok(id) => Json(json!({ "id": id })).into_response(),
+        Err(unknown) => (RECONNECT, ApiError::from(unknown)).into_response(),
+    })
+}
+
+/// Reads a poll or a reply. It takes no slot, since the request that waits for it may have the last one.
+async fn on_channel<T: DeserializeOwned>(server: &Server, request: Request) -> Result<T, ApiError> {
+    let limit = BodyLimit { max_bytes: MAX_REPLY_BYTES.min(server.settings.max_body_bytes), per_byte: PER_BYTE };
+    let body = server.read_body(request.into_body(), limit, &mut server.budget.pool.reserve()).await?;
+    Ok(serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body cannot be read: {cause}")))?)
+}
+
 pub async fn compact(State(server): Shared, request: Request) -> Result<Response, ApiError> {
-    let (recap, agent) = (server.recap.clone(), agent_of(&request));
+    let (shared, agent) = (server.clone(), agent_of(&request));
     let answer = async move |body: bytes::Bytes, stats| {
         let document = Document::parse_with_stats(&body, stats)?;
-        let compacted = recap.compact_array(&document, read_options(&document)?, &agent).await?;
+        let compacted =
+            shared.recap.compact_array(&document, read_options(&document)?, &agent, Some(&shared.states)).await?;
         // The report also goes in headers, because a bare array has no other place for it.
         let report = &compacted.report;
         let headers = [
@@ -56,10 +114,11 @@ pub async fn compact(State(server): Shared, request: Request) -> Result<Response
     server.work(request, answer).await
 }
 
-/// Returns the name that the caller gives itself, or else its route.
+/// Returns the name that the caller gives itself, or else its route. The routes for a span share their conversations.
 fn agent_of(request: &Request) -> String {
     let named = request.headers().get(AGENT_HEADER).and_then(|name| name.to_str().ok());
-    let name = named.filter(|name| !name.is_empty()).unwrap_or(request.uri().path());
+    let route = if request.uri().path() == "/v1/compact" { "/v1/compact" } else { "/v1/summarize" };
+    let name = named.filter(|name| !name.is_empty()).unwrap_or(route);
     recap_core::text::printable_line(name, MAX_AGENT_CHARS)
 }
 

@@ -13,9 +13,9 @@ use axum::routing::get;
 use axum::{Json, Router};
 use recap_core::text::count;
 use serde_json::json;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::connections;
@@ -80,7 +80,7 @@ pub async fn drain(
                 }
                 if !older.is_empty() && now + LAST_CALL < deadline {
                     released.cancel();
-                    newer.spawn(connections::serve(socket, router, false, closing.clone()));
+                    newer.spawn(serve_newer(socket, router, closing.clone()));
                     continue;
                 }
                 let mut connection = Box::pin(connections::serve(socket, router, false, CancellationToken::new()));
@@ -96,6 +96,20 @@ pub async fn drain(
                 return tracing::warn!("stopped with {requests} under way after {grace:?} (--grace)");
             }
         }
+    }
+}
+
+/// `closing` drops a connection that has sent nothing. One that came a moment before it first gets time for its request.
+async fn serve_newer(socket: TcpStream, router: Router, closing: CancellationToken) {
+    let stop = CancellationToken::new();
+    let stopping = async {
+        tokio::join!(sleep(SHORT_HOLD), closing.cancelled());
+        stop.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = connections::serve(socket, router, false, stop.clone()) => {}
+        () = stopping => {}
     }
 }
 

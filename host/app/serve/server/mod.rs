@@ -1,4 +1,4 @@
-//! The HTTP server. It takes no file paths, and keeps nothing in memory between requests but the proxy's cache.
+//! The HTTP server. It takes no file paths, and keeps only folds, prepared summaries and state between requests.
 
 mod body;
 pub mod budget;
@@ -22,7 +22,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::pipeline::Recap;
+use crate::engine::pipeline::remote::SpanService;
+use crate::engine::pipeline::{Recap, States};
 use crate::serve::proxy::Proxy;
 use budget::Budget;
 use error::ApiError;
@@ -55,6 +56,8 @@ struct Server {
     bulk_workers: Handle,
     budget: Budget,
     proxy: Proxy,
+    spans: SpanService,
+    states: Arc<States>,
     is_on_loopback: bool,
 }
 
@@ -72,10 +75,23 @@ pub async fn serve(
     let mut bulk = tokio::runtime::Builder::new_multi_thread();
     let bulk = bulk.thread_name("recap-bulk").on_thread_start(crate::os::lower_thread_priority).enable_all().build()?;
     let (workers, bulk_workers) = (Handle::current(), bulk.handle().clone());
-    let proxy = Proxy::new(&budget.pool, settings.max_proxied_bytes.min(budget.pool.capacity / 2));
+    let states = Arc::new(States::new(budget.pool.reserve(), budget.pool.capacity / 16));
+    let proxy = Proxy::new(&budget.pool, states.clone(), settings.max_proxied_bytes.min(budget.pool.capacity / 2));
+    let spans = SpanService::new(recap.clone(), &budget.pool, states.clone(), stop.clone());
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
-    let server =
-        Arc::new(Server { recap, settings, slots, metrics, workers, bulk_workers, budget, proxy, is_on_loopback });
+    let server = Arc::new(Server {
+        recap,
+        settings,
+        slots,
+        metrics,
+        workers,
+        bulk_workers,
+        budget,
+        proxy,
+        spans,
+        states,
+        is_on_loopback,
+    });
     let router = routes::router()
         .fallback(async || {
             ApiError::new(StatusCode::NOT_FOUND, "not-found", "there is no such route. /openapi.json lists them")
@@ -97,6 +113,7 @@ pub async fn serve(
             Ok(())
         });
         server.proxy.close();
+        server.spans.close();
         bulk.shutdown_background();
         served
     })

@@ -10,7 +10,10 @@ use serde_json::{Map, Value, json};
 
 use super::error::ErrorBody;
 use super::{Server, handlers, proxied};
-use crate::engine::pipeline::remote::{ArrayOptions, CompactedArray, Options, SpanOptions, Summarized};
+use crate::engine::llm::{ModelReply, Poll, Polled};
+use crate::engine::pipeline::remote::{
+    ArrayOptions, CompactedArray, Options, PlanOptions, Planned, Preparation, SpanOptions, Summarized,
+};
 use crate::plugins::registry::Description;
 use crate::storage::archive::{RecallRequest, RecallResponse};
 
@@ -24,10 +27,11 @@ const PROXY_ERRORS: &str = "403 forbidden, 426 no-websocket, or one of the other
 /// A path as OpenAPI writes it, its handler, and its description.
 type Route = (&'static str, MethodRouter<Arc<Server>>, Value);
 
-fn table(schemas: &mut SchemaGenerator) -> [Route; 8] {
+fn table(schemas: &mut SchemaGenerator) -> [Route; 13] {
     let messages = json!({ "type": "array", "items": { "type": "object" } });
     let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
     let span = json!({ "allOf": [list_in("messages"), schema::<Options>(schemas), schema::<SpanOptions>(schemas)] });
+    let situation = json!({ "allOf": [span, schema::<PlanOptions>(schemas)] });
     let list = json!({ "anyOf": [list_in("messages"), list_in("input"), list_in("contents")] });
     let array = json!({ "allOf": [list, schema::<Options>(schemas), schema::<ArrayOptions>(schemas)] });
     let compacted = json!({ "oneOf": [schema::<CompactedArray>(schemas), messages] });
@@ -41,13 +45,24 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 8] {
     let object = || body(json!({ "type": "object" }));
 
     let summarize = operation("Summarize a span of an agent's messages", body(schema::<Summarized>(schemas)));
+    let prepare = operation("Have a slow summarizer write a summary ahead", body(schema::<Preparation>(schemas)));
+    let commit =
+        operation("Take the prepared summary. Status 404 means that none fits", body(schema::<Summarized>(schemas)));
+    let plan = operation("Ask the planner what to do before a request", body(schema::<Planned>(schemas)));
+    let prompts = operation("Wait for prompts to a lent model", body(schema::<Polled>(schemas)));
+    let replies = operation("Give a lent model's reply", object());
     let compact = operation("Compact a message array. A bare array gets a bare array", body(compacted));
     let recall =
         operation("Search what a summary left out, or open one entry", body(schema::<RecallResponse>(schemas)));
     let mut health = plain("Whether the server is up", object());
     health["get"]["security"] = json!([]);
     [
-        ("/v1/summarize", post(handlers::summarize), taking(span, &agent, summarize)),
+        ("/v1/summarize", post(handlers::summarize), taking(span.clone(), &agent, summarize)),
+        ("/v1/prepare", post(handlers::prepare), taking(span.clone(), &agent, prepare)),
+        ("/v1/commit", post(handlers::commit), taking(span, &agent, commit)),
+        ("/v1/plan", post(handlers::plan), taking(situation, &agent, plan)),
+        ("/v1/prompts", post(handlers::prompts), taking(schema::<Poll>(schemas), &json!([]), prompts)),
+        ("/v1/replies", post(handlers::replies), taking(schema::<ModelReply>(schemas), &json!([]), replies)),
         ("/v1/compact", post(handlers::compact), taking(json!({ "oneOf": [array, messages] }), &agent, compact)),
         ("/v1/recall", post(handlers::recall), taking(schema::<RecallRequest>(schemas), &json!([]), recall)),
         (

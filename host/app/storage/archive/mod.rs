@@ -21,6 +21,7 @@ mod retention;
 mod schema;
 mod search;
 mod sessions;
+mod states;
 mod store;
 
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -37,6 +38,8 @@ pub use draft::Draft;
 pub use forget::Erased;
 pub use list::Listed;
 pub use recall::{RecallRequest, RecallResponse};
+pub use sessions::thread as thread_of;
+pub use states::StateRecord;
 pub use store::Stored;
 
 /// The tool that agents recall with: its `name`, `description` and `parameters`.
@@ -62,6 +65,11 @@ impl Archive {
         let path =
             config.path.clone().ok_or_else(|| Error::config("there is no home folder. Set recap.archive.path"))?;
         Ok(Self { path, config: config.clone() })
+    }
+
+    /// Returns the archive if it keeps the conversations that `config` applies to.
+    pub fn if_in_use(config: &ArchiveConfig) -> Option<Self> {
+        Self::new(config).ok().filter(|_| config.is_enabled)
     }
 
     /// Returns the archive for an agent's use. Fails if the archive is off.

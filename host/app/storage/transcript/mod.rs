@@ -16,6 +16,7 @@ mod shared;
 
 mod source;
 mod sqlite;
+mod stubs;
 mod successor;
 mod warnings;
 

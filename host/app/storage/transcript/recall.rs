@@ -72,8 +72,10 @@ impl Transcript {
         };
         for transcript in transcripts {
             // A successor repeats its predecessor's tail under the same ids.
-            let in_view = transcript.context()?.items;
-            let mut seen = in_view.iter().map(|item| transcript.index.entries[item.entry].id).collect();
+            let context = transcript.context()?;
+            let stubs = transcript.stubs(&context)?;
+            let in_view = context.items.iter().filter(|item| !stubs.contains_key(&item.entry));
+            let mut seen = in_view.map(|item| transcript.index.entries[item.entry].id).collect();
             transcript.with_predecessors(|file| search(file, &mut seen))?;
         }
         // A copy repeats the entries of its original.

@@ -1,6 +1,7 @@
 //! Writing a message array with a summary in the place of its older items.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use super::thinking::{self, Unsigned};
 use super::{deferred_tools, places_in_context};
@@ -27,6 +28,16 @@ impl Carried {
     }
 }
 
+/// What becomes of the items that no summary replaces.
+#[derive(Default)]
+pub struct Kept {
+    pub first: usize,
+    /// The items before this one lose their signed thinking.
+    pub unsigned_until: usize,
+    /// The items that have stubs, by their places.
+    pub stubbed: BTreeMap<usize, String>,
+}
+
 #[derive(Default)]
 pub struct Compacted<'a> {
     pub items: Vec<Cow<'a, str>>,
@@ -36,17 +47,10 @@ pub struct Compacted<'a> {
 }
 
 impl<'a> Compacted<'a> {
-    /// Takes the items of `document`, with `summary` in place of those before `first_kept`. The items before
-    /// `unsigned_until` lose their signed thinking. `format` is that of the items that recap writes.
-    pub fn new(
-        document: &Document<'a>,
-        format: Format,
-        carried: &[Carried],
-        summary: &str,
-        first_kept: usize,
-        unsigned_until: usize,
-    ) -> Self {
-        let all = &document.items;
+    /// Takes the items of `document`, with `summary` in place of those that are not `kept`. `format` is that of the items
+    /// that recap writes.
+    pub fn new(document: &Document<'a>, format: Format, carried: &[Carried], summary: &str, kept: Kept) -> Self {
+        let (all, first_kept) = (&document.items, kept.first);
         let carried = |first: bool| {
             let items = carried.iter().filter(move |item| item.place < first_kept && item.precedes_summary == first);
             items.map(|item| carried_part(all[item.place]))
@@ -61,12 +65,19 @@ impl<'a> Compacted<'a> {
         if !next_is_reply(&all[first_kept..]) {
             items.push(format.reply_item(ACKNOWLEDGEMENT).into());
         }
+        let tools = deferred_tools::without_deferral(document.fields.get("tools"), replaced());
+        Self { tools, ..Self::keeping(items, document, format, kept) }
+    }
+
+    /// Takes `items`, followed by those of `document` that are `kept`.
+    pub fn keeping(mut items: Vec<Cow<'a, str>>, document: &Document<'a>, format: Format, kept: Kept) -> Self {
+        let (all, Kept { first, unsigned_until, mut stubbed }) = (&document.items, kept);
         let mut thinking_removed = 0;
-        for (place, &item) in all.iter().enumerate().skip(first_kept) {
+        for (place, &item) in all.iter().enumerate().skip(first) {
             let Some(Unsigned { item: rest, blocks_removed }) =
                 (place < unsigned_until).then(|| thinking::remove_from(item)).flatten()
             else {
-                items.push(item.json().into());
+                items.push(stubbed.remove(&place).map_or(item.json().into(), Cow::from));
                 continue;
             };
             thinking_removed += blocks_removed;
@@ -75,8 +86,7 @@ impl<'a> Compacted<'a> {
             let rest = rest.or_else(|| is_needed().then(|| format.reply_item(NO_REPLY)));
             items.extend(rest.map(Cow::from));
         }
-        let tools = deferred_tools::without_deferral(document.fields.get("tools"), replaced());
-        Self { items, tools, thinking_removed }
+        Self { items, tools: None, thinking_removed }
     }
 
     /// Returns the whole of `document` with these changes, in its own layout.

@@ -17,7 +17,6 @@ const LISTS: [&str; 3] = ["content", "thinking_blocks", "reasoning_details"];
 /// Returns whether the request's model refuses moved thinking. Claude does from version 5.1 on, unless it is asked to
 /// drop such blocks. Other models, such as DeepSeek's and Kimi's, need their thinking back.
 pub fn is_refused_when_moved(request: &Fields) -> bool {
-    static CLAUDE: LazyLock<Regex> = LazyLock::new(|| pattern("claude|opus|sonnet|haiku|fable|mythos"));
     static VERSION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"claude-(?:[a-z]+-)?([0-9])(?:[-.]([0-9])(?:[^0-9]|$))?"));
     let behavior = request.get("thinking").get("block_binding").get("prefix_mismatch_behavior").text();
@@ -26,7 +25,12 @@ pub fn is_refused_when_moved(request: &Fields) -> bool {
         .captures(&model)
         .is_some_and(|found| (&found[1], found.get(2).map_or("0", |minor| minor.as_str())) < ("5", "1"));
     // A bare array names no model, and Anthropic's format is most often sent to Claude.
-    (model.is_empty() || CLAUDE.is_match(&model)) && !is_older && behavior.as_deref() != Some("drop_block")
+    (model.is_empty() || is_claude(&model)) && !is_older && behavior.as_deref() != Some("drop_block")
+}
+
+pub fn is_claude(model: &str) -> bool {
+    static CLAUDE: LazyLock<Regex> = LazyLock::new(|| pattern("claude|opus|sonnet|haiku|fable|mythos"));
+    CLAUDE.is_match(&model.to_lowercase())
 }
 
 /// Returns whether `error` is the service's refusal of signed thinking whose earlier messages have changed.

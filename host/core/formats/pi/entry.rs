@@ -11,6 +11,7 @@ use crate::json::{list, string};
 
 /// The `customType` of the entry that records a memory flush.
 const FLUSH_MARK: &str = "recap.memory-flush";
+const STUB: &str = "recap.stub";
 /// The entry types of which only the newest entry has any effect.
 const SETTINGS: [&str; 3] = ["model_change", "thinking_level_change", "session_info"];
 
@@ -93,6 +94,11 @@ impl Entry {
     /// A `provisional` mark lapses once the conversation goes on.
     pub fn flush_mark(place: &Place, provisional: bool) -> Self {
         Self::new("custom", place, json!({ "customType": FLUSH_MARK, "data": { "provisional": provisional } }))
+    }
+
+    /// Unlike a `context_edit`, this changes only recap's own requests, so a summary is still written from the original.
+    pub fn stub(place: &Place, target: &str, text: &str) -> Self {
+        Self::new("custom", place, json!({ "customType": STUB, "data": { "targetId": target, "text": text } }))
     }
 
     pub fn compaction(place: &Place, compaction: Compaction) -> Self {
@@ -185,6 +191,12 @@ impl Entry {
         self.0["customType"] == FLUSH_MARK && (self.0["data"]["provisional"] != true || is_last)
     }
 
+    /// Returns the id of the result that this stub replaces, and its text.
+    pub fn as_stub(&self) -> Option<(&str, &str)> {
+        let data = Some(&self.0["data"]).filter(|_| self.0["customType"] == STUB)?;
+        data["targetId"].as_str().zip(data["text"].as_str())
+    }
+
     /// Returns whether this `context_edit` removes its target from the context.
     pub fn hides_target(&self) -> bool {
         self.0["replacement"].is_null()
@@ -194,6 +206,9 @@ impl Entry {
         match string(&self.0["type"]) {
             "leaf" => Survival::Never,
             "custom" if self.0["customType"] == FLUSH_MARK => Survival::Never,
+            "custom" if self.0["customType"] == STUB => {
+                Survival::WithTarget(string(&self.0["data"]["targetId"]).into())
+            }
             "label" | "context_edit" => Survival::WithTarget(string(&self.0["targetId"]).into()),
             other => {
                 SETTINGS.into_iter().find(|setting| *setting == other).map_or(Survival::Always, Survival::IfNewest)

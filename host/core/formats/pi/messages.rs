@@ -29,7 +29,6 @@ pub struct Answered<'a> {
     pub output_tokens: usize,
     pub cached_tokens: usize,
     pub is_cut_short: bool,
-    pub pruned_messages: Option<usize>,
 }
 
 pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
@@ -37,7 +36,7 @@ pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
     let call = |call: &ToolCall| json!({ "type": "toolCall", "id": call.id, "name": call.name, "arguments": call.arguments_object() });
     let (provider, model_id) = answered.model.split_once('/').unwrap_or_default();
     let (input, output) = (answered.input_tokens, answered.output_tokens);
-    let mut message = json!({
+    json!({
         "role": "assistant",
         "content": text.into_iter().chain(calls.iter().map(call)).collect::<Value>(),
         "api": answered.api,
@@ -57,16 +56,7 @@ pub fn assistant(text: &str, calls: &[ToolCall], answered: Answered) -> Value {
             (true, false) => "stop",
         },
         "timestamp": now(),
-    });
-    if let Some(count) = answered.pruned_messages {
-        message["recap"] = json!({ "prunedMessages": count });
-    }
-    message
-}
-
-/// Returns the number of messages that pruning had examined in the request that `reply` answers.
-pub fn pruned_before(reply: &Value) -> usize {
-    reply["recap"]["prunedMessages"].as_u64().unwrap_or(0) as usize
+    })
 }
 
 /// Replaces the whole content of `message` with `text`.
@@ -82,11 +72,14 @@ pub fn reported_tokens(reply: &Value) -> usize {
     if is_whole { total } else { 0 }
 }
 
-/// Returns whether the prompt cache that `reply` used is younger than `ttl`.
-pub fn is_cache_warm(reply: &Value, ttl: std::time::Duration) -> bool {
-    let uses_cache = ["cacheRead", "cacheWrite"].iter().any(|field| reply["usage"][field].as_u64() > Some(0));
-    let age = reply["timestamp"].as_i64().map(|then| now().saturating_sub(then));
-    uses_cache && age.is_some_and(|age| age < ttl.as_millis() as i64)
+/// Returns whether the service reported a prompt cache for `reply`.
+pub fn uses_cache(reply: &Value) -> bool {
+    ["cacheRead", "cacheWrite"].iter().any(|field| reply["usage"][field].as_u64() > Some(0))
+}
+
+pub fn age_of(reply: &Value) -> Option<std::time::Duration> {
+    let then = reply["timestamp"].as_i64().filter(|&then| then >= 1000)?;
+    Some(std::time::Duration::from_millis(now().saturating_sub(then).try_into().ok()?))
 }
 
 fn text_block(text: &str) -> Value {

@@ -30,6 +30,11 @@ impl MessageFormat for Anthropic {
         request.has("system")
     }
 
+    fn outputs<'a>(&self, item: &Item<'a>) -> Vec<Raw<'a>> {
+        // The results of the service's own tools have other types, and must stay as they are.
+        item.blocks.iter().filter(|block| block.kind == "tool_result").map(|it| it.fields.get("content")).collect()
+    }
+
     fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
         match (item.role()?, item.blocks.iter().rposition(is_compaction)) {
             (Role::Tool, _) => return Chat.decode(item, decoder),

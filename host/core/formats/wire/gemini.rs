@@ -42,6 +42,19 @@ impl MessageFormat for Gemini {
         request.has("contents")
     }
 
+    fn outputs<'a>(&self, item: &Item<'a>) -> Vec<Raw<'a>> {
+        let response = |part: Raw<'a>| part.fields().first(&["functionResponse", "function_response"]).fields();
+        let responses = parts_of(item.fields.get("parts")).into_iter().map(response).filter(|it| it.has("name"));
+        // Media in a response's own parts would outlast its text.
+        responses
+            .map(|response| if response.has("parts") { Raw::default() } else { response.get("response") })
+            .collect()
+    }
+
+    fn output(&self, text: &str) -> Value {
+        json!({ "output": text })
+    }
+
     fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
         let Some(role) = role_of(&item.fields).filter(|_| self.recognizes(item)) else {
             return Chat.decode(item, decoder);

@@ -22,8 +22,8 @@ pub use vercel::Vercel;
 use super::decoder::{self, Block, Decoder};
 use super::model::{LlmError, Reply, Request, Target};
 use super::summary::summary_message;
-use crate::conversation::Role;
-use crate::json::raw::{Fields, Raw};
+use crate::conversation::{Message, Role};
+use crate::json::raw::{Fields, Raw, splice};
 
 pub type Format = &'static dyn MessageFormat;
 pub type Api = &'static dyn WireFormat;
@@ -65,6 +65,16 @@ pub trait MessageFormat: Sync {
     /// Returns `text` as the model's message in a request.
     fn reply_item(&self, text: &str) -> String {
         json!({ "role": "assistant", "content": text }).to_string()
+    }
+
+    /// Returns the output of each of the item's tool results, or none at all unless plain text can replace each.
+    fn outputs<'a>(&self, item: &Item<'a>) -> Vec<Raw<'a>> {
+        Vec::from_iter((decoder::role(&item.fields) == Some(Role::Tool)).then(|| item.fields.get("content")))
+    }
+
+    /// Returns `text` as one of those outputs.
+    fn output(&self, text: &str) -> Value {
+        text.into()
     }
 
     /// Returns whether `block` is thinking that Claude has signed.
@@ -165,6 +175,23 @@ impl<'a> Item<'a> {
             return Some(&Chat);
         }
         ARRAY_FORMATS.into_iter().find(|format| format.recognizes(self))
+    }
+
+    /// Decodes the item by itself, so its results lack their tools' names.
+    pub fn messages(&self, usual: Format) -> Result<Vec<Message>, String> {
+        let mut decoder = Decoder::default();
+        self.decode(usual, &mut decoder)?;
+        Ok(decoder.messages.into_iter().map(|(_, message)| message).collect())
+    }
+
+    /// Returns the item with new `texts` for some of its tool results, each given with its number among them.
+    pub fn with_outputs<'t>(&self, usual: Format, texts: impl Iterator<Item = (usize, &'t str)>) -> String {
+        let (format, json) = (self.format().unwrap_or(usual), self.json.json());
+        let outputs = format.outputs(self);
+        let edit = |(number, text): (usize, &str)| {
+            Some((outputs.get(number).filter(|it| it.is_set())?.place_in(json), format.output(text).to_string()))
+        };
+        String::from_utf8_lossy(&splice(json.as_bytes(), texts.filter_map(edit).collect())).into()
     }
 
     /// Decodes the item in its own format, or else in the `usual` one.

@@ -40,6 +40,12 @@ impl MessageFormat for Responses {
         request.has("input")
     }
 
+    fn outputs<'a>(&self, item: &Item<'a>) -> Vec<Raw<'a>> {
+        let takes_text =
+            ["function_call_output", "custom_tool_call_output"].contains(&item.fields.text("type").as_str());
+        Vec::from_iter(takes_text.then(|| item.fields.get("output")))
+    }
+
     fn decode(&self, item: &Item, decoder: &mut Decoder) -> Result<(), String> {
         // An item that has a type needs no role.
         match item.role() {

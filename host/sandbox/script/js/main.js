@@ -20,13 +20,21 @@ function fetchIsDisabled() {
 /** @returns {Promise<string | null>} */
 async function perform() {
   const exported = await import(entry);
-  const { summarize, beforeCompaction, afterCompaction, manifest } = project ? asScript(exported) : exported;
+  const { summarize, plan, beforeCompaction, afterCompaction, manifest } = project ? asScript(exported) : exported;
   if (name === "describe") {
-    const [isProvider, hasHooks] = [typeof summarize === "function", Boolean(beforeCompaction ?? afterCompaction)];
-    if (!isProvider && !hasHooks) throw new Error("it must have: export function summarize(request) { ... }");
-    return JSON.stringify({ isProvider, hasHooks, manifest: manifest && JSON.stringify(manifest) });
+    const [isProvider, isPlanner] = [typeof summarize === "function", typeof plan === "function"];
+    const hasHooks = Boolean(beforeCompaction ?? afterCompaction);
+    if (!isProvider && !isPlanner && !hasHooks) {
+      throw new Error("it must have: export function summarize(request) { ... }, or plan(request) for a planner");
+    }
+    return JSON.stringify({ isProvider, isPlanner, hasHooks, manifest: manifest && JSON.stringify(manifest) });
   }
   argument.settings = JSON.parse(argument.settings);
+  if (name === "plan") {
+    // `condition && { cut }` gives false.
+    const decision = await plan(argument);
+    return (decision ?? false) === false ? null : JSON.stringify(decision);
+  }
   if (name !== "summarize") {
     await (name === "before" ? beforeCompaction : afterCompaction)?.(argument);
     return null;

@@ -10,7 +10,8 @@ from recap_host import call, perform, unwrap
 
 # These names exist only for type annotations.
 Request = Part = Message = ToolCall = ToolResult = Details = ToolUse = KeptMessage = SimpleNamespace
-PreviousSummary = Before = After = SimpleNamespace
+PreviousSummary = Before = After = PlanRequest = OutlinedMessage = OutlinedTool = SimpleNamespace
+Decision = dict
 
 
 class Unsupported(Exception):

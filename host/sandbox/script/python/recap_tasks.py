@@ -41,11 +41,16 @@ def load(task: Any) -> Any:
 def attempt(task: Any, script: Any) -> str | None:
     if task.name == "describe":
         is_provider, has_hooks = hasattr(script, "summarize"), any(hasattr(script, it) for it in HOOKS.values())
-        if not is_provider and not has_hooks:
-            raise NameError("it must have: def summarize(request)")
+        is_planner = callable(getattr(script, "plan", None))
+        if not is_provider and not is_planner and not has_hooks:
+            raise NameError("it must have: def summarize(request), or def plan(request) for a planner")
         manifest = json.dumps(script.manifest) if hasattr(script, "manifest") else None
-        return json.dumps({"isProvider": is_provider, "hasHooks": has_hooks, "manifest": manifest})
+        kinds = {"isProvider": is_provider, "isPlanner": is_planner, "hasHooks": has_hooks}
+        return json.dumps(kinds | {"manifest": manifest})
     task.argument.settings = json.loads(task.argument.settings)
+    if task.name == "plan":
+        decision = recap_loop.synchronous(script.plan)(task.argument)
+        return None if decision is None else json.dumps(decision)
     if task.name in HOOKS:
         if hook := getattr(script, HOOKS[task.name], None):
             recap_loop.synchronous(hook)(task.argument)

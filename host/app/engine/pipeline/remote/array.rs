@@ -2,7 +2,7 @@
 
 use recap_core::Result;
 use recap_core::compaction::cut::{self, Tail};
-use recap_core::compaction::{Span, Unframed, summary_tokens};
+use recap_core::compaction::{SavedState, Span, Unframed, summary_tokens};
 use recap_core::conversation::Message;
 use recap_core::formats::array::{Array, Compacted};
 use recap_core::formats::request::Document;
@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::{Options, window_or};
 use crate::config::MIN_WINDOW;
-use crate::engine::pipeline::{Caller, Conversation, Cut, Recap, Report, Request, Summary, Window, run};
+use crate::engine::pipeline::{Caller, Conversation, Cut, Recap, Report, Request, States, Summary, Window, run};
 
 /// The extra options for compacting a message array.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,14 +73,22 @@ impl Recap {
         document: &'a Document<'a>,
         (options, array_options): (Options, ArrayOptions),
         caller: &str,
+        states: Option<&States>,
     ) -> Result<CompactedArray<'a>> {
         let mut request = Request { caller: Caller::MidTurn, ..options.request(self, caller)? };
         let rules = &mut request.options.rules;
         rules.keep_recent_tokens = array_options.keep_recent_tokens.or(rules.keep_recent_tokens);
         request.options.window = window_or(array_options.window, Window::OfModel)?;
         let array = Array::read(document, array_options.format)?;
-        let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0 };
+        let state = match states {
+            Some(states) => states.load(&request, array.previous_summary.as_deref()).await,
+            None => None,
+        };
+        let mut conversation = InArray { result: array.unchanged(), array, cut: 0, kept_tokens: 0, state };
         let report = run(&request, &mut conversation).await?;
+        if let Some(states) = states {
+            states.save(&request, &report, conversation.state).await;
+        }
         Ok(CompactedArray { result: conversation.result, format: conversation.array.format, report })
     }
 }
@@ -90,6 +98,8 @@ struct InArray<'a> {
     cut: usize,
     kept_tokens: usize,
     result: Compacted<'a>,
+    /// It is the earlier state until the cut, and the new one once the summary is in the result.
+    state: Option<SavedState>,
 }
 
 impl Conversation for InArray<'_> {
@@ -106,6 +116,7 @@ impl Conversation for InArray<'_> {
             tail: messages.split_off(self.cut),
             messages,
             previous_summary,
+            state: self.state.take(),
             unframed: Unframed::EndsInLists,
             split_turn: cut::split_turn(&shapes, self.cut),
             system_prompt: Some(std::mem::take(&mut self.array.system_prompt)).filter(|prompt| !prompt.is_empty()),
@@ -123,7 +134,7 @@ impl Conversation for InArray<'_> {
                 ..report
             });
         }
-        self.result = self.array.compacted(self.cut, &summary.text);
+        (self.result, self.state) = (self.array.compacted(self.cut, &summary.text), summary.state);
         Ok(Report { tokens_after, thinking_removed: self.result.thinking_removed, ..report })
     }
 }

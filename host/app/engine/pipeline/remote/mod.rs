@@ -2,6 +2,9 @@
 
 mod array;
 mod openclaw;
+mod plan;
+mod prepared;
+mod span_request;
 mod summarize;
 
 use std::time::Duration;
@@ -17,7 +20,9 @@ use serde_json::Value;
 use super::{Recap, Request, RunOptions, Window};
 use crate::config::{MIN_WINDOW, Scope};
 pub use array::{ArrayOptions, CompactedArray};
-pub use summarize::{SpanOptions, Summarized};
+pub use plan::{PlanOptions, Planned};
+pub use span_request::SpanOptions;
+pub use summarize::{Preparation, SpanService, Summarized};
 
 const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;
 

@@ -12,11 +12,12 @@ use recap_core::formats::fingerprint::Digest;
 use super::super::fold::Usage;
 use super::super::job::{Committer, Job, Stage, Work};
 use super::super::memory::Memory;
+use super::super::rewrites::Verdict;
 use super::super::span;
 use super::super::window::Thresholds;
 use super::FoldPlanner;
 use crate::config::{EXTRACTIVE, Scope};
-use crate::engine::pipeline::{Request, RunOptions, Window};
+use crate::engine::pipeline::{PlannedCut, Request, RunOptions, Window};
 use crate::plugins::registry::is_reserved;
 
 /// How long a request that fits waits for its fold. With the work around it, that stays under two seconds.
@@ -44,21 +45,31 @@ pub struct Progress {
     /// The prefix of the last fold that this request itself started.
     started: Option<Digest>,
     has_read_archive: bool,
+    rewrites: Option<Verdict>,
 }
 
 impl FoldPlanner<'_> {
     /// Takes up what other requests have made or begun, and starts one job at most.
     pub(super) async fn fold_to(&mut self, to: Thresholds, urgency: Urgency, memory: &mut Memory<'_>) -> Result<()> {
         let (folds, mut has_started) = (&self.proxy.folds, false);
-        while to.needs_fold(self.size()) || urgency == Urgency::Usual && to.is_near(self.size()) {
-            let (is_needed, current) = (to.needs_fold(self.size()), self.fold.as_deref());
+        loop {
+            let (is_planned, current) = (self.planning.cut.is_some(), self.fold.as_deref());
+            let is_needed = is_planned || to.needs_fold(self.size());
+            if !(is_needed || urgency == Urgency::Usual && to.is_near(self.size())) {
+                break;
+            }
             if let Some(better) = folds.longest(&self.requester()).filter(|known| known.improves_on(current)) {
-                self.fold = Some(better);
+                (self.fold, self.planning.cut) = (Some(better), None);
                 continue;
             }
             let job = match folds.job_after(&self.requester(), current) {
                 // The operator may have switched the archive off since the job began, or chosen another summarizer.
                 Some(job) if !has_started && !job.runs_under(&self.call.current_setup()) => {
+                    job.cancel();
+                    continue;
+                }
+                // That job was started ahead with the usual cut, and one with the planner's costs nothing.
+                Some(job) if is_planned && job.gives_way_to_plan && job.is_alive() && !has_started => {
                     job.cancel();
                     continue;
                 }
@@ -69,7 +80,10 @@ impl FoldPlanner<'_> {
                 // A refused request tries again even during the pause after a failure.
                 Some(job) if job.is_alive() || urgency == Urgency::Usual => job,
                 _ if has_started => break,
-                _ if self.restore_from_archive().await => continue,
+                _ if self.restore_from_archive().await => {
+                    self.planning.cut = None;
+                    continue;
+                }
                 ended => {
                     (has_started, self.progress.is_pausing) = (true, self.progress.is_pausing || ended.is_some());
                     let Some(job) = self.start_job(to, urgency, memory).await? else { break };
@@ -123,7 +137,7 @@ impl FoldPlanner<'_> {
         let is_prepared = |stage: &Stage| !matches!(stage, Stage::Preparing);
         let mut stage = job.wait_for(is_prepared, deadline.into_iter().chain(to_prepare).min()).await;
         if matches!(stage, Stage::Prepared) {
-            let removes_thinking = self.fold.as_ref().and_then(|fold| fold.usage.lock().removes_thinking);
+            let removes_thinking = self.usage().removes_thinking;
             let usage = Usage { older_items: self.outline.items.len(), removes_thinking, is_unsent: true };
             job.commit(&self.proxy.folds, Committer { identity: self.call.identity(), usage, stored: self.stored() });
             stage = job.wait_for(|stage| !matches!(stage, Stage::Prepared), deadline).await;
@@ -131,7 +145,7 @@ impl FoldPlanner<'_> {
         self.progress.is_preparing = false;
         match stage {
             Stage::Committed(fold) => {
-                self.fold = Some(fold);
+                (self.fold, self.planning.cut) = (Some(fold), None);
                 return true;
             }
             Stage::Ended { has_failed: true, .. } if was_alive => self.progress.has_failed = true,
@@ -157,14 +171,12 @@ impl FoldPlanner<'_> {
         }
     }
 
-    /// Returns `None` if there is nothing to gain, or no memory for a summary that can wait.
-    async fn start_job(
-        &mut self,
-        to: Thresholds,
-        urgency: Urgency,
-        memory: &mut Memory<'_>,
-    ) -> Result<Option<Arc<Job>>> {
-        let (proxy, call, size, current) = (self.proxy, self.call, self.size(), self.fold.clone());
+    /// Notes that this request calls for a change. It counts once, however many it gets.
+    pub(super) fn note_rewrites(&mut self, to: Thresholds) -> Verdict {
+        if let Some(noted) = self.progress.rewrites {
+            return noted;
+        }
+        let (proxy, call) = (self.proxy, self.call);
         let rewrites = proxy.rewrites.note(self.subject, &self.outline, to.lead());
         if rewrites.is_news() {
             tracing::warn!(
@@ -177,6 +189,18 @@ impl FoldPlanner<'_> {
         if let Some(superseded) = rewrites.superseded.filter(|_| rewrites.is_habit()) {
             proxy.folds.forget(&self.subject.owner, &superseded);
         }
+        *self.progress.rewrites.insert(rewrites)
+    }
+
+    /// Returns `None` if there is nothing to gain, or no memory for a summary that can wait.
+    async fn start_job(
+        &mut self,
+        to: Thresholds,
+        urgency: Urgency,
+        memory: &mut Memory<'_>,
+    ) -> Result<Option<Arc<Job>>> {
+        let (proxy, call, size, current) = (self.proxy, self.call, self.size(), self.fold.clone());
+        let rewrites = self.note_rewrites(to);
         if rewrites.is_habit() && !to.needs_fold(size) {
             return Ok(None);
         }
@@ -193,7 +217,8 @@ impl FoldPlanner<'_> {
         let budget = Budget { tail: budget.tail.saturating_sub(growth).max(budget.tail / 4), ..budget };
         let (request, tail) =
             ((self.document, self.subject.api, &self.outline), Tail::new(rules, budget, Trigger::Threshold));
-        let Ok((mut span, replaced)) = span::next(request, current.as_deref(), tail, to.limits) else {
+        let planned = self.planning.cut.as_ref().map(|(place, _)| *place);
+        let Ok((mut span, replaced)) = span::next(request, current.as_deref(), (tail, planned), to.limits) else {
             return Ok(None);
         };
         // After a refusal, a summary that was written for a larger window may have to shrink by itself.
@@ -205,6 +230,8 @@ impl FoldPlanner<'_> {
 
         let (mut request, spare) = self.requests(to, urgency, urgency == Urgency::LastResort || rewrites.is_habit());
         request.options.dry_run = rewrites.is_habit();
+        let saved_after = |count| self.stubs.as_ref().map_or(0, |stubs| stubs.saved(count).tokens);
+        request.options.saved_by_stubs = saved_after(folded) - saved_after(replaced);
         // The bundled providers and the built-in summarizer do not read the system prompt.
         let shows_system_prompt = request.provider_id().is_some_and(|id| !is_reserved(id));
         let source = self.requester().source(current.as_ref().map(|fold| &fold.source), replaced, shows_system_prompt);
@@ -226,10 +253,21 @@ impl FoldPlanner<'_> {
             let (scope, window) = (Scope::Proxy(self.call.name.clone()), self.thresholds(self.learned).limits.window);
             let mut request =
                 self.call.compaction(&scope, self.subject.api, self.document, window, self.ollama.as_ref());
-            let trigger = if urgency == Urgency::Usual { Trigger::Threshold } else { Trigger::Overflow };
-            let may_fall_back = request.has_model();
-            request.options =
-                RunOptions { trigger, may_fall_back, window: Window::Tokens(to.foldable_window()), ..request.options };
+            // The span is cut already, so only the history reads this.
+            let planned = self.planning.cut.clone().map(|(_, occasion)| PlannedCut { messages_kept: 0, occasion });
+            let trigger = match urgency {
+                Urgency::Usual if planned.as_ref().is_some_and(|cut| !cut.occasion.is_forced) => Trigger::Planner,
+                Urgency::Usual => Trigger::Threshold,
+                _ => Trigger::Overflow,
+            };
+            let may_fall_back = request.has_model() && trigger != Trigger::Planner;
+            request.options = RunOptions {
+                trigger,
+                may_fall_back,
+                planned,
+                window: Window::Tokens(to.foldable_window()),
+                ..request.options
+            };
             request
         };
         let extractive = || {

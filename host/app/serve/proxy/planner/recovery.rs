@@ -38,7 +38,7 @@ impl Recovery {
 impl FoldPlanner<'_> {
     /// Changes the request after `refusal`. Returns whether there is another try to make.
     pub async fn recover(&mut self, refusal: Refusal, memory: &mut Memory<'_>) -> Result<bool> {
-        if self.recovery.sends_original || refusal == Refusal::Invalid && self.fold.is_none() {
+        if self.recovery.sends_original || refusal == Refusal::Invalid && !self.is_changed() {
             return Ok(false);
         }
         if !self.read_outline(memory).await? {
@@ -58,15 +58,22 @@ impl FoldPlanner<'_> {
                 let is_of_tokens = matches!(excess, Excess::Tokens { .. });
                 self.shrink(guess, is_of_tokens, memory).await
             }
-            _ if self.fold.is_some() => Ok(self.try_other_thinking(refusal) || self.try_original()),
-            // The thinking was signed under a fold that is not in use. A shorter conversation never had one.
+            _ if self.is_changed() => Ok(self.try_other_thinking(refusal) || self.try_original()),
+            // The thinking was signed under a fold or stubs that are not in use.
             _ => {
                 self.fold = self.proxy.folds.longest(&self.requester());
+                self.stubs = self.proxy.stubs.latest(&self.requester(), self.folded());
                 let guess = Guess { lesson: Lesson::Fold(Limits::NONE), refused, is_believed: true };
                 self.recovery.guess = Some(guess);
-                if self.fold.is_some() || self.restore_from_archive().await {
+                if self.is_changed() || self.restore_from_archive().await {
                     return Ok(true);
                 }
+                // A planner may have changed a conversation of any size, before a restart.
+                if self.call.setup.config.plans() && self.outline.items.len() > 1 {
+                    self.keep_stubs(Default::default(), self.outline.items.len() - 1, Some(true));
+                    return Ok(self.compacted(self.usage()).thinking_removed > 0);
+                }
+                // Without one, a shorter conversation never had a fold.
                 let may_have_been_folded = self.window.known().is_none_or(|window| refused.tokens > window / 2);
                 Ok(may_have_been_folded && self.shrink(guess, true, memory).await? && self.try_other_thinking(refusal))
             }
@@ -107,12 +114,11 @@ impl FoldPlanner<'_> {
 
     /// Some services refuse the thinking from before a fold, and others refuse its absence, whatever the model's name.
     fn try_other_thinking(&mut self, refusal: Refusal) -> bool {
-        let Some(fold) = &self.fold else { return false };
-        let usage = Usage { is_unsent: false, ..*fold.usage.lock() };
+        let usage = Usage { is_unsent: false, ..self.usage() };
         let removed = Usage { older_items: self.outline.items.len(), removes_thinking: Some(true), ..usage };
         let kept = (refusal != Refusal::MovedThinking).then_some(Usage { removes_thinking: Some(false), ..usage });
         let is_untried =
-            |usage: &Usage| !self.recovery.thinking_tried.contains(&self.compacted(fold, *usage).thinking_removed);
+            |usage: &Usage| !self.recovery.thinking_tried.contains(&self.compacted(*usage).thinking_removed);
         let other = kept.into_iter().chain([removed]).find(is_untried);
         self.recovery.usage = other.or(self.recovery.usage);
         other.is_some()
@@ -147,9 +153,9 @@ impl FoldPlanner<'_> {
             Some(guess) => lessons.learn(self.lesson_key, guess, now),
             None => lessons.note_accepted(&self.lesson_key, size, now),
         }
-        if let Some((fold, usage)) = self.fold.as_ref().zip(self.recovery.usage) {
-            *fold.usage.lock() = usage;
-            self.save(fold);
+        if let Some((slot, usage)) = self.usage_slot().zip(self.recovery.usage) {
+            *slot.lock() = usage;
+            self.fold.iter().for_each(|fold| self.save(fold));
         }
     }
 }

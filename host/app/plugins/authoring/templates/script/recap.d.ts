@@ -1,6 +1,6 @@
 // What a recap script can use, beside console, timers, fetch, URL, AbortController and TextEncoder.
-// It exports `summarize(request)`, which returns text and may be async. It may also export
-// `manifest`, `beforeCompaction(event)` and `afterCompaction(event)`.
+// A provider exports `summarize(request)`, which returns text, and a planner `plan(request)`, which returns a Decision.
+// Both may be async. A script may also export `manifest`, `beforeCompaction(event)` and `afterCompaction(event)`.
 
 declare module "recap" {
   /** Only `user` is a person. Mail, notices and other agents arrive as `custom`. */
@@ -87,6 +87,48 @@ declare module "recap" {
     summarizer: string;
   }
 
+  export interface PlanRequest<Settings = Record<string, unknown>> {
+    /** The messages since the last summary, oldest first. There may be none. */
+    messages: OutlinedMessage[];
+    /** The size of the whole request, with its system prompt and tools where recap knows of them. */
+    tokens: number;
+    /** The size of the summary before the messages, or 0. */
+    summaryTokens: number;
+    window: number;
+    /** The operator's setting of that name. */
+    keepRecentTokens?: number;
+    /** The time since the conversation's last request. */
+    idleSeconds?: number;
+    /** False once the prompt cache has expired. Changing the conversation then loses no cache. */
+    isCacheWarm: boolean;
+    /** Whether the request is so near the window that it is compacted even if you give no cut. */
+    isForced: boolean;
+    /** False if this agent lets a planner make only stubs. */
+    canCut: boolean;
+    /** Whether a summary costs no tokens and no wait. */
+    isSummaryFree: boolean;
+    settings: Settings;
+  }
+
+  export interface OutlinedMessage {
+    role: Role;
+    origin: Details["origin"];
+    tokens: number;
+    /** Such as `2026-09-07T07:42:00Z`. Requests to the proxy have no times. */
+    time?: string;
+    /** The calls of a reply, or the one call that a result answers. */
+    tools: Omit<Details["tools"][number], "command">[];
+    /** Whether it is a large tool result that the model has read, with no person's words in it. */
+    canStub: boolean;
+  }
+
+  export interface Decision {
+    /** Summarize the messages before this index. recap moves it back to a legal place. */
+    cut?: number;
+    /** The indexes of the messages to replace by stubs. Those without `canStub` stay. */
+    stubs?: number[];
+  }
+
   export const context: {
     /** One for each of the request's messages. */
     messageDetails(): Details[];
@@ -99,7 +141,7 @@ declare module "recap" {
     roomFor(text: string): number;
   };
 
-  /** Up to 256 KiB of JSON that come back at the next compaction. Through a bridge nothing does. */
+  /** Up to 256 KiB of JSON that come back at the conversation's next compaction, unless they were lost in a restart. */
   export const state: {
     load<Value = unknown>(): Value | undefined;
     save(value: unknown): void;

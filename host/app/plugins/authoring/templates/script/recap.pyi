@@ -1,9 +1,9 @@
 # What a recap script can use, beside the standard library.
-# It defines `summarize(request)`, which returns text and may be async. It may also define
-# `manifest`, `before_compaction(event)` and `after_compaction(event)`.
+# A provider defines `summarize(request)`, which returns text, and a planner `plan(request)`, which returns a Decision.
+# Both may be async. A script may also define `manifest`, `before_compaction(event)` and `after_compaction(event)`.
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 class Request:
     messages: list[Message]
@@ -83,6 +83,49 @@ class PreviousSummary:
     is_own: bool
     quotations: str
     """The turns that were quoted after it."""
+
+class PlanRequest:
+    messages: list[OutlinedMessage]
+    """The messages since the last summary, oldest first. There may be none."""
+    tokens: int
+    """The size of the whole request, with its system prompt and tools where recap knows of them."""
+    summary_tokens: int
+    """The size of the summary before the messages, or 0."""
+    window: int
+    keep_recent_tokens: int | None
+    """The operator's `keepRecentTokens`."""
+    idle_seconds: float | None
+    """The time since the conversation's last request."""
+    is_cache_warm: bool
+    """False once the prompt cache has expired. Changing the conversation then loses no cache."""
+    is_forced: bool
+    """Whether the request is so near the window that it is compacted even if you give no cut."""
+    can_cut: bool
+    """False if this agent lets a planner make only stubs."""
+    is_summary_free: bool
+    """Whether a summary costs no tokens and no wait."""
+    settings: Any
+
+class OutlinedMessage:
+    role: Literal["user", "assistant", "tool", "shell", "custom", "branch-summary", "other"]
+    origin: Literal["person", "agent", "outside", "runtime", "summary"]
+    tokens: int
+    time: str | None
+    """Such as `2026-09-07T07:42:00Z`. Requests to the proxy have no times."""
+    tools: list[OutlinedTool]
+    """The calls of a reply, or the one call that a result answers."""
+    can_stub: bool
+    """Whether it is a large tool result that the model has read, with no person's words in it."""
+
+class OutlinedTool:
+    class_: Literal["read", "write", "shell", "plan", "question", "message", "delegate", "schedule", "other"]
+    paths: list[str]
+
+class Decision(TypedDict, total=False):
+    cut: int | None
+    """Summarize the messages before this index. recap moves it back to a legal place."""
+    stubs: list[int]
+    """The indexes of the messages to replace by stubs. Those without `can_stub` stay."""
 
 class Before:
     trigger: str
