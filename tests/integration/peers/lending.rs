@@ -117,6 +117,7 @@ fn openclaw(version: &str, provider: &str) {
         } else {
             model.report(125_000);
             gateway.say(&foxes());
+            gateway.wait_for_compactions(2);
         }
         gateway.say("Go on.");
     });

@@ -132,23 +132,24 @@ impl<'a> Gateway<'a> {
         self.client.send(&json!(["sessions.compact", { "key": KEY }]).to_string());
         meanwhile(self);
         assert_has(&self.answer(), &["\"compacted\":true"]);
+        text(&self.stored(&["context"])[0]["summary"]).into()
+    }
 
-        let agent = self.home.path(".openclaw/agents/main");
-        let context = match std::fs::read_to_string(agent.join("sessions/sessions.json")) {
-            Ok(index) => self.home.run(&[
-                "context",
-                text(&serde_json::from_str::<Value>(&index).unwrap()[KEY]["sessionFile"]),
-                "--json",
-            ]),
-            Err(_) => self.home.run(&[
-                "context",
-                agent.join("agent/openclaw-agent.sqlite").to_str().unwrap(),
-                "--session",
-                KEY,
-                "--json",
-            ]),
+    /// OpenClaw 2026.9.6 compacts in the background after a turn, and starts again if the next turn comes first.
+    pub fn wait_for_compactions(&self, count: usize) {
+        wait_until("OpenClaw has stored its compaction", || {
+            self.stored(&["status", "--whole"])["compactions"] == count
+        });
+    }
+
+    /// Runs a command of recap's on the session that OpenClaw has stored.
+    fn stored(&self, command: &[&str]) -> Value {
+        let (agent, mut recap) = (self.home.path(".openclaw/agents/main"), self.home.command(command));
+        match std::fs::read_to_string(agent.join("sessions/sessions.json")) {
+            Ok(index) => recap.arg(text(&serde_json::from_str::<Value>(&index).unwrap()[KEY]["sessionFile"])),
+            Err(_) => recap.arg(agent.join("agent/openclaw-agent.sqlite")).args(["--session", KEY]),
         };
-        text(&context.json()[0]["summary"]).into()
+        recap.arg("--json").finish().json()
     }
 }
 
