@@ -11,7 +11,6 @@ pub mod frame;
 mod identifiers;
 pub mod prefix;
 mod previous;
-
 mod quoted;
 pub mod recall;
 pub mod safeguard;

@@ -84,17 +84,17 @@ impl Outline {
     }
 
     /// Joins messages that were outlined one by one.
-    pub fn new(mut messages: Vec<OutlinedMessage>) -> Self {
-        let last_reply = messages.iter().rposition(|message| message.shape.role == Role::Assistant).unwrap_or(0);
-        let mut calls = HashMap::default();
-        for (position, message) in messages.iter_mut().enumerate() {
+    pub fn new(messages: Vec<OutlinedMessage>) -> Self {
+        let mut outline = Self(messages);
+        let (last_reply, mut calls) = (outline.sent_before(), HashMap::default());
+        for (position, message) in outline.0.iter_mut().enumerate() {
             calls.extend(message.shape.calls.iter().copied().zip(message.tools.iter().cloned()));
             message.tools.extend(message.shape.answers.and_then(|id| calls.get(&id)).cloned());
             let is_dialogue = |tool: &Arc<OutlinedTool>| matches!(tool.class, ToolClass::Question | ToolClass::Message);
             // Without its call, nothing shows that a result is no person's answer.
             message.can_stub &= position < last_reply && message.tools.first().is_some_and(|tool| !is_dialogue(tool));
         }
-        Self(messages)
+        outline
     }
 
     /// For an agent that cannot replace a result.

@@ -25,10 +25,10 @@ pub struct Decision {
 
 impl Decision {
     /// A planner's stub takes the place of one of the `pruned`.
-    pub fn new(outline: &Outline, plan: &Plan, pruned: BTreeMap<usize, Stub>) -> Self {
+    pub fn new(outline: &Outline, plan: &Plan, can_cut: bool, pruned: BTreeMap<usize, Stub>) -> Self {
         let shapes = outline.shapes();
         let cut = plan.cut.map(|cut| cut::back_to_legal(&shapes, cut.min(cut::unread(&shapes))));
-        let cut = cut.filter(|&cut| outline.tokens_in(..cut) >= MIN_CUT_TOKENS);
+        let cut = cut.filter(|&cut| can_cut && outline.tokens_in(..cut) >= MIN_CUT_TOKENS);
         let mut stubs = pruned;
         stubs.extend(plan.stubs.iter().map(|&position| (position, Stub::Cleared { placeholder: None })));
         let can_stub = |position: usize| outline.messages().get(position).is_some_and(|message| message.can_stub);
@@ -63,8 +63,10 @@ mod tests {
             (Some(3), &all, Some(3), &[4]),
         ];
         for (cut, stubs, legal_cut, legal_stubs) in cases {
-            let decision = Decision::new(&outline, &Plan { cut, stubs: stubs.into() }, BTreeMap::new());
+            let decision = Decision::new(&outline, &Plan { cut, stubs: stubs.into() }, true, BTreeMap::new());
             assert_eq!((decision.cut, &Vec::from_iter(decision.stubs.into_keys())[..]), (legal_cut, legal_stubs));
         }
+        let uncut = Decision::new(&outline, &Plan { cut: Some(3), stubs: all.into() }, false, BTreeMap::new());
+        assert_eq!((uncut.cut, Vec::from_iter(uncut.stubs.into_keys())), (None, vec![2, 4]));
     }
 }

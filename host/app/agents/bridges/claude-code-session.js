@@ -26,7 +26,6 @@ const MAX_REPLY_TOKENS = 16_384;
  * @property {() => Promise<{ transcriptPath: string, state?: { status: string } }>} info
  * @property {() => Promise<string>} model
  * @property {(detail?: { breakdown: "summary" }) => Promise<{ context: Usage, promptCache?: { ttl: "5m" | "1h", expiresAt?: number } }>} usage
- 
  * @property {(which: { as?: "api", agentId?: string, id?: string }) => Promise<unknown>} messages
  *
  * @typedef {{ tokens?: number, window?: number, breakdown?: { autoCompactThreshold?: number } }} Usage

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use recap_core::Result;
 use recap_core::compaction::budget::Budget;
-
 use recap_core::compaction::recall::Recall;
 use recap_core::compaction::safeguard::{Layout, Safeguard};
 use recap_core::compaction::{MaskedSpan, Span, Trigger};
@@ -40,7 +39,6 @@ pub struct Work {
 
 pub async fn plan(request: &Request, conversation: &mut impl Conversation) -> Result<Plan> {
     let (options, budget) = (&request.options, request.budget().await?);
-
     let Cut { span, message_tokens, tokens, messages_kept } =
         request.in_time(conversation.cut(request.tail(budget))).await?;
     let max_chars =

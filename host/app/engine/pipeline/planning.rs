@@ -76,7 +76,7 @@ impl Request {
         };
         let (plan, failure) = match self.planner_id() {
             Some(id) => match self.ask_planner(id, outline, &situation).await {
-                Ok(plan) => (Plan { cut: plan.cut.filter(|_| situation.can_cut), ..plan }, None),
+                Ok(plan) => (plan, None),
                 Err(failure) => (Plan::default(), Some(failure)),
             },
             None => Default::default(),
@@ -86,7 +86,7 @@ impl Request {
         // A replay shows what one planner does by itself.
         let prunes = rules.enabled && is_due && self.options.planner.is_none();
         let pruned = if prunes { pruning::prune(outline, &situation, rules) } else { BTreeMap::new() };
-        let decision = Decision::new(outline, &plan, pruned);
+        let decision = Decision::new(outline, &plan, situation.can_cut, pruned);
 
         let is_planned = decision.cut.is_some() || plan.stubs.iter().any(|it| decision.stubs.contains_key(it));
         let (sent, capped) = (outline.sent_before(), |tokens: usize| u32::try_from(tokens).unwrap_or(u32::MAX));

@@ -2,7 +2,6 @@
 
 use recap_core::Result;
 use recap_core::compaction::budget::Budget;
-
 use recap_core::conversation::tokens::estimate_tokens;
 use recap_core::conversation::{Message, Role, ToolResult};
 use recap_core::formats::model::Tool;

@@ -168,8 +168,8 @@ impl<'a> Checker<'a> {
 
 /// Says what becomes of `plan`, and where that is not what it asked for.
 fn describe(plan: &Plan, outline: &Outline, situation: &Situation) -> String {
-    let possible = Plan { cut: plan.cut.filter(|_| situation.can_cut), ..plan.clone() };
-    let (decision, total) = (Decision::new(outline, &possible, Default::default()), outline.messages().len());
+    let decision = Decision::new(outline, plan, situation.can_cut, Default::default());
+    let total = outline.messages().len();
     let cut = plan.cut.map(|wanted| match decision.cut {
         Some(cut) if cut == wanted => format!("summarizes {cut} of {total} messages"),
         Some(cut) => format!("summarizes {cut} of {total} messages, since a cut at {wanted} is moved back"),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use recap_core::conversation::{Agents, Message, Role};
-
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::{Format, Item};
 use recap_core::json::raw::Raw;
