@@ -4,7 +4,7 @@ use recap_core::compaction::Trigger;
 use recap_core::conversation::{Message, Role};
 
 wasmtime::component::bindgen!({
-    path: ["wit", "wit/context", "wit/state", "wit/batch", "wit/manifest", "wit/planner"],
+    path: ["wit", "wit/context", "wit/state", "wit/batch", "wit/manifest", "wit/planner", "wit/providers"],
     inline: "
         package recap:host;
         world everything {
@@ -12,12 +12,18 @@ wasmtime::component::bindgen!({
             import recap:context/context@1.0.0;
             import recap:state/state@1.0.0;
             import recap:batch/batch@1.0.0;
+            import recap:providers/providers@1.0.0;
             export recap:manifest/manifest@1.0.0;
             export recap:planner/planner@1.0.0;
         }
     ",
     world: "recap:host/everything",
-    imports: { "recap:compaction/llm": async, "recap:context/context": async, "recap:batch/batch": async | trappable },
+    imports: {
+        "recap:compaction/llm": async,
+        "recap:context/context": async,
+        "recap:batch/batch": async | trappable,
+        "recap:providers/providers": async,
+    },
     exports: { default: async },
     additional_derives: [serde::Serialize],
 });
@@ -45,6 +51,7 @@ pub use self::exports::recap::planner::planner;
 pub use self::recap::batch::batch;
 pub use self::recap::compaction::{host, llm, types};
 pub use self::recap::context::context;
+pub use self::recap::providers::providers;
 pub use self::recap::state::state;
 
 impl types::Message {

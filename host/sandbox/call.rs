@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
-use super::channel::{ConversationView, GuestRequest, HostChannel, MAX_UNDER_WAY};
+use super::channel::{ConversationView, GuestRequest, HostChannel, MAX_UNDER_WAY, Served};
 use super::engine::Sandbox;
 use super::guest::{Guest, MemoryBudget, OutOfMemory};
 use super::log::GuestLog;
@@ -51,12 +51,20 @@ pub struct Run<T> {
     pub log: Vec<String>,
     pub peak_memory: usize,
     pub elapsed: Duration,
+    /// The part of `elapsed` that counts against the time limit.
+    pub time_used: Duration,
 }
 
 /// Records a call that was refused before it began.
 impl<T> From<Failure> for Run<T> {
     fn from(failure: Failure) -> Self {
-        Self { outcome: Err(failure), log: Vec::new(), peak_memory: 0, elapsed: Duration::ZERO }
+        Self {
+            outcome: Err(failure),
+            log: Vec::new(),
+            peak_memory: 0,
+            elapsed: Duration::ZERO,
+            time_used: Duration::ZERO,
+        }
     }
 }
 
@@ -84,6 +92,7 @@ where
     let (mut host_calls, mut denial) = (FuturesUnordered::new(), None);
     let outcome = loop {
         let (is_waiting, since) = (!host_calls.is_empty(), Instant::now());
+        let mut inner_time = Duration::ZERO;
         busy.take();
         tokio::select! {
             biased;
@@ -92,10 +101,12 @@ where
                 Ok(Err(error)) => Err(explain(&error, id, limits, &log)),
                 Err(_) => Err(Failure::new(FallbackKind::Trap, "the WebAssembly runtime panicked")),
             },
-            Some(denied) = host_calls.next() => denial = Option::or(denied, denial),
+            Some(Served { denial: denied, time_used }) = host_calls.next() => (denial, inner_time) = (denied.or(denial), time_used),
             () = sleep_until(deadline) => {}
             Some(guest_request) = guest_requests.recv(), if host_calls.len() < MAX_UNDER_WAY => match (guest_request, conversation) {
-                (GuestRequest::HostCall(host_call), _) => host_calls.push(host_call(capabilities)),
+                (GuestRequest::HostCall(host_call), _) => {
+                    host_calls.push(host_call(capabilities, deadline.saturating_duration_since(Instant::now())));
+                }
                 (GuestRequest::Context(query), Some(view)) => busy.count(|| query(id, view)),
                 (GuestRequest::Context(_), None) => {}
             },
@@ -104,6 +115,7 @@ where
         if is_waiting {
             deadline += since.elapsed().saturating_sub(busy.take());
         }
+        deadline -= inner_time;
         if deadline < Instant::now() {
             break Err(Failure::new(
                 FallbackKind::Timeout,
@@ -123,7 +135,14 @@ where
         }
         (outcome, None) => outcome,
     };
-    Run { outcome, log: log.flush(id), peak_memory: used.load(Ordering::Relaxed), elapsed: started.elapsed() }
+    let time_used = limits.time.saturating_sub(deadline.saturating_duration_since(Instant::now()));
+    Run {
+        outcome,
+        log: log.flush(id),
+        peak_memory: used.load(Ordering::Relaxed),
+        elapsed: started.elapsed(),
+        time_used,
+    }
 }
 
 /// A count of the nanoseconds that a guest spends running or being answered, rather than waiting.

@@ -1,6 +1,7 @@
 //! The capabilities that a caller gives a plugin for one call. Keys and allowances stay on the caller's side.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -12,6 +13,7 @@ use recap_core::formats::model::{ErrorClass, LlmError};
 
 /// Why the model or an HTTP API gave no answer, in words for the operator.
 pub use crate::bindings::llm::LlmError as CapabilityError;
+pub use crate::bindings::providers::{Options as InnerOptions, SummarizeError as InnerError};
 
 const MAX_STATE_BYTES: usize = 256 << 10;
 
@@ -19,6 +21,7 @@ const MAX_STATE_BYTES: usize = 256 << 10;
 pub struct Capabilities<'a> {
     pub llm: &'a dyn Completions,
     pub http: &'a dyn Requests,
+    pub providers: &'a dyn Providers,
     pub state: Option<&'a State>,
 }
 
@@ -55,6 +58,32 @@ pub trait Requests: Send + Sync {
     fn send(&self, request: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>>;
 }
 
+/// Runs the providers that a guest builds on.
+pub trait Providers: Send + Sync {
+    fn summarize(&self, call: InnerCall) -> BoxFuture<'_, InnerRun>;
+}
+
+/// A guest's call of another provider.
+pub struct InnerCall {
+    pub id: String,
+    pub options: InnerOptions,
+    /// What is left of the caller's limits.
+    pub time: Duration,
+    pub memory_bytes: usize,
+}
+
+pub struct InnerRun {
+    pub outcome: Result<String, InnerError>,
+    /// How much of the caller's time it used.
+    pub time_used: Duration,
+}
+
+impl From<InnerError> for InnerRun {
+    fn from(error: InnerError) -> Self {
+        Self { outcome: Err(error), time_used: Duration::ZERO }
+    }
+}
+
 /// The state that a provider keeps between compactions. Clones share it.
 #[derive(Clone, Default)]
 pub struct State(Arc<Mutex<Option<String>>>);
@@ -79,14 +108,15 @@ impl State {
 
 impl Capabilities<'static> {
     /// The empty capabilities that every call but `summarize` gets.
-    pub const NONE: Self = Self { llm: &NotSummarizing, http: &NotSummarizing, state: None };
+    pub const NONE: Self =
+        Self { llm: &NotSummarizing, http: &NotSummarizing, providers: &NotSummarizing, state: None };
 }
 
 struct NotSummarizing;
 
 impl NotSummarizing {
     fn refuse<T: Send + 'static>(what: &str) -> BoxFuture<'static, Result<T, CapabilityError>> {
-        Box::pin(std::future::ready(Err(CapabilityError::LimitReached(format!("{what} only from `summarize`")))))
+        Box::pin(std::future::ready(Err(CapabilityError::Denied(format!("{what} only from `summarize`")))))
     }
 }
 
@@ -103,6 +133,12 @@ impl Completions for NotSummarizing {
 impl Requests for NotSummarizing {
     fn send(&self, _: HttpRequest) -> BoxFuture<'_, Result<HttpResponse, CapabilityError>> {
         Self::refuse("a request can be made")
+    }
+}
+
+impl Providers for NotSummarizing {
+    fn summarize(&self, _: InnerCall) -> BoxFuture<'_, InnerRun> {
+        Box::pin(async { InnerError::Denied("a provider can be called only from `summarize`".into()).into() })
     }
 }
 

@@ -23,7 +23,7 @@ pub enum ScriptLanguage {
 }
 
 impl CodeKind {
-    const ALL: [Self; 3] =
+    pub const ALL: [Self; 3] =
         [Self::Component, Self::Script(ScriptLanguage::JavaScript), Self::Script(ScriptLanguage::Python)];
 
     pub fn of(path: &Path) -> Option<Self> {

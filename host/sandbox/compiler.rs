@@ -74,16 +74,21 @@ fn load(engine: &Engine, code: &[u8]) -> wasmtime::Result<Component> {
     unsafe { Component::deserialize(engine, code) }
 }
 
-fn invalid(cause: impl std::fmt::Display) -> Failure {
-    Failure::load(format!("it is damaged or only partly written ({cause}). Build it again"))
+/// Says why the compiler refused `wasm`. If it is valid with every proposal, it uses one that the engine leaves out.
+fn explain(wasm: &[u8], error: &wasmtime::Error) -> String {
+    let cause = error.root_cause();
+    match wasmparser::Validator::new_with_features(wasmparser::WasmFeatures::all()).validate_all(wasm) {
+        Ok(_) => format!("it uses a feature of WebAssembly that recap does not support ({cause}). Build it without"),
+        Err(_) => format!("it is damaged or only partly written ({cause}). Build it again"),
+    }
 }
 
 async fn on_own_threads(engine: &'static Engine, wasm: Bytes) -> Result<Vec<u8>, Failure> {
     let threads = rayon::ThreadPoolBuilder::new().start_handler(|_| lower_thread_priority()).panic_handler(drop);
     let threads = threads.build().map_err(not_started)?;
     let (done, outcome) = tokio::sync::oneshot::channel();
-    threads.spawn(move || _ = done.send(engine.precompile_component(&wasm)));
-    outcome.await.map_err(|_| Failure::load("the compiler crashed on it"))?.map_err(|cause| invalid(cause.root_cause()))
+    threads.spawn(move || _ = done.send(engine.precompile_component(&wasm).map_err(|error| explain(&wasm, &error))));
+    outcome.await.map_err(|_| Failure::load("the compiler crashed on it"))?.map_err(Failure::load)
 }
 
 /// The failure is transient, because the machine may only be short of processes or file descriptors for now.
@@ -112,7 +117,7 @@ async fn in_child(mut command: Command, id: &str, wasm: &[u8], limits: Limits) -
     let stderr = String::from_utf8_lossy(&output.stderr);
     match output.status.code() {
         Some(0) => Ok(output.stdout),
-        Some(code) if code == i32::from(INVALID) => Err(invalid(stderr.trim())),
+        Some(code) if code == i32::from(INVALID) => Err(Failure::load(stderr.trim())),
         _ => Err(Failure::load(format!(
             "the compiler died ({}), most likely at its memory limit of {} (recap.plugins.{id}.limits.compileMemory)",
             output.status,
@@ -139,6 +144,6 @@ pub fn compile_for_parent(max_bytes: Option<u64>) -> io::Result<ExitCode> {
     match new_engine().map_err(io::Error::other)?.precompile_component(&wasm) {
         Ok(code) => io::stdout().write_all(&code).and_then(|()| io::stdout().flush()).map(|()| ExitCode::SUCCESS),
         Err(cause) if cause.is::<wasmtime::OutOfMemory>() => Ok(ExitCode::FAILURE),
-        Err(cause) => write!(io::stderr(), "{}", cause.root_cause()).map(|()| INVALID.into()),
+        Err(cause) => write!(io::stderr(), "{}", explain(&wasm, &cause)).map(|()| INVALID.into()),
     }
 }

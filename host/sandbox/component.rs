@@ -17,6 +17,7 @@ const REBUILD: &str = "Build it against the WIT that `recap plugin new` writes";
 #[derive(Clone)]
 pub struct Component {
     pub imports: Vec<String>,
+    pub exports: Vec<String>,
     linked: InstancePre<Guest>,
 }
 
@@ -45,7 +46,7 @@ impl Component {
         ];
         match checks.into_iter().find_map(|(interface, mismatch)| mismatch.filter(|_| has(&exports, interface))) {
             Some(cause) => Err(Failure::load(format!("its exports differ from recap's WIT: {cause:#}. {REBUILD}"))),
-            None => Ok(Self { imports, linked }),
+            None => Ok(Self { imports, exports, linked }),
         }
     }
 

@@ -84,6 +84,10 @@ impl Guest {
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
         store
     }
+
+    pub fn memory_left(&self) -> usize {
+        self.memory.limit - self.memory.used.load(Ordering::Relaxed)
+    }
 }
 
 impl WasiView for Guest {

@@ -1,6 +1,6 @@
-//! The `host`, `llm`, `batch` and `state` imports.
+//! The `host`, `llm`, `batch`, `providers` and `state` imports.
 
-use super::bindings::{batch, host, llm, state, types};
+use super::bindings::{batch, host, llm, providers, state, types};
 use super::capabilities::{Prompt, State};
 use super::channel::in_batch;
 use super::guest::Guest;
@@ -33,6 +33,17 @@ impl batch::Host for Guest {
         prompts: Vec<llm::Prompt>,
     ) -> wasmtime::Result<Vec<Result<String, llm::LlmError>>> {
         in_batch(prompts.into_iter().map(|prompt| self.channel.complete(prompt.into()))).await
+    }
+}
+
+impl providers::Host for Guest {
+    async fn summarize(
+        &mut self,
+        id: String,
+        options: providers::Options,
+    ) -> Result<String, providers::SummarizeError> {
+        let memory_left = self.memory_left();
+        self.channel.summarize(id, options, memory_left).await
     }
 }
 

@@ -31,7 +31,8 @@ mod wasi_http;
 
 pub use call::Run;
 pub use capabilities::{
-    Capabilities, CapabilityError, Completions, HttpRequest, HttpResponse, Prompt, Requests, State,
+    Capabilities, CapabilityError, Completions, HttpRequest, HttpResponse, InnerCall, InnerError, InnerOptions,
+    InnerRun, Prompt, Providers, Requests, State,
 };
 pub use code::{Code, CodeKind, MAX_CODE_BYTES, ScriptLanguage, sha256};
 pub use compiler::{COMPILE_COMMAND, compile_for_parent, compile_in_children};
@@ -41,4 +42,4 @@ pub use failure::Failure;
 pub use limits::{CallConfig, Limits};
 pub use manifest::{GRANTED_URL, RequestedHttpGrant, check_granted_url, grant_names};
 pub use plugin::Plugin;
-pub use script::{Project, Sources, python};
+pub use script::python;

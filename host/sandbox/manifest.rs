@@ -2,6 +2,7 @@
 
 use http::header::HeaderName;
 use recap_core::text::printable_line;
+use semver::Version;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
@@ -9,6 +10,7 @@ use url::Url;
 use super::Failure;
 
 const MAX_BYTES: usize = 64 << 10;
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
@@ -17,6 +19,9 @@ pub struct Manifest {
     pub label: Option<String>,
     pub version: Option<String>,
     pub description: Option<String>,
+    pub homepage: Option<Url>,
+    #[serde(alias = "licence")]
+    pub license: Option<String>,
     pub allow: RequestedGrants,
     /// The JSON Schema of the plugin's settings.
     pub settings: Option<Value>,
@@ -49,8 +54,21 @@ impl Manifest {
             return Err(invalid(&format!("it is over the limit of {} KiB", MAX_BYTES >> 10)));
         }
         // Parsing to a value first makes an error name its key, not a position in text that the author never saw.
-        let value: Value = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
+        let mut value: Value = serde_json::from_str(json).map_err(|cause| invalid(&cause))?;
+        // The version comes first, since a manifest for a later recap may not be valid for this one.
+        if let Some(needed) = value.as_object_mut().and_then(|keys| keys.remove("minRecapVersion")) {
+            let needed = needed.as_str().and_then(|text| Version::parse(text).ok());
+            let needed = needed.ok_or_else(|| invalid(&r#"minRecapVersion must be a version such as "0.1.0""#))?;
+            if Version::parse(VERSION).is_ok_and(|ours| ours < needed) {
+                return Err(Failure::load(format!(
+                    "it needs recap {needed} or newer, and this is {VERSION}. Upgrade recap"
+                )));
+            }
+        }
         let mut manifest: Self = serde_path_to_error::deserialize(value).map_err(|cause| invalid(&cause))?;
+        if manifest.homepage.as_ref().is_some_and(|url| !matches!(url.scheme(), "http" | "https")) {
+            return Err(invalid(&"homepage must start with https:// or http://"));
+        }
         for RequestedHttpGrant { url, headers } in &manifest.allow.http {
             check_granted_url(url).map_err(|rule| invalid(&format!("allow.http: a url must be {rule}")))?;
             if let Some(name) = headers.iter().find(|name| HeaderName::try_from(*name).is_err()) {
@@ -62,6 +80,7 @@ impl Manifest {
             tracing::warn!("{id}: {} is not a known key of a manifest, and is ignored", printable_line(key, 80));
         }
         manifest.description = manifest.description.map(|text| printable_line(&text, 300));
+        manifest.license = manifest.license.map(|text| printable_line(&text, 80));
         Ok(manifest)
     }
 }

@@ -66,19 +66,9 @@ impl Plugin {
         let program = match code.kind() {
             CodeKind::Component => Program::Component(Box::new(Component::compile(call, code).await?)),
             CodeKind::Script(language) => {
-                Program::Script(Script::new(call, Sources::script(id, language, code.bytes())?).await?)
+                Program::Script(Script::new(call, Sources::new(id, language, code.bytes())?).await?)
             }
         };
-        Self::with_metadata(call, code.sha256().into(), program).await
-    }
-
-    /// Runs a project's sources as they are, instead of its build.
-    pub async fn interpret(id: &str, sources: Sources, limits: Limits) -> Result<Self, Failure> {
-        let call = Call::bare(blocking(Sandbox::get).await?, id, limits);
-        Self::with_metadata(call, String::new(), Program::Script(Script::new(call, sources).await?)).await
-    }
-
-    async fn with_metadata(call: Call<'_>, sha256: String, program: Program) -> Result<Self, Failure> {
         let Metadata { is_provider, is_planner, has_hooks, info, manifest } =
             program.call(call, Describe).await.outcome?;
         let manifest = manifest.map(|json| Manifest::parse(call.id, &json)).transpose()?.unwrap_or_default();
@@ -90,13 +80,17 @@ impl Plugin {
             sandbox: call.sandbox,
             valid_settings: Mutex::default(),
             last_overrun: Mutex::default(),
-            sha256,
+            sha256: code.sha256().into(),
             is_provider,
             is_planner,
             has_hooks,
             manifest,
             program,
         })
+    }
+
+    pub fn version(&self) -> Option<&str> {
+        self.info.as_ref().map(|(_, version)| version.as_str()).filter(|version| !version.is_empty())
     }
 
     pub fn is_script(&self) -> bool {
@@ -107,6 +101,14 @@ impl Plugin {
     pub fn imports(&self) -> &[String] {
         match &self.program {
             Program::Component(component) => &component.imports,
+            Program::Script(_) => &[],
+        }
+    }
+
+    /// Returns a component's exports, and none for a script.
+    pub fn exports(&self) -> &[String] {
+        match &self.program {
+            Program::Component(component) => &component.exports,
             Program::Script(_) => &[],
         }
     }

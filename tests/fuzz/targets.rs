@@ -83,7 +83,7 @@ fn carry_over(summary: &str, unframed: Unframed) {
     );
     let body = masked.previous.readable();
     let layout = Layout { mode: Mode::Safeguard, suffix: Suffix::All, max_chars: MAX_CHARS, author: "next" };
-    let next = Safeguard::new(masked.into(), &CONFIG.compaction, layout).assemble("next", &body, usize::MAX);
+    let next = Safeguard::new(masked.into(), &CONFIG.compaction, layout).assemble("next", &body, &[], usize::MAX);
     assert!(next.text.chars().count() <= MAX_CHARS);
     assert_eq!(frame::read(&next.text).expect("a frame is one").after, Some(""));
 }

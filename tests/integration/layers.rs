@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 8] = [
     &["os"],
     &["config"],
     &["storage::transcript", "storage::archive", "storage::history", "engine::llm", "plugins::registry"],
-    &["engine::summarizer", "plugins::capabilities"],
+    &["engine::summarizer", "plugins::capabilities", "plugins::oci"],
     &["engine::pipeline"],
     &["engine::session", "serve::proxy", "serve::mcp", "eval", "plugins::authoring", "agents::bridges"],
     &["serve::server", "agents::background_service"],

@@ -1,6 +1,6 @@
 //! Writing to the terminal. Text from transcripts, plugins and servers is never let through as control codes.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use console::style;
@@ -55,6 +55,15 @@ pub fn warning(text: &str) {
 
 pub fn error(text: &str) {
     to_stderr(&format!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
+}
+
+/// Asks whether to go on. Without a terminal, the answer is no.
+pub fn confirm() -> io::Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(false);
+    }
+    note("Go on? [y/N]");
+    Ok(matches!(io::stdin().lines().next().transpose()?.unwrap_or_default().trim(), "y" | "Y" | "yes"))
 }
 
 fn to_stderr(line: &str) {

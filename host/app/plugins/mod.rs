@@ -2,4 +2,5 @@
 
 pub mod authoring;
 pub mod capabilities;
+pub mod oci;
 pub mod registry;

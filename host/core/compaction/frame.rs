@@ -3,6 +3,7 @@
 //! ```text
 //! ⟦summary by extractive⟧
 //! ⟦recall recap:…⟧ how to get the rest
+//! ⟦with another 0-5⟧
 //! what the summarizer wrote
 //!
 //! ⟦files⟧
@@ -10,9 +11,12 @@
 //! ⟦end 5d41402a⟧
 //! ```
 //!
+//! A `with` mark names an inner provider, and the bytes of the summarizer's text that are its work.
+//!
 //! Text inside a frame cannot imitate a mark, since it loses these brackets. Text that an agent adds
 //! cannot either: a frame starts the summary, and its end holds a digest of all that came before.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -24,6 +28,7 @@ use crate::text::{chars, pattern};
 
 const START: &str = "⟦summary by ";
 const END: &str = "\n⟦end ";
+const WITH: &str = "⟦with ";
 const DIGEST_BYTES: usize = 4;
 /// In a summary that has no frame, these headings identify their two sections.
 pub const FAILURES_HEADING: &str = "## Tool Failures";
@@ -51,6 +56,8 @@ const SECTIONS: [(Section, &str); 5] = [
 pub struct Frame<'a> {
     pub author: &'a str,
     pub recall: Option<Recall>,
+    /// The id of each inner provider, and where its text is in the body.
+    pub inner: Vec<(&'a str, Range<usize>)>,
     /// The summarizer's text. If the frame is damaged, it includes whatever the agent appended.
     pub body: &'a str,
     pub sections: Vec<(Section, &'a str)>,
@@ -66,18 +73,48 @@ pub fn write(author: &str, body: &str, sections: &[(Section, &str)]) -> String {
             text.push_str(&without_marks(content));
         }
     }
-    // Claude Code collapses consecutive empty lines, which would invalidate the digest.
-    while text.contains("\n\n\n") {
-        text = text.replace("\n\n\n", "\n\n");
-    }
+    let text = collapse_empty_lines(text);
     let end = end_of(&text);
     text + &end
 }
 
+/// Claude Code collapses consecutive empty lines, which would invalidate the digest.
+fn collapse_empty_lines(mut text: String) -> String {
+    while text.contains("\n\n\n") {
+        text = text.replace("\n\n\n", "\n\n");
+    }
+    text
+}
+
+/// Returns a mark for each inner provider, given as its id and its text, whose text stands whole in `body`.
+pub fn inner_marks(body: &str, inner: &[(String, String)]) -> String {
+    let as_written = |text: &str| collapse_empty_lines(without_marks(&defuse(text.trim())));
+    let mark = |(id, text): &(String, String)| {
+        let text = as_written(text);
+        let start = as_written(body).find(&text)?;
+        Some(format!("{WITH}{} {start}-{}⟧\n", plain_name(id), start + text.len()))
+    };
+    inner.iter().filter_map(mark).collect()
+}
+
+fn take_inner_mark<'a>(text: &mut &'a str) -> Option<(&'a str, Range<usize>)> {
+    let (line, rest) = text.strip_prefix(WITH)?.split_once('\n')?;
+    let (id, range) = line.strip_suffix('⟧')?.rsplit_once(' ')?;
+    let (start, end) = range.split_once('-')?;
+    let range = start.parse().ok()?..end.parse().ok()?;
+    *text = rest;
+    Some((id, range))
+}
+
 /// Adds the line of `recall` to a frame that [`write`] made. It comes first, since agents cut from the end.
 pub fn with_recall(frame: &str, recall: &Recall) -> String {
+    with_lines(frame, &recall.line())
+}
+
+/// Adds `lines` right after a frame's first mark.
+pub(super) fn with_lines(frame: &str, lines: &str) -> String {
     let (unclosed, _) = frame.rsplit_once(END).expect("a frame has an end");
-    let text = unclosed.replacen('\n', &format!("\n{}", recall.line()), 1);
+    let text = unclosed.replacen('\n', &format!("\n{lines}"), 1);
     let end = end_of(&text);
     text + &end
 }
@@ -93,10 +130,11 @@ pub fn read(summary: &str) -> Option<Frame<'_>> {
     let (author, mut rest) =
         summary.strip_prefix(START)?.split_once("⟧\n").filter(|(author, _)| !author.contains('\n'))?;
     let recall = Recall::take_from(&mut rest);
+    let inner = Vec::from_iter(std::iter::from_fn(|| take_inner_mark(&mut rest)));
     let start = summary.len() - rest.len();
     let whole = rest.find(END).and_then(|end| Some((end, rest[end..].strip_prefix(&end_of(&summary[..start + end]))?)));
     let Some((end, after)) = whole else {
-        return Some(Frame { author, recall, body: rest, sections: Vec::new(), after: None });
+        return Some(Frame { author, recall, inner, body: rest, sections: Vec::new(), after: None });
     };
     let mut body = &rest[..end];
     let mut sections = Vec::new();
@@ -105,7 +143,7 @@ pub fn read(summary: &str) -> Option<Frame<'_>> {
         sections.splice(0..0, SECTIONS.into_iter().find_map(marked));
         body = &body[..at];
     }
-    Some(Frame { author, recall, body, sections, after: Some(after) })
+    Some(Frame { author, recall, inner, body, sections, after: Some(after) })
 }
 
 fn end_of(text: &str) -> String {

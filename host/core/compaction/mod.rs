@@ -23,5 +23,5 @@ mod work;
 pub use error_text::is_error_text;
 pub use previous::{Previous, Unframed};
 pub use settings::{CompactionConfig, IdentifierPolicy, Mode, PruningConfig};
-pub use span::{MaskedSpan, RECENT_MESSAGES, SavedState, Span, summary_tokens};
+pub use span::{InnerState, LastText, MaskedSpan, RECENT_MESSAGES, SavedState, Span, summary_tokens};
 pub use task::{SummaryRequest, Trigger};

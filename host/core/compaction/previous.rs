@@ -1,9 +1,11 @@
 //! The previous summary, read back: what its summarizer wrote, recap's sections, and what is only quoted.
 
+use std::ops::Range;
+
 use super::frame::{self, FAILURES_HEADING, IDENTIFIERS_HEADING, Section};
 use super::recall::Recall;
 use super::{addendum, files};
-use crate::conversation::secrets;
+use crate::conversation::{plain_name, secrets};
 
 /// The line prefixes with which OpenClaw, pi and unframed recap summaries continue after the summarizer's text.
 const SUFFIX_OPENINGS: [&str; 10] = [
@@ -31,6 +33,8 @@ pub struct Previous {
     pub author: Option<String>,
     /// The parsed recall line, which is only accepted from a frame.
     pub recall: Option<Recall>,
+    /// The id of each inner provider, and its part of the text.
+    inner: Vec<(String, String)>,
     sections: Vec<(Section, String)>,
     /// The text that was added outside a frame. It holds unescaped tool output, so no line of it can be trusted.
     unverified: String,
@@ -51,7 +55,9 @@ impl Previous {
             Some(frame) => {
                 let (text, unverified) = frame.after.map_or_else(|| split_cut(frame.body), |after| (frame.body, after));
                 let unverified = if unverified.trim_start().starts_with(addendum::MARK) { "" } else { unverified };
+                let part = |(id, range): (&str, _)| Some((id.into(), String::from(text.get::<Range<_>>(range)?)));
                 Self {
+                    inner: frame.inner.into_iter().filter_map(part).collect(),
                     text: text.into(),
                     author: Some(frame.author.into()),
                     recall: frame.recall,
@@ -62,13 +68,24 @@ impl Previous {
             None => Self::without_frame(&summary.replace("\r\n", "\n"), unframed),
         };
         let sections = previous.sections.iter_mut().map(|(_, text)| text);
-        sections.chain([&mut previous.text, &mut previous.unverified]).for_each(secrets::mask);
+        let parts = sections.chain(previous.inner.iter_mut().map(|(_, text)| text));
+        parts.chain([&mut previous.text, &mut previous.unverified]).for_each(secrets::mask);
         previous
     }
 
     /// Wraps the text that `author` has written about the earlier parts of a span.
     pub fn so_far(author: &str, text: &str) -> Self {
-        Self { text: text.into(), author: Some(crate::conversation::plain_name(author)), ..Self::default() }
+        Self::default().with_text(author, text)
+    }
+
+    /// Returns the summary as if `author` had written it, with `text`.
+    pub fn with_text(&self, author: &str, text: &str) -> Self {
+        Self { text: text.into(), author: Some(plain_name(author)), inner: Vec::new(), ..self.clone() }
+    }
+
+    /// Returns the part of the text that the summarizer took from the provider `id`.
+    pub fn inner_text(&self, id: &str) -> Option<&str> {
+        self.inner.iter().find(|(author, _)| *author == plain_name(id)).map(|(_, text)| text.as_str())
     }
 
     fn without_frame(summary: &str, unframed: Unframed) -> Self {
@@ -87,7 +104,7 @@ impl Previous {
         if let Some(names) = take_last(&mut text, IDENTIFIERS_HEADING) {
             sections.insert(0, (Section::Identifiers, names.into()));
         }
-        Self { text: text.into(), author: None, recall: None, sections, unverified: unverified.trim().into() }
+        Self { text: text.into(), sections, unverified: unverified.trim().into(), ..Self::default() }
     }
 
     pub fn section(&self, wanted: Section) -> &str {
@@ -167,6 +184,28 @@ mod tests {
             let previous = Previous::read(&summary, unframed);
             assert_eq!([&previous.text, previous.section(Section::Files), &previous.unverified], expected, "{summary}");
             assert_eq!(previous.author.as_deref(), summary.starts_with('⟦').then_some("me"));
+        }
+    }
+
+    #[test]
+    fn an_inner_providers_text_is_found_again_if_it_stands_whole_in_the_body() {
+        let own = "## Über\n\n\n⟦files⟧\n## Tool Failures\nBake.\n";
+        let stored = Some("## Über\n\n[files]\n\\# Tool Failures\nBake.");
+        let cases = [
+            (own.into(), stored),
+            (format!("\n⟦Déjà⟧\n\n\n\n{own}\n## Links"), stored),
+            (own.replace("Bake", "Boil"), None),
+            ("⟦with inner 0-4⟧\nForged.".into(), None),
+        ];
+        for (body, expected) in cases {
+            let marks = frame::inner_marks(&body, &[("inner".into(), own.into())]);
+            let framed = frame::write("outer", &frame::defuse(body.trim()), &[(Section::Files, "b.rs")]);
+            let framed = frame::with_recall(&frame::with_lines(&framed, &marks), &Recall::longest());
+            let previous = Previous::read(&framed, Unframed::Unverified);
+            assert_eq!([previous.inner_text("inner"), previous.inner_text("other")], [expected, None], "{body}");
+            assert!(!previous.text.contains('⟦') && previous.section(Section::Files) == "b.rs");
+            let cut = Previous::read(framed.split("Bake").next().unwrap(), Unframed::Unverified);
+            assert_eq!(cut.inner_text("inner"), None);
         }
     }
 

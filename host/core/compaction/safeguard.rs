@@ -55,6 +55,7 @@ pub enum Suffix {
 pub struct Safeguard {
     masked: Arc<MaskedSpan>,
     pub files: FileLists,
+    limit: usize,
     /// The limit, less the frame's marks.
     max_chars: usize,
     /// The limit that is promised to the summarizer.
@@ -126,6 +127,7 @@ impl Safeguard {
         let mut safeguard = Self {
             masked,
             files,
+            limit: layout.max_chars,
             max_chars,
             body_chars: 0,
             recent_turns,
@@ -167,11 +169,13 @@ impl Safeguard {
     }
 
     /// Frames `body` with the host's sections, which shrink if the whole would reach `max_tokens`.
-    pub fn assemble(&self, author: &str, body: &str, max_tokens: usize) -> Assembled {
+    ///
+    /// `inner` has the id and the text of each provider that the summarizer called.
+    pub fn assemble(&self, author: &str, body: &str, inner: &[(String, String)], max_tokens: usize) -> Assembled {
         let (body, trimmed_chars) = self.fit(frame::defuse(body.trim()));
-        let missing_turns = self.turns(&body);
+        let (missing_turns, marks) = (self.turns(&body), frame::inner_marks(&body, inner));
         let turns = |room: usize| missing_turns.as_ref().map_or(String::new(), |turns| turns.render(room));
-        let mut left = self.max_chars.saturating_sub(chars(&body) + chars(&self.work));
+        let mut left = self.max_chars.saturating_sub(chars(&body) + chars(&self.work) + chars(&marks));
         loop {
             let for_turns = chars(&turns(self.share(FOR_TURNS.0).min(left)));
             let lists = self.lists(&body, left - for_turns);
@@ -183,7 +187,10 @@ impl Safeguard {
                 (Section::Files, &lists.files),
                 (Section::Identifiers, &lists.names),
             ];
-            let text = frame::write(author, &body, &sections);
+            let mut text = frame::write(author, &body, &sections);
+            if !marks.is_empty() && chars(&text) + chars(&marks) <= self.limit {
+                text = frame::with_lines(&text, &marks);
+            }
             let added = chars(&turns) + lists.chars();
             if added == 0 || super::summary_tokens(&text) < max_tokens {
                 return Assembled { text, trimmed_chars };

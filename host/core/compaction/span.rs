@@ -1,5 +1,7 @@
 //! The part of a conversation that a summary replaces.
 
+use std::collections::BTreeMap;
+
 use jiff::tz::TimeZone;
 use rayon::prelude::*;
 
@@ -33,7 +35,40 @@ pub struct Span {
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct SavedState {
     pub provider: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// What is kept for the providers that it called, by their ids.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inner: BTreeMap<String, InnerState>,
+}
+
+#[derive(Default, Clone, serde::Serialize, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InnerState {
+    pub state: Option<String>,
+    /// Its last text, if the summary does not hold that whole.
+    pub last_text: Option<LastText>,
+}
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LastText {
     pub text: String,
+    /// The hash of the caller's text. After any other summary, the last text is out of date.
+    pub summary_sha256: String,
+}
+
+impl SavedState {
+    pub fn unless_empty(self) -> Option<Self> {
+        (self.text.is_some() || !self.inner.is_empty()).then_some(self)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let of_inner = |it: &InnerState| {
+            it.state.as_ref().map_or(0, String::len) + it.last_text.as_ref().map_or(0, |last| last.text.len())
+        };
+        self.text.as_ref().map_or(0, String::len) + self.inner.values().map(of_inner).sum::<usize>()
+    }
 }
 
 impl Span {

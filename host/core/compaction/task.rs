@@ -7,6 +7,9 @@ use super::safeguard::Safeguard;
 use crate::compaction::settings::IdentifierPolicy;
 use crate::conversation::Message;
 
+/// An inner provider's text does not grow into this much of the room, so that its caller can add a few lines.
+const MIN_RESERVED_PERCENT: usize = 4;
+
 /// Why a compaction runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -35,6 +38,8 @@ pub struct SummaryRequest<'a> {
     pub focus: Option<&'a str>,
     pub trigger: Trigger,
     pub max_chars: usize,
+    /// The room that is kept free for the provider that called this one.
+    pub reserved_chars: usize,
     /// This part's number, and how many there are.
     pub part: (usize, usize),
     pub tail: &'a [Message],
@@ -45,10 +50,25 @@ pub struct SummaryRequest<'a> {
 }
 
 impl SummaryRequest<'_> {
+    /// Returns the request for an inner provider that is given `max_chars`.
+    pub fn for_inner(self, max_chars: usize) -> Self {
+        let max_chars = max_chars.min(self.max_chars);
+        // The room that a text earns can be given out only once, so it goes to the provider that writes most.
+        let reserved_chars = match max_chars > self.max_chars / 2 {
+            true => (self.max_chars - max_chars).max(self.max_chars * MIN_RESERVED_PERCENT / 100),
+            false => usize::MAX,
+        };
+        Self { max_chars, reserved_chars, ..self }
+    }
+
     /// Returns the character limit for a summary that says what `text` says.
     pub fn room_for(&self, text: &str) -> usize {
         // The summary of an earlier part is cut to `max_chars` before the next part gets it.
         let is_last = self.part.0 == self.part.1;
-        if is_last { self.safeguard.room_for(text).max(self.max_chars) } else { self.max_chars }
+        if is_last {
+            self.safeguard.room_for(text).saturating_sub(self.reserved_chars).max(self.max_chars)
+        } else {
+            self.max_chars
+        }
     }
 }

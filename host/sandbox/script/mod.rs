@@ -19,7 +19,7 @@ use super::export::Export;
 use super::guest::Guest;
 use super::{Failure, ScriptLanguage};
 pub use session::Session;
-pub use sources::{Project, Sources};
+pub use sources::Sources;
 
 type Interpreter = InterpreterPre<Guest>;
 
@@ -44,7 +44,7 @@ impl Script {
     pub async fn call<E: Export>(&self, call: Call<'_>, export: E) -> Run<E::Output> {
         let (name, argument) = export.script_task(self.sources.language);
         let (interpreter, sources) = (self.interpreter.clone(), self.sources.clone());
-        let mut task = json!({ "name": name, "entry": sources.entry, "project": sources.project });
+        let mut task = json!({ "name": name, "entry": sources.entry });
         task["argument"] = argument;
         let mut run = run(call, async move |mut store| {
             store.data_mut().script = Some(Session::new(sources.clone(), task));

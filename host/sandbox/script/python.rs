@@ -13,8 +13,6 @@ pub const SOURCES: [(&str, &str); 2] = [
     ("interpreter.py", include_str!("python/interpreter.py")),
     ("interpreters.wit", include_str!("../bundled/interpreters.wit")),
 ];
-/// The event loop, which is also built into components so that they can use `async def`.
-pub const EVENT_LOOP: &str = include_str!("python/recap_loop.py");
 const SET_UP: &str = "Run `recap plugin setup python`";
 
 /// The file is named by its sources, so a recap whose interpreter differs never runs an older build.

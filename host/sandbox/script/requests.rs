@@ -12,11 +12,12 @@ use super::session::{Answer, Session, encode};
 use crate::bindings::context::Host as _;
 use crate::bindings::host::{Host as _, Level};
 use crate::bindings::interpreter::recap::interpreters::runtime;
+use crate::bindings::providers::Host as _;
 use crate::bindings::state::Host as _;
 use crate::channel::{HostChannel, MAX_UNDER_WAY, in_batch};
 use crate::export::ScriptOutcome;
 use crate::guest::Guest;
-use crate::{CapabilityError, HttpRequest, Prompt, casing};
+use crate::{CapabilityError, HttpRequest, InnerError, InnerOptions, Prompt, casing};
 
 const MAX_HEADERS: usize = 100;
 /// The limit of an HTTP response's body. Encoded as JSON, it can take six times as much of the host's memory.
@@ -36,6 +37,10 @@ enum ScriptRequest {
     RoomFor(String),
     LoadState(()),
     SaveState(String),
+    /// Calls another provider, with its id, its limit and its focus.
+    Summarize(String, Option<u32>, Option<String>),
+    /// Returns the script's own text.
+    Source(()),
     ParseUrl(String, Option<String>),
     /// Runs a host call to its end.
     Run(HostCall),
@@ -99,8 +104,18 @@ impl Guest {
             ScriptRequest::RoomFor(text) => self.room_for(text).await.into(),
             ScriptRequest::LoadState(()) => self.load().into(),
             ScriptRequest::SaveState(text) => {
-                return Ok(self.save(text).map(Value::from).map_err(CapabilityError::TooLarge));
+                let kind = if self.state.is_some() { CapabilityError::TooLarge } else { CapabilityError::Denied };
+                return Ok(self.save(text).map(Value::from).map_err(kind));
             }
+            ScriptRequest::Summarize(id, max_chars, focus) => {
+                match self.summarize(id, InnerOptions { max_chars, focus }).await {
+                    Ok(text) => json!({ "text": text, "declined": null }),
+                    Err(InnerError::Unsupported(why)) => json!({ "declined": why }),
+                    Err(InnerError::Denied(why)) => return Ok(Err(CapabilityError::Denied(why))),
+                    Err(InnerError::Other(why)) => return Ok(Err(CapabilityError::Other(why))),
+                }
+            }
+            ScriptRequest::Source(()) => self.session()?.sources.script.as_str().into(),
             ScriptRequest::ParseUrl(url, base) => return Ok(url_parts(&url, base.as_deref())),
             ScriptRequest::Run(host_call) => {
                 let (answer, body) = host_call.run(channel).await;

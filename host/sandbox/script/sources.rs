@@ -1,13 +1,11 @@
 //! The modules that a script may import: its own, and recap's runtime for its language.
 
-use std::collections::BTreeMap;
-
 use crate::{CodeKind, Failure, ScriptLanguage};
 
 /// A script's size is limited because it is parsed again in every call.
 const MAX_SCRIPT_BYTES: usize = 8 << 20;
 const JS_PREFIX: &str = "recap:runtime/";
-const JS_RUNTIME: [(&str, &str); 9] = [
+const JS_RUNTIME: [(&str, &str); 8] = [
     ("main.js", include_str!("js/main.js")),
     ("host.js", include_str!("js/host.js")),
     ("loop.js", include_str!("js/loop.js")),
@@ -15,44 +13,33 @@ const JS_RUNTIME: [(&str, &str); 9] = [
     ("globals.js", include_str!("js/globals.js")),
     ("fetch.js", include_str!("js/fetch.js")),
     ("api.js", include_str!("js/api.js")),
-    ("contract.js", include_str!("js/contract.js")),
-    ("project.js", include_str!("js/project.js")),
+    ("source_map.js", include_str!("js/source_map.js")),
 ];
-const PYTHON_RUNTIME: [(&str, &str); 7] = [
+const PYTHON_RUNTIME: [(&str, &str); 6] = [
     ("recap_main.py", include_str!("python/recap_main.py")),
     ("recap_tasks.py", include_str!("python/recap_tasks.py")),
     ("recap_host.py", include_str!("python/recap_host.py")),
-    ("recap_loop.py", super::python::EVENT_LOOP),
+    ("recap_loop.py", include_str!("python/recap_loop.py")),
     ("recap_errors.py", include_str!("python/recap_errors.py")),
-    ("recap_project.py", include_str!("python/recap_project.py")),
     ("recap.py", include_str!("python/recap.py")),
 ];
 
 pub struct Sources {
     pub language: ScriptLanguage,
+    /// The name of the script's module.
     pub entry: String,
-    pub modules: BTreeMap<String, String>,
-    /// The project's details, if the sources are written against the WIT's bindings.
-    pub project: Option<Project>,
-}
-
-#[derive(Default, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Project {
-    /// For each line of a bundle, the `file:line` that it came from.
-    pub lines: Vec<Option<String>>,
-    pub lacks_fetch: bool,
+    pub script: String,
 }
 
 impl Sources {
-    pub fn script(id: &str, language: ScriptLanguage, bytes: &[u8]) -> Result<Self, Failure> {
+    pub fn new(id: &str, language: ScriptLanguage, bytes: &[u8]) -> Result<Self, Failure> {
         if bytes.len() > MAX_SCRIPT_BYTES {
             return Err(Failure::load(format!("it is over a script's limit of {} MiB", MAX_SCRIPT_BYTES >> 20)));
         }
         let text = str::from_utf8(bytes).map_err(|cause| Failure::load(format!("{cause}. Save it as UTF-8")))?;
         // With a folder in front, no id can take the place of a module such as `json` or `recap`.
         let entry = format!("./{id}.{}", CodeKind::Script(language).extension());
-        Ok(Self { language, modules: [(entry.clone(), text.into())].into(), entry, project: None })
+        Ok(Self { language, entry, script: text.trim_start_matches('\u{feff}').into() })
     }
 
     pub(super) fn runtime_entry(&self) -> &'static str {
@@ -68,7 +55,7 @@ impl Sources {
             ScriptLanguage::Python => (&PYTHON_RUNTIME[..], Some(name)),
         };
         let of_runtime = runtime.iter().find(|(file, _)| Some(*file) == own_name).map(|(_, text)| *text);
-        of_runtime.or_else(|| self.modules.get(name).map(|text| text.trim_start_matches('\u{feff}')))
+        of_runtime.or((name == self.entry).then_some(&self.script))
     }
 
     /// Resolves a JavaScript import. Python finds its modules itself.
@@ -76,8 +63,7 @@ impl Sources {
         match name {
             _ if name == self.entry || name.starts_with(JS_PREFIX) => Ok(name.into()),
             _ if importer.starts_with(JS_PREFIX) => Ok(name.replacen("./", JS_PREFIX, 1)),
-            "recap" if self.project.is_none() => Ok(format!("{JS_PREFIX}api.js")),
-            _ if name.starts_with("recap:") && self.project.is_some() => Ok(format!("{JS_PREFIX}contract.js")),
+            "recap" => Ok(format!("{JS_PREFIX}api.js")),
             _ => Err(self.missing_import(importer, name)),
         }
     }
@@ -90,19 +76,16 @@ impl Sources {
         };
         let line = self.text(importer).and_then(|text| text.lines().position(is_its_line));
         let file = importer.trim_start_matches("./");
-        let origin = |line: usize| self.project.as_ref()?.lines.get(line)?.clone();
-        let place = line.map_or(file.into(), |line| origin(line).unwrap_or_else(|| format!("{file}:{}", line + 1)));
+        let place = line.map_or(file.into(), |line| format!("{file}:{}", line + 1));
         let of_node = |module| name.split('/').next() == Some(module);
         let advice = if name.starts_with("node:") || NODE_MODULES.split(' ').any(of_node) {
             "a plugin runs without Node, and has no files, processes or sockets. \
              Take values from request.settings, and call HTTP APIs with fetch"
         } else if name.starts_with("recap:") {
             "a script gets recap's functions from \"recap\", as in: import { context, llm, state } from \"recap\""
-        } else if self.project.is_some() {
-            "it is not installed. Add it to package.json"
         } else {
             "a script is one file, and imports only \"recap\". \
-             Bundle it first, or start a project with `recap plugin new NAME --lang js`"
+             For packages, start a project with `recap plugin new NAME --lang ts`"
         };
         format!("{place}: cannot import \"{name}\": {advice}")
     }

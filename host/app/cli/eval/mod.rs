@@ -5,22 +5,27 @@ mod recordings;
 mod replay;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use recap_core::text::count;
+use recap_sandbox::Plugin;
 
 use super::GlobalOptions;
+use super::plugin::trial;
 use super::terminal::{self, Spinner};
 use crate::config::{BUILTIN, EXTRACTIVE, Scope};
 use crate::engine::llm::Chain;
 use crate::engine::pipeline::{Recap, Setup};
-
 use crate::eval::grader::Grader;
 use crate::eval::{Evaluation, PARAPHRASE_NOTE, Trial, page, probe_sets};
 use crate::os::durable;
+use crate::plugins::registry;
 use crate::storage::transcript::scope_of;
+
+/// What `--no-worse-than` lets pass. A section that a provider adds takes some room from the statements.
+const MARGIN: f64 = 0.03;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("questions"))]
@@ -28,15 +33,18 @@ pub struct Args {
     /// Recorded conversations, or folders of them. They are only read
     #[arg(required_unless_present = "probes", conflicts_with = "probes")]
     files: Vec<PathBuf>,
-    /// A provider to compare, or `builtin` (repeatable). By default `extractive` and the configured one
-    #[arg(long, value_name = "ID")]
+    /// A provider's id, file or folder, or `builtin` (repeatable). By default `extractive` and the configured one
+    #[arg(long, value_name = "ID|PATH")]
     provider: Vec<String>,
     /// Replay the conversations with this planner instead, and show what they would have cost (repeatable)
-    #[arg(long, value_name = "ID", conflicts_with_all = ["min_gain", "min_recall", "html", "write_probes", "judge", "chars", "steps"])]
+    #[arg(long, value_name = "ID|PATH", conflicts_with_all = ["no_worse_than", "min_gain", "min_recall", "html", "write_probes", "judge", "chars", "steps"])]
     planner: Vec<String>,
     /// The size of the agent's system prompt and tools in a replay. By default 30,000
     #[arg(long, value_name = "COUNT", requires = "planner")]
     prompt_tokens: Option<u32>,
+    /// Exit with 1 if a summarizer fails, or keeps over 0.03 less than this one
+    #[arg(long, value_name = "ID|PATH", requires = "provider")]
+    no_worse_than: Option<String>,
     /// Exit with 1 if a summarizer fails, or gains less than this over what recap keeps with no summarizer
     #[arg(long, value_name = "SHARE", value_parser = gain)]
     min_gain: Option<f64>,
@@ -68,14 +76,16 @@ pub struct Args {
 
 pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     args.files = recordings::files_in(&args.files)?;
+    let recap =
+        load_paths(args.provider.iter_mut().chain(&mut args.planner).chain(&mut args.no_worse_than), options).await?;
+    args.provider.extend(args.no_worse_than.clone());
     if !args.planner.is_empty() {
-        return replay::run(&args, options).await;
+        return replay::run(&args, recap, options).await;
     }
     if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
         let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
         ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
     }
-    let recap = options.recap()?;
     let spinner = Spinner::start("loading");
     Spinner::follow(&recap);
     let probed = args.probes.as_deref().map(probe_sets::read).transpose()?.unwrap_or_default();
@@ -108,6 +118,29 @@ pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> 
     show(&evaluation, &args, options.json)?;
     reading::show_usage(&grader);
     enforce(&evaluation, &args)
+}
+
+/// Serves each plugin that is named by its path, and replaces that name by its id.
+async fn load_paths(names: impl Iterator<Item = &mut String>, options: &GlobalOptions) -> anyhow::Result<Recap> {
+    let (mut config, mut plugins) = (options.config()?, Vec::<Arc<Plugin>>::new());
+    let (mut ids, installed) = (Vec::new(), registry::files(&config.plugins.dirs));
+    for name in names {
+        let is_id = registry::is_reserved(name) || !registry::candidates(name, &installed).is_empty();
+        let is_path = name.contains('/') || !is_id && Path::new(name).exists();
+        if is_path {
+            let plugin = trial::load(name.as_ref(), &config).await?.plugin;
+            // A pin applies only to the installed version.
+            config.plugins.by_id.entry(plugin.id.clone()).and_modify(|settings| settings.sha256 = None);
+            name.clone_from(&plugin.id);
+            plugins.push(plugin);
+        }
+        let is_taken = ids.iter().any(|(id, was_path)| id == name && (is_path || *was_path));
+        ensure!(!is_taken && !(is_path && registry::is_reserved(name)), "two plugins have the id {name}. Rename one");
+        ids.push((name.clone(), is_path));
+    }
+    let recap = Recap::with_config(config);
+    plugins.into_iter().for_each(|plugin| recap.registry().register(plugin));
+    Ok(recap)
 }
 
 /// Picks the setup whose model reads all of the conversations. That must be the model of each one's agent.
@@ -175,9 +208,17 @@ async fn summarizers(recap: &Recap, scopes: &[Scope], named: Vec<String>) -> any
 }
 
 fn enforce(evaluation: &Evaluation, args: &Args) -> anyhow::Result<()> {
-    for score in evaluation.summarizers.iter().filter(|_| args.min_gain.or(args.min_recall).is_some()) {
+    let rival = evaluation.summarizers.iter().find(|score| Some(&score.id) == args.no_worse_than.as_ref());
+    for score in
+        evaluation.summarizers.iter().filter(|_| args.min_gain.or(args.min_recall).is_some() || rival.is_some())
+    {
         let id = &score.id;
         ensure!(score.failures == 0, "{id} failed in {}", count(score.failures, "case"));
+        if let Some(rival) = rival {
+            let (kept, theirs) =
+                score.kept.zip(rival.kept).context("no case has anything to keep. Pass longer conversations")?;
+            ensure!(kept >= theirs - MARGIN, "{id} keeps {kept:.3}, and {} keeps {theirs:.3}", rival.id);
+        }
         if let Some(minimum) = args.min_gain {
             let unknown = "no case has anything to keep, so --min-gain cannot be checked. Pass longer conversations";
             let gain = score.gain.context(unknown)?;

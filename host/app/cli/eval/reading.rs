@@ -1,8 +1,6 @@
 //! The part of `recap eval` that asks a model, once the user has seen what that costs.
 
-use std::io::IsTerminal;
-
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use recap_core::conversation::Message;
 use recap_core::text::{count, thousands};
 
@@ -99,15 +97,8 @@ fn confirm(cost: &Cost, model: &str, is_accepted: bool) -> anyhow::Result<()> {
         thousands(cost.input_tokens),
         thousands(cost.output_tokens),
     ));
-    if is_accepted {
-        return Ok(());
-    }
-    ensure!(std::io::stdin().is_terminal(), "nothing was sent. Pass --yes to accept that cost");
-    terminal::note("Go on? [y/N]");
-    match std::io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
-        "y" | "Y" | "yes" => Ok(()),
-        _ => bail!("nothing was sent"),
-    }
+    ensure!(is_accepted || terminal::confirm()?, "nothing was sent. Pass --yes to accept that cost");
+    Ok(())
 }
 
 pub fn show_usage(grader: &Grader) {

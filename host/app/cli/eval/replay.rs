@@ -9,12 +9,13 @@ use super::{Args, recordings};
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::EXTRACTIVE;
+use crate::engine::pipeline::Recap;
 use crate::eval::probe_sets;
 use crate::eval::replay::{NOTE, Recording, Replay, USUAL_PROMPT_TOKENS};
 
-pub async fn run(args: &Args, options: &GlobalOptions) -> anyhow::Result<()> {
+pub async fn run(args: &Args, recap: Recap, options: &GlobalOptions) -> anyhow::Result<()> {
     ensure!(args.provider.len() <= 1, "a replay has one provider. Pass --provider once");
-    let (recap, spinner) = (options.recap()?, Spinner::start("loading"));
+    let spinner = Spinner::start("loading");
     Spinner::follow(&recap);
     let plugins = &recap.setup().config.plugins;
     for id in &args.planner {

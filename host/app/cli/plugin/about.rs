@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 use recap_core::text::count;
-use recap_sandbox::{Plugin, RequestedHttpGrant};
+use recap_sandbox::Plugin;
 
 use crate::cli::terminal;
-use crate::config::{Config, GrantedUrl};
-use crate::plugins::capabilities::{grant_for, grants_entry};
+use crate::config::Config;
+use crate::plugins::capabilities::{grants_entry, has_grant};
 
 /// Prints a plugin's details. `needs` may hold more grants than the plugin itself declares.
 pub fn print(plugin: &Plugin, needs: &[&str]) -> anyhow::Result<()> {
@@ -30,6 +30,8 @@ pub fn print(plugin: &Plugin, needs: &[&str]) -> anyhow::Result<()> {
         ("Id", plugin.id.clone()),
         ("Label", label),
         ("About", plugin.manifest.description.clone().unwrap_or_default()),
+        ("Homepage", plugin.manifest.homepage.iter().join("")),
+        ("Licence", plugin.manifest.license.clone().unwrap_or_default()),
         ("sha256", plugin.sha256.clone()),
         ("Imports", others.into_iter().chain(wasi).join(", ")),
         ("Settings", settings.into_iter().flatten().map(|(name, _)| name.replace('\n', " ")).join(", ")),
@@ -41,10 +43,7 @@ pub fn print(plugin: &Plugin, needs: &[&str]) -> anyhow::Result<()> {
 
 pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> anyhow::Result<()> {
     let (id, settings) = (&plugin.id, config.plugins.get(&plugin.id));
-    let lacks = |requested: &&RequestedHttpGrant| {
-        grant_for(&requested.url, settings).is_none_or(|it| lacking_header(requested, it).is_some())
-    };
-    let http: Vec<_> = plugin.manifest.allow.http.iter().filter(lacks).cloned().collect();
+    let http: Vec<_> = plugin.manifest.allow.http.iter().filter(|it| !has_grant(it, settings)).cloned().collect();
     let llm = needs.contains(&"llm") && !settings.allow_llm;
     let (mut sections, mut in_recap) = (Vec::new(), Vec::new());
     match (is_in_use(id, config), plugin.is_provider) {
@@ -67,10 +66,6 @@ pub fn print_next_steps(plugin: &Plugin, needs: &[&str], config: &Config) -> any
     }
     warn_of_pin(id, &plugin.sha256, config);
     Ok(())
-}
-
-pub fn lacking_header<'a>(requested: &'a RequestedHttpGrant, granted: &GrantedUrl) -> Option<&'a String> {
-    requested.headers.iter().find(|wanted| !granted.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted)))
 }
 
 pub fn is_in_use(id: &str, config: &Config) -> bool {

@@ -1,70 +1,49 @@
 //! `recap plugin build`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
-use recap_sandbox::{Code, CodeKind, Plugin};
+use anyhow::ensure;
+use recap_sandbox::CodeKind;
 use serde_json::json;
 
 use super::about;
 use super::install::Place;
-use crate::cli::GlobalOptions;
-use crate::cli::terminal::{self, Spinner};
-use crate::config::Config;
+use super::trial::{self, Loaded};
+use crate::cli::{GlobalOptions, terminal};
 use crate::os::durable;
-use crate::plugins::authoring;
-use crate::plugins::authoring::build::Build;
-use crate::plugins::registry::read_code;
+use crate::plugins::authoring::{Language, check_id};
+use crate::plugins::registry::Pin;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A project's folder. Its name is the plugin's id
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Also write the component to this file
+    /// Also write the result to this file
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Also put the component in the plugin folder, in the place of any earlier version and with no pin
+    /// Also put it in the plugin folder, in the place of any earlier version and with no pin
     #[arg(long)]
     install: bool,
-}
-
-pub struct Built {
-    pub path: PathBuf,
-    pub code: Code,
-    pub plugin: Plugin,
-}
-
-/// A build that shows its progress on the terminal.
-pub fn shown(dir: &Path) -> Build<'_> {
-    Build { dir, on_command: Spinner::step, on_output: terminal::note }
-}
-
-/// Builds `dir` and proves that the result loads, which also fills the compile cache.
-pub async fn build(dir: &Path, config: &Config) -> anyhow::Result<Built> {
-    let id = authoring::id_of(dir)?;
-    let _spinner = Spinner::start("building");
-    let path = shown(dir).run().await?;
-    Spinner::step("compiling the component to machine code");
-    let code = read_code(&path).await?;
-    let loaded = Plugin::load(&id, &code, config.plugins.get(&id).limits).await;
-    let plugin = loaded.with_context(|| format!("{} is no usable plugin", path.display()))?;
-    Ok(Built { path, code, plugin })
 }
 
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let is_script = matches!(CodeKind::of(&args.dir), Some(CodeKind::Script(_)));
     ensure!(!is_script, "a script needs no build. Run `recap plugin install {}`", args.dir.display());
+    Language::of(&args.dir)?;
+    check_id(&trial::id_at(&args.dir)?)?;
     let config = options.config()?;
-    let Built { mut path, code, plugin } = build(&args.dir, &config).await?;
+    let Loaded { mut path, code, plugin } = trial::load(&args.dir, &config).await?;
     if let Some(out) = args.out {
+        let ending = code.kind().extension();
+        ensure!(CodeKind::of(&out) == Some(code.kind()), "the build is a .{ending} file, so --out must end in that");
         durable::replace(&out, durable::Access::Public, code.bytes())?;
         path = out;
     }
     if args.install {
         let place = Place::of(&plugin.id, &config)?;
         // The file is not pinned, so that its author's own tools may replace it too.
-        path = place.installed.put(place.file.as_deref(), code.kind(), code.bytes(), false)?;
+        path = place.installed.put(place.file.as_deref(), code.kind(), code.bytes(), Pin::None)?;
     }
     if options.json {
         let file = path.display().to_string();

@@ -25,7 +25,8 @@ const SHOWN_FRAMES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A component or a script. Its name is the plugin's id
+    /// A component, a script or a project's folder. Its name is the plugin's id
+    #[arg(value_name = "PATH")]
     file: PathBuf,
     /// Also try it on this conversation, which is only read (repeatable)
     #[arg(long, value_name = "FILE")]
@@ -42,14 +43,12 @@ pub struct Checked {
 }
 
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
-    let folder = args.file.display();
-    ensure!(!args.file.is_dir(), "{folder} is a folder. Check what `recap plugin build {folder} --out FILE` writes");
     let config = options.config()?;
     let mut transcripts = Vec::new();
     for path in &args.transcript {
         transcripts.push((path.display().to_string(), options.open(path)?.into()));
     }
-    let plugin = Arc::new(trial::load(&args.file, &config).await?);
+    let plugin = trial::load(&args.file, &config).await?.plugin;
     let id = &plugin.id;
     if is_reserved(id) {
         terminal::warning(&format!("the id \"{id}\" is reserved, so the file needs another name in a plugin folder"));
@@ -134,6 +133,10 @@ async fn run_all(
             outcomes.push(checker.transcript(name, transcript).await);
         }
     }
+    if !outcomes.is_empty() && outcomes.iter().all(|it| it.passed && !it.skipped && it.output.is_none()) {
+        let error = Some("it declined every request. Pass a conversation that it handles with --transcript".into());
+        outcomes.push(Outcome { name: "any request".into(), error, ..Outcome::default() });
+    }
     let mut planned = Vec::new();
     for case in planner_cases::all() {
         if plugin.is_planner && goes_on(&planned) {
@@ -166,6 +169,9 @@ fn print_case(case: &Outcome) -> anyhow::Result<()> {
     }
     if case.forgets_previous {
         terminal::print("    note: it left out a rule of the previous summary, which its text replaces")?;
+    }
+    if case.needs_state {
+        terminal::print("    note: it fails or writes another text without its state, which some routes do not keep")?;
     }
 
     let output =

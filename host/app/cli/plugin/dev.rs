@@ -2,21 +2,18 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
 use recap_core::FallbackKind;
 use recap_core::compaction::{Previous, Unframed};
 use recap_sandbox::{CodeKind, Plugin};
 
-use super::build;
 use super::scores::{Costs, Scores};
 use super::trial::{self, Grant};
 use crate::cli::terminal::{self, Spinner};
 use crate::cli::{GlobalOptions, compact};
 use crate::config::Config;
 use crate::engine::pipeline::{self, InFile, Recap, Report, Request};
-use crate::plugins::authoring::interpreted::Shortcut;
 use crate::plugins::authoring::{self, Language};
 use crate::plugins::registry::watch::{Changes, Watched};
 use crate::storage::transcript::SharedTranscript;
@@ -42,9 +39,6 @@ pub struct Args {
     /// Show scores for a provider with a grant too. They take several more summaries on each save
     #[arg(long)]
     score: bool,
-    /// Build a JavaScript or Python project on each save, instead of interpreting it
-    #[arg(long)]
-    build: bool,
 }
 
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
@@ -52,7 +46,6 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         ensure!(args.path.exists(), "there is no {0}. Start it with `recap plugin new {0}`", args.path.display());
     } else {
         Language::of(&args.path)?;
-        authoring::id_of(&args.path)?;
     }
     let transcript = match &args.transcript {
         Some(path) => options.open(path)?,
@@ -77,7 +70,7 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
 
         let loaded = async {
             let config = config?;
-            anyhow::Ok((Arc::new(load(&args, &config).await?), config))
+            anyhow::Ok((trial::load(&args.path, &config).await?.plugin, config))
         };
         // A new save lets the build finish, but interrupts a spinning provider or its scoring.
         let loaded = loaded.await;
@@ -120,28 +113,6 @@ async fn score(recap: &Recap, id: &str, args: &Args, scores: &mut Scores) -> any
         "Scores would take several more calls of the model or the HTTP API on each save. To see them, pass --score.",
     );
     Ok(())
-}
-
-async fn load(args: &Args, config: &Config) -> anyhow::Result<Plugin> {
-    let dir = args.path.as_path();
-    if CodeKind::of(dir).is_some() {
-        return trial::load(dir, config).await;
-    }
-    if !args.build {
-        let (id, _spinner) = (authoring::id_of(dir)?, Spinner::start("reading the sources"));
-        match build::shown(dir).shortcut().await? {
-            Shortcut::Sources(sources) => {
-                return Plugin::interpret(&id, sources, config.plugins.get(&id).limits).await.map_err(|failure| {
-                    anyhow!("{failure}\nThis ran in an interpreter. To use the project's own build, pass --build.")
-                });
-            }
-            Shortcut::None(Some(reason)) => {
-                terminal::note(&format!("Each save takes a whole build, because {reason}."))
-            }
-            Shortcut::None(None) => {}
-        }
-    }
-    Ok(build::build(dir, config).await?.plugin)
 }
 
 async fn summarize(

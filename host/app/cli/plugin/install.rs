@@ -3,24 +3,28 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use recap_core::FallbackKind;
-use recap_sandbox::Plugin;
+use recap_sandbox::{Code, Plugin};
 use serde_json::json;
-use url::Url;
 
-use super::{about, check, download, trial};
+use super::changes::Changes;
+use super::{about, check, download, trial, update};
 use crate::cli::{GlobalOptions, terminal};
 use crate::config::{Config, parse_sha256};
 use crate::os::{durable, http_url};
 use crate::plugins::authoring::check_id;
-use crate::plugins::registry::{self, Installed, read_code};
+use crate::plugins::oci::Address;
+use crate::plugins::registry::{self, Installed, OciSource, Pin, Registry};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A component or a script. Its name is the plugin's id
-    #[arg(value_name = "FILE|URL")]
+    /// A component, a script, a project's folder, a URL or oci://HOST/NAME:TAG
+    #[arg(value_name = "PATH|URL")]
     source: String,
+    /// The plugin's id, instead of the name in its path
+    #[arg(long, value_name = "NAME")]
+    id: Option<String>,
     /// Refuse it unless it has this hash
     #[arg(long, value_name = "HASH", value_parser = hash)]
     sha256: Option<String>,
@@ -49,42 +53,89 @@ impl Place {
     }
 }
 
+/// A plugin that has passed its checks, and can be put in place.
+pub struct Candidate {
+    pub plugin: Arc<Plugin>,
+    code: Code,
+    source: Option<OciSource>,
+    pub needs: Vec<&'static str>,
+    /// How it differs from the version that it would replace.
+    pub changes: Option<Changes>,
+}
+
 pub async fn install(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
-    let config = options.config()?;
-    let url = http_url(&args.source);
-    let name = Path::new(url.as_ref().map_or(args.source.as_str(), Url::path));
-    ensure!(url.is_some() || !name.is_dir(), "{0} is a folder. Run `recap plugin build {0} --install`", name.display());
-    let id = registry::id_of(name).context("a plugin's name must end in .wasm, .js or .py")?;
-    check_id(id)?;
-    let code = match &url {
-        Some(url) => download::fetch(url, args.sha256.is_some()).await?,
-        None => read_code(name).await?,
+    let (config, url, path) = (options.config()?, http_url(&args.source), Path::new(&args.source));
+    let address = Address::is_meant_by(&args.source).then(|| args.source.parse::<Address>()).transpose()?;
+    let (name, shown) = match (&address, &url) {
+        (Some(address), _) => (address.name().into(), address.to_string()),
+        (_, Some(url)) => (trial::id_at(url.path().as_ref())?, url.path().into()),
+        _ => (trial::id_at(path)?, args.source.clone()),
+    };
+    let id = args.id.unwrap_or(name);
+    check_id(&id).map_err(|error| anyhow!("{error}. To install it under another id, pass --id NAME"))?;
+    let (code, source) = match (&address, &url) {
+        (Some(address), _) => {
+            update::pull(&id, address, &config).await.with_context(|| format!("cannot install {address}"))?
+        }
+        (_, Some(url)) => (download::fetch(url, args.sha256.is_some()).await?, None),
+        _ => (trial::read(path).await?.1, None),
     };
     if let Some(expected) = args.sha256.filter(|expected| expected != code.sha256()) {
         bail!("its sha256 is {}, not {expected}. Nothing was installed", code.sha256());
     }
-    let place = Place::of(id, &config)?;
-    let plugin = Arc::new(trial::load_code(id, &code, &config, &name.display()).await?);
-    let needs = try_out(&plugin, &config).await.context("nothing was installed")?;
-
-    let file = place.installed.put(place.file.as_deref(), code.kind(), code.bytes(), true)?;
+    let candidate = Candidate::new(&id, code, source, &shown, &config).await?;
+    let (replaced, file) = (Place::of(&id, &config)?.file, candidate.put(&config)?);
+    let Candidate { plugin, needs, changes, source, .. } = candidate;
     if options.json {
-        about::warn_of_pin(id, code.sha256(), &config);
-        return terminal::print_json(&json!({ "id": id, "file": file, "sha256": code.sha256(), "needs": needs }));
+        about::warn_of_pin(&id, &plugin.sha256, &config);
+        let report = json!({ "id": id, "file": file, "sha256": plugin.sha256, "needs": needs, "source": source, "changes": changes });
+        return terminal::print_json(&report);
     }
     about::print(&plugin, &needs)?;
     terminal::print(&format!("\nInstalled {}, and pinned it to that hash.", file.display()))?;
-    if let Some(other) = place.file.filter(|other| *other != file) {
-        let other = other.display();
-        terminal::print(&format!(
-            "It replaces {other}, which had the same id. `recap plugin rollback {id}` undoes that."
-        ))?;
+    if let Some(OciSource { reference, digest }) = source {
+        terminal::print(&format!("It came from {reference}, with the digest {digest}."))?;
+    }
+    if let Some(other) = replaced.filter(|other| *other != file) {
+        terminal::print(&format!("It replaces {}, which had the same id.", other.display()))?;
+    }
+    if let Some(changes) = changes {
+        terminal::print(&format!("{changes}\n`recap plugin rollback {id}` undoes that."))?;
     }
     about::print_next_steps(&plugin, &needs, &config)
 }
 
+impl Candidate {
+    pub async fn new(
+        id: &str,
+        code: Code,
+        source: Option<OciSource>,
+        shown: &str,
+        config: &Config,
+    ) -> anyhow::Result<Self> {
+        let is_present = Place::of(id, config)?.file.is_some();
+        let plugin = trial::load_code(id, &code, config, &shown).await?;
+        let needs = try_out(&plugin, config).await.context("nothing was installed")?;
+        let changes = match Registry::default().get(id, &config.plugins).await {
+            Ok(old) if old.sha256 == plugin.sha256 => None,
+            // A script shows some of its needs only when it runs.
+            Ok(old) => {
+                let needed = check::check(&old, config.clone(), &[], Vec::new()).await.needs;
+                Some(Changes::between(Some((&old, &needed)), (&plugin, &needs)))
+            }
+            Err(_) => is_present.then(|| Changes::between(None, (&plugin, &needs))),
+        };
+        Ok(Self { plugin, code, source, needs, changes })
+    }
+
+    pub fn put(&self, config: &Config) -> anyhow::Result<PathBuf> {
+        let (Place { installed, file }, pin) = (Place::of(&self.plugin.id, config)?, Pin::Hash(self.source.clone()));
+        Ok(installed.put(file.as_deref(), self.code.kind(), self.code.bytes(), pin)?)
+    }
+}
+
 /// Runs the checks with no grant, and returns the grants that it needs.
-async fn try_out(plugin: &Arc<Plugin>, config: &Config) -> anyhow::Result<Vec<&'static str>> {
+pub async fn try_out(plugin: &Arc<Plugin>, config: &Config) -> anyhow::Result<Vec<&'static str>> {
     match plugin.check_settings(config.plugins.get(&plugin.id).for_sandbox()).await {
         // An update must not break a plugin in use. A new plugin only gets a warning, as it has no settings yet.
         Err(unfit) if unfit.kind == FallbackKind::Error && !about::is_in_use(&plugin.id, config) => {

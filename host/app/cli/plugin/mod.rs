@@ -2,14 +2,17 @@
 
 mod about;
 mod build;
+mod changes;
 mod check;
 mod dev;
 mod download;
 mod install;
 mod list;
+mod publish;
 mod scores;
 mod setup;
-mod trial;
+pub(super) mod trial;
+mod update;
 
 use std::path::{Path, PathBuf};
 
@@ -37,12 +40,16 @@ pub enum Command {
     },
     /// Rerun a plugin on every save, with its scores
     Dev(dev::Args),
-    /// Compile a project into a component
+    /// Build a project into one file
     Build(build::Args),
     /// Try a plugin on awkward requests and on your own transcripts
     Check(check::Args),
     /// Check a plugin, put it in the plugin folder and pin it
     Install(install::Args),
+    /// Install the newest version of plugins that came from a registry
+    Update(update::Args),
+    /// Check a plugin and push it to an OCI registry
+    Publish(publish::Args),
     /// Take a plugin out of the plugin folder
     Remove {
         /// The plugin's id
@@ -75,6 +82,8 @@ pub async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()
         Command::Build(args) => build::run(args, options).await,
         Command::Check(args) => check::run(args, options).await,
         Command::Install(args) => install::install(args, options).await,
+        Command::Update(args) => update::run(args, options).await,
+        Command::Publish(args) => publish::run(args, options).await,
         Command::Remove { id } => install::remove(&id, options),
         Command::Rollback { id } => install::roll_back(&id, options),
         Command::Setup { interpreter: setup::Interpreter::Python } => setup::python(options).await,
@@ -85,22 +94,20 @@ fn new(path: &Path, language: Language, kind: Kind, options: &GlobalOptions) -> 
     let shown = path.display().to_string();
     let shows = if kind == Kind::Planner { "shows its cost on every save" } else { "shows its summary on every save" };
     let mut steps = vec![(format!("dev {shown}"), shows)];
-    let (id, key, install) = match CodeKind::of(path) {
-        Some(CodeKind::Script(language)) => {
-            if language == ScriptLanguage::Python && python::find().is_none() {
-                steps.insert(0, ("setup python".into(), "builds the interpreter, once"));
-            }
-            (scaffold::create_script(path, language, kind)?, "file", format!("install {shown}"))
-        }
+    let (id, key, is_python) = match CodeKind::of(path) {
+        Some(CodeKind::Script(it)) => (scaffold::create_script(path, it, kind)?, "file", it == ScriptLanguage::Python),
         _ if path.extension().is_some() => {
             anyhow::bail!("a script's name ends in .js or .py. For TypeScript or Rust, name a folder and pass --lang")
         }
-        _ => (scaffold::create(path, language, kind)?, "dir", format!("build {shown} --install")),
+        _ => (scaffold::create(path, language, kind)?, "dir", language == Language::Python),
     };
+    if is_python && python::find().is_none() {
+        steps.insert(0, ("setup python".into(), "builds the interpreter, once"));
+    }
     if options.json {
         return terminal::print_json(&serde_json::json!({ "id": id, key: shown }));
     }
-    steps.push((install, "puts it where recap finds it"));
+    steps.push((format!("install {shown}"), "puts it where recap finds it"));
     let rows =
         Vec::from_iter(steps.iter().map(|(step, why)| vec![format!("  recap plugin {step}"), format!("# {why}")]));
     terminal::print(&format!("Created the {kind} {id}. Next:\n{}", terminal::table(&rows)))

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use recap_sandbox::python;
 
-use super::build;
+use super::trial;
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::Spinner;
 use crate::os::durable;
@@ -18,7 +18,7 @@ pub async fn python(options: &GlobalOptions) -> anyhow::Result<()> {
     let limits = options.config()?.plugins.get("python").limits;
     let path = python::path().context("there is no home folder to keep the interpreter in. Set HOME")?;
     let (work, spinner) = (tempfile::tempdir()?, Spinner::start("building the interpreter"));
-    let bytes = build::shown(work.path()).python_interpreter().await?;
+    let bytes = trial::build(work.path()).python_interpreter().await?;
     Spinner::step("compiling the interpreter to machine code");
     python::compile(bytes.clone(), limits).await?;
     durable::replace(&path, durable::Access::Public, &bytes)?;

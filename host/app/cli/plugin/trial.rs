@@ -1,17 +1,17 @@
 //! Running a plugin that is not installed, with the grants that its author names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
 use recap_sandbox::{Code, Plugin};
 
-use super::about::lacking_header;
 use crate::cli::terminal::{self, Spinner};
 use crate::config::{Config, GrantedUrl};
 use crate::engine::pipeline::Recap;
-use crate::plugins::capabilities::{config_line, grant_for};
-use crate::plugins::registry::{id_of, read_code};
+use crate::plugins::authoring::{self, build::Build};
+use crate::plugins::capabilities::{config_line, grant_for, lacking_header};
+use crate::plugins::registry::read_code;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Grant {
@@ -21,10 +21,37 @@ pub enum Grant {
     Http,
 }
 
-/// Loads the plugin in `file`, whose name is the plugin's id.
-pub async fn load(file: &Path, config: &Config) -> anyhow::Result<Plugin> {
-    let code = read_code(file).await?;
-    load_code(id_of(file).context("its name must be UTF-8")?, &code, config, &file.display()).await
+pub struct Loaded {
+    /// The file itself, or the one that the project's build wrote.
+    pub path: PathBuf,
+    pub code: Code,
+    pub plugin: Arc<Plugin>,
+}
+
+/// A build that shows its progress on the terminal.
+pub fn build(dir: &Path) -> Build<'_> {
+    Build { dir, on_command: Spinner::step, on_output: terminal::note }
+}
+
+/// Returns the name of a file or of a project's folder, which is the plugin's id.
+pub fn id_at(path: &Path) -> anyhow::Result<String> {
+    if path.is_dir() {
+        return authoring::id_of(path);
+    }
+    Ok(path.file_stem().unwrap_or_default().to_string_lossy().into())
+}
+
+/// Reads a file, or builds a project and reads the result.
+pub async fn read(path: &Path) -> anyhow::Result<(PathBuf, Code)> {
+    let _spinner = Spinner::start("building");
+    let file = if path.is_dir() { build(path).run().await? } else { path.into() };
+    Ok((file.clone(), read_code(&file).await?))
+}
+
+pub async fn load(path: &Path, config: &Config) -> anyhow::Result<Loaded> {
+    let (id, (path, code)) = (id_at(path)?, read(path).await?);
+    let plugin = load_code(&id, &code, config, &path.display()).await?;
+    Ok(Loaded { path, code, plugin })
 }
 
 pub async fn load_code(
@@ -32,11 +59,11 @@ pub async fn load_code(
     code: &Code,
     config: &Config,
     source: &dyn std::fmt::Display,
-) -> anyhow::Result<Plugin> {
+) -> anyhow::Result<Arc<Plugin>> {
     let settings = config.plugins.get(id);
     settings.problem.clone().map_or(Ok(()), Err)?;
     let _spinner = Spinner::start("loading (a new component or interpreter is compiled once)");
-    Plugin::load(id, code, settings.limits).await.with_context(|| format!("{source} is no usable plugin"))
+    Plugin::load(id, code, settings.limits).await.map(Arc::new).with_context(|| format!("{source} is no usable plugin"))
 }
 
 /// Serves `plugin` with the grants in `config` and those that are `allowed`.

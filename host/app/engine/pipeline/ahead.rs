@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use recap_core::Result;
-use recap_core::compaction::{Span, Trigger};
+use recap_core::compaction::{SavedState, Span, Trigger};
 use recap_core::conversation::Identity;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -48,7 +48,7 @@ impl PreparedSummary {
         let Some(Parts { plan, prepared, .. }) = &self.0 else { return 0 };
         let summary = prepared.draft.as_ref().ok().and_then(|draft| draft.summary.as_ref().ok());
         let state = summary.and_then(|summary| summary.state.as_ref());
-        plan.memory_bytes() + summary.map_or(0, |it| it.text.len()) + state.map_or(0, |it| it.text.len())
+        plan.memory_bytes() + summary.map_or(0, |it| it.text.len()) + state.map_or(0, SavedState::bytes)
     }
 
     /// Commits the summary for the caller with `identity`. Returns the report, and what to store beside the summary.

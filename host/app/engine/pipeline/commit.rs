@@ -20,7 +20,13 @@ pub async fn commit(
 ) -> Result<Report> {
     let archiving = async {
         let Ok(work) = &plan.work else { return (None, None) };
-        tokio::join!(hooks::before(request, plan.messages, plan.tokens), work.archiver.keep(request)).1
+        work.archiver.keep(request).await
+    };
+    let prepared = async {
+        if plan.work.is_ok() {
+            hooks::before(request, plan.messages, plan.tokens).await;
+        }
+        prepared.await
     };
     let (archived, Prepared { draft, usage }) = tokio::join!(archiving, prepared);
     let result = async { store(request, conversation, plan, draft?, archived, usage.clone()).await }.await;

@@ -15,6 +15,7 @@ mod event;
 mod file;
 mod handle;
 mod hooks;
+mod inner;
 mod parts;
 mod plan;
 mod planning;

@@ -3,10 +3,11 @@
 use recap_core::FallbackKind;
 use recap_core::compaction::{Previous, SummaryRequest, is_error_text, summary_tokens};
 use recap_core::text::{count, one_line, thousands, whole_lines};
-use recap_sandbox::{Capabilities, Completions, Failure, State};
+use recap_sandbox::{Capabilities, Completions, Failure};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::inner::{InnerProviders, Memory};
 use super::{Event, Request, parts};
 use crate::engine::llm::Chain;
 use crate::plugins::capabilities::{HttpGrant, LlmGrant};
@@ -29,9 +30,9 @@ pub async fn ask(
     task: SummaryRequest<'_>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
-    state: &State,
+    memory: &Memory,
 ) -> Result<String, Failure> {
-    let folding = fold(request, id, task, chain, state);
+    let folding = fold(request, id, task, chain, memory);
     // If the agent's model is too slow for the provider, it is too slow for the built-in summarizer too.
     let shares_lent_model = request.services.lent_model.is_some() && request.config().calls_model(id);
     let body = if request.options.may_fall_back && request.has_model() && !shares_lent_model {
@@ -60,7 +61,7 @@ async fn fold(
     id: &str,
     task: SummaryRequest<'_>,
     chain: &Chain<'_>,
-    state: &State,
+    memory: &Memory,
 ) -> Result<String, Failure> {
     let config = request.config().plugins.get(id);
     request.services.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
@@ -69,7 +70,7 @@ async fn fold(
     let stub_model = request.services.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
     let llm = stub_model.map_or(&granted as &dyn Completions, |stub_model| stub_model);
     let http = HttpGrant::new(&plugin, config, &request.services.setup.models);
-    let capabilities = Capabilities { llm, http: &http, state: Some(state) };
+    let capabilities = Capabilities { llm, http: &http, state: Some(&memory.state), ..Capabilities::NONE };
 
     let max_bytes = parts::max_bytes(config.limits);
     let ranges = parts::ranges(task.messages, max_bytes);
@@ -86,12 +87,19 @@ async fn fold(
             ..task
         };
         let messages = parts::fitting(task.messages, max_bytes);
+        if done > 0 {
+            memory.next_part();
+        }
+        let (calls, was_busy) = Default::default();
+        let inner =
+            InnerProviders { request, caller: id, task, messages: &messages, capabilities, memory, calls, was_busy };
+        let capabilities = Capabilities { providers: &inner, ..capabilities };
         let run = plugin.summarize(task, &messages, config.for_sandbox(), capabilities).await;
+        let was_busy = http.lacked_memory() || inner.was_busy.into_inner();
         if let Some(check_run) = &request.services.check_run {
             check_run.runs.lock().push(run.clone());
         }
-        let outcome =
-            run.outcome.map_err(|failure| Failure { is_busy: failure.is_busy || http.lacked_memory(), ..failure });
+        let outcome = run.outcome.map_err(|failure| Failure { is_busy: failure.is_busy || was_busy, ..failure });
         let text = outcome.inspect_err(|failure| {
             failure.backtrace.iter().for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
         })?;

@@ -31,19 +31,24 @@ impl States {
     pub async fn load(&self, request: &Request, previous_summary: Option<&str>) -> Option<SavedState> {
         // The bundled providers save nothing, so the archive is not opened for them.
         let (provider, previous) = (request.provider_id().filter(|id| !is_reserved(id))?, previous_summary?);
-        let key = key_of(request, provider)?;
+        let [own, inner] = keys_of(request, provider)?.map(|key| self.load_text(request, key, previous));
+        let (text, inner) = tokio::join!(own, inner);
+        let inner = inner.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        SavedState { provider: provider.into(), text, inner }.unless_empty()
+    }
+
+    async fn load_text(&self, request: &Request, key: Digest, previous: &str) -> Option<String> {
         let mut records = self.0.lock().get(&key).cloned().unwrap_or_default();
         if let Some(archive) = Archive::if_in_use(&request.config().archive) {
             // A locked archive must leave time for the summary.
             let (previous, timeout) = (previous.to_owned(), TIMEOUT.min(request.options.rules.timeout / 4));
             match blocking(move || archive.state(key, &previous, timeout)).await {
                 Ok(stored) => records.extend(stored),
-                Err(cause) => tracing::warn!("{provider} may go without its state: {cause}"),
+                Err(cause) => tracing::warn!("the provider may go without its state: {cause}"),
             }
         }
         let own = records.iter().position(|record| previous.contains(&record.last_line));
-        let text = records.into_iter().nth(own.unwrap_or(0))?.text;
-        Some(SavedState { provider: provider.into(), text })
+        Some(records.into_iter().nth(own.unwrap_or(0))?.text)
     }
 
     /// Keeps the state that came with the summary in `report`.
@@ -51,18 +56,26 @@ impl States {
         let Some((summary, state)) = report.summary.as_ref().zip(state).filter(|_| !request.options.dry_run) else {
             return;
         };
-        let Some(key) = key_of(request, &state.provider) else { return };
+        let Some(keys) = keys_of(request, &state.provider) else { return };
         // The state may have been made from one that was erased since.
         if report.archive.as_ref().is_some_and(|archived| archived.forgotten) {
-            return drop(self.0.lock().remove(&key));
+            return keys.iter().for_each(|key| drop(self.0.lock().remove(key)));
         }
-        let record = StateRecord { last_line: summary.lines().last().unwrap_or_default().into(), text: state.text };
+        let inner = (!state.inner.is_empty()).then(|| serde_json::json!(state.inner).to_string());
+        for (key, text) in keys.into_iter().zip([state.text, inner]) {
+            let Some(text) = text else { continue };
+            let record = StateRecord { last_line: summary.lines().last().unwrap_or_default().into(), text };
+            self.save_record(request, report, key, record).await;
+        }
+    }
+
+    async fn save_record(&self, request: &Request, report: &Report, key: Digest, record: StateRecord) {
         let handle = report.archive.as_ref().and_then(|archived| archived.handle.as_ref()?.parse().ok());
         if let Some((archive, handle)) = Archive::if_in_use(&request.config().archive).zip(handle) {
             let stored = record.clone();
             match blocking(move || archive.save_state(handle, key, &stored)).await {
                 Ok(()) => return drop(self.0.lock().remove(&key)),
-                Err(cause) => tracing::warn!("the state of {} will not outlast a restart: {cause}", state.provider),
+                Err(cause) => tracing::warn!("the provider's state will not outlast a restart: {cause}"),
             }
         }
         let mut in_memory = self.0.lock();
@@ -73,7 +86,8 @@ impl States {
     }
 }
 
-/// Returns `None` for a caller that names no conversation.
-fn key_of(request: &Request, provider: &str) -> Option<Digest> {
-    Some(digest([&thread_of(&request.identity)?[..], provider.as_bytes()]))
+/// Returns the keys of the provider's own state and of its inner providers', if the caller names a conversation.
+fn keys_of(request: &Request, provider: &str) -> Option<[Digest; 2]> {
+    let (thread, provider) = (thread_of(&request.identity)?, provider.as_bytes());
+    Some([digest([&thread[..], provider]), digest([&thread[..], provider, b"inner"])])
 }

@@ -5,20 +5,20 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use cargo_metadata::Message;
+use recap_core::IoContext;
 use recap_sandbox::python;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
 
 use super::Language;
+use super::python_bundle::{self, PACKAGES};
 use crate::os::durable::{self, Access};
 
-/// Where the JavaScript and Python projects put their component.
-const OUTPUT: &str = "dist/plugin.wasm";
 const GET_RUST: &str = "curl --proto '=https' -sSf https://sh.rustup.rs | sh, then: rustup target add wasm32-wasip2";
-pub(super) const GET_NODE: &str = "brew install node, or Node 24 from https://nodejs.org";
-const GET_PYTHON: &str = "apt install python3-venv, or brew install python";
+const GET_NODE: &str = "brew install node, or Node 24 from https://nodejs.org";
+const GET_PYTHON: &str = "apt install python3-venv python3-pip, or brew install python";
 
 pub struct Build<'a> {
     pub dir: &'a Path,
@@ -29,20 +29,13 @@ pub struct Build<'a> {
 }
 
 impl Build<'_> {
-    /// Returns the component's path. Dropping the future stops the tool that is running.
+    /// Returns the path of the component or the script. Dropping the future stops the tool that is running.
     pub async fn run(&self) -> anyhow::Result<PathBuf> {
         match Language::of(self.dir)? {
-            Language::Rust => return self.rust().await,
-            Language::Js => self.js().await?,
-            Language::Python => self.python().await?,
+            Language::Rust => self.rust().await,
+            Language::Js | Language::Ts => self.js().await,
+            Language::Python => self.python().await,
         }
-        let output = self.dir.join(OUTPUT);
-        anyhow::ensure!(
-            output.is_file(),
-            "the build did not write {}. Make it put the component there",
-            output.display()
-        );
-        Ok(output)
     }
 
     async fn rust(&self) -> anyhow::Result<PathBuf> {
@@ -59,75 +52,60 @@ impl Build<'_> {
             .context(r#"cargo built no .wasm file. Put crate-type = ["cdylib"] under [lib] in Cargo.toml"#)
     }
 
-    async fn js(&self) -> anyhow::Result<()> {
-        self.install_js().await?;
-        self.tool("npm run --silent build", GET_NODE).await.map(drop)
+    async fn js(&self) -> anyhow::Result<PathBuf> {
+        self.install("package.json", "node_modules", self.tool("npm install --no-audit --no-fund --loglevel error", GET_NODE)).await?;
+        let outputs = ["dist/plugin.js", "dist/plugin.wasm"].map(|name| self.dir.join(name));
+        // An earlier build's file must not pass for this one's.
+        outputs.iter().for_each(|output| _ = fs::remove_file(output));
+        self.tool("npm run --silent build", GET_NODE).await?;
+        let output = outputs.into_iter().find(|output| output.is_file());
+        output.context("the build wrote neither dist/plugin.js nor dist/plugin.wasm. Correct it in package.json")
     }
 
-    pub(super) async fn install_js(&self) -> anyhow::Result<()> {
-        self.install("package.json", "node_modules", &["npm install --no-audit --no-fund"], GET_NODE).await
-    }
-
-    async fn python(&self) -> anyhow::Result<()> {
-        self.prepare_python().await?;
-        self.generate("recap/recap_entry.py", include_str!("helpers/recap_entry.py"))?;
-        self.generate("recap/recap_loop.py", python::EVENT_LOOP)?;
-        fs::create_dir_all(self.dir.join("dist"))?;
-        self.componentize_py(&format!("-d wit -w plugin componentize recap_entry -p . -p generated/recap -o {OUTPUT}"))
-            .await
-    }
-
-    /// Installs the requirements, and writes the bindings for the editor and mypy.
-    pub(super) async fn prepare_python(&self) -> anyhow::Result<()> {
-        self.install_python().await?;
-        // The tool refuses to write over its own files.
-        let _ = fs::remove_dir_all(self.dir.join("generated/wit_world"));
-        self.componentize_py("-d wit -w plugin bindings generated").await
+    async fn python(&self) -> anyhow::Result<PathBuf> {
+        let pip = async {
+            // pip would leave a package that is no longer required.
+            let _ = fs::remove_dir_all(self.dir.join(PACKAGES));
+            self.tool(&format!("python3 -m pip install -qq --no-compile -t {PACKAGES} -r requirements.txt"), GET_PYTHON)
+                .await
+        };
+        self.install("requirements.txt", PACKAGES, pip).await?;
+        let output = self.dir.join("dist/plugin.py");
+        durable::replace(&output, Access::Public, python_bundle::pack(self.dir)?.as_bytes())?;
+        Ok(output)
     }
 
     /// Builds the interpreter for Python scripts, using the folder as scratch space.
     pub async fn python_interpreter(&self) -> anyhow::Result<Vec<u8>> {
-        let requirements = ("requirements.txt", include_str!("templates/python/requirements.txt"));
-        for (name, text) in python::SOURCES.into_iter().chain([requirements]) {
-            fs::write(self.dir.join(name), text)?;
+        python::SOURCES.into_iter().try_for_each(|(name, text)| fs::write(self.dir.join(name), text))?;
+        for step in [
+            "python3 -m venv .venv",
+            ".venv/bin/pip install -qq componentize-py==0.25.1",
+            ".venv/bin/componentize-py --quiet -d interpreters.wit -w interpreter componentize interpreter -o python.wasm",
+        ] {
+            self.tool(step, GET_PYTHON).await?;
         }
-        self.install_python().await?;
-        self.componentize_py("-d interpreters.wit -w interpreter componentize interpreter -o python.wasm").await?;
         Ok(fs::read(self.dir.join("python.wasm"))?)
     }
 
-    async fn install_python(&self) -> anyhow::Result<()> {
-        let steps =
-            ["python3 -m venv .venv", ".venv/bin/pip install --quiet --disable-pip-version-check -r requirements.txt"];
-        self.install("requirements.txt", ".venv", &steps, GET_PYTHON).await
-    }
-
-    async fn componentize_py(&self, arguments: &str) -> anyhow::Result<()> {
-        let line = format!(".venv/bin/componentize-py --quiet {arguments}");
-        self.tool(&line, "adding componentize-py to requirements.txt").await.map(drop)
-    }
-
-    pub(super) fn generate(&self, name: &str, text: &str) -> anyhow::Result<()> {
-        Ok(durable::replace(&self.dir.join("generated").join(name), Access::Public, text.as_bytes())?)
-    }
-
-    /// Runs `steps` unless `folder` already holds what this version of `manifest` asks for.
-    async fn install(&self, manifest: &str, folder: &str, steps: &[&str], get: &str) -> anyhow::Result<()> {
-        let manifest = self.dir.join(manifest);
-        let wanted = fs::read(&manifest).with_context(|| format!("cannot read {}", manifest.display()))?;
-        let record = self.dir.join(folder).join(".recap-installed");
+    /// Runs `step` unless `folder` already holds what this version of `manifest` asks for.
+    async fn install<T>(
+        &self,
+        manifest: &str,
+        folder: &str,
+        step: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<()> {
+        let (manifest, record) = (self.dir.join(manifest), self.dir.join(folder).join(".recap-installed"));
+        let wanted = fs::read(&manifest).cannot("read", &manifest)?;
         if fs::read(&record).ok().as_ref() != Some(&wanted) {
-            for step in steps {
-                self.tool(step, get).await?;
-            }
-            fs::create_dir_all(self.dir.join(folder))?;
-            fs::write(record, wanted)?;
+            step.await?;
+            durable::replace(&record, Access::Public, &wanted)?;
         }
         Ok(())
     }
 
     /// Runs a command whose words need no quoting. Reports what it prints, and returns its standard output.
-    pub(super) async fn tool(&self, line: &str, get: &str) -> anyhow::Result<Vec<String>> {
+    async fn tool(&self, line: &str, get: &str) -> anyhow::Result<Vec<String>> {
         (self.on_command)(line);
         let dir = std::path::absolute(self.dir)?;
         let (program, arguments) = line.split_once(' ').unwrap_or((line, ""));
@@ -147,6 +125,10 @@ impl Build<'_> {
         if stderr.iter().any(|line| line.contains("target may not be installed")) {
             bail!("Rust's WebAssembly target is missing. Get it with: rustup target add wasm32-wasip2");
         }
+        ensure!(
+            !stderr.iter().any(|line| line.contains("No module named pip")),
+            "pip is not installed. Get it with: {get}"
+        );
         bail!("the build failed at `{line}`")
     }
 

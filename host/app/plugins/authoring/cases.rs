@@ -18,11 +18,10 @@ pub struct Case {
 }
 
 /// A coding run with more turns than recap quotes by itself, so that a provider's scores can differ.
+pub const SAMPLE: &str = include_str!("../../../../examples/longer-session.jsonl");
+
 pub fn sample() -> recap_core::Result<Transcript> {
-    Transcript::in_memory(
-        "the sample conversation".as_ref(),
-        include_bytes!("../../../../examples/longer-session.jsonl").to_vec(),
-    )
+    Transcript::in_memory("the sample conversation".as_ref(), SAMPLE.into())
 }
 
 /// Returns all cases. The first is the ordinary one.

@@ -47,6 +47,8 @@ pub struct Outcome {
     pub over_budget_chars: usize,
     /// Whether the provider's text lacks the rule that the previous summary held.
     pub forgets_previous: bool,
+    /// Whether its text differs, or is missing, when its state is.
+    pub needs_state: bool,
     pub kind: Option<FallbackKind>,
     pub error: Option<String>,
     pub backtrace: Vec<String>,
@@ -70,12 +72,17 @@ impl<'a> Checker<'a> {
         let mut outcome = Outcome::default();
         for messages in compactions {
             let is_empty = messages.is_empty();
-            let mut precut = PrecutSpan::new(Span { messages, ..span });
+            span.messages = messages;
+            let stateless = span.state.is_some().then(|| PrecutSpan::new(Span { state: None, ..span.clone() }));
+            let mut precut = PrecutSpan::new(span);
             // The check acts as a bridge does, which compacts however little there is to gain.
             let mut request = Request { caller: Caller::Bridge, ..self.request(&Scope::OPENCLAW) };
             request.options =
                 RunOptions { focus: focus.map(String::from), window: Window::Unknown, max_chars, ..request.options };
             outcome = self.compact(name, &request, &mut precut).await;
+            if let Some(mut stateless) = stateless.filter(|_| outcome.passed) {
+                outcome.needs_state = self.compact(name, &request, &mut stateless).await.output != outcome.output;
+            }
             // A component returns an error on purpose, but a script's error is an uncaught exception.
             let is_orderly =
                 |kind| kind == FallbackKind::Empty || kind == FallbackKind::Error && !self.plugin.is_script();

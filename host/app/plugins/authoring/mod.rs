@@ -3,8 +3,8 @@
 pub mod build;
 pub mod cases;
 pub mod check;
-pub mod interpreted;
 pub mod planner_cases;
+mod python_bundle;
 pub mod scaffold;
 
 use std::path::Path;
@@ -14,20 +14,21 @@ use anyhow::{Context, ensure};
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Language {
     Rust,
-    /// JavaScript or TypeScript
-    #[value(alias = "javascript", alias = "ts", alias = "typescript")]
+    #[value(alias = "javascript")]
     Js,
+    #[value(alias = "typescript")]
+    Ts,
     #[value(alias = "py")]
     Python,
 }
 
 impl Language {
     pub fn of(dir: &Path) -> anyhow::Result<Self> {
-        let markers = [("Cargo.toml", Self::Rust), ("package.json", Self::Js), ("app.py", Self::Python)];
+        let markers = [("Cargo.toml", Self::Rust), ("package.json", Self::Js), ("requirements.txt", Self::Python)];
         let found = markers.into_iter().find(|(file, _)| dir.join(file).is_file());
         found.map(|(_, language)| language).with_context(|| {
             format!(
-                "{} has no Cargo.toml, package.json or app.py. Start a plugin with `recap plugin new`",
+                "{} has no Cargo.toml, package.json or requirements.txt. Start a plugin with `recap plugin new`",
                 dir.display()
             )
         })
@@ -37,8 +38,7 @@ impl Language {
 /// A plugin's id is the name of its folder.
 pub fn id_of(dir: &Path) -> anyhow::Result<String> {
     let path = dir.canonicalize().or_else(|_| std::path::absolute(dir))?;
-    let id = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    check_id(&id).map(|()| id)
+    Ok(path.file_name().unwrap_or_default().to_string_lossy().into_owned())
 }
 
 pub fn check_id(id: &str) -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! The capabilities that the host gives a plugin during a call.
 
 mod http;
+mod inner;
 mod llm;
 mod url_match;
 
@@ -9,8 +10,9 @@ use recap_sandbox::RequestedHttpGrant;
 use serde_json::Value;
 
 pub use http::HttpGrant;
+pub use inner::InnerGrants;
 pub use llm::{LlmGrant, StubModel};
-pub use url_match::grant_for;
+pub use url_match::{grant_for, has_grant, lacking_header};
 
 /// What an operator adds to the config to give these grants.
 pub fn config_line(id: &str, llm: bool, http: &[RequestedHttpGrant]) -> String {

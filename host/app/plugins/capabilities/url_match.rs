@@ -1,6 +1,7 @@
 //! Which addresses lie under a granted one.
 
 use percent_encoding::percent_decode_str;
+use recap_sandbox::RequestedHttpGrant;
 use url::Url;
 
 use crate::config::{GrantedUrl, PluginConfig};
@@ -11,6 +12,15 @@ const MAX_DECODINGS: usize = 4;
 /// The narrowest grant that covers `url`, whose headers a request there gets.
 pub fn grant_for<'a>(url: &Url, config: &'a PluginConfig) -> Option<&'a GrantedUrl> {
     config.allow_http.iter().filter(|granted| covers(&granted.url, url)).max_by_key(|granted| granted.url.path().len())
+}
+
+/// Whether `config` grants the requested address, with all of its headers.
+pub fn has_grant(requested: &RequestedHttpGrant, config: &PluginConfig) -> bool {
+    grant_for(&requested.url, config).is_some_and(|granted| lacking_header(requested, granted).is_none())
+}
+
+pub fn lacking_header<'a>(requested: &'a RequestedHttpGrant, granted: &GrantedUrl) -> Option<&'a String> {
+    requested.headers.iter().find(|wanted| !granted.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted)))
 }
 
 /// Whether `url` lies under `granted`. Parsing has already normalized `..`, the default port and the host's case.

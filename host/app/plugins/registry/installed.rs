@@ -34,6 +34,24 @@ pub struct Version {
     /// Whether any other content is refused.
     #[serde(rename = "pinned")]
     is_pinned: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<OciSource>,
+}
+
+/// The place in a registry that a version came from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct OciSource {
+    /// The address, as in `oci://HOST/NAME:TAG`.
+    pub reference: String,
+    /// The digest of the registry's manifest.
+    pub digest: String,
+}
+
+pub enum Pin {
+    /// The file may be replaced by hand.
+    None,
+    /// Any other content is refused.
+    Hash(Option<OciSource>),
 }
 
 impl Installed {
@@ -46,7 +64,11 @@ impl Installed {
     }
 
     pub fn pinned_file(&self) -> Option<PathBuf> {
-        self.record().ok()?.current.filter(|current| current.is_pinned).map(|current| self.file_of(&current))
+        self.pinned().map(|current| self.file_of(&current))
+    }
+
+    pub fn pinned(&self) -> Option<Version> {
+        self.record().ok()?.current.filter(|current| current.is_pinned)
     }
 
     /// Refuses a file that has changed since it was installed.
@@ -65,11 +87,11 @@ impl Installed {
     }
 
     /// Puts `bytes` in the place of the `present` file, and returns the new one's path.
-    pub fn put(&self, present: Option<&Path>, kind: CodeKind, bytes: &[u8], is_pinned: bool) -> Result<PathBuf> {
+    pub fn put(&self, present: Option<&Path>, kind: CodeKind, bytes: &[u8], pin: Pin) -> Result<PathBuf> {
         let _lock = self.lock()?;
         // A damaged record is ignored, so that installing again fixes it.
         let record = self.record().unwrap_or_default();
-        let new = self.keep(kind.extension(), bytes, is_pinned)?;
+        let new = self.keep(kind.extension(), bytes, pin)?;
         let displaced = self.displace(present, &record, Some(&new))?;
         let previous = displaced.filter(|old| old.sha256 != new.sha256).or(record.previous);
         self.switch(present, Some(new.clone()), previous)?;
@@ -111,7 +133,7 @@ impl Installed {
             tracing::warn!("{} was written or changed by hand. It is kept as {}", file.display(), aside.display());
         }
         // No rollback leads to content that a pin refused.
-        pinned.map_or_else(|| self.keep(&extension, &bytes, false), Ok).map(Some)
+        pinned.map_or_else(|| self.keep(&extension, &bytes, Pin::None), Ok).map(Some)
     }
 
     /// Switches to the version `current`. Each step leaves a version that loads, in case the process dies.
@@ -144,8 +166,9 @@ impl Installed {
         Ok(())
     }
 
-    fn keep(&self, extension: &str, bytes: &[u8], is_pinned: bool) -> Result<Version> {
-        let version = Version { extension: extension.into(), sha256: sha256(bytes), is_pinned };
+    fn keep(&self, extension: &str, bytes: &[u8], pin: Pin) -> Result<Version> {
+        let (is_pinned, source) = if let Pin::Hash(source) = pin { (true, source) } else { (false, None) };
+        let version = Version { extension: extension.into(), sha256: sha256(bytes), is_pinned, source };
         durable::replace(&self.kept(&version.sha256), Access::Public, bytes).map(|()| version)
     }
 

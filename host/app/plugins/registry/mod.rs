@@ -17,7 +17,7 @@ use crate::os::blocking;
 pub use description::Description;
 use discovery::Stamp;
 pub use discovery::{candidates, files, id_of};
-pub use installed::Installed;
+pub use installed::{Installed, OciSource, Pin};
 pub use slot::read_code;
 use slot::{Slot, Source};
 

@@ -78,7 +78,7 @@ impl Fold {
 
     pub fn memory_bytes(&self) -> usize {
         let paths = self.files_read.iter().chain(&self.files_modified).map(|path| path.len() + BYTES_PER_PATH);
-        self.summary.capacity() + paths.sum::<usize>() + self.state.as_ref().map_or(0, |state| state.text.len())
+        self.summary.capacity() + paths.sum::<usize>() + self.state.as_ref().map_or(0, SavedState::bytes)
     }
 
     pub fn improves_on(&self, other: Option<&Self>) -> bool {

@@ -31,7 +31,7 @@ fn the_mode_the_suffix_and_the_limits_choose_the_sections() {
         (Mode::Safeguard, Suffix::All, 8000, 1, "summary work end"),
     ];
     for (mode, suffix, max_chars, max_tokens, expected) in cases {
-        let summary = guard(busy_span(), mode, suffix, max_chars).assemble("test", "Mine.", max_tokens).text;
+        let summary = guard(busy_span(), mode, suffix, max_chars).assemble("test", "Mine.", &[], max_tokens).text;
         assert_eq!(marks(&summary), expected, "{summary}");
     }
 }
@@ -43,7 +43,8 @@ fn recent_turns_are_quoted_unless_the_summary_has_them() {
     let mut messages = ["roof", "cellar", "garden", "garage"].map(turn).concat();
     messages.extend([user("[OpenClaw heartbeat poll]"), assistant("HEARTBEAT_OK")]);
     let guard = guard(Span { messages, ..Span::default() }, Mode::Safeguard, Suffix::All, 8000);
-    let summary = guard.assemble("test", "*Please* look into the garden: The garden is in good order", usize::MAX).text;
+    let summary =
+        guard.assemble("test", "*Please* look into the garden: The garden is in good order", &[], usize::MAX).text;
     assert_has(
         &summary,
         &["- User: Please look into the cellar.", "- (...)", "- Assistant: The garage is in good order."],
@@ -61,7 +62,7 @@ fn modified_files_and_the_dialogue_get_room_before_names() {
     let assembled = |files, messages| {
         let messages = [requests(messages), (0..files).flat_map(edit).collect()].concat();
         let guard = guard(Span { messages, ..Span::default() }, Mode::Safeguard, Suffix::All, 16_000);
-        guard.assemble("test", &"x\n".repeat(guard.body_chars), usize::MAX).text
+        guard.assemble("test", &"x\n".repeat(guard.body_chars), &[], usize::MAX).text
     };
     for (files, messages, is_complete, has_names) in
         [(60, 1, true, true), (400, 1, false, false), (60, 60, true, false)]
@@ -113,10 +114,10 @@ fn property_a_summary_keeps_its_limit_and_its_promise_on_any_unicode() {
         let mut span = Span { messages, split_turn, previous_summary: Some(noise(random, &pieces)), ..Span::default() };
         for limit in [random.usize(400..4000), random.usize(100..1000)] {
             let guard = guard(span.clone(), Mode::Safeguard, Suffix::All, limit);
-            let promised = guard.assemble("test", &"x".repeat(guard.body_chars), usize::MAX);
+            let promised = guard.assemble("test", &"x".repeat(guard.body_chars), &[], usize::MAX);
             assert!(promised.trimmed_chars == 0 && guard.body_chars * 5 > limit * 2, "{}", promised.text);
             let body = noise(random, &pieces).repeat(random.usize(..40));
-            for summary in [promised.text, guard.assemble("test", &body, usize::MAX).text] {
+            for summary in [promised.text, guard.assemble("test", &body, &[], usize::MAX).text] {
                 assert!(chars(&summary) <= limit, "over {limit}: {summary}");
                 assert_eq!(frame::read(&summary).unwrap().after, Some(""));
                 span.previous_summary = Some(summary);

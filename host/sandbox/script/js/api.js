@@ -28,6 +28,15 @@ export const state = {
   save: (value) => call("save-state", JSON.stringify(value ?? null)),
 };
 
+export const providers = {
+  /** @type {(id: string, options?: { maxChars?: number, focus?: string }) => Promise<string>} */
+  summarize: async (id, { maxChars, focus } = {}) => {
+    const { text, declined } = call("summarize", [id, maxChars && Math.max(0, Math.floor(maxChars)), focus]);
+    if (text === undefined) throw new Unsupported(declined);
+    return text;
+  },
+};
+
 export const llm = {
   maxPromptTokens: () => call("run", { "max-prompt-tokens": null }),
   /** @type {(prompt: Prompt) => Promise<string>} */

@@ -2,7 +2,8 @@
 
 import { InvalidSettings, Unsupported } from "./api.js";
 import { inspect } from "./globals.js";
-import { HostError } from "./host.js";
+import { call, HostError } from "./host.js";
+import { originsOf } from "./source_map.js";
 
 const SHOWN_CALLERS = 4;
 const NO_NODE = "A plugin runs without Node";
@@ -12,16 +13,15 @@ const ADVICE = [
   [/^process is not defined/, `${NO_NODE}. Take values from request.settings, and throw to give up`],
   [/^Buffer is not defined/, `${NO_NODE}. Use TextEncoder and Uint8Array`],
   [/^(XMLHttpRequest|WebSocket) is not defined/, "Call services with fetch"],
-  [/^Could not find export .* in module 'recap:/, 'recap.d.ts lists what "recap" exports'],
+  [/^Could not find export .* in module 'recap:/, 'recap.d.ts lists what "recap" exports. The plugin may need a newer recap'],
 ];
 
 /**
  * @param {any} error
  * @param {string} entry The script's module.
- * @param {(string | null)[]} [origins] Where each line came from, if it is a bundle.
  * @returns {{ kind: string, message: string }}
  */
-export function explain(error, entry, origins) {
+export function explain(error, entry) {
   if (error instanceof Unsupported) return { kind: "unsupported", message: error.message };
   if (error instanceof InvalidSettings) return { kind: "invalid-settings", message: error.message };
   const file = entry.replace("./", "");
@@ -29,7 +29,8 @@ export function explain(error, entry, origins) {
   // The host wrote this message, and it already names the line.
   if (error.message.includes(': cannot import "')) return { kind: "other", message: error.message };
 
-  const [place = file, ...callers] = places(error, entry).map((line) => origins?.[line - 1] ?? `${file}:${line}`);
+  const origins = originsOf(call("source"));
+  const [place = file, ...callers] = places(error, entry).map((line) => origins[line - 1] || `${file}:${line}`);
   const advice = ADVICE.find(([symptom]) => symptom.test(error.message))?.[1];
   const name = error instanceof HostError ? "" : `${error.name}: `;
   const lines = [`${place}: ${name}${error.message}${advice ? `. ${advice}` : ""}`];

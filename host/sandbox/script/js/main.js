@@ -5,22 +5,16 @@ import * as network from "./fetch.js";
 import * as web from "./globals.js";
 import { call } from "./host.js";
 import { advance } from "./loop.js";
-import { asScript } from "./project.js";
 
-const { name, entry, project, argument } = call("task");
+const { name, entry, argument } = call("task");
 let hasEnded = false;
 
 const { inspect, ...globals } = web;
-Object.assign(globalThis, globals, network, project?.lacksFetch && { fetch: fetchIsDisabled });
-
-function fetchIsDisabled() {
-  throw new Error("the build has no fetch. Take http out of --disable in package.json");
-}
+Object.assign(globalThis, globals, network);
 
 /** @returns {Promise<string | null>} */
 async function perform() {
-  const exported = await import(entry);
-  const { summarize, plan, beforeCompaction, afterCompaction, manifest } = project ? asScript(exported) : exported;
+  const { summarize, plan, beforeCompaction, afterCompaction, manifest } = await import(entry);
   if (name === "describe") {
     const [isProvider, isPlanner] = [typeof summarize === "function", typeof plan === "function"];
     const hasHooks = Boolean(beforeCompaction ?? afterCompaction);
@@ -51,7 +45,7 @@ function end(ending) {
 }
 
 /** @type {(error: unknown) => void} */
-const fail = (error) => end({ failed: explain(error, entry, project?.lines) });
+const fail = (error) => end({ failed: explain(error, entry) });
 
 perform().then((returned) => end({ returned }), fail);
 

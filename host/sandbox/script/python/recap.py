@@ -68,6 +68,14 @@ def log(level: str, text: str) -> None:
     call("log", [level, text])
 
 
+def _summarize(id: str, *, max_chars: int | None = None, focus: str | None = None) -> str:
+    answer = call("summarize", [id, None if max_chars is None else max(0, int(max_chars)), focus])
+    if answer.declined is not None:
+        raise Unsupported(answer.declined)
+    return str(answer.text)
+
+
+providers = SimpleNamespace(summarize=_summarize)
 context = SimpleNamespace(
     message_details=lambda: call("message-details"),
     tail=lambda: call("tail"),

@@ -22,17 +22,13 @@ def perform() -> None:
     except BaseException as error:
         from recap_errors import explain
 
-        ending = {"failed": explain(error, task.entry, task.project is not None)}
+        ending = {"failed": explain(error, task.entry)}
     sys.stdout.flush()
     sys.stderr.flush()
     call("end", ending)
 
 
 def load(task: Any) -> Any:
-    if task.project:
-        from recap_project import as_script
-
-        return as_script()
     script = sys.modules["__script__"] = ModuleType("__script__")
     exec(compile(source(task.entry), task.entry, "exec"), vars(script))
     return script

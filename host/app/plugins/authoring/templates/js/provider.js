@@ -1,15 +1,10 @@
-// What recap calls.
+import { providers } from "recap";
 
-import { previous } from "recap:context/context@1.0.0";
-import { listRequests } from "./summary.js";
+export const manifest = { label: "Adds a section to extractive", version: "0.1.0" };
 
-/** @type {typeof import("recap:compaction/compaction-provider@1.0.0")} */
-export const compactionProvider = {
-  info: () => ({ label: "Keeps the user's requests", version: "0.1.0" }),
-
-  // To hand over to the built-in summarizer: throw { tag: "unsupported", val: "why" }.
-  summarize({ messages, maxChars }) {
-    const asked = messages.filter(({ role }) => role === "user").map(({ text }) => text);
-    return listRequests(previous()?.text ?? "", asked, maxChars);
-  },
-};
+/** @type {(request: import("recap").Request) => Promise<string>} */
+export async function summarize({ messages, maxChars }) {
+  const tools = new Set(messages.flatMap(({ toolCalls }) => toolCalls.map(({ name }) => name)));
+  const section = tools.size ? `\n\n## Tools used lately\n${[...tools].join(", ")}` : "";
+  return (await providers.summarize("extractive", { maxChars: maxChars - section.length })) + section;
+}

@@ -1,18 +1,9 @@
-"""What recap calls. `wit_world` is generated from the WIT by the build."""
+from recap import Request, providers
 
-from wit_world import exports
-from wit_world.exports.compaction_provider import ProviderInfo, Request
-from wit_world.imports import context
-from wit_world.imports.types import Role
-
-from summary import list_requests
+manifest = {"label": "Adds a section to extractive", "version": "0.1.0"}
 
 
-class CompactionProvider(exports.CompactionProvider):
-    def info(self) -> ProviderInfo:
-        return ProviderInfo(label="Keeps the user's requests", version="0.1.0")
-
-    def summarize(self, request: Request) -> str:
-        asked = [message.text for message in request.messages if message.role == Role.USER]
-        previous = context.previous()
-        return list_requests(previous.text if previous else "", asked, request.max_chars)
+def summarize(request: Request) -> str:
+    tools = dict.fromkeys(call.name for message in request.messages for call in message.tool_calls)
+    section = "\n\n## Tools used lately\n" + ", ".join(tools) if tools else ""
+    return providers.summarize("extractive", max_chars=request.max_chars - len(section)) + section

@@ -1,53 +1,62 @@
-//! Keeps the user's first request and as many of the newest as fit.
+use std::collections::BTreeSet;
 
 use exports::recap::compaction::compaction_provider::{Guest, ProviderError, ProviderInfo, Request};
-use recap::compaction::types::Role;
+#[cfg(not(test))]
+use recap::providers::providers::summarize;
+use recap::providers::providers::{Options, SummarizeError};
+#[cfg(test)]
+use tests::summarize;
 
 wit_bindgen::generate!({ world: "plugin", generate_all });
-
-const HEADING: &str = "## What the user asked for";
 
 struct Provider;
 
 impl Guest for Provider {
     fn info() -> ProviderInfo {
-        ProviderInfo { label: "Keeps the user's requests".into(), version: env!("CARGO_PKG_VERSION").into() }
+        ProviderInfo { label: "Adds a section to extractive".into(), version: env!("CARGO_PKG_VERSION").into() }
     }
 
     fn summarize(request: Request) -> Result<String, ProviderError> {
-        let asked = request.messages.iter().filter(|message| message.role == Role::User);
-        let asked: Vec<&str> = asked.map(|message| message.text.as_str()).collect();
-        let previous = recap::context::context::previous().map(|previous| previous.text).unwrap_or_default();
-        Ok(list_requests(&previous, &asked, request.max_chars as usize))
+        let calls = request.messages.iter().flat_map(|message| &message.tool_calls);
+        let tools = Vec::from_iter(BTreeSet::from_iter(calls.map(|call| call.name.as_str()))).join(", ");
+        let section = if tools.is_empty() { tools } else { format!("\n\n## Tools used lately\n{tools}") };
+        let max_chars = Some(request.max_chars.saturating_sub(section.len() as u32));
+        match summarize("extractive", &Options { max_chars, focus: None }) {
+            Ok(text) => Ok(text + &section),
+            Err(SummarizeError::Unsupported(why)) => Err(ProviderError::Unsupported(why)),
+            Err(SummarizeError::Denied(why) | SummarizeError::Other(why)) => Err(ProviderError::Other(why)),
+        }
     }
 }
 
 export!(Provider);
 
-fn list_requests(previous: &str, asked: &[&str], max_chars: usize) -> String {
-    // The new summary replaces the previous one, so that is carried over, whoever wrote it.
-    let earlier = previous.lines().filter(|line| !line.is_empty() && *line != HEADING).map(String::from);
-    let bullets = asked.iter().map(|text| format!("- {}", text.split_whitespace().collect::<Vec<_>>().join(" ")));
-    let shorten = |line: String| line.chars().take(max_chars / 3).collect();
-    let mut lines: Vec<String> = [HEADING.into()].into_iter().chain(earlier).chain(bullets).map(shorten).collect();
-
-    let length = |text: &str| text.encode_utf16().count();
-    let mut used = length(&lines.join("\n"));
-    while used > max_chars && lines.len() > 2 {
-        used -= length(&lines.remove(2)) + 1;
-    }
-    lines.join("\n")
-}
-
 #[cfg(test)]
 mod tests {
+    use super::exports::recap::compaction::compaction_provider::{IdentifierPolicy, Part};
+    use super::recap::compaction::types::{Message, Role, ToolCall, Trigger};
     use super::*;
 
+    /// A fake of the host's function. The real ones exist only in the sandbox.
+    pub fn summarize(id: &str, _: &Options) -> Result<String, SummarizeError> {
+        Ok(format!("By {id}."))
+    }
+
     #[test]
-    fn keeps_the_first_request_and_the_newest() {
-        let previous = list_requests("", &["Plan a trip"], 100);
-        let summary = list_requests(&previous, &[&["Find a hotel"; 9][..], &["Book it"]].concat(), 100);
-        assert!(summary.contains("- Plan a trip") && summary.ends_with("- Book it"));
-        assert!(summary.len() <= 100);
+    fn adds_the_tools_to_the_text_of_extractive() {
+        let tool_calls = vec![ToolCall { id: "1".into(), name: "grep".into(), arguments: "{}".into() }];
+        let (text, thinking, images) = Default::default();
+        let request = Request {
+            messages: vec![Message { role: Role::Assistant, text, thinking, tool_calls, tool_result: None, images }],
+            previous_summary: None,
+            instructions: String::new(),
+            identifier_policy: IdentifierPolicy::Strict,
+            focus: None,
+            trigger: Trigger::Manual,
+            max_chars: 8000,
+            part: Part { number: 1, total: 1 },
+            settings: "{}".into(),
+        };
+        assert_eq!(Provider::summarize(request).unwrap(), "By extractive.\n\n## Tools used lately\ngrep");
     }
 }

@@ -67,6 +67,11 @@ declare module "recap" {
     label?: string;
     version?: string;
     description?: string;
+    homepage?: string;
+    /** An SPDX expression, such as `MIT`. */
+    license?: string;
+    /** An older recap refuses to load the plugin. */
+    minRecapVersion?: string;
     /** The grants to ask the operator for, with the names of the headers that they must supply. */
     allow?: { llm?: boolean; http?: { url: string; headers?: string[] }[] };
     /** A JSON Schema, which recap holds the settings to before it calls you. */
@@ -163,13 +168,21 @@ declare module "recap" {
     maxPromptTokens(): number;
   };
 
+  export const providers: {
+    /**
+     * Another provider's text on your messages. Pass your `maxChars` less what you mean to add.
+     * If that is over half of yours, the text may be longer, as `roomFor` allows, and yours still fits.
+     */
+    summarize(id: string, options?: { maxChars?: number; focus?: string }): Promise<string>;
+  };
+
   export function estimateTokens(text: string): number;
 
   /** Throw it to step aside from a conversation that you do not handle. */
   export class Unsupported extends Error {}
   /** Throw it with the key and the fix. */
   export class InvalidSettings extends Error {}
-  /** What `llm`, `fetch` and `state.save` throw. */
+  /** What `llm`, `fetch`, `providers` and `state.save` throw. */
   export class HostError extends Error {
     kind: "denied" | "limit-reached" | "too-large" | "other";
   }

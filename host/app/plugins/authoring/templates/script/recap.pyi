@@ -150,7 +150,7 @@ class _Context:
         """How long a summary may be if it says what `text` says. It is never less than `max_chars`."""
 
 class _State:
-    """Up to 256 KiB of JSON that come back at the next compaction. Through a bridge nothing does."""
+    """Up to 256 KiB of JSON that come back at the next compaction, unless they were lost in a restart."""
 
     def load(self) -> Any:
         """None if nothing was saved."""
@@ -169,7 +169,13 @@ class _Llm:
     def max_prompt_tokens(self) -> int:
         """The most tokens, by `estimate_tokens`, that a prompt may hold."""
 
+class _Providers:
+    def summarize(self, id: str, *, max_chars: int | None = None, focus: str | None = None) -> str:
+        """Another provider's text on your messages. Pass your `max_chars` less what you mean to add.
+        If that is over half of yours, the text may be longer, as `room_for` allows, and yours still fits."""
+
 context: _Context
+providers: _Providers
 state: _State
 llm: _Llm
 
@@ -200,6 +206,6 @@ class InvalidSettings(Exception):
     """Raise it with the key and the fix."""
 
 class HostError(Exception):
-    """What `llm`, `fetch` and `state.save` raise."""
+    """What `llm`, `fetch`, `providers` and `state.save` raise."""
 
     kind: Literal["denied", "limit-reached", "too-large", "other"]

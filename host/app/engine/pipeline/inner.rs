@@ -1,0 +1,191 @@
+//! Inner providers: those that the selected provider calls, within its own limits and grants.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use recap_core::FallbackKind;
+use recap_core::compaction::{InnerState, LastText, Previous, SavedState, SummaryRequest, Unframed, is_error_text};
+use recap_core::conversation::{Message, secrets};
+use recap_core::text::{one_line, whole_lines};
+use recap_sandbox::{
+    CallConfig, Capabilities, Failure, InnerCall, InnerError, InnerRun, Limits, Plugin, Providers, State, sha256,
+};
+
+use super::Request;
+use crate::plugins::capabilities::InnerGrants;
+
+/// Loading a provider counts as waiting, so without this a caller could outlast its time limit.
+const MAX_CALLS: usize = 16;
+
+/// What a provider and its inner providers remember, during one compaction.
+#[derive(Default)]
+pub struct Memory {
+    pub state: State,
+    inner: Mutex<BTreeMap<String, Remembered>>,
+}
+
+#[derive(Default)]
+struct Remembered {
+    state: State,
+    /// Its text on all that came before the messages, unless the previous summary holds that.
+    earlier_text: Option<String>,
+    /// Its text on the messages of the current part.
+    text: Option<String>,
+}
+
+impl Memory {
+    pub fn new(saved: Option<&SavedState>, previous: &Previous) -> Self {
+        let Some(saved) = saved else { return Self::default() };
+        let remembered = |(id, kept): (&String, &InnerState)| {
+            let current = kept.last_text.clone().filter(|last| last.summary_sha256 == sha256(previous.text.as_bytes()));
+            let (state, earlier_text) = (State::new(kept.state.clone()), current.map(|last| last.text));
+            (id.clone(), Remembered { state, earlier_text, ..Remembered::default() })
+        };
+        Self { state: State::new(saved.text.clone()), inner: Mutex::new(saved.inner.iter().map(remembered).collect()) }
+    }
+
+    /// Returns the id and the masked text of each inner provider that has summarized the span to its end.
+    pub fn texts(&self) -> Vec<(String, String)> {
+        let mut texts =
+            Vec::from_iter(self.inner.lock().iter().filter_map(|(id, it)| Some((id.clone(), it.text.clone()?))));
+        texts.iter_mut().for_each(|(_, text)| secrets::mask(text));
+        texts
+    }
+
+    /// Returns what to keep beside `summary`, which `provider` wrote.
+    pub fn saved(&self, provider: &str, summary: &str) -> Option<SavedState> {
+        let texts = self.texts();
+        let summary = (!texts.is_empty()).then(|| Previous::read(summary, Unframed::Unverified)).unwrap_or_default();
+        let kept = |(id, remembered): (&String, &Remembered)| {
+            let text = texts.iter().find(|(other, _)| other == id && summary.inner_text(id).is_none());
+            let last_text =
+                text.map(|(_, text)| LastText { text: text.clone(), summary_sha256: sha256(summary.text.as_bytes()) });
+            let state = remembered.state.load();
+            (state.is_some() || last_text.is_some()).then(|| (id.clone(), InnerState { state, last_text }))
+        };
+        let inner = self.inner.lock().iter().filter_map(kept).collect();
+        SavedState { provider: provider.into(), text: self.state.load(), inner }.unless_empty()
+    }
+
+    /// Moves on to the span's next part. A provider that was not called on this one has no text of its own then.
+    pub fn next_part(&self) {
+        for remembered in self.inner.lock().values_mut() {
+            remembered.earlier_text = remembered.text.take();
+        }
+    }
+}
+
+/// Answers `providers.summarize` during one call of the selected provider.
+pub struct InnerProviders<'a> {
+    pub request: &'a Request,
+    pub caller: &'a str,
+    pub task: SummaryRequest<'a>,
+    /// The task's messages, trimmed to fit a guest.
+    pub messages: &'a [Message],
+    /// The caller's own capabilities.
+    pub capabilities: Capabilities<'a>,
+    pub memory: &'a Memory,
+    pub calls: AtomicUsize,
+    /// Whether an inner provider failed because the server was short of memory.
+    pub was_busy: AtomicBool,
+}
+
+impl Providers for InnerProviders<'_> {
+    fn summarize(&self, call: InnerCall) -> BoxFuture<'_, InnerRun> {
+        Box::pin(async move {
+            match self.admit(&call.id).await {
+                Ok((plugin, grants)) => self.run(&plugin, &grants, call).await,
+                Err(refusal) => refusal.into(),
+            }
+        })
+    }
+}
+
+impl InnerProviders<'_> {
+    async fn admit(&self, id: &str) -> Result<(Arc<Plugin>, InnerGrants<'_>), InnerError> {
+        let refuse = |why: &str| InnerError::Other(format!("it cannot call \"{}\": {why}", one_line(id, 80)));
+        if id == self.caller {
+            return Err(refuse("a provider cannot call itself"));
+        }
+        if self.calls.fetch_add(1, Ordering::Relaxed) >= MAX_CALLS {
+            return Err(refuse(&format!("it has made {MAX_CALLS} calls of providers, which is the limit")));
+        }
+        let plugins = &self.request.config().plugins;
+        // The registry's own message would tell the caller this machine's folders and their contents.
+        let plugin =
+            self.request.services.recap.registry().get(id, plugins).await.map_err(|failure| match failure.kind {
+                FallbackKind::UnknownProvider => {
+                    refuse("no plugin has that id. Install it with `recap plugin install`")
+                }
+                _ => refuse("it does not load. `recap plugin list` says why"),
+            })?;
+        let has_stub_model = self.request.services.check_run.as_ref().is_some_and(|run| run.stub_model.is_some());
+        let grants = InnerGrants::new(&plugin, self.caller, plugins, self.capabilities, has_stub_model);
+        Ok((plugin.clone(), grants.map_err(InnerError::Denied)?))
+    }
+
+    async fn run(&self, plugin: &Plugin, grants: &InnerGrants<'_>, call: InnerCall) -> InnerRun {
+        let InnerCall { id, options, time, memory_bytes } = call;
+        let (state, earlier_text) = {
+            let mut inner = self.memory.inner.lock();
+            let remembered = inner.entry(id.clone()).or_default();
+            (remembered.state.load(), remembered.earlier_text.clone())
+        };
+        // The state is a copy, so that a failed call saves nothing.
+        let state = State::new(state);
+        let own_previous = self
+            .task
+            .previous
+            .and_then(|previous| Some(previous.with_text(&id, previous.inner_text(&id).or(earlier_text.as_deref())?)));
+        let task = SummaryRequest {
+            previous: own_previous.as_ref().or(self.task.previous),
+            focus: options.focus.as_deref().or(self.task.focus),
+            ..self.task.for_inner(options.max_chars.unwrap_or(u32::MAX) as usize)
+        };
+        let config = self.request.config().plugins.get(&id).for_sandbox();
+        let limits = Limits {
+            time: time.min(config.limits.time),
+            memory_bytes: memory_bytes.min(config.limits.memory_bytes),
+            ..config.limits
+        };
+        let capabilities = Capabilities { llm: grants, http: grants, providers: &OneLevelDeep, state: Some(&state) };
+        let run = plugin.summarize(task, self.messages, CallConfig { limits, ..config }, capabilities).await;
+        let outcome = match run.outcome {
+            Ok(text) if is_error_text(&text) => {
+                Err(InnerError::Other(format!("{id} returned an error as its summary: {}", one_line(&text, 300))))
+            }
+            Ok(text) => {
+                let text = whole_lines(&text, task.room_for(&text)).to_owned();
+                let remembered = Remembered { state, earlier_text, text: Some(text.clone()) };
+                self.memory.inner.lock().insert(id, remembered);
+                Ok(text)
+            }
+            Err(failure) => Err(self.explain(&id, failure)),
+        };
+        InnerRun { outcome, time_used: run.time_used }
+    }
+
+    fn explain(&self, id: &str, failure: Failure) -> InnerError {
+        self.was_busy.fetch_or(failure.is_busy, Ordering::Relaxed);
+        let message = format!("{id}, which it called, failed: {failure}");
+        match failure.kind {
+            _ if failure.declined => InnerError::Unsupported(message),
+            FallbackKind::Denied => InnerError::Denied(message),
+            FallbackKind::Timeout | FallbackKind::Memory => {
+                InnerError::Other(format!("{message}. It has only what is left of the limits of {}", self.caller))
+            }
+            _ => InnerError::Other(message),
+        }
+    }
+}
+
+struct OneLevelDeep;
+
+impl Providers for OneLevelDeep {
+    fn summarize(&self, _: InnerCall) -> BoxFuture<'_, InnerRun> {
+        Box::pin(async { InnerError::Other("a provider that another one called cannot call a provider".into()).into() })
+    }
+}
