@@ -17,22 +17,34 @@ pub fn with_tools(home: &Home, program: &str, args: &[&str]) -> Command {
     command
 }
 
-/// The five minutes that every language promises. `checks` are run in the plugin's folder.
+/// The five minutes that every language promises. `checks` are run in the plugin's folder, after its CI's own steps.
 pub fn scaffold_to_summary(language: &str, checks: &[&[&str]]) {
-    let (home, id) = (Home::with(&turns(1..=6)), format!("my-{language}"));
+    let (home, id) = (Home::with(&[turns(1..=6), tool("grep", json!({}), "found")].concat()), format!("my-{language}"));
     assert_has(&home.run(&["plugin", "new", &id, "--lang", language]).ok().stdout, &["recap plugin dev"]);
-    let built = succeed(&mut with_tools(&home, "recap", &["plugin", "build", &id, "--install", "--out", "out.wasm"]));
-    assert_has(&built, &[&format!("provider: \"{id}\"")]);
-    for check in checks {
-        succeed(with_tools(&home, check[0], &check[1..]).current_dir(home.path(&id)));
+    let installed = tool_in(&home, language, "", &["recap", "plugin", "install", &id]).finish().ok();
+    assert_has(&installed.stdout, &[&format!("provider: \"{id}\"")]);
+    assert_lacks(&installed.stderr.to_lowercase(), &["warn"]);
+    let workflow = home.read(&format!("{id}/.github/workflows/ci.yml"));
+    // The first two steps install recap and the toolchain.
+    let steps = workflow.lines().filter_map(|line| line.trim().strip_prefix("- run: ")).skip(2);
+    let steps = Vec::from_iter(steps.map(|step| Vec::from_iter(step.split(' '))));
+    assert_eq!(steps.len(), 3, "{workflow}");
+    for step in steps.iter().map(Vec::as_slice).chain(checks.iter().copied()) {
+        succeed(&mut tool_in(&home, language, &id, step));
     }
-    let checked = home.run(&["plugin", "check", "out.wasm", "--json"]).json();
-    assert!(checked["cases"].as_array().unwrap().iter().all(|case| case["overBudgetChars"] == 0), "{checked}");
-    home.compaction("provider", id.as_str()).summary(&[]);
-    home.say(&turns(7..=12));
-    let summary = home.summary(&[]);
-    assert_has(section(&summary, "What the user asked for"), &["- @u1 ", "- @u12 "]);
+    home.compaction("provider", id.as_str());
+    assert_has(&home.summary(&[]), &["@u1 ", "\n## Tools used lately\ngrep"]);
     assert_inherits_from_another_summarizer(&home, &id);
+}
+
+/// Runs a command in `folder`. recap gets the home's own folders, and the toolchains of whoever runs the tests.
+pub fn tool_in(home: &Home, language: &str, folder: &str, words: &[&str]) -> Command {
+    let mut command = with_tools(home, words[0], &words[1..]);
+    if language == "python" {
+        command.env("HOME", home.interpreting("py").path(""));
+    }
+    command.current_dir(home.path(folder));
+    command
 }
 
 /// An operator who changes the provider must not lose what the one before had kept.
@@ -48,19 +60,16 @@ pub fn assert_inherits_from_another_summarizer(home: &Home, id: &str) {
 }
 
 /// Copies an example out of the checkout, then builds, installs and selects it.
-pub fn install_example(home: &Home, id: &str) {
+pub fn install_example(home: &Home, language: &str, id: &str) {
     succeed(Command::new("cp").arg("-RL").arg(repo("examples/providers").join(id)).arg(home.path("")));
-    succeed(&mut with_tools(home, "recap", &["plugin", "build", id, "--install"]));
-    home.run(&["plugin", "check", &format!(".recap/plugins/{id}.wasm")]).ok();
+    succeed(&mut tool_in(home, language, "", &["recap", "plugin", "build", id, "--install"]));
+    home.run(&["plugin", "check", text(&home.listed(id)["file"])]).ok();
     home.compaction("provider", id);
 }
 
 #[test]
 fn a_rust_scaffold_builds_checks_and_compacts() {
-    scaffold_to_summary(
-        "rust",
-        &[&["cargo", "test", "--quiet"], &["cargo", "clippy", "--all-targets", "--", "-Dwarnings"]],
-    );
+    scaffold_to_summary("rust", &[&["cargo", "clippy", "--all-targets", "--", "-Dwarnings"]]);
 }
 
 #[test]
@@ -81,7 +90,7 @@ fn a_rust_planner_builds_and_lowers_the_cost_of_the_sample() {
 #[test]
 fn the_rust_example_follows_its_settings_and_has_hooks() {
     let home = Home::with(&turns(1..=6));
-    install_example(&home, "timeline");
+    install_example(&home, "rust", "timeline");
     let run = home.set("recap.plugins.timeline.settings.lineChars", 8).run(&["compact", SESSION, "--verbose"]).ok();
     assert_has(&run.stdout, &["- User: @u1 Tell\n- Agent: @a1 the"]);
     assert_has(&run.stderr, &["12 messages are about to be summarized", "timeline left"]);
@@ -141,6 +150,8 @@ fn check_explains_a_wrong_file_with_its_fix() {
         (other_version, "version 1.0.0 of the WIT"),
         ("(component)", "exports nothing"),
         (&no_functions, "recap plugin new"),
+        ("(component (core module (tag $oops) (func (throw $oops))))", "a feature of WebAssembly that recap does not"),
+        ("(component (core module (func (result i32))))", "damaged"),
     ];
     let home = Home::new();
     for (source, fix) in files {
@@ -151,7 +162,7 @@ fn check_explains_a_wrong_file_with_its_fix() {
 
 #[test]
 fn dev_reruns_on_each_save_and_on_nothing_else() {
-    let home = Home::with(&turns(1..=6));
+    let home = Home::with(&[tool("grep", json!({}), "found"), turns(1..=6)].concat());
     home.run(&["plugin", "new", "looped"]).ok();
     // A build step that writes among the sources must not start the next build.
     home.write("looped/build.rs", r#"fn main() { std::fs::write("src/stamp.txt", "built").unwrap(); }"#);
@@ -160,15 +171,14 @@ fn dev_reruns_on_each_save_and_on_nothing_else() {
     let mut dev =
         Running::start(&mut with_tools(&home, "recap", &["plugin", "dev", "looped", "--transcript", SESSION]))
             .building();
-    dev.wait_for(&["## What the user asked for\n- @u1", "Watching"]);
+    dev.wait_for(&["## Tools used lately\ngrep", "Watching"]);
 
-    home.write("looped/src/lib.rs", source.replace("Role::User", "Role::Nobody"));
+    home.write("looped/src/lib.rs", source.replace("ProviderError::Other", "ProviderError::Nobody"));
     dev.wait_for(&["no variant", "the build failed", "Watching"]);
-    let edited = source
-        .replace("What the user asked for", "Asked")
-        .replace("let previous =", "println!(\"a log line\"); let previous =");
+    let edited =
+        source.replace("Tools used lately", "Tools").replace("let calls =", "println!(\"a log line\"); let calls =");
     home.write("looped/src/lib.rs", edited);
-    dev.wait_for(&["-## What the user asked for\n+## Asked", "[looped] a log line", "Watching"]);
+    dev.wait_for(&["-## Tools used lately\n+## Tools", "[looped] a log line", "Watching"]);
 
     let ended = dev.signal(rustix::process::Signal::INT).end().ok();
     assert_eq!(ended.stderr.matches("cargo build --release").count(), 4, "three builds, and one named in an error");
@@ -192,4 +202,60 @@ fn check_fails_a_scripts_exception_and_notes_a_forgotten_summary() {
     home.write("first.js", "export const summarize = ({ messages }) => `First: ${messages[0].text.slice(0, 50)}`;");
     let said = home.run(&["plugin", "check", "first.js"]).failed();
     assert_has(&said, &["FAILED: no messages", "first.js:1: TypeError", "left out a rule of the previous summary"]);
+}
+
+#[test]
+fn check_fails_a_provider_that_declines_everything_unless_a_transcript_suits_it() {
+    let home = Home::with(&turns(1..=6));
+    let picky = "import { Unsupported } from 'recap'; export function summarize({ messages }) {
+        if (!messages[0]?.text.startsWith('@u1')) throw new Unsupported('not mine'); return 'Mine.'; }";
+    home.write("picky.js", picky);
+    assert_has(&home.run(&["plugin", "check", "picky.js"]).failed(), &["FAILED: any request", "declined every"]);
+    home.run(&["plugin", "check", "picky.js", "--transcript", SESSION]).ok();
+}
+
+#[test]
+fn check_notes_a_provider_that_needs_its_state() {
+    let cases = [
+        ("const n = context.previous()?.isOwn ? state.load().n + 1 : 1; state.save({ n }); return `${n}.`", true),
+        ("const n = (state.load() ?? 0) + 1; state.save(n); return `${n}.`", true),
+        ("state.save('a cache'); return 'The same.'", false),
+    ];
+    for (body, is_noted) in cases {
+        let home = Home::new();
+        home.write(
+            "mine.js",
+            format!("import {{ context, state }} from 'recap'; export function summarize() {{ {body} }}"),
+        );
+        let said = home.run(&["plugin", "check", "mine.js"]).ok().stdout;
+        assert_eq!(said.contains("without its state"), is_noted, "{said}");
+    }
+}
+
+#[test]
+fn eval_takes_a_path_and_fails_a_provider_that_is_worse_than_another() {
+    let (home, sample) = (Home::new(), repo("examples/longer-session.jsonl"));
+    home.write("terse.js", "export const summarize = () => 'Things happened.';");
+    let eval = |provider: &str| {
+        home.run(&["eval", sample.to_str().unwrap(), "--provider", provider, "--no-worse-than", "extractive"])
+    };
+    assert_has(&eval("terse.js").failed(), &["terse keeps 0.3", "extractive keeps 1.000"]);
+    assert_has(&eval(repo("examples/providers/links.js").to_str().unwrap()).ok().stdout, &["\nlinks "]);
+    home.write("extractive.js", "export const summarize = () => 'Mine.';");
+    assert_has(&eval("./extractive.js").failed(), &["two plugins have the id extractive"]);
+}
+
+#[test]
+fn the_hook_before_a_compaction_ends_first_and_is_denied_what_summarize_may_do() {
+    let home = Home::with(&turns(1..=6));
+    let script = "import { llm, providers, state } from 'recap';
+        export async function beforeCompaction() {
+          await new Promise((wake) => setTimeout(wake, 300));
+          for (const act of [() => state.save(1), () => llm.complete({ user: 'Hi.' }), () => providers.summarize('extractive')]) {
+            try { await act(); } catch (error) { console.log(`${error.kind}!`); }
+          }
+        }
+        export function summarize() { console.log('summarizing'); return 'Done.'; }";
+    let said = home.script("mine.js", script).run(&["compact", SESSION, "--verbose"]).ok().stderr;
+    assert_eq!(said.split_once("[mine] summarizing").unwrap().0.matches("[mine] denied!").count(), 3, "{said}");
 }

@@ -6,8 +6,8 @@ use wit_parser::{Resolve, Type, TypeDefKind};
 
 use crate::support::*;
 
-/// A script has its manifest for this record, and JavaScript has `console` for the log.
-const NOT_IN_SCRIPTS: [&str; 4] = ["provider-info", "level", "log", "provider-error"];
+/// For these a script has its manifest, `console`, exceptions and named arguments.
+const NOT_IN_SCRIPTS: [&str; 6] = ["provider-info", "level", "log", "provider-error", "options", "summarize-error"];
 /// Scripts export the functions of these, so there is nothing to declare.
 const EXPORTED: [&str; 4] = ["compaction-provider", "hooks", "manifest", "planner"];
 
@@ -18,7 +18,7 @@ fn declarations(file: &str) -> String {
 /// The names in the WIT that `typescript` or `python` lacks.
 fn missing(typescript: &str, python: &str) -> Vec<String> {
     let mut wit = Resolve::new();
-    for package in ["", "context", "state", "batch", "manifest", "planner"] {
+    for package in ["", "context", "state", "batch", "manifest", "planner", "providers"] {
         wit.push_dir(repo("wit").join(package)).unwrap();
     }
     let mut missing = Vec::new();

@@ -21,6 +21,7 @@ in_both_languages![
     a_script_sees_the_request_and_the_context_and_has_hooks,
     a_script_may_be_async_and_may_cut_an_emoji,
     a_mistake_names_its_file_line_and_remedy,
+    a_script_builds_on_a_provider_and_sees_why_that_fails,
     a_file_as_editors_save_it_works,
     state_lasts_over_three_compactions_and_a_bridge_has_none,
     a_batch_is_under_way_together_and_keeps_its_order,
@@ -76,6 +77,27 @@ fn a_script_may_be_async_and_may_cut_an_emoji(language: &str) {
     assert_has(&home.script_actor(language, "halve").summary(&["--dry-run"]), &["half of "]);
 }
 
+fn a_script_builds_on_a_provider_and_sees_why_that_fails(language: &str) {
+    let javascript = "import { providers, Unsupported } from 'recap';
+        const call = (id) => providers.summarize(id, { maxChars: 99.5, focus: 'owls' })
+          .catch((error) => (error instanceof Unsupported ? 'declined' : error.kind));
+        export const summarize = async () => (await Promise.all(['echo', 'picky', 'hybrid', 'gone'].map(call))).join(' ');";
+    let python = "from recap import HostError, Unsupported, providers
+def call(id):
+    try: return providers.summarize(id, max_chars=99.5, focus='owls')
+    except Unsupported: return 'declined'
+    except HostError as error: return error.kind
+def summarize(request): return ' '.join(map(call, ['echo', 'picky', 'hybrid', 'gone']))";
+    let home = Home::with(&turns(1..=6));
+    home.script("echo.js", "export const summarize = ({ maxChars, focus }) => `${maxChars} ${focus}`;");
+    home.script(
+        "picky.js",
+        "import { Unsupported } from 'recap'; export function summarize() { throw new Unsupported(); }",
+    );
+    home.script(&format!("mine.{language}"), if language == "js" { javascript } else { python });
+    assert_eq!(body(&home.summary(&[])), "99 owls declined denied other");
+}
+
 fn a_mistake_names_its_file_line_and_remedy(language: &str) {
     let javascript: [(&str, &[&str]); 9] = [
         ("\nexport function summarize( {\n  return 1;", &["mine.js:3: SyntaxError"]),
@@ -84,7 +106,7 @@ fn a_mistake_names_its_file_line_and_remedy(language: &str) {
             &["mine.js:1: TypeError", "called from mine.js:3"],
         ),
         ("\nimport fs from 'node:fs';", &["mine.js:2: cannot import \"node:fs\"", "has no files"]),
-        ("import _ from 'lodash';", &["mine.js:1: cannot import \"lodash\"", "recap plugin new NAME --lang js"]),
+        ("import _ from 'lodash';", &["mine.js:1: cannot import \"lodash\"", "recap plugin new NAME --lang ts"]),
         ("import { lm } from 'recap';", &["'lm'", "recap.d.ts"]),
         ("module.exports = {};", &["mine.js:1: ReferenceError", "export function summarize"]),
         ("export default { summarize() {} };", &["it must have: export function summarize"]),

@@ -25,6 +25,24 @@ fn extractive_keeps_the_facts_that_the_probes_ask_for() {
 
 #[test]
 #[ignore = "needs the corpus: tests/run --all"]
+fn a_wrapper_keeps_what_extractive_does_over_four_compactions() {
+    let wrapper = r"import { providers } from 'recap';
+        export async function summarize({ messages, maxChars }) {
+          const section = `\n\n## Size\n${messages.length} messages were summarized this time.`;
+          return (await providers.summarize('extractive', { maxChars: maxChars - section.length })) + section;
+        }";
+    for (set, chars) in [("coding", "16000"), ("coding", "8000"), ("chat", "8000")] {
+        let home = Home::new();
+        let args = ["eval", "--chars", chars, "--steps", "4", "--provider", "wrapper", "--no-worse-than", "extractive"];
+        let mut eval = home.script("wrapper.js", wrapper).command(&args);
+        let table = eval.arg("--probes").arg(path(&format!("probes/{set}.json"))).finish().ok().stdout;
+        println!("{set} in {chars} characters:\n{table}");
+        assert_has(&table, &["\nwrapper ", "\nextractive "]);
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus: tests/run --all"]
 fn extractive_passes_the_gates_that_a_fixed_line_fails() {
     let files = TRANSCRIPTS.map(|(name, _)| path(&format!("transcripts/{name}.jsonl")));
     let eval = |args: &[&str]| Home::new().actor("say x").command(args).args(&files[..4]).finish();

@@ -12,7 +12,7 @@ mod openclaw;
 pub mod pi;
 mod planning;
 mod preparing;
-mod projects;
 mod proxy;
+mod publishing;
 mod recall;
 pub mod sdks;

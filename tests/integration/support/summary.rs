@@ -3,8 +3,10 @@
 /// What the summarizer wrote, without the frame and the host's sections. Other text comes back as it is.
 pub fn body(summary: &str) -> &str {
     let framed = summary.strip_prefix("⟦summary by ").and_then(|rest| rest.split_once("⟧\n"));
-    let Some((_, rest)) = framed else { return summary };
-    let rest = rest.strip_prefix("⟦recall").map_or(rest, |line| line.split_once('\n').unwrap().1);
+    let Some((_, mut rest)) = framed else { return summary };
+    while rest.starts_with("⟦recall") || rest.starts_with("⟦with ") {
+        rest = rest.split_once('\n').unwrap().1;
+    }
     rest.split('⟦').next().unwrap().trim_end()
 }
 

@@ -135,7 +135,8 @@ async fn load_paths(names: impl Iterator<Item = &mut String>, options: &GlobalOp
             plugins.push(plugin);
         }
         let is_taken = ids.iter().any(|(id, was_path)| id == name && (is_path || *was_path));
-        ensure!(!is_taken && !(is_path && registry::is_reserved(name)), "two plugins have the id {name}. Rename one");
+        let is_taken = is_taken || is_path && registry::is_reserved(name);
+        ensure!(!is_taken, "two plugins have the id {name}. Rename one");
         ids.push((name.clone(), is_path));
     }
     let recap = Recap::with_config(config);

@@ -36,7 +36,10 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let Loaded { mut path, code, plugin } = trial::load(&args.dir, &config).await?;
     if let Some(out) = args.out {
         let ending = code.kind().extension();
-        ensure!(CodeKind::of(&out) == Some(code.kind()), "the build is a .{ending} file, so --out must end in that");
+        ensure!(
+            CodeKind::of(&out).is_none_or(|kind| kind == code.kind()),
+            "the build is a .{ending} file, so --out must end in that"
+        );
         durable::replace(&out, durable::Access::Public, code.bytes())?;
         path = out;
     }

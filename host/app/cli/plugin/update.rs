@@ -91,8 +91,16 @@ pub async fn run(Args { mut ids, yes }: Args, options: &GlobalOptions) -> anyhow
     Ok(())
 }
 
+/// Standard output is kept for the JSON, if that was asked for.
+fn say(text: String, options: &GlobalOptions) -> anyhow::Result<()> {
+    if !options.json {
+        return terminal::print(&text);
+    }
+    terminal::note(&text);
+    Ok(())
+}
+
 async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &Config) -> anyhow::Result<Value> {
-    let say = |text: String| if options.json { Ok(terminal::note(&text)) } else { terminal::print(&text) };
     let current = Current::of(id, config).filter(|current| current.address.tag().is_some());
     let current = current.context("it was not installed from a registry's tag. Install it from oci://HOST/NAME:TAG")?;
     let (client, spinner) = (Client::new(&current.address).await?, Spinner::start("asking the registry"));
@@ -102,7 +110,7 @@ async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &C
     };
     let found = client.get(&address).await.with_context(|| format!("cannot read {address}"))?;
     if found.sha256 == current.sha256 {
-        say(format!("{id} is up to date with {address}."))?;
+        say(format!("{id} is up to date with {address}."), options)?;
         return Ok(json!({ "id": id, "updated": false }));
     }
     current.refuse_moved_tag(&address, &found)?;
@@ -116,7 +124,7 @@ async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &C
         // A tag such as `latest` may move, but only to another version.
         let has_same_version = changes.to.is_some() && changes.to == changes.from;
         ensure!(address != current.address || !has_same_version, moved_tag(&address, &found));
-        say(format!("{id}, from {address}: {changes}"))?;
+        say(format!("{id}, from {address}: {changes}"), options)?;
         let needs_consent = changes.is_downgrade || !changes.grants_added.is_empty();
         ensure!(
             !needs_consent || is_accepted || terminal::confirm()?,
@@ -124,7 +132,7 @@ async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &C
         );
     }
     candidate.put(config)?;
-    say(format!("Updated {id}. `recap plugin rollback {id}` undoes that."))?;
+    say(format!("Updated {id}. `recap plugin rollback {id}` undoes that."), options)?;
     if !options.json && about::is_in_use(id, config) {
         about::print_next_steps(&candidate.plugin, &candidate.needs, config)?;
     }

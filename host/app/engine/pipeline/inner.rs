@@ -58,7 +58,8 @@ impl Memory {
     /// Returns what to keep beside `summary`, which `provider` wrote.
     pub fn saved(&self, provider: &str, summary: &str) -> Option<SavedState> {
         let texts = self.texts();
-        let summary = (!texts.is_empty()).then(|| Previous::read(summary, Unframed::Unverified)).unwrap_or_default();
+        let summary =
+            if texts.is_empty() { Previous::default() } else { Previous::read(summary, Unframed::Unverified) };
         let kept = |(id, remembered): (&String, &Remembered)| {
             let text = texts.iter().find(|(other, _)| other == id && summary.inner_text(id).is_none());
             let last_text =

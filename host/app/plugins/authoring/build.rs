@@ -53,7 +53,12 @@ impl Build<'_> {
     }
 
     async fn js(&self) -> anyhow::Result<PathBuf> {
-        self.install("package.json", "node_modules", self.tool("npm install --no-audit --no-fund --loglevel error", GET_NODE)).await?;
+        self.install(
+            "package.json",
+            "node_modules",
+            self.tool("npm install --no-audit --no-fund --loglevel error", GET_NODE),
+        )
+        .await?;
         let outputs = ["dist/plugin.js", "dist/plugin.wasm"].map(|name| self.dir.join(name));
         // An earlier build's file must not pass for this one's.
         outputs.iter().for_each(|output| _ = fs::remove_file(output));

@@ -28,7 +28,9 @@ def locate(path: Any, *tables: Any) -> str:
     return absolute
 
 
-def open_file(file: Any, mode: str = "r", buffering: int = -1, encoding: Any = None, *rest: Any, **named: Any) -> IO[Any]:
+def open_file(
+    file: Any, mode: str = "r", buffering: int = -1, encoding: Any = None, *rest: Any, **named: Any
+) -> IO[Any]:
     if mode.strip("rbt"):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS), os.fspath(file))
     data = io.BytesIO(zlib.decompress(base64.b64decode(FILES[locate(file, FILES)])))

@@ -87,7 +87,15 @@ impl Client {
         let (Published { sha256, size, kind, .. }, mut bytes) = (published, Vec::new());
         let downloading = async {
             let blob = self.client.pull_blob_stream(&address.0, format!("sha256:{sha256}").as_str()).await;
-            let mut blob = blob.map_err(|error| self.explain(error))?;
+            let mut blob = blob.map_err(|error| match error {
+                // The registry has just answered, so this is most likely the store that it redirects to.
+                OciDistributionError::RequestError(cause) if cause.is_connect() => anyhow!(
+                    "cannot reach the place where {} keeps the file. It is down, or has plain http://, which recap \
+                     uses only on loopback",
+                    self.host
+                ),
+                other => self.explain(other),
+            })?;
             // The stream also fails at its end if the hash is wrong. The checks below say which it was.
             while let Ok(Ok(Some(chunk))) = tokio::time::timeout(QUERY_TIME, blob.try_next()).await {
                 ensure!(bytes.len() + chunk.len() <= *size, "the download goes on past its stated {size} bytes");

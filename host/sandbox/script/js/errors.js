@@ -13,7 +13,10 @@ const ADVICE = [
   [/^process is not defined/, `${NO_NODE}. Take values from request.settings, and throw to give up`],
   [/^Buffer is not defined/, `${NO_NODE}. Use TextEncoder and Uint8Array`],
   [/^(XMLHttpRequest|WebSocket) is not defined/, "Call services with fetch"],
-  [/^Could not find export .* in module 'recap:/, 'recap.d.ts lists what "recap" exports. The plugin may need a newer recap'],
+  [
+    /^Could not find export .* in module 'recap:/,
+    'recap.d.ts lists what "recap" exports. The plugin may need a newer recap',
+  ],
 ];
 
 /**
@@ -29,18 +32,30 @@ export function explain(error, entry) {
   // The host wrote this message, and it already names the line.
   if (error.message.includes(': cannot import "')) return { kind: "other", message: error.message };
 
-  const origins = originsOf(call("source"));
-  const [place = file, ...callers] = places(error, entry).map((line) => origins[line - 1] || `${file}:${line}`);
+  const [place = file, ...callers] = places(error, entry);
   const advice = ADVICE.find(([symptom]) => symptom.test(error.message))?.[1];
   const name = error instanceof HostError ? "" : `${error.name}: `;
   const lines = [`${place}: ${name}${error.message}${advice ? `. ${advice}` : ""}`];
-  lines.push(...callers.slice(0, SHOWN_CALLERS).map((caller) => `  called from ${caller}`));
+  lines.push(
+    ...callers
+      .filter((it) => !it.startsWith("node_modules/"))
+      .slice(0, SHOWN_CALLERS)
+      .map((caller) => `  called from ${caller}`),
+  );
   const isOverflow = error.message.startsWith("Maximum call stack");
   return { kind: error instanceof HostError ? error.kind : isOverflow ? "trap" : "other", message: lines.join("\n") };
 }
 
-/** @type {(error: Error, entry: string) => number[]} */
+/** @type {(error: Error, entry: string) => string[]} */
 function places(error, entry) {
   const frames = String(error.stack).split(`${entry}:`).slice(1);
-  return [...new Set(frames.map((frame) => Number.parseInt(frame, 10)))];
+  /** @type {string[]} */
+  let origins = [];
+  try {
+    origins = originsOf(call("source"));
+  } catch {
+    // A damaged source map must not hide the error itself.
+  }
+  const lines = frames.map((frame) => Number.parseInt(frame, 10));
+  return [...new Set(lines.map((line) => origins[line - 1] || `${entry.replace("./", "")}:${line}`))];
 }

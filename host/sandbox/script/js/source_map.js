@@ -18,7 +18,7 @@ export function originsOf(script) {
     for (const [, fileStep, lineStep] of segments.split(",").map(numbers)) {
       if (lineStep === undefined) continue;
       [file, line] = [file + fileStep, line + lineStep];
-      origin ||= `${sources[file].replace(/^(\.\.\/)+/, "")}:${line}`;
+      origin ||= `${decodeURI(sources[file]).replace(/^(\.\.\/)+/, "")}:${line}`;
     }
     return origin;
   });

@@ -29,10 +29,11 @@ def explain(error: BaseException, entry: str) -> dict[str, str]:
         case RecursionError():
             kind = "trap"
     if advice := advise(error, [file for file, _ in frames]):
-        what = f"{what.rstrip('.')}. {advice}"
+        what = f"{what.rstrip().rstrip('.')}. {advice}"
     own = [f"{file}:{line}" for file, line in reversed(frames) if not file.startswith(("/", "<", "recap"))]
     own = [f"{file.removeprefix(PROJECT)}:{line}" for file, line in frames[::-1] if file.startswith(PROJECT)] or own
     place, *callers = [it.removeprefix("./") for it in dict.fromkeys(own) or [entry]]
+    callers = [caller for caller in callers if not caller.startswith("packages/")]
     lines = [f"{place}: {what}", *(f"  called from {caller}" for caller in callers[:SHOWN_CALLERS])]
     return {"kind": kind, "message": "\n".join(lines)}
 
@@ -41,7 +42,7 @@ def advise(error: BaseException, files: list[str]) -> str | None:
     if any(file.endswith(NETWORK_FILES) for file in files):
         return NO_SOCKETS
     is_project = any(file.startswith(PROJECT) for file in files)
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ImportError if is_project else ModuleNotFoundError):
         if error.name in NETWORK_MODULES:
             return NO_SOCKETS
         if is_project:

@@ -1,7 +1,13 @@
 // A fake host, which takes the place of "recap" in unit tests. Replace an answer with `t.mock.method`.
 
 const none = () => undefined;
-export const context = { messageDetails: () => [], tail: () => [], previous: none, systemPrompt: none, roomFor: () => 8000 };
+export const context = {
+  messageDetails: () => [],
+  tail: () => [],
+  previous: none,
+  systemPrompt: none,
+  roomFor: () => 8000,
+};
 export const state = { load: none, save: none };
 export const providers = { summarize: async () => "A summary." };
 export const llm = {

@@ -1,0 +1,1 @@
+../../../host/app/plugins/authoring/templates/script/recap.pyi
