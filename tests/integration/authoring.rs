@@ -259,3 +259,27 @@ fn the_hook_before_a_compaction_ends_first_and_is_denied_what_summarize_may_do()
     let said = home.script("mine.js", script).run(&["compact", SESSION, "--verbose"]).ok().stderr;
     assert_eq!(said.split_once("[mine] summarizing").unwrap().0.matches("[mine] denied!").count(), 3, "{said}");
 }
+
+#[test]
+fn check_fails_a_forgotten_await() {
+    let home = Home::new();
+    let script =
+        "import { providers } from 'recap'; export const summarize = () => providers.summarize('extractive') + '!';";
+    home.write("mine.js", script);
+    assert_has(&home.run(&["plugin", "check", "mine.js"]).failed(), &["FAILED: an ordinary chat", "Add `await`"]);
+}
+
+#[test]
+fn eval_gives_a_path_the_grant_that_is_named() {
+    let (home, mock, sample) = (Home::new(), MockModel::saying("Told."), repo("examples/longer-session.jsonl"));
+    home.model(&mock, 100_000).write(
+        "asker.js",
+        "import { llm } from 'recap'; export const summarize = () => llm.complete({ user: 'Hi.' });",
+    );
+    let eval = |flags: &[&str]| {
+        home.run(&[&["eval", sample.to_str().unwrap(), "--provider", "asker.js", "--json"], flags].concat()).json()
+    };
+    assert_eq!(eval(&[])["summarizers"][0]["failures"], 1);
+    assert!(mock.requests().is_empty());
+    assert_eq!(eval(&["--allow", "llm"])["summarizers"][0]["failures"], 0);
+}

@@ -76,6 +76,23 @@ fn through_the_server_it_finds_its_text_in_the_summary_or_by_the_conversation() 
 }
 
 #[test]
+fn a_second_call_starts_where_the_first_did_and_the_longest_text_in_the_summary_is_remembered() {
+    let cases = [
+        ("`${await call('inner')} ${await call('inner', { maxChars: 3 })}`", "in2(in1()) in2"),
+        (
+            "[await call('inner', { maxChars: 3 }), await call('inner')][0] + ' ' + (await call('inner')).slice(4, 9).toUpperCase()",
+            "in2 IN1)",
+        ),
+    ];
+    for (expression, expected) in cases {
+        let home = wrapping(expression);
+        home.summary(&[]);
+        home.say(&turns(7..=12));
+        assert_eq!(body(&home.summary(&[])), expected);
+    }
+}
+
+#[test]
 fn in_a_span_of_several_parts_it_finds_its_text_on_the_parts_before() {
     let home = wrapping(REWRITTEN);
     home.say(&Vec::from_iter((0..30).flat_map(|_| [user(filler(5000)), assistant("Read.")])));
@@ -99,6 +116,10 @@ fn a_small_limit_is_kept_exactly_and_a_large_one_leaves_room_for_what_was_taken_
     install(&home, "wordy", "`${request.focus}\\n`.repeat(1000)");
     select(&home, "call('wordy', { maxChars: 10, focus: 'owls' })");
     assert_eq!(body(&home.summary(&["--dry-run"])), "owls\nowls");
+    select(&home, "call('wordy', { maxChars: 100, focus: 'owls' })");
+    let report = home.compact(&["--dry-run"]);
+    assert_has(text(&report["summary"]), &["owls\n[The rest did not fit"]);
+    assert!(number(&report["trimmedChars"]) > 4900, "{report}");
 }
 
 #[test]
@@ -106,6 +127,7 @@ fn a_call_that_cannot_be_served_is_refused_with_its_cause() {
     let cases = [
         ("call('outer')", "cannot call itself"),
         ("call('relay')", "that another one called cannot call a provider"),
+        ("call('inner', { maxChars: -5 })", "it left no room for inner"),
         ("call('gone')", "no plugin has that id"),
         ("call('../plugins/inner')", "no plugin has that id"),
         ("call('cache-aware')", "is a planner"),

@@ -136,7 +136,7 @@ fn eval_refuses_what_is_no_planner_and_fails_with_one_that_does() {
     home.write("empty.jsonl", transcript(&[user("Hello?")]));
     let cases: [(&[&str], &str); 7] = [
         (&["run.jsonl", "--planner", "mine"], "mine failed in 60 calls: mine.js:1: Error: Broken."),
-        (&["run.jsonl", "--planner", "./mine.js"], "is `mine`: pass that with `--plugins .`"),
+        (&["run.jsonl", "--planner", ".recap/plugins/mine.js"], "mine failed in 60 calls"),
         (&["run.jsonl", "--provider", "mine"], "mine exports no `summarize`"),
         (&["run.jsonl", "--planner", "extractive"], "extractive exports no `plan`"),
         (&["run.jsonl", "--planner", "cache-awar"], "did you mean cache-aware?"),

@@ -75,8 +75,29 @@ fn a_bad_answer_gets_a_clear_error_and_leaves_the_installed_version_serving() {
     *fault.lock().unwrap() = Some(("/nothing", || "".into_response()));
     home.set("recap.plugins.mine.sha256", sha256(release("1.0.0", "").as_bytes()));
     assert_has(&home.run(&["plugin", "update"]).failed(), &["recap.plugins.mine.sha256 pins it"]);
+    // The installed version is then refused, so the two cannot be compared.
+    home.set("recap.plugins.mine.sha256", sha256(release("2.0.0", "").as_bytes()));
+    assert_has(&home.run(&["plugin", "update"]).failed(), &["unknown → 2.0.0", "pass --yes"]);
     home.set("recap.plugins.mine", json!({})).run(&["plugin", "update"]).ok();
     assert_eq!(serving(&home), "By 2.0.0.");
+}
+
+#[test]
+fn publish_replaces_nothing_that_it_cannot_see_and_needs_a_usable_name() {
+    let answers: [fn() -> Response; 2] = [
+        || StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        || manifest("", 9, "application/vnd.oci.image.layer.v1.tar"),
+    ];
+    for answer in answers {
+        let (home, registry) = (Home::new(), MockService::start(move |_| answer()));
+        home.write("mine.js", release("1.0.0", ""));
+        let publish = |name| {
+            home.run(&["plugin", "publish", "mine.js", &format!("oci://{}/{name}:1.0.0", registry.address)]).failed()
+        };
+        assert_has(&publish("mine"), &["cannot tell what it would replace"]);
+        assert_has(&publish("hybrid"), &["reserved"]);
+        assert!(registry.hits().iter().all(|hit| hit.method == "GET"));
+    }
 }
 
 #[test]
@@ -85,6 +106,7 @@ fn install_says_that_it_goes_back_a_version_and_what_grants_are_new() {
     home.write("mine-1.0.0.js", release("1.0.0", "homepage: 'https://mine.example/', license: 'MIT'"));
     home.write("mine-0.9.0.js", release("0.9.0", "allow: { http: [{ url: 'https://api.invalid/v1/' }] }"));
     assert_has(&home.run(&["plugin", "install", "mine-1.0.0.js"]).failed(), &["--id NAME"]);
+    assert_has(&home.run(&["plugin", "install", "localhost:1/mine:1.0.0"]).failed(), &["starts with oci://"]);
     let install = |file| home.run(&["plugin", "install", file, "--id", "mine"]).ok().stdout;
     let first = install("mine-1.0.0.js");
     assert_has(&first, &["Homepage  https://mine.example/", "Licence   MIT"]);

@@ -14,7 +14,6 @@ use crate::compaction::settings::{CompactionConfig, IdentifierPolicy, Mode};
 use crate::conversation::{Message, Origin};
 use crate::text::{chars, whole_lines};
 
-const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
 /// Below this limit a section's marks and heading would take more than it could hold.
 const MIN_CHARS_FOR_SECTIONS: usize = 400;
 
@@ -172,7 +171,7 @@ impl Safeguard {
     ///
     /// `inner` has the id and the text of each provider that the summarizer called.
     pub fn assemble(&self, author: &str, body: &str, inner: &[(String, String)], max_tokens: usize) -> Assembled {
-        let (body, trimmed_chars) = self.fit(frame::defuse(body.trim()));
+        let (body, trimmed_chars) = fit(frame::defuse(body.trim()), self.body_chars, |text| self.room_for(text));
         let (missing_turns, marks) = (self.turns(&body), frame::inner_marks(&body, inner));
         let turns = |room: usize| missing_turns.as_ref().map_or(String::new(), |turns| turns.render(room));
         let mut left = self.max_chars.saturating_sub(chars(&body) + chars(&self.work) + chars(&marks));
@@ -197,19 +196,6 @@ impl Safeguard {
             }
             left = added * 2 / 3;
         }
-    }
-
-    /// Returns as much of `body` as fits, and the number of characters that were left out.
-    fn fit(&self, body: String) -> (String, usize) {
-        let (length, promised) = (chars(&body), self.body_chars);
-        if length <= promised || length <= self.room_for(&body) {
-            return (body, 0);
-        }
-        // Measure the room again, since the part that is cut off may be what made the host's sections smaller.
-        let earned = self.room_for(whole_lines(&body, promised)).max(promised);
-        let notice = if earned > TRIMMED.len() { TRIMMED } else { "" };
-        let kept = whole_lines(&body, earned - notice.len());
-        (format!("{kept}{notice}"), length - chars(kept))
     }
 
     fn share(&self, percent: usize) -> usize {
@@ -242,6 +228,20 @@ impl Safeguard {
     fn failures(&self, max_chars: usize) -> String {
         failures::render(&self.failures, self.share(FOR_FAILURES).max(MIN_LIST_CHARS).min(max_chars))
     }
+}
+
+/// Returns as much of `text` as fits, and the number of characters that were left out.
+pub(super) fn fit(text: String, promised: usize, room_for: impl Fn(&str) -> usize) -> (String, usize) {
+    const TRIMMED: &str = "\n[The rest did not fit the summary's limit.]";
+    let length = chars(&text);
+    if length <= promised || length <= room_for(&text) {
+        return (text, 0);
+    }
+    // Measure the room again, since the part that is cut off may be what made the host's sections smaller.
+    let earned = room_for(whole_lines(&text, promised)).max(promised);
+    let notice = if earned > TRIMMED.len() { TRIMMED } else { "" };
+    let kept = whole_lines(&text, earned - notice.len());
+    (format!("{kept}{notice}"), length - chars(kept))
 }
 
 /// Estimates the room that the requests and conclusions need. About half of an earlier summary consists of them.

@@ -61,6 +61,11 @@ impl SummaryRequest<'_> {
         Self { max_chars, reserved_chars, ..self }
     }
 
+    /// Returns as much of `text` as fits, and the number of characters that were left out.
+    pub fn fit(&self, text: String) -> (String, usize) {
+        super::safeguard::fit(text, self.max_chars, |text| self.room_for(text))
+    }
+
     /// Returns the character limit for a summary that says what `text` says.
     pub fn room_for(&self, text: &str) -> usize {
         // The summary of an earlier part is cut to `max_chars` before the next part gets it.

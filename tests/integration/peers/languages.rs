@@ -114,6 +114,12 @@ fn a_typescript_project_with_a_package_is_one_small_script() {
         "called from src/wörds.ts:4",
     );
     assert!(home.read(".recap/plugins/mine.js").len() < 100_000);
+    home.write(
+        "mine/src/provider.ts",
+        "import fs from 'node:fs'; export const summarize = () => fs.readFileSync('a');",
+    );
+    let said = tool_in(&home, "ts", "mine", &["recap", "plugin", "build"]).finish().failed();
+    assert_has(&said, &["a plugin runs without Node"]);
 }
 
 #[test]
@@ -125,7 +131,9 @@ fn a_python_project_reads_its_data_files_and_leaves_out_private_ones() {
     // compiled code that it can do without.
     home.write("mine/requirements.txt", "stop-words==2018.7.23\ncertifi\npyyaml\n");
     home.write("mine/.gitignore", home.read("mine/.gitignore") + "local.json\n");
-    for file in ["data/grüße.txt", ".env", "local.json"] {
+    succeed(Command::new("git").args(["init", "--quiet"]).current_dir(home.path("")));
+    home.write(".gitignore", "secrets.json\n");
+    for file in ["data/grüße.txt", ".env", "local.json", "secrets.json"] {
         home.write(&format!("mine/src/{file}"), "Grüße\r\n");
     }
     let app = r#"import asyncio, importlib.metadata, os, pathlib

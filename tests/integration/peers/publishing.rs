@@ -96,12 +96,16 @@ fn publish_install_update_and_roll_back_with_and_without_a_password() {
         assert_has(&operator.run(&["plugin", "update"]).failed(), &["now also asks for llm", "pass --yes"]);
         assert_eq!(serving(&operator), "By 1.2.0.");
         let updated = operator.run(&["plugin", "update", "mine", "--yes", "--verbose"]).ok();
+        assert_has(&updated.stdout, &["allow: { llm: true }"]);
         assert_lacks(&(updated.stdout + &updated.stderr), &Vec::from_iter(registry.password.as_deref()));
         assert_eq!(serving(&operator), "By 1.10.0.");
 
         operator.run(&["plugin", "rollback", "mine"]).ok();
         assert_eq!(serving(&operator), "By 1.2.0.");
         assert_has(&operator.run(&["plugin", "update", "--yes"]).ok().stdout, &["1.2.0 → 1.10.0"]);
+        let strict = release("2.0.0", "allow: { llm: true }, settings: { required: ['team'] }");
+        registry.publish(&registry.account(), &strict, "2.0.0", &[]).ok();
+        assert_has(&operator.run(&["plugin", "update"]).failed(), &["team", "pass --yes"]);
         registry.oras(&operator, &["pull", &registry.address("1.10.0")[6..]]);
         assert_eq!(operator.read("mine.js"), author.read("draft.js"));
     }

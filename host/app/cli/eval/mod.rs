@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use recap_core::text::count;
-use recap_sandbox::Plugin;
 
 use super::GlobalOptions;
 use super::plugin::trial;
@@ -36,6 +35,9 @@ pub struct Args {
     /// A provider's id, file or folder, or `builtin` (repeatable). By default `extractive` and the configured one
     #[arg(long, value_name = "ID|PATH")]
     provider: Vec<String>,
+    /// Give a grant to the providers that are named by their paths
+    #[arg(long, value_enum, value_name = "GRANT", requires = "provider")]
+    allow: Vec<trial::Grant>,
     /// Replay the conversations with this planner instead, and show what they would have cost (repeatable)
     #[arg(long, value_name = "ID|PATH", conflicts_with_all = ["no_worse_than", "min_gain", "min_recall", "html", "write_probes", "judge", "chars", "steps"])]
     planner: Vec<String>,
@@ -76,8 +78,7 @@ pub struct Args {
 
 pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     args.files = recordings::files_in(&args.files)?;
-    let recap =
-        load_paths(args.provider.iter_mut().chain(&mut args.planner).chain(&mut args.no_worse_than), options).await?;
+    let recap = load_paths(&mut args, options).await?;
     args.provider.extend(args.no_worse_than.clone());
     if !args.planner.is_empty() {
         return replay::run(&args, recap, options).await;
@@ -121,16 +122,15 @@ pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> 
 }
 
 /// Serves each plugin that is named by its path, and replaces that name by its id.
-async fn load_paths(names: impl Iterator<Item = &mut String>, options: &GlobalOptions) -> anyhow::Result<Recap> {
-    let (mut config, mut plugins) = (options.config()?, Vec::<Arc<Plugin>>::new());
+async fn load_paths(args: &mut Args, options: &GlobalOptions) -> anyhow::Result<Recap> {
+    let (mut config, mut plugins) = (options.config()?, Vec::new());
     let (mut ids, installed) = (Vec::new(), registry::files(&config.plugins.dirs));
-    for name in names {
+    for name in args.provider.iter_mut().chain(&mut args.planner).chain(&mut args.no_worse_than) {
         let is_id = registry::is_reserved(name) || !registry::candidates(name, &installed).is_empty();
         let is_path = name.contains('/') || !is_id && Path::new(name).exists();
         if is_path {
             let plugin = trial::load(name.as_ref(), &config).await?.plugin;
-            // A pin applies only to the installed version.
-            config.plugins.by_id.entry(plugin.id.clone()).and_modify(|settings| settings.sha256 = None);
+            trial::grant(&plugin, &mut config, &args.allow);
             name.clone_from(&plugin.id);
             plugins.push(plugin);
         }

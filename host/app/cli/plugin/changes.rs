@@ -14,7 +14,9 @@ type Tried<'a> = (&'a Plugin, &'a [&'static str]);
 pub struct Changes {
     pub from: Option<String>,
     pub to: Option<String>,
-    pub is_downgrade: bool,
+    is_downgrade: bool,
+    #[serde(skip)]
+    is_old_known: bool,
     pub grants_added: Vec<String>,
     grants_dropped: Vec<String>,
 }
@@ -28,11 +30,16 @@ impl Changes {
             |these: &[String], those: &[String]| these.iter().filter(|it| !those.contains(it)).cloned().collect();
         Self {
             is_downgrade: from.and_then(version_of).zip(to.and_then(version_of)).is_some_and(|(from, to)| to < from),
+            is_old_known: old.is_some(),
             from: from.map(String::from),
             to: to.map(String::from),
             grants_added: beyond(&after, &before),
             grants_dropped: beyond(&before, &after),
         }
+    }
+
+    pub fn needs_consent(&self) -> bool {
+        self.is_downgrade || !self.is_old_known || !self.grants_added.is_empty()
     }
 }
 

@@ -69,6 +69,9 @@ pub async fn install(args: Args, options: &GlobalOptions) -> anyhow::Result<()> 
     let (name, shown) = match (&address, &url) {
         (Some(address), _) => (address.name().into(), address.to_string()),
         (_, Some(url)) => (trial::id_at(url.path().as_ref())?, url.path().into()),
+        _ if !path.exists() && args.source.contains(':') => {
+            bail!("that is no file. A registry's address starts with oci://")
+        }
         _ => (trial::id_at(path)?, args.source.clone()),
     };
     let id = args.id.unwrap_or(name);

@@ -9,6 +9,7 @@ use super::install::try_out;
 use super::trial::{self, Loaded};
 use crate::cli::GlobalOptions;
 use crate::cli::terminal::{self, Spinner};
+use crate::plugins::authoring::check_id;
 use crate::plugins::oci::{Address, Client, version_of};
 
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ pub struct Args {
     /// Where it goes. Operators get NAME as its id
     #[arg(value_name = "oci://HOST/NAME:TAG")]
     address: String,
-    /// Replace a version that is already published with other content
+    /// Replace whatever the tag names, even a published version
     #[arg(long)]
     force: bool,
 }
@@ -26,6 +27,7 @@ pub struct Args {
 pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let (address, config): (Address, _) = (args.address.parse()?, options.config()?);
     ensure!(!address.has_digest(), "the registry chooses the digest. Name only a tag");
+    check_id(address.name())?;
     let Loaded { code, plugin, .. } = trial::load(&args.path, &config).await?;
     try_out(&plugin, &config).await.context("nothing was published")?;
     if address.version().is_some_and(|tagged| plugin.version().and_then(version_of) != Some(tagged)) {
@@ -36,11 +38,14 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     let publishing = async {
         let (client, _spinner) = (Client::new(&address).await?, Spinner::start("uploading"));
-        // Some registries refuse to answer about a repository that does not exist yet. The push reports any real fault.
-        match client.find(&address).await.ok().flatten() {
+        match if args.force {
+            None
+        } else {
+            client.occupant(&address).await.context("cannot tell what it would replace")?
+        } {
             Some(same) if same.sha256 == code.sha256() => return Ok(same),
             Some(_) => ensure!(
-                args.force || address.version().is_none(),
+                address.version().is_none(),
                 "that version is already published with other content. Choose a new version, or pass --force"
             ),
             None => {}

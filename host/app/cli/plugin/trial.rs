@@ -68,6 +68,13 @@ pub async fn load_code(
 
 /// Serves `plugin` with the grants in `config` and those that are `allowed`.
 pub fn serving(plugin: &Arc<Plugin>, mut config: Config, allowed: &[Grant]) -> Recap {
+    grant(plugin, &mut config, allowed);
+    let recap = Recap::with_config(config);
+    recap.registry().register(plugin.clone());
+    recap
+}
+
+pub fn grant(plugin: &Plugin, config: &mut Config, allowed: &[Grant]) {
     let mut settings = config.plugins.get(&plugin.id).clone();
     // A pin applies only to the installed version.
     settings.sha256 = None;
@@ -88,7 +95,4 @@ pub fn serving(plugin: &Arc<Plugin>, mut config: Config, allowed: &[Grant]) -> R
         }
     }
     config.plugins.by_id.insert(plugin.id.clone(), settings);
-    let recap = Recap::with_config(config);
-    recap.registry().register(plugin.clone());
-    recap
 }

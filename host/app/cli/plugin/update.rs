@@ -19,7 +19,7 @@ pub struct Args {
     /// The plugins' ids. By default, all that came from a registry
     #[arg(value_name = "ID")]
     ids: Vec<String>,
-    /// Accept a version that asks for more grants, or is older, without being asked
+    /// Accept a version that asks for more grants, is older or needs other settings, without being asked
     #[arg(long)]
     yes: bool,
 }
@@ -125,7 +125,9 @@ async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &C
         let has_same_version = changes.to.is_some() && changes.to == changes.from;
         ensure!(address != current.address || !has_same_version, moved_tag(&address, &found));
         say(format!("{id}, from {address}: {changes}"), options)?;
-        let needs_consent = changes.is_downgrade || !changes.grants_added.is_empty();
+        // Even a plugin that no config selects may be in use, by a provider that builds on it.
+        let is_unfit = candidate.plugin.check_settings(config.plugins.get(id).for_sandbox()).await.is_err();
+        let needs_consent = changes.needs_consent() || is_unfit;
         ensure!(
             !needs_consent || is_accepted || terminal::confirm()?,
             "that change needs your consent. To give it, pass --yes"
@@ -133,7 +135,7 @@ async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &C
     }
     candidate.put(config)?;
     say(format!("Updated {id}. `recap plugin rollback {id}` undoes that."), options)?;
-    if !options.json && about::is_in_use(id, config) {
+    if !options.json && candidate.changes.as_ref().is_some_and(|changes| !changes.grants_added.is_empty()) {
         about::print_next_steps(&candidate.plugin, &candidate.needs, config)?;
     }
     Ok(

@@ -18,15 +18,14 @@ pub async fn commit(
     plan: &Plan,
     prepared: impl Future<Output = Prepared>,
 ) -> Result<Report> {
+    let hooks_running = request.services.before_hooks.lock().await;
+    let hooks = async move {
+        hooks::before(request, plan.messages, plan.tokens).await;
+        drop(hooks_running);
+    };
     let archiving = async {
         let Ok(work) = &plan.work else { return (None, None) };
-        work.archiver.keep(request).await
-    };
-    let prepared = async {
-        if plan.work.is_ok() {
-            hooks::before(request, plan.messages, plan.tokens).await;
-        }
-        prepared.await
+        tokio::join!(hooks, work.archiver.keep(request)).1
     };
     let (archived, Prepared { draft, usage }) = tokio::join!(archiving, prepared);
     let result = async { store(request, conversation, plan, draft?, archived, usage.clone()).await }.await;

@@ -1,83 +1,23 @@
 //! Inner providers: those that the selected provider calls, within its own limits and grants.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
 use recap_core::FallbackKind;
-use recap_core::compaction::{InnerState, LastText, Previous, SavedState, SummaryRequest, Unframed, is_error_text};
-use recap_core::conversation::{Message, secrets};
-use recap_core::text::{one_line, whole_lines};
+use recap_core::compaction::{SummaryRequest, is_error_text};
+use recap_core::conversation::Message;
+use recap_core::text::{is_blank, one_line};
 use recap_sandbox::{
-    CallConfig, Capabilities, Failure, InnerCall, InnerError, InnerRun, Limits, Plugin, Providers, State, sha256,
+    CallConfig, Capabilities, Failure, InnerCall, InnerError, InnerRun, Limits, Plugin, Providers, State,
 };
 
 use super::Request;
+use super::remembered::{InnerResult, Remembered};
 use crate::plugins::capabilities::InnerGrants;
 
 /// Loading a provider counts as waiting, so without this a caller could outlast its time limit.
 const MAX_CALLS: usize = 16;
-
-/// What a provider and its inner providers remember, during one compaction.
-#[derive(Default)]
-pub struct Memory {
-    pub state: State,
-    inner: Mutex<BTreeMap<String, Remembered>>,
-}
-
-#[derive(Default)]
-struct Remembered {
-    state: State,
-    /// Its text on all that came before the messages, unless the previous summary holds that.
-    earlier_text: Option<String>,
-    /// Its text on the messages of the current part.
-    text: Option<String>,
-}
-
-impl Memory {
-    pub fn new(saved: Option<&SavedState>, previous: &Previous) -> Self {
-        let Some(saved) = saved else { return Self::default() };
-        let remembered = |(id, kept): (&String, &InnerState)| {
-            let current = kept.last_text.clone().filter(|last| last.summary_sha256 == sha256(previous.text.as_bytes()));
-            let (state, earlier_text) = (State::new(kept.state.clone()), current.map(|last| last.text));
-            (id.clone(), Remembered { state, earlier_text, ..Remembered::default() })
-        };
-        Self { state: State::new(saved.text.clone()), inner: Mutex::new(saved.inner.iter().map(remembered).collect()) }
-    }
-
-    /// Returns the id and the masked text of each inner provider that has summarized the span to its end.
-    pub fn texts(&self) -> Vec<(String, String)> {
-        let mut texts =
-            Vec::from_iter(self.inner.lock().iter().filter_map(|(id, it)| Some((id.clone(), it.text.clone()?))));
-        texts.iter_mut().for_each(|(_, text)| secrets::mask(text));
-        texts
-    }
-
-    /// Returns what to keep beside `summary`, which `provider` wrote.
-    pub fn saved(&self, provider: &str, summary: &str) -> Option<SavedState> {
-        let texts = self.texts();
-        let summary =
-            if texts.is_empty() { Previous::default() } else { Previous::read(summary, Unframed::Unverified) };
-        let kept = |(id, remembered): (&String, &Remembered)| {
-            let text = texts.iter().find(|(other, _)| other == id && summary.inner_text(id).is_none());
-            let last_text =
-                text.map(|(_, text)| LastText { text: text.clone(), summary_sha256: sha256(summary.text.as_bytes()) });
-            let state = remembered.state.load();
-            (state.is_some() || last_text.is_some()).then(|| (id.clone(), InnerState { state, last_text }))
-        };
-        let inner = self.inner.lock().iter().filter_map(kept).collect();
-        SavedState { provider: provider.into(), text: self.state.load(), inner }.unless_empty()
-    }
-
-    /// Moves on to the span's next part. A provider that was not called on this one has no text of its own then.
-    pub fn next_part(&self) {
-        for remembered in self.inner.lock().values_mut() {
-            remembered.earlier_text = remembered.text.take();
-        }
-    }
-}
 
 /// Answers `providers.summarize` during one call of the selected provider.
 pub struct InnerProviders<'a> {
@@ -88,7 +28,7 @@ pub struct InnerProviders<'a> {
     pub messages: &'a [Message],
     /// The caller's own capabilities.
     pub capabilities: Capabilities<'a>,
-    pub memory: &'a Memory,
+    pub remembered: &'a Remembered,
     pub calls: AtomicUsize,
     /// Whether an inner provider failed because the server was short of memory.
     pub was_busy: AtomicBool,
@@ -130,12 +70,7 @@ impl InnerProviders<'_> {
 
     async fn run(&self, plugin: &Plugin, grants: &InnerGrants<'_>, call: InnerCall) -> InnerRun {
         let InnerCall { id, options, time, memory_bytes } = call;
-        let (state, earlier_text) = {
-            let mut inner = self.memory.inner.lock();
-            let remembered = inner.entry(id.clone()).or_default();
-            (remembered.state.load(), remembered.earlier_text.clone())
-        };
-        // The state is a copy, so that a failed call saves nothing.
+        let InnerResult { state, text: earlier_text, .. } = self.remembered.before(&id);
         let state = State::new(state);
         let own_previous = self
             .task
@@ -158,12 +93,16 @@ impl InnerProviders<'_> {
             Ok(text) if is_error_text(&text) => {
                 Err(InnerError::Other(format!("{id} returned an error as its summary: {}", one_line(&text, 300))))
             }
-            Ok(text) => {
-                let text = whole_lines(&text, task.room_for(&text)).to_owned();
-                let remembered = Remembered { state, earlier_text, text: Some(text.clone()) };
-                self.memory.inner.lock().insert(id, remembered);
-                Ok(text)
-            }
+            Ok(text) => match task.fit(text) {
+                (text, _) if is_blank(&text) => {
+                    Err(InnerError::Other(format!("it left no room for {id}, whose limit was {}", task.max_chars)))
+                }
+                (text, trimmed_chars) => {
+                    self.remembered
+                        .note_call(id, InnerResult { state: state.load(), text: Some(text.clone()), trimmed_chars });
+                    Ok(text)
+                }
+            },
             Err(failure) => Err(self.explain(&id, failure)),
         };
         InnerRun { outcome, time_used: run.time_used }

@@ -23,6 +23,7 @@ mod precut;
 mod prepare;
 mod provider;
 mod record;
+mod remembered;
 pub mod remote;
 mod report;
 mod request;

@@ -7,9 +7,9 @@ use recap_core::conversation::{has_several_people, secrets};
 use recap_core::text::{printable_line, thousands};
 use recap_core::{Error, ErrorKind, Fallback, Result};
 
-use super::inner::Memory;
 use super::plan::{Plan, Work};
 use super::provider::{self, MIN_TOKENS_TO_SHRINK};
+use super::remembered::Remembered;
 use super::{Caller, Event, Request, Summary};
 use crate::config::BUILTIN;
 use crate::engine::llm::{Chain, ModelUsage};
@@ -61,17 +61,18 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
         has_several_people: has_several_people(span.messages.iter().chain(&span.tail)),
     };
     let own_state = span.state.as_ref().filter(|saved| Some(saved.provider.as_str()) == request.provider_id());
-    let memory = Memory::new(own_state, previous);
-    let (mut body, fallback) = write_body(request, task, replaced_tokens, chain, &memory).await?;
+    let remembered = Remembered::new(own_state, previous);
+    let (mut body, fallback) = write_body(request, task, replaced_tokens, chain, &remembered).await?;
     // What a provider saved before it failed is dropped, and its older state waits for its next turn.
-    let memory = if fallback.is_none() { memory } else { Memory::default() };
+    let remembered = if fallback.is_none() { remembered } else { Remembered::default() };
     let summarizer = request.provider_id().filter(|_| fallback.is_none()).unwrap_or(BUILTIN);
     secrets::mask(&mut body);
 
     let max_tokens = if request.caller.force() { replaced_tokens.max(MIN_TOKENS_TO_SHRINK) } else { replaced_tokens };
     let line_tokens = archiver.planned.as_ref().map_or(0, |recall| estimate_tokens(&recall.line()));
     let Assembled { text, trimmed_chars } =
-        safeguard.assemble(summarizer, &body, &memory.texts(), max_tokens.saturating_sub(line_tokens));
+        safeguard.assemble(summarizer, &body, &remembered.texts(), max_tokens.saturating_sub(line_tokens));
+    let trimmed_chars = trimmed_chars + remembered.trimmed_chars();
     let new_tokens = summary_tokens(&text) + line_tokens;
     if new_tokens >= max_tokens {
         let (new, replaced) = (thousands(new_tokens), thousands(replaced_tokens));
@@ -84,7 +85,7 @@ async fn write(request: &Request, chain: &Chain<'_>, work: &Work, replaced_token
         let (over, budget) = (thousands(trimmed_chars), thousands(task.max_chars));
         tracing::warn!("{summarizer} was given {budget} characters, and {over} more were trimmed from its summary");
     }
-    let (state, files) = (memory.saved(summarizer, &text).or_else(|| span.state.clone()), safeguard.files.clone());
+    let (state, files) = (remembered.saved(summarizer, &text).or_else(|| span.state.clone()), safeguard.files.clone());
     Ok(Draft { summary: Ok(Summary { text, files, summarizer: summarizer.into(), trimmed_chars, state }), fallback })
 }
 
@@ -94,7 +95,7 @@ async fn write_body(
     task: SummaryRequest<'_>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
-    memory: &Memory,
+    remembered: &Remembered,
 ) -> Result<(String, Option<Fallback>)> {
     if request.caller == Caller::Baseline {
         return Ok((String::new(), None));
@@ -109,7 +110,7 @@ async fn write_body(
     };
     let Some(id) = request.provider_id() else { return Ok((builtin().await?, None)) };
 
-    let asking = async { Ok(provider::ask(request, id, task, replaced_tokens, chain, memory).await) };
+    let asking = async { Ok(provider::ask(request, id, task, replaced_tokens, chain, remembered).await) };
     let failure = match request.in_time(asking).await? {
         Ok(body) => return Ok((body, None)),
         Err(failure) if failure.is_busy => return Err(Error::new(ErrorKind::Busy, failure)),

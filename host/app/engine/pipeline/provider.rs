@@ -7,7 +7,8 @@ use recap_sandbox::{Capabilities, Completions, Failure};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::inner::{InnerProviders, Memory};
+use super::inner::InnerProviders;
+use super::remembered::Remembered;
 use super::{Event, Request, parts};
 use crate::engine::llm::Chain;
 use crate::plugins::capabilities::{HttpGrant, LlmGrant};
@@ -30,9 +31,10 @@ pub async fn ask(
     task: SummaryRequest<'_>,
     replaced_tokens: usize,
     chain: &Chain<'_>,
-    memory: &Memory,
+    remembered: &Remembered,
 ) -> Result<String, Failure> {
-    let folding = fold(request, id, task, chain, memory);
+    // It is boxed because its size would otherwise count against the stack of every caller up the chain.
+    let folding = Box::pin(fold(request, id, task, chain, remembered));
     // If the agent's model is too slow for the provider, it is too slow for the built-in summarizer too.
     let shares_lent_model = request.services.lent_model.is_some() && request.config().calls_model(id);
     let body = if request.options.may_fall_back && request.has_model() && !shares_lent_model {
@@ -61,16 +63,17 @@ async fn fold(
     id: &str,
     task: SummaryRequest<'_>,
     chain: &Chain<'_>,
-    memory: &Memory,
+    remembered: &Remembered,
 ) -> Result<String, Failure> {
     let config = request.config().plugins.get(id);
     request.services.recap.emit(Event::Progress(format!("loading {id} (a new build is compiled once)")));
     let plugin = request.services.recap.registry().get(id, &request.config().plugins).await?;
+    drop(request.services.before_hooks.lock().await);
     let granted = LlmGrant::new(id, config, chain, request.options.rules.concurrency);
     let stub_model = request.services.check_run.as_ref().and_then(|check_run| check_run.stub_model.as_ref());
     let llm = stub_model.map_or(&granted as &dyn Completions, |stub_model| stub_model);
     let http = HttpGrant::new(&plugin, config, &request.services.setup.models);
-    let capabilities = Capabilities { llm, http: &http, state: Some(&memory.state), ..Capabilities::NONE };
+    let capabilities = Capabilities { llm, http: &http, state: Some(&remembered.state), ..Capabilities::NONE };
 
     let max_bytes = parts::max_bytes(config.limits);
     let ranges = parts::ranges(task.messages, max_bytes);
@@ -87,12 +90,17 @@ async fn fold(
             ..task
         };
         let messages = parts::fitting(task.messages, max_bytes);
-        if done > 0 {
-            memory.next_part();
-        }
         let (calls, was_busy) = Default::default();
-        let inner =
-            InnerProviders { request, caller: id, task, messages: &messages, capabilities, memory, calls, was_busy };
+        let inner = InnerProviders {
+            request,
+            caller: id,
+            task,
+            messages: &messages,
+            capabilities,
+            remembered,
+            calls,
+            was_busy,
+        };
         let capabilities = Capabilities { providers: &inner, ..capabilities };
         let run = plugin.summarize(task, &messages, config.for_sandbox(), capabilities).await;
         let was_busy = http.lacked_memory() || inner.was_busy.into_inner();
@@ -109,6 +117,7 @@ async fn fold(
                 format!("it returned an error as its summary: {}", one_line(&text, 300)),
             ));
         }
+        remembered.end_part(&text);
         summary = text;
     }
     Ok(summary)

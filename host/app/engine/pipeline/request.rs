@@ -58,6 +58,8 @@ pub(crate) struct Services {
     /// The model that a bridge lends, if it is to be used. It takes the place of the config's.
     pub lent_model: Option<Arc<dyn Model>>,
     pub check_run: Option<Arc<CheckRun>>,
+    /// It is locked while the hooks before a compaction run. The provider loads meanwhile, and then waits for them.
+    pub before_hooks: tokio::sync::Mutex<()>,
 }
 
 pub(crate) struct RunOptions {
@@ -133,7 +135,14 @@ impl Request {
             saved_by_stubs: 0,
         };
         Self {
-            services: Services { recap: recap.clone(), setup, caller_model: None, lent_model: None, check_run: None },
+            services: Services {
+                recap: recap.clone(),
+                setup,
+                caller_model: None,
+                lent_model: None,
+                check_run: None,
+                before_hooks: Default::default(),
+            },
             options,
             caller: Caller::AtRest,
             identity: Identity::of_agent(COMMAND_LINE),

@@ -80,6 +80,9 @@ impl<'a> Checker<'a> {
             request.options =
                 RunOptions { focus: focus.map(String::from), window: Window::Unknown, max_chars, ..request.options };
             outcome = self.compact(name, &request, &mut precut).await;
+            if outcome.output.as_ref().is_some_and(|text| text.contains("[object Promise]")) {
+                (outcome.passed, outcome.error) = (false, Some("its text has a promise in it. Add `await`".into()));
+            }
             if let Some(mut stateless) = stateless.filter(|_| outcome.passed) {
                 outcome.needs_state = self.compact(name, &request, &mut stateless).await.output != outcome.output;
             }

@@ -19,7 +19,11 @@ pub fn pack(dir: &Path) -> anyhow::Result<String> {
     let (sources, packages) = (dir.join("src"), dir.join(PACKAGES));
     // The script may be published, so it takes nothing that is hidden or that the project keeps out of git.
     let mut own = WalkBuilder::new(dir);
-    own.require_git(false).parents(false).follow_links(true).filter_entry(move |it| it.path().starts_with(&sources));
+    let is_in_git = dir.canonicalize()?.ancestors().any(|folder| folder.join(".git").exists());
+    own.require_git(is_in_git)
+        .parents(is_in_git)
+        .follow_links(true)
+        .filter_entry(move |it| it.path().starts_with(&sources));
     let mut installed = WalkBuilder::new(&packages);
     installed.standard_filters(false).hidden(true).filter_entry(|it| it.depth() > 1 || it.file_name() != "bin");
     let mut files = BTreeMap::new();
@@ -36,7 +40,7 @@ pub fn pack(dir: &Path) -> anyhow::Result<String> {
     }
     ensure!(
         files.contains_key("/plugin/src/app.py"),
-        "there is no src/app.py. Put the plugin there, written as a script is"
+        "there is no src/app.py, or git ignores it. Put the plugin there, written as a script is"
     );
     // An object of strings is the same in JSON and in Python.
     Ok(include_str!("python_bundle.py").replacen("= {}", &format!("= {}", serde_json::to_string_pretty(&files)?), 1))

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use docker_credential::DockerCredential;
 use futures_util::TryStreamExt;
+use hyper_util::client::proxy::matcher::Matcher;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
@@ -44,11 +45,13 @@ pub struct Published {
 impl Client {
     pub async fn new(address: &Address) -> anyhow::Result<Self> {
         let host = address.0.registry().to_owned();
-        let variable = |name: &str| env(name).or_else(|| env(&name.to_lowercase()));
-        let https_proxy = variable("HTTPS_PROXY").filter(|_| !address.is_loopback());
-        let (protocol, no_proxy) = match address.is_loopback() {
-            true => (ClientProtocol::Http, Some("localhost,127.0.0.0/8,::1".into())),
-            false => (ClientProtocol::Https, https_proxy.as_ref().and(variable("NO_PROXY"))),
+        // The library would also exempt the hosts in NO_PROXY from the ban on plain HTTP, so that is applied here.
+        let is_proxied =
+            format!("https://{host}").parse().is_ok_and(|uri| Matcher::from_env().intercept(&uri).is_some());
+        let proxy = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].into_iter().find_map(env);
+        let (protocol, https_proxy, no_proxy) = match address.is_loopback() {
+            true => (ClientProtocol::Http, None, Some("localhost,127.0.0.0/8,::1".into())),
+            false => (ClientProtocol::Https, proxy.filter(|_| is_proxied), None),
         };
         // A registry names other addresses for tokens, uploads and blobs, and the library would follow any of them.
         let http_proxy = Some(NO_PLAIN_HTTP.into());
@@ -65,11 +68,20 @@ impl Client {
         Ok(Self { client: config.try_into().map_err(|_| anyhow!("HTTPS_PROXY is no valid address"))?, auth, host })
     }
 
-    /// Returns `None` if the registry has nothing under `address`.
-    pub async fn find(&self, address: &Address) -> anyhow::Result<Option<Published>> {
+    /// Returns what a push to `address` would replace.
+    pub async fn occupant(&self, address: &Address) -> anyhow::Result<Option<Published>> {
+        // Some registries refuse to answer about a repository that does not exist yet. The push reports a real refusal.
+        self.find(address, |error| is_not_found(error) || is_denied(error)).await
+    }
+
+    async fn find(
+        &self,
+        address: &Address,
+        is_absent: fn(&OciDistributionError) -> bool,
+    ) -> anyhow::Result<Option<Published>> {
         let (manifest, digest) =
             match bounded(QUERY_TIME, self.client.pull_image_manifest(&address.0, &self.auth)).await? {
-                Err(error) if is_not_found(&error) => return Ok(None),
+                Err(error) if is_absent(&error) => return Ok(None),
                 found => found.map_err(|error| self.explain(error))?,
             };
         let (layer, kind) = artifact::layer_of(&manifest)?;
@@ -80,7 +92,7 @@ impl Client {
     }
 
     pub async fn get(&self, address: &Address) -> anyhow::Result<Published> {
-        self.find(address).await?.context("the registry has no such plugin or tag")
+        self.find(address, is_not_found).await?.context("the registry has no such plugin or tag")
     }
 
     pub async fn download(&self, address: &Address, published: &Published) -> anyhow::Result<Code> {
@@ -153,7 +165,6 @@ impl Client {
             ),
         };
         match error {
-            UnauthorizedError { .. } | AuthenticationFailure(_) | ServerError { code: 401 | 403, .. } => refusal(),
             error if is_denied(&error) => refusal(),
             RegistryError { envelope, .. } => anyhow!("{host} answered: {}", one_line(&envelope.to_string(), 300)),
             ServerError { code, message, .. } => anyhow!("{host} answered {code}: {}", one_line(&message, 300)),
@@ -176,7 +187,9 @@ fn has_code(error: &OciDistributionError, codes: &[OciErrorCode]) -> bool {
 }
 
 fn is_denied(error: &OciDistributionError) -> bool {
+    use OciDistributionError::*;
     has_code(error, &[OciErrorCode::Denied, OciErrorCode::Unauthorized])
+        || matches!(error, UnauthorizedError { .. } | AuthenticationFailure(_) | ServerError { code: 401 | 403, .. })
 }
 
 fn is_not_found(error: &OciDistributionError) -> bool {

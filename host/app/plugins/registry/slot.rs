@@ -205,7 +205,7 @@ pub async fn read_code(path: &Path) -> Result<Code, Failure> {
             return Err(Failure::load(format!("{} is not a file", path.display())));
         }
         let kind = CodeKind::of(&path)
-            .ok_or_else(|| Failure::load(format!("the name of {} must end in .wasm, .js or .py. TypeScript and Rust need a project: see `recap plugin new`", path.display())))?;
+            .ok_or_else(|| Failure::load(format!("the name of {} must end in .wasm, .js or .py. For TypeScript and Rust, pass a project's folder: see `recap plugin new`", path.display())))?;
         let mut bytes = Vec::new();
         std::fs::File::open(&path)
             .and_then(|file| file.take(MAX_CODE_BYTES as u64 + 1).read_to_end(&mut bytes))

@@ -55,6 +55,8 @@ def advise(error: BaseException, files: list[str]) -> str | None:
         return f"It has {', '.join(vars(error.obj))}"
     if isinstance(error, OSError) and error.errno:
         if is_project:
-            return "A project can only read the files in src and in its packages. Find them from __file__"
+            return (
+                "A project can only read its packages' files, and those in src that git does not ignore. Use __file__"
+            )
         return "A plugin has no files or processes. Take values from request.settings"
     return None

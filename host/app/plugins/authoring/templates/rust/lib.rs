@@ -37,7 +37,7 @@ mod tests {
     use super::recap::compaction::types::{Message, Role, ToolCall, Trigger};
     use super::*;
 
-    /// A fake of the host's function. The real ones exist only in the sandbox.
+    /// The host's functions panic outside the sandbox, so each one that you call needs a fake like this.
     pub fn summarize(id: &str, _: &Options) -> Result<String, SummarizeError> {
         Ok(format!("By {id}."))
     }
