@@ -1,10 +1,12 @@
 //! Installing and updating from a registry that misbehaves. `peers::publishing` has a real one.
 
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use recap_sandbox::sha256;
 
 use crate::support::*;
@@ -80,6 +82,29 @@ fn a_bad_answer_gets_a_clear_error_and_leaves_the_installed_version_serving() {
     assert_has(&home.run(&["plugin", "update"]).failed(), &["unknown → 2.0.0", "pass --yes"]);
     home.set("recap.plugins.mine", json!({})).run(&["plugin", "update"]).ok();
     assert_eq!(serving(&home), "By 2.0.0.");
+}
+
+#[test]
+fn a_registry_that_asks_for_a_token_gets_one_with_the_login_of_a_credential_helper() {
+    let tokens = MockService::start(|_| r#"{ "token": "granted" }"#);
+    let challenge = format!(r#"Bearer realm="{}",service="mock""#, tokens.url("/token"));
+    let registry = MockService::start(move |hit| {
+        let script = release("1.0.0", "");
+        match hit.headers.get("authorization").is_some_and(|it| it == "Bearer granted") {
+            false => (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge.clone())]).into_response(),
+            true if hit.path.contains("/manifests/") => manifest(&script, script.len(), SCRIPT),
+            true => script.into_response(),
+        }
+    });
+    let home = Home::with(&turns(1..=6));
+    home.write(".docker/config.json", r#"{ "credsStore": "mock" }"#);
+    let helper = "#!/bin/sh\nread -r host\necho '{ \"Username\": \"me\", \"Secret\": \"word\" }'";
+    succeed(Command::new("chmod").arg("+x").arg(home.write("bin/docker-credential-mock", helper)));
+    let mut install = home.command(&["plugin", "install", &format!("oci://{}/mine:1.0.0", registry.address)]);
+    install.env("PATH", home.path("bin")).finish().ok();
+    assert_eq!(serving(&home), "By 1.0.0.");
+    let login = format!("Basic {}", BASE64_STANDARD.encode("me:word"));
+    assert_eq!(tokens.last_hit().unwrap().headers["authorization"], login);
 }
 
 #[test]

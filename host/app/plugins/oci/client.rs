@@ -56,8 +56,17 @@ impl Client {
         // A registry names other addresses for tokens, uploads and blobs, and the library would follow any of them.
         let http_proxy = Some(NO_PLAIN_HTTP.into());
         let connect_timeout = Some(CONNECT_TIME);
-        let config =
-            ClientConfig { protocol, http_proxy, https_proxy, no_proxy, connect_timeout, ..Default::default() };
+        // Artifactory and Google's registry mishandle an upload in chunks, so a file goes whole, as oras sends it.
+        let use_monolithic_push = true;
+        let config = ClientConfig {
+            protocol,
+            http_proxy,
+            https_proxy,
+            no_proxy,
+            connect_timeout,
+            use_monolithic_push,
+            ..Default::default()
+        };
         // Docker keeps the login for its own registry under this name.
         let server = if host == "docker.io" { "https://index.docker.io/v1/".into() } else { host.clone() };
         // A public plugin needs no login, so the lack of one is an error only once the registry asks.
