@@ -40,7 +40,7 @@ pub fn pack(dir: &Path) -> anyhow::Result<String> {
     }
     ensure!(
         files.contains_key("/plugin/src/app.py"),
-        "there is no src/app.py, or git ignores it. Put the plugin there, written as a script is"
+        "there is no src/app.py, or git ignores it. For a project that uses wit_world, see the changelog"
     );
     // An object of strings is the same in JSON and in Python.
     Ok(include_str!("python_bundle.py").replacen("= {}", &format!("= {}", serde_json::to_string_pretty(&files)?), 1))
