@@ -38,11 +38,8 @@ pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     }
     let publishing = async {
         let (client, _spinner) = (Client::new(&address).await?, Spinner::start("uploading"));
-        match if args.force {
-            None
-        } else {
-            client.occupant(&address).await.context("cannot tell what it would replace")?
-        } {
+        let occupant = if args.force { Ok(None) } else { client.occupant(&address).await };
+        match occupant.context("cannot tell what it would replace")? {
             Some(same) if same.sha256 == code.sha256() => return Ok(same),
             Some(_) => ensure!(
                 address.version().is_none(),
