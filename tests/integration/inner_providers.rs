@@ -132,6 +132,7 @@ fn a_call_that_cannot_be_served_is_refused_with_its_cause() {
         ("call('../plugins/inner')", "no plugin has that id"),
         ("call('cache-aware')", "is a planner"),
         ("call('picky')", "it does not support this conversation: picky, which it called"),
+        ("call('apologist')", "it returned an error as its summary"),
         ("call('broken')", "broken.js:1: ReferenceError"),
         ("Promise.all(Array.from({ length: 17 }, () => call('inner')))", "made 16 calls"),
         ("call('hybrid')", r#"it needs the llm grant to call hybrid, which uses that"#),
@@ -140,6 +141,7 @@ fn a_call_that_cannot_be_served_is_refused_with_its_cause() {
         let home = wrapping(expression);
         install(&home, "relay", "providers.summarize('outer')");
         install(&home, "picky", "Promise.reject(new Unsupported('no'))");
+        install(&home, "apologist", "'Error: rate limited'");
         install(&home, "broken", "oops()");
         assert_has(&home.refusal(&[]), &[cause]);
     }

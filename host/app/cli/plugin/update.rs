@@ -36,6 +36,11 @@ impl Current {
         Some(Self { address: version.source?.reference.parse().ok()?, sha256: version.sha256 })
     }
 
+    /// A plugin that was installed by its digest alone is meant to stay.
+    fn updatable(id: &str, config: &Config) -> Option<Self> {
+        Self::of(id, config).filter(|current| current.address.tag().is_some())
+    }
+
     /// Fails if `address` is the tag of the installed version, and now names other content.
     fn refuse_moved_tag(&self, address: &Address, found: &Published) -> anyhow::Result<()> {
         let is_own_tag =
@@ -69,8 +74,7 @@ pub async fn run(Args { mut ids, yes }: Args, options: &GlobalOptions) -> anyhow
     let config = options.config()?;
     if ids.is_empty() {
         let files = registry::files(&config.plugins.dirs);
-        // One that was installed by its digest alone is meant to stay.
-        let follows_a_tag = |id: &&str| Current::of(id, &config).is_some_and(|it| it.address.tag().is_some());
+        let follows_a_tag = |id: &&str| Current::updatable(id, &config).is_some();
         ids = files.iter().filter_map(|file| registry::id_of(file)).unique().filter(follows_a_tag).map_into().collect();
     }
     if ids.is_empty() {
@@ -101,7 +105,7 @@ fn say(text: String, options: &GlobalOptions) -> anyhow::Result<()> {
 }
 
 async fn update(id: &str, is_accepted: bool, options: &GlobalOptions, config: &Config) -> anyhow::Result<Value> {
-    let current = Current::of(id, config).filter(|current| current.address.tag().is_some());
+    let current = Current::updatable(id, config);
     let current = current.context("it was not installed from a registry's tag. Install it from oci://HOST/NAME:TAG")?;
     let (client, spinner) = (Client::new(&current.address).await?, Spinner::start("asking the registry"));
     let address = match current.address.version() {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use futures_util::future::BoxFuture;
 use recap_core::FallbackKind;
-use recap_core::compaction::{SummaryRequest, is_error_text};
+use recap_core::compaction::SummaryRequest;
 use recap_core::conversation::Message;
 use recap_core::text::{is_blank, one_line};
 use recap_sandbox::{
@@ -13,6 +13,7 @@ use recap_sandbox::{
 };
 
 use super::Request;
+use super::provider::refuse_error_text;
 use super::remembered::{InnerResult, Remembered};
 use crate::plugins::capabilities::InnerGrants;
 
@@ -89,20 +90,15 @@ impl InnerProviders<'_> {
         };
         let capabilities = Capabilities { llm: grants, http: grants, providers: &OneLevelDeep, state: Some(&state) };
         let run = plugin.summarize(task, self.messages, CallConfig { limits, ..config }, capabilities).await;
-        let outcome = match run.outcome {
-            Ok(text) if is_error_text(&text) => {
-                Err(InnerError::Other(format!("{id} returned an error as its summary: {}", one_line(&text, 300))))
+        let outcome = match run.outcome.and_then(refuse_error_text).map(|text| task.fit(text)) {
+            Ok((text, _)) if is_blank(&text) => {
+                Err(InnerError::Other(format!("it left no room for {id}, whose limit was {}", task.max_chars)))
             }
-            Ok(text) => match task.fit(text) {
-                (text, _) if is_blank(&text) => {
-                    Err(InnerError::Other(format!("it left no room for {id}, whose limit was {}", task.max_chars)))
-                }
-                (text, trimmed_chars) => {
-                    self.remembered
-                        .note_call(id, InnerResult { state: state.load(), text: Some(text.clone()), trimmed_chars });
-                    Ok(text)
-                }
-            },
+            Ok((text, trimmed_chars)) => {
+                let result = InnerResult { state: state.load(), text: Some(text.clone()), trimmed_chars };
+                self.remembered.note_call(id, result);
+                Ok(text)
+            }
             Err(failure) => Err(self.explain(&id, failure)),
         };
         InnerRun { outcome, time_used: run.time_used }

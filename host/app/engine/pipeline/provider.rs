@@ -111,14 +111,17 @@ async fn fold(
         let text = outcome.inspect_err(|failure| {
             failure.backtrace.iter().for_each(|frame| tracing::info!(target: "recap::guest", "[{id}]   at {frame}"));
         })?;
-        if is_error_text(&text) {
-            return Err(Failure::new(
-                FallbackKind::Error,
-                format!("it returned an error as its summary: {}", one_line(&text, 300)),
-            ));
-        }
+        let text = refuse_error_text(text)?;
         remembered.end_part(&text);
         summary = text;
     }
     Ok(summary)
+}
+
+pub fn refuse_error_text(text: String) -> Result<String, Failure> {
+    if is_error_text(&text) {
+        let message = format!("it returned an error as its summary: {}", one_line(&text, 300));
+        return Err(Failure::new(FallbackKind::Error, message));
+    }
+    Ok(text)
 }

@@ -31,20 +31,20 @@ impl States {
     pub async fn load(&self, request: &Request, previous_summary: Option<&str>) -> Option<SavedState> {
         // The bundled providers save nothing, so the archive is not opened for them.
         let (provider, previous) = (request.provider_id().filter(|id| !is_reserved(id))?, previous_summary?);
-        let [own, inner] = keys_of(request, provider)?.map(|key| self.load_text(request, key, previous));
+        let [own, inner] = keys_of(request, provider)?.map(|key| self.load_text(request, provider, key, previous));
         let (text, inner) = tokio::join!(own, inner);
         let inner = inner.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
         SavedState { provider: provider.into(), text, inner }.unless_empty()
     }
 
-    async fn load_text(&self, request: &Request, key: Digest, previous: &str) -> Option<String> {
+    async fn load_text(&self, request: &Request, provider: &str, key: Digest, previous: &str) -> Option<String> {
         let mut records = self.0.lock().get(&key).cloned().unwrap_or_default();
         if let Some(archive) = Archive::if_in_use(&request.config().archive) {
             // A locked archive must leave time for the summary.
             let (previous, timeout) = (previous.to_owned(), TIMEOUT.min(request.options.rules.timeout / 4));
             match blocking(move || archive.state(key, &previous, timeout)).await {
                 Ok(stored) => records.extend(stored),
-                Err(cause) => tracing::warn!("the provider may go without its state: {cause}"),
+                Err(cause) => tracing::warn!("{provider} may go without its state: {cause}"),
             }
         }
         let own = records.iter().position(|record| previous.contains(&record.last_line));
@@ -65,17 +65,17 @@ impl States {
         for (key, text) in keys.into_iter().zip([state.text, inner]) {
             let Some(text) = text else { continue };
             let record = StateRecord { last_line: summary.lines().last().unwrap_or_default().into(), text };
-            self.save_record(request, report, key, record).await;
+            self.save_record(request, report, &state.provider, key, record).await;
         }
     }
 
-    async fn save_record(&self, request: &Request, report: &Report, key: Digest, record: StateRecord) {
+    async fn save_record(&self, request: &Request, report: &Report, provider: &str, key: Digest, record: StateRecord) {
         let handle = report.archive.as_ref().and_then(|archived| archived.handle.as_ref()?.parse().ok());
         if let Some((archive, handle)) = Archive::if_in_use(&request.config().archive).zip(handle) {
             let stored = record.clone();
             match blocking(move || archive.save_state(handle, key, &stored)).await {
                 Ok(()) => return drop(self.0.lock().remove(&key)),
-                Err(cause) => tracing::warn!("the provider's state will not outlast a restart: {cause}"),
+                Err(cause) => tracing::warn!("the state of {provider} will not outlast a restart: {cause}"),
             }
         }
         let mut in_memory = self.0.lock();

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import errno
+import functools
 import importlib.machinery
 import io
 import os
@@ -28,18 +29,24 @@ def locate(path: Any, *tables: Any) -> str:
     return absolute
 
 
+# An import asks for a file's size several times before it reads the file.
+@functools.lru_cache(maxsize=1)
+def content(path: str) -> bytes:
+    return zlib.decompress(base64.b64decode(FILES[path]))
+
+
 def open_file(
     file: Any, mode: str = "r", buffering: int = -1, encoding: Any = None, *rest: Any, **named: Any
 ) -> IO[Any]:
     if mode.strip("rbt"):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS), os.fspath(file))
-    data = io.BytesIO(zlib.decompress(base64.b64decode(FILES[locate(file, FILES)])))
+    data = io.BytesIO(content(locate(file, FILES)))
     return data if "b" in mode else io.TextIOWrapper(data, encoding or "utf-8", *rest, **named)
 
 
 def stat_of(path: Any, **_: Any) -> os.stat_result:
-    is_file = locate(path, FILES, FOLDERS) in FILES
-    mode, size = (stat.S_IFREG | 0o444, len(open_file(path, "rb").read())) if is_file else (stat.S_IFDIR | 0o555, 0)
+    found = locate(path, FILES, FOLDERS)
+    mode, size = (stat.S_IFREG | 0o444, len(content(found))) if found in FILES else (stat.S_IFDIR | 0o555, 0)
     return os.stat_result((mode, 0, 0, 1, 0, 0, size, 0, 0, 0))
 
 

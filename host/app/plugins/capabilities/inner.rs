@@ -5,6 +5,7 @@ use recap_sandbox::{
     Capabilities, CapabilityError, Completions, HttpRequest, HttpResponse, Plugin, Prompt, RequestedHttpGrant, Requests,
 };
 
+use super::llm::check_allowed;
 use super::{grant_for, has_grant, how_to_grant};
 use crate::config::{PluginConfig, PluginsConfig};
 use crate::os::http_url;
@@ -41,8 +42,7 @@ impl<'a> InnerGrants<'a> {
     }
 
     fn model(&self) -> Result<&dyn Completions, CapabilityError> {
-        let denial = || format!("it needs the llm grant. {}", how_to_grant(&self.id, true, &[]));
-        self.may_call_model.then_some(self.callers.llm).ok_or_else(|| CapabilityError::Denied(denial()))
+        check_allowed(&self.id, self.may_call_model).map(|()| self.callers.llm)
     }
 }
 

@@ -36,12 +36,6 @@ impl<'a> LlmGrant<'a> {
         Self { id, allowed: config.allow_llm, limits: config.limits, chain, turns, reserved: Mutex::default() }
     }
 
-    fn check_allowed(&self) -> Result<(), CapabilityError> {
-        let denial =
-            || CapabilityError::Denied(format!("it needs the llm grant. {}", how_to_grant(self.id, true, &[])));
-        self.allowed.then_some(()).ok_or_else(denial)
-    }
-
     /// Reserves a call, and returns how many tokens its answer may have.
     fn reserve(&self, prompt_tokens: usize, wanted: usize) -> Result<usize, CapabilityError> {
         let mut reserved = self.reserved.lock();
@@ -65,10 +59,15 @@ impl<'a> LlmGrant<'a> {
     }
 }
 
+pub(super) fn check_allowed(id: &str, is_allowed: bool) -> Result<(), CapabilityError> {
+    let denial = || CapabilityError::Denied(format!("it needs the llm grant. {}", how_to_grant(id, true, &[])));
+    is_allowed.then_some(()).ok_or_else(denial)
+}
+
 impl Completions for LlmGrant<'_> {
     fn max_prompt_tokens(&self) -> BoxFuture<'_, Result<usize, CapabilityError>> {
         Box::pin(async {
-            self.check_allowed()?;
+            check_allowed(self.id, self.allowed)?;
             // A quarter of the window is for the answer, and the remaining margin allows for another tokenizer.
             Ok(self.chain.model().await?.window() * 3 / 5)
         })
@@ -76,7 +75,7 @@ impl Completions for LlmGrant<'_> {
 
     fn complete(&self, prompt: Prompt) -> BoxFuture<'_, Result<String, CapabilityError>> {
         Box::pin(async move {
-            self.check_allowed()?;
+            check_allowed(self.id, self.allowed)?;
             let _turn = self.turns.acquire().await;
             let wanted = (prompt.max_tokens as usize).min(self.chain.model().await?.max_output_tokens());
             let max_tokens = self.reserve(estimate_tokens(&prompt.system) + estimate_tokens(&prompt.user), wanted)?;
