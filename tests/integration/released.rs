@@ -69,7 +69,9 @@ fn printed(name: &str) -> Value {
 
 fn without_ids(mut list: Value) -> Value {
     for item in list.as_array_mut().unwrap() {
-        assert_eq!(item.as_object_mut().unwrap().shift_remove("conversation"), Some(Value::Null));
+        item.as_object_mut()
+            .unwrap()
+            .retain(|name, value| !(["id", "conversation", "project"].contains(&&**name) && value.is_null()));
     }
     list
 }
@@ -83,8 +85,18 @@ fn an_archive_and_a_history_open_whole_and_each_handle_gives_what_it_gave() {
     assert_eq!(without_ids(home.run(&["archive", "list", "--json"]).json()), before["list"]);
     assert_eq!(before["recalled"].as_object().unwrap().len(), 4);
     for (handle, recalled) in before["recalled"].as_object().unwrap() {
-        assert_eq!(&home.run(&["recall", handle, "walrus heron marmot stoat", "--json"]).json(), recalled);
+        let now = home.run(&["recall", handle, "walrus heron marmot stoat", "--json", "--limit", "9"]).json();
+        assert!(entries_in(&now).is_superset(&entries_in(recalled)), "{now}");
     }
+}
+
+/// The entries that a search shows, whichever of them its ranking has made the matches.
+fn entries_in(answer: &Value) -> std::collections::BTreeSet<String> {
+    let of_match = |mut found: Value| {
+        let around = ["before", "after"].map(|side| found.as_object_mut().unwrap().shift_remove(side).unwrap());
+        around.into_iter().flat_map(|side| side.as_array().unwrap().clone()).chain([found])
+    };
+    answer["matches"].as_array().unwrap().iter().cloned().flat_map(of_match).map(|entry| entry.to_string()).collect()
 }
 
 #[test]

@@ -4,12 +4,20 @@ pub mod words;
 
 use std::cmp::Ordering;
 
+use crate::text::{head, one_line, tail};
 use words::{Reader, Term};
 
 /// A search reads this many of its likeliest results in order to score them.
 pub const MAX_SCORED: usize = 300;
 /// Dialogue weighs more: it is a small part of the text, and is more often what a question is about.
 pub const DIALOGUE_WEIGHT: f64 = 2.0;
+/// A question that names a person is most often about what that person said.
+const SPEAKER_WEIGHT: f64 = 1.2;
+/// A topic runs over several messages, so each gets this share of its neighbours' scores, divided by their distance.
+const NEIGHBOUR_WEIGHT: f64 = 0.125;
+const MAX_DISTANCE: i64 = 2;
+const CHARS_BEFORE: usize = 100;
+const CHARS_AFTER: usize = 220;
 /// BM25's usual constants, and the number of terms in an average entry.
 const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.75;
@@ -46,6 +54,24 @@ impl Scorer {
         let weight = if is_dialogue { DIALOGUE_WEIGHT } else { 1.0 };
         weight * bm25(&self.reader.terms(text), &self.rarities)
     }
+
+    /// Returns the factor for the score of what the person with `name` has said.
+    pub fn weight_of_speaker(&mut self, name: &str) -> f64 {
+        let is_named = self.reader.terms(name).iter().any(|term| self.rarities.iter().any(|(asked, _)| asked == term));
+        if is_named { SPEAKER_WEIGHT } else { 1.0 }
+    }
+}
+
+/// Returns what a text gains from those around it. `score_at` gives the score of the text so many places further on.
+pub fn gain_from_neighbours(score_at: impl Fn(i64) -> f64) -> f64 {
+    (1..=MAX_DISTANCE).map(|away| NEIGHBOUR_WEIGHT * (score_at(away) + score_at(-away)) / away as f64).sum()
+}
+
+/// Returns the text around the offset `at`, on one line.
+pub fn excerpt(text: &str, at: usize) -> String {
+    let (before, after) = (tail(&text[..at], CHARS_BEFORE), head(&text[at..], CHARS_AFTER));
+    let dots = |is_cut: bool| if is_cut { "..." } else { "" };
+    one_line(&[dots(before.len() < at), before, after, dots(at + after.len() < text.len())].concat(), usize::MAX)
 }
 
 fn bm25(terms: &[Term], rarities: &[(Term, f64)]) -> f64 {

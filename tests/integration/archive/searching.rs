@@ -140,3 +140,22 @@ fn a_wrong_question_is_told_what_to_send() {
     assert_has(text(&ask(&server, &summary, json!({ "query": "walrus", "entry": 0 }))["text"]), &["← match"]);
     assert_eq!(server::answer(server::send(&server.address, "POST /v1/recall", "content-length: 2\r\n", "{}")).0, 401);
 }
+
+#[test]
+fn the_best_entries_are_all_matches_and_a_named_speaker_or_a_neighbour_on_the_topic_lifts_one() {
+    let said = |name: &str, words: &str| json!({ "role": "user", "name": name, "content": words });
+    let apart = || (0..3).map(|_| said("Cleo", "Fine."));
+    let mut messages = vec![said("Ana", "My kiln cracked twice."), said("Ben", "A kiln needs slow heat.")];
+    for later in [said("Ana", "This kiln is new."), said("Ben", "That kiln is old.")] {
+        messages.extend(apart().chain([later]));
+    }
+    messages.extend(crate::arrays::openai(1..=20).into_iter().skip(1));
+    let (_home, server) = archiving();
+    let summary = server.post("/v1/compact", &json!({ "messages": messages })).1.to_string();
+    let order = |query: &str| {
+        let answer = ask(&server, &summary, json!({ "query": query }));
+        Vec::from_iter(answer["matches"].as_array().unwrap().iter().map(|it| text(&it["entryId"]).to_owned()))
+    };
+    assert_eq!(order("What of the kilns?"), ["1", "2", "10", "6"]);
+    assert_eq!(order("What did Ana say of the kilns?"), ["1", "6", "2", "10"]);
+}

@@ -1,6 +1,7 @@
 //! Real transcripts, configs and error texts, from the folder that `RECAP_CORPUS` names.
 
 mod arrays;
+mod meetings;
 mod planning;
 mod quality;
 mod recall;

@@ -54,7 +54,7 @@ fn shares(set: &str) -> [f64; 3] {
 #[test]
 #[ignore = "needs the corpus: tests/run --all"]
 fn five_results_hold_most_of_the_facts_that_the_probes_ask_for() {
-    for (set, floor) in [("chat", 0.75), ("coding", 0.85)] {
+    for (set, floor) in [("chat", 0.85), ("coding", 0.88)] {
         let [shown, ..] = shares(set);
         assert!(shown >= floor, "{set}: {shown:.3}");
     }

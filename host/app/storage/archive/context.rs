@@ -35,33 +35,61 @@ impl CharBudget {
     }
 }
 
+/// A hit, and what is shown around it.
+struct Passage {
+    /// The hit comes first.
+    shown: Vec<ArchiveEntry>,
+    /// The entries that have had no room yet, the most important first.
+    wanted: Vec<ArchiveEntry>,
+}
+
+impl Passage {
+    /// Shows what fits with `spare` characters left. Returns the ids of all that it shows, or that is shown elsewhere.
+    fn grow(&mut self, room: &mut CharBudget, spare: usize) -> Vec<i64> {
+        let mut covered = vec![self.shown[0].id];
+        for other in std::mem::take(&mut self.wanted) {
+            let adjoins = |shown: &ArchiveEntry| other.is_part_after(shown) || shown.is_part_after(&other);
+            let is_no_scrap = other.part == 1 || self.shown.iter().any(adjoins);
+            let is_admitted = is_no_scrap && room.admit(&other, spare);
+            covered.extend(room.shown.get(&other.id));
+            if is_admitted { &mut self.shown } else { &mut self.wanted }.push(other);
+        }
+        covered
+    }
+}
+
 /// Returns the first `limit` of the `hits` with the entries around each, and whether any hit was left out.
+///
+/// Hits that lie together share one passage. That leaves room for the passages of further hits, each of which is shown
+/// with the match that is nearest to it.
 pub fn of_hits(lineage: &Lineage, hits: Vec<Hit>, limit: usize, max_chars: usize) -> Result<(Vec<Match>, bool)> {
     let mut room = CharBudget { left: max_chars, shown: HashSet::default() };
-    let mut matches = Vec::new();
-    for Hit { entry, relevance } in hits {
-        if room.shown.contains(&entry.id) {
+    // The best hits get their room first, so that none loses its place to the dialogue around another.
+    let best = hits.iter().take(limit).take_while(|hit| room.admit(&hit.entry, 0)).count();
+    let (mut passages, mut covered) = (Vec::new(), HashSet::default());
+    for (rank, Hit { entry, relevance }) in hits.iter().enumerate() {
+        if covered.contains(&entry.id) {
             continue;
         }
-        let to_come = limit - matches.len();
-        let left = room.left;
-        if to_come == 0 || !room.admit(&entry, 0) {
-            return Ok((matches, true));
+        if rank >= best && (passages.len() == best || hits[0].relevance.is_exact || !room.admit(entry, 0)) {
+            break;
         }
-        let for_the_others = left - left / to_come;
         // An exact match needs only its immediate step. A looser question needs the dialogue around it.
-        let wanted = if relevance.is_exact { step_of(lineage, &entry)? } else { dialogue_around(lineage, &entry)? };
-        let mut around: Vec<ArchiveEntry> = Vec::new();
-        for other in wanted {
-            let adjoins = |shown: &ArchiveEntry| other.is_part_after(shown) || shown.is_part_after(&other);
-            let is_no_scrap = other.part == 1 || around.iter().chain([&entry]).any(adjoins);
-            if is_no_scrap && room.admit(&other, for_the_others) {
-                around.push(other);
-            }
-        }
-        matches.push(Match::new(entry, around));
+        let wanted = if relevance.is_exact { step_of(lineage, entry)? } else { dialogue_around(lineage, entry)? };
+        let mut passage = Passage { shown: vec![entry.clone()], wanted };
+        let for_the_others = room.left - room.left / (best - passages.len());
+        covered.extend(passage.grow(&mut room, for_the_others));
+        passages.push(passage);
     }
-    Ok((matches, false))
+    passages.iter_mut().for_each(|passage| _ = passage.grow(&mut room, 0));
+
+    let mut around = vec![Vec::new(); best];
+    for Passage { shown, .. } in passages {
+        let nearest = (0..best).min_by_key(|&rank| hits[rank].entry.id.abs_diff(shown[0].id)).unwrap_or_default();
+        around[nearest].extend(shown.into_iter().filter(|entry| entry.id != hits[nearest].entry.id));
+    }
+    let has_more = hits.iter().any(|hit| !room.shown.contains(&hit.entry.id));
+    Ok((hits.into_iter().zip(around).map(|(hit, around)| Match::new(hit.entry, around)).collect(), has_more))
 }
 
 /// Returns the entries just before and after the message of `entry`, such as a result's call, if they are short.

@@ -77,6 +77,11 @@ impl ArchiveEntry {
         self.id - i64::from(self.part - 1)
     }
 
+    /// The name in a label such as `User (Ana)`.
+    pub fn person_name(&self) -> Option<&str> {
+        Some(self.speaker.split_once('(').filter(|_| self.kind == EntryKind::Person)?.1)
+    }
+
     pub fn is_part_after(&self, other: &Self) -> bool {
         self.id == other.id + 1 && self.part > 1
     }

@@ -77,11 +77,15 @@ impl RecallRequest {
                 entry.parse().map(Wanted::Entry).map_err(|_| Error::input("entry must be the number of one entry"))
             }
             "" => Err(Error::input("give a query to search for, or the number of an entry to open, from 1")),
-            query if chars(query) > MAX_QUERY_CHARS => {
-                Err(Error::input(format!("the query is over the limit of {MAX_QUERY_CHARS} characters. Shorten it")))
-            }
-            query => Ok(Wanted::Search(query)),
+            query => check_length(query).map(|()| Wanted::Search(query)),
         }
+    }
+}
+
+pub(super) fn check_length(query: &str) -> Result<()> {
+    match chars(query) > MAX_QUERY_CHARS {
+        true => Err(Error::input(format!("the query is over the limit of {MAX_QUERY_CHARS} characters. Shorten it"))),
+        false => Ok(()),
     }
 }
 
@@ -123,7 +127,7 @@ impl Archive {
 }
 
 fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<RecallResponse, ArchiveError> {
-    let Ranking { hits, only_found } = search::rank(lineage, query)?;
+    let Ranking { hits, only_found } = search::rank(std::slice::from_ref(lineage), query)?;
     let (matches, has_more) = context::of_hits(lineage, hits, limit, room)?;
     if matches.is_empty() {
         let text = format!("No entry has any of these words. Try others, or open an entry. {}", extent(lineage));

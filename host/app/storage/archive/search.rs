@@ -1,18 +1,18 @@
-//! Ranking the entries of one lineage.
+//! Ranking the entries of one lineage, or of several for the operator.
 //!
 //! The index names the likeliest, which are then read and scored by BM25. SQLite's own scores would count every
-//! conversation's words, which is slow and would let one conversation sway another's results.
+//! conversation's words, which is slow and would let one conversation sway what another's handle finds.
 
 use foldhash::{HashMap, HashSet};
 use recap_core::search::words::{self, Term};
-use recap_core::search::{DIALOGUE_WEIGHT, MAX_SCORED, Relevance, Scorer};
+use recap_core::search::{DIALOGUE_WEIGHT, MAX_SCORED, Relevance, Scorer, gain_from_neighbours};
 use rusqlite::{Result, params};
 
-use super::entry::ArchiveEntry;
+use super::entry::{ArchiveEntry, root_of};
 use super::lineage::Lineage;
 
 const MAX_TERMS: usize = 64;
-/// The most index rows that a search reads, shared among its terms. For a common term, only the latest are read.
+/// The most index rows that a search reads of one lineage, shared among its terms. For a common term, only the latest are read.
 const MAX_LOOKED_AT: usize = 80_000;
 /// The most candidates that are read. Those past the scored ones are only searched for the query as a phrase.
 const MAX_READ: usize = 2000;
@@ -29,25 +29,23 @@ pub struct Hit {
     pub relevance: Relevance,
 }
 
-pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
+/// The `lineages` must be of different conversations, in the order of their ids.
+pub fn rank<'a>(lineages: &[Lineage], query: &'a str) -> Result<Ranking<'a>> {
     let words = words::of_query(query);
     let mut seen = HashSet::default();
     let terms = words.iter().flat_map(|(_, terms)| terms).copied().filter(|term| seen.insert(*term));
-    let Candidates { likeliest, rarities, absent } = candidates(lineage, Vec::from_iter(terms.take(MAX_TERMS)))?;
+    let Candidates { likeliest, rarities, absent } = candidates(lineages, Vec::from_iter(terms.take(MAX_TERMS)))?;
 
     let phrase = query.trim().trim_matches(['"', '`']).to_lowercase();
     let mut read = Vec::new();
     for (place, (id, has_all_terms)) in likeliest.into_iter().enumerate() {
         if place < MAX_SCORED || has_all_terms {
+            let lineage = &lineages[lineages.partition_point(|lineage| lineage.last() < id)];
             let entry = lineage.entry(id)?.map(|entry| (entry.text.to_lowercase().contains(&phrase), entry));
             read.extend(entry.filter(|(is_exact, _)| place < MAX_SCORED || *is_exact && read.len() < 2 * MAX_SCORED));
         }
     }
-    let (mut scorer, mut texts, mut hits) = (Scorer::new(rarities), HashSet::default(), Vec::new());
-    for (is_exact, entry) in read.iter().filter(|(_, entry)| texts.insert((&entry.speaker, &entry.text))) {
-        let relevance = Relevance { is_exact: *is_exact, score: scorer.score(&entry.text, entry.kind.is_dialogue()) };
-        hits.extend((relevance.score > 0.0).then(|| Hit { entry: entry.clone(), relevance }));
-    }
+    let mut hits = scored(&read, Scorer::new(rarities));
     hits.sort_by(|a, b| a.relevance.best_first(b.relevance).then(b.entry.id.cmp(&a.entry.id)));
 
     let is_missing = |(word, terms): &(&str, Vec<Term>)| {
@@ -59,6 +57,27 @@ pub fn rank<'a>(lineage: &Lineage, query: &'a str) -> Result<Ranking<'a>> {
     Ok(Ranking { hits, only_found: (found.len() < words.len()).then_some(found) })
 }
 
+/// Each entry in `read` comes with whether it has the query as a phrase.
+fn scored(read: &[(bool, ArchiveEntry)], mut scorer: Scorer) -> Vec<Hit> {
+    let mut score = |entry: &ArchiveEntry| {
+        let weight = entry.person_name().map_or(1.0, |name| scorer.weight_of_speaker(name));
+        weight * scorer.score(&entry.text, entry.kind.is_dialogue())
+    };
+    let by_id = HashMap::from_iter(read.iter().map(|(_, entry)| (entry.id, (score(entry), entry.message_start()))));
+    let mut texts = HashSet::default();
+    let distinct = read.iter().filter(|(_, entry)| texts.insert((root_of(entry.id), &entry.speaker, &entry.text)));
+    let hit = |(is_exact, entry): &(bool, ArchiveEntry)| {
+        let (own, message) = by_id[&entry.id];
+        // The parts of one long output would lift each other above all else.
+        let score_at = |away| by_id.get(&(entry.id + away)).filter(|it| it.1 != message).map_or(0.0, |it| it.0);
+        // Among exact matches that are alike, the latest stays first, since it may have undone the others.
+        let score = if *is_exact { own } else { own + gain_from_neighbours(score_at) };
+        let relevance = Relevance { is_exact: *is_exact, score };
+        (own > 0.0).then(|| Hit { entry: entry.clone(), relevance })
+    };
+    distinct.filter_map(hit).collect()
+}
+
 /// What the index says of a query's terms.
 #[derive(Default)]
 struct Candidates {
@@ -68,12 +87,17 @@ struct Candidates {
     absent: Vec<Term>,
 }
 
-fn candidates(lineage: &Lineage, terms: Vec<Term>) -> Result<Candidates> {
+fn candidates(lineages: &[Lineage], terms: Vec<Term>) -> Result<Candidates> {
     let (mut found, mut tallies) = (Candidates::default(), HashMap::<i64, (f64, usize)>::default());
     let limit = MAX_LOOKED_AT / (terms.len() + 1);
     for &term in &terms {
-        let ids = having(lineage, term, limit)?;
-        let rarity = rarity(lineage, &ids, limit);
+        let (mut ids, mut among) = (Vec::new(), 0);
+        for lineage in lineages {
+            let own = having(lineage, term, limit)?;
+            among += own.get(limit - 1).map_or(lineage.count(), |earliest| (lineage.last() - earliest + 1) as usize);
+            ids.extend(own);
+        }
+        let rarity = (1.0 + (among.saturating_sub(ids.len()) as f64 + 0.5) / (ids.len() as f64 + 0.5)).ln();
         found.rarities.push((term, rarity));
         found.absent.extend(ids.is_empty().then_some(term));
         for id in ids {
@@ -81,8 +105,10 @@ fn candidates(lineage: &Lineage, terms: Vec<Term>) -> Result<Candidates> {
             (*promise, *count) = (*promise + rarity, *count + 1);
         }
     }
-    for id in having(lineage, Term::DIALOGUE, limit)? {
-        tallies.entry(id).and_modify(|(promise, _)| *promise *= DIALOGUE_WEIGHT);
+    for lineage in lineages {
+        for id in having(lineage, Term::DIALOGUE, limit)? {
+            tallies.entry(id).and_modify(|(promise, _)| *promise *= DIALOGUE_WEIGHT);
+        }
     }
     let mut likeliest = Vec::from_iter(tallies);
     likeliest.sort_unstable_by(|(a, (of_a, _)), (b, (of_b, _))| of_b.total_cmp(of_a).then(b.cmp(a)));
@@ -99,9 +125,4 @@ fn having(lineage: &Lineage, term: Term, limit: usize) -> Result<Vec<i64>> {
     let mut query = lineage.database.prepare_cached(query)?;
     let ids = query.query_map(params![token, lineage.first(), lineage.last()], |row| row.get(0))?;
     ids.filter(|id| id.as_ref().map_or(true, |&id| lineage.contains(id))).take(limit).collect()
-}
-
-fn rarity(lineage: &Lineage, ids: &[i64], limit: usize) -> f64 {
-    let among = ids.get(limit - 1).map_or(lineage.count(), |earliest| (lineage.last() - earliest + 1) as usize);
-    (1.0 + (among.saturating_sub(ids.len()) as f64 + 0.5) / (ids.len() as f64 + 0.5)).ln()
 }

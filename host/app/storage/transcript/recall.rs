@@ -6,16 +6,13 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
 use recap_core::conversation::{Key, Origin, secrets};
-use recap_core::search::{MAX_SCORED, Relevance, Scorer, words};
-use recap_core::text::{head, one_line, tail};
+use recap_core::search::{MAX_SCORED, Relevance, Scorer, excerpt, words};
 use recap_core::{Error, Result};
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::Transcript;
 
-const CHARS_BEFORE: usize = 100;
-const CHARS_AFTER: usize = 220;
 const HIDDEN: &str = "(This entry is not for models. It is in the transcript's file.)";
 const MAX_QUERY_CHARS: usize = 1000;
 
@@ -120,10 +117,4 @@ impl Transcript {
             text,
         })
     }
-}
-
-fn excerpt(text: &str, at: usize) -> String {
-    let (before, after) = (tail(&text[..at], CHARS_BEFORE), head(&text[at..], CHARS_AFTER));
-    let dots = |is_cut: bool| if is_cut { "..." } else { "" };
-    one_line(&[dots(before.len() < at), before, after, dots(at + after.len() < text.len())].concat(), usize::MAX)
 }
