@@ -14,6 +14,7 @@ const engine = {
   },
   session: {
     id: async () => recorded.id,
+    root: async () => "/work/shop",
     info: async () => info,
     model: async () => "m",
     usage: async () => recorded.usage,

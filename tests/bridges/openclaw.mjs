@@ -27,6 +27,7 @@ bridge.default.register({
   },
   on: (name, hook) => (hooks[name] = hook),
   registerTool: () => {},
+  registerCommand: () => {},
   registerCompactionProvider: (registered) => (provider = registered),
 });
 

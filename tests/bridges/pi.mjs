@@ -8,7 +8,7 @@ for (const name of ["messagesToSummarize", "turnPrefixMessages"]) preparation[na
 for (const [name, paths] of Object.entries(preparation.fileOps)) preparation.fileOps[name] = new Set(paths);
 
 const hooks = {};
-bridge.default({ on: (name, hook) => (hooks[name] = hook), registerTool: () => {} });
+bridge.default({ on: (name, hook) => (hooks[name] = hook), registerTool: () => {}, registerCommand: () => {} });
 async function complete(model, request) {
   modelCalls.push({ model: model.id, ...request });
   const usage = { input: 1, cacheRead: 20, cacheWrite: 300, output: 4000 };

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::*;
 
 /// From the ground up.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["os"],
     &["config"],
     &["storage::transcript", "storage::archive", "storage::history", "engine::llm", "plugins::registry"],
@@ -17,6 +17,7 @@ const LAYERS: [&[&str]; 8] = [
     &["engine::session", "serve::proxy", "serve::mcp", "eval", "plugins::authoring", "agents::bridges"],
     &["serve::server", "agents::background_service"],
     &["agents::doctor"],
+    &["agents::setup"],
 ];
 
 /// The module that `path` is in, and its layer.

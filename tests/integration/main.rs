@@ -65,6 +65,7 @@ mod secrets;
 mod serve;
 mod service;
 mod session;
+mod setup;
 mod speakers;
 mod staging;
 mod support;

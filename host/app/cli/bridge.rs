@@ -6,8 +6,9 @@ use anyhow::{Context, ensure};
 use recap_core::text::count;
 
 use super::{GlobalOptions, terminal};
+use crate::agents::bridges::codex::{API_KEY_URL, CHATGPT_URL};
 use crate::agents::bridges::{self, ID, MARKETPLACE, codex};
-use crate::config::{Agent, Config, Scope};
+use crate::config::{Agent, Config, Scope, codex_folder};
 use crate::serve::server::{DEFAULT_URL, token};
 use crate::storage::archive::TOOL_NAME;
 
@@ -34,8 +35,7 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let name = args.agent.name();
     let in_home = || Some(crate::config::recap_home()?.join("bridges").join(name));
     let dir = std::path::absolute(args.dir.or_else(in_home).context("there is no home folder. Name a folder")?)?;
-    let is_empty = std::fs::read_dir(&dir).into_iter().flatten().next().is_none();
-    ensure!(is_empty || bridges::is_in(&dir), "{} holds other files. Choose a new folder", dir.display());
+    ensure!(bridges::may_write_to(&dir), "{} holds other files. Choose a new folder", dir.display());
     bridges::write(args.agent, &dir, args.url.as_str(), &token::path()?)?;
     let dir = dir.display().to_string();
     if options.json {
@@ -49,19 +49,9 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     ))
 }
 
-/// Makes the summaries in Codex's sessions plain messages. A session that fails does not stop the others.
 fn undo_codex(options: &GlobalOptions) -> anyhow::Result<()> {
-    let (mut changed, mut failed) = (0, 0);
-    for session in codex::sessions() {
-        match session.and_then(|session| codex::make_summaries_plain(&session)) {
-            Ok(has_changed) => changed += usize::from(has_changed),
-            Err(error) => {
-                terminal::warning(&error.to_string());
-                failed += 1;
-            }
-        }
-    }
-    let (sessions, folder) = (count(changed, "session"), codex::folder());
+    let codex::Sessions { changed, failed } = codex::make_all_summaries_plain(&codex_folder());
+    let (sessions, folder) = (count(changed, "session"), codex_folder());
     let text = format!(
         "Made recap's summaries plain messages in {sessions} of {}.\n\
          If its config.toml still names the proxy, take openai_base_url out or put your provider's old base_url\n\
@@ -96,18 +86,14 @@ fn recall_step(agent: Agent, options: &GlobalOptions) -> anyhow::Result<String> 
     let mut command = vec![crate::agents::background_service::program()?, "mcp".into()];
     command.extend(options.config_flags()?);
     let line = Vec::from_iter(command.iter().map(|word| quoted(word))).join(" ");
-    let lead = "To give the agent the tool that searches it";
     Ok(match agent {
         Agent::Openclaw => format!(
             "The bridge adds the tool {TOOL_NAME}, which searches it. With a tools.profile, add it to tools.alsoAllow."
         ),
-        Agent::Pi => format!("The bridge adds the tool {TOOL_NAME}, which searches it."),
-        Agent::ClaudeCode => format!("{lead}:\n  claude mcp add --scope user recap -- {line}"),
-        Agent::Codex => format!("{lead}:\n  codex mcp add recap -- {line}"),
-        Agent::Opencode => {
-            let settings = serde_json::json!({ "mcp": { "recap": { "type": "local", "command": command } } });
-            format!("{lead}, merge this into ~/.config/opencode/opencode.json:\n{settings}")
+        Agent::Pi | Agent::ClaudeCode | Agent::Opencode => {
+            format!("The bridge adds the tool {TOOL_NAME}, which searches it.")
         }
+        Agent::Codex => format!("To give the agent the tool that searches it:\n  codex mcp add recap -- {line}"),
     })
 }
 
@@ -136,8 +122,8 @@ fn steps(agent: Agent, dir: &str, url: &str) -> String {
         ),
         Agent::Codex => format!(
             "1. Merge this into ~/.recap/recap.json. With an API key in the place of a ChatGPT login, the url is\n   \
-                https://api.openai.com/v1\n\n\
-             {{ recap: {{ proxies: {{ codex: {{ url: \"https://chatgpt.com/backend-api/codex\", fold: false }} }} }} }}\n\n\
+                {API_KEY_URL}\n\n\
+             {{ recap: {{ proxies: {{ codex: {{ url: \"{CHATGPT_URL}\", fold: false }} }} }} }}\n\n\
              2. Put these lines at the top of ~/.codex/config.toml. If it names a model_provider of your own, give that\n   \
                 provider this base_url instead, and the proxy its old one.\n\n{}\n\
              Codex keeps its sessions and its web search. Before you make the change, know what it costs:\n\

@@ -22,13 +22,20 @@ pub struct Args {
 }
 
 pub async fn run(Args { agent, url, paid }: Args, options: &GlobalOptions) -> anyhow::Result<()> {
-    let spinner = Spinner::start("checking");
-    let findings = doctor::check(&options.source(), &Options { agent, url, paid }).await;
-    drop(spinner);
+    show(&check(&Options { agent, url, paid }, options).await, options)
+}
+
+pub async fn check(wanted: &Options, options: &GlobalOptions) -> Vec<Finding> {
+    let _spinner = Spinner::start("checking");
+    doctor::check(&options.source(), wanted).await
+}
+
+/// Prints the findings, and fails if any is an error.
+pub fn show(findings: &[Finding], options: &GlobalOptions) -> anyhow::Result<()> {
     if options.json {
         terminal::print_json(&findings)?;
     } else {
-        for Finding { check, level, message } in &findings {
+        for Finding { check, level, message } in findings {
             terminal::print(&format!("{level:8} {check:11} {message}"))?;
         }
     }

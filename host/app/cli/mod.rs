@@ -14,8 +14,10 @@ mod plugin;
 mod recall;
 mod serve;
 mod service;
+mod setup;
 mod status;
 mod terminal;
+mod uninstall;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -29,9 +31,9 @@ use logging::Shown;
 
 const FIRST_STEPS: &str = "\
 To start:
-  recap compact FILE --dry-run   # see a summary of a transcript; it needs no key or config
-  recap bridge claude-code       # have an agent get its summaries from recap
-  recap plugin new mine.js       # write a provider of your own";
+  recap report               # see what recap would have done on your own history; it changes nothing
+  recap setup                # connect your agents; `recap uninstall` takes that back
+  recap plugin new mine.js   # write a provider of your own";
 
 /// Compacts the conversations of LLM agents through sandboxed WebAssembly providers.
 #[derive(Parser)]
@@ -80,6 +82,10 @@ struct GlobalOptions {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find your agents and connect them, or upgrade their bridges
+    Setup(setup::Args),
+    /// Take back the changes of `recap setup`
+    Uninstall(uninstall::Args),
     /// Replace the older part of a transcript with a summary
     Compact(compact::Args),
     /// Show what the model sees next
@@ -95,10 +101,10 @@ enum Command {
     Recall(recall::Args),
     /// Give an agent recall as a tool, over standard input and output
     Mcp,
-    /// List or forget the conversations in the archive
+    /// List, search or forget the conversations in the archive
     #[command(subcommand)]
     Archive(archive::Command),
-    /// Show past compactions: who summarized, fallbacks, time and tokens
+    /// List past compactions, or open one to see its summary and what it left out
     History(history::Args),
     /// Compare summarizers on recorded conversations
     Eval(eval::Args),
@@ -107,7 +113,7 @@ enum Command {
     /// Keep `recap serve` running for this user
     #[command(subcommand)]
     Service(service::Command),
-    /// Connect an agent to the server
+    /// Write a bridge, and print the steps that connect an agent by hand
     Bridge(bridge::Args),
     /// Check that an agent's compactions would go through recap, and say where their text goes
     Doctor(doctor::Args),
@@ -138,7 +144,7 @@ impl GlobalOptions {
     /// The flags that give another recap the same config, in whatever folder it runs.
     fn config_flags(&self) -> anyhow::Result<Vec<String>> {
         let whole = |path: &Path| anyhow::Ok(std::path::absolute(path)?.display().to_string());
-        let config = self.config.clone().or_else(|| crate::os::env("RECAP_CONFIG").map(PathBuf::from));
+        let config = self.source().named_file();
         let mut flags = vec![
             ("--config", config.as_deref().map(whole).transpose()?),
             ("--model", self.model.clone()),
@@ -162,9 +168,12 @@ impl GlobalOptions {
     }
 
     fn config(&self) -> recap_core::Result<Config> {
-        let mut config = Config::load(&self.source(), &mut Vec::new())?;
-        config.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
-        Ok(config)
+        load(&self.source())
+    }
+
+    /// Loads the config for a command whose `--agent` is a filter, and so names no agent of OpenClaw's.
+    fn config_of_all_agents(&self) -> recap_core::Result<Config> {
+        load(&ConfigSource { agent: None, ..self.source() })
     }
 
     fn recap(&self) -> recap_core::Result<Recap> {
@@ -175,6 +184,12 @@ impl GlobalOptions {
     fn print(&self, json: &impl serde::Serialize, text: &str) -> anyhow::Result<()> {
         if self.json { terminal::print_json(json) } else { terminal::print(text) }
     }
+}
+
+fn load(source: &ConfigSource) -> recap_core::Result<Config> {
+    let mut config = Config::load(source, &mut Vec::new())?;
+    config.warnings.drain(..).for_each(|warning| tracing::warn!("{warning}"));
+    Ok(config)
 }
 
 /// Runs the command that the process's arguments name.
@@ -212,6 +227,8 @@ async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let usual_log = matches!(command, Command::Serve(_)).then_some(Path::new("-"));
     logging::start(shown, options.log.as_deref().or(usual_log))?;
     match command {
+        Command::Setup(args) => setup::run(args, options).await,
+        Command::Uninstall(args) => uninstall::run(args, options),
         Command::Compact(args) => compact::run(args, options).await,
         Command::Context(args) => context::run(args, options).await,
         Command::Status(args) => status::run(args, options).await,

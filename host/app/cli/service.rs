@@ -48,7 +48,7 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
             (json!({ "path": path }), text)
         }
         Command::Remove(_) => {
-            let is_removed = manager.remove()?;
+            let is_removed = manager.remove(&manager.path()?)?;
             let text = if is_removed { format!("Removed {path}.") } else { format!("There is no service in {path}.") };
             (json!({ "path": path, "removed": is_removed }), text)
         }

@@ -59,11 +59,19 @@ pub fn error(text: &str) {
 
 /// Asks whether to go on. Without a terminal, the answer is no.
 pub fn confirm() -> io::Result<bool> {
+    ask("Go on?", false)
+}
+
+/// Asks a question of yes or no. An empty line gives the `usual` answer, and so does the lack of a terminal.
+pub fn ask(question: &str, usual: bool) -> io::Result<bool> {
     if !io::stdin().is_terminal() {
-        return Ok(false);
+        return Ok(usual);
     }
-    note("Go on? [y/N]");
-    Ok(matches!(io::stdin().lines().next().transpose()?.unwrap_or_default().trim(), "y" | "Y" | "yes"))
+    note(&format!("{question} {}", if usual { "[Y/n]" } else { "[y/N]" }));
+    Ok(match io::stdin().lines().next().transpose()?.map(|line| line.trim().to_lowercase()).as_deref() {
+        Some("") => usual,
+        answer => matches!(answer, Some("y" | "yes")),
+    })
 }
 
 fn to_stderr(line: &str) {
@@ -96,6 +104,22 @@ impl Spinner {
         }
         *SPINNER.lock() = Some(spinner);
         Self
+    }
+
+    /// Turns the spinner into a bar, which [`Self::advance`] fills.
+    pub fn count_bytes(&self, total: u64) {
+        let Some(bar) = SPINNER.lock().clone() else { return };
+        let template = "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left";
+        bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        bar.set_length(total);
+        bar.reset_eta();
+    }
+
+    pub fn advance(bytes: u64) {
+        let Some(bar) = SPINNER.lock().clone() else { return };
+        bar.inc(bytes);
+        let [done, total] = [bar.position(), bar.length().unwrap_or(0)].map(indicatif::DecimalBytes);
+        Self::say(&format!("read {done} of {total}"));
     }
 
     pub fn say(message: &str) {

@@ -6,13 +6,29 @@ use std::time::Duration;
 use clap::ValueEnum;
 use recap_core::Result;
 use recap_core::conversation::AgentKind;
+use serde::{Deserialize, Serialize};
 
 use super::section::{POSITIVE, Section};
 
 const API: &str = "api";
 
 /// The agents that have a bridge.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, ValueEnum, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    ValueEnum,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Agent {
     Openclaw,

@@ -27,9 +27,13 @@ use agents::Overrides;
 pub(crate) use agents::{Agent, Scope};
 pub(crate) use archive::ArchiveConfig;
 pub(crate) use environment::Environment;
+pub(crate) use file::Shallow;
 pub(crate) use live::LiveConfig;
 pub(crate) use models::{ModelName, ModelsConfig};
-pub(crate) use paths::{OpenclawPaths, expand_home, folder_in, is_in_pis_folder, pi_folder, recap_home};
+pub(crate) use paths::{
+    OpenclawPaths, claude_folder, codex_folder, codex_session_folders, expand_home, is_in_pis_folder,
+    moved_pi_sessions, opencode_folder, pi_folder, recap_home,
+};
 pub(crate) use plugins::{GrantedUrl, PluginConfig, PluginsConfig, parse_sha256};
 pub(crate) use proxies::{PROXY_ROUTE, ProxiesConfig, ProxyConfig, parse_proxy, proxy_in};
 use section::{NOT_NEGATIVE, POSITIVE, ReadLog, Section};
@@ -46,7 +50,7 @@ pub const HYBRID: &str = "hybrid";
 /// The id of the bundled planner.
 pub(crate) const CACHE_AWARE: &str = "cache-aware";
 /// As an agent's `planner`, this switches off the one that all agents share.
-const NO_PLANNER: &str = "none";
+pub(crate) const NO_PLANNER: &str = "none";
 
 /// The smallest window that recap works with.
 pub const MIN_WINDOW: u32 = 256;
@@ -82,6 +86,11 @@ impl ConfigSource {
     /// Reads `file` alone.
     pub fn file(file: impl Into<PathBuf>) -> Self {
         Self { file: Some(file.into()), ..Self::default() }
+    }
+
+    /// The file that is read in place of the usual ones.
+    pub(crate) fn named_file(&self) -> Option<PathBuf> {
+        self.file.clone().or_else(|| crate::os::env("RECAP_CONFIG").map(PathBuf::from))
     }
 }
 
@@ -124,7 +133,7 @@ pub(crate) struct Config {
 impl Config {
     /// Adds to `files` every path that a change of the config could come from, even if loading fails.
     pub fn load(source: &ConfigSource, files: &mut Vec<PathBuf>) -> Result<Self> {
-        let named = source.file.clone().or_else(|| crate::os::env("RECAP_CONFIG").map(PathBuf::from));
+        let named = source.named_file();
         let mut places = OpenclawPaths::find(source.profile.as_deref(), named.as_deref());
         let is_named = source.profile.is_some() || crate::os::env("OPENCLAW_CONFIG_PATH").is_some();
         // Each file comes with whether it must exist.
@@ -181,6 +190,16 @@ impl Config {
         Ok(Self { warnings: whole.warnings.clone(), with_openclaw: Some(whole.into()), ..shared })
     }
 
+    /// The settings that apply without any file.
+    pub fn defaults(source: &ConfigSource) -> Result<Self> {
+        Self::read(&Section::root(&json!({}), &Environment::default(), &ReadLog::default()), source, Path::new(""))
+    }
+
+    /// Whether the files set `key` for all agents.
+    pub fn has_key(&self, key: &[&str]) -> bool {
+        !key.iter().fold(&*self.json, |parent, part| &parent[part]).is_null()
+    }
+
     /// The settings for the conversations of `scope`.
     pub fn scoped(&self, scope: &Scope) -> Self {
         let mut config = self.clone();
@@ -219,11 +238,11 @@ impl Config {
         self.json == other.json && whole(self) == whole(other) && self.environment == other.environment
     }
 
-    /// What the gateway reads of its compaction and its plugins, without recap's own file.
+    /// What the gateway reads of its compaction, its plugins and its tools, without recap's own file.
     pub fn of_openclaw(&self) -> Result<Value> {
         let missing = "there is no openclaw.json. Pass --profile, or set OPENCLAW_CONFIG_PATH as the gateway has it";
         let path = self.places.config.as_ref().filter(|path| path.exists()).ok_or_else(|| Error::config(missing))?;
-        file::load(path, &["agents", "plugins"], &self.places.include_roots, &mut Vec::new())
+        file::load(path, &["agents", "plugins", "tools"], &self.places.include_roots, &mut Vec::new())
     }
 
     /// `text` with its `${VARS}` filled in, unless one is not set.

@@ -1,4 +1,4 @@
-//! Where OpenClaw and pi keep their files, by their own rules.
+//! Where the agents keep their files, by their own rules.
 
 use std::path::{Path, PathBuf};
 
@@ -62,7 +62,23 @@ pub fn pi_folder() -> PathBuf {
     folder_in("PI_CODING_AGENT_DIR", "~/.pi/agent")
 }
 
-pub fn folder_in(variable: &str, default: &str) -> PathBuf {
+pub fn claude_folder() -> PathBuf {
+    folder_in("CLAUDE_CONFIG_DIR", "~/.claude")
+}
+
+pub fn codex_folder() -> PathBuf {
+    folder_in("CODEX_HOME", "~/.codex")
+}
+
+pub fn codex_session_folders(codex: &Path) -> [PathBuf; 2] {
+    ["sessions", "archived_sessions"].map(|name| codex.join(name))
+}
+
+pub fn opencode_folder() -> PathBuf {
+    folder_in("XDG_CONFIG_HOME", "~/.config").join("opencode")
+}
+
+fn folder_in(variable: &str, default: &str) -> PathBuf {
     expand_home(env(variable).as_deref().unwrap_or(default))
 }
 
@@ -70,15 +86,20 @@ pub fn folder_in(variable: &str, default: &str) -> PathBuf {
 ///
 /// `project` is where its agent ran. That folder may have settings of its own.
 pub fn is_in_pis_folder(transcript: &Path, project: &Path) -> bool {
+    let folders = moved_pi_sessions(project).chain([pi_folder()]);
+    let folders = Vec::from_iter(folders.filter_map(|folder| folder.canonicalize().ok()));
+    let mut paths = [std::path::absolute(transcript), transcript.canonicalize()].into_iter().flatten();
+    paths.any(|path| path.iter().any(|name| name == ".pi") || folders.iter().any(|folder| path.starts_with(folder)))
+}
+
+/// Returns the folders that pi has been told to keep its sessions in, when it runs in `project`.
+pub fn moved_pi_sessions(project: &Path) -> impl Iterator<Item = PathBuf> {
     let in_settings = [pi_folder(), project.join(".pi")].map(|folder| {
         let settings: serde_json::Value = super::file::parse(&folder.join("settings.json")).ok()?;
         Some(settings["sessionDir"].as_str()?.to_owned())
     });
     let moved = in_settings.into_iter().chain([env("PI_CODING_AGENT_SESSION_DIR")]).flatten();
-    let moved = moved.map(|folder| project.join(expand_home(&folder)));
-    let folders = Vec::from_iter(moved.chain([pi_folder()]).filter_map(|folder| folder.canonicalize().ok()));
-    let mut paths = [std::path::absolute(transcript), transcript.canonicalize()].into_iter().flatten();
-    paths.any(|path| path.iter().any(|name| name == ".pi") || folders.iter().any(|folder| path.starts_with(folder)))
+    moved.map(|folder| project.join(expand_home(&folder)))
 }
 
 pub fn recap_home() -> Option<PathBuf> {

@@ -202,7 +202,7 @@ fn the_bridge_of_72742a1_still_works_and_todays_carries_on_from_its_summary() {
     let compact_after =
         |words: &str| [words, "/compact", "Go on."].map(|words| client.run("claude", &["-p", "-c", words]))[2].clone();
     assert_has(&compact_after("Look at @u1"), &["This summary stands for", "seen: @u1\\n"]);
-    assert_has(&client.home.run(&["doctor"]).ok().stdout, &["another version of recap wrote its bridge"]);
+    assert_has(&client.home.run(&["doctor"]).ok().stdout, &["another build of recap wrote its bridge"]);
     client.home.run(&["bridge", "claude-code", "--url", &client.server.url()]).ok();
     assert_has(&compact_after("Now @u2"), &["seen: @u1 @u2\\n"]);
 }

@@ -93,14 +93,14 @@ fn pi_recalls() {
 #[test]
 #[ignore = "needs Claude Code: tests/run --all"]
 fn claude_code_recalls() {
-    const TOOL: &str = "mcp__recap__recap_recall";
+    const TOOL: &str = "mcp__recap-bridge__recap_recall";
     let mut client = Client::set_up("claude-code");
     client.home.set("recap.archive.enabled", true);
     client.server.running.wait_for(&["reloaded the config"]);
     client.model.call("Read", json!({ "file_path": client.home.write("notes.txt", notes()) }));
     assert_has(&client.run("claude", &["-p", READ]), &[VALUE]);
     std::fs::remove_file(client.home.path("notes.txt")).unwrap();
-    let say = |words: &str| client.run("claude", &["-p", "-c", words, "--allowedTools", TOOL]);
+    let say = |words: &str| client.run("claude", &["-p", "-c", words]);
     let mut sent = String::new();
     for _ in 0..3 {
         say("/compact");
@@ -110,12 +110,8 @@ fn claude_code_recalls() {
     assert_has(&sent, &[TOOL]);
     say(ASK);
     assert_came_back(&client.home, "claude-code", &client.model.accepted());
-}
 
-#[test]
-#[ignore = "needs opencode: tests/run --all"]
-fn opencode_connects_to_the_tool() {
-    let client = Client::set_up("opencode");
-    client.home.write(".config/opencode/opencode.json", line_with(&client.steps, "\"mcp\""));
-    client.run("bash", &["-c", "opencode mcp list | grep 'recap.*connected'"]);
+    client.model.call(TOOL, json!({ "handle": handle_in(&sent), "query": ASK }));
+    let denied = client.run("claude", &["-p", "-c", ASK, "--disallowedTools", TOOL]);
+    assert_eq!(denied.matches("These are quotations").count(), 1, "a rule that denies the tool holds");
 }

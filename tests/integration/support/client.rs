@@ -12,6 +12,38 @@ pub struct Client {
     pub steps: String,
 }
 
+/// With every address on loopback, and all other traffic switched off.
+pub fn agent_command(home: &Home, model: &Upstream, program: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    let path = format!("{}/clients/node_modules/.bin:{}", from_runner("RECAP_PEERS"), from_runner("PATH"));
+    command.args(args).current_dir(home.path("")).stdin(Stdio::null()).env_clear().env("PATH", path);
+    command.env("HOME", home.path("")).env("TMPDIR", home.path("")).env("npm_config_offline", "true");
+    command.env("ANTHROPIC_BASE_URL", model.service.url("")).env("ANTHROPIC_API_KEY", "none");
+    let switches = [
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        "OPENCODE_DISABLE_AUTOUPDATE",
+        "OPENCODE_DISABLE_MODELS_FETCH",
+        "OPENCODE_DISABLE_DEFAULT_PLUGINS",
+    ];
+    command.envs(switches.map(|name| (name, "1")));
+    command
+}
+
+/// Gives Codex `route` at the top of its config, and a login.
+pub fn configure_codex(home: &Home, route: &str) {
+    let quiet = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false";
+    home.write(".codex/config.toml", format!("{route}\nmodel_auto_compact_token_limit = 50000\n{quiet}"));
+    home.write(".codex/auth.json", json!({ "auth_mode": "apikey", "OPENAI_API_KEY": "none" }).to_string());
+}
+
+pub fn configure_opencode(home: &Home, model: &Upstream, compaction: Value) {
+    let options = json!({ "baseURL": model.service.url("/v1"), "apiKey": "none" });
+    let models = json!({ "m": { "limit": { "context": 50_000, "output": 4000 } } });
+    let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": options, "models": models });
+    let config = json!({ "model": "mock/m", "provider": { "mock": provider }, "compaction": compaction });
+    home.write("opencode.json", config.to_string());
+}
+
 impl Client {
     /// recap is running, but no agent knows of it.
     pub fn without_bridge() -> Self {
@@ -34,21 +66,8 @@ impl Client {
         client
     }
 
-    /// With every address on loopback, and all other traffic switched off.
     pub fn command(&self, program: &str, args: &[&str]) -> Command {
-        let mut command = Command::new(program);
-        let path = format!("{}/clients/node_modules/.bin:{}", from_runner("RECAP_PEERS"), from_runner("PATH"));
-        command.args(args).current_dir(self.home.path("")).stdin(Stdio::null()).env_clear().env("PATH", path);
-        command.env("HOME", self.home.path("")).env("TMPDIR", self.home.path("")).env("npm_config_offline", "true");
-        command.env("ANTHROPIC_BASE_URL", self.model.service.url("")).env("ANTHROPIC_API_KEY", "none");
-        let switches = [
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-            "OPENCODE_DISABLE_AUTOUPDATE",
-            "OPENCODE_DISABLE_MODELS_FETCH",
-            "OPENCODE_DISABLE_DEFAULT_PLUGINS",
-        ];
-        command.envs(switches.map(|name| (name, "1")));
-        command
+        agent_command(&self.home, &self.model, program, args)
     }
 
     /// Returns the last request that the model got.
@@ -73,9 +92,7 @@ impl Client {
             proxies["codex"]["url"] = self.model.service.url("/v1").into();
             self.set("recap.proxies", proxies);
         }
-        let quiet = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false";
-        self.home.write(".codex/config.toml", format!("{route}\nmodel_auto_compact_token_limit = 50000\n{quiet}"));
-        self.home.write(".codex/auth.json", json!({ "auth_mode": "apikey", "OPENAI_API_KEY": "none" }).to_string());
+        configure_codex(&self.home, route);
     }
 
     /// The line of Codex's config that leads it to the proxy, or without a bridge to the model.
@@ -95,10 +112,6 @@ impl Client {
     }
 
     pub fn configure_opencode(&self, compaction: Value) {
-        let options = json!({ "baseURL": self.model.service.url("/v1"), "apiKey": "none" });
-        let models = json!({ "m": { "limit": { "context": 50_000, "output": 4000 } } });
-        let provider = json!({ "npm": "@ai-sdk/openai-compatible", "options": options, "models": models });
-        let config = json!({ "model": "mock/m", "provider": { "mock": provider }, "compaction": compaction });
-        self.home.write("opencode.json", config.to_string());
+        configure_opencode(&self.home, &self.model, compaction);
     }
 }

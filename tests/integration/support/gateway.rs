@@ -50,6 +50,31 @@ pub fn package(version: &str) -> String {
     format!("{}/openclaw-{version}/node_modules/openclaw", from_runner("RECAP_PEERS"))
 }
 
+/// Writes a config whose model is at `url`, and returns the gateway's address.
+pub fn configure(home: &Home, version: &str, url: &str, adjust: impl FnOnce(&mut Value)) -> String {
+    let is_old = version == "2026.5.12";
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let model = json!({ "id": "m", "name": "m", "contextWindow": 128_000, "maxTokens": 4096 });
+    let service =
+        json!({ "baseUrl": format!("{url}/v1"), "apiKey": "none", "api": "openai-completions", "models": [model] });
+    let compaction = json!({ "keepRecentTokens": 200, "timeoutSeconds": 120, "qualityGuard": { "enabled": false } });
+    let mut config = json!({
+        "update": { "checkOnStart": false },
+        "discovery": { "mdns": { "mode": "off" } },
+        "logging": { "file": home.path("openclaw.log") },
+        "gateway": { "mode": "local", "bind": "loopback", "port": address.port(), "auth": { "mode": "token", "token": "for-tests" }, "controlUi": { "enabled": false } },
+        "models": { "mode": "replace", if is_old { "pricing" } else { "catalogRefresh" }: { "enabled": false }, "providers": { "mock": service } },
+        "agents": { "defaults": { "skipBootstrap": true, "heartbeat": { "every": "0m" }, "model": { "primary": "mock/m" }, "compaction": compaction } },
+        "plugins": { "slots": { "memory": "none" } },
+    });
+    if !is_old {
+        config["telemetry"]["enabled"] = false.into();
+    }
+    adjust(&mut config);
+    home.write(".openclaw/openclaw.json", config.to_string());
+    address.to_string()
+}
+
 impl<'a> Gateway<'a> {
     pub fn start(home: &'a Home, version: &str, mock: &MockModel, server: &Server, provider: &str) -> Self {
         Self::start_with(home, version, &mock.url, Some((server, provider)), |_| {})
@@ -63,28 +88,7 @@ impl<'a> Gateway<'a> {
         bridge: Option<(&Server, &str)>,
         adjust: impl FnOnce(&mut Value),
     ) -> Self {
-        let is_old = version == "2026.5.12";
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let model = json!({ "id": "m", "name": "m", "contextWindow": 128_000, "maxTokens": 4096 });
-        let service =
-            json!({ "baseUrl": format!("{url}/v1"), "apiKey": "none", "api": "openai-completions", "models": [model] });
-        let compaction =
-            json!({ "keepRecentTokens": 200, "timeoutSeconds": 120, "qualityGuard": { "enabled": false } });
-        let mut config = json!({
-            "update": { "checkOnStart": false },
-            "discovery": { "mdns": { "mode": "off" } },
-            "logging": { "file": home.path("openclaw.log") },
-            "gateway": { "mode": "local", "bind": "loopback", "port": address.port(), "auth": { "mode": "token", "token": "for-tests" }, "controlUi": { "enabled": false } },
-            "models": { "mode": "replace", if is_old { "pricing" } else { "catalogRefresh" }: { "enabled": false }, "providers": { "mock": service } },
-            "agents": { "defaults": { "skipBootstrap": true, "heartbeat": { "every": "0m" }, "model": { "primary": "mock/m" }, "compaction": compaction } },
-            "plugins": { "slots": { "memory": "none" } },
-        });
-        if !is_old {
-            config["telemetry"]["enabled"] = false.into();
-        }
-        adjust(&mut config);
-        home.write(".openclaw/openclaw.json", config.to_string());
-
+        let (is_old, address) = (version == "2026.5.12", configure(home, version, url, adjust));
         let package = package(version);
         let openclaw = |args: &[&str]| node(home, format!("{package}/openclaw.mjs"), args);
         if let Some((server, provider)) = bridge {
@@ -95,9 +99,15 @@ impl<'a> Gateway<'a> {
             succeed(&mut openclaw(&["config", "set", "agents.defaults.compaction.provider", provider]));
             assert_has(&home.run(&["doctor"]).ok().stdout, &[&format!("{provider} summarizes"), "summarized a sample"]);
         }
-        let process = Running::start(&mut openclaw(&["gateway", "run"]));
+        Self::run(home, version, address)
+    }
+
+    /// Starts the gateway whose config has `address`.
+    pub fn run(home: &'a Home, version: &str, address: String) -> Self {
+        let package = package(version);
+        let process = Running::start(&mut node(home, format!("{package}/openclaw.mjs"), &["gateway", "run"]));
         let client = Running::start(&mut node(home, repo("tests/peers/openclaw-call.mjs"), &[&package]));
-        let gateway = Self { home, address: address.to_string(), process, client, turns: 0 };
+        let gateway = Self { home, address, process, client, turns: 0 };
         wait_until("the gateway is ready", || gateway.is_ready());
         gateway
     }
@@ -114,9 +124,20 @@ impl<'a> Gateway<'a> {
 
     pub fn say(&mut self, message: &str) {
         self.turns += 1;
-        let turn = json!({ "sessionKey": KEY, "message": message, "idempotencyKey": format!("turn-{}", self.turns) });
+        let turn = json!({ "sessionKey": KEY, "message": message, "idempotencyKey": uuid::Uuid::new_v4().to_string() });
         self.client.send(&json!(["agent", turn]).to_string());
         self.answer();
+    }
+
+    /// Sends `command` as a chat would, and waits until the chat has an answer with `words`.
+    pub fn run_command(&mut self, command: &str, words: &str) {
+        let message = json!({ "sessionKey": KEY, "message": command, "idempotencyKey": command });
+        self.client.send(&json!(["chat.send", message]).to_string());
+        self.answer();
+        wait_up_to(std::time::Duration::from_secs(120), "the chat has the answer", || {
+            self.client.send(&json!(["chat.history", { "sessionKey": KEY, "limit": 2 }]).to_string());
+            self.answer().contains(words)
+        });
     }
 
     pub fn compact_now(&mut self) {

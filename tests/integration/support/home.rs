@@ -1,8 +1,10 @@
 //! A user's machine in a temporary folder: one config, one plugin folder and one transcript.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
@@ -46,6 +48,18 @@ impl Home {
 
     pub fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap()).into_owned()
+    }
+
+    /// Every file, link and folder under `names`, with its mode and its bytes.
+    pub fn snapshot(&self, names: &[&str]) -> BTreeMap<PathBuf, (u32, String)> {
+        let walk = |name: &&str| ignore::WalkBuilder::new(self.path(name)).standard_filters(false).build().flatten();
+        let describe = |path: PathBuf| {
+            let content = path.read_link().map(|target| target.display().to_string());
+            let content = content.unwrap_or_else(|_| fs::read(&path).unwrap_or_default().escape_ascii().to_string());
+            let mode = path.symlink_metadata().unwrap().permissions().mode();
+            (path, (mode, content))
+        };
+        names.iter().flat_map(walk).map(|entry| describe(entry.into_path())).collect()
     }
 
     /// Sets a key such as `recap.limits.memory`.

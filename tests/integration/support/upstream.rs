@@ -73,7 +73,7 @@ impl Upstream {
         self.state.lock().unwrap().next_usage = Some(tokens);
     }
 
-    /// Its next reply that has no call yet makes this one.
+    /// Its next reply that has no call yet makes this one. In the Responses API, a `namespace/` may lead its name.
     pub fn call(&self, tool: &str, arguments: Value) {
         self.state.lock().unwrap().next_calls.push_back(((tool.into(), arguments), None));
     }
@@ -250,7 +250,11 @@ impl Reply {
             _ if self.is_sealed => json!({ "type": "compaction", "encrypted_content": SEALED }),
             Some((name, arguments)) => {
                 let id = self.signature.as_ref().map(|_| self.id("fc"));
-                json!({ "type": "function_call", "id": id, "call_id": self.id("call"), "name": name, "arguments": arguments.to_string() })
+                let mut call = json!({ "type": "function_call", "id": id, "call_id": self.id("call"), "name": name, "arguments": arguments.to_string() });
+                if let Some((namespace, name)) = name.split_once('/') {
+                    (call["namespace"], call["name"]) = (namespace.into(), name.into());
+                }
+                call
             }
             None => {
                 let content = json!([{ "type": "output_text", "text": self.text, "annotations": [] }]);

@@ -33,6 +33,10 @@ pub fn agent(launch: &Launch) -> String {
     format!("{}\n<!-- {MARK} -->\n", String::from_utf8_lossy(&xml))
 }
 
+pub fn check() -> Result<()> {
+    run("launchctl", &["print", &domain()])
+}
+
 pub fn start(path: &Path) -> Result<()> {
     // Stopping fails unless an earlier install is loaded, so the error is ignored.
     let _ = stop();

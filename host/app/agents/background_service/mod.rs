@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use recap_core::IoContext;
 use recap_core::text::printable_line;
 
-use crate::os::durable::{self, Access};
+use crate::os::durable;
 
 /// The text that marks a file as one that recap may replace or remove.
 const MARK: &str = "Written by `recap service install`, which replaces it.";
@@ -25,8 +25,8 @@ pub enum Manager {
 /// The command and environment that the background service runs with.
 pub struct Launch {
     pub command: Vec<String>,
-    /// The variables that decide which config is read. No key is ever written to the file.
-    pub environment: Vec<(&'static str, String)>,
+    /// The variables that decide which config is read, and which certificates count. No key is ever written to the file.
+    pub environment: Vec<(String, String)>,
     pub recap_home: PathBuf,
 }
 
@@ -34,7 +34,8 @@ impl Launch {
     /// Builds the command that runs this program's `serve` with `flags`.
     pub fn of_server(flags: Vec<String>) -> Result<Self> {
         let places = ["OPENCLAW_HOME", "OPENCLAW_STATE_DIR", "OPENCLAW_CONFIG_PATH", "OPENCLAW_INCLUDE_ROOTS"];
-        let environment = Vec::from_iter(places.into_iter().filter_map(|name| Some((name, crate::os::env(name)?))));
+        let places = places.into_iter().chain(["SSL_CERT_FILE", "SSL_CERT_DIR"]);
+        let environment = Vec::from_iter(places.filter_map(|name| Some((name.into(), crate::os::env(name)?))));
         let command = [vec![program()?, "serve".into()], flags].concat();
         let mut words = command.iter().chain(environment.iter().map(|(_, value)| value));
         let has_control = words.any(|word| word.contains(char::is_control));
@@ -63,22 +64,43 @@ impl Manager {
 
     /// Writes the file, and starts or restarts the background service.
     pub fn install(self, launch: &Launch) -> Result<()> {
+        self.write(launch)?;
         let path = self.path()?;
-        is_ours(&path)?;
-        std::fs::create_dir_all(&launch.recap_home).cannot("create", &launch.recap_home)?;
-        durable::replace(&path, Access::Public, self.file(launch).as_bytes())?;
-        let started = match self {
-            Self::Systemd => systemd::start(),
-            Self::Launchd => launchd::start(&path),
-        };
-        let fix = "Run this again from a login session, or start `recap serve` in another way";
-        started.map_err(|cause| anyhow!("{} is written, but {cause}. {fix}", path.display()))
+        self.start().map_err(|cause| anyhow!("{} is written, but {cause}", path.display()))
     }
 
-    /// Stops and removes the background service. Returns whether there was one.
-    pub fn remove(self) -> Result<bool> {
-        let path = self.path()?;
-        if !is_ours(&path)? {
+    /// Whether this user's service manager is running. A container has none.
+    pub fn is_available(self) -> bool {
+        match self {
+            Self::Systemd => systemd::check(),
+            Self::Launchd => launchd::check(),
+        }
+        .is_ok()
+    }
+
+    pub fn is_installed(self) -> Result<bool> {
+        is_ours(&self.path()?)
+    }
+
+    pub fn write(self, launch: &Launch) -> Result<()> {
+        self.is_installed()?;
+        std::fs::create_dir_all(&launch.recap_home).cannot("create", &launch.recap_home)?;
+        Ok(durable::rewrite(&self.path()?, self.file(launch).as_bytes())?)
+    }
+
+    /// Starts or restarts the background service from its file.
+    pub fn start(self) -> Result<()> {
+        let started = match self {
+            Self::Systemd => systemd::start(),
+            Self::Launchd => launchd::start(&self.path()?),
+        };
+        let fix = "Run this again from a login session, or start `recap serve` in another way";
+        started.map_err(|cause| anyhow!("{cause}. {fix}"))
+    }
+
+    /// Stops the background service, and removes its file at `path`. Returns whether there was one.
+    pub fn remove(self, path: &Path) -> Result<bool> {
+        if !is_ours(path)? {
             return Ok(false);
         }
         let stopped = match self {
@@ -89,7 +111,7 @@ impl Manager {
         if let Err(cause) = stopped {
             tracing::warn!("{cause}. If the server still runs, stop it yourself");
         }
-        std::fs::remove_file(&path).cannot("remove", &path)?;
+        std::fs::remove_file(path).cannot("remove", path)?;
         Ok(true)
     }
 }

@@ -14,7 +14,7 @@ pub fn path() -> Option<PathBuf> {
 
 pub fn unit(launch: &Launch) -> String {
     let command = Vec::from_iter(launch.command.iter().map(|word| quoted(word))).join(" ");
-    let set = |(name, value): &(&str, String)| format!("Environment={}\n", quoted(&format!("{name}={value}")));
+    let set = |(name, value): &(String, String)| format!("Environment={}\n", quoted(&format!("{name}={value}")));
     let environment = String::from_iter(launch.environment.iter().map(set));
     // The colon keeps systemd from reading a `$` as a variable.
     format!(
@@ -34,6 +34,10 @@ pub fn unit(launch: &Launch) -> String {
          [Install]\n\
          WantedBy=default.target\n"
     )
+}
+
+pub fn check() -> Result<()> {
+    run("systemctl", &["--user", "show-environment"])
 }
 
 pub fn start() -> Result<()> {

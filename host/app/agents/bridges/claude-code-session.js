@@ -17,12 +17,14 @@ const MAX_REPLY_TOKENS = 16_384;
  * @property {{ after(ms: number, work: () => unknown): unknown, now(): Promise<number> }} clock
  * @property {{ get(key: string): Promise<unknown>, set(key: string, value: unknown): Promise<void> }} store
  * @property {{ complete(request: object, options: object): Promise<Completion> }} model
- * @property {{ run(input: { command: string }): Promise<unknown> }} command
+ * @property {{ run(input: { command: string }): Promise<unknown>, register(command: object): Promise<unknown> }} command
+ * @property {{ register(tool: object): Promise<unknown> }} tool
  * @property {Session} session
  * @property {{ log(text: string): void }} ui
  *
  * @typedef {object} Session
  * @property {() => Promise<string>} id
+ * @property {() => Promise<string>} root
  * @property {() => Promise<{ transcriptPath: string, state?: { status: string } }>} info
  * @property {() => Promise<string>} model
  * @property {(detail?: { breakdown: "summary" }) => Promise<{ context: Usage, promptCache?: { ttl: "5m" | "1h", expiresAt?: number } }>} usage
@@ -50,6 +52,7 @@ export async function usual($, trigger, agentId) {
     suffix: {},
     provider: await $.env.get("RECAP_PROVIDER"),
     conversation: await $.session.id(),
+    project: await $.session.root(),
     subAgent: agentId,
     window: (await $.session.usage()).context.window,
     trigger: trigger === "auto" ? "threshold" : trigger,

@@ -5,6 +5,7 @@
 
 import { answerWith, REFUSAL, textAfter } from "./claude-code-api.js";
 import { planning, planWhileIdle } from "./claude-code-planning.js";
+import { allowRecall, COMMAND_NAME, registerRecall, runRecall, showLast, TOOL_NAME } from "./claude-code-recall.js";
 import { leading, parts } from "./claude-code-rows.js";
 import { caller, gather, lentModel, usual } from "./claude-code-session.js";
 import { ask } from "./lending.js";
@@ -43,7 +44,10 @@ let isInteractive = false;
 
 const preparer = new Preparer();
 
-/** @param {(name: string, hook: ($: Engine, event: any, next: Next<any, any>) => Promise<unknown>) => void} on */
+/**
+ * @typedef {($: Engine, event: any, next: Next<any, any>) => Promise<unknown>} Hook
+ * @param {(name: string, ...hook: [Hook] | [matcher: object, Hook]) => void} on
+ */
 export function register(on) {
   on("session.compact", compact);
   on("classic.PreCompact", hideMark);
@@ -52,6 +56,9 @@ export function register(on) {
   on("session.start", noteStart);
   on("session.measure", afterTurn);
   on("session.end", stopPreparing);
+  on("tool.check", { tool: TOOL_NAME }, allowRecall);
+  on("tool.run", { tool: TOOL_NAME }, runRecall);
+  on("command.run", { command: COMMAND_NAME }, showLast);
 }
 
 /**
@@ -152,6 +159,7 @@ async function answerForModel($, request, next) {
  */
 async function noteStart($, event, next) {
   isInteractive = event.isInteractive;
+  await registerRecall($);
   if (isInteractive) planWhileIdle($, (await $.store.get(SEES_REQUESTS)) === true);
   return next(event);
 }

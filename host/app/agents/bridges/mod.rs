@@ -12,6 +12,7 @@ use crate::os::durable;
 use crate::storage::archive::{TOOL, TOOL_NAME};
 
 pub const ID: &str = "recap-bridge";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Claude Code installs plugins only from a marketplace, so the bridge's folder is one too.
 pub const MARKETPLACE: &str = "recap";
 
@@ -27,16 +28,26 @@ pub fn is_in(dir: &Path) -> bool {
     has("package.json", format!("\"{ID}\"")) || has("recap.config.toml", format!("# {ID}:"))
 }
 
-/// Whether the plugin in `dir` has other code than this recap would write.
+pub fn may_write_to(dir: &Path) -> bool {
+    std::fs::read_dir(dir).into_iter().flatten().next().is_none() || is_in(dir)
+}
+
+/// Returns the version of recap that wrote the plugin in `dir`.
+pub fn version_in(dir: &Path) -> Option<String> {
+    let package: Value = serde_json::from_slice(&std::fs::read(dir.join("package.json")).ok()?).ok()?;
+    Some(package["version"].as_str()?.into())
+}
+
+/// Whether the plugin in `dir` is of another version. Builds between two releases share one, so its code counts too.
 pub fn is_outdated(agent: Agent, dir: &Path) -> bool {
     let differs = |(name, code): &(&str, &str)| std::fs::read_to_string(dir.join(name)).ok().as_deref() != Some(code);
-    scripts(agent).iter().any(differs)
+    version_in(dir).as_deref() != Some(VERSION) || scripts(agent).iter().any(differs)
 }
 
 pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<()> {
     let defaults = json!({ "agent": agent.name(), "url": url, "tokenFile": token_file.to_string_lossy() });
     let plugin = |mut package: Value, others: Vec<(&'static str, String)>| {
-        let usual = json!({ "name": ID, "version": env!("CARGO_PKG_VERSION"), "private": true, "type": "module" });
+        let usual = json!({ "name": ID, "version": VERSION, "private": true, "type": "module" });
         usual.as_object().into_iter().flatten().for_each(|(name, value)| package[name] = value.clone());
         [vec![("defaults.js", format!("export default {defaults:#};\n")), json_file("package.json", package)], others]
             .concat()
@@ -46,8 +57,8 @@ pub fn write(agent: Agent, dir: &Path, url: &str, token_file: &Path) -> Result<(
     let files = match agent {
         Agent::Openclaw => plugin(json!({ "openclaw": extensions }), vec![openclaw_manifest(), tool]),
         Agent::Pi => plugin(json!({ "pi": extensions }), vec![tool]),
-        Agent::Opencode => plugin(json!({ "main": "./index.js" }), Vec::new()),
-        Agent::ClaudeCode => plugin(json!({}), claude_code_manifests()),
+        Agent::Opencode => plugin(json!({ "main": "./index.js" }), vec![tool]),
+        Agent::ClaudeCode => plugin(json!({}), [claude_code_manifests(), vec![tool]].concat()),
         Agent::Codex => vec![("recap.config.toml", codex::settings(url))],
     };
     for (name, content) in scripts(agent).into_iter().map(|(name, code)| (name, code.to_owned())).chain(files) {
@@ -87,6 +98,8 @@ fn scripts(agent: Agent) -> Vec<(&'static str, &'static str)> {
             "opencode.js",
             "opencode-model.js",
             "opencode-stubs.js",
+            "opencode-recall.js",
+            "recall.js",
             "planning.js",
             "protocol.js",
             "lending.js",
@@ -97,6 +110,8 @@ fn scripts(agent: Agent) -> Vec<(&'static str, &'static str)> {
             "claude-code-api.js",
             "claude-code-planning.js",
             "planning.js",
+            "claude-code-recall.js",
+            "recall.js",
             "claude-code-rows.js",
             "claude-code-session.js",
             "protocol.js",
@@ -130,7 +145,7 @@ fn openclaw_manifest() -> (&'static str, String) {
 
 fn claude_code_manifests() -> Vec<(&'static str, String)> {
     let description = "Gets each compaction's summary from recap serve";
-    let plugin = json!({ "name": ID, "version": env!("CARGO_PKG_VERSION"), "description": description });
+    let plugin = json!({ "name": ID, "version": VERSION, "description": description });
     let listed = json!({ "name": ID, "source": "./" });
     let marketplace = json!({ "name": MARKETPLACE, "owner": { "name": MARKETPLACE }, "plugins": [listed] });
     vec![

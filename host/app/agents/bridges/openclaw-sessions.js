@@ -15,8 +15,8 @@ const MAX_MESSAGES = 1000;
 /**
  * @typedef {{ role?: string, timestamp?: number, content?: unknown, provider?: string, model?: string }} Message
  * @typedef {{ subagent: { getSessionMessages(request: { sessionKey: string, limit: number }): Promise<{ messages: Message[] }> } }} Runtime
- * @typedef {{ at: number, sessionKey?: string, messages?: Message[] }} Announced
- * @typedef {{ id: string, sessionKey?: string, messages: Message[] }} Session Its messages include the tail.
+ * @typedef {{ at: number, sessionKey?: string, project?: string, messages?: Message[] }} Announced
+ * @typedef {{ id: string, sessionKey?: string, project?: string, messages: Message[] }} Session Its messages include the tail.
  */
 
 /** @type {Map<string, Announced>} */
@@ -25,12 +25,12 @@ const announced = new Map();
 /**
  * Within a run, OpenClaw gives the messages and the session's file, and otherwise the session's id.
  * @param {{ messages?: Message[], sessionFile?: string }} event
- * @param {{ sessionId?: string, sessionKey?: string }} context
+ * @param {{ sessionId?: string, sessionKey?: string, workspaceDir?: string }} context
  */
-export function noteCompaction({ messages, sessionFile }, { sessionId, sessionKey }) {
+export function noteCompaction({ messages, sessionFile }, { sessionId, sessionKey, workspaceDir: project }) {
   for (const [id, { at }] of announced) if (Date.now() - at > MAX_AGE_MS) announced.delete(id);
   const id = sessionId ?? basename(sessionFile ?? "").match(/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/)?.[0];
-  if (id) announced.set(id, { at: Date.now(), sessionKey, messages: messages && [...messages] });
+  if (id) announced.set(id, { at: Date.now(), sessionKey, project, messages: messages && [...messages] });
 }
 
 /**
@@ -48,6 +48,7 @@ export async function sessionOf(span, runtime) {
     [...announced].map(async ([id, it]) => ({
       id,
       sessionKey: it.sessionKey,
+      project: it.project,
       messages: await messagesOf(it, runtime),
     })),
   );

@@ -1,12 +1,12 @@
 // This OpenClaw plugin serves `agents.defaults.compaction.provider` from `recap serve`.
-// It also lends recap the session's model, and adds recall.
+// It also lends recap the session's model, and adds recall and `/recap`.
 
 import { caller, withoutImageData } from "./client.js";
 import { ask } from "./lending.js";
 import { lentModel } from "./openclaw-model.js";
 import { noteCompaction, sessionOf } from "./openclaw-sessions.js";
 import { MAX_TIMEOUT_MS } from "./protocol.js";
-import { recallTool } from "./recall.js";
+import { COMMAND, lastCompaction, recallTool } from "./recall.js";
 
 /** This is the shortest default among OpenClaw's versions. */
 const USUAL_TIMEOUT_SECONDS = 180;
@@ -20,6 +20,7 @@ const USUAL_TIMEOUT_SECONDS = 180;
  * @property {import("./openclaw-sessions.js").Runtime & import("./openclaw-model.js").Runtime} runtime
  * @property {(name: string, hook: typeof noteCompaction) => void} on
  * @property {(tool: object) => void} registerTool
+ * @property {(command: typeof COMMAND & { handler(context: { sessionId?: string }): Promise<{ text: string }> }) => void} registerCommand
  * @property {(provider: { id: string, label: string, summarize(params: Params): Promise<string> }) => void} registerCompactionProvider
  */
 
@@ -32,6 +33,11 @@ export default {
     const call = caller(api.pluginConfig ?? {});
     // Behind OpenClaw's tool search, a result is wrapped in JSON, where no line is marked as a quotation.
     api.registerTool({ ...recallTool(call), catalogMode: "direct-only" });
+    // The answer goes to a chat, whose members may never have seen the tool output that a summary quotes.
+    api.registerCommand({
+      ...COMMAND,
+      handler: async ({ sessionId }) => ({ text: await lastCompaction(call, sessionId, { withSummary: false }) }),
+    });
     const compaction = api.config.agents?.defaults?.compaction;
     const provider = compaction?.provider?.trim();
     if (!provider) {
@@ -51,7 +57,13 @@ export default {
           const { summary, archive } = await ask(
             call,
             "summarize",
-            { ...request, messages: withoutImageData(request.messages), provider, conversation: session?.id },
+            {
+              ...request,
+              messages: withoutImageData(request.messages),
+              provider,
+              conversation: session?.id,
+              project: session?.project,
+            },
             { model: lentModel(session, api.runtime), timeoutMs, signal },
           );
           if (archive?.problem) api.logger.warn(`recap-bridge: ${archive.problem}`);

@@ -6,6 +6,7 @@
 import { caller } from "./client.js";
 import { ask } from "./lending.js";
 import { Lender } from "./opencode-model.js";
+import { recallIn } from "./opencode-recall.js";
 import { Stubs } from "./opencode-stubs.js";
 import { TIMEOUT_MS } from "./protocol.js";
 
@@ -34,8 +35,8 @@ import { TIMEOUT_MS } from "./protocol.js";
  * @typedef {{ context: string[], prompt?: string }} Additions What plugins add to the request for a summary.
  */
 
-/** @param {{ client: Client }} opencode */
-export async function recapBridge({ client }) {
+/** @param {{ client: Client, directory?: string }} opencode */
+export async function recapBridge({ client, directory: project }) {
   /** @type {Map<string, Additions>} The next messages of these sessions are a span. Ordinary turns use the same hooks. */
   const compacting = new Map();
   /** @type {Map<string, string>} */
@@ -43,9 +44,15 @@ export async function recapBridge({ client }) {
   /** @type {Map<string, AbortController>} */
   const underWay = new Map();
   const [lender, stubs] = [new Lender(client.session), new Stubs()];
+  const recall = recallIn(server(), client.tui);
   return {
-    /** @param {Parameters<Lender["noteConfig"]>[0]} config */
-    config: async (config) => lender.noteConfig(config),
+    ...recall.hooks,
+
+    /** @param {Parameters<Lender["noteConfig"]>[0] & import("./opencode-recall.js").Config} config */
+    config: async (config) => {
+      lender.noteConfig(config);
+      recall.addCommand(config);
+    },
 
     /**
      * A hook is given no signal, but an interrupted session becomes idle.
@@ -74,14 +81,14 @@ export async function recapBridge({ client }) {
       const additions = compacting.get(info?.sessionID);
       if (!additions) {
         if (info && !lender.isChild(info.sessionID))
-          await stubs.addTo(messages, server(), () => forPlanner(messages, lender));
+          await stubs.addTo(messages, server(), () => ({ ...forPlanner(messages, lender), project }));
         return;
       }
       compacting.delete(info.sessionID);
       const running = new AbortController();
       underWay.set(info.sessionID, running);
       try {
-        const text = await summaryOf(messages, additions, { client, lender, signal: running.signal });
+        const text = await summaryOf(messages, additions, { client, lender, project, signal: running.signal });
         summaries.set(info.sessionID, text);
         messages.splice(0, messages.length, { info: { ...info, role: "user" }, parts: [{ type: "text", text }] });
       } catch (error) {
@@ -115,16 +122,17 @@ export async function recapBridge({ client }) {
 /**
  * @param {Entry[]} span
  * @param {Additions} additions
- * @param {{ client: Client, lender: Lender, signal: AbortSignal }} options
+ * @param {{ client: Client, lender: Lender, project?: string, signal: AbortSignal }} options
  * @returns {Promise<string>}
  */
-async function summaryOf(span, { context, prompt }, { client, lender, signal }) {
+async function summaryOf(span, { context, prompt }, { client, lender, project, signal }) {
   const conversation = span[0].info.sessionID;
   const { data: all } = await client.session.messages({ path: { id: conversation }, throwOnError: true });
   const previous = all.findLast(({ info }) => info.summary === true && info.finish && !info.error);
   const lastReply = all.findLast(({ info }) => info.role === "assistant" && !info.summary);
   const request = {
     conversation,
+    project,
     messageForm: "opencode",
     messages: span.map(withoutBulk),
     // opencode keeps no tail if it is told so, or if the last step is too large for one.

@@ -1,5 +1,5 @@
 // This pi extension gets each compaction's summary from `recap serve`, lends it pi's model, follows its planner,
-// and adds recall.
+// and adds recall and `/recap`.
 
 import { randomUUID } from "node:crypto";
 import { caller } from "./client.js";
@@ -7,7 +7,7 @@ import { ask } from "./lending.js";
 import { PiPlanning } from "./pi-planning.js";
 import { earlyPreparation, messagesIn, spanOf } from "./pi-span.js";
 import { Preparer, timeLeftMs } from "./preparing.js";
-import { recallTool } from "./recall.js";
+import { COMMAND, lastCompaction, recallTool } from "./recall.js";
 
 /** These are pi's defaults. */
 const USUAL_SETTINGS = { enabled: true, reserveTokens: 16_384, keepRecentTokens: 20_000 };
@@ -38,8 +38,9 @@ const USUAL_SETTINGS = { enabled: true, reserveTokens: 16_384, keepRecentTokens:
  * @property {Record<"input" | "output" | "cacheRead" | "cacheWrite", number>} usage
  *
  * @typedef {object} Context
+ * @property {string} cwd
  * @property {boolean} hasUI
- * @property {{ notify(message: string, level: "warning"): void }} ui
+ * @property {{ notify(message: string, level: "info" | "warning"): void }} ui
  * @property {{ getSessionId(): string, getBranch(): Entry[], buildSessionProjection(): { entries: Projected[] } }} sessionManager
  * @property {Model} [model]
  * @property {{ complete?(model: Model, context: object, options: object): Promise<Completion> }} modelRegistry
@@ -51,6 +52,7 @@ const USUAL_SETTINGS = { enabled: true, reserveTokens: 16_384, keepRecentTokens:
  * @typedef {object} Pi
  * @property {(name: string, handler: (event: any, context: Context) => unknown) => void} on
  * @property {(tool: object) => void} registerTool
+ * @property {(name: string, command: { description: string, handler(args: string, context: Context): Promise<void> }) => void} registerCommand
  * @property {() => { compaction?: Partial<Settings> & { modelOverrides?: Record<string, Partial<Settings>> } }} [getSettings]
  */
 
@@ -59,6 +61,14 @@ export default function recapBridge(pi) {
   const call = caller({ url: process.env.RECAP_URL, token: process.env.RECAP_TOKEN });
   const preparer = new Preparer();
   pi.registerTool(recallTool(call));
+  pi.registerCommand(COMMAND.name, {
+    description: COMMAND.description,
+    async handler(_args, context) {
+      const text = await lastCompaction(call, context.sessionManager.getSessionId(), { withSummary: true });
+      if (context.hasUI) context.ui.notify(text, "info");
+      else console.log(text);
+    },
+  });
   pi.on("session_shutdown", () => preparer.stop());
 
   const settingsIn = (/** @type {Context} */ context) => {
@@ -117,7 +127,11 @@ export default function recapBridge(pi) {
  * @returns {object}
  */
 function usual(context) {
-  return { conversation: context.sessionManager.getSessionId(), provider: process.env.RECAP_PROVIDER };
+  return {
+    conversation: context.sessionManager.getSessionId(),
+    project: context.cwd,
+    provider: process.env.RECAP_PROVIDER,
+  };
 }
 
 /**

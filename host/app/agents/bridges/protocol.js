@@ -17,6 +17,7 @@ const ANSWER_FIELDS = {
   prompts: ["prompts", "object"],
   replies: ["id", "number"],
   recall: ["text", "string"],
+  last: ["text", "string"],
 };
 
 /**

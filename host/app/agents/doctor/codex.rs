@@ -9,7 +9,7 @@ use super::server::{self, Route};
 use crate::agents::bridges;
 use crate::config::{Config, proxy_in};
 
-const FIX: &str = "Run `recap bridge codex`, and follow the steps that it prints";
+const FIX: &str = "Run `recap setup`, or follow the steps that `recap bridge codex` prints";
 const UNDO: &str = "If you took it out on purpose, run `recap bridge codex --undo`";
 
 pub async fn check(config: &Config, problems: &mut Vec<String>, risk: &mut Option<String>) -> Route {
@@ -30,22 +30,19 @@ pub async fn check(config: &Config, problems: &mut Vec<String>, risk: &mut Optio
 
 /// Returns the URL of the proxy that Codex's config names.
 pub fn proxy() -> Result<Url, String> {
-    let file = bridges::codex::folder().join("config.toml");
+    let file = bridges::codex::config_file();
     let shown = file.display();
     let text = std::fs::read_to_string(&file).map_err(|cause| format!("cannot read {shown} ({cause}). {FIX}"))?;
     // The error's full text would quote the line, which may hold a key.
     let config: Value =
-        toml::from_str(&text).map_err(|cause| format!("{shown} is not valid TOML: {}", cause.message()))?;
-    let address = match config["model_provider"].as_str().filter(|id| *id != "openai") {
-        Some(id) => &config["model_providers"][id]["base_url"],
-        None => &config["openai_base_url"],
-    };
+        toml_edit::de::from_str(&text).map_err(|cause| format!("{shown} is not valid TOML: {}", cause.message()))?;
+    let address = bridges::codex::address_key(&config).iter().fold(&config, |parent, part| &parent[part]);
     let url = address.as_str().and_then(crate::os::http_url).filter(|url| proxy_in(url.path()).is_some());
     url.ok_or_else(|| format!("the model provider in {shown} is not recap's proxy. {FIX}. {UNDO}"))
 }
 
 /// Asks the proxy for its settings. It answers this request itself, so the model service is not called.
-async fn ask_about(url: &Url) -> Option<Value> {
+pub async fn ask_about(url: &Url) -> Option<Value> {
     let request = server::client().ok()?.request(Method::OPTIONS, url.clone()).header(MAX_FORWARDS, 0);
     request.timeout(server::CONNECT_TIME).send().await.ok()?.json().await.ok()
 }

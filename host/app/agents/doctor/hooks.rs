@@ -7,8 +7,11 @@ use serde_json::Value;
 
 use super::server::Route;
 use crate::agents::bridges::{ID, MARKETPLACE};
-use crate::config::{Agent, Config, expand_home, folder_in, pi_folder};
+use crate::config::{Agent, Config, claude_folder, expand_home, opencode_folder, pi_folder};
 use crate::os::env;
+
+/// Claude Code names a plugin in its folder of skills as if it came from a marketplace of this name.
+const SKILLS_SOURCE: &str = "skills-dir";
 
 pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route {
     let bridge = installed(agent).unwrap_or_else(|| {
@@ -19,8 +22,10 @@ pub fn check(agent: Agent, config: &Config, problems: &mut Vec<String>) -> Route
         if claude_setting("/disableAllHooks") == Some(true) {
             problems.push("disableAllHooks is set, which stops the bridge too. Remove it from its settings".into());
         }
-        if is_enabled_in_claude() == Some(false) {
-            problems.push(format!("the bridge is disabled. Run `claude plugin enable {ID}@{MARKETPLACE}`"));
+        if let Some(source) =
+            [MARKETPLACE, SKILLS_SOURCE].into_iter().find(|it| is_enabled_in_claude(it) == Some(false))
+        {
+            problems.push(format!("the bridge is disabled. Run `claude plugin enable {ID}@{source}`"));
         }
     }
     Route {
@@ -56,16 +61,13 @@ fn of_pi() -> Vec<PathBuf> {
 /// Claude Code loads the plugins of a local marketplace straight from the marketplace's folder.
 fn of_claude_code() -> Vec<PathBuf> {
     let marketplaces = read(&claude_folder().join("plugins/known_marketplaces.json"));
-    let listed = marketplaces[MARKETPLACE]["installLocation"].as_str().filter(|_| is_enabled_in_claude().is_some());
+    let listed =
+        marketplaces[MARKETPLACE]["installLocation"].as_str().filter(|_| is_enabled_in_claude(MARKETPLACE).is_some());
     listed.map(PathBuf::from).into_iter().chain(entries(&claude_folder().join("skills"))).collect()
 }
 
-fn claude_folder() -> PathBuf {
-    folder_in("CLAUDE_CONFIG_DIR", "~/.claude")
-}
-
-fn is_enabled_in_claude() -> Option<bool> {
-    claude_setting(&format!("/enabledPlugins/{ID}@{MARKETPLACE}"))
+fn is_enabled_in_claude(source: &str) -> Option<bool> {
+    claude_setting(&format!("/enabledPlugins/{ID}@{source}"))
 }
 
 fn claude_setting(pointer: &str) -> Option<bool> {
@@ -75,7 +77,7 @@ fn claude_setting(pointer: &str) -> Option<bool> {
 }
 
 fn of_opencode() -> Vec<PathBuf> {
-    let folders = [".".into(), ".opencode".into(), folder_in("XDG_CONFIG_HOME", "~/.config").join("opencode")];
+    let folders = [".".into(), ".opencode".into(), opencode_folder()];
     let folders = Vec::from_iter(folders.into_iter().chain(env("OPENCODE_CONFIG_DIR").map(PathBuf::from)));
     let linked = folders.iter().flat_map(|folder| entries(&folder.join("plugins")));
     let mut plugins: Vec<_> = linked.filter_map(|link| Some(link.canonicalize().ok()?.with_file_name(""))).collect();

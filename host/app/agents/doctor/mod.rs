@@ -16,7 +16,10 @@ use crate::config::{Agent, BUILTIN, Config, ConfigSource, EXTRACTIVE, Scope};
 use crate::engine::llm::Model;
 use crate::engine::pipeline::{Recap, Setup};
 use crate::storage::archive::Archive;
+pub use agents::{installed_bridge, scope as scope_of, server_of};
+pub use codex::ask_about as ask_about_proxy;
 use server::Route;
+pub use server::answers as server_answers;
 
 pub struct Options {
     /// The agent to check. By default, each agent that is set up on this machine is checked.
@@ -81,7 +84,7 @@ pub async fn check(source: &ConfigSource, options: &Options) -> Vec<Finding> {
             of_planners.extend(planner::check(&recap, scope).await);
         }
         findings.extend(of_planners.into_iter().unique());
-        let none = "none has a bridge on this machine. `recap bridge` connects one";
+        let none = "none has a bridge on this machine. `recap setup` connects those that it finds";
         findings.extend(present.is_empty().then(|| finding("agent", Level::Note, none)));
     }
     if present.is_empty() {

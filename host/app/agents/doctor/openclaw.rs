@@ -13,7 +13,7 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
     let Ok(own) = config.of_openclaw().map_err(|error| problems.push(error.to_string())) else {
         return Route::default();
     };
-    let text = |value: &Value| Some(config.expand(value.as_str()?)?.trim().to_owned()).filter(|text| !text.is_empty());
+    let text = |value: &Value| text(value, config);
     let provider = text(&own["agents"]["defaults"]["compaction"]["provider"]);
     let select = |id: &str| format!("Run `openclaw config set agents.defaults.compaction.provider {id}`");
     match (&provider, &config.compaction.provider) {
@@ -48,9 +48,7 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
     ];
     problems.extend(obstacles.into_iter().filter(|(applies, _)| *applies).map(|(_, problem)| problem));
 
-    let linked = list(&plugins["load"]["paths"]).filter_map(text).map(|path| expand_home(&path));
-    let installed = config.places.state.iter().map(|state| state.join("extensions").join(ID));
-    let bridge = linked.chain(installed).find_map(|dir| Route::of_bridge(&dir)).unwrap_or_else(|| {
+    let bridge = installed(config).unwrap_or_else(|| {
         problems.push(super::agents::not_installed(Agent::Openclaw));
         Route::default()
     });
@@ -62,4 +60,15 @@ pub fn check(config: &Config, problems: &mut Vec<String>) -> Route {
         provider,
         ..bridge
     }
+}
+
+pub fn installed(config: &Config) -> Option<Route> {
+    let own = config.of_openclaw().ok()?;
+    let linked = list(&own["plugins"]["load"]["paths"]).filter_map(|path| Some(expand_home(&text(path, config)?)));
+    let installed = config.places.state.iter().map(|state| state.join("extensions").join(ID));
+    linked.chain(installed).find_map(|dir| Route::of_bridge(&dir))
+}
+
+fn text(value: &Value, config: &Config) -> Option<String> {
+    Some(config.expand(value.as_str()?)?.trim().to_owned()).filter(|text| !text.is_empty())
 }

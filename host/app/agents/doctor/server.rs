@@ -42,6 +42,15 @@ pub fn client() -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIME).build()
 }
 
+/// Whether a recap answers at the origin of `url`.
+pub async fn answers(url: &Url) -> bool {
+    let health = async || {
+        let request = client().ok()?.get(url.join("/healthz").ok()?).timeout(CONNECT_TIME);
+        request.send().await.ok()?.json::<Value>().await.ok()
+    };
+    health().await.is_some_and(|health| health["status"] == "ok")
+}
+
 pub async fn check(route: Route, agent: Option<Agent>, options: &Options, findings: &mut Vec<Finding>) {
     let urls = [options.url.as_ref().map(Url::as_str), route.url.as_deref()]
         .map(|url| url.map(|url| url.trim_end_matches('/')));
