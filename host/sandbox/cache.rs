@@ -5,12 +5,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use wasmtime::Engine;
 
 const MAX_BYTES: u64 = 1 << 30;
 const CHECKSUM_BYTES: usize = 4;
+
+static IS_READ_ONLY: AtomicBool = AtomicBool::new(false);
+
+/// From now on, this process uses what the cache has, and changes nothing in it.
+pub fn leave_cache_unchanged() {
+    IS_READ_ONLY.store(true, Ordering::Relaxed);
+}
 
 #[derive(Clone)]
 pub struct CacheFile {
@@ -52,7 +60,9 @@ impl CacheFile {
             tracing::warn!("{} is damaged, so its plugin is compiled again", path.display());
             return None;
         }
-        let _ = file.set_modified(SystemTime::now());
+        if !IS_READ_ONLY.load(Ordering::Relaxed) {
+            let _ = file.set_modified(SystemTime::now());
+        }
         Some(code)
     }
 
@@ -65,7 +75,7 @@ impl CacheFile {
             staged.persist(folder.join(&self.name))?;
             evict(folder)
         };
-        if let Some(Err(cause)) = self.folder.as_deref().map(write) {
+        if let Some(Err(cause)) = self.folder.as_deref().filter(|_| !IS_READ_ONLY.load(Ordering::Relaxed)).map(write) {
             tracing::info!("compiled plugins are not cached: {cause}");
         }
     }

@@ -29,6 +29,7 @@ mod settings;
 pub mod threads;
 mod wasi_http;
 
+pub use cache::leave_cache_unchanged;
 pub use call::Run;
 pub use capabilities::{
     Capabilities, CapabilityError, Completions, HttpRequest, HttpResponse, InnerCall, InnerError, InnerOptions,

@@ -8,6 +8,7 @@ mod held;
 mod live;
 mod memory;
 mod proxy;
+mod report;
 mod scripts;
 mod soak;
 #[allow(dead_code, unused_imports)]
@@ -16,9 +17,10 @@ mod support;
 mod waiting;
 
 fn main() {
-    let parts: [(&str, fn()); 16] = [
+    let parts: [(&str, fn()); 17] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
+        ("report", report::run),
         ("call", call::beside_bare_wasmtime),
         ("turns", live::turns),
         ("reload", live::reload),

@@ -56,6 +56,7 @@ mod recall;
 mod registry;
 mod released;
 mod reload;
+mod report;
 mod responses;
 mod rotation;
 mod safeguard;

@@ -12,6 +12,7 @@ mod history;
 mod logging;
 mod plugin;
 mod recall;
+mod report;
 mod serve;
 mod service;
 mod setup;
@@ -82,6 +83,8 @@ struct GlobalOptions {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show what recap would have done on your own history. It calls no model and changes nothing
+    Report(report::Args),
     /// Find your agents and connect them, or upgrade their bridges
     Setup(setup::Args),
     /// Take back the changes of `recap setup`
@@ -227,6 +230,7 @@ async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let usual_log = matches!(command, Command::Serve(_)).then_some(Path::new("-"));
     logging::start(shown, options.log.as_deref().or(usual_log))?;
     match command {
+        Command::Report(args) => report::run(args, options).await,
         Command::Setup(args) => setup::run(args, options).await,
         Command::Uninstall(args) => uninstall::run(args, options),
         Command::Compact(args) => compact::run(args, options).await,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use recap_core::Result;
 use recap_core::compaction::frame;
-use recap_core::conversation::{Agents, Message, Role, attribute, secrets};
+use recap_core::conversation::{Agents, Message, Origin, Role, attribute, secrets};
+use recap_core::formats::codex;
+use recap_core::formats::foreign::ForeignFormat;
 
 use super::names::{names, own_words};
 use super::probes::Probe;
@@ -97,11 +99,47 @@ pub fn of(transcript: &Transcript) -> Result<Vec<Case>> {
 
 /// Returns the span that the compaction at `position` replaced, unless recap wrote that summary or it is unreadable.
 fn at_compaction(transcript: &Transcript, position: usize, label: &str) -> Result<Option<Case>> {
+    match summary_at(transcript, position)? {
+        Stored::ByAgent(summary) => replaced_at(transcript, position, label, Some(&summary)),
+        Stored::Unreadable | Stored::ByRecap => Ok(None),
+    }
+}
+
+/// The summary that a compaction in a transcript has.
+pub enum Stored {
+    ByAgent(String),
+    /// The agent's summary is encrypted or missing.
+    Unreadable,
+    ByRecap,
+}
+
+pub fn summary_at(transcript: &Transcript, position: usize) -> Result<Stored> {
     let entry = transcript.entry(position)?;
-    let is_agents = |summary: &&str| {
-        !summary.trim().is_empty() && frame::read(summary).is_none() && !entry.recorded("summarizer").is_string()
-    };
-    let Some(summary) = entry.summary().filter(is_agents) else { return Ok(None) };
+    let mut summary = entry.summary().unwrap_or_default().to_owned();
+    if transcript.agent() == Some(ForeignFormat::Codex) && summary.is_empty() {
+        // Codex has its summary among the items that it keeps, which follow the compaction and have no time.
+        let branch = branch(transcript);
+        let later =
+            branch.iter().skip_while(|&&other| other <= position).map_while(|&it| transcript.stored_message(it).ok());
+        let is_summary = |it: &Message| it.origin == Origin::Summary || codex::compaction::summary_of(it).is_some();
+        let own = later.take_while(|kept| kept.sent().is_none()).filter(is_summary).last();
+        summary =
+            own.map_or(summary, |message| codex::compaction::summary_of(&message).unwrap_or(&message.text).into());
+    }
+    Ok(match summary.trim() {
+        _ if frame::read(&summary).is_some() || entry.recorded("summarizer").is_string() => Stored::ByRecap,
+        "" | codex::ENCRYPTED => Stored::Unreadable,
+        _ => Stored::ByAgent(summary),
+    })
+}
+
+/// Returns the span that the compaction at `position` replaced by `summary`, unless that span is too small to tell.
+pub fn replaced_at(
+    transcript: &Transcript,
+    position: usize,
+    label: &str,
+    summary: Option<&str>,
+) -> Result<Option<Case>> {
     let branch = branch(transcript);
     let (earlier, later) = branch.split_at(branch.partition_point(|&other| other < position));
     let (before, after) = (transcript.context_at(earlier.last().copied())?, transcript.context_at(Some(position))?);
@@ -124,7 +162,7 @@ fn at_compaction(transcript: &Transcript, position: usize, label: &str) -> Resul
         needed: needed(&stretch, cut, now),
         is_last: true,
         previous_summary: before.summary().filter(|summary| !summary.is_empty()).map(masked),
-        agents_summary: Some(masked(summary)),
+        agents_summary: summary.map(masked),
         ..Case::new(label.into(), transcript.scope(), cut, stretch[..cut].into())
     }))
 }

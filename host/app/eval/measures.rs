@@ -61,7 +61,6 @@ impl Wanted {
             };
             messages.iter().filter(|it| is_source(it)).map(statements).filter(|found| !found.is_empty()).collect()
         };
-        let name = |path: &String| path.rsplit(['/', '\\']).next().unwrap_or(path).to_owned();
         Self {
             requests: of(|it| it.origin == Origin::Person, MIN_REQUEST_WORDS, &|_| true),
             rules: of(|it| it.origin == Origin::Person, 2, &|text| RULE.is_match(text)),
@@ -69,7 +68,7 @@ impl Wanted {
             findings: of(|it| it.origin == Origin::Agent && !it.is_closing(), MIN_REPLY_WORDS, &|it| {
                 !INTENTION.is_match(it)
             }),
-            files: FileLists::default().with(messages).modified.iter().map(name).collect(),
+            files: modified_files(messages),
         }
     }
 
@@ -125,6 +124,11 @@ impl Kept {
         let pairs = all(self).into_iter().zip(all(other)).filter(|&(here, _)| here > 0.0);
         mean(pairs.map(|(here, there)| (1.0 - there / here).max(0.0)))
     }
+}
+
+/// Returns the names of the files that `messages` change, without their folders.
+pub fn modified_files(messages: &[Message]) -> Vec<String> {
+    FileLists::default().with(messages).modified.iter().map(|path| super::base_name(path).to_owned()).collect()
 }
 
 pub fn share(parts: &[f64]) -> Option<f64> {

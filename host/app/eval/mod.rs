@@ -9,8 +9,9 @@ pub mod page;
 pub mod probe_sets;
 pub mod probes;
 pub mod replay;
+pub mod report;
 mod scores;
-mod statements;
+pub mod statements;
 
 use std::time::Instant;
 
@@ -248,4 +249,9 @@ impl Trial<'_> {
         let unsummarized = messages[start..].iter().map(Message::body);
         Ok(span.previous_summary.into_iter().chain(unsummarized).collect::<Vec<_>>().join("\n"))
     }
+}
+
+/// Returns the last part of a path of any system, by which people know a file or a project.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).find(|name| !name.is_empty()).unwrap_or(path)
 }

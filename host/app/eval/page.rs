@@ -1,17 +1,37 @@
 //! An evaluation as one HTML page, with no script and nothing fetched.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
 use html_escape::encode_safe as escape;
 use recap_core::text::{chars, thousands};
+use recap_core::{Error, Result};
 
 use super::names::names;
 use super::scores::share_text;
 use super::{Compared, Evaluation, FailedProbe, Outcome, PARAPHRASE_NOTE};
 
-pub const DOCTYPE: &str = "<!doctype html>";
+pub(super) const DOCTYPE: &str = "<!doctype html>";
+/// A page has its title within this many bytes.
+const MARK_BYTES: u64 = 500;
 /// Okabe and Ito's palette, which readers with any colour vision can tell apart.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
 const PLOT_WIDTH: f64 = 600.0;
 const PLOT_HEIGHT: f64 = 280.0;
+
+/// Fails if a page would replace a file that recap did not write.
+pub fn check_path(path: &Path) -> Result<()> {
+    let start = |file: File| std::io::read_to_string(file.take(MARK_BYTES));
+    let is_page = |start: String| start.is_empty() || start.starts_with(DOCTYPE) && start.contains("<title>recap ");
+    match !path.exists() || File::open(path).and_then(start).is_ok_and(is_page) {
+        true => Ok(()),
+        false => Err(Error::input(format!(
+            "{} exists and is no earlier page. Choose another name for --html",
+            path.display()
+        ))),
+    }
+}
 
 pub fn render(evaluation: &Evaluation) -> String {
     let row = |(position, cells): (usize, &Vec<String>)| {
@@ -94,12 +114,12 @@ fn failed_probe(probe: &FailedProbe) -> String {
     format!("<dt>{question} ({:.2})</dt><dd>Right: {answer}</dd>{given}", probe.score)
 }
 
-fn crossed_out(label: &str, words: &[String]) -> String {
+pub(super) fn crossed_out(label: &str, words: &[String]) -> String {
     let words = join(words, |word| format!(r#" <mark class="missed">{}</mark>"#, escape(word)));
     if words.is_empty() { words } else { format!("<p>{label}:{words}</p>") }
 }
 
-fn marked(summary: &str, needed: &[String]) -> String {
+pub(super) fn marked(summary: &str, needed: &[String]) -> String {
     let (mut html, mut copied) = (String::new(), 0);
     for name in names(summary).filter(|name| needed.iter().any(|it| it == name)) {
         let start = name.as_ptr().addr() - summary.as_ptr().addr();
@@ -109,10 +129,10 @@ fn marked(summary: &str, needed: &[String]) -> String {
     html + &escape(&summary[copied..])
 }
 
-fn colour(position: usize) -> &'static str {
+pub(super) fn colour(position: usize) -> &'static str {
     COLOURS[position % COLOURS.len()]
 }
 
-fn join<T>(items: impl IntoIterator<Item = T>, html: impl Fn(T) -> String) -> String {
+pub(super) fn join<T>(items: impl IntoIterator<Item = T>, html: impl Fn(T) -> String) -> String {
     items.into_iter().map(html).collect()
 }

@@ -93,6 +93,17 @@ impl Said {
         Self { words, parties, places }
     }
 
+    /// Returns the sentences of `text` that the summary does not have from `party`.
+    pub fn lacking<'t>(&self, text: &'t str, party: Party) -> Vec<&'t str> {
+        let has = |(_, statement): &(&str, Statement)| self.find(statement, party).is_some();
+        let kept = HashSet::<&str>::from_iter(Statement::all_in(text, 1).iter().filter(|it| has(it)).map(|it| it.0));
+        let is_lacking = |sentence: &&str| {
+            let words = words_of(sentence);
+            !words.is_empty() && !kept.contains(sentence) && !self.words.windows(words.len()).any(|it| it == words)
+        };
+        split(text).filter(is_lacking).collect()
+    }
+
     /// Returns where the summary has the statement, unless it gives that to the other party.
     pub fn find(&self, statement: &Statement, party: Party) -> Option<usize> {
         let slack = (statement.words.len() as f64 * SLACK) as usize;

@@ -29,8 +29,12 @@ impl ForeignFormat {
 
     /// Converts `text` to a pi session file, and also returns warnings with their line numbers.
     pub fn import(self, text: &str) -> (Vec<u8>, Vec<(u32, String)>) {
-        let (_, branch) = self.read(text);
-        (import::session(&branch.steps), branch.warnings)
+        let (lines, branch) = self.read(text);
+        let cwd = lines.iter().find_map(|line| match self {
+            Self::ClaudeCode => line.fields.get("cwd").text(),
+            Self::Codex => line.fields.get("payload").get("cwd").text(),
+        });
+        (import::session(&branch.steps, cwd), branch.warnings)
     }
 
     /// Returns the lines to append to `text` so that this agent continues from a summary.

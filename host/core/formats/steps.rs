@@ -21,7 +21,16 @@ pub struct Step<'a> {
 
 pub enum Event {
     Message(Box<Message>),
-    Compaction { summary: String, first_kept: Option<String>, tokens_before: Option<f64> },
+    Compaction(Compaction),
+}
+
+#[derive(Default)]
+pub struct Compaction {
+    pub summary: String,
+    pub first_kept: Option<String>,
+    pub tokens_before: Option<f64>,
+    /// How long the agent took for it, if the transcript shows that.
+    pub duration_ms: Option<i64>,
 }
 
 /// A compaction to add to a copy of a transcript.
@@ -39,10 +48,16 @@ pub struct Line<'a> {
     pub kind: String,
 }
 
+impl Line<'_> {
+    /// Returns when it was written, in milliseconds since 1970.
+    pub fn time(&self) -> Option<i64> {
+        self.fields.text("timestamp").parse().ok().map(jiff::Timestamp::as_millisecond)
+    }
+}
+
 impl<'a> Step<'a> {
     pub fn new(id: String, line: &Line, event: Event, record: Raw<'a>) -> Self {
-        let time = line.fields.text("timestamp").parse().ok().map(jiff::Timestamp::as_millisecond);
-        Self { id, time, event, records: vec![record] }
+        Self { id, time: line.time(), event, records: vec![record] }
     }
 
     pub fn message(&self) -> Option<&Message> {

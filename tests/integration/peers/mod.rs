@@ -15,4 +15,5 @@ mod preparing;
 mod proxy;
 mod publishing;
 mod recall;
+mod report_page;
 pub mod sdks;

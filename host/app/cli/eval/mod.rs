@@ -83,10 +83,7 @@ pub async fn run(mut args: Args, options: &GlobalOptions) -> anyhow::Result<()> 
     if !args.planner.is_empty() {
         return replay::run(&args, recap, options).await;
     }
-    if let Some(path) = args.html.as_ref().filter(|path| path.exists()) {
-        let is_page = std::fs::read(path).is_ok_and(|old| old.is_empty() || old.starts_with(page::DOCTYPE.as_bytes()));
-        ensure!(is_page, "{} exists and is no earlier page. Choose another name for --html", path.display());
-    }
+    args.html.as_deref().map(page::check_path).transpose()?;
     let spinner = Spinner::start("loading");
     Spinner::follow(&recap);
     let probed = args.probes.as_deref().map(probe_sets::read).transpose()?.unwrap_or_default();

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use recap_core::Result;
 use recap_core::compaction::{Span, Trigger, cut};
-use recap_core::conversation::{Agents, Message};
+use recap_core::conversation::{Agents, Message, Origin, Role};
 use recap_core::planning::cache::OUTPUT_PRICE;
 use recap_core::planning::{Outline, OutlinedMessage, Situation};
 
-use super::Stretch;
 use super::results::Bill;
+use super::{Moments, Stretch};
 use crate::config::Scope;
 use crate::engine::llm::ModelUsage;
 use crate::engine::pipeline::{self, Originals, PrecutSpan, Request};
@@ -51,6 +51,12 @@ impl<'a> Context<'a> {
         position >= self.start && !self.stubs.contains_key(&position)
     }
 
+    /// Whether `reply` is the first to a person who had waited for the agent to finish.
+    pub fn starts_turn(&self, reply: usize) -> bool {
+        let since = self.outlined[..reply].rsplit(|it| it.shape.role == Role::Assistant).next().unwrap_or_default();
+        since.iter().any(|it| it.origin == Origin::Person) && since.iter().all(|it| it.shape.role != Role::Tool)
+    }
+
     pub fn text(&self) -> String {
         let body = |position| self.stubs.get(&position).cloned().unwrap_or_else(|| self.messages[position].body());
         let texts =
@@ -62,11 +68,12 @@ impl<'a> Context<'a> {
     pub async fn follow_plan(
         &mut self,
         reply: usize,
-        situation: Situation,
+        (situation, moments): (Situation, Moments),
         request: &impl Fn() -> Request,
         bill: &mut Bill,
     ) -> Result<usize> {
         let (start, outline) = (self.start, Outline::new(self.outlined[self.start..reply].into()));
+        let outline = if moments == Moments::BetweenTurns { outline.without_stubs() } else { outline };
         let decided = request().decide(&outline, situation, true).await;
         bill.note_failure(decided.failure.as_ref());
         let mut unchanged = self.tokens_before(reply);

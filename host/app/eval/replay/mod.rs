@@ -22,13 +22,21 @@ use crate::engine::llm::NO_MODEL_WINDOW;
 use crate::engine::pipeline::{Event, Recap, Request, RunOptions, Window};
 use context::Context;
 pub use recording::{Recording, Stretch};
-use results::{Bill, Replayed};
-pub use results::{NOTE, Replays};
+use results::Replayed;
+pub use results::{Bill, NOTE, Replays};
 
 /// About what a coding agent sends before its messages. Recordings do not hold its prompt and tools.
 pub const USUAL_PROMPT_TOKENS: u32 = 30_000;
 const USUAL_CACHE_LIFETIME: Duration = Duration::from_mins(5);
 const LARGE_WINDOW: usize = 1_000_000;
+
+/// When a planner is asked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moments {
+    EveryRequest,
+    /// This is all that Claude Code's bridge can do, and it makes no stubs.
+    BetweenTurns,
+}
 
 pub struct Replay<'a> {
     pub recap: &'a Recap,
@@ -41,19 +49,20 @@ impl Replay<'_> {
     pub async fn run(&self, recordings: &[Recording]) -> Result<Replays> {
         let mut all = Vec::new();
         for recording in recordings {
+            self.recap.emit(Event::Progress(format!("replaying {}", recording.label)));
             let mut bills = Vec::new();
-            for planner in self.planners.iter().map(|id| Some(id.as_str())).chain([None]) {
-                self.recap.emit(Event::Progress(format!("replaying {}", recording.label)));
-                bills.push(self.bill(recording, planner).await?);
+            for planner in self.planners {
+                bills.push(self.bill(recording, Some((planner, Moments::EveryRequest))).await?);
             }
-            let recorded = bills.pop().unwrap_or_default();
+            let recorded = self.bill(recording, None).await?;
             all.push(Replayed::new(&recording.label, self.planners, bills, recorded));
         }
         Ok(Replays::new(self.planners, all))
     }
 
     /// Without a `planner`, this prices the conversation as it was.
-    async fn bill(&self, recording: &Recording, planner: Option<&str>) -> Result<Bill> {
+    pub async fn bill(&self, recording: &Recording, planner: Option<(&str, Moments)>) -> Result<Bill> {
+        let (planner, moments) = planner.unzip();
         let config = self.recap.setup_for(&recording.scope).config.clone();
         let cache_lifetime = config.cache_lifetime.unwrap_or(USUAL_CACHE_LIFETIME);
         let budget = Budget::new(&config.compaction, config.window.unwrap_or_else(|| self.window_of(recording)));
@@ -78,13 +87,14 @@ impl Replay<'_> {
                 if !situation.is_cache_warm() {
                     (cached, bill.pauses) = (0, bill.pauses + 1);
                 }
-                if planner.is_some() {
-                    let unchanged = context.follow_plan(reply, situation, &request, &mut bill).await?;
+                if let Some(moments) = moments.filter(|it| *it == Moments::EveryRequest || context.starts_turn(reply)) {
+                    let unchanged = context.follow_plan(reply, (situation, moments), &request, &mut bill).await?;
                     cached = cached.min(self.prompt_tokens + unchanged);
                 }
 
                 let tokens = self.prompt_tokens + context.tokens_before(reply);
                 bill.requests += 1;
+                bill.sizes.push(tokens);
                 bill.cost +=
                     cache::price(tokens, cached) + OUTPUT_PRICE * context.recorded.tokens_in(reply..=reply) as f64;
                 cached = tokens;

@@ -29,6 +29,9 @@ pub struct Bill {
     /// The planner's calls that failed, and the first one's message.
     pub failures: usize,
     pub error: Option<String>,
+    /// The size of each request in tokens.
+    #[serde(skip)]
+    pub sizes: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +64,7 @@ impl Bill {
         self.error = self.error.take().or(failure.map(Failure::to_string));
     }
 
-    fn sum<'a>(bills: impl Iterator<Item = &'a Self> + Clone) -> Self {
+    pub fn sum<'a>(bills: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let sum = |figure: fn(&Self) -> usize| bills.clone().map(figure).sum();
         Self {
             cost: bills.clone().map(|it| it.cost).sum(),
@@ -74,6 +77,7 @@ impl Bill {
             probes: mean(bills.clone().filter_map(|it| it.probes)),
             failures: sum(|it| it.failures),
             error: bills.clone().find_map(|it| it.error.clone()),
+            sizes: Vec::new(),
         }
     }
 }

@@ -41,6 +41,7 @@ use reading::USUAL_HEADER_BYTES;
 pub(crate) use recall::Found;
 pub(crate) use shared::SharedTranscript;
 use source::Source;
+pub(crate) use sqlite::session_keys;
 pub(crate) use successor::new_path;
 use warnings::Warnings;
 
@@ -153,6 +154,11 @@ impl Transcript {
         scope_by(self.agent(), &self.path, self.entry(0).ok())
     }
 
+    /// Returns the folder that its agent worked in, if the file names one.
+    pub(crate) fn project(&self) -> Option<String> {
+        Some(self.entry(0).ok()?.cwd().to_owned()).filter(|folder| !folder.is_empty())
+    }
+
     /// Returns the label of whoever speaks in one of its messages.
     pub(crate) fn label(&self, message: &Message) -> String {
         main_label(message, Agents::named(self.scope().kind()))
@@ -166,6 +172,11 @@ impl Transcript {
     pub(crate) fn bytes_at_last_compaction(&self) -> u64 {
         let compaction = self.branch().find(|&position| self.is_compaction(position));
         compaction.map(|position| &self.index.entries[position]).map_or(0, |entry| entry.offset + u64::from(entry.len))
+    }
+
+    /// Whether some of its lines could not be used.
+    pub(crate) fn is_damaged(&self) -> bool {
+        !self.index.damage.is_empty()
     }
 
     pub(crate) fn is_file(&self) -> bool {

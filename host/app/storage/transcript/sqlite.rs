@@ -24,19 +24,33 @@ pub fn refuse_writing(path: &Path) -> Error {
     ))
 }
 
+/// Returns the keys of the sessions in the file at `path`, or `None` if that is no database.
+pub fn session_keys(path: &Path) -> Result<Option<Vec<String>>> {
+    if !is_database(&super::open_file(path, false)?) {
+        return Ok(None);
+    }
+    open(path)?.and_then(|database| keys_in(&database)).map(Some).map_err(|cause| unreadable(path, &cause))
+}
+
+fn keys_in(database: &Connection) -> rusqlite::Result<Vec<String>> {
+    let mut all = database.prepare("SELECT session_key FROM session_nodes ORDER BY session_key")?;
+    all.query_map([], |row| row.get(0))?.collect()
+}
+
+fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::input(format!("cannot read {} as OpenClaw's database: {cause}", path.display()))
+}
+
 /// Exports the session's entries, one per line. If the database does not have `key`, the error lists its keys.
 pub fn export(path: &Path, key: Option<&str>) -> Result<Vec<u8>> {
-    let unreadable = |cause: &dyn std::fmt::Display| {
-        Error::input(format!("cannot read {} as OpenClaw's database: {cause}", path.display()))
-    };
+    let unreadable = |cause: &dyn std::fmt::Display| unreadable(path, cause);
     let sql = |cause: rusqlite::Error| unreadable(&cause);
     let mut database = open(path)?.map_err(sql)?;
     // A transaction gives one consistent snapshot while the gateway goes on writing.
     let snapshot = database.transaction().map_err(sql)?;
     let find = "SELECT current_session_id FROM session_nodes WHERE session_key = ?1";
     let Some(session) = snapshot.query_row(find, [key], |row| row.get::<_, String>(0)).optional().map_err(sql)? else {
-        let mut all = snapshot.prepare("SELECT session_key FROM session_nodes ORDER BY session_key").map_err(sql)?;
-        let keys: Vec<String> = all.query_map([], |row| row.get(0)).and_then(Iterator::collect).map_err(sql)?;
+        let keys = keys_in(&snapshot).map_err(sql)?;
         let problem = key.map_or("is a database of sessions".into(), |key| format!("has no session \"{key}\""));
         let keys = if keys.is_empty() { "(it has none)".into() } else { keys.join("\n  ") };
         return Err(Error::input(format!("{} {problem}. Choose one with --session KEY:\n  {keys}", path.display())));

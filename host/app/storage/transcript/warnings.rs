@@ -36,6 +36,10 @@ impl Warnings {
         self.insert(line, || Problem::RepeatsIdOf(earlier));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.more += other.more;
         for (line, problem) in other.first {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::blocks::readable;
 use super::decoder::{Block, Decoder, plain};
 use super::pi;
-use super::steps::{Addition, Branch, Event, Line, Step, part_id};
+use super::steps::{Addition, Branch, Compaction, Event, Line, Step, part_id};
 use super::summary::{framed_in_claude_code, summary_in, summary_message};
 use super::wire::anthropic;
 use crate::conversation::{Message, Origin, Role};
@@ -97,7 +97,7 @@ impl<'a> Reader<'a, '_> {
                 let answers = line.fields.get("toolUseResult").get("answers");
                 result.answers = answers.is_object().then(|| answers.json().into());
             } else if (line.fields.get("isCompactSummary").is_true() || summary_in(&message.text).is_some())
-                && let Some(Event::Compaction { summary, .. }) =
+                && let Some(Event::Compaction(Compaction { summary, .. })) =
                     self.boundary.take().map(|step| &mut self.steps[step].event)
             {
                 let ours = summary_in(&message.text).map(|(ours, _)| ours).or(framed_in_claude_code(&message.text));
@@ -141,9 +141,26 @@ impl<'a> Reader<'a, '_> {
         let first_kept = self.steps.iter().rev().take_while(reaches_head).last().map(|step| step.id.clone());
         let tokens_before = line.fields.get("compactMetadata").get("preTokens").number();
         (self.reply, self.boundary) = (None, Some(self.steps.len()));
-        let compaction = Event::Compaction { summary: String::new(), first_kept, tokens_before };
-        self.steps.push(Step::new(line.fields.text("uuid"), line, compaction, line.json));
+        let duration_ms = duration_of(line, lines);
+        let compaction = Compaction { first_kept, tokens_before, duration_ms, ..Compaction::default() };
+        self.steps.push(Step::new(line.fields.text("uuid"), line, Event::Compaction(compaction), line.json));
     }
+}
+
+/// Returns how long the compaction took that ends in `boundary`. Older versions do not record that.
+fn duration_of(boundary: &Line, lines: &[Line]) -> Option<i64> {
+    let metadata = boundary.fields.get("compactMetadata");
+    if let Some(recorded) = metadata.get("durationMs").number() {
+        return Some(recorded as i64);
+    }
+    let (end, (before, after)) =
+        (boundary.time()?, lines.split_at(lines.partition_point(|it| it.number < boundary.number)));
+    // The command or the prompt that started it is stored after the summary, with the time at which it was typed.
+    let typed = after.iter().take_while(|it| it.kind != "assistant");
+    let typed = typed.filter(|it| it.kind == "user" && !it.fields.get("isCompactSummary").is_true());
+    let is_automatic = metadata.get("trigger").text().is_some_and(|trigger| trigger == "auto");
+    let last_step = before.iter().rev().find_map(Line::time).filter(|_| is_automatic);
+    Some(end - typed.filter_map(Line::time).find(|&time| time < end).max(last_step)?)
 }
 
 fn with_origin(message: Message, entry: &Fields) -> Message {

@@ -77,6 +77,14 @@ pub fn summary_of(message: &Message) -> Option<&str> {
     summary_in(text).map(|(summary, _)| summary).or_else(after_lead).or_else(was_item)
 }
 
+/// Returns the folder that Codex last told its model that it works in.
+pub fn project_in(messages: &[Message]) -> Option<&str> {
+    messages.iter().rev().filter(|message| message.role == Role::User).find_map(|message| {
+        let (_, environment) = message.text.split_once("<environment_context>")?;
+        Some(environment.split_once("<cwd>")?.1.split_once("</cwd>")?.0)
+    })
+}
+
 /// Returns the summary in a `compaction` item that recap made.
 pub(super) fn summary_in_item(item: Raw) -> Option<String> {
     let content = responses::is_compaction(item).then(|| item.get("encrypted_content").text())??;

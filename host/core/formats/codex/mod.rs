@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::decoder::Decoder;
 use super::pi;
-use super::steps::{Addition, Branch, Event, Line, Step, part_id};
+use super::steps::{Addition, Branch, Compaction, Event, Line, Step, part_id};
 use super::summary::{summary_in, summary_message};
 use super::wire::responses;
 use crate::conversation::{Message, Origin, Role};
@@ -17,7 +17,7 @@ use authors::{Authors, TypedEvent, is_typed_event};
 
 /// The tokens of earlier typed messages that an old-style compaction, which lists no items, keeps.
 const KEPT_TOKENS: usize = 20_000;
-const ENCRYPTED: &str =
+pub const ENCRYPTED: &str =
     "Codex's own summary of the earlier conversation stood here. It is encrypted, so what it says is not known.";
 
 pub fn recognizes(line: &Line) -> bool {
@@ -35,7 +35,7 @@ pub fn read<'a>(lines: &[Line<'a>], branch: &mut Branch<'a>) {
                 let typed_event = if events.any(is_typed_event) { TypedEvent::Present } else { TypedEvent::Absent };
                 reader.item(format!("line-{}", line.number), line, payload, typed_event);
             }
-            "compacted" => reader.compacted(line, payload),
+            "compacted" => reader.compacted(line, payload, duration_of(line, &lines[..position])),
             "event_msg" if payload.get("type").json() == r#""thread_rolled_back""# => {
                 reader.roll_back(payload.get("num_turns").number().unwrap_or(0.0) as usize);
             }
@@ -47,6 +47,13 @@ pub fn read<'a>(lines: &[Line<'a>], branch: &mut Branch<'a>) {
             _ => {}
         }
     }
+}
+
+/// Codex compacts at the start of a turn, or once its tools have answered.
+fn duration_of(compacted: &Line, before: &[Line]) -> Option<i64> {
+    let is_cause = |kind: String| kind == "task_started" || kind.ends_with("_output");
+    let cause = before.iter().rfind(|line| line.fields.get("payload").get("type").text().is_some_and(is_cause))?;
+    Some(compacted.time()? - cause.time()?)
 }
 
 /// A conversation that was reverted or forked may start in another rollout.
@@ -90,17 +97,12 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    fn compacted(&mut self, line: &Line, payload: Raw<'a>) {
+    fn compacted(&mut self, line: &Line, payload: Raw<'a>, duration_ms: Option<i64>) {
         let id = format!("line-{}", line.number);
         let (listed, mut summary) = (payload.get("replacement_history"), String::new());
         let items = if listed.is_list() { listed.items() } else { self.typed_items() };
         let step = self.steps.len();
-        self.steps.push(Step::new(
-            id.clone(),
-            line,
-            Event::Compaction { summary: String::new(), first_kept: None, tokens_before: None },
-            payload,
-        ));
+        self.steps.push(Step::new(id.clone(), line, Event::Compaction(Compaction::default()), payload));
         (self.start, self.decoder.is_in_reply) = (self.steps.len(), false);
         for (position, item) in items.into_iter().enumerate() {
             let text = super::decoder::plain(Role::User, item.get("content")).text;
@@ -116,7 +118,7 @@ impl<'a> Reader<'a, '_> {
         if !listed.is_list() {
             summary = payload.get("message").text().unwrap_or_default();
         }
-        self.steps[step].event = Event::Compaction { summary, first_kept: None, tokens_before: None };
+        self.steps[step].event = Event::Compaction(Compaction { summary, duration_ms, ..Compaction::default() });
     }
 
     /// Returns the newest typed messages, which an old-style compaction keeps.

@@ -152,6 +152,11 @@ impl Entry {
         self.0["summary"].as_str()
     }
 
+    /// Returns how long another agent took for this compaction. Only an imported entry has that.
+    pub fn duration_ms(&self) -> Option<i64> {
+        self.0["durationMs"].as_i64()
+    }
+
     pub fn tokens_before(&self) -> &Value {
         &self.0["tokensBefore"]
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::provenance::Recorded;
 use super::record::ATTACHMENT;
 use crate::conversation::{Message, Role};
-use crate::formats::steps::{Event, Step};
+use crate::formats::steps::{Compaction, Event, Step};
 
 #[derive(Serialize)]
 struct ImportedEntry<'a> {
@@ -33,19 +33,21 @@ struct Block<'a> {
     arguments: Option<&'a RawValue>,
 }
 
-pub fn session(steps: &[Step]) -> Vec<u8> {
-    let mut lines = format!("{}\n", json!({ "type": "session", "version": 3 })).into_bytes();
+/// `cwd` is the folder that the agent worked in.
+pub fn session(steps: &[Step], cwd: Option<String>) -> Vec<u8> {
+    let mut lines = format!("{}\n", json!({ "type": "session", "version": 3, "cwd": cwd })).into_bytes();
     let mut parent = None;
     for step in steps {
         let time =
             step.time.and_then(|time| jiff::Timestamp::from_millisecond(time).ok()).map(|time| format!("{time:.3}"));
         let mut fields =
             json!({ "type": "message", "id": step.id, "parentId": parent.replace(&step.id), "timestamp": time });
-        if let Event::Compaction { summary, first_kept, tokens_before } = &step.event {
+        if let Event::Compaction(Compaction { summary, first_kept, tokens_before, duration_ms }) = &step.event {
             fields["type"] = "compaction".into();
             fields["summary"] = summary.as_str().into();
             fields["firstKeptEntryId"] = first_kept.as_ref().unwrap_or(&step.id).as_str().into();
             fields["tokensBefore"] = tokens_before.map(|tokens| tokens as u64).into();
+            fields["durationMs"] = (*duration_ms).into();
         }
         let entry = ImportedEntry { fields, message: step.message().map(|message| stored(message, step.time)) };
         serde_json::to_writer(&mut lines, &entry).expect("a vector takes any JSON");

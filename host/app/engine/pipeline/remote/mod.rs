@@ -21,7 +21,7 @@ use super::{Recap, Request, RunOptions, Window};
 use crate::config::{MIN_WINDOW, Scope};
 pub use array::{ArrayOptions, CompactedArray};
 pub use plan::{PlanOptions, Planned};
-pub use span_request::SpanOptions;
+pub use span_request::{ROOM_IN_OPENCLAW, SpanOptions};
 pub use summarize::{Preparation, SpanService, Summarized};
 
 const SUMMARY_CHARS: std::ops::RangeInclusive<usize> = 100..=500_000;

@@ -22,7 +22,7 @@ use crate::engine::llm::{AgentModel, Channels, OpenChannel};
 use crate::engine::pipeline::{Caller, PlannedCut, Recap, Request, Window};
 
 /// OpenClaw adds a suffix of its own, and keeps half of its 16,000 characters for the summary.
-const ROOM_IN_OPENCLAW: usize = 8000;
+pub const ROOM_IN_OPENCLAW: usize = 8000;
 
 /// What OpenClaw gives a provider beside the messages, and what the other bridges add.
 #[derive(Deserialize, JsonSchema)]
