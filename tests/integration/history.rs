@@ -73,11 +73,11 @@ fn the_record_is_bounded_and_its_totals_outlast_a_torn_line_and_what_is_dropped(
     home.compact(&[]);
     let line = home.read(FILE);
     for round in 1..=2 {
-        append(&home.path(FILE), &(line.repeat(5000) + &line[..30]));
+        append(&home.path(FILE), &(line.repeat(3000) + &line[..30]));
         home.say(&turns(1..=5));
         home.compact(&[]);
         assert!(home.read(FILE).len() < 1 << 20);
-        assert_eq!(history(&home)["totals"]["compactions"], 1 + round * 5001);
+        assert_eq!(history(&home)["totals"]["compactions"], 1 + round * 3001);
     }
     assert_eq!(home.run(&["history", "--json", "--limit", "3"]).json()["compactions"].as_array().unwrap().len(), 3);
 }

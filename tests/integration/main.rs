@@ -41,6 +41,7 @@ mod large;
 mod layers;
 mod lending;
 mod limits;
+mod looking_back;
 mod manifests;
 mod manual;
 mod memory;

@@ -1,4 +1,4 @@
-//! The record of past compactions. It holds figures and ids, and none of a conversation's text.
+//! The record of past compactions. It holds figures, ids and folders, and none of a conversation's text.
 //!
 //! The file has one line of JSON for each. Past its limit, the older half is replaced by one line with its totals.
 
@@ -8,22 +8,29 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use recap_core::text::count;
 use recap_core::{IoContext, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::os::durable::{self, Access};
 
-/// The file's size limit, which holds about 3,000 compactions.
+/// The file's size limit, which holds about 2,500 compactions.
 const MAX_BYTES: u64 = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
+    /// The id under which the archive keeps its summary. Older records have none.
+    pub id: Option<String>,
     pub time: String,
     pub agent: String,
     /// The agent's id for its session, if it sent one.
     pub conversation: Option<String>,
+    /// The folder that the agent worked in, if it said.
+    pub project: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sub_agent: bool,
     pub trigger: String,
     pub outcome: Outcome,
     pub summarizer: Option<String>,
@@ -42,6 +49,43 @@ pub struct Record {
     /// The planner's part, if one chose the moment or the cut.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub planned: Option<Planned>,
+}
+
+impl Record {
+    /// Returns an id that is short enough to type, and all but unique among a few thousand.
+    pub fn new_id() -> String {
+        format!("{:010x}", fastrand::u64(..1 << 40))
+    }
+
+    pub fn local_time(&self) -> Option<jiff::civil::DateTime> {
+        Some(self.time.parse::<jiff::Timestamp>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).datetime())
+    }
+
+    /// Returns the time to the minute, on this machine's clock.
+    pub fn time_text(&self) -> String {
+        self.local_time().map_or_else(|| self.time.clone(), |time| time.strftime("%F %R").to_string())
+    }
+
+    /// Says in a sentence or two what happened.
+    pub fn description(&self) -> String {
+        let failure = self.fallback.as_ref().map(|it| format!("{} failed ({}). ", it.provider, it.kind));
+        let saved = count(self.tokens_saved as usize, "token");
+        let outcome = match self.outcome {
+            Outcome::Compacted => format!(
+                "{} summarized {} in {:.2} s, which took {saved} out of the context.",
+                self.summarizer.as_deref().unwrap_or_default(),
+                count(self.messages_summarized as usize, "message"),
+                self.elapsed_ms as f64 / 1000.0,
+            ),
+            Outcome::Stubbed => {
+                format!("{} took {saved} out of the context.", count(self.results_stubbed as usize, "stub"))
+            }
+            Outcome::Discarded => "A summary was prepared, and then not needed.".into(),
+            Outcome::NothingToGain => "There was nothing to gain.".into(),
+            Outcome::Failed => format!("recap gave no summary ({}).", self.error.as_deref().unwrap_or_default()),
+        };
+        format!("{}: {}{outcome}", self.time_text(), failure.unwrap_or_default())
+    }
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -169,9 +213,9 @@ impl History {
         totals
     }
 
-    /// The records of the conversation that has `id`.
-    pub fn of_conversation(mut self, id: &str) -> Self {
-        self.records.retain(|record| record.conversation.as_deref() == Some(id));
+    /// Keeps the records that are `wanted`, and counts only those.
+    pub fn filtered(mut self, wanted: impl Fn(&Record) -> bool) -> Self {
+        self.records.retain(wanted);
         Self { earlier: Totals::default(), ..self }
     }
 
@@ -192,15 +236,16 @@ pub fn append(path: &Path, record: &impl Serialize) -> Result<()> {
     if bytes > MAX_BYTES { drop_older_half(path) } else { Ok(()) }
 }
 
-/// Takes the ids of forgotten `sessions`, each given with its agent, out of the records. The figures stay.
+/// Takes the ids and folders of forgotten `sessions`, each given with its agent, out of the records. The figures stay.
 pub fn forget(path: &Path, sessions: &[(String, String)]) -> Result<()> {
     if sessions.is_empty() || !path.exists() {
         return Ok(());
     }
     let _lock = lock_beside(path).cannot("lock", path)?;
     let mut history = History::read(path)?;
-    for Record { agent, conversation, .. } in &mut history.records {
-        conversation.take_if(|id| sessions.iter().any(|session| (&session.0, &session.1) == (agent, id)));
+    for Record { agent, conversation, project, .. } in &mut history.records {
+        let id = conversation.take_if(|id| sessions.iter().any(|session| (&session.0, &session.1) == (agent, id)));
+        project.take_if(|_| id.is_some());
     }
     history.replace(path)
 }

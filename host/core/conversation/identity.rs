@@ -14,6 +14,8 @@ pub struct Identity {
     pub conversation: Option<String>,
     /// The sub-agent whose messages these are, within that session.
     pub thread: Option<String>,
+    /// The folder that the agent works in. It only labels the history.
+    pub project: Option<String>,
 }
 
 impl Identity {

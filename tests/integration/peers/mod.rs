@@ -17,3 +17,4 @@ mod publishing;
 mod recall;
 mod report_page;
 pub mod sdks;
+mod setup;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::{Recap, Request};
+use super::{Recap, Report, Request};
 use crate::os::blocking;
 use crate::storage::archive::{Archive, Draft, Stored, TIMEOUT};
 
@@ -91,6 +91,26 @@ impl Archiver {
         problem.iter().for_each(|problem| tracing::warn!("{problem}"));
         let forgotten = line == Recall::Forgotten;
         (self.planned.is_some().then_some(line), Some(Archived { handle, problem, forgotten }))
+    }
+
+    /// Stores the report's summary beside its span, under the `id` of its record in the history.
+    pub async fn keep_summary(&self, request: &Request, id: String, report: &Report) {
+        let handle = report.archive.as_ref().and_then(|archived| archived.handle.as_ref()?.parse().ok());
+        let (Some(handle), Some(summary), Ok(archive)) =
+            (handle, report.summary.clone(), Archive::new(&request.config().archive))
+        else {
+            return;
+        };
+        let earlier = self.span.as_ref().and_then(|masked| masked.previous.recall.as_ref()?.handle());
+        let storing = tokio::spawn(async move {
+            let _turn = QUEUE.lock().await;
+            if let Err(cause) = blocking(move || archive.save_summary(&id, (earlier, handle), &summary, TIMEOUT)).await
+            {
+                tracing::warn!("`recap history` will not show this summary: {cause}");
+            }
+        });
+        // The agent needs nothing of this, so a slow write ends in the background.
+        let _ = timeout(TIMEOUT_AFTER_QUEUE, storing).await;
     }
 
     /// Stores the span. Returns `None` if the conversation was forgotten.

@@ -29,8 +29,11 @@ pub async fn commit(
     };
     let (archived, Prepared { draft, usage }) = tokio::join!(archiving, prepared);
     let result = async { store(request, conversation, plan, draft?, archived, usage.clone()).await }.await;
-    record::keep(request, result.as_ref(), &usage).await;
+    let id = record::keep(request, result.as_ref(), &usage).await;
     if let Some(report) = result.as_ref().ok().filter(|report| report.compacted) {
+        if let (Some(id), Ok(work)) = (id, &plan.work) {
+            work.archiver.keep_summary(request, id, report).await;
+        }
         hooks::after(request, report).await;
     }
     result

@@ -52,6 +52,7 @@ impl Recap {
             false => request.in_time(SharedTranscript::open(path, session.as_deref(), need)).await?,
         };
         transcript.log_warnings().await;
+        request.identity.project = transcript.with(|transcript| transcript.project()).await;
         let output = output.filter(|_| !dry_run);
         run(&request, &mut InFile { output, ..InFile::new(&mut transcript) }).await
     }

@@ -15,6 +15,8 @@ use crate::engine::llm::ModelUsage;
 use crate::os::blocking;
 use crate::storage::history::{self, Archiving, Fallback, Measured, Outcome, Planned, Record};
 
+const MAX_PROJECT_CHARS: usize = 500;
+
 /// A model service's count of a request.
 #[derive(Clone, Copy, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -25,10 +27,15 @@ pub struct ReportedUsage {
     pub cached_tokens: u32,
 }
 
-pub async fn keep(request: &Request, result: Result<&Report, &Error>, usage: &ModelUsage) {
-    let Some(path) = path_for(request) else { return };
+/// Returns the record's id, unless no history is kept.
+pub async fn keep(request: &Request, result: Result<&Report, &Error>, usage: &ModelUsage) -> Option<String> {
+    let path = path_for(request)?;
     let record = record_of(request, (result.ok(), result.err()), usage);
-    blocking(move || append(&path, &record)).await;
+    blocking(move || {
+        append(&path, &record);
+        record.id
+    })
+    .await
 }
 
 /// Records `error`, and hands it back.
@@ -108,9 +115,12 @@ fn record_of(request: &Request, (report, error): (Option<&Report>, Option<&Error
     let saved = saved.saturating_sub(request.options.saved_by_stubs);
     let planned = request.options.planned.as_ref().zip(report.and_then(|report| report.summary.as_deref()));
     let mut record = Record {
+        id: Some(Record::new_id()),
         time: format!("{:.0}", jiff::Timestamp::now()),
         agent: request.identity.agent.clone(),
         conversation: request.identity.conversation.clone(),
+        project: request.identity.project.as_deref().map(|folder| printable_line(folder, MAX_PROJECT_CHARS)),
+        is_sub_agent: request.identity.thread.is_some() && request.identity.thread != request.identity.conversation,
         trigger: name_of(request.options.trigger),
         outcome: match report {
             Some(report) if report.compacted => Outcome::Compacted,
@@ -136,7 +146,9 @@ fn record_of(request: &Request, (report, error): (Option<&Report>, Option<&Error
 
 impl Record {
     fn note_archiving(&mut self, archived: Option<&Archived>) {
-        self.conversation.take_if(|_| archived.is_some_and(|it| it.forgotten));
+        if archived.is_some_and(|it| it.forgotten) {
+            (self.conversation, self.project) = (None, None);
+        }
         self.archive = archived.map(|it| match (&it.handle, &it.problem) {
             _ if it.forgotten => Archiving::Forgotten,
             (None, _) => Archiving::Failed,

@@ -161,10 +161,11 @@ impl Call {
 
     pub(super) fn identity(&self) -> Identity {
         Identity {
-            agent: format!("proxy {}", self.name),
+            agent: super::at_proxy(&self.name),
             caller: Some(self.owner()),
             conversation: self.session(),
             thread: self.id_in(&THREAD_HEADERS),
+            project: None,
         }
     }
 

@@ -36,6 +36,7 @@ pub async fn answer(
     let window = call.window_of(&model).tokens();
     let scope = Scope::CodexAtProxy(call.name.clone());
     let mut request = Request { caller: Caller::Bridge, ..call.compaction(&scope, &Responses, document, window, None) };
+    request.identity.project = compaction::project_in(&span.messages).map(Into::into);
     // The model of Codex's own request serves as the one that other bridges lend.
     let (provider, own_model) =
         (request.config().provider_for_bridge().to_owned(), request.services.caller_model.take());

@@ -214,6 +214,11 @@ impl UpstreamBody {
     }
 }
 
+/// Returns what the history and the archive call the agents behind the proxy with `name`.
+pub fn at_proxy(name: &str) -> String {
+    format!("proxy {name}")
+}
+
 #[cfg(test)]
 mod tests {
     use futures_util::future::BoxFuture;

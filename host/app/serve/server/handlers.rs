@@ -16,7 +16,7 @@ use super::body::BodyLimit;
 use super::budget::PER_BYTE;
 use super::{ApiError, Server};
 use crate::engine::llm::Polled;
-use crate::engine::pipeline::remote::{Summarized, read_options};
+use crate::engine::pipeline::remote::{LastRequest, Summarized, read_options};
 use crate::os::blocking;
 use crate::storage::archive::{Archive, RecallRequest};
 use crate::storage::history::History;
@@ -88,7 +88,11 @@ pub async fn replies(State(server): Shared, request: Request) -> Result<Response
 async fn on_channel<T: DeserializeOwned>(server: &Server, request: Request) -> Result<T, ApiError> {
     let limit = BodyLimit { max_bytes: MAX_REPLY_BYTES.min(server.settings.max_body_bytes), per_byte: PER_BYTE };
     let body = server.read_body(request.into_body(), limit, &mut server.budget.pool.reserve()).await?;
-    Ok(serde_json::from_slice(&body).map_err(|cause| Error::input(format!("the body cannot be read: {cause}")))?)
+    Ok(parse(&body)?)
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
+    serde_json::from_slice(body).map_err(|cause| Error::input(format!("the body cannot be read: {cause}")))
 }
 
 pub async fn compact(State(server): Shared, request: Request) -> Result<Response, ApiError> {
@@ -130,6 +134,15 @@ pub async fn recall(State(server): Shared, request: Request) -> Result<Response,
         let question = RecallRequest::read(json?)?;
         let archive = Archive::if_enabled(&recap.setup().config.archive)?;
         Ok(Json(blocking(move || archive.recall(&question)).await?).into_response())
+    };
+    server.work(request, answer).await
+}
+
+pub async fn last(State(server): Shared, request: Request) -> Result<Response, ApiError> {
+    let (config, agent) = (server.recap.setup().config.clone(), agent_of(&request));
+    let answer = async move |body: bytes::Bytes, _| {
+        let question: LastRequest = parse(&body)?;
+        Ok(Json(blocking(move || question.answer(&config, &agent)).await?).into_response())
     };
     server.work(request, answer).await
 }

@@ -12,7 +12,8 @@ use super::error::ErrorBody;
 use super::{Server, handlers, proxied};
 use crate::engine::llm::{ModelReply, Poll, Polled};
 use crate::engine::pipeline::remote::{
-    ArrayOptions, CompactedArray, Options, PlanOptions, Planned, Preparation, SpanOptions, Summarized,
+    ArrayOptions, CompactedArray, LastCompaction, LastRequest, Options, PlanOptions, Planned, Preparation, SpanOptions,
+    Summarized,
 };
 use crate::plugins::registry::Description;
 use crate::storage::archive::{RecallRequest, RecallResponse};
@@ -27,7 +28,7 @@ const PROXY_ERRORS: &str = "403 forbidden, 426 no-websocket, or one of the other
 /// A path as OpenAPI writes it, its handler, and its description.
 type Route = (&'static str, MethodRouter<Arc<Server>>, Value);
 
-fn table(schemas: &mut SchemaGenerator) -> [Route; 13] {
+fn table(schemas: &mut SchemaGenerator) -> [Route; 14] {
     let messages = json!({ "type": "array", "items": { "type": "object" } });
     let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
     let span = json!({ "allOf": [list_in("messages"), schema::<Options>(schemas), schema::<SpanOptions>(schemas)] });
@@ -54,6 +55,7 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 13] {
     let compact = operation("Compact a message array. A bare array gets a bare array", body(compacted));
     let recall =
         operation("Search what a summary left out, or open one entry", body(schema::<RecallResponse>(schemas)));
+    let last = operation("Describe the last compaction of a session", body(schema::<LastCompaction>(schemas)));
     let mut health = plain("Whether the server is up", object());
     health["get"]["security"] = json!([]);
     [
@@ -65,6 +67,7 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 13] {
         ("/v1/replies", post(handlers::replies), taking(schema::<ModelReply>(schemas), &json!([]), replies)),
         ("/v1/compact", post(handlers::compact), taking(json!({ "oneOf": [array, messages] }), &agent, compact)),
         ("/v1/recall", post(handlers::recall), taking(schema::<RecallRequest>(schemas), &json!([]), recall)),
+        ("/v1/last", post(handlers::last), taking(schema::<LastRequest>(schemas), &agent, last)),
         (
             "/v1/providers",
             get(handlers::providers),

@@ -49,6 +49,18 @@ impl<'a> Lineage<'a> {
         Ok((!runs.is_empty()).then_some(Self { database, key, runs, is_cut: last != root }))
     }
 
+    /// Returns every conversation whole, with all of its branches, or only those of the `agents`. No handle opens so much.
+    pub fn all(database: &'a Connection, agents: Option<[&str; 2]>) -> Result<Vec<Self>> {
+        let all = "SELECT key, (SELECT min(id) FROM entries WHERE id > c.id << 32), \
+                     (SELECT max(id) FROM entries WHERE id < c.id + 1 << 32) \
+                   FROM conversations c WHERE ?1 IS NULL OR agent IN (?1, ?2) ORDER BY id";
+        let read = |row: &rusqlite::Row| {
+            let (key, first, last) = row.try_into()?;
+            Ok(Self { database, key, runs: vec![first..=last], is_cut: false })
+        };
+        database.prepare(all)?.query_map(agents.map_or([None; 2], |names| names.map(Some)), read)?.collect()
+    }
+
     pub fn first(&self) -> i64 {
         *self.runs[0].start()
     }

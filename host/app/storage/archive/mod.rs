@@ -20,9 +20,11 @@ mod recall;
 mod retention;
 mod schema;
 mod search;
+mod search_all;
 mod sessions;
 mod states;
 mod store;
+mod summaries;
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -35,12 +37,15 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use crate::config::ArchiveConfig;
 use crate::os::durable;
 pub use draft::Draft;
+pub use entry::ArchiveEntry;
 pub use forget::Erased;
 pub use list::Listed;
 pub use recall::{RecallRequest, RecallResponse};
+pub use search_all::Located;
 pub use sessions::thread as thread_of;
 pub use states::StateRecord;
 pub use store::Stored;
+pub use summaries::Replacement;
 
 /// The tool that agents recall with: its `name`, `description` and `parameters`.
 pub const TOOL: &str = include_str!("tool.json");

@@ -136,6 +136,7 @@ pub fn delete(database: &Connection, entries: RangeInclusive<i64>) -> rusqlite::
     database.execute("DELETE FROM entries WHERE id BETWEEN ?1 AND ?2", range)?;
     database.execute("DELETE FROM folds WHERE last_entry BETWEEN ?1 AND ?2", range)?;
     database.execute("DELETE FROM states WHERE last_entry BETWEEN ?1 AND ?2", range)?;
+    database.execute("DELETE FROM summaries WHERE last_entry BETWEEN ?1 AND ?2", range)?;
     let spans = database.execute("DELETE FROM spans WHERE last_entry BETWEEN ?1 AND ?2", range)?;
     if !database.prepare("SELECT * FROM entries WHERE id BETWEEN ?1 AND ?2")?.exists([root, root + MAX_NUMBER])? {
         database.execute("DELETE FROM sessions WHERE conversation = ?1", [root >> NUMBER_BITS])?;

@@ -10,8 +10,13 @@ const APPLICATION_ID: i32 = 0x5243_4150;
 
 /// The migrations. A file of version N has had the first N. Never change a released one: add a step, and put a file
 /// that it stored in `tests/fixtures/archives`. A change to `words.rs` needs a step that reindexes.
-pub const STEPS: [&str; 4] =
-    [include_str!("schema.sql"), include_str!("owners.sql"), include_str!("folds.sql"), include_str!("states.sql")];
+pub const STEPS: [&str; 5] = [
+    include_str!("schema.sql"),
+    include_str!("owners.sql"),
+    include_str!("folds.sql"),
+    include_str!("states.sql"),
+    include_str!("summaries.sql"),
+];
 
 /// Takes the file through the `steps` that it lacks, all or none.
 pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), ArchiveError> {

@@ -1,6 +1,7 @@
 //! Compacting for an agent that keeps its conversation itself, and sends the messages as JSON.
 
 mod array;
+mod last;
 mod openclaw;
 mod plan;
 mod prepared;
@@ -20,6 +21,7 @@ use serde_json::Value;
 use super::{Recap, Request, RunOptions, Window};
 use crate::config::{MIN_WINDOW, Scope};
 pub use array::{ArrayOptions, CompactedArray};
+pub use last::{LastCompaction, LastRequest};
 pub use plan::{PlanOptions, Planned};
 pub use span_request::{ROOM_IN_OPENCLAW, SpanOptions};
 pub use summarize::{Preparation, SpanService, Summarized};

@@ -37,6 +37,8 @@ pub struct SpanOptions {
     summarization_instructions: Option<Identifiers>,
     /// `manual`, `threshold` or `overflow`.
     trigger: Option<String>,
+    /// The folder that the agent works in, by which `recap history` can filter.
+    project: Option<String>,
     /// This asks for the split turn, recent turns, failures and file lists too. With it `maxChars` defaults to
     /// `recap.maxSummaryChars`, and without it to 8000 at most.
     suffix: Option<WantedSuffix>,
@@ -174,6 +176,7 @@ impl SpanOptions {
     /// This adds these options to those that any caller has.
     fn apply(&self, request: &mut Request, channel: Option<&OpenChannel>) -> Result<()> {
         request.caller = self.caller();
+        request.identity.project.clone_from(&self.project);
         let (config, options) = (&request.services.setup.config, &mut request.options);
         let usual_chars = match request.caller {
             Caller::OpenclawProvider => config.max_summary_chars.min(ROOM_IN_OPENCLAW),

@@ -1,39 +1,75 @@
 //! `recap history`.
 
-use anyhow::{Context, ensure};
+mod filter;
+mod opened;
+
+use anyhow::Context;
+use itertools::Itertools;
 use recap_core::planning::cache::READ_PRICE;
 use recap_core::text::{count, thousands};
 
 use super::{GlobalOptions, terminal};
+use crate::eval::base_name;
 use crate::storage::history::{Archiving, History, Outcome, Record, Totals};
+use filter::Filter;
+
+/// As an id, this stands for the latest compaction that passes the filters.
+const LAST: &str = "last";
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Open this compaction, or the `last` one: its summary, and what that left out. It needs the archive
+    id: Option<String>,
     /// How many of the latest compactions to show. The totals cover all of them
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     limit: usize,
-    /// Show and count only the compactions of the agent's session with this id
-    #[arg(long, value_name = "ID")]
-    conversation: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
-    let path = options.config()?.history.context("no history is kept. Set recap.history.enabled to true")?;
-    let mut history = History::read(&path)?;
-    if let Some(id) = &args.conversation {
-        history = history.of_conversation(id);
-        ensure!(!history.records.is_empty(), "no compaction has that conversation. `recap history` shows their ids");
+    let config = options.config_of_all_agents()?;
+    let path = config.history.as_ref().context("no history is kept. Set recap.history.enabled to true")?;
+    let history = History::read(path)?;
+    let agents = history.records.iter().map(|record| record.agent.as_str()).sorted().dedup().join(", ");
+    let history = args.filter.apply(history)?;
+    if let Some(id) = &args.id {
+        let is_meant = |record: &&Record| match id.as_str() {
+            LAST => record.outcome == Outcome::Compacted,
+            start => record.id.as_ref().is_some_and(|id| id.starts_with(start)),
+        };
+        let record = history.records.iter().rfind(is_meant);
+        return opened::show(
+            record.context("there is no such compaction. `recap history` lists them")?,
+            &config,
+            options,
+        );
     }
     let (records, totals) = (&history.records[history.records.len().saturating_sub(args.limit)..], history.totals());
     if options.json {
         return terminal::print_json(&serde_json::json!({ "compactions": records, "totals": totals }));
     }
-    if history.records.is_empty() {
+    if history.records.is_empty() && !agents.is_empty() {
+        return terminal::print(&format!(
+            "No compaction passes these filters. The history has these agents: {agents}."
+        ));
+    } else if history.records.is_empty() {
         return terminal::print("There has been no compaction yet. `recap doctor` checks your agent's set-up.");
     }
-    let heading =
-        ["Local time", "Agent", "Why", "Summarizer", "Time", "Model tokens", "Tokens saved", "Conversation", "Notes"]
-            .map(String::from);
+    let heading = [
+        "Id",
+        "Local time",
+        "Agent",
+        "Project",
+        "Why",
+        "Summarizer",
+        "Time",
+        "Model tokens",
+        "Tokens saved",
+        "Conversation",
+        "Notes",
+    ]
+    .map(String::from);
     let rows = Vec::from_iter([heading.into()].into_iter().chain(records.iter().map(row)));
     terminal::print(&format!("{}\n", terminal::table(&rows)))?;
     print_totals(&totals)?;
@@ -41,6 +77,9 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         terminal::note(
             "\nNet costs are those of the next request, in the price of an input token. A ~ marks an estimate.",
         );
+    }
+    if records.iter().any(|record| record.id.is_some() && record.archive == Some(Archiving::Stored)) {
+        terminal::note("\n`recap history ID` shows a summary, and what it left out.");
     }
     Ok(())
 }
@@ -63,8 +102,6 @@ fn net_cost(record: &Record) -> Option<String> {
 }
 
 fn row(record: &Record) -> Vec<String> {
-    let local =
-        |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
     let outcome = match record.outcome {
         Outcome::Compacted => None,
         Outcome::Stubbed => Some(count(record.results_stubbed as usize, "stub")),
@@ -81,8 +118,10 @@ fn row(record: &Record) -> Vec<String> {
         Archiving::Failed => "could not be archived".into(),
     });
     vec![
-        record.time.parse().map_or_else(|_| record.time.clone(), local),
+        record.id.clone().unwrap_or("-".into()),
+        record.time_text(),
         record.agent.clone(),
+        record.project.as_deref().map_or("-", base_name).into(),
         why(record),
         record.summarizer.clone().unwrap_or("-".into()),
         seconds(record.elapsed_ms),

@@ -1,0 +1,51 @@
+//! What a bridge shows for `/recap`: the last compaction of its session.
+
+use recap_core::conversation::{Identity, checked_id};
+use recap_core::text::printable;
+use recap_core::{Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::storage::archive::Archive;
+use crate::storage::history::{History, Outcome};
+
+/// The session to ask about.
+#[derive(Deserialize, JsonSchema)]
+pub struct LastRequest {
+    /// The id that the caller has sent with its spans.
+    conversation: String,
+}
+
+/// A session's last compaction, for a person to read.
+#[derive(Serialize, JsonSchema)]
+pub struct LastCompaction {
+    /// When it was and what it did. This has none of the conversation's text.
+    text: String,
+    /// Its summary, if the archive has that.
+    summary: Option<String>,
+}
+
+impl LastRequest {
+    /// `agent` is the name that the caller gave itself.
+    pub fn answer(self, config: &Config, agent: &str) -> Result<LastCompaction> {
+        let conversation = checked_id("conversation", Some(self.conversation))?;
+        let conversation = conversation.ok_or_else(|| Error::input("conversation is empty. Send the session's id"))?;
+        let without_summary = |text: String| Ok(LastCompaction { text, summary: None });
+        let Some(path) = &config.history else {
+            return without_summary("recap keeps no history, since recap.history.enabled is false.".into());
+        };
+        let last = History::read(path)?.records.into_iter().rfind(|record| {
+            let is_own = record.agent == agent && record.conversation.as_ref() == Some(&conversation);
+            is_own && !record.is_sub_agent && matches!(record.outcome, Outcome::Compacted | Outcome::Failed)
+        });
+        let Some(last) = last else { return without_summary("recap has not compacted this session yet.".into()) };
+        let (Some(id), Ok(archive)) = (&last.id, Archive::if_enabled(&config.archive)) else {
+            return without_summary(last.description());
+        };
+        let identity = Identity { conversation: Some(conversation), ..Identity::of_agent(agent) };
+        let Some(summary) = archive.summary_for(id, &identity)? else { return without_summary(last.description()) };
+        let text = format!("{} `recap history {id}` shows what it left out.", last.description());
+        Ok(LastCompaction { text, summary: Some(printable(&summary)) })
+    }
+}
