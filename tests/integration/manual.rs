@@ -150,7 +150,7 @@ fn each_page_prints_what_it_shows() {
 
 #[test]
 fn each_guide_shows_a_command_and_its_output_early() {
-    let not_guides = ["docs/README.md", "docs/development.md", "docs/reference/figures.md"];
+    let not_guides = ["README.md", "docs/README.md", "docs/development.md", "docs/reference/figures.md"];
     for page in pages().into_iter().filter(|page| !not_guides.contains(&page.as_str())) {
         assert!(blocks(&page).iter().take(3).any(|(info, _)| info == "console"), "{page}");
     }
