@@ -1,20 +1,21 @@
-//! Changing keys of a config file, and taking that back. Its comments and its layout stay.
+//! Changing keys of a config file. Its comments and its layout stay.
 
 mod json;
 mod toml;
+mod undo;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use itertools::Itertools;
 use recap_core::IoContext;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use similar::{DiffTag, TextDiff};
 
 use crate::config::Shallow;
 use crate::os::durable;
+use undo::Reversible;
+pub use undo::Undo;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -39,29 +40,6 @@ pub struct ConfigFile {
     /// It is `None` if there is no file.
     text: Option<String>,
     pub value: Value,
-}
-
-/// What it takes to undo some edits. It holds no copy of the file, since that may hold keys.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Undo {
-    pub path: PathBuf,
-    is_new: bool,
-    /// The hash of the edited text. While the file still has it, the `patch` restores every byte.
-    sha256: String,
-    /// Each gives a range of the edited text, and what stood there.
-    patch: Vec<(usize, usize, String)>,
-    /// These serve once the file has changed again.
-    edits: Vec<Reversible>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Reversible {
-    edit: Edit,
-    previous: Value,
-    /// How many parts of the key were there before.
-    existing_parts: usize,
 }
 
 impl Edit {
@@ -133,22 +111,13 @@ impl ConfigFile {
     pub fn edited(&self, edits: &[Edit]) -> Result<(Self, Undo)> {
         let is_locked = fs::metadata(&self.path).is_ok_and(|file| file.permissions().readonly());
         ensure!(!is_locked, "{} is read-only", self.path.display());
-        let mut reversible = Vec::new();
         let mut file = Self { path: self.path.clone(), text: self.text.clone(), value: self.value.clone() };
+        let mut reversible = Vec::new();
         for edit in edits {
-            let existing_parts = edit.objects_in(&file.value).count() - 1;
-            let previous = at(&file.value, &edit.key).filter(|_| matches!(edit.action, Action::Set(_)));
-            reversible.push(Reversible { edit: edit.clone(), previous: previous.cloned().into(), existing_parts });
+            reversible.push(Reversible::new(edit, &file.value));
             file = file.with(edit)?;
         }
-        let (before, after) = (self.text.as_deref().unwrap_or_default(), file.text.as_deref().unwrap_or_default());
-        let undo = Undo {
-            path: self.path.clone(),
-            is_new: self.text.is_none(),
-            sha256: recap_sandbox::sha256(after.as_bytes()),
-            patch: patch(after, before),
-            edits: reversible,
-        };
+        let undo = Undo::new(self, &file, reversible);
         Ok((file, undo))
     }
 
@@ -171,71 +140,6 @@ impl ConfigFile {
     }
 }
 
-impl Undo {
-    /// Returns the file without the edits, and what that changes. A value that somebody has changed since stays.
-    pub fn applied_to(&self, mut file: ConfigFile) -> Result<(ConfigFile, Vec<Edit>)> {
-        let mut exact = file.text.clone().filter(|text| recap_sandbox::sha256(text.as_bytes()) == self.sha256);
-        let mut inverses = Vec::new();
-        for Reversible { edit, previous, existing_parts } in self.edits.iter().rev() {
-            let action = match (&edit.action, at(&file.value, &edit.key)) {
-                // What was added to a table of ours would be invalid without the rest.
-                (Action::Set(ours), Some(now)) if (ours == now || ours.is_object()) && previous.is_null() => {
-                    Action::Remove
-                }
-                (Action::Set(ours), Some(now)) if ours == now => Action::Set(previous.clone()),
-                (Action::AddItem(ours), Some(Value::Array(now))) if now.contains(&json!(ours)) => {
-                    Action::RemoveItem(ours.clone())
-                }
-                _ => continue,
-            };
-            inverses.push(Edit { key: edit.key.clone(), action });
-            if exact.is_some() {
-                continue;
-            }
-            file = file.with(&inverses[inverses.len() - 1])?;
-            for key in (existing_parts + 1..=edit.key.len()).rev().map(|parts| &edit.key[..parts]) {
-                if at(&file.value, key).is_some_and(is_empty) {
-                    file = file.with(&Edit { key: key.into(), action: Action::Remove })?;
-                }
-            }
-        }
-        if let Some(mut text) = exact.take() {
-            self.patch.iter().rev().for_each(|(start, end, old)| text.replace_range(start..end, old));
-            file = ConfigFile::parse(&file.path, Some(text).filter(|_| !self.is_new))?;
-        }
-        let is_blank = |text: &String| text.chars().all(|c| c.is_whitespace() || "{}".contains(c));
-        file.text.take_if(|text| self.is_new && is_blank(text));
-        Ok((file, inverses))
-    }
-
-    pub fn run(&self) -> Result<()> {
-        let (file, inverses) = self.applied_to(ConfigFile::read(&self.path)?)?;
-        match file.text {
-            _ if inverses.is_empty() => Ok(()),
-            Some(_) => file.write(),
-            None => Ok(fs::remove_file(&self.path).cannot("remove", &self.path)?),
-        }
-    }
-
-    /// Whether the edits gave the file this `key`, where it had none.
-    pub fn has_added(&self, key: &[&str]) -> bool {
-        self.edits.iter().any(|it| it.edit.key == key && it.previous.is_null())
-    }
-
-    /// Says what a person would have to take back.
-    pub fn manual_steps(&self) -> String {
-        let step = |Reversible { edit, previous, .. }: &Reversible| {
-            let action = match &edit.action {
-                Action::AddItem(item) => Action::RemoveItem(item.clone()),
-                _ if previous.is_null() => Action::Remove,
-                _ => Action::Set(previous.clone()),
-            };
-            Edit { key: edit.key.clone(), action }
-        };
-        self.edits.iter().map(step).join(", ")
-    }
-}
-
 /// A comment goes with the key that it stands above or in. If that was removed, the comment moves to the end.
 fn with_comments_of(before: &str, mut after: String) -> String {
     let line_break = if before.contains("\r\n") { "\r\n" } else { "\n" };
@@ -255,25 +159,11 @@ fn at<'a>(config: &'a Value, key: &[String]) -> Option<&'a Value> {
     key.iter().try_fold(config, |parent, part| parent.get(part))
 }
 
-fn is_empty(value: &Value) -> bool {
-    *value == json!({}) || *value == json!([])
-}
-
 /// In TOML, a table that has no heading of its own goes with its last key.
 fn without_empty(value: &Value) -> Value {
     let Value::Object(fields) = value else { return value.clone() };
     let fields = fields.iter().map(|(name, field)| (name.clone(), without_empty(field)));
     Value::Object(fields.filter(|(_, field)| *field != json!({})).collect())
-}
-
-/// Returns the ranges of `from` that must be replaced, and by what, to get `to`.
-fn patch(from: &str, to: &str) -> Vec<(usize, usize, String)> {
-    let offsets = |text: &str| Vec::from_iter(text.char_indices().map(|(at, _)| at).chain([text.len()]));
-    let (in_from, in_to, diff) = (offsets(from), offsets(to), TextDiff::from_chars(from, to));
-    let changes = diff.ops().iter().map(|op| op.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal);
-    changes
-        .map(|(_, old, new)| (in_from[old.start], in_from[old.end], to[in_to[new.start]..in_to[new.end]].into()))
-        .collect()
 }
 
 #[cfg(test)]
