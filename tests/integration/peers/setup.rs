@@ -245,6 +245,18 @@ fn openclaw_2026_5_12_takes_the_set_up() {
 }
 
 #[test]
+#[ignore = "needs OpenClaw: tests/run --all"]
+fn openclaw_lends_its_model_to_a_bridge_that_it_loads_by_its_path() {
+    const OPENCLAW: &str = "2026.9.6";
+    let machine = Machine::new();
+    let address = machine.configure_openclaw(OPENCLAW);
+    machine.model.summarize_with(|_| "## Decisions\nThe model wrote this.".into());
+    machine.recap(&["setup", "openclaw", "--yes", "--with", "hybrid", "--url", &machine.manager.url]);
+    let summary = Gateway::run(&machine.home, OPENCLAW, address).compact(|_| {});
+    assert_has(&summary, &["⟦summary by hybrid⟧", "The model wrote this."]);
+}
+
+#[test]
 #[ignore = "needs `script`: tests/run --all"]
 fn on_a_terminal_each_offer_the_plan_and_the_archive_are_asked_about() {
     let machine = Machine::new();
