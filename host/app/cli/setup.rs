@@ -179,7 +179,8 @@ async fn apply(parts: &[Part], setup: &Setup) -> anyhow::Result<Vec<(Option<Agen
             }
         }
     }
-    journal.version = Some(VERSION.into());
+    // After a failed restart an old server may still answer, so the next run must try again.
+    journal.version = failures.iter().all(|(agent, _)| agent.is_some()).then(|| VERSION.into());
     journal.save()?;
     Ok(failures)
 }

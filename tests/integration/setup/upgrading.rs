@@ -19,6 +19,18 @@ fn doctor_names_the_version_of_a_stale_bridge_and_setup_upgrades_it_and_restarts
 }
 
 #[test]
+fn a_restart_that_failed_is_tried_again_though_the_old_server_answers() {
+    let machine = Machine::new();
+    machine.set_up(&["pi"]).ok();
+    machine.home.write(".recap/bridges/pi/index.js", "");
+    let refusal = machine.home.write("manager/refuses", "");
+    assert_has(&machine.set_up(&["pi"]).failed(), &["the set-up is not complete"]);
+    std::fs::remove_file(refusal).unwrap();
+    assert_has(&machine.set_up(&["pi"]).ok().stdout, &["Restart the background service"]);
+    assert_eq!(machine.manager.restarts(), 2);
+}
+
+#[test]
 fn a_bridge_and_a_service_that_were_installed_by_hand_are_upgraded_in_place_and_outlast_uninstall() {
     let machine = Machine::new();
     let address = machine.manager.url.trim_start_matches("http://");

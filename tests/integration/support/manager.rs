@@ -7,6 +7,7 @@ use super::*;
 const SCRIPT: &str = r#"#!/bin/sh
 PATH=/usr/bin:/bin
 cd "$HOME"
+[ "$2" = restart ] && [ -e manager/refuses ] && exit 1
 echo "$*" >>manager/calls
 case $2 in restart | disable)
   if read -r pid 2>/dev/null <manager/pid; then
