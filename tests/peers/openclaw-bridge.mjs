@@ -9,6 +9,7 @@ plugin.register({
   runtime: {},
   on: () => {},
   registerTool: () => {},
+  registerCommand: () => {},
   registerCompactionProvider: (registered) => {
     provider = registered;
   },

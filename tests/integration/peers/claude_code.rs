@@ -75,7 +75,7 @@ fn a_users_hook_runs_with_the_typed_instructions_and_may_veto() {
     claude.say("/compact the tests");
     claude.say("Go on.");
     assert_has(&client.model.last().to_string(), &["focus: the tests\\nMind the heron."]);
-    assert_lacks(&client.model.last().to_string(), &["recap-bridge "]);
+    assert_lacks(&client.model.last().to_string(), &["[recap-bridge "]);
 }
 
 #[test]
