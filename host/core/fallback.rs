@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// A provider's failure.
-#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Serialize, schemars::JsonSchema, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Fallback {
     /// The provider's id.
@@ -31,7 +31,7 @@ impl fmt::Display for Fallback {
 }
 
 /// Why a provider gave no summary.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, strum::Display, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 #[strum(serialize_all = "kebab-case")]

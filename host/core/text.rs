@@ -153,6 +153,11 @@ pub fn name_parts(name: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Returns the last part of a path of any system, by which people know a file or a project.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).find(|name| !name.is_empty()).unwrap_or(path)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,18 +1,26 @@
 //! `recap archive`.
 
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
 use recap_core::search::{excerpt, words};
 use recap_core::text::{count, quoted};
 
 use super::{GlobalOptions, terminal};
 use crate::config::Config;
-use crate::serve::proxy::at_proxy;
-use crate::storage::archive::{Archive, Erased, Listed, Located};
-use crate::storage::history;
+use crate::serve::proxy::is_named;
+use crate::storage::archive::{Archive, Copied, Erased, Listed, Located};
+use crate::storage::history::{Forgotten, HistoryStore};
+use crate::storage::tokens::Tokens;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Show each conversation with its latest handle
-    List,
+    List {
+        /// Show only the conversations of the token with this name
+        #[arg(long, value_name = "NAME")]
+        caller: Option<String>,
+    },
     /// Search what the summaries of all conversations replaced
     Search {
         /// Words, a name, a path or a question
@@ -21,6 +29,9 @@ pub enum Command {
         /// Search only the conversations of this agent, such as claude-code, or of the proxy with this name
         #[arg(long, value_name = "NAME")]
         agent: Option<String>,
+        /// Search only the conversations of the token with this name
+        #[arg(long, value_name = "NAME")]
+        caller: Option<String>,
         /// How many results to print
         #[arg(long, value_name = "COUNT", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=200))]
         limit: u16,
@@ -28,8 +39,19 @@ pub enum Command {
     /// Erase a conversation with all of its spans and branches, and archive no more of it
     Forget {
         /// One of its handles, or the agent's id for the session. `recap archive list` shows both
-        #[arg(value_name = "HANDLE|ID")]
-        name: String,
+        #[arg(value_name = "HANDLE|ID", required_unless_present = "caller")]
+        name: Option<String>,
+        /// Look only among the conversations of the token with this name. Without a handle or an id, erase them all
+        #[arg(long, value_name = "NAME")]
+        caller: Option<String>,
+    },
+    /// Copy an SQLite archive, with its handles, into the PostgreSQL database of recap.archive.url
+    Copy {
+        /// The archive's file. By default this machine's, whose history is then copied too
+        file: Option<PathBuf>,
+        /// Give the conversations to the token with this name. By default only the operator's token opens them
+        #[arg(long, value_name = "NAME")]
+        caller: Option<String>,
     },
 }
 
@@ -37,17 +59,20 @@ pub fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
     let config = options.config_of_all_agents()?;
     let archive = Archive::new(&config.archive)?;
     match command {
-        Command::List => list(&archive, &config, options),
-        Command::Search { words, agent, limit } => {
-            let at_proxy = at_proxy(agent.as_deref().unwrap_or_default());
-            let agents = agent.as_deref().map(|name| [name, &at_proxy]);
-            let (matches, has_more) = archive.search_all(&words.join(" "), agents, limit.into())?;
+        Command::List { caller } => list(&archive, caller, &config, options),
+        Command::Search { words, agent, caller, limit } => {
+            let wanted = |its_agent: &str, its_caller: Option<&str>| {
+                agent.as_ref().is_none_or(|name| is_named(its_agent, name))
+                    && (caller.is_none() || its_caller == caller.as_deref())
+            };
+            let (matches, has_more) = archive.search_all(&words.join(" "), wanted, limit.into())?;
             if options.json {
                 return terminal::print_json(&serde_json::json!({ "matches": matches, "hasMore": has_more }));
             }
             show_matches(&matches, has_more, &words.join(" "), &config)
         }
-        Command::Forget { name } => forget(&archive, &name, &config, options),
+        Command::Forget { name, caller } => forget(&archive, (name.as_deref(), caller.as_deref()), &config, options),
+        Command::Copy { file, caller } => copy(&archive, (file, caller.as_deref()), &config, options),
     }
 }
 
@@ -58,7 +83,8 @@ fn show_matches(matches: &[Located], has_more: bool, query: &str, config: &Confi
             if_off(config)
         ));
     }
-    for Located { handle, agent, conversation, entry } in matches {
+    for Located { handle, agent, caller, conversation, entry } in matches {
+        let agent = terminal::agent_of(agent, caller.as_deref());
         let time = entry.time.clone().unwrap_or_else(|| format!("before {}", entry.archived_at));
         let place = format!("{agent}  {}  {}  {time}", conversation.as_deref().unwrap_or("-"), entry.speaker);
         terminal::print_styled(&place, &console::Style::new().bold())?;
@@ -79,9 +105,18 @@ fn place_of(query: &str, text: &str) -> usize {
     found.max().map_or(0, |(_, at)| at)
 }
 
-fn forget(archive: &Archive, name: &str, config: &Config, options: &GlobalOptions) -> anyhow::Result<()> {
-    let Erased { spans, sessions, kept_with_same_id } = archive.forget(name)?;
-    config.history.iter().try_for_each(|path| history::forget(path, &sessions))?;
+fn forget(
+    archive: &Archive,
+    (name, caller): (Option<&str>, Option<&str>),
+    config: &Config,
+    options: &GlobalOptions,
+) -> anyhow::Result<()> {
+    let Erased { conversations, spans, sessions, kept_with_same_id } = match name {
+        Some(name) => archive.forget(name, caller)?,
+        None => archive.forget_caller(known_caller(archive, caller.unwrap_or_default())?)?,
+    };
+    let forgotten = Forgotten { sessions: &sessions, caller: caller.filter(|_| name.is_none()) };
+    HistoryStore::of(config)?.iter().try_for_each(|history| history.forget(&forgotten))?;
     if kept_with_same_id > 0 {
         let kept = count(kept_with_same_id, "conversation");
         terminal::warning(&format!(
@@ -89,25 +124,80 @@ fn forget(archive: &Archive, name: &str, config: &Config, options: &GlobalOption
              forget by the handle in `recap archive list`"
         ));
     }
-    let text = format!("Erased a conversation of {} from {}.", count(spans, "span"), archive.path.display());
-    options.print(&serde_json::json!({ "spans": spans }), &text)
+    let erased = if name.is_some() { "a conversation".into() } else { count(conversations, "conversation") };
+    let text = format!("Erased {erased} of {} from {}.", count(spans, "span"), archive.database);
+    options.print(&serde_json::json!({ "spans": spans }), &text)?;
+    if archive.database.is_shared() {
+        terminal::note(
+            "No query finds the text any more. PostgreSQL keeps its bytes in the tables' files until it reuses them, \
+             and in its write-ahead log, its standbys and your backups.",
+        );
+    }
+    Ok(())
 }
 
-fn list(archive: &Archive, config: &Config, options: &GlobalOptions) -> anyhow::Result<()> {
-    let listed = archive.list()?;
+/// A misspelt name must not pass for a caller who has nothing to erase.
+fn known_caller<'a>(archive: &Archive, name: &'a str) -> anyhow::Result<&'a str> {
+    let is_known = Tokens(archive.database.clone()).list()?.iter().any(|token| token.name == name);
+    ensure!(
+        is_known,
+        "no token has ever had this name. `recap token list` shows the names, and `recap token add` makes one"
+    );
+    Ok(name)
+}
+
+fn copy(
+    archive: &Archive,
+    (file, caller): (Option<PathBuf>, Option<&str>),
+    config: &Config,
+    options: &GlobalOptions,
+) -> anyhow::Result<()> {
+    archive.database.shared()?;
+    let caller = caller.map(|name| known_caller(archive, name)).transpose()?;
+    let history = HistoryStore::of(config)?.filter(|_| file.is_none());
+    let file = file.or(config.archive.path.clone()).context("there is no home folder. Name the archive's file")?;
+    let copied = archive.copy_from(&file, caller)?;
+    let records = history.map_or(Ok(0), |history| history.copy_file(caller))?;
+    let Copied { conversations, already_there, forgotten, diverged } = copied;
+    let (conversations, history) = (count(conversations, "conversation"), count(records, "record"));
+    let mut text = format!("Copied {conversations} and {history} of the history to {}.", archive.database);
+    for (number, what) in [(already_there, "it has already"), (forgotten, "it has forgotten")] {
+        text.extend((number > 0).then(|| format!(" Left out {} that {what}.", count(number, "conversation"))));
+    }
+    let mut json = serde_json::json!(copied);
+    json["historyRecords"] = records.into();
+    options.print(&json, &text)?;
+    ensure!(
+        diverged == 0,
+        "{} went on in both places since an earlier copy. The later spans in {} were not copied, so keep that file",
+        count(diverged, "conversation"),
+        file.display()
+    );
+    terminal::note(&format!(
+        "{} still holds all of that text, and `forget` no longer reaches it. Delete it once you are sure.",
+        file.display()
+    ));
+    Ok(())
+}
+
+fn list(archive: &Archive, caller: Option<String>, config: &Config, options: &GlobalOptions) -> anyhow::Result<()> {
+    let mut listed = archive.list()?;
+    listed.retain(|it| caller.is_none() || it.caller == caller);
     if options.json {
         return terminal::print_json(&listed);
     }
     let mut rows =
         vec![["Handle", "Archived", "Agent", "Conversation", "Spans", "Starts with"].map(String::from).into()];
-    for Listed { handle, archived_at, agent, conversation, spans, opening } in listed {
+    for Listed { handle, archived_at, agent, caller, conversation, spans, opening } in listed {
+        let agent = terminal::agent_of(&agent, caller.as_deref());
         rows.push(vec![handle, archived_at, agent, conversation.unwrap_or("-".into()), spans.to_string(), opening]);
     }
     if rows.len() > 1 {
         terminal::print(&terminal::table(&rows))?;
     }
     let conversations = count(rows.len() - 1, "conversation");
-    terminal::note(&format!("{} has {conversations}.{}", archive.path.display(), if_off(config)));
+    let of_caller = caller.map_or(String::new(), |caller| format!(" of {caller}"));
+    terminal::note(&format!("{} has {conversations}{of_caller}.{}", archive.database, if_off(config)));
     Ok(())
 }
 

@@ -42,7 +42,7 @@ pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
         return terminal::print_json(&serde_json::json!({ "agent": name, "dir": dir }));
     }
     let steps = steps(args.agent, &dir, args.url.as_str());
-    let (archive, recall) = (archive_offer(args.agent, options), recall_step(args.agent, options)?);
+    let (archive, recall) = (archive_offer(args.agent, options), recall_step(args.agent, &args.url, options)?);
     terminal::print(&format!(
         "The bridge is in {dir}. With `recap serve` running (`recap service install` keeps it so):\n{steps}\n\
          `recap doctor` checks the set-up.\n\n{archive}\n{recall}"
@@ -82,9 +82,9 @@ fn archive_offer(agent: Agent, options: &GlobalOptions) -> String {
     )
 }
 
-fn recall_step(agent: Agent, options: &GlobalOptions) -> anyhow::Result<String> {
-    let mut command = vec![crate::agents::background_service::program()?, "mcp".into()];
-    command.extend(options.config_flags()?);
+fn recall_step(agent: Agent, url: &reqwest::Url, options: &GlobalOptions) -> anyhow::Result<String> {
+    let mut command = vec![crate::agents::background_service::program()?];
+    command.extend(bridges::mcp_arguments(url, &options.config_flags()?));
     let line = Vec::from_iter(command.iter().map(|word| quoted(word))).join(" ");
     Ok(match agent {
         Agent::Openclaw => format!(

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{anyhow, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use recap_core::compaction::Mode;
+use recap_core::conversation::Identity;
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::{self, ARRAY_FORMATS, Format};
 use recap_core::text::{count, thousands};
@@ -24,9 +25,9 @@ const MAX_ARRAY_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A transcript that no agent has open, or `-` for a message array on stdin. One of Claude Code or Codex needs --dry-run or --output
+    /// A transcript that no agent has open, or `-` for a message array on stdin. A transcript of Claude Code or Codex needs --dry-run or --output
     file: PathBuf,
-    /// The provider to use instead of the configured one; `builtin` is the LLM summarizer
+    /// The provider to use instead of the configured one; `builtin` is the built-in summarizer, which calls your model
     #[arg(long, value_name = "ID")]
     provider: Option<String>,
     /// What the summary should favour
@@ -127,7 +128,7 @@ async fn compact_array(recap: &Recap, args: Args, options: &GlobalOptions) -> an
         },
     );
     let compacted = recap
-        .compact_array(&document, request_options, COMMAND_LINE, None)
+        .compact_array(&document, request_options, &Identity::of_agent(COMMAND_LINE), None)
         .await
         .map_err(|error| anyhow!(without_shown_cause(&error)))?;
     if compacted.report.archive.is_some() {

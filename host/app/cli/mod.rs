@@ -10,14 +10,17 @@ mod doctor;
 mod eval;
 mod history;
 mod logging;
+mod mcp;
 mod plugin;
 mod recall;
+mod remote_recall;
 mod report;
 mod serve;
 mod service;
 mod setup;
 mod status;
 mod terminal;
+mod token;
 mod uninstall;
 
 use std::path::{Path, PathBuf};
@@ -32,7 +35,7 @@ use logging::Shown;
 
 const FIRST_STEPS: &str = "\
 To start:
-  recap report               # see what recap would have done on your own history; it changes nothing
+  recap report               # see what recap would have done on your own history
   recap setup                # connect your agents; `recap uninstall` takes that back
   recap plugin new mine.js   # write a provider of your own";
 
@@ -103,8 +106,8 @@ enum Command {
     /// Search what compaction took out of view
     Recall(recall::Args),
     /// Give an agent recall as a tool, over standard input and output
-    Mcp,
-    /// List, search or forget the conversations in the archive
+    Mcp(remote_recall::ServerFlag),
+    /// List, search, forget or copy the conversations in the archive
     #[command(subcommand)]
     Archive(archive::Command),
     /// List past compactions, or open one to see its summary and what it left out
@@ -113,6 +116,9 @@ enum Command {
     Eval(eval::Args),
     /// Serve providers to agents over HTTP, or act as a proxy between an agent and its model
     Serve(serve::Args),
+    /// Give each caller of a server a token of its own
+    #[command(subcommand)]
+    Token(token::Command),
     /// Keep `recap serve` running for this user
     #[command(subcommand)]
     Service(service::Command),
@@ -241,8 +247,9 @@ async fn run(command: Command, options: &GlobalOptions) -> anyhow::Result<()> {
         Command::Serve(args) => serve::run(args, options).await,
         Command::Bridge(args) => bridge::run(args, options),
         Command::Doctor(args) => doctor::run(args, options).await,
-        Command::Recall(args) => recall::run(args, options),
-        Command::Mcp => Ok(crate::serve::mcp::serve(options.source()).await?),
+        Command::Recall(args) => recall::run(args, options).await,
+        Command::Mcp(server) => mcp::run(server, options).await,
+        Command::Token(command) => token::run(command, options),
         Command::Archive(command) => archive::run(command, options),
         Command::History(args) => history::run(args, options),
         Command::Service(command) => service::run(command, options),

@@ -7,8 +7,9 @@ use anyhow::ensure;
 use recap_core::compaction::recall::Handle;
 use recap_core::text::{quoted, thousands};
 
+use super::remote_recall::{RemoteRecall, ServerFlag};
 use super::{GlobalOptions, terminal};
-use crate::storage::archive::{Archive, RecallRequest};
+use crate::storage::archive::{Archive, Owners, RecallRequest};
 use crate::storage::transcript::{Found, Transcript};
 
 pub const USUAL_LIMIT: usize = 10;
@@ -19,7 +20,7 @@ pub struct Args {
     /// A transcript of OpenClaw, pi, Claude Code or Codex, or the handle at the start of a summary
     #[arg(value_name = "FILE|HANDLE")]
     file: PathBuf,
-    /// More transcripts, if any, then words to look for, in any case. In a file, a message must have them all
+    /// Further transcripts, if any, and then the words to look for. Case is ignored. In a transcript, a message must have every word
     #[arg(required_unless_present = "entry")]
     query: Vec<String>,
     /// Print this entry instead. From the archive, its neighbours come with it
@@ -28,16 +29,23 @@ pub struct Args {
     /// How many results to print. By default 10 from a file, and 5 from the archive
     #[arg(long, value_name = "COUNT")]
     limit: Option<usize>,
+    #[command(flatten)]
+    server: ServerFlag,
 }
 
-pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
+pub async fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     if let Some(handle) = args.file.to_str().filter(|text| Handle::is_meant_by(text) && !args.file.exists()) {
         ensure!(args.entry.is_none() || args.query.is_empty(), ENTRY_OR_WORDS);
         let (handle, query) = (handle.into(), Some(args.query.join(" ")));
         let question = RecallRequest { handle, query, entry: args.entry.into(), limit: args.limit, max_chars: None };
-        let answer = Archive::new(&options.config()?.archive)?.recall(&question)?;
+        if let Some(remote) = RemoteRecall::new(args.server)? {
+            let answer = remote.ask(question).await?;
+            return options.print(&answer, &answer.text);
+        }
+        let answer = Archive::new(&options.config()?.archive)?.recall(&question, Owners::All)?;
         return options.print(&answer, &answer.text);
     }
+    ensure!(!args.server.is_set(), "a server reads no files. Give a handle, or leave out --url");
     // A word may name a file too, as `README.md` does, and the last one is always a word to look for.
     let candidates = &args.query[..args.query.len().saturating_sub(usize::from(args.entry.is_none()))];
     let more = candidates.iter().take_while(|word| word.contains(".jsonl") && Path::new(word).is_file()).count();

@@ -158,3 +158,8 @@ impl Drop for Spinner {
         }
     }
 }
+
+/// Names an agent together with the caller whose token it had, if any.
+pub fn agent_of(agent: &str, caller: Option<&str>) -> String {
+    caller.map_or_else(|| agent.into(), |caller| format!("{agent} ({caller})"))
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use recap_core::Result;
 
 use super::section::Section;
-use super::{expand_home, recap_home};
+use super::{PostgresUrl, expand_home, recap_home};
 
 /// Beside the config, each write would wake the server's watcher.
 const USUAL_PATH: &str = "archive/archive.sqlite";
@@ -20,6 +20,8 @@ pub struct ArchiveConfig {
     pub is_enabled_for_any: bool,
     /// `None` without a home folder.
     pub path: Option<PathBuf>,
+    /// With it, all is kept in PostgreSQL, and `path` is only what `recap archive copy` reads.
+    pub url: Option<PostgresUrl>,
     pub max_age: Duration,
     pub max_bytes: u64,
 }
@@ -27,7 +29,7 @@ pub struct ArchiveConfig {
 impl Default for ArchiveConfig {
     fn default() -> Self {
         let (path, max_age) = (recap_home().map(|home| home.join(USUAL_PATH)), days(90.0));
-        Self { is_enabled: false, is_enabled_for_any: false, path, max_age, max_bytes: 1 << 30 }
+        Self { is_enabled: false, is_enabled_for_any: false, path, url: None, max_age, max_bytes: 1 << 30 }
     }
 }
 
@@ -39,11 +41,14 @@ impl ArchiveConfig {
         if path.as_ref().is_some_and(|path| path.is_relative()) {
             return Err(section.invalid("path", "a path that starts with / or ~"));
         }
-        let is_enabled = section.flag("enabled")?.unwrap_or(usual.is_enabled);
+        let url = section.text("url")?.map(|url| PostgresUrl::parse(&url, section.variable("PGPASSWORD")));
+        let url = url.transpose().map_err(|expected| section.invalid("url", expected))?;
+        let is_enabled = section.flag("enabled")?.unwrap_or(url.is_some());
         let config = Self {
             is_enabled,
             is_enabled_for_any: is_enabled,
             path: path.or(usual.path),
+            url,
             max_age: section.number("maxAgeDays", 0.01..=36_500.0)?.map_or(usual.max_age, days),
             max_bytes: section.size("maxSize")?.unwrap_or(usual.max_bytes),
         };
@@ -63,10 +68,10 @@ fn days(count: f64) -> Duration {
     Duration::from_secs_f64(count * SECONDS_A_DAY)
 }
 
-/// The file of past compactions, unless that record is switched off.
-pub fn read_history(recap: &Section) -> Result<Option<PathBuf>> {
+/// Returns whether past compactions are recorded.
+pub fn read_history(recap: &Section) -> Result<bool> {
     let section = recap.section("history")?;
     let is_enabled = section.flag("enabled")?.unwrap_or(true);
     section.finish(&[]);
-    Ok(recap_home().filter(|_| is_enabled).map(|home| home.join("history.jsonl")))
+    Ok(is_enabled)
 }

@@ -9,6 +9,7 @@ mod live;
 mod models;
 mod paths;
 mod plugins;
+mod postgres_url;
 mod proxies;
 mod section;
 mod services;
@@ -35,6 +36,7 @@ pub(crate) use paths::{
     moved_pi_sessions, opencode_folder, pi_folder, recap_home,
 };
 pub(crate) use plugins::{GrantedUrl, PluginConfig, PluginsConfig, parse_sha256};
+pub(crate) use postgres_url::PostgresUrl;
 pub(crate) use proxies::{PROXY_ROUTE, ProxiesConfig, ProxyConfig, parse_proxy, proxy_in};
 use section::{NOT_NEGATIVE, POSITIVE, ReadLog, Section};
 pub(crate) use section::{nearest, parse_size};
@@ -120,8 +122,7 @@ pub(crate) struct Config {
     pub plugins: PluginsConfig,
     pub proxies: ProxiesConfig,
     pub archive: ArchiveConfig,
-    /// The file that records each compaction.
-    pub history: Option<PathBuf>,
+    pub keeps_history: bool,
     pub window: Option<usize>,
     pub max_summary_chars: usize,
     /// What one compaction may spend on models, whoever summarizes.
@@ -269,7 +270,7 @@ impl Config {
             plugins: PluginsConfig::read(&recap, plugin_base)?,
             proxies: ProxiesConfig::read(&recap, source)?,
             archive: ArchiveConfig::read(&recap)?,
-            history: archive::read_history(&recap)?.filter(|_| source.keeps_history),
+            keeps_history: archive::read_history(&recap)? && source.keeps_history,
             window: source.window,
             max_summary_chars: recap.integer("maxSummaryChars", 500..=500_000)?.unwrap_or(16_000),
             max_model_tokens: recap.integer("maxModelTokens", POSITIVE)?,

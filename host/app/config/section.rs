@@ -216,6 +216,10 @@ impl<'a> Section<'a> {
         Ok(Some(value))
     }
 
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.environment.get(name)
+    }
+
     pub fn expand(&self, key: &str, text: &str) -> Deferred {
         static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$(\$)?\{([A-Z_][A-Z0-9_]*)\}"));
         let mut unset = None;

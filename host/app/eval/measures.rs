@@ -128,7 +128,12 @@ impl Kept {
 
 /// Returns the names of the files that `messages` change, without their folders.
 pub fn modified_files(messages: &[Message]) -> Vec<String> {
-    FileLists::default().with(messages).modified.iter().map(|path| super::base_name(path).to_owned()).collect()
+    FileLists::default()
+        .with(messages)
+        .modified
+        .iter()
+        .map(|path| recap_core::text::base_name(path).to_owned())
+        .collect()
 }
 
 pub fn share(parts: &[f64]) -> Option<f64> {

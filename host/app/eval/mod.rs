@@ -250,8 +250,3 @@ impl Trial<'_> {
         Ok(span.previous_summary.into_iter().chain(unsummarized).collect::<Vec<_>>().join("\n"))
     }
 }
-
-/// Returns the last part of a path of any system, by which people know a file or a project.
-pub fn base_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).find(|name| !name.is_empty()).unwrap_or(path)
-}

@@ -12,7 +12,13 @@ use super::names::names;
 use super::scores::share_text;
 use super::{Compared, Evaluation, FailedProbe, Outcome, PARAPHRASE_NOTE};
 
-pub(super) const DOCTYPE: &str = "<!doctype html>";
+const DOCTYPE: &str = "<!doctype html>";
+/// The policy keeps a page from loading or running anything, whatever a conversation has put into it.
+pub(super) const HEAD: &str = r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">"#;
 /// A page has its title within this many bytes.
 const MARK_BYTES: u64 = 500;
 /// Okabe and Ito's palette, which readers with any colour vision can tell apart.
@@ -43,7 +49,7 @@ pub fn render(evaluation: &Evaluation) -> String {
     };
     format!(
         include_str!("page.html"),
-        doctype = DOCTYPE,
+        head = HEAD,
         style = include_str!("page.css"),
         table = join(evaluation.table().iter().enumerate(), row),
         by_agent = join(&evaluation.by_agent, |part| {

@@ -37,3 +37,12 @@ pub fn return_large_buffers() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 8 << 20);
     }
 }
+
+/// Returns what this machine's clock shows at `time`.
+pub fn local_time(time: jiff::Timestamp) -> jiff::civil::DateTime {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).datetime()
+}
+
+pub fn local_minute(time: jiff::Timestamp) -> String {
+    local_time(time).strftime("%F %R").to_string()
+}

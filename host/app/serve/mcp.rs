@@ -1,5 +1,6 @@
 //! Recall as a tool of any agent that speaks the Model Context Protocol, over standard input and output.
 
+use futures_util::future::BoxFuture;
 use recap_core::{Error, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
@@ -8,12 +9,13 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use crate::config::{Config, ConfigSource};
-use crate::os::blocking;
-use crate::storage::archive::{self, Archive, RecallRequest};
+use crate::storage::archive::{self, RecallRequest};
+
+/// Answers a call of the tool with the text for the model.
+pub type Recall = Box<dyn Fn(RecallRequest) -> BoxFuture<'static, Result<String>> + Send + Sync>;
 
 struct Recaller {
-    source: ConfigSource,
+    recall: Recall,
     tool: Tool,
 }
 
@@ -25,11 +27,11 @@ struct Described {
 }
 
 /// Serves until the agent closes standard input.
-pub async fn serve(source: ConfigSource) -> Result<()> {
+pub async fn serve(recall: Recall) -> Result<()> {
     let Described { name, description, parameters } = serde_json::from_str(archive::TOOL).expect("the file is valid");
     let only_reads = ToolAnnotations::new().read_only(true).open_world(false);
     let tool = Tool::new(name, description, parameters).with_annotations(only_reads);
-    let running = Recaller { source, tool }.serve(rmcp::transport::stdio()).await.map_err(|_| {
+    let running = Recaller { recall, tool }.serve(rmcp::transport::stdio()).await.map_err(|_| {
         Error::input("no agent opened an MCP session on standard input. Add `recap mcp` to your agent's MCP servers")
     })?;
     running.waiting().await.map(drop).map_err(Error::input)
@@ -57,15 +59,10 @@ impl ServerHandler for Recaller {
         if call.name != self.tool.name {
             return Err(ErrorData::invalid_params(format!("the only tool is {}", self.tool.name), None));
         }
-        let source = self.source.clone();
-        let recall = move || {
-            // The config is read for each call, because an agent keeps this process for days.
-            let archive = Archive::if_enabled(&Config::load(&source, &mut Vec::new())?.archive)?;
-            archive.recall(&RecallRequest::read(call.arguments.unwrap_or_default().into())?)
-        };
+        let recall = async { (self.recall)(RecallRequest::read(call.arguments.unwrap_or_default().into())?).await };
         // The model is shown a failed result, and can fix its call.
-        let result = match blocking(recall).await {
-            Ok(answer) => CallToolResult::success(vec![ContentBlock::text(answer.text)]),
+        let result = match recall.await {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]),
         };
         Ok(result.into())

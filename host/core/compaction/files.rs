@@ -18,7 +18,7 @@ const MAX_FILES: usize = 1000;
 const MAX_PATH_CHARS: usize = 1024;
 
 /// The files that were read and modified, least recently used first. A modified file is not also listed as read.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct FileLists {
     pub read: Vec<String>,
     pub modified: Vec<String>,

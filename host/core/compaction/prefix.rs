@@ -4,6 +4,7 @@ use super::cut;
 use crate::conversation::{Message, Role};
 use crate::formats::fingerprint::{Digest, digest, shown};
 
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Prefix {
     /// The number of messages that the summary replaces.
     replaced: usize,

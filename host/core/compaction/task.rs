@@ -11,7 +11,7 @@ use crate::conversation::Message;
 const MIN_RESERVED_PERCENT: usize = 4;
 
 /// Why a compaction runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Trigger {

@@ -8,8 +8,10 @@ const MAX_ID_BYTES: usize = 256;
 pub struct Identity {
     /// The agent, as the history and the archive name it.
     pub agent: String,
-    /// A digest of the keys that the caller of a proxy sent. It keeps the callers of one agent apart.
-    pub caller: Option<[u8; 32]>,
+    /// The name of the token that the request came with. The operator's has none.
+    pub caller: Option<String>,
+    /// A digest of the model service's keys that were sent to a proxy. It keeps the users of one token apart.
+    pub keys: Option<[u8; 32]>,
     /// The agent's own id for its session.
     pub conversation: Option<String>,
     /// The sub-agent whose messages these are, within that session.

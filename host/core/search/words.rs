@@ -13,6 +13,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::text::name_parts;
 
+const TOKEN_DIGITS: u32 = 7;
 const MAX_REMEMBERED: usize = 20_000;
 /// The length of a commit's short hash.
 const SHORT_HASH: usize = 7;
@@ -37,14 +38,27 @@ impl Term {
         Self(digest([text.as_bytes()]))
     }
 
-    /// Appends the term's keyed hash. Plain words never reach the index, which keeps deleted data until its next merge.
-    pub fn write(self, key: &Key, tokens: &mut String) {
+    /// Plain words never reach the index, which keeps deleted data for a while.
+    pub fn token(self, key: &Key) -> Token {
         let hash = SipHasher13::new_with_key(key).hash(&self.0.to_le_bytes());
-        // A search reads the entries that it finds, so a collision of these 35 bits causes no wrong result.
-        tokens.extend(
-            (0..7).map(|place| b"0123456789abcdefghijklmnopqrstuv"[(hash >> (5 * place)) as usize & 31] as char),
-        );
-        tokens.push(' ');
+        Token((hash % (1 << (5 * TOKEN_DIGITS))) as i64)
+    }
+}
+
+/// A term's keyed hash. A search reads the entries that it finds, so a collision of its 35 bits causes no wrong result.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Token(pub i64);
+
+impl Token {
+    /// Appends its digits in base 32, the lowest first, and a space.
+    pub fn write(self, text: &mut String) {
+        let digit = |place| b"0123456789abcdefghijklmnopqrstuv"[(self.0 >> (5 * place)) as usize & 31] as char;
+        text.extend((0..TOKEN_DIGITS).map(digit));
+        text.push(' ');
+    }
+
+    pub fn read(digits: &str) -> Option<Self> {
+        digits.chars().rev().try_fold(0, |high, digit| Some(high << 5 | i64::from(digit.to_digit(32)?))).map(Self)
     }
 }
 
@@ -216,7 +230,7 @@ mod tests {
     fn the_index_gets_only_a_hash_that_depends_on_its_key() {
         let [first, same, other] = [1, 1, 2].map(|key| {
             let mut tokens = String::new();
-            Term::of("word").write(&[key; 16], &mut tokens);
+            Term::of("word").token(&[key; 16]).write(&mut tokens);
             tokens
         });
         assert!(first == same && first != other && !first.contains("word"), "{first} {other}");

@@ -7,7 +7,7 @@ import { GRACE_MS } from "./protocol.js";
 /** The server answers a poll within ten seconds. */
 const POLL_TIMEOUT_MS = 20_000;
 /** A connection may break, and behind a load balancer a reply may reach other replicas first. */
-const MAX_ATTEMPTS = 20;
+const MAX_ATTEMPTS = 120;
 
 /**
  * @typedef {import("./protocol.js").Call} Call

@@ -154,3 +154,11 @@ fn claude_code_manifests() -> Vec<(&'static str, String)> {
         json_file("hooks/hooks.json", json!({ "modules": ["../index.js"] })),
     ]
 }
+
+/// Returns the arguments of the `recap mcp` that reaches the archive of the server at `url`.
+pub fn mcp_arguments(url: &url::Url, config_flags: &[String]) -> Vec<String> {
+    match crate::os::is_loopback(url) {
+        true => [&["mcp".into()], config_flags].concat(),
+        false => vec!["mcp".into(), "--url".into(), url.to_string()],
+    }
+}

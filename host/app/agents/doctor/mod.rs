@@ -132,10 +132,8 @@ fn check_config(source: &ConfigSource, findings: &mut Vec<Finding>) -> Option<Co
 }
 
 fn check_archive(config: &Config) -> Finding {
-    match Archive::new(&config.archive).and_then(|archive| Ok((archive.list()?.len(), archive.path))) {
-        Ok((kept, path)) => {
-            finding("archive", Level::Ok, format!("{} has {}", path.display(), count(kept, "conversation")))
-        }
+    match Archive::new(&config.archive).and_then(|archive| Ok((archive.list()?.len(), archive.database))) {
+        Ok((kept, place)) => finding("archive", Level::Ok, format!("{place} has {}", count(kept, "conversation"))),
         Err(error) => finding("archive", Level::Warning, error),
     }
 }

@@ -48,8 +48,10 @@ pub async fn check(recap: &Recap, scope: &Scope) -> Vec<Finding> {
             Level::Warning,
             format!("cannot act through OpenClaw's bridge, which is not shown the requests. {USE_PROXY}"),
         ),
-        // Codex's requests go through a proxy, and have that one's planner.
-        Scope::CodexAtProxy(_) | Scope::Agent(Agent::Codex) => return Vec::new(),
+        Scope::Agent(Agent::Codex) => {
+            (Level::Note, "does not act in Codex, unless Codex's requests go through a proxy that folds".into())
+        }
+        Scope::CodexAtProxy(_) => return Vec::new(),
         Scope::Api => (
             Level::Note,
             "does not act in `recap compact` or on message arrays, whose callers choose the moment".into(),

@@ -47,7 +47,7 @@ pub fn plan(setup: &Setup, has_server: bool) -> Result<Part> {
     let server = &file.value["mcp_servers"]["recap"];
     let is_gone = server["command"].as_str().is_some_and(|it| it.starts_with('/') && !Path::new(it).exists());
     if server.is_null() && setup.archives(Agent::Codex) {
-        let args = [vec!["mcp".into()], setup.config_flags.clone()].concat();
+        let args = crate::agents::bridges::mcp_arguments(&setup.url, &setup.config_flags);
         edits.push(Edit::set(&["mcp_servers", "recap"], json!({ "command": program()?, "args": args })));
     } else if is_gone {
         edits.push(Edit::set(&["mcp_servers", "recap", "command"], program()?));

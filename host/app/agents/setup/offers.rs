@@ -25,7 +25,8 @@ impl Offer {
     pub fn text(self, config: &Config) -> String {
         match self {
             Self::Archive => format!(
-                "The archive lets an agent recall what a summary left out. It keeps that text on this disk, unencrypted, for {} days.",
+                "The archive lets an agent recall what a summary left out. It keeps that text {}, unencrypted, for {} days.",
+                config.archive.url.as_ref().map_or("on this disk".into(), |url| format!("in {url}")),
                 config.archive.max_days()
             ),
             Self::Hybrid => {

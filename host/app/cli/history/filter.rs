@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use jiff::civil::Date;
 
-use crate::serve::proxy::at_proxy;
+use crate::serve::proxy::is_named;
 use crate::storage::history::{History, Record};
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -14,6 +14,9 @@ pub struct Filter {
     /// An agent, such as claude-code, or a proxy's name
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// The name of a token from `recap token list`
+    #[arg(long, value_name = "NAME")]
+    caller: Option<String>,
     /// A folder such as `.` with those inside it, or a project's name as it is listed
     #[arg(long, value_name = "DIR|NAME")]
     project: Option<PathBuf>,
@@ -50,7 +53,8 @@ impl Filter {
             let project = record.project.as_deref().map(Path::new);
             project.is_some_and(|it| it.ends_with(name) || folders.iter().any(|folder| it.starts_with(folder)))
         };
-        self.agent.as_ref().is_none_or(|name| [name.clone(), at_proxy(name)].contains(&record.agent))
+        self.agent.as_ref().is_none_or(|name| is_named(&record.agent, name))
+            && (self.caller.is_none() || record.caller == self.caller)
             && self.project.as_deref().is_none_or(is_in)
             && self.since.is_none_or(|first| day.is_some_and(|day| day >= first))
             && self.until.is_none_or(|last| day.is_some_and(|day| day <= last))
@@ -59,7 +63,7 @@ impl Filter {
 }
 
 fn day(text: &str) -> Result<Date, &'static str> {
-    day_seen_from(jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date(), text)
+    day_seen_from(crate::os::local_time(jiff::Timestamp::now()).date(), text)
         .ok_or("expected a day such as 2026-03-09, `today`, `yesterday`, or `7d` for a week ago")
 }
 

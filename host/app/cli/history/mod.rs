@@ -6,11 +6,10 @@ mod opened;
 use anyhow::Context;
 use itertools::Itertools;
 use recap_core::planning::cache::READ_PRICE;
-use recap_core::text::{count, thousands};
+use recap_core::text::{base_name, count, thousands};
 
 use super::{GlobalOptions, terminal};
-use crate::eval::base_name;
-use crate::storage::history::{Archiving, History, Outcome, Record, Totals};
+use crate::storage::history::{Archiving, HistoryStore, Outcome, Record, Totals};
 use filter::Filter;
 
 /// As an id, this stands for the latest compaction that passes the filters.
@@ -20,7 +19,7 @@ const LAST: &str = "last";
 pub struct Args {
     /// Open this compaction, or the `last` one: its summary, and what that left out. It needs the archive
     id: Option<String>,
-    /// How many of the latest compactions to show. The totals cover all of them
+    /// How many of the latest compactions to show. The totals also cover those that are not shown
     #[arg(long, value_name = "COUNT", default_value_t = 20)]
     limit: usize,
     #[command(flatten)]
@@ -29,8 +28,8 @@ pub struct Args {
 
 pub fn run(args: Args, options: &GlobalOptions) -> anyhow::Result<()> {
     let config = options.config_of_all_agents()?;
-    let path = config.history.as_ref().context("no history is kept. Set recap.history.enabled to true")?;
-    let history = History::read(path)?;
+    let history =
+        HistoryStore::of(&config)?.context("no history is kept. Set recap.history.enabled to true")?.read()?;
     let agents = history.records.iter().map(|record| record.agent.as_str()).sorted().dedup().join(", ");
     let history = args.filter.apply(history)?;
     if let Some(id) = &args.id {
@@ -120,7 +119,7 @@ fn row(record: &Record) -> Vec<String> {
     vec![
         record.id.clone().unwrap_or("-".into()),
         record.time_text(),
-        record.agent.clone(),
+        terminal::agent_of(&record.agent, record.caller.as_deref()),
         record.project.as_deref().map_or("-", base_name).into(),
         why(record),
         record.summarizer.clone().unwrap_or("-".into()),

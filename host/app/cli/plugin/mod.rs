@@ -34,7 +34,7 @@ pub enum Command {
         /// The language of a project
         #[arg(long, value_enum, default_value = "rust")]
         lang: Language,
-        /// Start a planner, which chooses when to compact, instead of a provider
+        /// Start a planner, which chooses when to compact, instead of a provider. It can be a script or a Rust project
         #[arg(long)]
         planner: bool,
     },
@@ -55,7 +55,7 @@ pub enum Command {
         /// The plugin's id
         id: String,
     },
-    /// Go back to the version before the last install or removal
+    /// Go back to the version before the last install, update or removal
     Rollback {
         /// The plugin's id
         id: String,

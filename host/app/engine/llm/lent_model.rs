@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use itertools::Itertools;
 use parking_lot::Mutex;
-use recap_core::conversation::{checked_id, secrets};
+use recap_core::conversation::{Identity, checked_id, secrets};
 use recap_core::formats::model::{ErrorClass, LlmError, Reply, Request, Stop};
 use recap_core::text::printable_line;
 use recap_core::{Error, ErrorKind, Result};
@@ -93,12 +93,15 @@ pub struct ModelReply {
 
 /// The channels of the requests that are under way.
 #[derive(Default)]
-pub struct Channels(watch::Sender<HashMap<String, Arc<LentModel>>>);
+pub struct Channels(watch::Sender<HashMap<ChannelId, Arc<LentModel>>>);
+
+/// The name of the token that a channel was opened with, which alone reaches it, and its id.
+type ChannelId = (Option<String>, String);
 
 /// Dropping it closes the channel, which fails every request to its model.
 pub struct OpenChannel {
     channels: Arc<Channels>,
-    id: String,
+    id: ChannelId,
     pub model: Arc<LentModel>,
 }
 
@@ -118,9 +121,9 @@ struct Queue {
 }
 
 impl Channels {
-    pub fn open(self: &Arc<Self>, lent: AgentModel) -> Result<OpenChannel> {
+    pub fn open(self: &Arc<Self>, sender: &Identity, lent: AgentModel) -> Result<OpenChannel> {
         let model = Arc::new(LentModel::new(&lent));
-        let mut id = checked_id("agentModel.channel", Some(lent.channel))?;
+        let mut id = checked_id("agentModel.channel", Some(lent.channel))?.map(|id| (sender.caller.clone(), id));
         self.0.send_modify(|open| {
             id.take_if(|id| open.contains_key(id));
             open.extend(id.clone().map(|id| (id, model.clone())));
@@ -130,8 +133,8 @@ impl Channels {
     }
 
     /// Waits until the prompts differ from those that the caller knows. Returns `None` if the channel is not open here.
-    pub async fn poll(&self, Poll { channel, known }: Poll) -> Option<Polled> {
-        let model = self.find(&channel).await?;
+    pub async fn poll(&self, sender: Identity, Poll { channel, known }: Poll) -> Option<Polled> {
+        let model = self.find(&(sender.caller, channel)).await?;
         *model.last_poll.lock() = Instant::now();
         let (mut queue, known) = (model.queue.subscribe(), Vec::from_iter(known.into_iter().sorted().dedup()));
         let has_news = |queue: &Queue| queue.is_closed || !queue.waiting.keys().eq(&known);
@@ -144,10 +147,10 @@ impl Channels {
     }
 
     /// Returns the id of the prompt. A reply that nobody waits for any more is dropped.
-    pub async fn reply(&self, reply: ModelReply) -> Result<u64> {
+    pub async fn reply(&self, sender: Identity, reply: ModelReply) -> Result<u64> {
         let id = reply.id;
         let unknown = || Error::new(ErrorKind::NotFound, "no request on this server has that channel");
-        self.find(&reply.channel).await.ok_or_else(unknown)?.queue.send_modify(|queue| {
+        self.find(&(sender.caller, reply.channel.clone())).await.ok_or_else(unknown)?.queue.send_modify(|queue| {
             if let Some((_, waiter)) = queue.waiting.remove(&id) {
                 _ = waiter.send(reply);
             }
@@ -155,7 +158,7 @@ impl Channels {
         Ok(id)
     }
 
-    async fn find(&self, id: &str) -> Option<Arc<LentModel>> {
+    async fn find(&self, id: &ChannelId) -> Option<Arc<LentModel>> {
         let mut open = self.0.subscribe();
         timeout(OPENING_TIME, open.wait_for(|open| open.contains_key(id))).await.ok()?.ok()?.get(id).cloned()
     }
@@ -280,11 +283,11 @@ mod tests {
     use super::*;
 
     fn open(channels: &Arc<Channels>, id: &str) -> Result<OpenChannel> {
-        channels.open(from_value(json!({ "channel": id, "name": "test/m" })).unwrap())
+        channels.open(&Identity::default(), from_value(json!({ "channel": id, "name": "test/m" })).unwrap())
     }
 
     async fn poll(channels: &Channels, known: &[u64]) -> Value {
-        json!(channels.poll(Poll { channel: "one".into(), known: known.into() }).await)
+        json!(channels.poll(Identity::default(), Poll { channel: "one".into(), known: known.into() }).await)
     }
 
     async fn ask(model: Arc<LentModel>) -> Result<String, String> {
@@ -320,9 +323,20 @@ mod tests {
         let channels = Arc::default();
         let first = open(&channels, "one").unwrap();
         assert!(open(&channels, "one").is_err() && open(&channels, " ").is_err());
-        assert!(Arc::ptr_eq(&channels.0.borrow()["one"], &first.model));
+        assert!(Arc::ptr_eq(&channels.0.borrow()[&(None, "one".into())], &first.model));
         drop(first);
         assert!(open(&channels, "one").is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn another_token_cannot_reach_a_channel() {
+        let channels = Arc::default();
+        let channel = open(&channels, "one").unwrap();
+        let asking = tokio::spawn(ask(channel.model.clone()));
+        let other = || Identity { caller: Some("other".into()), ..Identity::default() };
+        assert!(channels.poll(other(), Poll { channel: "one".into(), known: Vec::new() }).await.is_none());
+        let reply = from_value(json!({ "channel": "one", "id": 1, "text": "Forged.", "isCutShort": false })).unwrap();
+        assert!(channels.reply(other(), reply).await.is_err() && !asking.is_finished());
     }
 
     #[tokio::test(start_paused = true)]

@@ -10,16 +10,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::plan::{self, Plan};
 use super::prepare::{self, Draft, Prepared};
+use super::shared_summary::Place;
 use super::{PrecutSpan, Report, Request, commit, record};
 
 /// If it is dropped instead of being committed, the history counts the tokens that it cost.
-pub struct PreparedSummary(Option<Parts>);
+pub struct PreparedSummary(pub(super) Option<Parts>);
 
-struct Parts {
-    request: Request,
-    plan: Plan,
-    prepared: Prepared,
-    took: Duration,
+pub(super) struct Parts {
+    pub request: Request,
+    pub plan: Plan,
+    pub prepared: Prepared,
+    pub took: Duration,
+    /// Where the replicas' database has it too. That then tells the history if it is never used.
+    pub shared_at: Option<Place>,
 }
 
 impl PreparedSummary {
@@ -40,7 +43,13 @@ impl PreparedSummary {
         // The summary may wait for long, so it lets go of the caller's key and of all text that it no longer needs.
         (request.services.caller_model, request.services.lent_model) = (None, None);
         plan.keep_only_for_commit();
-        let parts = Parts { took: request.started.elapsed(), request, plan, prepared: Prepared { draft, usage } };
+        let parts = Parts {
+            took: request.started.elapsed(),
+            request,
+            plan,
+            prepared: Prepared { draft, usage },
+            shared_at: None,
+        };
         Ok(Some(Self(Some(parts))).filter(|_| has_summary))
     }
 
@@ -53,7 +62,8 @@ impl PreparedSummary {
 
     /// Commits the summary for the caller with `identity`. Returns the report, and what to store beside the summary.
     pub async fn commit(mut self, identity: Identity, trigger: Option<Trigger>) -> Result<(Report, PrecutSpan)> {
-        let Parts { request, plan, prepared, took } = self.0.take().expect("only a commit or a drop takes the parts");
+        let Parts { request, plan, prepared, took, .. } =
+            self.0.take().expect("only a commit or a drop takes the parts");
         // The time in which the summary lay ready does not count against the compaction's timeout.
         let mut request =
             Request { identity, started: Instant::now() - took, cancelled: CancellationToken::new(), ..request };
@@ -65,7 +75,8 @@ impl PreparedSummary {
 
 impl Drop for PreparedSummary {
     fn drop(&mut self) {
-        if let Some(parts) = self.0.as_ref().filter(|parts| parts.prepared.usage.calls > 0) {
+        if let Some(parts) = self.0.as_ref().filter(|parts| parts.prepared.usage.calls > 0 && parts.shared_at.is_none())
+        {
             record::discarded(&parts.request, &parts.prepared.usage, parts.took);
         }
     }

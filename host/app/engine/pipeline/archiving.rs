@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use recap_core::compaction::MaskedSpan;
-use recap_core::compaction::recall::Recall;
+use recap_core::compaction::recall::{Handle, Recall};
 use recap_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -35,6 +35,12 @@ pub struct Archived {
     /// Whether the conversation was erased with `recap archive forget`, so that nothing more of it is stored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
+}
+
+impl Archived {
+    pub(super) fn stored_handle(&self) -> Option<Handle> {
+        self.handle.as_ref()?.parse().ok()
+    }
 }
 
 /// The writers' queue, since SQLite's would sleep and retry in no order. It also keeps one draft in memory at a time.
@@ -95,7 +101,7 @@ impl Archiver {
 
     /// Stores the report's summary beside its span, under the `id` of its record in the history.
     pub async fn keep_summary(&self, request: &Request, id: String, report: &Report) {
-        let handle = report.archive.as_ref().and_then(|archived| archived.handle.as_ref()?.parse().ok());
+        let handle = report.archive.as_ref().and_then(Archived::stored_handle);
         let (Some(handle), Some(summary), Ok(archive)) =
             (handle, report.summary.clone(), Archive::new(&request.config().archive))
         else {
@@ -119,8 +125,8 @@ impl Archiver {
             return Ok(None);
         }
         let (archive, identity) = (Archive::new(&request.config().archive)?, request.identity.clone());
-        let late =
-            format!("the archive {} is locked or slow. Close any program that has it open", archive.path.display());
+        let fix = if archive.database.is_shared() { "Check its server" } else { "Close any program that has it open" };
+        let late = format!("the archive {} is locked or slow. {fix}", archive.database);
         // The caller stops waiting at its deadline, and a summary is worth more than a handle.
         let (started, left) = (Instant::now(), request.deadline().saturating_duration_since(Instant::now()));
         let storing = async {

@@ -32,6 +32,7 @@ pub(crate) struct Cut {
     pub messages_kept: usize,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Summary {
     pub text: String,
     pub files: FileLists,

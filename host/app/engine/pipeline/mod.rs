@@ -27,6 +27,7 @@ mod remembered;
 pub mod remote;
 mod report;
 mod request;
+pub mod shared_summary;
 mod states;
 mod stubs;
 

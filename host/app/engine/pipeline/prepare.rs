@@ -22,6 +22,7 @@ pub struct Prepared {
     pub usage: ModelUsage,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Draft {
     /// The summary without its recall line, which depends on the archive, or the reason why there is nothing to gain.
     pub summary: Result<Summary, String>,

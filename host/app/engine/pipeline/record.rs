@@ -1,6 +1,5 @@
 //! Adding a compaction to the history.
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use recap_core::compaction::{Trigger, summary_tokens};
@@ -13,7 +12,7 @@ use super::{Archived, Decided, Occasion, PlannedCut, Report, Request};
 use crate::config::Config;
 use crate::engine::llm::ModelUsage;
 use crate::os::blocking;
-use crate::storage::history::{self, Archiving, Fallback, Measured, Outcome, Planned, Record};
+use crate::storage::history::{self, Archiving, Fallback, HistoryStore, Measured, Outcome, Planned, Record};
 
 const MAX_PROJECT_CHARS: usize = 500;
 
@@ -29,10 +28,10 @@ pub struct ReportedUsage {
 
 /// Returns the record's id, unless no history is kept.
 pub async fn keep(request: &Request, result: Result<&Report, &Error>, usage: &ModelUsage) -> Option<String> {
-    let path = path_for(request)?;
+    let store = store_for(request)?;
     let record = record_of(request, (result.ok(), result.err()), usage);
     blocking(move || {
-        append(&path, &record);
+        append(&store, &record);
         record.id
     })
     .await
@@ -46,14 +45,26 @@ pub async fn failure(request: &Request, error: Error, usage: &ModelUsage) -> Err
 
 /// Records a summary that was paid for and never used.
 pub fn discarded(request: &Request, usage: &ModelUsage, took: Duration) {
-    let Some(path) = path_for(request) else { return };
-    let record = record_of(request, (None, None), usage);
-    append(&path, &Record { outcome: Outcome::Discarded, elapsed_ms: took.as_millis() as u64, ..record });
+    let Some(store) = store_for(request) else { return };
+    append(&store, &record_of_discarded(request, usage, took));
+}
+
+/// Returns the line that [`discarded`] would add to the history.
+pub fn line_if_discarded(request: &Request, usage: &ModelUsage, took: Duration) -> Option<String> {
+    store_for(request).filter(|_| usage.calls > 0).map(|_| history::line(&record_of_discarded(request, usage, took)))
+}
+
+fn record_of_discarded(request: &Request, usage: &ModelUsage, took: Duration) -> Record {
+    Record {
+        outcome: Outcome::Discarded,
+        elapsed_ms: took.as_millis() as u64,
+        ..record_of(request, (None, None), usage)
+    }
 }
 
 /// Records that so many results became stubs, and the tokens that this saved.
 pub async fn stubs(request: &Request, decided: &Decided, (count, saved): (usize, usize), archived: Option<&Archived>) {
-    let Some(path) = path_for(request) else { return };
+    let Some(store) = store_for(request) else { return };
     let mut record = Record {
         trigger: name_of(Trigger::Planner),
         outcome: Outcome::Stubbed,
@@ -67,7 +78,7 @@ pub async fn stubs(request: &Request, decided: &Decided, (count, saved): (usize,
         Some(_) => Planned { id: None, ..decided.occasion.estimate(saved, 0) },
         None => decided.occasion.estimate(saved, (decided.occasion.rewritten_tokens as usize).saturating_sub(saved)),
     });
-    blocking(move || append(&path, &record)).await;
+    blocking(move || append(&store, &record)).await;
 }
 
 impl Occasion {
@@ -90,23 +101,29 @@ impl Occasion {
         let [input, cached, before] = [usage.input_tokens, usage.cached_tokens, self.tokens].map(|it| it as usize);
         // A service that reports no hit in a warm cache may just not report its cache.
         let is_telling = input > 0 && (cached > 0 || !self.is_cache_warm);
-        let Some(path) = config.history.clone().filter(|_| is_telling) else { return };
+        let Some(store) = store_of(config).filter(|_| is_telling) else { return };
         // Other conversations may have kept the system prompt in the cache, with or without the change.
         let cached_before = if self.is_cache_warm { cached.max(self.cached_tokens as usize) } else { cached };
         let net_cost = (cache::price(input, cached) - cache::price(before, cached_before)).round() as i64;
         let line = Measured { measured: self.id, net_cost };
-        blocking(move || append(&path, &line)).await;
+        blocking(move || append(&store, &line)).await;
     }
 }
 
-fn path_for(request: &Request) -> Option<PathBuf> {
-    request.config().history.clone().filter(|_| !request.options.dry_run)
+fn store_for(request: &Request) -> Option<HistoryStore> {
+    store_of(request.config()).filter(|_| !request.options.dry_run)
 }
 
-fn append(path: &Path, record: &impl Serialize) {
-    if let Err(cause) = history::append(path, record) {
-        tracing::warn!("this compaction is not in the history: {cause}. recap.history.enabled switches that off");
-    }
+fn store_of(config: &Config) -> Option<HistoryStore> {
+    HistoryStore::of(config).inspect_err(warn).ok()?
+}
+
+fn append(store: &HistoryStore, record: &impl Serialize) {
+    let _ = store.append(record).inspect_err(warn);
+}
+
+fn warn(cause: &Error) {
+    tracing::warn!("this compaction is not in the history: {cause}. recap.history.enabled switches that off");
 }
 
 fn record_of(request: &Request, (report, error): (Option<&Report>, Option<&Error>), usage: &ModelUsage) -> Record {
@@ -118,6 +135,7 @@ fn record_of(request: &Request, (report, error): (Option<&Report>, Option<&Error
         id: Some(Record::new_id()),
         time: format!("{:.0}", jiff::Timestamp::now()),
         agent: request.identity.agent.clone(),
+        caller: request.identity.caller.clone(),
         conversation: request.identity.conversation.clone(),
         project: request.identity.project.as_deref().map(|folder| printable_line(folder, MAX_PROJECT_CHARS)),
         is_sub_agent: request.identity.thread.is_some() && request.identity.thread != request.identity.conversation,

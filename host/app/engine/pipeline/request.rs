@@ -62,6 +62,7 @@ pub(crate) struct Services {
     pub before_hooks: tokio::sync::Mutex<()>,
 }
 
+#[derive(Clone)]
 pub(crate) struct RunOptions {
     /// The compaction rules, which start as the config's.
     pub rules: CompactionConfig,
@@ -117,6 +118,13 @@ pub(crate) enum Window {
     Unknown,
 }
 
+impl Services {
+    fn new(recap: &Recap, setup: Arc<Setup>) -> Self {
+        let (recap, before_hooks) = (recap.clone(), Default::default());
+        Self { recap, setup, caller_model: None, lent_model: None, check_run: None, before_hooks }
+    }
+}
+
 impl Request {
     /// Creates a manual compaction that starts now, with the config for `scope`.
     pub fn new(recap: &Recap, scope: &Scope) -> Self {
@@ -135,14 +143,7 @@ impl Request {
             saved_by_stubs: 0,
         };
         Self {
-            services: Services {
-                recap: recap.clone(),
-                setup,
-                caller_model: None,
-                lent_model: None,
-                check_run: None,
-                before_hooks: Default::default(),
-            },
+            services: Services::new(recap, setup),
             options,
             caller: Caller::AtRest,
             identity: Identity::of_agent(COMMAND_LINE),
@@ -158,6 +159,13 @@ impl Request {
         request.options =
             RunOptions { provider: Some(provider.into()), dry_run: true, may_fall_back: false, ..request.options };
         request
+    }
+
+    /// Returns a request with the same config, options and identity, and none of this one's models.
+    pub fn alike(&self) -> Self {
+        let Services { recap, setup, .. } = &self.services;
+        let (options, identity, cancelled) = (self.options.clone(), self.identity.clone(), self.cancelled.clone());
+        Self { services: Services::new(recap, setup.clone()), options, identity, cancelled, ..*self }
     }
 
     pub fn config(&self) -> &Config {

@@ -8,7 +8,7 @@ use recap_core::compaction::SavedState;
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_sandbox::memory::Reservation;
 
-use super::{Report, Request};
+use super::{Archived, Report, Request};
 use crate::os::blocking;
 use crate::os::sized_cache::SizedCache;
 use crate::plugins::registry::is_reserved;
@@ -70,7 +70,7 @@ impl States {
     }
 
     async fn save_record(&self, request: &Request, report: &Report, provider: &str, key: Digest, record: StateRecord) {
-        let handle = report.archive.as_ref().and_then(|archived| archived.handle.as_ref()?.parse().ok());
+        let handle = report.archive.as_ref().and_then(Archived::stored_handle);
         if let Some((archive, handle)) = Archive::if_in_use(&request.config().archive).zip(handle) {
             let stored = record.clone();
             match blocking(move || archive.save_state(handle, key, &stored)).await {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use recap_core::compaction::recall::Handle;
 use recap_core::compaction::{MaskedSpan, Span};
 use recap_core::conversation::Message;
 use recap_core::planning::Outline;
@@ -20,13 +21,14 @@ pub enum Originals<'a> {
 }
 
 impl Decided {
-    /// Returns each result with its stub for a text, by its position. `result_at` gives the result as it is.
+    /// Returns each result with its stub for a text, by its position, and the handle that opens the originals.
+    /// `result_at` gives the result as it is.
     pub async fn write_stubs(
         &self,
         request: &Request,
         (outline, originals): (&Outline, Originals<'_>),
         result_at: impl Fn(usize) -> Option<Message>,
-    ) -> BTreeMap<usize, Message> {
+    ) -> (BTreeMap<usize, Message>, Option<Handle>) {
         let (span, transcript) = match originals {
             Originals::Span(span) => (Some(*span), None),
             Originals::Transcript(path) => (None, Some(path)),
@@ -48,6 +50,6 @@ impl Decided {
         if !stubbed.is_empty() {
             record::stubs(request, self, (stubbed.len(), saved), archived.as_ref()).await;
         }
-        stubbed
+        (stubbed, archived.and_then(|archived| archived.stored_handle()))
     }
 }

@@ -45,7 +45,7 @@ impl Session {
         if !decided.decision.stubs.is_empty() {
             let result_at = |position: usize| Some(originals[position].1.clone());
             let stubbed =
-                decided.write_stubs(&request, (&outline, Originals::Transcript(self.path())), result_at).await;
+                decided.write_stubs(&request, (&outline, Originals::Transcript(self.path())), result_at).await.0;
             let stubs = Vec::from_iter(stubbed.into_iter().map(|(at, result)| (originals[at].0, result.text)));
             has_changed = !stubs.is_empty();
             self.transcript.with(move |transcript| transcript.append_stubs(&stubs)).await?;

@@ -80,7 +80,7 @@ impl<'a> Context<'a> {
         if !decided.decision.stubs.is_empty() {
             let (originals, result_at) =
                 (Originals::Span(Box::default()), |at: usize| Some(self.messages[start + at].clone()));
-            for (at, stub) in decided.write_stubs(&request(), (&outline, originals), result_at).await {
+            for (at, stub) in decided.write_stubs(&request(), (&outline, originals), result_at).await.0 {
                 unchanged = unchanged.min(self.tokens_before(start + at));
                 self.outlined[start + at] = OutlinedMessage::of(&stub, Agents::default());
                 bill.stubs += usize::from(self.stubs.insert(start + at, stub.text).is_none());

@@ -72,9 +72,10 @@ impl Replay<'_> {
             request.options = RunOptions { planner, window, ..request.options };
             request
         };
-        let mut bill = Bill { compactions: recording.stretches.len() - 1, ..Bill::default() };
+        let mut bill = Bill::default();
         let (mut last_time, mut cached, mut last) = (None, 0, None);
         for stretch in &recording.stretches {
+            bill.compactions += usize::from(last.is_some());
             let (mut context, mut reread) = (Context::new(stretch, &recording.scope), HashSet::new());
             cached = cached.min(self.prompt_tokens);
             for reply in stretch.replies() {
@@ -105,6 +106,7 @@ impl Replay<'_> {
                         bill.cost += cache::price(tokens + context.recorded.tokens_in(view..=view), tokens);
                     }
                 }
+                bill.note_subtotal();
             }
             last = Some(context);
         }

@@ -32,6 +32,9 @@ pub struct Bill {
     /// The size of each request in tokens.
     #[serde(skip)]
     pub sizes: Vec<usize>,
+    /// The cost and the [`Self::counts`] as they stood after each request.
+    #[serde(skip)]
+    pub subtotals: Vec<(f64, [usize; 6])>,
 }
 
 #[derive(Serialize)]
@@ -59,6 +62,29 @@ pub struct Replays {
 }
 
 impl Bill {
+    fn counts(&mut self) -> [&mut usize; 6] {
+        [
+            &mut self.requests,
+            &mut self.pauses,
+            &mut self.compactions,
+            &mut self.stubs,
+            &mut self.edits,
+            &mut self.blind_edits,
+        ]
+    }
+
+    pub fn note_subtotal(&mut self) {
+        let subtotal = (self.cost, self.counts().map(|count| *count));
+        self.subtotals.push(subtotal);
+    }
+
+    /// Takes the first `requests` off the figures. Their sizes stay, for the chart.
+    pub fn leave_out(&mut self, requests: usize) {
+        let Some(&(cost, counts)) = self.subtotals[..requests].last() else { return };
+        self.cost -= cost;
+        self.counts().into_iter().zip(counts).for_each(|(total, count)| *total -= count);
+    }
+
     pub fn note_failure(&mut self, failure: Option<&Failure>) {
         self.failures += usize::from(failure.is_some());
         self.error = self.error.take().or(failure.map(Failure::to_string));
@@ -78,6 +104,7 @@ impl Bill {
             failures: sum(|it| it.failures),
             error: bills.clone().find_map(|it| it.error.clone()),
             sizes: Vec::new(),
+            subtotals: Vec::new(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use recap_core::Result;
 use recap_core::conversation::{Message, Origin};
+use recap_core::search::words::digest;
 use recap_core::text::printable_line;
 use serde::Serialize;
 
@@ -45,6 +46,9 @@ pub struct Conversation {
     /// How many requests came before each compaction.
     #[serde(skip)]
     pub compacted_after: Vec<usize>,
+    /// What tells each request from those of other conversations. It is `None` if the reply has no time.
+    #[serde(skip)]
+    pub requests: Vec<Option<u64>>,
     pub recorded: Bill,
     /// The bills, in the order of the report's planners. It is empty if the conversation was not replayed.
     pub planners: Vec<Bill>,
@@ -83,6 +87,7 @@ impl Conversation {
             is_damaged,
             compacted_after: ends.collect(),
             compactions,
+            requests: fingerprints(&recording),
             recorded,
             planners,
         })
@@ -90,7 +95,7 @@ impl Conversation {
 
     /// Whether the planner at `position` would have cost more, beyond what rounding hides.
     pub fn is_dearer_with(&self, position: usize) -> bool {
-        self.planners.get(position).is_some_and(|bill| bill.cost > self.recorded.cost * 1.005)
+        self.planners.get(position).is_some_and(|bill| bill.requests > 0 && bill.cost > self.recorded.cost * 1.005)
     }
 }
 
@@ -108,6 +113,15 @@ async fn bills(recording: &Recording, recap: &Recap, planners: &[String]) -> Res
         bills.extend([through_bridge, behind_proxy]);
     }
     Ok((bills, recorded))
+}
+
+fn fingerprints(recording: &Recording) -> Vec<Option<u64>> {
+    let replies = recording.stretches.iter().flat_map(|it| it.replies().map(|reply| &it.messages[reply]));
+    let fingerprint = |reply: &Message| {
+        let (time, calls) = (reply.sent()?.to_string(), reply.tool_calls.iter().map(|call| call.id.as_bytes()));
+        Some(digest([time.as_bytes(), reply.text.as_bytes()].into_iter().chain(calls)))
+    };
+    replies.map(fingerprint).collect()
 }
 
 fn opening(recording: &Recording) -> String {

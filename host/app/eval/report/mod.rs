@@ -76,16 +76,19 @@ impl Reporter<'_> {
         for (_, read) in done {
             read.map_or_else(|file| skipped.push(file), |conversation| conversations.push(conversation));
         }
-        drop_copied_compactions(&mut conversations);
+        drop_copies(&mut conversations);
         Report { totals: Totals::of(&conversations, self.planners, bytes), conversations, skipped }
     }
 }
 
-/// A fork or a resumed session repeats the compactions of its original, which is the older file.
-fn drop_copied_compactions(conversations: &mut [Conversation]) {
-    let mut seen = HashSet::new();
+/// A fork or a resumed session repeats the requests and the compactions of its original, which is the older file.
+fn drop_copies(conversations: &mut [Conversation]) {
+    let (mut seen, mut sent) = (HashSet::new(), HashSet::new());
     for conversation in conversations.iter_mut().rev() {
         conversation.compactions.retain(|compaction| !seen.contains(&compaction.fingerprint));
         seen.extend(conversation.compactions.iter().map(|compaction| compaction.fingerprint));
+        let copied = conversation.requests.iter().take_while(|it| it.is_some_and(|it| sent.contains(&it))).count();
+        conversation.planners.iter_mut().chain([&mut conversation.recorded]).for_each(|bill| bill.leave_out(copied));
+        sent.extend(conversation.requests.drain(..).flatten());
     }
 }

@@ -9,8 +9,8 @@ use super::conversation::Conversation;
 use super::totals::OfPlanner;
 use super::verdict::{Section, duration};
 use super::{Report, chart};
-use crate::eval::base_name;
-use crate::eval::page::{DOCTYPE, colour, crossed_out, join, marked};
+use crate::eval::page::{HEAD, colour, crossed_out, join, marked};
+use recap_core::text::base_name;
 
 pub fn render(report: &Report) -> String {
     let labels = report.totals.planners.iter().map(OfPlanner::label).collect_vec();
@@ -32,7 +32,7 @@ pub fn render(report: &Report) -> String {
         join(&report.skipped, |it| format!("<li>{} ({}): {}</li>", escape(&it.file), it.kind, escape(&it.reason)));
     printable(&format!(
         include_str!("page.html"),
-        doctype = DOCTYPE,
+        head = HEAD,
         style = include_str!("page.css"),
         intro = escape(&report.intro()),
         sections = join(report.sections(), section),
@@ -135,8 +135,5 @@ fn summaries(compaction: &Compaction, agent: &str, is_open: bool) -> String {
 }
 
 fn local(time: Option<&str>) -> String {
-    let time = time.and_then(|time| time.parse::<jiff::Timestamp>().ok());
-    time.map_or("an unknown time".into(), |it| {
-        it.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
-    })
+    time.and_then(|time| time.parse().ok()).map_or("an unknown time".into(), crate::os::local_minute)
 }

@@ -82,7 +82,7 @@ impl Totals {
                 .cartesian_product(Route::VARIANTS)
                 .enumerate()
                 .map(of_planner)
-                .filter(|it| it.conversations > 0)
+                .filter(|it| it.recorded.requests > 0)
                 .collect(),
         }
     }

@@ -1,7 +1,7 @@
 //! Each conversation's last request: when it was, how long it stays in the prompt cache, and what the service counted.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
 use axum::response::Response;
@@ -10,8 +10,10 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use recap_core::formats::fingerprint::Digest;
 use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use super::notes::Note;
 use crate::config::Config;
 use crate::engine::pipeline::{Occasion, ReportedUsage};
 
@@ -28,7 +30,7 @@ pub struct LastRequest {
 }
 
 /// The figures of the prompt in an answer's usage.
-#[derive(Default)]
+#[derive(Default, Clone, Copy, Serialize, Deserialize)]
 struct Counts {
     input: u32,
     cached: u32,
@@ -39,8 +41,18 @@ struct Counts {
 
 /// Follows an answer. When that ends, the history gets the cost of any change that was planned for its request.
 struct Watcher {
-    counts: Arc<Mutex<Counts>>,
+    request: LastRequest,
     planned: Option<(Occasion, Arc<Config>)>,
+    note: Option<Note>,
+}
+
+/// A request as replicas pass it on.
+#[derive(Serialize, Deserialize)]
+struct Noted {
+    sent: SystemTime,
+    cache_lifetime: Duration,
+    estimate: usize,
+    counts: Counts,
 }
 
 impl Default for Activity {
@@ -50,18 +62,26 @@ impl Default for Activity {
 }
 
 impl Activity {
-    pub fn last(&self, key: &Digest) -> Option<LastRequest> {
-        self.0.lock().get(key).cloned()
+    /// The last request may have gone through another replica, and this one would take a warm cache for a cold one.
+    pub async fn last(&self, key: &Digest, note: Option<Note>) -> Option<LastRequest> {
+        let own = self.0.lock().get(key).cloned();
+        let Some(note) = note else { return own };
+        let elsewhere = note.read().await.and_then(|Noted { sent, cache_lifetime, estimate, counts }| {
+            let sent = Instant::now().checked_sub(sent.elapsed().unwrap_or_default())?;
+            Some(LastRequest { sent, cache_lifetime, estimate, counts: Arc::new(counts.into()) })
+        });
+        own.into_iter().chain(elsewhere).max_by_key(|request| request.sent)
     }
 
     /// Notes a request that the service took, and reads the usage in its `response` as that passes.
     pub fn note(
         &self,
-        (key, request): (Digest, LastRequest),
+        (key, request, note): (Digest, LastRequest, Option<Note>),
         planned: Option<(Occasion, Arc<Config>)>,
         response: Response,
     ) -> Response {
-        let watcher = Watcher { counts: request.counts.clone(), planned };
+        let watcher = Watcher { request: request.clone(), planned, note };
+        watcher.tell_replicas();
         self.0.lock().insert(key, request);
         response.map(|body| Body::from_stream(body.into_data_stream().inspect_ok(move |chunk| watcher.read(chunk))))
     }
@@ -82,13 +102,25 @@ impl LastRequest {
 
 impl Watcher {
     fn read(&self, chunk: &[u8]) {
-        self.counts.lock().read(chunk);
+        self.request.counts.lock().read(chunk);
+    }
+
+    fn tell_replicas(&self) {
+        let Some(note) = self.note.clone() else { return };
+        let LastRequest { sent, cache_lifetime, estimate, ref counts } = self.request;
+        drop(note.write(&Noted {
+            sent: SystemTime::now() - sent.elapsed(),
+            cache_lifetime,
+            estimate,
+            counts: *counts.lock(),
+        }));
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let usage = self.counts.lock().usage();
+        self.tell_replicas();
+        let usage = self.request.counts.lock().usage();
         if let Some(((occasion, config), runtime)) = self.planned.take().zip(tokio::runtime::Handle::try_current().ok())
         {
             runtime.spawn(async move { occasion.measure(&config, usage).await });

@@ -55,20 +55,22 @@ pub struct Call {
     pub config: ProxyConfig,
     pub(super) setup: Arc<Setup>,
     pub(super) headers: HeaderMap,
+    /// The name of the token that the request came with.
+    caller: Option<String>,
     recap: Recap,
     method: Method,
     pub(super) url: Url,
 }
 
 impl Call {
-    pub fn new(recap: &Recap, head: Parts) -> Result<Self> {
+    pub fn new(recap: &Recap, head: Parts, caller: Option<String>) -> Result<Self> {
         let (name, rest) = proxy_in(head.uri.path()).unwrap_or_default();
         let setup = recap.setup();
         let config = setup.config.proxies.get(name)?.clone();
         let url = config.url_of(rest, head.uri.query())?;
         let headers = end_to_end(head.headers);
         let setup = setup.scoped(&Scope::Proxy(name.into()));
-        Ok(Self { name: name.into(), config, setup, headers, recap: recap.clone(), method: head.method, url })
+        Ok(Self { name: name.into(), config, setup, headers, caller, recap: recap.clone(), method: head.method, url })
     }
 
     /// Returns the wire format of the request's conversation, if any. Another recap's summary request is never folded.
@@ -141,9 +143,13 @@ impl Call {
         digest(self.keys())
     }
 
-    /// Identifies the proxy, the format and the session, none of which share their folds with another.
+    /// Identifies the proxy, the format, the session and the token, none of which share their folds with another.
     pub(super) fn root(&self, api: Api) -> Digest {
-        digest([&self.name, api.spec().name, &self.session().unwrap_or_default()])
+        digest(
+            [&self.name, api.spec().name, &self.session().unwrap_or_default()]
+                .into_iter()
+                .chain(self.caller.as_deref()),
+        )
     }
 
     pub(super) fn session(&self) -> Option<String> {
@@ -162,7 +168,8 @@ impl Call {
     pub(super) fn identity(&self) -> Identity {
         Identity {
             agent: super::at_proxy(&self.name),
-            caller: Some(self.owner()),
+            caller: self.caller.clone(),
+            keys: Some(self.owner()),
             conversation: self.session(),
             thread: self.id_in(&THREAD_HEADERS),
             project: None,

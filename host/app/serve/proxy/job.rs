@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use recap_core::compaction::Span;
 use recap_core::conversation::Identity;
-use recap_core::formats::fingerprint::Digest;
+use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::{Error, ErrorKind, Result};
 use recap_sandbox::memory::Reservation;
 use tokio::sync::watch;
@@ -19,7 +19,10 @@ use super::folds::Folds;
 use super::source::Source;
 use super::stored::StoredFolds;
 use crate::config::EXTRACTIVE;
+use crate::engine::pipeline::shared_summary::{self, Place, Written};
 use crate::engine::pipeline::{PreparedSummary, Request, Setup};
+use crate::storage::archive::Archive;
+use crate::storage::database::Lock;
 
 /// After a job that gave no fold, a conversation that still fits gets no other for this many times as long as it took.
 const PAUSE_FACTOR: u32 = 10;
@@ -61,6 +64,32 @@ pub struct Work {
     /// The request to try if the provider of the first one fails.
     pub spare: Option<Request>,
     pub memory: Reservation,
+    /// The summary, if another replica has written it already.
+    pub written: Option<(Place, Written)>,
+    pub sharing: Option<Sharing>,
+    /// Other replicas wait until it is dropped.
+    pub lock: Option<Arc<Lock>>,
+}
+
+/// Where a prepared summary goes for the other replicas, and what they must know of it.
+pub struct Sharing {
+    pub archive: Archive,
+    pub subject: FoldSubject,
+    pub task: Digest,
+}
+
+/// What a prepared summary replaces.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct FoldSubject {
+    pub source: Source,
+    /// The digest of the fold that it goes on from.
+    pub follows: Digest,
+}
+
+impl FoldSubject {
+    pub fn digest_of(fold: Option<&Fold>) -> Digest {
+        digest(fold.map(|fold| &fold.summary))
+    }
 }
 
 /// The request that needs a prepared summary.
@@ -68,6 +97,8 @@ pub struct Committer {
     pub identity: Identity,
     pub usage: Usage,
     pub stored: Option<StoredFolds>,
+    /// The database that has the prepared summary too, and the lock that other replicas wait for.
+    pub shared: Option<(Archive, Arc<Lock>)>,
 }
 
 impl Job {
@@ -115,11 +146,16 @@ impl Job {
     }
 
     /// Prepares the summary in the background.
-    pub fn start(self: Arc<Self>, folds: Arc<Folds>, Work { proxy, span, request, spare, memory }: Work) {
+    pub fn start(self: Arc<Self>, folds: Arc<Folds>, work: Work) {
+        let Work { proxy, span, request, spare, memory, written, sharing, lock } = work;
         tokio::spawn(async move {
+            let _lock = lock;
             let prepare =
                 |request, span| PreparedSummary::new(Request { cancelled: self.cancelled.clone(), ..request }, span);
             let preparing = async {
+                if let Some(written) = written {
+                    return PreparedSummary::taken_over(request, span, written).await.map(Some);
+                }
                 let spare = spare.map(|spare| (spare, span.clone()));
                 match (prepare(request, span).await, spare) {
                     (Err(error), Some((spare, span))) if error.fallback().is_some() => prepare(spare, span).await,
@@ -127,11 +163,17 @@ impl Job {
                 }
             };
             match without_panic(preparing).await {
-                Ok(Some(prepared)) if !self.was_cancelled() => {
+                Ok(Some(mut prepared)) if !self.was_cancelled() => {
+                    if let Some(Sharing { archive, subject, task }) = sharing {
+                        prepared.share(archive, (self.source.prefix, self.owner), subject, task).await;
+                    }
                     // A summary that is too large for the folds' own memory keeps its reservation instead.
                     let is_counted = folds.keep_job(self.clone(), prepared.memory_bytes());
                     // The lock keeps a cancellation from coming between the summary and its stage.
                     let mut slot = self.prepared.lock();
+                    if self.was_cancelled() {
+                        return self.end(false);
+                    }
                     *slot = Some((prepared, Some(memory).filter(|_| !is_counted)));
                     self.stage.send_replace(Stage::Prepared);
                     tracing::debug!("the proxy {proxy} has prepared a summary");
@@ -146,11 +188,11 @@ impl Job {
     }
 
     /// Commits the summary in the background, unless another request has.
-    pub fn commit(self: &Arc<Self>, folds: &Arc<Folds>, Committer { identity, usage, stored }: Committer) {
+    pub fn commit(self: &Arc<Self>, folds: &Arc<Folds>, Committer { identity, usage, stored, shared }: Committer) {
         let Some((prepared, memory)) = self.prepared.lock().take() else { return };
         let (job, folds) = (self.clone(), folds.clone());
         tokio::spawn(async move {
-            let _memory = memory;
+            let (_memory, place) = (memory, prepared.shared_at());
             let (report, precut) = match without_panic(prepared.commit(identity, None)).await {
                 Ok(committed) => committed,
                 Err(cause) => {
@@ -165,6 +207,9 @@ impl Job {
             }
             folds.keep_fold(job.owner, fold.clone());
             job.stage.send_replace(Stage::Committed(fold));
+            if let Some(((archive, _lock), place)) = shared.zip(place) {
+                shared_summary::mark_as_used(&archive, place).await;
+            }
         });
     }
 

@@ -1,6 +1,7 @@
 //! What refusals have shown about a conversation's model. A refusal can mislead, so every lesson lapses.
 
-use std::time::{Duration, Instant};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime};
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ const MAX_CONVERSATIONS: usize = 4096;
 const LIFETIME: Duration = Duration::from_secs(600);
 const MAX_DOUBLINGS: u32 = 5;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Lesson {
     /// The conversation needs its fold, and must stay within these limits.
     Fold(Limits),
@@ -26,7 +27,7 @@ pub enum Lesson {
 }
 
 /// A lesson that a refusal suggests. It is learned only if acting on it gets the request through.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize, PartialEq)]
 pub struct Guess {
     pub lesson: Lesson,
     pub refused: Size,
@@ -46,6 +47,17 @@ pub struct Lessons {
     late: Mutex<LruCache<Digest, (Refusal, usize)>>,
 }
 
+/// All that is known of one conversation, as replicas pass it on.
+#[derive(Default, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Learned {
+    /// The guess, when it lapses, and its doublings.
+    record: Option<(Guess, SystemTime, u32)>,
+    late: Option<(Refusal, usize)>,
+}
+
+/// One moment by both clocks, so that a time is always converted to the same value.
+static START: LazyLock<(Instant, SystemTime)> = LazyLock::new(|| (Instant::now(), SystemTime::now()));
+
 impl Default for Lessons {
     fn default() -> Self {
         Self { records: LruCache::new(MAX_CONVERSATIONS).into(), late: LruCache::new(MAX_CONVERSATIONS).into() }
@@ -53,6 +65,26 @@ impl Default for Lessons {
 }
 
 impl Lessons {
+    pub fn learned(&self, key: &Digest) -> Learned {
+        let passed_on = |it: &Record| (it.guess, START.1 + it.until.saturating_duration_since(START.0), it.doublings);
+        Learned { record: self.records.lock().peek(key).map(passed_on), late: self.late.lock().peek(key).copied() }
+    }
+
+    pub fn take_over(&self, key: Digest, Learned { record, late }: Learned) {
+        let (mut records, mut lates) = (self.records.lock(), self.late.lock());
+        match record {
+            Some((guess, until, doublings)) => {
+                let until = START.0 + until.duration_since(START.1).unwrap_or_default();
+                records.insert(key, Record { guess, until, doublings })
+            }
+            None => records.remove(&key),
+        };
+        match late {
+            Some(late) => lates.insert(key, late),
+            None => lates.remove(&key),
+        };
+    }
+
     pub fn current(&self, key: &Digest, now: Instant) -> Option<Lesson> {
         self.records.lock().get(key).filter(|record| now < record.until).map(|record| record.guess.lesson)
     }

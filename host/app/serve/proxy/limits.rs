@@ -3,7 +3,7 @@
 use std::ops::{Add, Sub};
 
 /// A size by recap's estimate.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Size {
     pub tokens: usize,
     /// The number of images and files.
@@ -11,7 +11,7 @@ pub struct Size {
     pub bytes: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     pub window: usize,
     pub media: usize,

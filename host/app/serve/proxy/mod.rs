@@ -18,6 +18,7 @@ mod lessons;
 mod limits;
 pub mod memory;
 mod messages;
+mod notes;
 mod ollama;
 mod outcome;
 mod outline;
@@ -150,6 +151,7 @@ impl Proxy {
         };
 
         planner.fit(memory).await?;
+        planner.share_lessons().await;
         let (mut retries, mut earlier) = (0, None);
         loop {
             let changed = planner.request().map(|text| UpstreamBody { body: text.into(), is_rewritten: true });
@@ -163,6 +165,7 @@ impl Proxy {
             match refusal {
                 None if response.status().is_success() => {
                     planner.note_accepted();
+                    planner.share_lessons().await;
                     return Ok(outcome.attach_to(planner.note_activity(sent_at, response)));
                 }
                 Some(refusal) if planner.recover(refusal, memory).await? => {
@@ -215,8 +218,13 @@ impl UpstreamBody {
 }
 
 /// Returns what the history and the archive call the agents behind the proxy with `name`.
-pub fn at_proxy(name: &str) -> String {
+fn at_proxy(name: &str) -> String {
     format!("proxy {name}")
+}
+
+/// Returns whether a person who types `name` means `agent`, which may be a proxy.
+pub fn is_named(agent: &str, name: &str) -> bool {
+    agent == name || agent == at_proxy(name)
 }
 
 #[cfg(test)]
@@ -255,7 +263,7 @@ mod tests {
         let recap = Recap::new(ConfigSource::file(folder.path().join("config.json"))).unwrap();
 
         let (head, ()) = axum::http::Request::post("/proxy/up/chat/completions").body(()).unwrap().into_parts();
-        let (call, body) = (Call::new(&recap, head).unwrap(), Bytes::from(r#"{ "messages": [] }"#));
+        let (call, body) = (Call::new(&recap, head, None).unwrap(), Bytes::from(r#"{ "messages": [] }"#));
         let pool = Pool::new(1 << 20);
         let proxy = Proxy::new(&pool, States::new(pool.reserve(), 0).into(), 1 << 20);
         let response = proxy.exchange(&call, &Chat, body.clone(), &mut Panicking).await;

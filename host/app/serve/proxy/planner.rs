@@ -3,6 +3,7 @@
 mod folding;
 mod planning;
 mod recovery;
+mod replicas;
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
@@ -33,6 +34,7 @@ use super::{Action, Call, Proxy, ProxyOutcome};
 use folding::{Progress, Urgency};
 use planning::Planning;
 use recovery::Recovery;
+use replicas::Replicas;
 
 const USUAL_BYTES_PER_TOKEN: usize = 4;
 /// The model services that refuse inside a stream have larger windows than this.
@@ -60,6 +62,7 @@ pub struct FoldPlanner<'a> {
     planning: Planning,
     progress: Progress,
     recovery: Recovery,
+    replicas: Replicas,
 }
 
 impl<'a> FoldPlanner<'a> {
@@ -91,11 +94,13 @@ impl<'a> FoldPlanner<'a> {
             planning: Planning::default(),
             progress: Progress::default(),
             recovery: Recovery::default(),
+            replicas: Replicas::default(),
         })
     }
 
     /// Applies the longest known fold if the request needs one, and has the next prepared if that is near.
     pub async fn fit(&mut self, memory: &mut Memory<'_>) -> Result<()> {
+        self.take_over_lessons().await;
         let (text, lessons) = (self.document.text, &self.proxy.lessons);
         let lesson = lessons.current(&self.lesson_key, self.started.into_std());
         let late = lessons.take_late(&self.lesson_key, text.len());
@@ -129,11 +134,11 @@ impl<'a> FoldPlanner<'a> {
             let is_needed = self.call.setup.config.planner().is_some()
                 || matches!(lesson, Some(Lesson::Fold(_)))
                 || thresholds.needs_fold(self.outline.size);
-            self.fold = self.proxy.folds.longest(&self.requester());
+            self.find_fold().await;
             if plans {
                 self.follow_plan(thresholds, is_needed, memory).await;
             } else if matches!(lesson, Some(Lesson::Fold(_))) {
-                self.stubs = self.proxy.stubs.latest(&self.requester(), self.folded());
+                self.find_stubs().await;
             }
             self.fold_to(thresholds, Urgency::Usual, memory).await?;
             self.planning.cut = None;
@@ -214,7 +219,7 @@ impl<'a> FoldPlanner<'a> {
             (self.is_new, usage.older_items) = (true, self.outline.items.len());
         }
         // The archive also learns of a renewed key, so that forgetting the conversation holds under that key too.
-        if fold.stored_for.lock().insert(self.subject.owner) || usage.older_items != before {
+        if !fold.stored_for.lock().contains(&self.subject.owner) || usage.older_items != before {
             self.save(fold);
         }
     }
@@ -248,10 +253,12 @@ impl<'a> FoldPlanner<'a> {
     /// Returns the function that takes a refusal which comes too late for this request, so that the next avoids it.
     pub fn on_late_refusal(&self) -> impl Fn(Refusal) + Send + 'static {
         let (lessons, key, bytes) = (self.proxy.lessons.clone(), self.lesson_key, self.document.text.len());
+        let note = self.note("lessons", key);
         // Any other fault may have passed by the next request, which can still try what else there is.
         move |refusal| {
             if refusal != Refusal::Invalid {
                 lessons.note_late(key, refusal, bytes);
+                drop(note.clone().map(|note| note.write(&lessons.learned(&key))));
             }
         }
     }

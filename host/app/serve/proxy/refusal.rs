@@ -34,7 +34,7 @@ static WITHOUT_CONTENT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Refusal {
     TooLarge {
         excess: Excess,

@@ -59,6 +59,12 @@ impl Requester<'_> {
                 && !(self.is_template_private && is_same_request())
     }
 
+    /// Does the same for a `source` that was read from the archive, whose figures must first be seen to fit.
+    pub fn may_use_stored(&self, owner: &Digest, source: &Source) -> bool {
+        let last = source.replaced.checked_sub(1).and_then(|last| self.outline.foldable().nth(last));
+        last == Some(&source.prefix) && self.may_use(owner, source)
+    }
+
     fn has(&self, wanted: &Digest) -> bool {
         let all = || {
             let prefixes = self.outline.items.iter().map(|item| item.prefix);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use recap_core::compaction::recall::Handle;
+use recap_core::conversation::{Agents, Message, Role};
 use recap_core::formats::fingerprint::Digest;
 use recap_core::formats::request::Document;
 use recap_core::formats::wire::{Format, Item};
@@ -25,6 +27,17 @@ pub struct Stubs {
     pub source: Source,
     pub by_position: BTreeMap<Position, Arc<Stubbed>>,
     pub usage: Mutex<Usage>,
+    /// The handle of the span that holds the originals, if that was archived.
+    pub handle: Option<Handle>,
+}
+
+/// A set of stubs as replicas pass it on. The rest follows from the request.
+#[derive(serde::Deserialize)]
+pub struct StoredStubs {
+    pub source: Source,
+    pub texts: Vec<(Position, String)>,
+    pub usage: Usage,
+    pub handle: String,
 }
 
 pub struct Stubbed {
@@ -40,7 +53,26 @@ pub struct KnownStubs(Mutex<SizedCache<Digest, Vec<WithOwner>>>);
 
 type WithOwner = (Digest, Arc<Stubs>);
 
+impl Stubbed {
+    /// `stub` takes the place of the message with this `number` among the `messages` of one item.
+    pub fn new(messages: &[Message], number: usize, stub: Message) -> Arc<Self> {
+        let size = |it: &Message| Size { tokens: it.tokens(), media: it.images.len(), bytes: it.text.len() };
+        Arc::new(Self {
+            result: messages[..number].iter().filter(|message| message.role == Role::Tool).count(),
+            saved: size(&messages[number]) - size(&stub),
+            outlined: OutlinedMessage::of(&stub, Agents::default()),
+            text: stub.text,
+        })
+    }
+}
+
 impl Stubs {
+    pub fn to_json(&self) -> String {
+        let texts = Vec::from_iter(self.by_position.iter().map(|(position, stub)| (position, &stub.text)));
+        let (usage, handle) = (*self.usage.lock(), self.handle.map(|handle| handle.to_string()));
+        serde_json::json!({ "source": self.source, "texts": texts, "usage": usage, "handle": handle }).to_string()
+    }
+
     /// Returns what the stubs save after the first `folded` items.
     pub fn saved(&self, folded: usize) -> Size {
         self.by_position.range((folded, 0)..).fold(Size::default(), |sum, (_, stub)| sum + stub.saved)

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -13,31 +13,41 @@ use http_body_util::BodyExt;
 use recap_core::formats::wire;
 use recap_core::json::raw::JsonStats;
 use recap_sandbox::memory::Reservation;
-use secrecy::ExposeSecret;
-use subtle::ConstantTimeEq;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::body::{self, BodyLimit};
 use super::budget::PER_BYTE;
+use super::callers::Holder;
 use super::{ApiError, Server};
 use crate::config::PROXY_ROUTE;
 
 /// A body over this size goes to the bulk workers, because it takes longer than a small request should wait.
 const BULK_BYTES: usize = 2 << 20;
+pub const WHICH_TOKEN: &str = "the server's RECAP_TOKEN, its ~/.recap/token, or a valid one from `recap token add`";
 
-pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
+pub async fn admit(State(server): State<Arc<Server>>, mut request: Request, next: Next) -> Response {
     let started = Instant::now();
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     // The proxy has a check of its own.
-    let response = match route == "/healthz" || route.starts_with(PROXY_ROUTE) || server.is_authorized(&request) {
-        true => next.run(request).await,
-        false if wire::at_route(request.uri().path()).is_some() => {
+    let is_open = ["/healthz", "/readyz"].contains(&route.as_str()) || route.starts_with(PROXY_ROUTE);
+    let holder = if is_open { Ok(None) } else { server.holder(request.headers()).await };
+    let response = match holder {
+        Err(error) => error.into_response(),
+        Ok(None) if is_open => next.run(request).await,
+        Ok(Some(Holder::Caller(_))) if route == "/metrics" => {
+            ApiError::new(StatusCode::FORBIDDEN, "forbidden", "the metrics need the operator's token").into_response()
+        }
+        Ok(Some(holder)) => {
+            request.extensions_mut().insert(holder);
+            next.run(request).await
+        }
+        Ok(None) if wire::at_route(request.uri().path()).is_some() => {
             let fix = "recap is no model service. To reach one through it, use the base URL /proxy/NAME, and --proxy";
             ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", fix).into_response()
         }
-        false => {
-            let fix = "send `Authorization: Bearer TOKEN`, with the server's RECAP_TOKEN or its ~/.recap/token";
+        Ok(None) => {
+            let fix = format!("send `Authorization: Bearer TOKEN`, with {WHICH_TOKEN}");
             ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", format!("the token is missing or wrong: {fix}"))
                 .into_response()
         }
@@ -47,13 +57,13 @@ pub async fn admit(State(server): State<Arc<Server>>, request: Request, next: Ne
 }
 
 impl Server {
-    fn is_authorized(&self, request: &Request) -> bool {
-        let sent = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        sent.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is_token(token.as_bytes()))
-    }
-
-    pub(super) fn is_token(&self, sent: &[u8]) -> bool {
-        sent.trim_ascii().ct_eq(self.settings.token.expose_secret().as_bytes()).into()
+    async fn holder(&self, headers: &HeaderMap) -> Result<Option<Holder>, ApiError> {
+        match headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+                self.callers.holder_of(token.as_bytes()).await
+            }
+            _ => Ok(None),
+        }
     }
 
     fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{Next, from_fn};
 use axum::routing::get;
 use axum::{Json, Router};
@@ -113,7 +113,7 @@ async fn serve_newer(socket: TcpStream, router: Router, closing: CancellationTok
     }
 }
 
-/// Returns routes that wait until they are `released`, but for `/healthz`, where a successor cancels `succeeded`.
+/// Returns routes that wait until they are `released`, but for `/readyz` and `/healthz`, where a successor cancels `succeeded`.
 fn while_stopping(router: &Router, released: CancellationToken, succeeded: CancellationToken) -> Router {
     let health = async move |headers: HeaderMap| {
         if headers.contains_key(SUCCESSOR_HEADER) {
@@ -128,5 +128,7 @@ fn while_stopping(router: &Router, released: CancellationToken, succeeded: Cance
             next.run(request).await
         }
     };
-    Router::new().fallback_service(router.clone()).layer(from_fn(hold)).route("/healthz", get(health))
+    let unready = async || (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "stopping" })));
+    let held = Router::new().fallback_service(router.clone()).layer(from_fn(hold));
+    held.route("/healthz", get(health)).route("/readyz", get(unready))
 }

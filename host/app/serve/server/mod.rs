@@ -2,6 +2,7 @@
 
 mod body;
 pub mod budget;
+mod callers;
 mod connections;
 mod error;
 mod gate;
@@ -21,11 +22,13 @@ use secrecy::SecretString;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::engine::pipeline::remote::SpanService;
 use crate::engine::pipeline::{Recap, States};
 use crate::serve::proxy::Proxy;
 use budget::Budget;
+use callers::Callers;
 use error::ApiError;
 pub use handlers::AGENT_HEADER;
 pub use handover::bind;
@@ -48,6 +51,7 @@ pub struct Settings {
 struct Server {
     recap: Recap,
     settings: Settings,
+    callers: Arc<Callers>,
     slots: Arc<Semaphore>,
     metrics: Metrics,
     /// The runtime for compactions, which keeps them off the thread that answers `/healthz`.
@@ -79,9 +83,12 @@ pub async fn serve(
     let proxy = Proxy::new(&budget.pool, states.clone(), settings.max_proxied_bytes.min(budget.pool.capacity / 2));
     let spans = SpanService::new(recap.clone(), &budget.pool, states.clone(), stop.clone());
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
+    let callers = Callers::new(recap.clone(), settings.token.clone());
+    let _reading = AbortOnDropHandle::new(tokio::spawn(callers.clone().keep_reading()));
     let server = Arc::new(Server {
         recap,
         settings,
+        callers,
         slots,
         metrics,
         workers,

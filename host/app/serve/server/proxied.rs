@@ -17,6 +17,8 @@ use serde_json::json;
 
 use super::body::{self, BodyLimit};
 use super::budget::PER_STREAM;
+use super::callers::Holder;
+use super::gate::WHICH_TOKEN;
 use super::{ApiError, Server};
 use crate::config::proxy_in;
 use crate::os;
@@ -30,7 +32,7 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
     let (head, mut body) = request.into_parts();
     let is_for_recap = head.method == Method::OPTIONS && head.headers.get(MAX_FORWARDS).is_some_and(|it| it == "0");
     // It takes no slot, since it mostly waits for the upstream, and idle streams would shut the bridges out.
-    let call = server.call(head).inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
+    let call = server.call(head).await.inspect_err(|_| body::discard(std::mem::take(&mut body)))?;
     if is_for_recap {
         return Ok(Json(json!({ "upstream": call.config.url, "fold": call.config.folds })).into_response());
     }
@@ -76,34 +78,36 @@ pub async fn forward(State(server): State<Arc<Server>>, request: Request) -> Res
 }
 
 impl Server {
-    fn call(&self, mut head: Parts) -> Result<Call, ApiError> {
-        self.check_caller(&head.headers)?;
+    async fn call(&self, mut head: Parts) -> Result<Call, ApiError> {
+        let holder = self.check_caller(&head.headers).await?;
         // Codex goes back to plain HTTP at once for this status, and only after many tries for any other.
         if head.headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {
             let fix = "the proxy takes no WebSocket. Use plain HTTP";
             return Err(ApiError::new(StatusCode::UPGRADE_REQUIRED, "no-websocket", fix));
         }
         let mut parameters = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-        if parameters.any(|(_, value)| self.is_token(value.as_bytes())) {
+        if parameters.any(|(_, value)| self.callers.may_be_token(value.as_bytes())) {
             let fix = format!("Send the model service's key there, and the token in {TOKEN_HEADER}");
             return Err(Error::input(format!("the query holds recap's token. {fix}")).into());
         }
         self.remove_token(&mut head.headers);
         let name = proxy_in(head.uri.path()).unwrap_or_default().0;
         let is_known = self.recap.setup().config.proxies.by_name.contains_key(name);
-        Call::new(&self.recap, head).map_err(|error| match is_known {
+        Call::new(&self.recap, head, holder.into_name()).map_err(|error| match is_known {
             true => error.into(),
             false => ApiError::new(StatusCode::NOT_FOUND, "not-found", error.to_string()),
         })
     }
 
     /// On loopback any program may call, but not a web page, which could send requests there or rebind its name to it.
-    fn check_caller(&self, headers: &HeaderMap) -> Result<(), ApiError> {
-        if headers.get(TOKEN_HEADER).is_some_and(|token| self.is_token(token.as_bytes())) {
-            return Ok(());
+    async fn check_caller(&self, headers: &HeaderMap) -> Result<Holder, ApiError> {
+        let token = headers.get(TOKEN_HEADER).map_or(&[][..], |token| token.as_bytes());
+        if let Some(holder) = self.callers.holder_of(token).await? {
+            return Ok(holder);
         }
-        let fix = format!("Send the server's RECAP_TOKEN, or its ~/.recap/token, in the header {TOKEN_HEADER}");
-        if !self.is_on_loopback {
+        let fix = format!("In the header {TOKEN_HEADER}, send {WHICH_TOKEN}");
+        // A revoked token must stop on loopback too.
+        if !self.is_on_loopback || self.callers.may_be_token(token) {
             return Err(ApiError::new(
                 StatusCode::UNAUTHORIZED,
                 "unauthorized",
@@ -116,7 +120,7 @@ impl Server {
             || text(ORIGIN).is_some_and(|origin| !is_local(origin));
         let cause = match text(HOST).is_some_and(|host| is_local(&format!("http://{host}"))) {
             true if is_cross_site => "the request comes from another site's page",
-            true => return Ok(()),
+            true => return Ok(Holder::Operator),
             false => "the Host header does not name this machine",
         };
         Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", format!("{cause}. {fix}")))
@@ -125,7 +129,7 @@ impl Server {
     /// Removes recap's token from every header, since a caller may have sent it as it would to the other routes.
     fn remove_token(&self, headers: &mut HeaderMap) {
         headers.remove(TOKEN_HEADER);
-        let has_token = |value: &[u8]| value.split(|&byte| byte == b' ').any(|word| self.is_token(word));
+        let has_token = |value: &[u8]| value.split(|&byte| byte == b' ').any(|word| self.callers.may_be_token(word));
         let names = headers.iter().filter(|(_, value)| has_token(value.as_bytes())).map(|(name, _)| name.clone());
         for name in Vec::from_iter(names) {
             headers.remove(name);

@@ -21,14 +21,14 @@ use crate::storage::archive::{RecallRequest, RecallResponse};
 const PROXY_PATH: &str = "/proxy/{name}/{rest}";
 const AGENT_HEADER_USE: &str =
     "The caller's name in the history. The name of an agent also selects that agent's settings";
-const ERRORS: &str = "400 bad-request, 401 unauthorized, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
+const ERRORS: &str = "400 bad-request, 401 unauthorized, 403 forbidden, 404 not-found, 405 wrong-method, 408 and 504 timeout, \
                         413 too-large, 422 provider-failed or nothing-to-gain, 500 internal, 502 model-failed, 503 busy";
-const PROXY_ERRORS: &str = "403 forbidden, 426 no-websocket, or one of the other routes'";
+const PROXY_ERRORS: &str = "426 no-websocket, or one of the other routes'";
 
 /// A path as OpenAPI writes it, its handler, and its description.
 type Route = (&'static str, MethodRouter<Arc<Server>>, Value);
 
-fn table(schemas: &mut SchemaGenerator) -> [Route; 14] {
+fn table(schemas: &mut SchemaGenerator) -> [Route; 15] {
     let messages = json!({ "type": "array", "items": { "type": "object" } });
     let list_in = |field: &str| json!({ "type": "object", "required": [field], "properties": { field: messages } });
     let span = json!({ "allOf": [list_in("messages"), schema::<Options>(schemas), schema::<SpanOptions>(schemas)] });
@@ -56,8 +56,11 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 14] {
     let recall =
         operation("Search what a summary left out, or open one entry", body(schema::<RecallResponse>(schemas)));
     let last = operation("Describe the last compaction of a session", body(schema::<LastCompaction>(schemas)));
-    let mut health = plain("Whether the server is up", object());
-    health["get"]["security"] = json!([]);
+    let public = |summary: &str| {
+        let mut route = plain(summary, object());
+        route["get"]["security"] = json!([]);
+        route
+    };
     [
         ("/v1/summarize", post(handlers::summarize), taking(span.clone(), &agent, summarize)),
         ("/v1/prepare", post(handlers::prepare), taking(span.clone(), &agent, prepare)),
@@ -73,7 +76,8 @@ fn table(schemas: &mut SchemaGenerator) -> [Route; 14] {
             get(handlers::providers),
             plain("List the plugins", body(schema::<Vec<Description>>(schemas))),
         ),
-        ("/healthz", get(handlers::health), health),
+        ("/healthz", get(handlers::health), public("Whether the server is up")),
+        ("/readyz", get(handlers::health), public("Whether it wants requests. Status 503 means that it is stopping")),
         (
             "/metrics",
             get(handlers::metrics),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
-use rusqlite::Result;
+use recap_core::Result;
 
 use super::entry::{ArchiveEntry, EntryKind, Match};
 use super::lineage::{Among, Lineage};

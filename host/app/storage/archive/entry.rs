@@ -1,19 +1,22 @@
 //! A stored message, or one part of a long one.
 
 use jiff::Timestamp;
-use rusqlite::Row;
+use recap_core::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-/// An entry's id is its conversation's id, shifted left by this many bits, plus its own number.
-pub const NUMBER_BITS: u32 = 32;
-pub const MAX_NUMBER: i64 = u32::MAX as i64;
+use crate::storage::database::{FromRow, Row};
+pub use crate::storage::database::{MAX_NUMBER, NUMBER_BITS};
+
+/// The table with all of its columns, for an insert.
+pub const ENTRIES: &str =
+    "entries (id, previous, run_start, digest, kind, part, parts, speaker, origin, sent, archived, text)";
 pub const COLUMNS: &str = "id, kind, part, parts, speaker, origin, sent, archived, text";
 /// How the first part of an agent's thinking starts.
 pub const THINKING: &str = "(thinking) ";
 /// An SQL condition that holds if the row of `entries` is part of an agent's thinking.
-pub const IS_THINKING: &str = "(kind = 0 AND origin = 'agent' AND EXISTS (SELECT * FROM entries first \
-                               WHERE first.id = entries.id - entries.part + 1 AND first.text GLOB '(thinking) *'))";
+pub const IS_THINKING: &str = "(kind = 0 AND origin = 'agent' AND EXISTS (SELECT * FROM entries head \
+                               WHERE head.id = entries.id - entries.part + 1 AND substr(head.text, 1, 11) = '(thinking) '))";
 
 /// The kind of an entry, in the order that `schema.sql` numbers them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
@@ -54,24 +57,26 @@ pub struct ArchiveEntry {
     pub text: String,
 }
 
-impl ArchiveEntry {
-    /// Reads an entry from a row of [`COLUMNS`].
-    pub fn read(row: &Row) -> rusqlite::Result<Self> {
+/// Reads an entry from a row of [`COLUMNS`].
+impl FromRow for ArchiveEntry {
+    fn from_row(row: &Row) -> Result<Self> {
         let id = row.get(0)?;
         Ok(Self {
             id,
-            kind: EntryKind::from_repr(row.get::<_, u8>(1)?.into()).unwrap_or(EntryKind::Other),
+            kind: EntryKind::from_repr(row.get::<u8>(1)?.into()).unwrap_or(EntryKind::Other),
             entry_id: (id & MAX_NUMBER).to_string(),
             part: row.get(2)?,
             parts: row.get(3)?,
             speaker: row.get(4)?,
             origin: row.get(5)?,
-            time: row.get::<_, Option<i64>>(6)?.map(to_the_second),
+            time: row.get::<Option<i64>>(6)?.map(to_the_second),
             archived_at: to_the_second(row.get(7)?),
             text: row.get(8)?,
         })
     }
+}
 
+impl ArchiveEntry {
     /// The id of its message's first part.
     pub fn message_start(&self) -> i64 {
         self.id - i64::from(self.part - 1)

@@ -1,6 +1,6 @@
 //! Erasing a conversation, and keeping it out of the archive if it goes on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use recap_core::compaction::recall::{Handle, Recall};
@@ -8,63 +8,110 @@ use recap_core::conversation::Identity;
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::text::count;
 use recap_core::{Error, ErrorKind, Result};
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 
 use super::draft::{Draft, Drafted};
 use super::entry::{IS_THINKING, MAX_NUMBER, NUMBER_BITS};
 use super::sessions::{self, Session};
-use super::{Archive, ArchiveError, lookalike, retention};
+use super::{Archive, lookalike, prepared, retention};
+use crate::storage::database::{Connection, Isolation, values};
 
 /// The timeout for forgetting. It is long because the person who waits would rather it were slow than failed.
 const FORGET_TIMEOUT: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub struct Erased {
+    pub conversations: usize,
     pub spans: usize,
-    /// The agent and the id of each of its sessions.
-    pub sessions: Vec<(String, String)>,
+    /// The agent, the caller and the id of each of their sessions.
+    pub sessions: Vec<Identity>,
     /// How many conversations remain that have one of those ids under another key.
     pub kept_with_same_id: usize,
 }
 
 impl Archive {
     /// Erases the whole conversation that has the handle or the session's id `name`, with its branches.
-    pub fn forget(&self, name: &str) -> Result<Erased> {
-        let forgotten = self.with(FORGET_TIMEOUT, |database| {
-            let change = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let all = sessions::all(&change)?;
-            let conversations = linked(&all, self.conversation_named(&change, &all, name)?);
-            let (gone, kept): (Vec<_>, Vec<_>) =
-                all.into_iter().partition(|it| conversations.contains(&it.conversation));
-            gone.iter().try_for_each(|session| remember(&change, session.mark))?;
-            let sessions = Vec::from_iter(gone.into_iter().map(|session| (session.agent, session.id)));
-            let has_same_id = |it: &&Session| sessions.iter().any(|(agent, id)| it.agent == *agent && it.id == *id);
-            let kept_with_same_id = kept.iter().filter(has_same_id).count();
-            let spans = conversations.into_iter().map(|it| erase(&change, it)).sum::<rusqlite::Result<_>>()?;
-            change.commit()?;
-            retention::scrub(database).map_err(|cause| {
-                let cause = ArchiveError::from(cause).explained(&self.path);
-                let risk = "scraps of it stay in the file until a server's next hourly pass, or `sqlite3 FILE VACUUM`";
-                Error::new(cause.kind(), format!("the conversation is deleted, but {risk}: {cause}"))
-            })?;
-            Ok(Erased { spans, sessions, kept_with_same_id })
-        });
-        forgotten?.ok_or_else(|| self.unknown(name))
+    ///
+    /// If a `caller` is named, the conversation must be that caller's.
+    pub fn forget(&self, name: &str, caller: Option<&str>) -> Result<Erased> {
+        let erased =
+            self.erase(None, |database, all| Ok(linked(all, self.conversation_named(database, all, name, caller)?)));
+        erased?.ok_or_else(|| self.unknown(name))
     }
 
-    fn conversation_named(&self, database: &Connection, all: &[Session], name: &str) -> Result<i64, ArchiveError> {
-        let of_handle = "SELECT last_entry >> 32 FROM spans WHERE handle = ?1";
-        let handle = name.parse().ok().map(|Handle(bytes)| bytes);
-        if let Some(conversation) = database.query_row(of_handle, [handle], |row| row.get(0)).optional()? {
+    /// Erases all conversations that came with a token of this name.
+    pub fn forget_caller(&self, caller: &str) -> Result<Erased> {
+        let erased = self.erase(Some(caller), |database, _| {
+            let own = database.all("SELECT id FROM conversations WHERE caller = $1", values![caller])?;
+            Ok(own.into_iter().map(|(id,)| id).collect())
+        });
+        Ok(erased?.unwrap_or_default())
+    }
+
+    /// Erases the conversations that `choose` names, and all else of `caller`. Returns `None` if there is no file.
+    fn erase(
+        &self,
+        caller: Option<&str>,
+        choose: impl FnOnce(&dyn Connection, &[Session]) -> Result<BTreeSet<i64>>,
+    ) -> Result<Option<Erased>> {
+        let is_shared = self.database.is_shared();
+        let erased = self.database.with(Isolation::Exclusive, FORGET_TIMEOUT, |database| {
+            let mut all = sessions::all(database)?;
+            if is_shared {
+                all.extend(prepared::sessions(database)?);
+            }
+            let mut conversations = choose(database, &all)?;
+            let is_gone = |it: &Session| {
+                conversations.contains(&it.conversation) || caller.is_some() && it.caller.as_deref() == caller
+            };
+            let (gone, kept): (Vec<_>, Vec<_>) = all.into_iter().partition(is_gone);
+            gone.iter().try_for_each(|session| remember(database, session.mark))?;
+            conversations.retain(|&conversation| Session::is_archived(conversation));
+            let is_alike = |it: &&Session| {
+                gone.iter().any(|other| (&other.agent, &other.caller, &other.id) == (&it.agent, &it.caller, &it.id))
+            };
+            let kept_with_same_id =
+                kept.iter().filter(|it| Session::is_archived(it.conversation)).filter(is_alike).count();
+
+            let (mut spans, mut owners) = (0, Vec::new());
+            for &conversation in &conversations {
+                let own = owners_of(database, conversation)?;
+                spans += erase(database, conversation, &own)?;
+                owners.extend(own);
+            }
+            if is_shared {
+                prepared::erase(database, gone.iter().map(|session| session.mark).collect(), owners, caller)?;
+            }
+            let sessions = gone.into_iter().map(Session::into_identity).collect();
+            Ok(Erased { conversations: conversations.len(), spans, sessions, kept_with_same_id })
+        })?;
+        self.database.scrub(FORGET_TIMEOUT).map_err(|cause| {
+            let risk = "scraps of it stay in the file until a server's next hourly pass, or `sqlite3 FILE VACUUM`";
+            Error::new(cause.kind(), format!("the conversation is deleted, but {risk}: {cause}"))
+        })?;
+        Ok(erased)
+    }
+
+    fn conversation_named(
+        &self,
+        database: &dyn Connection,
+        all: &[Session],
+        name: &str,
+        caller: Option<&str>,
+    ) -> Result<i64> {
+        let of_handle = "SELECT c.id FROM spans JOIN conversations c ON c.id = last_entry >> 32 \
+                         WHERE handle = $1 AND ($2 IS NULL OR caller = $2)";
+        if let Some((conversation,)) = database.first(of_handle, values![name.parse::<Handle>().ok(), caller])? {
             return Ok(conversation);
         }
-        let named = all.iter().filter(|session| session.id == name.trim());
+        let named =
+            all.iter().filter(|it| it.id == name.trim() && (caller.is_none() || it.caller.as_deref() == caller));
         let by_mark = HashMap::<_, _>::from_iter(named.map(|session| (session.mark, session.conversation)));
         match (by_mark.len(), by_mark.into_values().next()) {
-            (_, None) => Err(self.unknown(name).into()),
+            (_, None) => Err(self.unknown(name)),
             (1, Some(conversation)) => Ok(conversation),
             (owners, _) => {
                 let (owners, fix) = (count(owners, "caller"), "Forget each by its handle in `recap archive list`");
-                Err(Error::input(format!("{owners} have a conversation with this id. {fix}")).into())
+                Err(Error::input(format!("{owners} have a conversation with this id. {fix}")))
             }
         }
     }
@@ -74,7 +121,7 @@ impl Archive {
             return name.parse::<Handle>().err().unwrap_or_else(|| self.unknown_handle());
         }
         let problem = "has no conversation with this id, and a handle is `recap:` and 32 hex digits";
-        Error::new(ErrorKind::NotFound, format!("{} {problem}. `recap archive list` shows both", self.path.display()))
+        Error::new(ErrorKind::NotFound, format!("{} {problem}. `recap archive list` shows both", self.database))
     }
 }
 
@@ -92,53 +139,61 @@ fn linked(all: &[Session], conversation: i64) -> BTreeSet<i64> {
 }
 
 /// Erases a conversation and counts its spans. Marks stay, since it could return with a handle or all its messages.
-fn erase(database: &Connection, conversation: i64) -> rusqlite::Result<usize> {
-    let root = conversation << NUMBER_BITS;
-    let starts = owners_of(database, conversation)?.into_iter();
-    let mut marks =
-        starts.map(|owner| mark_of_first_span(database, conversation, owner)).collect::<rusqlite::Result<Vec<_>>>()?;
-    let mut handles = database.prepare("SELECT handle FROM spans WHERE last_entry BETWEEN ?1 AND ?2")?;
-    for handle in handles.query_map([root, root + MAX_NUMBER], |row| row.get(0))? {
-        marks.push(mark_of_handle(Handle(handle?)));
+fn erase(database: &dyn Connection, conversation: i64, owners: &BTreeSet<Digest>) -> Result<usize> {
+    for mark in marks_of(database, conversation, owners)? {
+        remember(database, mark)?;
     }
-    marks.into_iter().try_for_each(|mark| remember(database, mark))?;
+    let root = conversation << NUMBER_BITS;
     retention::delete(database, root..=root + MAX_NUMBER)
 }
 
-fn remember(database: &Connection, mark: Digest) -> rusqlite::Result<()> {
-    database.execute("INSERT OR IGNORE INTO forgotten VALUES (?1)", [mark]).map(drop)
+fn marks_of(database: &dyn Connection, conversation: i64, owners: &BTreeSet<Digest>) -> Result<Vec<Digest>> {
+    let starts = owners.iter().map(|&owner| mark_of_first_span(database, conversation, owner));
+    starts.chain(handles_of(database, conversation)?.into_iter().map(|handle| Ok(mark_of_handle(handle)))).collect()
 }
 
-fn has_mark(database: &Connection, mark: Digest) -> rusqlite::Result<bool> {
-    database.prepare_cached("SELECT * FROM forgotten WHERE mark = ?1")?.exists([mark])
+pub fn handles_of(database: &dyn Connection, conversation: i64) -> Result<Vec<Handle>> {
+    let (root, own) = (conversation << NUMBER_BITS, "SELECT handle FROM spans WHERE last_entry BETWEEN $1 AND $2");
+    Ok(database.all(own, values![root, root + MAX_NUMBER])?.into_iter().map(|(handle,)| Handle(handle)).collect())
 }
 
-fn mark_of_handle(handle: Handle) -> Digest {
+pub fn remember(database: &dyn Connection, mark: Digest) -> Result<()> {
+    database.execute("INSERT INTO forgotten VALUES ($1) ON CONFLICT DO NOTHING", values![mark]).map(drop)
+}
+
+/// Returns those of the `marks` that the archive has.
+pub fn known_marks(database: &dyn Connection, marks: Vec<Digest>) -> Result<HashSet<Digest>> {
+    let known = database.all("SELECT mark FROM forgotten WHERE mark = ANY($1)", values![marks])?;
+    Ok(known.into_iter().map(|(mark,)| mark).collect())
+}
+
+pub fn mark_of_handle(handle: Handle) -> Digest {
     digest([handle.0])
 }
 
 /// Returns the conversation's first owner, and those who went on with its folds under a renewed key.
-fn owners_of(database: &Connection, conversation: i64) -> rusqlite::Result<BTreeSet<Digest>> {
-    let about = "SELECT owner, agent FROM conversations WHERE id = ?1";
-    let (first, agent): (Option<Digest>, String) = database.query_row(about, [conversation], |row| row.try_into())?;
-    let later = "SELECT DISTINCT folds.owner, sessions.id FROM folds LEFT JOIN sessions ON conversation = ?1 \
-                 WHERE last_entry >> 32 = ?1";
-    let owner = |row: &rusqlite::Row| {
-        let (caller, conversation) = row.try_into()?;
-        Ok(sessions::owner(&Identity { caller: Some(caller), conversation, ..Identity::of_agent(&agent) }))
+fn owners_of(database: &dyn Connection, conversation: i64) -> Result<BTreeSet<Digest>> {
+    let about = "SELECT owner, agent, caller FROM conversations WHERE id = $1";
+    let (first, agent, caller): (Option<Digest>, String, Option<String>) =
+        database.one(about, values![conversation])?;
+    let later = "SELECT DISTINCT folds.owner, sessions.id FROM folds LEFT JOIN sessions ON conversation = $1 \
+                 WHERE last_entry BETWEEN $1 << 32 AND (($1 + 1) << 32) - 1";
+    let owner = |(keys, conversation)| {
+        sessions::owner(&Identity { keys, conversation, caller: caller.clone(), ..Identity::of_agent(&agent) })
     };
-    let mut later = database.prepare(later)?;
-    later.query_map([conversation], owner)?.chain([Ok(first.unwrap_or_else(|| digest([&agent])))]).collect()
+    let later = database.all(later, values![conversation])?.into_iter().map(owner);
+    Ok(later.chain([first.unwrap_or_else(|| digest([&agent]))]).collect())
 }
 
 /// Computes the mark from the whole first span, so that no single message can be guessed from it.
-fn mark_of_first_span(database: &Connection, conversation: i64, owner: Digest) -> rusqlite::Result<Digest> {
-    let about = "SELECT opening_length FROM conversations WHERE id = ?1";
-    let length: i64 = database.query_row(about, [conversation], |row| row.get(0))?;
-    let root = conversation << NUMBER_BITS;
-    let said = format!("SELECT digest FROM entries WHERE id BETWEEN ?1 AND ?2 AND NOT {IS_THINKING} ORDER BY id");
-    let mut said = database.prepare(&said)?;
-    said.query_map([root, root + length], |row| row.get(0))?.try_fold(owner, |mark, entry| Ok(extended(mark, entry?)))
+fn mark_of_first_span(database: &dyn Connection, conversation: i64, owner: Digest) -> Result<Digest> {
+    let about = "SELECT opening_length FROM conversations WHERE id = $1";
+    let (root, (length,)) = (conversation << NUMBER_BITS, database.one::<(i64,)>(about, values![conversation])?);
+    let said = format!("SELECT digest FROM entries WHERE id BETWEEN $1 AND $2 AND NOT {IS_THINKING} ORDER BY id");
+    Ok(database
+        .all(&said, values![root, root + length])?
+        .into_iter()
+        .fold(owner, |mark, (entry,)| extended(mark, entry)))
 }
 
 fn extended(mark: Digest, entry: i64) -> Digest {
@@ -146,32 +201,31 @@ fn extended(mark: Digest, entry: i64) -> Digest {
 }
 
 /// Whether the session, or the handle that the draft goes on from, was forgotten.
-pub fn has_forgotten_link(database: &Connection, draft: &Draft, identity: &Identity) -> rusqlite::Result<bool> {
+pub fn has_forgotten_link(database: &dyn Connection, draft: &Draft, identity: &Identity) -> Result<bool> {
     let by_handle = draft.earlier.as_ref().and_then(Recall::handle).map(mark_of_handle);
-    let by_session = sessions::mark(identity);
-    by_handle.into_iter().chain(by_session).try_fold(false, |found, mark| Ok(found || has_mark(database, mark)?))
+    Ok(!known_marks(database, by_handle.into_iter().chain(sessions::mark(identity)).collect())?.is_empty())
 }
 
 /// Whether a conversation that starts with `span` and goes on with `tail` was forgotten.
 pub fn has_forgotten_start(
-    database: &Connection,
+    database: &dyn Connection,
     (span, tail): (&[&Drafted], &[Drafted]),
     identity: &Identity,
-) -> rusqlite::Result<bool> {
-    let entries = Vec::from_iter(span.iter().copied().chain(tail));
+) -> Result<bool> {
+    let (entries, mut starts) = (Vec::from_iter(span.iter().copied().chain(tail)), Vec::new());
     // A conversation stored by version 1 of the schema has only an agent as its owner.
     for mut mark in [sessions::owner(identity), digest([&identity.agent])] {
         for (count, entry) in (1..).zip(&entries).filter(|(_, entry)| !entry.is_thinking) {
             mark = extended(mark, entry.digest);
-            if has_mark(database, mark)? && (count == span.len() || lookalike::is_distinctive(&entries[..count])) {
-                return Ok(true);
-            }
+            starts.push((mark, count));
         }
     }
-    Ok(false)
+    let known = known_marks(database, starts.iter().map(|(mark, _)| *mark).collect())?;
+    let is_telling = |count: usize| count == span.len() || lookalike::is_distinctive(&entries[..count]);
+    Ok(starts.into_iter().any(|(mark, count)| known.contains(&mark) && is_telling(count)))
 }
 
 /// Forgets a session that continues a forgotten conversation, so it stays out even after a summary loses the mark.
-pub fn extend_to(database: &Connection, identity: &Identity) -> rusqlite::Result<()> {
+pub fn extend_to(database: &dyn Connection, identity: &Identity) -> Result<()> {
     sessions::mark(identity).map_or(Ok(()), |mark| remember(database, mark))
 }

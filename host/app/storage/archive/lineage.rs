@@ -2,19 +2,45 @@
 
 use std::ops::RangeInclusive;
 
+use recap_core::Result;
 use recap_core::compaction::recall::Handle;
 use recap_core::search::words::Key;
-use rusqlite::{Connection, OptionalExtension, Result};
 
-use super::entry::{ArchiveEntry, COLUMNS, NUMBER_BITS, root_of};
+use super::entry::{ArchiveEntry, COLUMNS, root_of};
+use crate::storage::database::{Connection, values};
 
 pub struct Lineage<'a> {
-    pub database: &'a Connection,
+    pub database: &'a dyn Connection,
     pub key: Key,
     /// The ids of its entries, oldest first. There is one run, and one more for each fork on the way.
-    runs: Vec<RangeInclusive<i64>>,
+    pub runs: Vec<RangeInclusive<i64>>,
     /// Whether its oldest entries were deleted at the archive's limits.
     pub is_cut: bool,
+}
+
+/// Whose conversations may be opened.
+#[derive(Clone, Copy)]
+pub enum Owners<'a> {
+    All,
+    /// Only those that came with the operator's token, or with none.
+    Operator,
+    /// Only those that came with a token of this name.
+    Caller(&'a str),
+}
+
+impl<'a> Owners<'a> {
+    /// Returns those that the token of `caller` may read. The operator's has no name, and reads all.
+    pub fn read_by(caller: Option<&'a str>) -> Self {
+        caller.map_or(Self::All, Self::Caller)
+    }
+
+    pub fn include(self, caller: Option<&str>) -> bool {
+        match self {
+            Self::All => true,
+            Self::Operator => caller.is_none(),
+            Self::Caller(name) => caller == Some(name),
+        }
+    }
 }
 
 /// Which entries to walk over.
@@ -25,23 +51,20 @@ pub enum Among {
 }
 
 impl<'a> Lineage<'a> {
-    /// Returns `None` if the archive has no entry for `handle`.
-    pub fn of(database: &'a Connection, handle: Handle) -> Result<Option<Self>> {
-        let span = "SELECT last_entry, key FROM spans JOIN conversations ON conversations.id = last_entry >> 32 \
-                    WHERE handle = ?1";
-        let Some((mut last, key)) = database.query_row(span, [handle.0], |row| row.try_into()).optional()? else {
+    /// Returns `None` if the archive has no entry for `handle`, or if that belongs to none of the `owners`.
+    pub fn of(database: &'a dyn Connection, handle: Handle, owners: Owners) -> Result<Option<Self>> {
+        let span = "SELECT last_entry, key, caller FROM spans JOIN conversations ON conversations.id = last_entry >> 32 \
+                    WHERE handle = $1";
+        let span = database.first::<(i64, Key, Option<String>)>(span, values![handle])?;
+        let Some((mut last, key, _)) = span.filter(|(.., caller)| owners.include(caller.as_deref())) else {
             return Ok(None);
         };
         let root = root_of(last);
         // The entries of spans that have left the archive are missing from a run.
-        let mut run_of = database.prepare(
-            "SELECT (SELECT min(id) FROM entries WHERE id >= last.run_start), first.previous FROM entries last \
-             LEFT JOIN entries first ON first.id = last.run_start WHERE last.id = ?1",
-        )?;
+        let run = "SELECT (SELECT min(id) FROM entries WHERE id >= tail.run_start), head.previous FROM entries tail \
+                   LEFT JOIN entries head ON head.id = tail.run_start WHERE tail.id = $1";
         let mut runs = Vec::new();
-        while let Some((start, previous)) =
-            run_of.query_row([last], |row| <(i64, Option<i64>)>::try_from(row)).optional()?
-        {
+        while let Some((start, previous)) = database.first::<(i64, Option<i64>)>(run, values![last])? {
             runs.push(start..=last);
             last = previous.filter(|&previous| previous < last).unwrap_or(-1);
         }
@@ -49,16 +72,16 @@ impl<'a> Lineage<'a> {
         Ok((!runs.is_empty()).then_some(Self { database, key, runs, is_cut: last != root }))
     }
 
-    /// Returns every conversation whole, with all of its branches, or only those of the `agents`. No handle opens so much.
-    pub fn all(database: &'a Connection, agents: Option<[&str; 2]>) -> Result<Vec<Self>> {
-        let all = "SELECT key, (SELECT min(id) FROM entries WHERE id > c.id << 32), \
-                     (SELECT max(id) FROM entries WHERE id < c.id + 1 << 32) \
-                   FROM conversations c WHERE ?1 IS NULL OR agent IN (?1, ?2) ORDER BY id";
-        let read = |row: &rusqlite::Row| {
-            let (key, first, last) = row.try_into()?;
-            Ok(Self { database, key, runs: vec![first..=last], is_cut: false })
+    /// Returns each conversation whole, with all of its branches, if its agent and its caller are `wanted`. No handle
+    /// opens so much.
+    pub fn all(database: &'a dyn Connection, wanted: impl Fn(&str, Option<&str>) -> bool) -> Result<Vec<Self>> {
+        let all = "SELECT agent, caller, key, (SELECT min(id) FROM entries WHERE id > c.id << 32), \
+                     (SELECT max(id) FROM entries WHERE id < (c.id + 1) << 32) \
+                   FROM conversations c ORDER BY id";
+        let lineage = |(agent, caller, key, first, last): (String, Option<String>, Key, i64, i64)| {
+            wanted(&agent, caller.as_deref()).then(|| Self { database, key, runs: vec![first..=last], is_cut: false })
         };
-        database.prepare(all)?.query_map(agents.map_or([None; 2], |names| names.map(Some)), read)?.collect()
+        Ok(database.all(all, &[])?.into_iter().filter_map(lineage).collect())
     }
 
     pub fn first(&self) -> i64 {
@@ -67,10 +90,6 @@ impl<'a> Lineage<'a> {
 
     pub fn last(&self) -> i64 {
         *self.runs[self.runs.len() - 1].end()
-    }
-
-    pub fn conversation(&self) -> i64 {
-        self.last() >> NUMBER_BITS
     }
 
     pub fn count(&self) -> usize {
@@ -85,8 +104,7 @@ impl<'a> Lineage<'a> {
         if !self.contains(id) {
             return Ok(None);
         }
-        let mut entry = self.database.prepare_cached(&format!("SELECT {COLUMNS} FROM entries WHERE id = ?1"))?;
-        entry.query_row([id], ArchiveEntry::read).optional()
+        self.database.first(&format!("SELECT {COLUMNS} FROM entries WHERE id = $1"), values![id])
     }
 
     /// Up to `count` entries before `id`, nearest first.
@@ -107,13 +125,13 @@ impl<'a> Lineage<'a> {
     ) -> Result<Vec<ArchiveEntry>> {
         let rows = match among {
             Among::All => "entries WHERE",
-            Among::Dialogue => "entries INDEXED BY dialogue WHERE kind >= 2 AND",
+            Among::Dialogue => "entries /*sqlite INDEXED BY dialogue*/ WHERE kind >= 2 AND",
         };
-        let query = format!("SELECT {COLUMNS} FROM {rows} id BETWEEN ?1 AND ?2 ORDER BY id {order}");
-        let (mut query, mut entries) = (self.database.prepare_cached(&query)?, Vec::new());
+        let query = format!("SELECT {COLUMNS} FROM {rows} id BETWEEN $1 AND $2 ORDER BY id {order} LIMIT $3");
+        let mut entries = Vec::new();
         for run in runs.filter(|run| !run.is_empty()) {
-            for entry in query.query_map([run.start(), run.end()], ArchiveEntry::read)?.take(count - entries.len()) {
-                entries.push(entry?);
+            if entries.len() < count {
+                entries.extend(self.database.all(&query, values![run.start(), run.end(), count - entries.len()])?);
             }
         }
         Ok(entries)

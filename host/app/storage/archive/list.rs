@@ -5,8 +5,9 @@ use recap_core::compaction::recall::Handle;
 use recap_core::text::printable_line;
 use serde::Serialize;
 
+use super::Archive;
 use super::entry::to_the_second;
-use super::{Archive, TIMEOUT};
+use crate::storage::database::{FromRow, Row};
 
 /// A conversation in the archive.
 #[derive(Serialize)]
@@ -15,6 +16,9 @@ pub struct Listed {
     /// The handle of its latest span.
     pub handle: String,
     pub agent: String,
+    /// The name of the token that it came with. The operator's has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     /// The agent's id for its session, if it sent one.
     pub conversation: Option<String>,
     pub archived_at: String,
@@ -26,25 +30,28 @@ pub struct Listed {
 impl Archive {
     /// Lists the conversations, the latest first.
     pub fn list(&self) -> Result<Vec<Listed>> {
-        // With `max`, SQLite takes the bare columns from the row that has it.
-        let all = "SELECT handle, agent, archived, count(*), \
-                     (SELECT text FROM entries INDEXED BY dialogue \
+        let all = "SELECT handle, agent, archived, total, \
+                     (SELECT text FROM entries /*sqlite INDEXED BY dialogue*/ \
                       WHERE kind >= 2 AND origin = 'person' AND text NOT LIKE '/%' \
-                        AND id BETWEEN c.id << 32 AND last_entry ORDER BY id), \
-                     (SELECT id FROM sessions WHERE conversation = c.id), max(spans.id) \
-                   FROM spans JOIN conversations c ON c.id = last_entry >> 32 GROUP BY c.id ORDER BY 3 DESC";
-        let read = |row: &rusqlite::Row| {
-            Ok(Listed {
-                handle: Handle(row.get(0)?).to_string(),
-                agent: row.get(1)?,
-                conversation: row.get(5)?,
-                archived_at: to_the_second(row.get(2)?),
-                spans: row.get(3)?,
-                opening: printable_line(&row.get::<_, Option<String>>(4)?.unwrap_or_default(), 60),
-            })
-        };
-        let listed =
-            self.with(TIMEOUT, |database| Ok(database.prepare(all)?.query_map([], read)?.collect::<Result<_, _>>()?));
-        Ok(listed?.unwrap_or_default())
+                        AND id BETWEEN c.id << 32 AND last_entry ORDER BY id LIMIT 1), \
+                     (SELECT id FROM sessions WHERE conversation = c.id ORDER BY key LIMIT 1), caller \
+                   FROM (SELECT max(id) AS latest, count(*) AS total FROM spans GROUP BY last_entry >> 32) AS counted \
+                   JOIN spans ON spans.id = latest JOIN conversations c ON c.id = last_entry >> 32 \
+                   ORDER BY archived DESC, c.id";
+        Ok(self.read(|database| database.all(all, &[]))?.unwrap_or_default())
+    }
+}
+
+impl FromRow for Listed {
+    fn from_row(row: &Row) -> Result<Self> {
+        Ok(Self {
+            handle: Handle(row.get(0)?).to_string(),
+            agent: row.get(1)?,
+            caller: row.get(6)?,
+            conversation: row.get(5)?,
+            archived_at: to_the_second(row.get(2)?),
+            spans: row.get(3)?,
+            opening: printable_line(&row.get::<Option<String>>(4)?.unwrap_or_default(), 60),
+        })
     }
 }

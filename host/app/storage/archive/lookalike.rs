@@ -1,12 +1,14 @@
 //! Recognizing what the archive has already, by its text. Thinking does not count, since clients drop it in time.
 
+use foldhash::HashMap;
+use recap_core::Result;
 use recap_core::conversation::{Identity, Origin};
 use recap_core::search::words::Key;
-use rusqlite::{Connection, OptionalExtension, Result, params};
 
 use super::draft::Drafted;
 use super::entry::{IS_THINKING, MAX_NUMBER, NUMBER_BITS};
 use super::sessions;
+use crate::storage::database::{Connection, values};
 
 /// How many of the latest conversations with the same first message are compared with a new one.
 const MAX_LOOKALIKES: i64 = 64;
@@ -22,22 +24,40 @@ pub struct Repeat {
     pub count: usize,
 }
 
+/// Returns the stored entries after the entry `after`, in its conversation, that have the digest of one of `entries`.
+///
+/// Each is its id and the id of the entry that it follows. Those with one digest are in order.
+pub fn alike<'a>(
+    database: &dyn Connection,
+    after: i64,
+    entries: impl Iterator<Item = &'a Drafted>,
+) -> Result<HashMap<i64, Vec<(i64, i64)>>> {
+    let digests = Vec::from_iter(entries.map(|entry| entry.digest));
+    let query = "SELECT id, previous, digest FROM entries WHERE id >> 32 = $1 AND digest = ANY($2)";
+    let mut found: Vec<(i64, i64, i64)> = database.all(query, values![after >> NUMBER_BITS, digests])?;
+    found.sort_unstable();
+    let mut by_digest = HashMap::<_, Vec<_>>::default();
+    for (id, previous, digest) in found.into_iter().filter(|(id, ..)| *id > after) {
+        by_digest.entry(digest).or_default().push((id, previous));
+    }
+    Ok(by_digest)
+}
+
 /// Follows the stored entries after the entry `last` for as long as they match `entries`.
-pub fn follow(database: &Connection, mut last: i64, entries: &[&Drafted]) -> Result<Repeat> {
-    let mut alike =
-        database.prepare_cached("SELECT id, previous FROM entries WHERE id >> 32 = ?1 AND digest = ?2 AND id > ?3")?;
-    let mut before_thinking =
-        database.prepare_cached(&format!("SELECT previous FROM entries WHERE id = ?1 AND {IS_THINKING}"))?;
+pub fn follow(database: &dyn Connection, mut last: i64, entries: &[&Drafted]) -> Result<Repeat> {
+    let alike = alike(database, last, entries.iter().copied())?;
+    let before_thinking = format!("SELECT previous FROM entries WHERE id = $1 AND {IS_THINKING}");
     let mut repeat = Repeat::default();
     for (count, entry) in (1..).zip(entries) {
-        let mut found = None;
-        let mut candidates = alike.query([last >> NUMBER_BITS, entry.digest, last])?;
-        while let (None, Some(row)) = (found, candidates.next()?) {
-            let (id, mut previous): (i64, i64) = row.try_into()?;
+        let (mut found, candidates) = (None, alike.get(&entry.digest).map_or(&[][..], Vec::as_slice));
+        for &(id, mut previous) in &candidates[candidates.partition_point(|(id, _)| *id <= last)..] {
             while previous > last {
-                previous = before_thinking.query_row([previous], |row| row.get(0)).optional()?.unwrap_or(-1);
+                (previous,) = database.first(&before_thinking, values![previous])?.unwrap_or((-1,));
             }
-            found = (previous == last).then_some(id);
+            if previous == last {
+                found = Some(id);
+                break;
+            }
         }
         match found {
             Some(id) => {
@@ -54,15 +74,17 @@ pub fn follow(database: &Connection, mut last: i64, entries: &[&Drafted]) -> Res
 /// Finds the root and the key of the owner's conversation whose start `entries` repeat.
 ///
 /// The entries must be its first span, or certainly a longer or shorter cut of it.
-pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Identity) -> Result<Option<(i64, Key)>> {
-    let mut alike = database.prepare(
-        "SELECT id << 32, key, opening_length FROM conversations \
-         WHERE opening = ?1 AND agent = ?2 AND coalesce(owner, ?3) = ?3 ORDER BY id DESC LIMIT ?4",
-    )?;
+pub fn conversation(
+    database: &dyn Connection,
+    entries: &[&Drafted],
+    identity: &Identity,
+) -> Result<Option<(i64, Key)>> {
+    let alike = "SELECT id << 32, key, opening_length FROM conversations \
+                 WHERE opening = $1 AND agent = $2 AND coalesce(owner, $3) = $3 AND caller IS NOT DISTINCT FROM $4 \
+                 ORDER BY id DESC LIMIT $5";
     let (opening, owner) = (entries.first().map_or(0, |entry| entry.digest), sessions::owner(identity));
-    let read = |row: &rusqlite::Row| <(i64, Key, i64)>::try_from(row);
-    for row in alike.query_map(params![opening, identity.agent, owner, MAX_LOOKALIKES], read)? {
-        let (root, key, opening_length) = row?;
+    let alike = database.all(alike, values![opening, identity.agent, owner, identity.caller, MAX_LOOKALIKES])?;
+    for (root, key, opening_length) in alike {
         let Repeat { stored, count } = follow(database, root, entries)?;
         let has_all_of_ours = count == entries.len();
         let has_all_of_its = stored.last().is_some_and(|last| last & MAX_NUMBER >= opening_length);
@@ -70,7 +92,7 @@ pub fn conversation(database: &Connection, entries: &[&Drafted], identity: &Iden
         {
             // The first caller to go on with a conversation of version 1 becomes its owner.
             database
-                .execute("UPDATE conversations SET owner = ?1 WHERE id = ?2", params![owner, root >> NUMBER_BITS])?;
+                .execute("UPDATE conversations SET owner = $1 WHERE id = $2", values![owner, root >> NUMBER_BITS])?;
             return Ok(Some((root, key)));
         }
     }

@@ -1,13 +1,11 @@
-//! The archive: the masked messages that summaries replaced, in one SQLite file.
+//! The archive: the masked messages that summaries replaced.
 //!
 //! A message is stored as one *entry*, or as several if it is long. Each entry follows another, so a conversation is
 //! a tree, and the handle of a span opens the path from its last entry to the root. A span *owns* the entries that are
 //! numbered after the span before it and up to its own last, and they leave the archive with it.
-//!
-//! Every operation opens the file anew, so it may be deleted, replaced or shared at any time. It has SQLite's
-//! usual journal, which is gone after each write, where a write-ahead log would keep deleted text.
 
 mod context;
+mod copy;
 mod draft;
 mod entry;
 mod folds;
@@ -15,10 +13,11 @@ mod forget;
 mod lineage;
 mod list;
 mod lookalike;
+mod notes;
+mod prepared;
 mod quote;
 mod recall;
 mod retention;
-mod schema;
 mod search;
 mod search_all;
 mod sessions;
@@ -26,20 +25,21 @@ mod states;
 mod store;
 mod summaries;
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use recap_core::{Error, ErrorKind, IoContext, Result};
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use recap_core::compaction::recall::Handle;
+use recap_core::{Error, ErrorKind, Result};
 
 use crate::config::ArchiveConfig;
-use crate::os::durable;
+pub use crate::storage::database::TIMEOUT;
+use crate::storage::database::{Connection, Database, Isolation};
+pub use copy::Copied;
 pub use draft::Draft;
 pub use entry::ArchiveEntry;
 pub use forget::Erased;
+pub use lineage::Owners;
 pub use list::Listed;
+pub use prepared::{MAX_PREPARED_AGE, PreparedRow};
 pub use recall::{RecallRequest, RecallResponse};
 pub use search_all::Located;
 pub use sessions::thread as thread_of;
@@ -50,31 +50,26 @@ pub use summaries::Replacement;
 /// The tool that agents recall with: its `name`, `description` and `parameters`.
 pub const TOOL: &str = include_str!("tool.json");
 pub const TOOL_NAME: &str = "recap_recall";
-/// How long another process may keep the file locked.
-pub const TIMEOUT: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub struct Archive {
-    pub path: PathBuf,
+    pub database: Database,
     config: ArchiveConfig,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-enum ArchiveError {
-    Sqlite(#[from] rusqlite::Error),
-    Other(#[from] Error),
 }
 
 impl Archive {
     pub fn new(config: &ArchiveConfig) -> Result<Self> {
-        let path =
-            config.path.clone().ok_or_else(|| Error::config("there is no home folder. Set recap.archive.path"))?;
-        Ok(Self { path, config: config.clone() })
+        Ok(Self { database: Database::of(config)?, config: config.clone() })
     }
 
     /// Returns the archive if it keeps the conversations that `config` applies to.
     pub fn if_in_use(config: &ArchiveConfig) -> Option<Self> {
-        Self::new(config).ok().filter(|_| config.is_enabled)
+        config.is_enabled.then(|| Self::new(config).ok()).flatten()
+    }
+
+    /// Returns the archive if replicas share those conversations through it, and it is not known to be down.
+    pub fn if_shared(config: &ArchiveConfig) -> Option<Self> {
+        Self::if_in_use(config).filter(|archive| archive.database.is_shared() && !archive.database.is_down())
     }
 
     /// Returns the archive for an agent's use. Fails if the archive is off.
@@ -88,68 +83,22 @@ impl Archive {
         }
     }
 
-    /// Runs `work` on the file. Returns `None` if there is no file yet.
-    fn with<T>(
+    /// Runs `work` on one state of the archive. Returns `None` if there is no file yet.
+    fn read<T>(&self, work: impl FnOnce(&dyn Connection) -> Result<T>) -> Result<Option<T>> {
+        self.database.with(Isolation::Snapshot, TIMEOUT, work)
+    }
+
+    /// Runs `work`, which stores something with the span of `handle`, and then applies the limit of size.
+    fn add_to_span(
         &self,
+        handle: Handle,
         timeout: Duration,
-        work: impl FnOnce(&mut Connection) -> Result<T, ArchiveError>,
-    ) -> Result<Option<T>> {
-        if !self.path.try_exists().cannot("find the archive", &self.path)? {
-            return Ok(None);
-        }
-        let done = self.open(timeout).and_then(|mut database| work(&mut database));
-        done.map(Some).map_err(|error| error.explained(&self.path))
-    }
-
-    fn open(&self, timeout: Duration) -> Result<Connection, ArchiveError> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut database = Connection::open_with_flags(&self.path, flags)?;
-        database.busy_timeout(timeout)?;
-        schema::migrate(&mut database, &schema::STEPS)?;
-        Ok(database)
-    }
-
-    /// Creates the file as private before SQLite does, which gives its journal the same permissions.
-    fn create(&self) -> Result<()> {
-        let folder = durable::folder(&self.path);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).cannot("create the archive's folder", folder)?;
-        // Opening and closing a file that exists would drop the locks that other threads hold on it.
-        match File::options().write(true).create_new(true).mode(0o600).open(&self.path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
-            created => created.map(drop).cannot("create the archive", &self.path),
-        }
-    }
-
-    /// Makes the file private again, since one that was restored from a backup may have lost its permissions.
-    fn keep_private(&self) -> Result<()> {
-        let is_shared = fs::metadata(&self.path).is_ok_and(|file| file.permissions().mode() & 0o077 != 0);
-        let private = || fs::set_permissions(&self.path, Permissions::from_mode(0o600));
-        is_shared.then(private).transpose().cannot("keep other users out of", &self.path).map(drop)
-    }
-}
-
-impl ArchiveError {
-    fn explained(self, path: &Path) -> Error {
-        let cause = match self {
-            Self::Other(error) => return error,
-            Self::Sqlite(cause) => cause,
+        work: impl FnOnce(&dyn Connection) -> Result<usize>,
+    ) -> Result<()> {
+        let add = |database: &dyn Connection| {
+            work(database)?;
+            retention::make_room(database, &self.config, Some(handle))
         };
-        let (kind, fix) = match cause.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                (ErrorKind::Busy, "Close the program that has it open")
-            }
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-                (ErrorKind::Io, "Check that its disk has room, or lower recap.archive.maxSize")
-            }
-            Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
-                (ErrorKind::Io, "Let this user write to it and its folder, or change recap.archive.path")
-            }
-            _ => (ErrorKind::Io, "If it is damaged, move it away, and recap starts a new one"),
-        };
-        Error::new(kind, format!("cannot use the archive {}: {cause}. {fix}", path.display()))
+        self.database.with(Isolation::Exclusive, timeout, add).map(drop)
     }
-}
-
-fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::entry::{MAX_NUMBER, Match, root_of};
-use super::lineage::{Among, Lineage};
+use super::lineage::{Among, Lineage, Owners};
 use super::search::{self, Ranking};
-use super::{Archive, ArchiveError, TIMEOUT, context, quote};
+use super::{Archive, context, quote};
 
 const MAX_QUERY_CHARS: usize = 1000;
 const USUAL_LIMIT: usize = 5;
@@ -25,7 +25,7 @@ const NOTES_CHARS: usize = 600;
 const HEADING_CHARS: usize = 16;
 
 /// A search of what a summary left out, or one entry of it.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RecallRequest {
     /// The handle in the summary's recall line: `recap:` and 32 hex digits.
@@ -90,14 +90,14 @@ pub(super) fn check_length(query: &str) -> Result<()> {
 }
 
 impl Archive {
-    pub fn recall(&self, request: &RecallRequest) -> Result<RecallResponse> {
+    /// The handle of a conversation that belongs to none of the `owners` is answered as an unknown one.
+    pub fn recall(&self, request: &RecallRequest, owners: Owners) -> Result<RecallResponse> {
         let (handle, wanted) = (request.handle.parse()?, request.wanted()?);
         let limit = within("limit", request.limit.filter(|&limit| limit > 0).unwrap_or(USUAL_LIMIT), LIMITS)?;
         let usual_chars = if matches!(wanted, Wanted::Entry(_)) { *CHARS.start() } else { SEARCH_CHARS };
         let room = within("maxChars", request.max_chars.unwrap_or(usual_chars), CHARS)? - NOTES_CHARS;
-        let answer = self.with(TIMEOUT, |database| {
-            let snapshot = database.transaction()?;
-            let lineage = Lineage::of(&snapshot, handle)?.ok_or_else(|| self.unknown_handle())?;
+        let answer = self.read(|database| {
+            let lineage = Lineage::of(database, handle, owners)?.ok_or_else(|| self.unknown_handle())?;
             let mut answer = match wanted {
                 Wanted::Search(query) => found(&lineage, query, limit, room - limit * HEADING_CHARS)?,
                 Wanted::Entry(number) => opened(&lineage, number, room)?,
@@ -118,15 +118,15 @@ impl Archive {
             true => "It may be mistyped, or it was forgotten or has passed the archive's limits",
             false => "This config has the archive off, so check that it is the server's",
         };
-        let path = self.path.display();
+        let place = &self.database;
         Error::new(
             ErrorKind::NotFound,
-            format!("{path} has nothing for this handle. {causes}. `recap archive list` shows what it has"),
+            format!("{place} has nothing for this handle. {causes}. `recap archive list` shows what it has"),
         )
     }
 }
 
-fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<RecallResponse, ArchiveError> {
+fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<RecallResponse> {
     let Ranking { hits, only_found } = search::rank(std::slice::from_ref(lineage), query)?;
     let (matches, has_more) = context::of_hits(lineage, hits, limit, room)?;
     if matches.is_empty() {
@@ -147,7 +147,7 @@ fn found(lineage: &Lineage, query: &str, limit: usize, room: usize) -> Result<Re
     Ok(RecallResponse { matches, has_more, text })
 }
 
-fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<RecallResponse, ArchiveError> {
+fn opened(lineage: &Lineage, number: u32, room: usize) -> Result<RecallResponse> {
     let missing = || Error::new(ErrorKind::NotFound, format!("this handle has no entry {number}. {}", extent(lineage)));
     let entry = lineage.entry(root_of(lineage.last()) + i64::from(number))?.ok_or_else(missing)?;
     let opened = context::of_opened(lineage, entry, room)?;

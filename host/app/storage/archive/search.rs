@@ -1,15 +1,16 @@
 //! Ranking the entries of one lineage, or of several for the operator.
 //!
-//! The index names the likeliest, which are then read and scored by BM25. SQLite's own scores would count every
+//! The index names the likeliest, which are then read and scored by BM25. The database's own scores would count every
 //! conversation's words, which is slow and would let one conversation sway what another's handle finds.
 
 use foldhash::{HashMap, HashSet};
+use recap_core::Result;
 use recap_core::search::words::{self, Term};
 use recap_core::search::{DIALOGUE_WEIGHT, MAX_SCORED, Relevance, Scorer, gain_from_neighbours};
-use rusqlite::{Result, params};
 
-use super::entry::{ArchiveEntry, root_of};
+use super::entry::{ArchiveEntry, COLUMNS, root_of};
 use super::lineage::Lineage;
+use crate::storage::database::values;
 
 const MAX_TERMS: usize = 64;
 /// The most index rows that a search reads of one lineage, shared among its terms. For a common term, only the latest are read.
@@ -37,13 +38,12 @@ pub fn rank<'a>(lineages: &[Lineage], query: &'a str) -> Result<Ranking<'a>> {
     let Candidates { likeliest, rarities, absent } = candidates(lineages, Vec::from_iter(terms.take(MAX_TERMS)))?;
 
     let phrase = query.trim().trim_matches(['"', '`']).to_lowercase();
-    let mut read = Vec::new();
-    for (place, (id, has_all_terms)) in likeliest.into_iter().enumerate() {
-        if place < MAX_SCORED || has_all_terms {
-            let lineage = &lineages[lineages.partition_point(|lineage| lineage.last() < id)];
-            let entry = lineage.entry(id)?.map(|entry| (entry.text.to_lowercase().contains(&phrase), entry));
-            read.extend(entry.filter(|(is_exact, _)| place < MAX_SCORED || *is_exact && read.len() < 2 * MAX_SCORED));
-        }
+    let wanted = (0..).zip(likeliest).filter(|(place, (_, has_all_terms))| *place < MAX_SCORED || *has_all_terms);
+    let ids = Vec::from_iter(wanted.map(|(_, (id, _))| id));
+    let (mut entries, mut read) = (entries(lineages, &ids)?, Vec::new());
+    for (place, id) in ids.iter().enumerate() {
+        let entry = entries.remove(id).map(|entry| (entry.text.to_lowercase().contains(&phrase), entry));
+        read.extend(entry.filter(|(is_exact, _)| place < MAX_SCORED || *is_exact && read.len() < 2 * MAX_SCORED));
     }
     let mut hits = scored(&read, Scorer::new(rarities));
     hits.sort_by(|a, b| a.relevance.best_first(b.relevance).then(b.entry.id.cmp(&a.entry.id)));
@@ -92,8 +92,7 @@ fn candidates(lineages: &[Lineage], terms: Vec<Term>) -> Result<Candidates> {
     let limit = MAX_LOOKED_AT / (terms.len() + 1);
     for &term in &terms {
         let (mut ids, mut among) = (Vec::new(), 0);
-        for lineage in lineages {
-            let own = having(lineage, term, limit)?;
+        for (lineage, own) in lineages.iter().zip(having(lineages, term, limit)?) {
             among += own.get(limit - 1).map_or(lineage.count(), |earliest| (lineage.last() - earliest + 1) as usize);
             ids.extend(own);
         }
@@ -105,10 +104,8 @@ fn candidates(lineages: &[Lineage], terms: Vec<Term>) -> Result<Candidates> {
             (*promise, *count) = (*promise + rarity, *count + 1);
         }
     }
-    for lineage in lineages {
-        for id in having(lineage, Term::DIALOGUE, limit)? {
-            tallies.entry(id).and_modify(|(promise, _)| *promise *= DIALOGUE_WEIGHT);
-        }
+    for id in having(lineages, Term::DIALOGUE, limit)?.into_iter().flatten() {
+        tallies.entry(id).and_modify(|(promise, _)| *promise *= DIALOGUE_WEIGHT);
     }
     let mut likeliest = Vec::from_iter(tallies);
     likeliest.sort_unstable_by(|(a, (of_a, _)), (b, (of_b, _))| of_b.total_cmp(of_a).then(b.cmp(a)));
@@ -117,12 +114,22 @@ fn candidates(lineages: &[Lineage], terms: Vec<Term>) -> Result<Candidates> {
     Ok(found)
 }
 
-/// The ids of the latest entries that have `term`, from the last backwards.
-fn having(lineage: &Lineage, term: Term, limit: usize) -> Result<Vec<i64>> {
-    let mut token = String::new();
-    term.write(&lineage.key, &mut token);
-    let query = "SELECT rowid FROM words WHERE words MATCH ?1 AND rowid BETWEEN ?2 AND ?3 ORDER BY rowid DESC";
-    let mut query = lineage.database.prepare_cached(query)?;
-    let ids = query.query_map(params![token, lineage.first(), lineage.last()], |row| row.get(0))?;
-    ids.filter(|id| id.as_ref().map_or(true, |&id| lineage.contains(id))).take(limit).collect()
+/// Returns for each lineage the ids of its latest entries that have `term`, from the last backwards.
+fn having(lineages: &[Lineage], term: Term, limit: usize) -> Result<Vec<Vec<i64>>> {
+    let Some(Lineage { database, .. }) = lineages.first() else { return Ok(Vec::new()) };
+    let lookups = lineages.iter().flat_map(|it| it.runs.iter().rev().map(|run| (term.token(&it.key), run.clone())));
+    let mut by_run = database.having(&Vec::from_iter(lookups), limit)?.into_iter();
+    let latest = |lineage: &Lineage| {
+        let mut ids = Vec::from_iter(by_run.by_ref().take(lineage.runs.len()).flatten());
+        ids.truncate(limit);
+        ids
+    };
+    Ok(lineages.iter().map(latest).collect())
+}
+
+/// The `ids` must come from [`having`], which names none outside the lineages.
+fn entries(lineages: &[Lineage], ids: &[i64]) -> Result<HashMap<i64, ArchiveEntry>> {
+    let Some(Lineage { database, .. }) = lineages.first() else { return Ok(HashMap::default()) };
+    let entries = database.all(&format!("SELECT {COLUMNS} FROM entries WHERE id = ANY($1)"), values![ids.to_vec()])?;
+    Ok(entries.into_iter().map(|entry: ArchiveEntry| (entry.id, entry)).collect())
 }

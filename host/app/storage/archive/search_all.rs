@@ -7,7 +7,8 @@ use serde::Serialize;
 use super::entry::ArchiveEntry;
 use super::lineage::Lineage;
 use super::search::{self, Hit};
-use super::{Archive, TIMEOUT, recall};
+use super::{Archive, recall};
+use crate::storage::database::values;
 
 /// An entry, and the conversation that it is in.
 #[derive(Serialize)]
@@ -15,26 +16,34 @@ pub struct Located {
     /// The earliest handle that opens the entry.
     pub handle: String,
     pub agent: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
     pub conversation: Option<String>,
     #[serde(flatten)]
     pub entry: ArchiveEntry,
 }
 
 impl Archive {
-    /// Returns the `limit` best matches, and whether there are more. `agents` has the two names of one agent.
-    pub fn search_all(&self, query: &str, agents: Option<[&str; 2]>, limit: usize) -> Result<(Vec<Located>, bool)> {
+    /// Returns the `limit` best matches in the conversations whose agent and caller are `wanted`, and whether there are more.
+    pub fn search_all(
+        &self,
+        query: &str,
+        wanted: impl Fn(&str, Option<&str>) -> bool,
+        limit: usize,
+    ) -> Result<(Vec<Located>, bool)> {
         recall::check_length(query)?;
-        let found = self.with(TIMEOUT, |database| {
-            let snapshot = database.transaction()?;
-            let hits = search::rank(&Lineage::all(&snapshot, agents)?, query)?.hits;
-            let owner = "SELECT handle, agent, (SELECT id FROM sessions WHERE conversation = c.id) FROM spans \
-                         JOIN conversations c ON c.id = last_entry >> 32 WHERE last_entry >= ?1 ORDER BY last_entry";
-            let (mut owner, has_more) = (snapshot.prepare(owner)?, hits.len() > limit);
+        let found = self.read(|database| {
+            let hits = search::rank(&Lineage::all(database, wanted)?, query)?.hits;
+            let owner = "SELECT handle, agent, caller, \
+                           (SELECT id FROM sessions WHERE conversation = c.id ORDER BY key LIMIT 1) \
+                         FROM spans JOIN conversations c ON c.id = last_entry >> 32 \
+                         WHERE last_entry = (SELECT min(last_entry) FROM spans WHERE last_entry >= $1)";
             let locate = |Hit { entry, .. }| {
-                let (handle, agent, conversation) = owner.query_row([entry.id], |row| row.try_into())?;
-                Ok(Located { handle: Handle(handle).to_string(), agent, conversation, entry })
+                let (handle, agent, caller, conversation) = database.one(owner, values![entry.id])?;
+                Ok(Located { handle: Handle(handle).to_string(), agent, caller, conversation, entry })
             };
-            Ok((hits.into_iter().take(limit).map(locate).collect::<rusqlite::Result<_>>()?, has_more))
+            let has_more = hits.len() > limit;
+            Ok((hits.into_iter().take(limit).map(locate).collect::<Result<_>>()?, has_more))
         });
         Ok(found?.unwrap_or_default())
     }

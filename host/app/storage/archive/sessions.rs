@@ -1,47 +1,67 @@
 //! The agents' own session ids, which link a span to its conversation when no handle does.
 
+use recap_core::Result;
 use recap_core::compaction::recall::Handle;
 use recap_core::conversation::Identity;
 use recap_core::formats::fingerprint::{Digest, digest};
 use recap_core::search::words::Key;
-use rusqlite::{Connection, OptionalExtension, Result, params};
 use uuid::Uuid;
 
 use super::entry::NUMBER_BITS;
+use crate::storage::database::{Connection, FromRow, Row, values};
 
-/// Identifies the agent, the caller and the session, if any, so that nobody reaches another's session by its id.
+/// Identifies the agent, the caller, its keys and the session, so that nobody reaches another's session by its id.
 pub fn owner(identity: &Identity) -> Digest {
-    let Identity { agent, caller, conversation, .. } = identity;
-    let caller = caller.as_ref().map_or(&[][..], |caller| caller);
-    digest([agent.as_bytes(), caller, conversation.as_deref().unwrap_or_default().as_bytes()])
+    let Identity { agent, caller, keys, conversation, .. } = identity;
+    let (keys, id) = (keys.as_ref().map_or(&[][..], |keys| keys), conversation.as_deref().unwrap_or_default());
+    digest([agent.as_bytes(), keys, id.as_bytes()].into_iter().chain(caller.as_deref().map(str::as_bytes)))
 }
 
 /// A session as `forget` sees it.
 pub struct Session {
     /// A digest that is the same for all sessions that are forgotten together.
     pub mark: Digest,
+    /// It is a negative number of its own if the session has only a prepared summary.
     pub conversation: i64,
     pub agent: String,
+    pub caller: Option<String>,
     pub id: String,
 }
 
-pub fn all(database: &Connection) -> Result<Vec<Session>> {
-    let read = |row: &rusqlite::Row| {
-        let (owner, conversation, agent, id): (Digest, i64, String, String) = row.try_into()?;
-        Ok(Session { mark: mark_of(owner, &agent, &id), conversation, agent, id })
-    };
-    database.prepare("SELECT key, conversation, agent, id FROM sessions")?.query_map([], read)?.collect()
+impl Session {
+    pub fn is_archived(conversation: i64) -> bool {
+        conversation > 0
+    }
+
+    pub fn into_identity(self) -> Identity {
+        Identity { caller: self.caller, conversation: Some(self.id), ..Identity::of_agent(self.agent) }
+    }
+}
+
+/// Reads the session's key, its conversation, its agent, its caller and its id.
+impl FromRow for Session {
+    fn from_row(row: &Row) -> Result<Self> {
+        let (owner, conversation, agent, caller, id): (Digest, i64, String, Option<String>, String) =
+            FromRow::from_row(row)?;
+        Ok(Self { mark: mark_of(owner, &agent, caller.as_deref(), &id), conversation, agent, caller, id })
+    }
+}
+
+pub fn all(database: &dyn Connection) -> Result<Vec<Session>> {
+    let all =
+        "SELECT s.key, conversation, s.agent, caller, s.id FROM sessions s JOIN conversations c ON c.id = conversation";
+    database.all(all, &[])
 }
 
 /// The mark of the caller's session, if it names one.
 pub fn mark(identity: &Identity) -> Option<Digest> {
-    identity.conversation.as_ref().map(|id| mark_of(owner(identity), &identity.agent, id))
+    identity.conversation.as_ref().map(|id| mark_of(owner(identity), &identity.agent, identity.caller.as_deref(), id))
 }
 
-/// A login's token is renewed in the middle of a session. No two callers pick one UUID by chance, so that is one
+/// A login's token is renewed in the middle of a session. No two users pick one UUID by chance, so that is one
 /// session under any key. A UUID is no secret, though, so recall still keeps the keys apart.
-fn mark_of(owner: Digest, agent: &str, id: &str) -> Digest {
-    if Uuid::try_parse(id).is_ok() { digest([agent, id]) } else { owner }
+fn mark_of(owner: Digest, agent: &str, caller: Option<&str>, id: &str) -> Digest {
+    if Uuid::try_parse(id).is_ok() { digest([agent, id].into_iter().chain(caller)) } else { owner }
 }
 
 /// Identifies the main agent or one sub-agent of a session.
@@ -51,23 +71,24 @@ pub fn thread(identity: &Identity) -> Option<Digest> {
 }
 
 /// The root and the key of the session's conversation.
-pub fn conversation(database: &Connection, identity: &Identity) -> Result<Option<(i64, Key)>> {
-    let latest = "SELECT conversation << 32, conversations.key FROM sessions \
-                  JOIN conversations ON conversations.id = conversation WHERE sessions.key = ?1 ORDER BY 1 DESC";
-    database.query_row(latest, [owner(identity)], |row| row.try_into()).optional()
+pub fn conversation(database: &dyn Connection, identity: &Identity) -> Result<Option<(i64, Key)>> {
+    let latest = "SELECT conversation << 32, c.key FROM sessions JOIN conversations c ON c.id = conversation \
+                  WHERE sessions.key = $1 AND caller IS NOT DISTINCT FROM $2 ORDER BY 1 DESC LIMIT 1";
+    database.first(latest, values![owner(identity), identity.caller])
 }
 
 /// The handle of the span that the same thread sent last.
-pub fn latest_span(database: &Connection, identity: &Identity) -> Result<Option<Handle>> {
-    let latest = "SELECT handle FROM sessions JOIN spans \
-                    ON last_entry BETWEEN conversation << 32 AND (conversation + 1 << 32) - 1 \
-                  WHERE key = ?1 AND thread = ?2 ORDER BY spans.id DESC";
-    database.query_row(latest, params![owner(identity), thread(identity)], |row| row.get(0).map(Handle)).optional()
+pub fn latest_span(database: &dyn Connection, identity: &Identity) -> Result<Option<Handle>> {
+    let own = "SELECT spans.id, handle FROM sessions JOIN spans \
+                 ON last_entry BETWEEN conversation << 32 AND ((conversation + 1) << 32) - 1 \
+               WHERE key = $1 AND thread = $2";
+    let own: Vec<(i64, _)> = database.all(own, values![owner(identity), thread(identity)])?;
+    Ok(own.into_iter().max().map(|(_, handle)| Handle(handle)))
 }
 
 /// Notes that the session, if there is one, belongs to the conversation of `entry`.
-pub fn link(database: &Connection, identity: &Identity, entry: i64) -> Result<()> {
+pub fn link(database: &dyn Connection, identity: &Identity, entry: i64) -> Result<()> {
     let Some(id) = &identity.conversation else { return Ok(()) };
-    let session = "INSERT OR IGNORE INTO sessions VALUES (?1, ?2, ?3, ?4)";
-    database.execute(session, params![owner(identity), entry >> NUMBER_BITS, identity.agent, id]).map(drop)
+    let session = "INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+    database.execute(session, values![owner(identity), entry >> NUMBER_BITS, identity.agent, id]).map(drop)
 }

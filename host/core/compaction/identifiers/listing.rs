@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
-use super::names::{NameKind, Text, base_name, scan};
+use super::names::{NameKind, Text, scan};
 use crate::compaction::files::file_key;
+use crate::text::base_name;
 
 pub(super) const ROOT_LABEL: &str = "- Under ";
 /// If more files than this share a name, a short path is not matched to any of them.

@@ -2,6 +2,8 @@
 
 use super::backslashes::{self, Meaning};
 
+use crate::text::base_name;
+
 /// Longer runs are encoded data.
 pub const MAX_NAME_BYTES: usize = 200;
 const MAX_SYMBOL_BYTES: usize = 64;
@@ -341,8 +343,4 @@ fn looks_random(word: &str) -> bool {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let changes = word.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1]));
     word.len() >= 16 && changes.count() * 2 >= word.len()
-}
-
-pub fn base_name(path: &str) -> &str {
-    path.trim_end_matches('/').rsplit(['/', '\\']).next().unwrap_or(path)
 }

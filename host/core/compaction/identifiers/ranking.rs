@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 
 use super::listing::{Known, ROOT_LABEL, Ranked};
-use super::names::{NameKind, Text, base_name, scan};
+use super::names::{NameKind, Text, scan};
 use super::standard::{imports, is_standard};
 use crate::conversation::ToolCall;
 use crate::conversation::tools::{ToolClass, ToolUse};
+use crate::text::base_name;
 
 /// A mention counts half as much after this many messages.
 const HALF_LIFE: f64 = 120.0;

@@ -23,8 +23,8 @@ const NAME_BYTES: usize = 64;
 #[rustfmt::skip]
 const FURTHER_RULES: [(&str, &str); 7] = [
     (
-        "sk- k_live_ k_test_ whsec_ xai- gsk_ glpat- github_pat_ ghp_ gho_ ghs_ ghu_ ghr_ xox xapp- aiza ya29. gocspx- tvly- nvapi- sbp_ tskey-",
-        r"(?:^|[^A-Za-z0-9])((?:sk-|[sr]k_live_|[sr]k_test_|whsec_|xai-|gsk_|glpat-|github_pat_|gh[opsur]_|xox[abeprs]-|xapp-|AIza|ya29\.|GOCSPX-|tvly-|nvapi-|sbp_|tskey-)[\w-]{16,})",
+        "sk- k_live_ k_test_ whsec_ xai- gsk_ glpat- github_pat_ ghp_ gho_ ghs_ ghu_ ghr_ xox xapp- aiza ya29. gocspx- tvly- nvapi- sbp_ tskey- rcp_",
+        r"(?:^|[^A-Za-z0-9])((?:sk-|[sr]k_live_|[sr]k_test_|whsec_|xai-|gsk_|glpat-|github_pat_|gh[opsur]_|xox[abeprs]-|xapp-|AIza|ya29\.|GOCSPX-|tvly-|nvapi-|sbp_|tskey-|rcp_)[\w-]{16,})",
     ),
     ("hf_ npm_ r8_ akia asia", r"\b(?:(?:hf|npm|r8)_[A-Za-z0-9]{30,}|(?:AKIA|ASIA)[A-Z0-9]{16})"),
     ("eyj", r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),

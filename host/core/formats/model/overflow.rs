@@ -68,7 +68,7 @@ pub fn is_context_overflow(status: Option<u16>, text: &str) -> bool {
 }
 
 /// The limit that a refused request was over.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Excess {
     Tokens {
         stated_window: Option<usize>,

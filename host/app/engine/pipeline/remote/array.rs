@@ -3,7 +3,7 @@
 use recap_core::Result;
 use recap_core::compaction::cut::{self, Tail};
 use recap_core::compaction::{SavedState, Span, Unframed, summary_tokens};
-use recap_core::conversation::Message;
+use recap_core::conversation::{Identity, Message};
 use recap_core::formats::array::{Array, Compacted};
 use recap_core::formats::request::Document;
 use recap_core::formats::summary::summary_message;
@@ -72,10 +72,10 @@ impl Recap {
         &self,
         document: &'a Document<'a>,
         (options, array_options): (Options, ArrayOptions),
-        caller: &str,
+        sender: &Identity,
         states: Option<&States>,
     ) -> Result<CompactedArray<'a>> {
-        let mut request = Request { caller: Caller::MidTurn, ..options.request(self, caller)? };
+        let mut request = Request { caller: Caller::MidTurn, ..options.request(self, sender)? };
         let rules = &mut request.options.rules;
         rules.keep_recent_tokens = array_options.keep_recent_tokens.or(rules.keep_recent_tokens);
         request.options.window = window_or(array_options.window, Window::OfModel)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::storage::archive::Archive;
-use crate::storage::history::{History, Outcome};
+use crate::storage::history::{HistoryStore, Outcome};
 
 /// The session to ask about.
 #[derive(Deserialize, JsonSchema)]
@@ -27,23 +27,22 @@ pub struct LastCompaction {
 }
 
 impl LastRequest {
-    /// `agent` is the name that the caller gave itself.
-    pub fn answer(self, config: &Config, agent: &str) -> Result<LastCompaction> {
+    pub fn answer(self, config: &Config, sender: Identity) -> Result<LastCompaction> {
         let conversation = checked_id("conversation", Some(self.conversation))?;
         let conversation = conversation.ok_or_else(|| Error::input("conversation is empty. Send the session's id"))?;
         let without_summary = |text: String| Ok(LastCompaction { text, summary: None });
-        let Some(path) = &config.history else {
+        let Some(history) = HistoryStore::of(config)? else {
             return without_summary("recap keeps no history, since recap.history.enabled is false.".into());
         };
-        let last = History::read(path)?.records.into_iter().rfind(|record| {
-            let is_own = record.agent == agent && record.conversation.as_ref() == Some(&conversation);
-            is_own && !record.is_sub_agent && matches!(record.outcome, Outcome::Compacted | Outcome::Failed)
-        });
+        let identity = Identity { conversation: Some(conversation), ..sender };
+        let last = history
+            .of_session(&identity)?
+            .into_iter()
+            .rfind(|record| !record.is_sub_agent && matches!(record.outcome, Outcome::Compacted | Outcome::Failed));
         let Some(last) = last else { return without_summary("recap has not compacted this session yet.".into()) };
         let (Some(id), Ok(archive)) = (&last.id, Archive::if_enabled(&config.archive)) else {
             return without_summary(last.description());
         };
-        let identity = Identity { conversation: Some(conversation), ..Identity::of_agent(agent) };
         let Some(summary) = archive.summary_for(id, &identity)? else { return without_summary(last.description()) };
         let text = format!("{} `recap history {id}` shows what it left out.", last.description());
         Ok(LastCompaction { text, summary: Some(printable(&summary)) })

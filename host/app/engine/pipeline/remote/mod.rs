@@ -5,6 +5,7 @@ mod last;
 mod openclaw;
 mod plan;
 mod prepared;
+mod shared_jobs;
 mod span_request;
 mod summarize;
 
@@ -81,8 +82,8 @@ pub fn read_options<T: DeserializeOwned + JsonSchema>(document: &Document) -> Re
 }
 
 impl Options {
-    /// Builds the request. `caller` is the name that the caller gave itself.
-    fn request(self, recap: &Recap, caller: &str) -> Result<Request> {
+    /// Builds the request. `sender` has the name that the agent gave itself, and that of its token.
+    fn request(self, recap: &Recap, sender: &Identity) -> Result<Request> {
         if self.max_chars.is_some_and(|chars| !SUMMARY_CHARS.contains(&chars)) {
             return Err(Error::input(format!(
                 "maxChars must be from {} to {}",
@@ -90,11 +91,11 @@ impl Options {
                 SUMMARY_CHARS.end()
             )));
         }
-        let mut request = Request::new(recap, &Scope::of_caller(caller));
+        let mut request = Request::new(recap, &Scope::of_caller(&sender.agent));
         request.identity = Identity {
             conversation: checked_id("conversation", self.conversation)?,
             thread: checked_id("subAgent", self.sub_agent)?,
-            ..Identity::of_agent(caller)
+            ..sender.clone()
         };
         request.options = RunOptions {
             provider: self.provider.filter(|id| !id.trim().is_empty()),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use recap_core::compaction::summary_tokens;
-use recap_core::conversation::{Agents, Role};
+use recap_core::conversation::{Agents, Identity, Role};
 use recap_core::formats::request::Document;
 use recap_core::planning::{Outline, Situation, cache};
 use recap_core::{Error, Result};
@@ -68,9 +68,9 @@ struct StubFor {
 }
 
 impl SpanService {
-    pub async fn plan(&self, document: &Document<'_>, caller: &str) -> Result<Planned> {
+    pub async fn plan(&self, document: &Document<'_>, sender: &Identity) -> Result<Planned> {
         let (_, wanted) = read_options::<PlanOptions>(document)?;
-        let mut read = SpanRequest::read(&self.recap, &self.channels, document, caller).await?;
+        let mut read = SpanRequest::read(&self.recap, &self.channels, document, sender).await?;
         let usual = read.request.config().provider_for_bridge().to_owned();
         read.request.options.provider.get_or_insert(usual);
         if let Some(After { occasion, usage }) = &wanted.after {
@@ -91,7 +91,8 @@ impl SpanService {
             let messages = read.decoded.messages[..=last].to_vec();
             let (request, span, _) = read.into_span(last + 1);
             let originals = (&outline, Originals::Span(span.into()));
-            let stubbed = decided.write_stubs(&request, originals, |position| messages.get(position).cloned()).await;
+            let (stubbed, _) =
+                decided.write_stubs(&request, originals, |position| messages.get(position).cloned()).await;
             stubs.extend(stubbed.into_values().filter_map(|result| {
                 Some(StubFor { id: result.id, call_id: result.tool_result?.call_id, text: result.text })
             }));

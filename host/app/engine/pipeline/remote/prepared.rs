@@ -1,9 +1,9 @@
-//! The summaries that bridges have had prepared. A conversation has one at most, and it is kept in memory alone.
+//! The summaries that bridges have had prepared. A conversation has one at most.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
@@ -11,18 +11,17 @@ use recap_core::Result;
 use recap_core::compaction::Span;
 use recap_core::compaction::prefix::Prefix;
 use recap_core::conversation::Identity;
-use recap_core::formats::fingerprint::{Digest, digest};
+use recap_core::formats::fingerprint::Digest;
 use recap_sandbox::memory::Reservation;
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use tokio::task::block_in_place;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::shared_jobs::Turn;
 use super::span_request::SpanRequest;
 use crate::engine::pipeline::{PreparedSummary, Request, Setup};
-use crate::storage::archive::thread_of;
+use crate::storage::archive::{MAX_PREPARED_AGE as MAX_AGE, thread_of};
 
-/// A conversation that is left near its threshold on a Friday still finds its summary on Monday.
-const MAX_AGE: Duration = Duration::from_hours(4 * 24);
 /// The memory that a job takes beyond its text.
 const BYTES_PER_JOB: usize = 4096;
 
@@ -48,12 +47,12 @@ pub struct Job {
 /// All that a summary depends on, apart from the messages.
 pub struct Author {
     setup: Weak<Setup>,
-    /// A digest of the provider, its code and the request's options.
-    task: Digest,
+    pub task: Digest,
 }
 
 /// The right to write a job's summary.
 pub struct Claim {
+    prefix: Prefix,
     slot: OwnedMutexGuard<Slot>,
     bytes: Arc<AtomicUsize>,
     cancelled: CancellationToken,
@@ -95,12 +94,14 @@ impl Jobs {
 
     /// Takes the conversation's summary, with the number of messages that it replaces, or says why there is none.
     pub async fn take(&self, read: &SpanRequest) -> Result<Result<(PreparedSummary, usize), &'static str>> {
-        let (request, messages) = (&read.request, &read.decoded.messages);
+        let request = &read.request;
         let Some(job) = self.by_thread.lock().get(&thread_of(&request.identity)).cloned() else {
             return Ok(Err("no summary was prepared for this conversation"));
         };
-        let unfit = || job.prefix.check_cut(messages, read.has_tail(), read.cut(), read.max_extra_tokens()).err();
-        let taken = match job.stale_because(read, &Job::author(request).await).or_else(unfit) {
+        let taken = match job
+            .stale_because(read, &Job::author(request).await)
+            .or_else(|| read.unfit_because(&job.prefix))
+        {
             Some(reason) => Err(reason),
             None => request.in_time(async { Ok(job.slot.lock().await.take()) }).await?.ok_or("preparing has failed"),
         };
@@ -110,6 +111,14 @@ impl Jobs {
         }
         job.bytes.store(BYTES_PER_JOB, Relaxed);
         Ok(taken.map(|(summary, _)| (summary, job.prefix.replaced())))
+    }
+
+    /// Stops a job that is stale, which would keep the replicas' lock until it ends.
+    pub fn forget_if_stale(&self, read: &SpanRequest, author: &Author) {
+        let job = self.by_thread.lock().peek(&thread_of(&read.request.identity)).cloned();
+        if job.is_some_and(|job| job.stale_because(read, author).is_some()) {
+            self.forget(&read.request.identity);
+        }
     }
 
     /// Stops the conversation's job, and throws its summary away.
@@ -127,22 +136,12 @@ impl Job {
     fn new(prefix: Prefix, author: Author, cancelled: CancellationToken) -> (Arc<Self>, Claim) {
         let (slot, bytes) = (Arc::<AsyncMutex<Slot>>::default(), Arc::new(AtomicUsize::new(BYTES_PER_JOB)));
         let locked = slot.clone().try_lock_owned().expect("nobody else has the new lock");
-        let claim = Claim { slot: locked, bytes: bytes.clone(), cancelled: cancelled.clone() };
+        let claim = Claim { prefix: prefix.clone(), slot: locked, bytes: bytes.clone(), cancelled: cancelled.clone() };
         (Arc::new(Self { prefix, author, started: Instant::now(), slot, bytes, cancelled }), claim)
     }
 
     pub async fn author(request: &Request) -> Author {
-        let (options, id) = (&request.options, request.provider_id().unwrap_or_default());
-        let loading = async { Ok(request.services.recap.registry().get(id, &request.config().plugins).await.ok()) };
-        let plugin = if id.is_empty() { None } else { request.in_time(loading).await.ok().flatten() };
-        let rules = &options.rules;
-        let task = digest([
-            id,
-            plugin.as_ref().map_or("", |plugin| &plugin.sha256),
-            options.focus.as_deref().unwrap_or_default().trim(),
-            &format!("{:?}", (options.max_chars, &rules.custom_instructions, &rules.identifier_policy)),
-        ]);
-        Author { setup: Arc::downgrade(&request.services.setup), task }
+        Author { setup: Arc::downgrade(&request.services.setup), task: request.task_digest().await }
     }
 
     pub fn cancel_on_drop(&self) -> DropGuard {
@@ -159,25 +158,43 @@ impl Job {
     }
 
     fn stale_because(&self, read: &SpanRequest, author: &Author) -> Option<&'static str> {
-        let (previous, messages) = (read.decoded.previous_summary.as_deref(), &read.decoded.messages);
-        if self.is_expired() {
-            Some("the prepared summary has expired")
-        } else if !self.author.setup.ptr_eq(&author.setup) || self.author.task != author.task {
-            Some("the summary was prepared with another focus, provider or config")
-        } else {
-            let is_intact = block_in_place(|| self.prefix.is_start_of(previous, messages));
-            (!is_intact).then_some("the conversation has changed since its summary was prepared")
+        match self.is_expired() {
+            true => Some("the prepared summary has expired"),
+            false => read.stale_because(
+                &self.prefix,
+                self.author.setup.ptr_eq(&author.setup) && self.author.task == author.task,
+            ),
         }
+    }
+}
+
+impl SpanRequest {
+    /// Says why a summary of `prefix` is of no use to this conversation any more.
+    pub fn stale_because(&self, prefix: &Prefix, has_same_author: bool) -> Option<&'static str> {
+        if !has_same_author {
+            return Some("the summary was prepared with another focus, provider or config");
+        }
+        let is_intact =
+            block_in_place(|| prefix.is_start_of(self.decoded.previous_summary.as_deref(), &self.decoded.messages));
+        (!is_intact).then_some("the conversation has changed since its summary was prepared")
+    }
+
+    /// Says why these messages, which start with `prefix`, cannot be cut at its end.
+    pub fn unfit_because(&self, prefix: &Prefix) -> Option<&'static str> {
+        prefix.check_cut(&self.decoded.messages, self.has_tail(), self.cut(), self.max_extra_tokens()).err()
     }
 }
 
 impl Claim {
     /// Writes the summary in the background.
-    pub fn start(mut self, request: Request, span: Span, mut memory: Reservation) {
+    pub fn start(mut self, request: Request, span: Span, mut memory: Reservation, turn: Option<Turn>) {
         tokio::spawn(async move {
             let agent = request.identity.agent.clone();
             match PreparedSummary::new(Request { cancelled: self.cancelled.clone(), ..request }, span).await {
-                Ok(Some(summary)) => {
+                Ok(Some(mut summary)) => {
+                    if let Some(turn) = turn {
+                        turn.share(&mut summary, &self.prefix).await;
+                    }
                     let bytes = BYTES_PER_JOB + summary.memory_bytes();
                     memory.try_resize(bytes, usize::MAX);
                     self.bytes.store(bytes, Relaxed);

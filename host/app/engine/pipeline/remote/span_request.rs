@@ -6,7 +6,7 @@ use recap_core::Result;
 use recap_core::compaction::budget::Budget;
 use recap_core::compaction::files::FileLists;
 use recap_core::compaction::{IdentifierPolicy, Span, Trigger, Unframed, addendum, cut};
-use recap_core::conversation::{Message, Role, secrets};
+use recap_core::conversation::{Identity, Message, Role, secrets};
 use recap_core::formats::forms::{Decoded, MessageForm};
 use recap_core::formats::request::Document;
 use recap_core::formats::summary::framed_in_claude_code;
@@ -102,11 +102,16 @@ pub(super) struct SpanRequest {
 }
 
 impl SpanRequest {
-    pub async fn read(recap: &Recap, channels: &Arc<Channels>, document: &Document<'_>, caller: &str) -> Result<Self> {
+    pub async fn read(
+        recap: &Recap,
+        channels: &Arc<Channels>,
+        document: &Document<'_>,
+        sender: &Identity,
+    ) -> Result<Self> {
         let (options, mut wanted) = read_options::<SpanOptions>(document)?;
         let of_openclaw = Instructions::read(wanted.custom_instructions.as_deref().unwrap_or_default());
-        let channel = wanted.agent_model.take().map(|model| channels.open(model)).transpose()?;
-        let mut request = options.request(recap, caller)?;
+        let channel = wanted.agent_model.take().map(|model| channels.open(sender, model)).transpose()?;
+        let mut request = options.request(recap, sender)?;
         request.options.focus = request.options.focus.or(of_openclaw.focus.clone());
         wanted.apply(&mut request, channel.as_ref())?;
         let budget = request.budget().await?;

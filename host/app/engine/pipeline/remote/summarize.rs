@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use recap_core::compaction::files::FileLists;
+use recap_core::conversation::Identity;
 use recap_core::formats::request::Document;
 use recap_core::{Error, ErrorKind, Fallback, Result};
 use recap_sandbox::memory::{Pool, Reservation};
@@ -10,11 +11,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::prepared::{Job, Jobs};
+use super::prepared::{Author, Job, Jobs};
+use super::shared_jobs::{self, Turn};
 use super::span_request::SpanRequest;
 use crate::config::BUILTIN;
 use crate::engine::llm::Channels;
-use crate::engine::pipeline::{Archived, PrecutSpan, Recap, Report, Request, States, run};
+use crate::engine::pipeline::{Archived, PrecutSpan, PreparedSummary, Recap, Report, Request, States, run};
+use crate::storage::archive::Archive;
 
 /// What the server keeps for such agents between their requests.
 pub struct SpanService {
@@ -59,8 +62,8 @@ impl SpanService {
     }
 
     /// Writes a summary now. The inner error says why there is nothing to gain.
-    pub async fn summarize(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
-        let read = SpanRequest::read(&self.recap, &self.channels, document, caller).await?;
+    pub async fn summarize(&self, document: &Document<'_>, sender: &Identity) -> Result<Result<Summarized, String>> {
+        let read = SpanRequest::read(&self.recap, &self.channels, document, sender).await?;
         let cut = read.cut();
         let (addendum, kept) = (read.addendum(), read.items_kept(cut));
         let (request, mut span, _channel) = read.into_span(cut);
@@ -69,6 +72,7 @@ impl SpanService {
         }
         if !request.options.dry_run {
             self.jobs.forget(&request.identity);
+            shared_jobs::discard(&request).await;
         }
         span.state = self.states.load(&request, span.previous_summary.as_deref()).await;
         let mut precut = PrecutSpan::new(span);
@@ -77,14 +81,25 @@ impl SpanService {
     }
 
     /// Has a summary written for a later commit, unless there is one already, and waits for it.
-    pub async fn prepare(&self, document: &Document<'_>, caller: &str, memory: Reservation) -> Result<Preparation> {
-        let read = self.read_for_job(document, caller).await?;
+    pub async fn prepare(
+        &self,
+        document: &Document<'_>,
+        sender: &Identity,
+        memory: Reservation,
+    ) -> Result<Preparation> {
+        let read = self.read_for_job(document, sender).await?;
         if read.request.is_summary_free() {
             return Ok(Preparation::NotNeeded);
         }
         let (cut, author) = (read.cut(), Job::author(&read.request).await);
         if read.decoded.messages[..cut].iter().all(|message| message.is_empty()) {
             return Ok(Preparation::TooEarly);
+        }
+        let mut turn = self.wait_for_turn(&read, &author).await?;
+        if let Some(turn) = &turn
+            && let Some(found) = turn.find(&read).await
+        {
+            return Ok(if found.written.is_some() { Preparation::Prepared } else { Preparation::Failed });
         }
         let (job, claim) = self.jobs.find_or_claim(&read, author, cut);
         let (request, mut span, _channel) = read.into_span(cut);
@@ -95,24 +110,40 @@ impl SpanService {
                 && request.config().calls_model(request.provider_id().unwrap_or(BUILTIN));
             hang_up = is_lent.then(|| job.cancel_on_drop());
             span.state = self.states.load(&request, span.previous_summary.as_deref()).await;
-            claim.start(request, span, memory);
+            claim.start(request, span, memory, turn.take());
         }
+        drop(turn);
         let has_summary = job.has_summary().await;
         hang_up.map(DropGuard::disarm);
         Ok(if has_summary { Preparation::Prepared } else { Preparation::Failed })
     }
 
     /// Commits the summary that was prepared for the start of these messages. If it is still being written, this waits.
-    pub async fn commit(&self, document: &Document<'_>, caller: &str) -> Result<Result<Summarized, String>> {
-        let read = self.read_for_job(document, caller).await?;
-        let (summary, cut) = self.jobs.take(&read).await?.map_err(|reason| {
+    pub async fn commit(&self, document: &Document<'_>, sender: &Identity) -> Result<Result<Summarized, String>> {
+        let read = self.read_for_job(document, sender).await?;
+        let shared = match self.wait_for_turn(&read, &Job::author(&read.request).await).await? {
+            Some(turn) => turn.take(&read).await,
+            None => None,
+        };
+        let (addendum, request) = (read.addendum(), read.request.alike());
+        let unused = |reason| {
             tracing::debug!("no prepared summary is used, because {reason}");
             Error::new(ErrorKind::NotFound, format!("{reason}. Ask /v1/summarize for a new summary"))
-        })?;
-        let request = &read.request;
+        };
+        let (summary, kept) = match shared {
+            Some(taken) => {
+                self.jobs.forget(&request.identity);
+                let (written, cut) = taken.map_err(unused)?;
+                let (kept, (request, span, _channel)) = (read.items_kept(cut), read.into_span(cut));
+                (PreparedSummary::taken_over(request, span, written).await?, kept)
+            }
+            None => {
+                self.jobs.take(&read).await?.map(|(summary, cut)| (summary, read.items_kept(cut))).map_err(unused)?
+            }
+        };
         tracing::debug!("a prepared summary is committed for {}", request.identity.agent);
         let committed = summary.commit(request.identity.clone(), Some(request.options.trigger)).await?;
-        Ok(self.conclude(request, committed, &read.addendum(), read.items_kept(cut)).await)
+        Ok(self.conclude(&request, committed, &addendum, kept).await)
     }
 
     /// Drops the prepared summaries, which records what they cost.
@@ -120,8 +151,15 @@ impl SpanService {
         self.jobs.clear();
     }
 
-    async fn read_for_job(&self, document: &Document<'_>, caller: &str) -> Result<SpanRequest> {
-        let read = SpanRequest::read(&self.recap, &self.channels, document, caller).await?;
+    async fn wait_for_turn(&self, read: &SpanRequest, author: &Author) -> Result<Option<Turn>> {
+        if Archive::if_shared(&read.request.config().archive).is_some() {
+            self.jobs.forget_if_stale(read, author);
+        }
+        Turn::wait(&read.request, author.task).await
+    }
+
+    async fn read_for_job(&self, document: &Document<'_>, sender: &Identity) -> Result<SpanRequest> {
+        let read = SpanRequest::read(&self.recap, &self.channels, document, sender).await?;
         match read.request.identity.conversation.is_some() && !read.request.options.dry_run {
             true => Ok(read),
             false => Err(Error::input("a prepared summary belongs to a conversation. Send its id, and no dryRun")),

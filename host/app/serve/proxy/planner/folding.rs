@@ -10,12 +10,13 @@ use recap_core::compaction::cut::Tail;
 use recap_core::formats::fingerprint::Digest;
 
 use super::super::fold::Usage;
-use super::super::job::{Committer, Job, Stage, Work};
+use super::super::job::{Committer, FoldSubject, Job, Sharing, Stage, Work};
 use super::super::memory::Memory;
 use super::super::rewrites::Verdict;
 use super::super::span;
 use super::super::window::Thresholds;
 use super::FoldPlanner;
+use super::replicas::Turn;
 use crate::config::{EXTRACTIVE, Scope};
 use crate::engine::pipeline::{PlannedCut, Request, RunOptions, Window};
 use crate::plugins::registry::is_reserved;
@@ -44,7 +45,7 @@ pub struct Progress {
     pub is_preparing: bool,
     /// The prefix of the last fold that this request itself started.
     started: Option<Digest>,
-    has_read_archive: bool,
+    pub has_read_archive: bool,
     rewrites: Option<Verdict>,
 }
 
@@ -84,17 +85,46 @@ impl FoldPlanner<'_> {
                     self.planning.cut = None;
                     continue;
                 }
+                _ if !is_needed && self.leaves_preparing_to_others(to).await => break,
                 ended => {
+                    match self.wait_for_turn(to, urgency, is_needed).await {
+                        Turn::Ours => {}
+                        Turn::Done => continue,
+                        Turn::Theirs => break,
+                    }
                     (has_started, self.progress.is_pausing) = (true, self.progress.is_pausing || ended.is_some());
                     let Some(job) = self.start_job(to, urgency, memory).await? else { break };
                     job
                 }
             };
-            if !is_needed || !self.take_fold_of(&job, urgency).await {
+            if !is_needed || !self.take_fold_of(&job, to, urgency).await {
                 break;
             }
         }
+        self.replicas.lock = None;
         Ok(())
+    }
+
+    /// Among replicas, a summary that takes no time is written when it is needed, and a slow one only once.
+    async fn leaves_preparing_to_others(&self, to: Thresholds) -> bool {
+        if self.shared_archive().is_none() {
+            return false;
+        }
+        let (request, _) = self.requests(to, Urgency::Usual, false);
+        request.is_summary_free() || self.prepared_elsewhere(request.task_digest().await).await.is_some()
+    }
+
+    /// Waits for another replica's fold as long as the request would wait for a job of its own.
+    async fn wait_for_turn(&mut self, to: Thresholds, urgency: Urgency, is_needed: bool) -> Turn {
+        let (can_go_on, is_last_resort) = (self.can_go_on(urgency), urgency == Urgency::LastResort);
+        let timeout = match can_go_on {
+            _ if !is_needed => Duration::ZERO,
+            true => WAIT_IF_FITTING.saturating_sub(self.started.elapsed()),
+            false => self.time_to_prepare(false, is_last_resort).unwrap_or(self.call.setup.config.compaction.timeout),
+        };
+        let turn = self.take_turn(to, is_last_resort, timeout).await;
+        self.progress.is_preparing = is_needed && turn == Turn::Theirs;
+        turn
     }
 
     /// Has `extractive` summarize, if that is allowed and the usual summarizer has given nothing.
@@ -119,7 +149,7 @@ impl FoldPlanner<'_> {
     pub(super) async fn restore_from_archive(&mut self) -> bool {
         let is_first_look = !std::mem::replace(&mut self.progress.has_read_archive, true);
         let Some(stored) = self.stored().filter(|_| is_first_look) else { return false };
-        let Some(fold) = stored.longest(&self.requester(), self.fold.as_deref()).await.map(Arc::new) else {
+        let Some(fold) = stored.longest(&self.requester(), self.folded()).await.map(Arc::new) else {
             return false;
         };
         self.proxy.folds.keep_fold(self.subject.owner, fold.clone());
@@ -128,18 +158,30 @@ impl FoldPlanner<'_> {
     }
 
     /// Waits for `job` and commits it. Returns whether the request may look further.
-    async fn take_fold_of(&mut self, job: &Arc<Job>, urgency: Urgency) -> bool {
+    async fn take_fold_of(&mut self, job: &Arc<Job>, to: Thresholds, urgency: Urgency) -> bool {
         let was_alive = job.is_alive();
         let can_go_on = self.can_go_on(urgency);
         let deadline = can_go_on.then(|| self.started + WAIT_IF_FITTING);
         // A wait counts from the job's start, so a slow summarizer holds up only the request that started it.
-        let to_prepare = self.time_to_prepare(can_go_on, job).map(|time| job.started + time);
+        let to_prepare = self.time_to_prepare(can_go_on, job.is_extractive).map(|time| job.started + time);
         let is_prepared = |stage: &Stage| !matches!(stage, Stage::Preparing);
         let mut stage = job.wait_for(is_prepared, deadline.into_iter().chain(to_prepare).min()).await;
         if matches!(stage, Stage::Prepared) {
+            match self.wait_for_turn(to, urgency, true).await {
+                Turn::Ours => {}
+                Turn::Done => {
+                    job.cancel();
+                    return true;
+                }
+                Turn::Theirs => return false,
+            }
+            let shared = self.shared_archive().zip(self.replicas.lock.take().map(|(_, lock)| lock));
             let removes_thinking = self.usage().removes_thinking;
             let usage = Usage { older_items: self.outline.items.len(), removes_thinking, is_unsent: true };
-            job.commit(&self.proxy.folds, Committer { identity: self.call.identity(), usage, stored: self.stored() });
+            job.commit(
+                &self.proxy.folds,
+                Committer { identity: self.call.identity(), usage, stored: self.stored(), shared },
+            );
             stage = job.wait_for(|stage| !matches!(stage, Stage::Prepared), deadline).await;
         }
         self.progress.is_preparing = false;
@@ -162,11 +204,11 @@ impl FoldPlanner<'_> {
         urgency == Urgency::Usual && !self.window.must_wait(self.size().tokens)
     }
 
-    fn time_to_prepare(&self, can_go_on: bool, job: &Job) -> Option<Duration> {
+    fn time_to_prepare(&self, can_go_on: bool, is_extractive: bool) -> Option<Duration> {
         let has_let_down = self.progress.is_pausing || self.fold.as_ref().is_some_and(|fold| fold.is_last_resort);
         match can_go_on {
             true => Some(WAIT_IF_FITTING),
-            false if job.is_extractive || !self.call.setup.config.live.last_resort => None,
+            false if is_extractive || !self.call.setup.config.live.last_resort => None,
             false => Some(if has_let_down { WAIT_IF_FITTING } else { WAIT_IF_TOO_LARGE }),
         }
     }
@@ -215,12 +257,23 @@ impl FoldPlanner<'_> {
         // What the conversation gains until the fold is needed will be in its tail.
         let (budget, growth) = (Budget::new(rules, to.foldable_window()), to.tokens.saturating_sub(size.tokens));
         let budget = Budget { tail: budget.tail.saturating_sub(growth).max(budget.tail / 4), ..budget };
-        let (request, tail) =
+        let (items, tail) =
             ((self.document, self.subject.api, &self.outline), Tail::new(rules, budget, Trigger::Threshold));
         let planned = self.planning.cut.as_ref().map(|(place, _)| *place);
-        let Ok((mut span, replaced)) = span::next(request, current.as_deref(), (tail, planned), to.limits) else {
-            return Ok(None);
+        let (mut request, spare) = self.requests(to, urgency, urgency == Urgency::LastResort || rewrites.is_habit());
+        let sharing = match self.shared_archive().filter(|_| !request.is_summary_free()) {
+            Some(archive) => Some((archive, request.task_digest().await)),
+            None => None,
         };
+        let elsewhere = match sharing {
+            Some((_, task)) => self.prepared_elsewhere(task).await,
+            None => None,
+        };
+        let cut = match elsewhere.as_ref().map(|it| it.subject.source.replaced) {
+            Some(replaced) => span::up_to(items, current.as_deref(), replaced).map(|span| (span, replaced)),
+            None => span::next(items, current.as_deref(), (tail, planned), to.limits),
+        };
+        let Ok((mut span, replaced)) = cut else { return Ok(None) };
         // After a refusal, a summary that was written for a larger window may have to shrink by itself.
         let least = if current.is_some() && urgency != Urgency::Usual { folded } else { folded + 1 };
         if !(least..self.outline.items.len()).contains(&replaced) {
@@ -228,13 +281,20 @@ impl FoldPlanner<'_> {
         }
         span::redact_keys(&mut span, &call.secrets())?;
 
-        let (mut request, spare) = self.requests(to, urgency, urgency == Urgency::LastResort || rewrites.is_habit());
         request.options.dry_run = rewrites.is_habit();
         let saved_after = |count| self.stubs.as_ref().map_or(0, |stubs| stubs.saved(count).tokens);
         request.options.saved_by_stubs = saved_after(folded) - saved_after(replaced);
         // The bundled providers and the built-in summarizer do not read the system prompt.
         let shows_system_prompt = request.provider_id().is_some_and(|id| !is_reserved(id));
-        let source = self.requester().source(current.as_ref().map(|fold| &fold.source), replaced, shows_system_prompt);
+        let (source, written) = match elsewhere {
+            Some(found) => (found.subject.source, Some(found.place).zip(found.written)),
+            None => (
+                self.requester().source(current.as_ref().map(|fold| &fold.source), replaced, shows_system_prompt),
+                None,
+            ),
+        };
+        let subject = FoldSubject { source: source.clone(), follows: FoldSubject::digest_of(current.as_deref()) };
+        let sharing = sharing.filter(|_| written.is_none()).map(|(archive, task)| Sharing { archive, subject, task });
 
         let job = Job::new(self.subject.owner, source, &request, urgency == Urgency::LastResort);
         proxy.rewrites.note_fold(&rewrites, job.source.prefix);
@@ -242,8 +302,9 @@ impl FoldPlanner<'_> {
             return Ok(Some(other));
         }
         self.progress.started = Some(job.source.prefix);
-        job.clone()
-            .start(proxy.folds.clone(), Work { proxy: call.name.clone(), span, request, spare, memory: reservation });
+        let (name, lock) = (call.name.clone(), self.replicas.lock.as_ref().map(|(_, lock)| lock.clone()));
+        let work = Work { proxy: name, span, request, spare, memory: reservation, written, sharing, lock };
+        job.clone().start(proxy.folds.clone(), work);
         Ok(Some(job))
     }
 

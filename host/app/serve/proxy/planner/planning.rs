@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::response::Response;
-use recap_core::conversation::{Agents, Message, Role};
+use recap_core::compaction::recall::Handle;
+use recap_core::conversation::Message;
 use recap_core::formats::fingerprint::{Digest, digest};
-use recap_core::planning::{self, OutlinedMessage, Situation, cache};
+use recap_core::planning::{self, Situation, cache};
 use tokio::time::Instant;
 
 use super::super::activity::LastRequest;
 use super::super::fold::Usage;
-use super::super::limits::Size;
 use super::super::memory::Memory;
 use super::super::stubs::{Position, Stubbed, Stubs};
 use super::super::window::Thresholds;
@@ -34,11 +34,11 @@ impl FoldPlanner<'_> {
     /// Applies the stubs that were decided on before, and asks what else is to change.
     pub(super) async fn follow_plan(&mut self, to: Thresholds, uses_folds: bool, memory: &Memory<'_>) {
         self.fold = self.fold.take().filter(|_| uses_folds);
-        let last = self.proxy.activity.last(&self.activity_key());
+        let last = self.proxy.activity.last(&self.activity_key(), self.note("activity", self.activity_key())).await;
         if last.is_none() && uses_folds {
             self.restore_from_archive().await;
         }
-        self.stubs = self.proxy.stubs.latest(&self.requester(), self.folded());
+        self.find_stubs().await;
         let items = (self.document, self.subject.api.spec().messages, &self.outline);
         let (outline, positions) = self.proxy.messages.outline(items, self.folded(), self.stubs.as_deref());
 
@@ -74,34 +74,25 @@ impl FoldPlanner<'_> {
         let end = positions[*decided.decision.stubs.keys().next_back()?].0 + 1;
         let mut span = span::up_to((document, api, &self.outline), self.fold.as_deref(), end).ok()?;
         span::redact_keys(&mut span, &self.call.secrets()).ok()?;
-        let messages_of =
-            |item: usize| messages::decode(document.items[self.outline.items[item].place], api.spec().messages);
-        let result_at = |at: usize| messages_of(positions[at].0).into_iter().nth(positions[at].1);
-        let stubbed = decided.write_stubs(request, (outline, Originals::Span(span.into())), result_at).await;
+        let result_at = |at: usize| self.messages_of(positions[at].0).into_iter().nth(positions[at].1);
+        let (stubbed, handle) = decided.write_stubs(request, (outline, Originals::Span(span.into())), result_at).await;
         stubbed.first_key_value()?;
 
         let earlier = self.stubs.iter().flat_map(|stubs| stubs.by_position.range((folded, 0)..));
         let mut by_position = BTreeMap::from_iter(earlier.map(|(at, stub)| (*at, stub.clone())));
         for (at, stub) in stubbed {
             let (item, number) = positions[at];
-            let messages = messages_of(item);
-            let size = |message: &Message| Size {
-                tokens: message.tokens(),
-                media: message.images.len(),
-                bytes: message.text.len(),
-            };
-            let stubbed = Stubbed {
-                result: messages[..number].iter().filter(|message| message.role == Role::Tool).count(),
-                saved: size(&messages[number]) - size(&stub),
-                outlined: OutlinedMessage::of(&stub, Agents::default()),
-                text: stub.text,
-            };
-            by_position.insert((item, number), Arc::new(stubbed));
+            by_position.insert((item, number), Stubbed::new(&self.messages_of(item), number, stub));
         }
         let end = by_position.last_key_value()?.0.0 + 1;
-        self.keep_stubs(by_position, end, self.usage().removes_thinking);
+        self.keep_stubs(by_position, end, self.usage().removes_thinking, handle);
+        self.share_stubs().await;
         self.planning.has_new_stubs = true;
         Some(())
+    }
+
+    pub(super) fn messages_of(&self, item: usize) -> Vec<Message> {
+        messages::decode(self.document.items[self.outline.items[item].place], self.subject.api.spec().messages)
     }
 
     /// Uses these stubs from now on, for requests that start with the first `end` items of this one.
@@ -110,12 +101,13 @@ impl FoldPlanner<'_> {
         by_position: BTreeMap<Position, Arc<Stubbed>>,
         end: usize,
         removes_thinking: Option<bool>,
+        handle: Option<Handle>,
     ) {
         // The set with the longest prefix counts as the latest.
         let end = end.max(self.stubs.as_ref().map_or(0, |earlier| earlier.source.replaced));
         let source = self.requester().source(self.fold.as_ref().map(|fold| &fold.source), end, false);
         let usage = Usage { older_items: self.outline.items.len(), removes_thinking, is_unsent: false };
-        let stubs = Arc::new(Stubs { source, by_position, usage: usage.into() });
+        let stubs = Arc::new(Stubs { source, by_position, usage: usage.into(), handle });
         self.proxy.stubs.keep(self.subject.owner, stubs.clone());
         self.stubs = Some(stubs);
     }
@@ -130,7 +122,11 @@ impl FoldPlanner<'_> {
         let has_changed = (self.is_new || self.planning.has_new_stubs) && !self.recovery.sends_original;
         let planned = self.planning.measurable.clone().filter(|_| has_changed).map(|it| (it, config.clone()));
         let request = LastRequest::new(sent, lifetime, self.size().tokens);
-        self.proxy.activity.note((self.activity_key(), request), planned, response)
+        self.proxy.activity.note(
+            (self.activity_key(), request, self.note("activity", self.activity_key())),
+            planned,
+            response,
+        )
     }
 
     /// Sub-agents and side requests share a session, but start with other messages and so have caches of their own.

@@ -61,8 +61,8 @@ impl FoldPlanner<'_> {
             _ if self.is_changed() => Ok(self.try_other_thinking(refusal) || self.try_original()),
             // The thinking was signed under a fold or stubs that are not in use.
             _ => {
-                self.fold = self.proxy.folds.longest(&self.requester());
-                self.stubs = self.proxy.stubs.latest(&self.requester(), self.folded());
+                self.find_fold().await;
+                self.find_stubs().await;
                 let guess = Guess { lesson: Lesson::Fold(Limits::NONE), refused, is_believed: true };
                 self.recovery.guess = Some(guess);
                 if self.is_changed() || self.restore_from_archive().await {
@@ -70,7 +70,7 @@ impl FoldPlanner<'_> {
                 }
                 // A planner may have changed a conversation of any size, before a restart.
                 if self.call.setup.config.plans() && self.outline.items.len() > 1 {
-                    self.keep_stubs(Default::default(), self.outline.items.len() - 1, Some(true));
+                    self.keep_stubs(Default::default(), self.outline.items.len() - 1, Some(true), None);
                     return Ok(self.compacted(self.usage()).thinking_removed > 0);
                 }
                 // Without one, a shorter conversation never had a fold.
@@ -156,6 +156,7 @@ impl FoldPlanner<'_> {
         if let Some((slot, usage)) = self.usage_slot().zip(self.recovery.usage) {
             *slot.lock() = usage;
             self.fold.iter().for_each(|fold| self.save(fold));
+            tokio::spawn(self.share_stubs());
         }
     }
 }

@@ -3,23 +3,24 @@
 use recap_core::{Error, ErrorKind};
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::ArchiveError;
+use super::SqliteError;
 
 /// The application id in the file's header, which spells "RCAP".
 const APPLICATION_ID: i32 = 0x5243_4150;
 
 /// The migrations. A file of version N has had the first N. Never change a released one: add a step, and put a file
 /// that it stored in `tests/fixtures/archives`. A change to `words.rs` needs a step that reindexes.
-pub const STEPS: [&str; 5] = [
+pub const STEPS: [&str; 6] = [
     include_str!("schema.sql"),
     include_str!("owners.sql"),
     include_str!("folds.sql"),
     include_str!("states.sql"),
     include_str!("summaries.sql"),
+    include_str!("callers.sql"),
 ];
 
 /// Takes the file through the `steps` that it lacks, all or none.
-pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), ArchiveError> {
+pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), SqliteError> {
     let found = version(database, steps)?;
     if found == steps.len() {
         return Ok(());
@@ -38,7 +39,7 @@ pub fn migrate(database: &mut Connection, steps: &[&str]) -> Result<(), ArchiveE
     Ok(change.commit()?)
 }
 
-fn version(database: &Connection, steps: &[&str]) -> Result<usize, ArchiveError> {
+fn version(database: &Connection, steps: &[&str]) -> Result<usize, SqliteError> {
     let header = "SELECT application_id, user_version, EXISTS (SELECT * FROM sqlite_schema) \
                   FROM pragma_application_id, pragma_user_version";
     let refuse = |problem: &str| {
