@@ -8,6 +8,7 @@ use crate::support::server::answer;
 use crate::support::*;
 use crate::{median, quantile, row, time};
 
+const FILE: &str = ".recap/archive/archive.sqlite";
 const SPAN_BYTES: usize = 800_000;
 const MILLION: usize = 1_000_000;
 const QUERIES: [&str; 6] = [
@@ -20,7 +21,10 @@ const QUERIES: [&str; 6] = [
 ];
 
 fn serving(is_archiving: bool) -> (Home, Server) {
-    let home = Home::new();
+    serving_in(Home::on_sqlite(), is_archiving)
+}
+
+fn serving_in(home: Home, is_archiving: bool) -> (Home, Server) {
     let server = Server::start(home.set("recap.archive", json!({ "enabled": is_archiving, "maxSize": "20gb" })), &[]);
     (home, server)
 }
@@ -41,6 +45,13 @@ struct Talker {
 }
 
 impl Talker {
+    fn new() -> Self {
+        Self {
+            messages: corpus_messages().iter().map(|message| serde_json::from_str(message).unwrap()).collect(),
+            sent: 0,
+        }
+    }
+
     fn next_message(&mut self) -> String {
         let place = self.sent % self.messages.len();
         self.sent += 1;
@@ -69,8 +80,7 @@ fn summarize(server: &Server, span: &str, previous: &mut Value) -> f64 {
 /// Each span is new, and comes with the summary of the one before.
 pub fn summary_alone() {
     let (_home, server) = serving(false);
-    let messages = corpus_messages().iter().map(|message| serde_json::from_str(message).unwrap()).collect();
-    let (mut talker, mut previous) = (Talker { messages, sent: 0 }, Value::Null);
+    let (mut talker, mut previous) = (Talker::new(), Value::Null);
     let spans: Vec<_> = (0..110).map(|_| talker.span(|_, bytes| bytes >= SPAN_BYTES)).collect();
     let seconds = Vec::from_iter(spans.iter().map(|span| summarize(&server, span, &mut previous))).split_off(10);
     let figure = format!("{}, {} at p90", time(median(seconds.clone())), time(quantile(seconds, 0.9)));
@@ -111,8 +121,7 @@ fn peak(talker: &mut Talker, is_archiving: bool) -> String {
 }
 
 pub fn run() {
-    let messages = corpus_messages().iter().map(|message| serde_json::from_str(message).unwrap()).collect();
-    let mut talker = Talker { messages, sent: 0 };
+    let mut talker = Talker::new();
     let (_home, server) = serving(true);
     added(&mut talker, &server, "a new archive");
     let home = Home::new();
@@ -123,19 +132,57 @@ pub fn run() {
     added(&mut talker, &full, "one at its limit of 100 MB");
     let [with, without] = [true, false].map(|is_archiving| peak(&mut talker, is_archiving));
     row(["The server's peak while it archives 31 MB", &with, &format!("without the archive {without}"), ""]);
+    with_a_million(&mut talker, Home::on_sqlite);
+}
+
+pub fn in_postgres() {
+    let (mut talker, (home, server)) = (Talker::new(), serving_in(Home::on_postgres(), true));
+    added(&mut talker, &server, "a new database");
+    let replicas = [server, Server::start(&home, &[]), Server::start(&home, &[])];
+    let spans =
+        replicas.each_ref().map(|_| Vec::from_iter((0..40).map(|_| talker.span(|_, bytes| bytes >= SPAN_BYTES))));
+    let started = Instant::now();
+    std::thread::scope(|scope| {
+        for (replica, spans) in replicas.iter().zip(&spans) {
+            scope.spawn(|| spans.iter().for_each(|span| _ = summarize(replica, span, &mut Value::Null)));
+        }
+    });
+    let rate = spans.concat().len() as f64 / started.elapsed().as_secs_f64();
+    row(["Three replicas summarize and archive spans of 800 kB", &format!("{rate:.0} a second"), "", ""]);
+    drop((replicas, home));
+    with_a_million(&mut talker, Home::on_postgres);
+}
+
+fn with_a_million(talker: &mut Talker, new_home: fn() -> Home) {
     for (conversations, among) in [(200, "in 200 conversations"), (1, "all in one conversation")] {
         const SPAN: usize = 2500;
-        let ((home, server), mut latest) = (serving(true), vec![Value::Null; conversations]);
+        let ((home, server), mut latest) = (serving_in(new_home(), true), vec![Value::Null; conversations]);
         for number in 0..MILLION / SPAN {
             summarize(&server, &talker.span(|count, _| count == SPAN), &mut latest[number % conversations]);
         }
         searched(&server, &Vec::from_iter(latest.iter().map(|answer| answer["archive"]["handle"].clone())), among);
-        if conversations > 1 {
-            let bytes = home.path(".recap/archive/archive.sqlite").metadata().unwrap().len();
-            added(&mut talker, &server, &format!("those {:.1} GB", bytes as f64 / 1e9));
-            let started = Instant::now();
-            home.run(&["archive", "forget", text(&latest[0]["archive"]["handle"])]).ok();
-            row(["Forgetting one of them", &time(started.elapsed().as_secs_f64()), "", ""]);
+        if conversations == 1 {
+            continue;
+        }
+        let bytes = match home.postgres() {
+            Some(postgres) => postgres.sql("SELECT pg_database_size('team')").parse().unwrap(),
+            None => home.path(FILE).metadata().unwrap().len(),
+        };
+        let text_bytes = home.postgres().map(|postgres| postgres.sql("SELECT round(bytes / 1e9, 1) FROM usage"));
+        let of_text = text_bytes.map_or(String::new(), |gigabytes| format!(", of which {gigabytes} GB are text"));
+        added(talker, &server, &format!("those {:.1} GB{of_text}", bytes as f64 / 1e9));
+        command("The operator's search of them all", &home, &["archive", "search", QUERIES[4]]);
+        command("Forgetting one of them", &home, &["archive", "forget", text(&latest[0]["archive"]["handle"])]);
+        if home.postgres().is_none() {
+            let target = Home::on_postgres();
+            target.set("recap.archive.maxSize", "20gb");
+            command("Copying the rest to PostgreSQL", &target, &["archive", "copy", home.path(FILE).to_str().unwrap()]);
         }
     }
+}
+
+fn command(work: &str, home: &Home, arguments: &[&str]) {
+    let started = Instant::now();
+    home.run(arguments).ok();
+    row([work, &time(started.elapsed().as_secs_f64()), "", ""]);
 }

@@ -17,7 +17,7 @@ mod support;
 mod waiting;
 
 fn main() {
-    let parts: [(&str, fn()); 17] = [
+    let parts: [(&str, fn()); 18] = [
         ("files", files::beside_pi),
         ("scaling", files::scaling),
         ("report", report::run),
@@ -26,6 +26,7 @@ fn main() {
         ("reload", live::reload),
         ("scripts", scripts::run),
         ("archive", archive::run),
+        ("postgres", archive::in_postgres),
         ("proxy", proxy::beside_peers),
         ("ahead", waiting::for_summaries),
         ("held", held::run),

@@ -42,6 +42,9 @@ pub fn beside_peers() {
         );
     }
     let server = Server::start(home.set("recap.proxies.narrow", json!({ "url": upstream, "window": 128_000 })), &[]);
+    let shared = Home::on_postgres();
+    shared.set("recap.proxies.narrow", json!({ "url": upstream, "window": 128_000, "provider": "extractive" }));
+    let replica = Server::start(&shared, &[]);
     let key = format!("sk-{}", "bench".repeat(4));
     let (litellm, litellm_url) = start_litellm(&home, &upstream, &key);
 
@@ -59,6 +62,12 @@ pub fn beside_peers() {
         ours("under the limit", "wide", false),
         ours("under the limit and never seen before", "wide", true),
         ours("sent with its fold", "narrow", false),
+        way(
+            "sent with its fold, on PostgreSQL",
+            format!("{}/proxy/narrow", replica.url()),
+            Some(replica.running.pid()),
+            false,
+        ),
         ours("under the limit, with `cache-aware`", "component", false),
         ours("under the limit, with a JavaScript planner", "script", false),
     ];

@@ -72,6 +72,7 @@ mod speakers;
 mod staging;
 mod support;
 mod tokens;
+mod tokens_of_callers;
 mod transcripts;
 mod truthful;
 mod work;

@@ -157,6 +157,23 @@ fn a_copy_counts_once_a_readable_summary_of_codex_is_compared_and_one_of_recaps_
 }
 
 #[test]
+fn a_forks_copied_requests_are_priced_once() {
+    let (home, whole) = (Home::new(), claude_code(json!({}), "Billing work."));
+    let priced = || {
+        let planner = report(&home)["planners"][1].clone();
+        [&planner["cost"], &planner["requests"], &planner["recorded"]["cost"]].map(|it| it.as_f64().unwrap().round())
+    };
+    home.write(".claude/projects/shop/fork.jsonl", &whole);
+    let alone = priced();
+    for lines in [20, usize::MAX] {
+        let start = String::from_iter(whole.split_inclusive('\n').take(lines));
+        let original = std::fs::File::open(home.write(".claude/projects/shop/original.jsonl", start)).unwrap();
+        original.set_modified(std::time::SystemTime::UNIX_EPOCH).unwrap();
+        assert_eq!((priced(), number(&of_agent(&report(&home), "Claude Code")["conversations"])), (alone, 2));
+    }
+}
+
+#[test]
 fn for_openclaw_the_summary_has_only_the_room_that_its_bridge_gets() {
     let home = Home::new();
     let said = (0..300).flat_map(|number| {

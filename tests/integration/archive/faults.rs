@@ -18,12 +18,23 @@ fn assert_compacts_and_says(home: &Home, server: &mut Server, request: Value, wo
     text(&answer["summary"]).into()
 }
 
+/// Keeps writers out until the result is dropped.
+fn lock(home: &Home) -> Box<dyn std::any::Any> {
+    let Some(postgres) = home.postgres() else {
+        let holder = database(home);
+        holder.execute_batch("BEGIN EXCLUSIVE").unwrap();
+        return Box::new(holder);
+    };
+    let mut holder = postgres.session();
+    holder.send("BEGIN; LOCK entries IN EXCLUSIVE MODE; SELECT 'held';").wait_for(&["held"]);
+    Box::new(holder)
+}
+
 #[test]
 fn a_locked_archive_leaves_a_gap_that_the_summary_fills() {
     let (home, mut server) = archiving();
     let first = summarize(&server, &reading("walrus"), "");
-    let holder = database(&home);
-    holder.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    let holder = lock(&home);
     let messages = [reading("heron"), vec![user("Remember the marmot.")]].concat();
     let request = json!({ "messages": messages, "previousSummary": first });
     let second = assert_compacts_and_says(&home, &mut server, request, "locked");
@@ -37,7 +48,7 @@ fn a_span_that_is_larger_than_the_archive_takes_nothing_out_of_it() {
     let home = Home::new();
     let mut server = Server::start(home.set("recap.archive", json!({ "enabled": true, "maxSize": "1mb" })), &[]);
     let other = summarize(&server, &reading("walrus"), "");
-    let request = json!({ "messages": reading(&filler(300_000)) });
+    let request = json!({ "messages": reading(&filler(400_000)) });
     let summary = assert_compacts_and_says(&home, &mut server, request, "the archive is full");
     assert_has(&summary, &["could not be archived"]);
     assert_has(&search(&server, &other, "walrus"), &["> walrus"]);
@@ -45,7 +56,7 @@ fn a_span_that_is_larger_than_the_archive_takes_nothing_out_of_it() {
 
 #[test]
 fn a_full_disk_leaves_the_archive_as_it_was() {
-    let (home, server) = archiving();
+    let (home, server) = archiving_in(Home::on_sqlite());
     let other = summarize(&server, &reading("walrus"), "");
     let mut messages = crate::arrays::openai(1..=2);
     messages[2]["content"] = filler(200_000).into();
@@ -81,7 +92,7 @@ fn a_file_that_is_damaged_foreign_or_newer_is_left_alone() {
         (&sql("PRAGMA application_id = 0"), "another program's database"),
     ];
     for (spoil, words) in faults {
-        let (home, mut server) = archiving();
+        let (home, mut server) = archiving_in(Home::on_sqlite());
         let first = summarize(&server, &reading("walrus"), "");
         spoil(&home);
         let before = std::fs::read(home.path(FILE)).unwrap();
@@ -99,7 +110,7 @@ fn a_file_that_is_damaged_foreign_or_newer_is_left_alone() {
 
 #[test]
 fn a_deleted_archive_starts_again() {
-    let (home, mut server) = archiving();
+    let (home, mut server) = archiving_in(Home::on_sqlite());
     let first = summarize(&server, &reading("walrus"), "");
     std::fs::remove_file(home.path(FILE)).unwrap();
     assert_eq!(server.post("/v1/recall", &json!({ "handle": handle_in(&first), "query": "walrus" })).0, 404);
@@ -133,7 +144,7 @@ fn two_servers_share_one_archive() {
 /// Kills a server once it has begun to write a span. Returns how often that was before the write had ended.
 fn kill_while_archiving(kills: u64) -> usize {
     const STEPS: u32 = 40;
-    let (home, server) = archiving();
+    let (home, server) = archiving_in(Home::on_sqlite());
     let span = |number| Vec::from_iter((0..STEPS).map(|step| user(format!("mark{number}x {step} {}", filler(200)))));
     let (mut summary, mut interrupted) = (summarize(&server, &span(kills), ""), 0);
     let journal = home.path(&format!("{FILE}-journal"));

@@ -18,7 +18,7 @@ pub fn log(mark: &str, random: &mut fastrand::Rng) -> Vec<Value> {
 }
 
 #[test]
-fn the_file_is_its_owners_alone_and_has_no_credential_or_hidden_message() {
+fn it_has_no_credential_or_hidden_message() {
     let (home, server) = archiving();
     let (key, password) = (format!("ghp_{}", "a1B2c3D4e5F6".repeat(3)), ["hunter", "2swordfish"].concat());
     let thinking =
@@ -34,7 +34,12 @@ fn the_file_is_its_owners_alone_and_has_no_credential_or_hidden_message() {
     assert_lacks(&stored_bytes(&home), &["a1b2c3d4", &password, "walrus"]);
     assert_has(&search(&server, &summary, &key), &["No entry has"]);
     assert_lacks(&server.running.said(), &[&handle_in(&summary)]);
+}
 
+#[test]
+fn the_file_is_its_owners_alone() {
+    let (home, server) = archiving_in(Home::on_sqlite());
+    let summary = summarize(&server, &reading("walrus"), "");
     let mode = || home.path(FILE).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(mode(), 0o600);
     std::fs::set_permissions(home.path(FILE), PermissionsExt::from_mode(0o644)).unwrap();
@@ -68,7 +73,7 @@ fn a_forgotten_conversation_leaves_no_bytes_and_the_others_stay() {
         &(search(&server, &summaries[0], "heron") + &search(&server, &summaries[2], "marmot")),
         &["> heron", "> marmot"],
     );
-    assert_eq!((count(&home, "conversations"), count(&home, "words")), (2, count(&home, "entries")));
+    assert_eq!((count(&home, "conversations"), count_indexed(&home)), (2, count(&home, "entries")));
 }
 
 #[test]
@@ -79,7 +84,10 @@ fn the_oldest_spans_give_way_to_the_limit_of_size() {
     let mut summary = String::new();
     for number in 0..25 {
         summary = summarize(&server, &log(&format!("mark{number}x"), &mut random), &summary);
-        let bytes = home.path(FILE).metadata().unwrap().len();
+        let bytes = match home.postgres() {
+            Some(postgres) => postgres.sql("SELECT sum(octet_length(text)) FROM entries").parse().unwrap(),
+            None => home.path(FILE).metadata().unwrap().len(),
+        };
         assert!(bytes <= 1 << 20, "{bytes}");
     }
     assert_has(&search(&server, &summary, "mark23x"), &["> mark23x", "has passed the archive's limits"]);
@@ -90,18 +98,15 @@ fn the_oldest_spans_give_way_to_the_limit_of_size() {
 #[test]
 fn old_spans_leave_at_the_next_write_or_when_a_server_starts() {
     let (home, server) = archiving();
-    let age = |span: u32| {
-        database(&home).execute("UPDATE spans SET archived = archived - 91 * 86400000 WHERE id = ?1", [span])
-    };
     let first = summarize(&server, &reading("walrus"), "");
     let second = summarize(&server, &reading("heron"), &first);
-    age(1).unwrap();
+    shift(&home, "id = 1", -91);
     assert_has(&home.run(&["recall", &handle_in(&second), "walrus"]).ok().stdout, &["> walrus"]);
     let third = summarize(&server, &reading("marmot"), &second);
     assert_has(&search(&server, &third, "walrus heron"), &["> heron"]);
     assert_lacks(&stored_bytes(&home), &["walrus"]);
 
-    [2, 3].into_iter().for_each(|span| assert_eq!(age(span), Ok(1)));
+    shift(&home, "true", -91);
     let mut off = Server::start(home.set("recap.archive.enabled", false), &[]);
     answer_to(&off, &turns(1..=3), "");
     off.stop();
@@ -116,11 +121,36 @@ fn what_is_sent_again_is_as_young_as_its_new_span() {
     let (home, server) = archiving();
     let first = summarize(&server, &reading("walrus"), "");
     summarize(&server, &[reading("heron"), reading("stoat")].concat(), &first);
-    let age = || database(&home).execute("UPDATE spans SET archived = archived - 60 * 86400000", []).unwrap();
+    let age = || shift(&home, "true", -60);
     age();
     let branch = summarize(&server, &[reading("heron"), reading("marmot")].concat(), &first);
     age();
     assert_has(&search(&server, &summarize(&server, &reading("otter"), &branch), "heron"), &["> heron", "has passed"]);
+}
+
+#[test]
+fn a_shorter_cut_that_expires_by_itself_leaves_the_rest_of_its_span_searchable() {
+    for (expired, kept, gone) in [(1, "walrus", "heron"), (2, "heron", "walrus")] {
+        let (home, server) = archiving();
+        let start = [turns(1..=4), reading("walrus shared")].concat();
+        let whole = summarize(&server, &[start.clone(), vec![user("Then a heron shared.")]].concat(), "");
+        let shorter = summarize(&server, &start, "");
+        shift(&home, &format!("id = {expired}"), -91);
+        summarize(&server, &[user("Another conversation.")], "");
+        let found = search(&server, if expired == 1 { &shorter } else { &whole }, "shared");
+        assert!(found.contains(kept) && !found.contains(gone), "{found}");
+        assert_eq!(count_indexed(&home), count(&home, "entries"));
+    }
+}
+
+#[test]
+fn text_with_a_nul_comes_back_as_it_was() {
+    let (_home, server) = archiving();
+    let summary = summarize(&server, &[user("The walrus\0 says \u{1}0 and \u{1}1.")], "");
+    assert_eq!(
+        ask(&server, &summary, json!({ "query": "walrus" }))["matches"][0]["text"],
+        "The walrus\0 says \u{1}0 and \u{1}1."
+    );
 }
 
 #[test]
@@ -136,14 +166,14 @@ fn conversations_that_only_open_alike_are_forgotten_apart() {
 
 #[test]
 fn an_archive_of_each_version_opens_whole_and_goes_on() {
-    let (home, server) = archiving();
+    let (home, server) = archiving_in(Home::on_sqlite());
     summarize(&server, &reading("heron"), "");
     let current: u32 = database(&home).pragma_query_value(None, "user_version", |row| row.get(0)).unwrap();
     for version in 1..=current {
         let stored =
             |ending: &str| std::fs::read(repo(&format!("tests/fixtures/archives/{version}.{ending}"))).unwrap();
         // A server opens the file as it starts, so the file must be whole by then.
-        let home = Home::new();
+        let home = Home::on_sqlite();
         home.set("recap.archive", json!({ "enabled": true, "maxAgeDays": 36_500 })).write(FILE, stored("sqlite"));
         let server = Server::start(&home, &[]);
         let summary = summarize(&server, &reading("marmot"), &String::from_utf8(stored("txt")).unwrap());
@@ -162,6 +192,7 @@ fn a_wrong_setting_is_named() {
     let cases = [
         ("path", json!("here.sqlite"), "starts with / or ~"),
         ("maxSize", json!(500), "1mb"),
+        ("url", json!("mysql://localhost/team"), "postgres://USER"),
         ("maxAgeDays", json!(0), "from 0.01"),
     ];
     for (key, value, fix) in cases {

@@ -3,12 +3,6 @@
 use super::keeping::log;
 use super::*;
 
-const DAY: i64 = 86_400_000;
-
-fn shift(home: &Home, spans: &str, days: i64) {
-    database(home).execute(&format!("UPDATE spans SET archived = archived + ?1 WHERE {spans}"), [days * DAY]).unwrap();
-}
-
 /// A server makes its hourly pass when it starts, too.
 fn hourly_pass(home: &Home, is_done: impl Fn() -> bool) {
     let _server = Server::start(home, &[]);
@@ -17,7 +11,7 @@ fn hourly_pass(home: &Home, is_done: impl Fn() -> bool) {
 
 #[test]
 fn the_text_of_spans_past_a_limit_leaves_the_files_bytes() {
-    let ((home, server), mut random) = (archiving(), fastrand::Rng::with_seed(1));
+    let ((home, server), mut random) = (archiving_in(Home::on_sqlite()), fastrand::Rng::with_seed(1));
     let mut summaries = [String::new(), String::new(), String::new()];
     for _ in 0..4 {
         for (summary, mark) in summaries.iter_mut().zip(["heron", "walrus", "marmot"]) {
@@ -64,7 +58,8 @@ fn a_write_under_a_clock_that_is_ahead_deletes_nothing_and_its_span_expires_in_t
     let second = summarize(&server, &reading("heron"), &first);
     shift(&home, "true", 365);
     assert_has(&everything(&server, &second), &["walrus", "heron"]);
-    hourly_pass(&home, || count(&home, "spans WHERE archived > (unixepoch() + 60) * 1000") == 0);
+    let ahead = format!("spans WHERE archived > {}", jiff::Timestamp::now().as_millisecond() + 3_600_000);
+    hourly_pass(&home, || count(&home, &ahead) == 0);
     assert_eq!(count(&home, "spans"), 2);
 }
 

@@ -1,10 +1,12 @@
 //! The archive, through the server, `recap mcp` and the command line.
 
+mod copying;
 mod faults;
 mod forgetting;
 mod keeping;
 mod limits;
 mod linking;
+mod postgres;
 mod searching;
 mod tools;
 
@@ -13,7 +15,10 @@ use crate::support::*;
 pub const FILE: &str = ".recap/archive/archive.sqlite";
 
 pub fn archiving() -> (Home, Server) {
-    let home = Home::new();
+    archiving_in(Home::new())
+}
+
+pub fn archiving_in(home: Home) -> (Home, Server) {
     let server = Server::start(home.set("recap.archive.enabled", true), &[]);
     (home, server)
 }
@@ -55,7 +60,7 @@ pub fn search(server: &Server, summary: &str, query: &str) -> String {
 
 /// All that the handle of a short conversation opens.
 #[track_caller]
-fn everything(server: &Server, summary: &str) -> String {
+pub fn everything(server: &Server, summary: &str) -> String {
     text(&ask(server, summary, json!({ "entry": 1, "maxChars": 200_000 }))["text"]).into()
 }
 
@@ -64,12 +69,32 @@ fn database(home: &Home) -> rusqlite::Connection {
 }
 
 pub fn count(home: &Home, rows: &str) -> u32 {
-    database(home).query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
+    let query = format!("SELECT count(*) FROM {rows}");
+    match home.postgres() {
+        Some(postgres) => postgres.sql(&query).parse().unwrap(),
+        None => database(home).query_row(&query, [], |row| row.get(0)).unwrap(),
+    }
 }
 
-/// Every file of recap's, in lower case.
+/// Makes the `spans` that meet an SQL condition so many days younger.
+fn shift(home: &Home, spans: &str, days: i64) {
+    let update = format!("UPDATE spans SET archived = archived + {} WHERE {spans}", days * 86_400_000);
+    match home.postgres() {
+        Some(postgres) => drop(postgres.sql(&update)),
+        None => database(home).execute_batch(&update).unwrap(),
+    }
+}
+
+/// Counts the entries that the index of words has.
+fn count_indexed(home: &Home) -> u32 {
+    let in_postgres = "(SELECT DISTINCT conversation, unnest(numbers) FROM words) AS indexed";
+    count(home, if home.postgres().is_some() { in_postgres } else { "words" })
+}
+
+/// Every file of recap's, and every row in PostgreSQL, in lower case.
 pub fn stored_bytes(home: &Home) -> String {
     let files = ignore::WalkBuilder::new(home.path(".recap")).standard_filters(false).build();
     let files = files.filter_map(|file| std::fs::read(file.ok()?.path()).ok());
-    String::from_utf8_lossy(&files.flatten().collect::<Vec<u8>>()).to_lowercase()
+    let rows = home.postgres().map(Postgres::dump).unwrap_or_default();
+    (rows + &String::from_utf8_lossy(&files.flatten().collect::<Vec<u8>>())).to_lowercase()
 }

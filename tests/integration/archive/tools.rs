@@ -8,8 +8,8 @@ struct Session {
 }
 
 impl Session {
-    fn open(home: &Home) -> Self {
-        let mut session = Self { process: Running::start(&mut home.command(&["mcp"])), requests: 0 };
+    fn open(command: &mut std::process::Command) -> Self {
+        let mut session = Self { process: Running::start(command), requests: 0 };
         let client = json!({ "name": "test", "version": "1" });
         let opened = session
             .ask("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client }));
@@ -43,7 +43,7 @@ fn mcp_and_the_command_line_answer_as_the_server_does_and_need_none() {
     assert_has(&home.run(&["recall", &handle, "walrus"]).ok().stdout, &["> walrus \n"]);
     assert_has(&home.run(&["recall", &handle, "--entry", "2"]).ok().stdout, &["> → read {\"path\":\"notes.txt\"}"]);
 
-    let mut session = Session::open(&home);
+    let mut session = Session::open(&mut home.command(&["mcp"]));
     let tool = &session.ask("tools/list", json!({}))["result"]["tools"][0];
     assert!(tool["inputSchema"]["required"] == json!(["handle"]) && tool["annotations"]["readOnlyHint"] == true);
     assert_eq!(session.recall(json!({ "handle": handle, "query": "walrus" })), (false, text(&served["text"]).into()));
@@ -57,6 +57,27 @@ fn mcp_and_the_command_line_answer_as_the_server_does_and_need_none() {
 }
 
 #[test]
+fn mcp_and_the_command_line_ask_a_server_from_a_machine_without_an_archive() {
+    let ((_home, mut server), laptop) = (archiving(), Home::new());
+    let (summary, url) = (summarize(&server, &reading("walrus \x1b[2J"), ""), server.url());
+    let (handle, served) = (handle_in(&summary), ask(&server, &summary, json!({ "query": "walrus" })));
+    let recall = |arguments: &[&str]| laptop.run(&[&["recall", "--url", &url], arguments].concat());
+    assert_has(&recall(&[&handle, "walrus"]).failed(), &["needs a token. Set RECAP_TOKEN"]);
+    laptop.write(".recap/token", "wrong");
+    assert_has(&recall(&[&handle, "walrus"]).failed(), &["the token is missing or wrong"]);
+    laptop.write(".recap/token", &server.token);
+    assert_eq!(recall(&[&handle, "walrus", "--json"]).json(), served);
+    assert_has(&recall(&[&handle, "walrus"]).ok().stdout, &["> walrus \n"]);
+    assert_has(&recall(&["session.jsonl", "walrus"]).failed(), &["a server reads no files"]);
+
+    let mut session = Session::open(&mut laptop.command(&["mcp", "--url", &url]));
+    assert_eq!(session.recall(json!({ "handle": handle, "query": "walrus" })), (false, text(&served["text"]).into()));
+    assert_has(&session.recall(json!({ "handle": handle, "entry": 999 })).1, &["has no entry 999"]);
+    server.stop();
+    assert_has(&session.recall(json!({ "handle": handle, "entry": 1 })).1, &["got no answer from", "Check --url"]);
+}
+
+#[test]
 fn every_bridge_offers_the_archive_and_says_what_it_keeps() {
     for agent in ["openclaw", "pi", "claude-code", "codex", "opencode"] {
         let home = Home::new();
@@ -67,4 +88,6 @@ fn every_bridge_offers_the_archive_and_says_what_it_keeps() {
         home.write(CONFIG, offer);
         assert_has(&home.run(&["bridge", agent]).ok().stdout, &["The archive is on"]);
     }
+    let remote = Home::new().run(&["bridge", "codex", "--url", "https://recap.example"]).ok().stdout;
+    assert_has(&remote, &[" mcp --url https://recap.example/"]);
 }

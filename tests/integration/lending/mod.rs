@@ -3,13 +3,17 @@
 mod interleaving;
 mod model;
 mod preparing;
+mod replicas;
 mod state;
 
 use crate::support::*;
 
 /// The provider `mine` has the `llm` grant. `script` may use `llm` and `state`.
 fn providing(script: &str) -> Home {
-    let home = Home::new();
+    providing_in(Home::new(), script)
+}
+
+fn providing_in(home: Home, script: &str) -> Home {
     let source = format!("import {{ llm, state }} from 'recap'; export const summarize = {script};");
     home.write(".recap/plugins/mine.js", source);
     home.compaction("provider", "mine").unguarded().set("recap.plugins.mine.allow.llm", true);
@@ -29,7 +33,10 @@ fn with(mut request: Value, field: &str, value: impl Into<Value>) -> Value {
 
 /// Each record's outcome and tokens, the oldest first.
 fn history(home: &Home) -> Vec<String> {
-    let lines = std::fs::read_to_string(home.path(".recap/history.jsonl")).unwrap_or_default();
+    let lines = match home.postgres() {
+        Some(postgres) => postgres.sql("SELECT line FROM history ORDER BY id"),
+        None => std::fs::read_to_string(home.path(".recap/history.jsonl")).unwrap_or_default(),
+    };
     let records = lines.lines().flat_map(serde_json::from_str::<Value>);
     records.map(|record| format!("{} {}", text(&record["outcome"]), record["modelTokens"])).collect()
 }

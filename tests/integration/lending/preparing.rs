@@ -2,12 +2,12 @@
 
 use super::*;
 
-fn prepare(server: &Server, request: &Value) -> (String, usize) {
+pub fn prepare(server: &Server, request: &Value) -> (String, usize) {
     let (answer, prompts) = Exchange::begin(server, "prepare", request).finish(server, "Prepared.");
     (answer["outcome"].as_str().map_or_else(|| answer.to_string(), String::from), prompts)
 }
 
-fn commit(server: &Server, request: &Value) -> (u16, Value) {
+pub fn commit(server: &Server, request: &Value) -> (u16, Value) {
     Exchange::begin(server, "commit", request).answer()
 }
 

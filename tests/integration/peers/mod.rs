@@ -15,6 +15,7 @@ mod preparing;
 mod proxy;
 mod publishing;
 mod recall;
+mod replicas;
 mod report_page;
 pub mod sdks;
 mod setup;

@@ -89,7 +89,7 @@ fn a_stored_fold_leaves_with_its_conversation_which_stays_forgotten_under_a_rene
 
 #[test]
 fn a_fold_that_version_3_of_the_archive_stored_is_still_used() {
-    let (home, upstream) = (Home::new(), Upstream::start(8000));
+    let (home, upstream) = (Home::on_sqlite(), Upstream::start(8000));
     home.set("recap.archive", json!({ "enabled": true, "maxAgeDays": 36_500 }));
     home.write(crate::archive::FILE, std::fs::read(repo("tests/fixtures/archives/3.sqlite")).unwrap());
     let body = serde_json::from_slice(&std::fs::read(repo("tests/fixtures/archives/3.request.json")).unwrap()).unwrap();

@@ -15,6 +15,7 @@ mod passing;
 mod planning;
 mod privacy;
 mod recovering;
+mod replicas;
 mod shapes;
 mod summarizing;
 

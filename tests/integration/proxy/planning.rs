@@ -7,8 +7,8 @@ use super::*;
 use crate::support::upstream::extends;
 
 /// Each acts once for every six turns that it sees in full.
-const CUTTER: &str = "export const plan = ({ messages }) => messages.length >= 24 && { cut: messages.length - 6 };";
-const STUBBER: &str = "export const plan = ({ messages }) =>
+pub const CUTTER: &str = "export const plan = ({ messages }) => messages.length >= 24 && { cut: messages.length - 6 };";
+pub const STUBBER: &str = "export const plan = ({ messages }) =>
   messages.filter((it) => it.canStub).length >= 6 && { stubs: messages.map((_, index) => index) };";
 const CLEARED: &str = "This old tool result was cleared";
 
@@ -17,17 +17,17 @@ fn planned(upstream: &Upstream, home: &Home, planner: &str) -> Server {
     before(&upstream.service, home, &[])
 }
 
-fn history(home: &Home) -> Vec<Value> {
+pub fn history(home: &Home) -> Vec<Value> {
     home.run(&["history", "--json"]).json()["compactions"].as_array().unwrap().clone()
 }
 
 /// Returns how many requests did not extend the one before.
-fn breaks(upstream: &Upstream) -> usize {
+pub fn breaks(upstream: &Upstream) -> usize {
     upstream.accepted().windows(2).filter(|pair| !extends(&pair[0], &pair[1])).count()
 }
 
 /// A request does not wait long for a summary, so the provider is compiled first.
-fn warm_up(server: &Server) {
+pub fn warm_up(server: &Server) {
     server.get("/v1/providers");
 }
 

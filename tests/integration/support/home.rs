@@ -1,6 +1,6 @@
 //! A user's machine in a temporary folder: one config, one plugin folder and one transcript.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
@@ -16,6 +16,9 @@ pub const CONFIG: &str = ".recap/recap.json";
 pub struct Home {
     dir: tempfile::TempDir,
     config: RefCell<Value>,
+    /// Whether the archive goes into PostgreSQL, once the config mentions it.
+    uses_postgres: bool,
+    postgres: OnceCell<Postgres>,
 }
 
 pub struct Finished {
@@ -25,8 +28,30 @@ pub struct Finished {
 }
 
 impl Home {
+    /// `RECAP_TEST_STORE` chooses its archive's store, so that one suite tests both.
     pub fn new() -> Self {
-        Self { dir: tempfile::tempdir().unwrap(), config: json!({}).into() }
+        Self { uses_postgres: std::env::var("RECAP_TEST_STORE").is_ok_and(|it| it == "postgres"), ..Self::on_sqlite() }
+    }
+
+    /// This is for a test of the archive's file.
+    pub fn on_sqlite() -> Self {
+        Self {
+            dir: tempfile::tempdir().unwrap(),
+            config: json!({}).into(),
+            uses_postgres: false,
+            postgres: OnceCell::new(),
+        }
+    }
+
+    /// Its archive is on, and every server that starts in it is a replica.
+    pub fn on_postgres() -> Self {
+        let home = Self { uses_postgres: true, ..Self::on_sqlite() };
+        home.set("recap.archive.enabled", true);
+        home
+    }
+
+    pub fn postgres(&self) -> Option<&Postgres> {
+        self.postgres.get()
     }
 
     pub fn with(messages: &[Value]) -> Self {
@@ -66,6 +91,12 @@ impl Home {
     pub fn set(&self, key: &str, value: impl Into<Value>) -> &Self {
         let mut config = self.config.borrow_mut();
         *key.split('.').fold(&mut *config, |section, name| &mut section[name]) = value.into();
+        if let Some(archive) =
+            config.pointer_mut("/recap/archive").and_then(Value::as_object_mut).filter(|_| self.uses_postgres)
+        {
+            archive.entry("url").or_insert_with(|| self.postgres.get_or_init(Postgres::start).url().into());
+            archive.entry("enabled").or_insert(false.into());
+        }
         fs::rename(self.write(".recap/.staged", config.to_string()), self.path(CONFIG)).unwrap();
         self
     }

@@ -48,6 +48,12 @@ impl Server {
         json_answer(self.begin(&format!("POST {path}"), &body.to_string()))
     }
 
+    pub fn post_as(&self, token: &str, path: &str, body: &Value) -> (u16, Value) {
+        let body = body.to_string();
+        let headers = format!("authorization: Bearer {token}\r\ncontent-length: {}\r\n", body.len());
+        json_answer(send(&self.address, &format!("POST {path}"), &headers, &body))
+    }
+
     pub fn get(&self, path: &str) -> String {
         let (status, body) = answer(self.begin(&format!("GET {path}"), ""));
         assert_eq!(status, 200, "{body}");
