@@ -174,11 +174,11 @@ impl FoldPlanner<'_> {
 
     /// The key is the same for all requests that need the same next fold, though each would cut somewhere else.
     ///
-    /// It comes from an item halfway through the span, so that conversations which only start alike do not queue.
+    /// It comes from an item well inside the span, so that conversations which only start alike do not queue.
     fn lock_key(&self, to: Thresholds, is_last_resort: bool) -> Digest {
         let (items, folded) = (&self.outline.items, self.folded());
-        let halfway = items[..folded].last().map_or(0, |item| item.replaced.tokens) + 2 * to.lead();
-        let item = items[folded..].iter().find(|item| item.replaced.tokens >= halfway).or(items.last());
+        let inside = items[..folded].last().map_or(0, |item| item.replaced.tokens) + to.lead();
+        let item = items[folded..].iter().find(|item| item.replaced.tokens >= inside).or(items.last());
         digest([&self.subject.owner[..], item.map_or(&[][..], |item| &item.prefix), &[u8::from(is_last_resort)]])
     }
 
