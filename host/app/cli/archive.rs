@@ -9,7 +9,7 @@ use recap_core::text::{count, quoted};
 use super::{GlobalOptions, terminal};
 use crate::config::Config;
 use crate::serve::proxy::is_named;
-use crate::storage::archive::{Archive, Copied, Erased, Listed, Located};
+use crate::storage::archive::{Archive, Copied, Erased, Listed, Located, Origin};
 use crate::storage::history::{Forgotten, HistoryStore};
 use crate::storage::tokens::Tokens;
 
@@ -49,7 +49,7 @@ pub enum Command {
     Copy {
         /// The archive's file. By default this machine's, whose history is then copied too
         file: Option<PathBuf>,
-        /// Give the conversations to the token with this name. By default only the operator's token opens them
+        /// Give all conversations to the token with this name, and copy no tokens
         #[arg(long, value_name = "NAME")]
         caller: Option<String>,
     },
@@ -120,7 +120,7 @@ fn forget(
     if kept_with_same_id > 0 {
         let kept = count(kept_with_same_id, "conversation");
         terminal::warning(&format!(
-            "the archive still has {kept} with the same id under another key. If that key was yours too, \
+            "the archive still has {kept} with the same id under another key or token. If that was yours too, \
              forget by the handle in `recap archive list`"
         ));
     }
@@ -154,13 +154,22 @@ fn copy(
 ) -> anyhow::Result<()> {
     archive.database.shared()?;
     let caller = caller.map(|name| known_caller(archive, name)).transpose()?;
+    let origin = match (caller, &file) {
+        (Some(name), _) => Origin::Caller(name),
+        (None, Some(_)) => Origin::OtherServer,
+        (None, None) => Origin::ThisServer,
+    };
     let history = HistoryStore::of(config)?.filter(|_| file.is_none());
     let file = file.or(config.archive.path.clone()).context("there is no home folder. Name the archive's file")?;
-    let copied = archive.copy_from(&file, caller)?;
+    let copied = archive.copy_from(&file, origin)?;
     let records = history.map_or(Ok(0), |history| history.copy_file(caller))?;
-    let Copied { conversations, already_there, forgotten, diverged } = copied;
+    let Copied { conversations, already_there, forgotten, diverged, tokens } = copied;
     let (conversations, history) = (count(conversations, "conversation"), count(records, "record"));
-    let mut text = format!("Copied {conversations} and {history} of the history to {}.", archive.database);
+    let mut text = format!(
+        "Copied {conversations}, {} and {history} of the history to {}.",
+        count(tokens, "token"),
+        archive.database
+    );
     for (number, what) in [(already_there, "it has already"), (forgotten, "it has forgotten")] {
         text.extend((number > 0).then(|| format!(" Left out {} that {what}.", count(number, "conversation"))));
     }

@@ -12,7 +12,8 @@ use tokio_postgres::config::{Host, SslMode};
 use super::expand_home;
 
 const SHAPE: &str = "an address such as postgres://USER:PASSWORD@HOST:5432/DATABASE";
-const ENCODED: &str = "an address with one @. Write an @ in the password as %40, or put the password in PGPASSWORD";
+const ENCODED: &str =
+    "an address with an @ only before its host. Write any other as %40, or put the password in PGPASSWORD";
 const MODES: &str = "an address whose sslmode is disable or verify-full";
 const PARAMETERS: &str =
     "an address with a port that is a number, and only the parameters that the guide for teams lists";
@@ -32,8 +33,10 @@ impl PostgresUrl {
         if !text.starts_with("postgres://") && !text.starts_with("postgresql://") {
             return Err(SHAPE);
         }
-        // The rest of a password with an @ would be taken for the host, which messages show.
-        if text.matches('@').count() > 1 {
+        // The rest of a password with an @ would be taken for the host, which messages show. So would that of a query.
+        let is_in_query =
+            |(before, _): (&str, &str)| before.split_once('?').is_some_and(|(_, query)| query.contains('='));
+        if text.matches('@').count() > 1 || text.split_once('@').is_some_and(is_in_query) {
             return Err(ENCODED);
         }
         let after_user = text.find('@').unwrap_or(0);
@@ -123,6 +126,8 @@ mod tests {
             ("postgres://", SHAPE),
             ("postgres://u:hun@ter2@db.example/team", ENCODED),
             ("postgres://db.example/team?password=hun@ter2", ENCODED),
+            ("postgres://db.example:5432/team?password=hun@ter2", ENCODED),
+            ("postgres://db.example:5432/team?user=me@corp&password=hunter2", ENCODED),
             ("postgres://u:hunter2/team", PARAMETERS),
             ("postgres://db.example/team?passwort=hunter2", PARAMETERS),
             ("postgres://db.example/team?sslmode=off", MODES),

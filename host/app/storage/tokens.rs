@@ -89,15 +89,23 @@ fn check_name(name: &str) -> Result<()> {
     }
 }
 
-/// Copies the tokens whose names `target` has never had.
-pub fn copy(source: &dyn Connection, target: &dyn Connection) -> Result<()> {
-    let taken: Vec<(String,)> = target.all("SELECT name FROM tokens", &[])?;
-    for (hash, name, created, revoked) in
-        source.all::<(Digest, String, i64, Option<i64>)>("SELECT * FROM tokens", &[])?
-    {
-        if taken.iter().all(|(other,)| *other != name) {
-            target.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4)", values![hash, name, created, revoked])?;
+/// Copies the tokens whose names `target` has never had, and counts them.
+///
+/// Unless the stores are known to have the `same_callers`, a name that is in both must have a token in common.
+pub fn copy(source: &dyn Connection, target: &dyn Connection, same_callers: bool) -> Result<usize> {
+    let all =
+        |database: &dyn Connection| database.all::<(Digest, String, i64, Option<i64>)>("SELECT * FROM tokens", &[]);
+    let (ours, theirs, mut copied) = (all(source)?, all(target)?, 0);
+    for (hash, name, created, revoked) in &ours {
+        let mut namesakes = theirs.iter().filter(|other| other.1 == *name).peekable();
+        if namesakes.peek().is_none() {
+            copied +=
+                target.execute("INSERT INTO tokens VALUES ($1, $2, $3, $4)", values![hash, name, created, revoked])?;
+        } else if !same_callers && !namesakes.any(|other| ours.iter().any(|own| own.0 == other.0)) {
+            let problem =
+                format!("nothing was copied, since the file and PostgreSQL each have their own caller {name}");
+            return Err(Error::input(format!("{problem}. Give the whole file to one caller with --caller")));
         }
     }
-    Ok(())
+    Ok(copied)
 }

@@ -5,12 +5,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::HumanBytes;
+use itertools::Itertools;
+use recap_core::compaction::recall::Handle;
+use recap_core::conversation::Identity;
 use recap_core::formats::fingerprint::Digest;
 use recap_core::search::words::Key;
 use recap_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use super::entry::{ENTRIES, MAX_NUMBER, NUMBER_BITS, root_of};
+use super::sessions::{self, Session};
 use super::store::{ENTRIES_AT_ONCE, NEW_CONVERSATION};
 use super::{Archive, forget, retention};
 use crate::storage::database::{Connection, Isolation, Row, Sqlite, Value, values};
@@ -29,9 +33,22 @@ pub struct Copied {
     pub forgotten: usize,
     /// The conversations that went on in both places after an earlier copy. PostgreSQL keeps its own.
     pub diverged: usize,
+    pub tokens: usize,
+}
+
+/// Whose archive the file is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin<'a> {
+    /// A caller's name means the same in the file as in PostgreSQL.
+    ThisServer,
+    /// A caller's name may be somebody else's in PostgreSQL.
+    OtherServer,
+    /// All of it comes to belong to this caller.
+    Caller(&'a str),
 }
 
 struct Copier<'a> {
+    origin: Origin<'a>,
     source: &'a dyn Connection,
     target: &'a dyn Connection,
     /// What is added to the id of each entry, by the id that its conversation has in the source.
@@ -40,14 +57,14 @@ struct Copier<'a> {
 }
 
 impl Archive {
-    /// Copies the archive in `file`, all or nothing. What is the operator's there comes to belong to `caller`.
-    pub fn copy_from(&self, file: &Path, caller: Option<&str>) -> Result<Copied> {
+    /// Copies the archive in `file`, all or nothing.
+    pub fn copy_from(&self, file: &Path, origin: Origin) -> Result<Copied> {
         let server = self.database.shared()?;
         let copied = Sqlite::at(file).with(Isolation::Snapshot, COPY_TIMEOUT, |source| {
             server.with(Isolation::Exclusive, COPY_TIMEOUT, |target| {
                 target.execute("SET LOCAL idle_in_transaction_session_timeout = 0", &[])?;
-                let mut copier = Copier { source, target, shifts: BTreeMap::new(), copied: Copied::default() };
-                copier.copy_rows(caller)?;
+                let mut copier = Copier { origin, source, target, shifts: BTreeMap::new(), copied: Copied::default() };
+                copier.copy_rows()?;
                 // The file's index cannot be made anew from its entries, which do not say whether they were indexed.
                 let mut postings = Vec::new();
                 source.each_token(|token, ids| {
@@ -76,18 +93,29 @@ impl Copier<'_> {
         Some(entry + self.shifts.get(&(entry >> NUMBER_BITS))?)
     }
 
-    fn copy_rows(&mut self, caller: Option<&str>) -> Result<()> {
+    fn copy_rows(&mut self) -> Result<()> {
+        self.erase_forgotten()?;
+        if !matches!(self.origin, Origin::Caller(_)) {
+            self.copied.tokens = tokens::copy(self.source, self.target, self.origin == Origin::ThisServer)?;
+        }
+        let (mut sessions, mut callers) =
+            (sessions::all(self.source)?.into_iter().into_group_map_by(|it| it.conversation), BTreeMap::new());
         let all = "SELECT id, key, agent, opening, opening_length, owner, caller FROM conversations ORDER BY id";
         for row in self.source.rows(all, &[])? {
-            let (id, key): (i64, Key) = (row.get(0)?, row.get(1)?);
-            if self.make_way_for(id, key)? {
-                let (owner, own): (Option<Digest>, Option<String>) = (row.get(5)?, row.get(6)?);
+            let (id, key, mut caller): (i64, Key, Option<String>) = (row.get(0)?, row.get(1)?, row.get(6)?);
+            if let Origin::Caller(name) = self.origin {
+                caller = Some(name.into());
+            }
+            if self.is_forgotten(id, sessions.remove(&id).unwrap_or_default(), &caller)? {
+                self.copied.forgotten += 1;
+            } else if self.make_way_for(id, key, &mut caller)? {
                 let (agent, opening, length): (String, i64, i64) = (row.get(2)?, row.get(3)?, row.get(4)?);
-                let (new,): (i64,) = self
-                    .target
-                    .one(NEW_CONVERSATION, values![key, agent, opening, length, owner, own.as_deref().or(caller)])?;
+                let owner: Option<Digest> = row.get(5)?;
+                let (new,): (i64,) =
+                    self.target.one(NEW_CONVERSATION, values![key, agent, opening, length, owner, caller])?;
                 self.shifts.insert(id, (new - id) << NUMBER_BITS);
                 self.copy_entries(id << NUMBER_BITS)?;
+                callers.insert(id, caller);
             }
         }
         self.copied.conversations = self.shifts.len();
@@ -110,39 +138,60 @@ impl Copier<'_> {
             self.source.all::<(Digest, i64, String, String)>("SELECT * FROM sessions", &[])?
         {
             let Some(root) = self.moved(id << NUMBER_BITS) else { continue };
-            let insert = "INSERT INTO sessions VALUES ($1, $2, $3, $4)";
+            let before = Identity { conversation: Some(session.clone()), ..Identity::of_agent(&agent) };
+            // A session's key covers its caller. That of a proxy's also covers the keys, which are not known here.
+            let after = Identity { caller: callers[&id].clone(), ..before.clone() };
+            let key = if key == sessions::owner(&before) { sessions::owner(&after) } else { key };
+            let insert = "INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
             self.target.execute(insert, values![key, root >> NUMBER_BITS, agent, session])?;
         }
-        for (mark,) in self.source.all("SELECT mark FROM forgotten", &[])? {
-            forget::remember(self.target, mark)?;
-        }
-        tokens::copy(self.source, self.target)
+        let marks = self.source.all("SELECT mark FROM forgotten", &[])?;
+        marks.into_iter().try_for_each(|(mark,)| forget::remember(self.target, mark))
     }
 
-    /// Returns whether the conversation is to be copied. An earlier copy that has only fallen behind is deleted.
-    fn make_way_for(&mut self, id: i64, key: Key) -> Result<bool> {
-        let handles = |database, id| {
-            Ok::<_, Error>(HashSet::<_>::from_iter(
-                forget::handles_of(database, id)?.into_iter().map(forget::mark_of_handle),
-            ))
-        };
-        let ours = handles(self.source, id)?;
-        if !forget::known_marks(self.target, ours.iter().copied().collect())?.is_empty() {
-            self.copied.forgotten += 1;
-            return Ok(false);
+    /// Erases the earlier copies of what has been forgotten in the file since.
+    fn erase_forgotten(&self) -> Result<()> {
+        let spans = self.target.all("SELECT handle, last_entry >> 32 FROM spans", &[])?.into_iter();
+        let by_mark =
+            BTreeMap::from_iter(spans.map(|(handle, id): (_, i64)| (forget::mark_of_handle(Handle(handle)), id)));
+        let forgotten = forget::known_marks(self.source, by_mark.keys().copied().collect())?;
+        for id in forgotten.iter().map(|mark| by_mark[mark]).unique() {
+            forget::erase(self.target, id, &forget::owners_of(self.target, id)?)?;
         }
-        let Some((earlier,)) = self.target.first("SELECT id FROM conversations WHERE key = $1", values![key])? else {
+        Ok(())
+    }
+
+    /// Whether PostgreSQL has forgotten the conversation by a handle, or by one of its `sessions`.
+    fn is_forgotten(&self, id: i64, sessions: Vec<Session>, caller: &Option<String>) -> Result<bool> {
+        let mut marks = Vec::from_iter(handles(self.source, id)?);
+        for session in sessions {
+            marks.push(session.mark);
+            marks.extend(sessions::mark(&Identity { caller: caller.clone(), ..session.into_identity() }));
+        }
+        Ok(!forget::known_marks(self.target, marks)?.is_empty())
+    }
+
+    /// Returns whether the conversation is to be copied. An earlier copy that has only fallen behind is deleted, and
+    /// passes on its `caller`.
+    fn make_way_for(&mut self, id: i64, key: Key, caller: &mut Option<String>) -> Result<bool> {
+        let earlier = "SELECT id, caller FROM conversations WHERE key = $1";
+        let Some((earlier, its_caller)) = self.target.first::<(i64, Option<String>)>(earlier, values![key])? else {
             return Ok(true);
         };
-        let theirs = handles(self.target, earlier)?;
-        match (ours.is_subset(&theirs), theirs.is_subset(&ours)) {
-            (true, _) => self.copied.already_there += 1,
-            (false, false) => self.copied.diverged += 1,
-            (false, true) => {
-                let root = earlier << NUMBER_BITS;
-                return retention::delete(self.target, root..=root + MAX_NUMBER).map(|_| true);
-            }
+        if let Some(other) = its_caller.as_ref().filter(|other| caller.as_ref().is_some_and(|it| it != *other)) {
+            return Err(Error::input(format!(
+                "nothing was copied, since an earlier copy gave this archive to {other}. Name that caller"
+            )));
         }
+        let has_new_caller = its_caller.is_none() && caller.is_some();
+        *caller = caller.take().or(its_caller);
+        let (ours, theirs) = (handles(self.source, id)?, handles(self.target, earlier)?);
+        if theirs.is_subset(&ours) && (has_new_caller || ours != theirs) {
+            let root = earlier << NUMBER_BITS;
+            return retention::delete(self.target, root..=root + MAX_NUMBER).map(|_| true);
+        }
+        self.target.execute("UPDATE conversations SET caller = $2 WHERE id = $1", values![earlier, *caller])?;
+        *if ours.is_subset(&theirs) { &mut self.copied.already_there } else { &mut self.copied.diverged } += 1;
         Ok(false)
     }
 
@@ -185,4 +234,9 @@ impl Copier<'_> {
             }
         }
     }
+}
+
+/// Returns the marks of a conversation's handles.
+fn handles(database: &dyn Connection, conversation: i64) -> Result<HashSet<Digest>> {
+    Ok(forget::handles_of(database, conversation)?.into_iter().map(forget::mark_of_handle).collect())
 }

@@ -24,7 +24,7 @@ pub struct Erased {
     pub spans: usize,
     /// The agent, the caller and the id of each of their sessions.
     pub sessions: Vec<Identity>,
-    /// How many conversations remain that have one of those ids under another key.
+    /// How many conversations remain that have one of those ids under another key or token.
     pub kept_with_same_id: usize,
 }
 
@@ -66,9 +66,7 @@ impl Archive {
             let (gone, kept): (Vec<_>, Vec<_>) = all.into_iter().partition(is_gone);
             gone.iter().try_for_each(|session| remember(database, session.mark))?;
             conversations.retain(|&conversation| Session::is_archived(conversation));
-            let is_alike = |it: &&Session| {
-                gone.iter().any(|other| (&other.agent, &other.caller, &other.id) == (&it.agent, &it.caller, &it.id))
-            };
+            let is_alike = |it: &&Session| gone.iter().any(|other| (&other.agent, &other.id) == (&it.agent, &it.id));
             let kept_with_same_id =
                 kept.iter().filter(|it| Session::is_archived(it.conversation)).filter(is_alike).count();
 
@@ -139,7 +137,7 @@ fn linked(all: &[Session], conversation: i64) -> BTreeSet<i64> {
 }
 
 /// Erases a conversation and counts its spans. Marks stay, since it could return with a handle or all its messages.
-fn erase(database: &dyn Connection, conversation: i64, owners: &BTreeSet<Digest>) -> Result<usize> {
+pub fn erase(database: &dyn Connection, conversation: i64, owners: &BTreeSet<Digest>) -> Result<usize> {
     for mark in marks_of(database, conversation, owners)? {
         remember(database, mark)?;
     }
@@ -172,7 +170,7 @@ pub fn mark_of_handle(handle: Handle) -> Digest {
 }
 
 /// Returns the conversation's first owner, and those who went on with its folds under a renewed key.
-fn owners_of(database: &dyn Connection, conversation: i64) -> Result<BTreeSet<Digest>> {
+pub fn owners_of(database: &dyn Connection, conversation: i64) -> Result<BTreeSet<Digest>> {
     let about = "SELECT owner, agent, caller FROM conversations WHERE id = $1";
     let (first, agent, caller): (Option<Digest>, String, Option<String>) =
         database.one(about, values![conversation])?;
@@ -203,7 +201,7 @@ fn extended(mark: Digest, entry: i64) -> Digest {
 /// Whether the session, or the handle that the draft goes on from, was forgotten.
 pub fn has_forgotten_link(database: &dyn Connection, draft: &Draft, identity: &Identity) -> Result<bool> {
     let by_handle = draft.earlier.as_ref().and_then(Recall::handle).map(mark_of_handle);
-    Ok(!known_marks(database, by_handle.into_iter().chain(sessions::mark(identity)).collect())?.is_empty())
+    Ok(!known_marks(database, by_handle.into_iter().chain(sessions::marks(identity)).collect())?.is_empty())
 }
 
 /// Whether a conversation that starts with `span` and goes on with `tail` was forgotten.
@@ -214,7 +212,10 @@ pub fn has_forgotten_start(
 ) -> Result<bool> {
     let (entries, mut starts) = (Vec::from_iter(span.iter().copied().chain(tail)), Vec::new());
     // A conversation stored by version 1 of the schema has only an agent as its owner.
-    for mut mark in [sessions::owner(identity), digest([&identity.agent])] {
+    // One that now comes with a named token may have been forgotten before it had that.
+    let without_token =
+        identity.caller.is_some().then(|| sessions::owner(&Identity { caller: None, ..identity.clone() }));
+    for mut mark in [sessions::owner(identity), digest([&identity.agent])].into_iter().chain(without_token) {
         for (count, entry) in (1..).zip(&entries).filter(|(_, entry)| !entry.is_thinking) {
             mark = extended(mark, entry.digest);
             starts.push((mark, count));

@@ -33,7 +33,7 @@ use recap_core::{Error, ErrorKind, Result};
 use crate::config::ArchiveConfig;
 pub use crate::storage::database::TIMEOUT;
 use crate::storage::database::{Connection, Database, Isolation};
-pub use copy::Copied;
+pub use copy::{Copied, Origin};
 pub use draft::Draft;
 pub use entry::ArchiveEntry;
 pub use forget::Erased;

@@ -58,6 +58,12 @@ pub fn mark(identity: &Identity) -> Option<Digest> {
     identity.conversation.as_ref().map(|id| mark_of(owner(identity), &identity.agent, identity.caller.as_deref(), id))
 }
 
+/// The marks that keep the session out. One with a UUID may have been forgotten before it came with a named token.
+pub fn marks(identity: &Identity) -> impl Iterator<Item = Digest> {
+    let uuid = identity.conversation.as_deref().filter(|id| Uuid::try_parse(id).is_ok());
+    mark(identity).into_iter().chain(uuid.map(|id| mark_of(Digest::default(), &identity.agent, None, id)))
+}
+
 /// A login's token is renewed in the middle of a session. No two users pick one UUID by chance, so that is one
 /// session under any key. A UUID is no secret, though, so recall still keeps the keys apart.
 fn mark_of(owner: Digest, agent: &str, caller: Option<&str>, id: &str) -> Digest {

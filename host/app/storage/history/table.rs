@@ -86,7 +86,7 @@ pub fn forget(database: &Database, forgotten: &Forgotten) -> Result<()> {
     })
 }
 
-/// Adds the records of `history` that the table lacks. Those of the operator become those of `caller`.
+/// Adds the records of `history` that the table lacks. If a `caller` is named, they become that one's.
 pub fn copy(database: &Database, history: History, caller: Option<&str>) -> Result<usize> {
     // `forget` may have changed a record since it was copied, but not these.
     let key = |record: &Record| (record.id.clone(), record.time.clone(), record.elapsed_ms, record.tokens_saved);
@@ -94,7 +94,7 @@ pub fn copy(database: &Database, history: History, caller: Option<&str>) -> Resu
         let known = HashSet::<_>::from_iter(parse(&all(database)?).records.iter().map(key));
         let new = history.records.into_iter().filter(|record| !known.contains(&key(record)));
         let add = |record: Record| {
-            let caller = record.caller.clone().or(caller.map(String::from));
+            let caller = caller.map(String::from).or(record.caller.clone());
             insert(database, &line(&Record { caller, ..record })).map(|_| 1)
         };
         new.map(add).sum()

@@ -190,6 +190,9 @@ impl Claim {
     pub fn start(mut self, request: Request, span: Span, mut memory: Reservation, turn: Option<Turn>) {
         tokio::spawn(async move {
             let agent = request.identity.agent.clone();
+            if let Some(turn) = &turn {
+                turn.announce(&self.prefix).await;
+            }
             match PreparedSummary::new(Request { cancelled: self.cancelled.clone(), ..request }, span).await {
                 Ok(Some(mut summary)) => {
                     if let Some(turn) = turn {

@@ -28,6 +28,15 @@ impl Turn {
         Ok(lock.ok().map(|lock| Self { archive, place, task, _lock: lock }))
     }
 
+    /// Says what this replica is about to summarize, so that a commit does not wait for a summary that it cannot use.
+    pub async fn announce(&self, prefix: &Prefix) {
+        let (archive, key, note) =
+            (self.archive.clone(), self.place.0, serde_json::json!((prefix, self.task)).to_string());
+        if let Err(cause) = blocking(move || archive.save_note(key, jiff::Timestamp::now(), &note)).await {
+            tracing::debug!("the other replicas do not know what is being prepared: {cause}");
+        }
+    }
+
     /// Returns what a replica has prepared for the start of these messages.
     pub async fn find(&self, read: &SpanRequest) -> Option<SharedSummary<Prefix>> {
         let found = SharedSummary::find(&self.archive, vec![self.place.0], self.place.1).await.pop();
@@ -48,6 +57,14 @@ impl Turn {
     pub async fn share(self, summary: &mut PreparedSummary, prefix: &Prefix) {
         summary.share(self.archive, self.place, prefix, self.task).await;
     }
+}
+
+/// Whether the last summary that a replica began for the conversation is known to be of no use to `read`.
+pub async fn is_stale(read: &SpanRequest, task: Digest) -> bool {
+    let Some((archive, (key, _))) = row_of(&read.request) else { return false };
+    let note = blocking(move || archive.note(key, READ_TIMEOUT)).await.ok().flatten();
+    let announced = note.and_then(|note| serde_json::from_str::<(Prefix, Digest)>(&note).ok());
+    announced.is_some_and(|(prefix, its_task)| read.stale_because(&prefix, its_task == task).is_some())
 }
 
 /// Throws away what any replica has prepared for the conversation.

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::prepared::{Author, Job, Jobs};
+use super::prepared::{Job, Jobs};
 use super::shared_jobs::{self, Turn};
 use super::span_request::SpanRequest;
 use crate::config::BUILTIN;
@@ -95,7 +95,10 @@ impl SpanService {
         if read.decoded.messages[..cut].iter().all(|message| message.is_empty()) {
             return Ok(Preparation::TooEarly);
         }
-        let mut turn = self.wait_for_turn(&read, &author).await?;
+        if Archive::if_shared(&read.request.config().archive).is_some() {
+            self.jobs.forget_if_stale(&read, &author);
+        }
+        let mut turn = Turn::wait(&read.request, author.task).await?;
         if let Some(turn) = &turn
             && let Some(found) = turn.find(&read).await
         {
@@ -121,7 +124,10 @@ impl SpanService {
     /// Commits the summary that was prepared for the start of these messages. If it is still being written, this waits.
     pub async fn commit(&self, document: &Document<'_>, sender: &Identity) -> Result<Result<Summarized, String>> {
         let read = self.read_for_job(document, sender).await?;
-        let shared = match self.wait_for_turn(&read, &Job::author(&read.request).await).await? {
+        let task = read.request.task_digest().await;
+        let turn =
+            if shared_jobs::is_stale(&read, task).await { None } else { Turn::wait(&read.request, task).await? };
+        let shared = match turn {
             Some(turn) => turn.take(&read).await,
             None => None,
         };
@@ -149,13 +155,6 @@ impl SpanService {
     /// Drops the prepared summaries, which records what they cost.
     pub fn close(&self) {
         self.jobs.clear();
-    }
-
-    async fn wait_for_turn(&self, read: &SpanRequest, author: &Author) -> Result<Option<Turn>> {
-        if Archive::if_shared(&read.request.config().archive).is_some() {
-            self.jobs.forget_if_stale(read, author);
-        }
-        Turn::wait(&read.request, author.task).await
     }
 
     async fn read_for_job(&self, document: &Document<'_>, sender: &Identity) -> Result<SpanRequest> {

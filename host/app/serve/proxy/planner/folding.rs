@@ -26,7 +26,7 @@ const WAIT_IF_FITTING: Duration = Duration::from_millis(1500);
 /// How long a summarizer gets before `extractive` takes over, once a request cannot go on without a fold.
 const WAIT_IF_TOO_LARGE: Duration = Duration::from_secs(60);
 /// Memory and the database may disagree on the best fold, and a request must not go back and forth between them.
-const MAX_TAKEN_OVER: usize = 4;
+const MAX_LOOKS: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
@@ -54,7 +54,7 @@ pub struct Progress {
 impl FoldPlanner<'_> {
     /// Takes up what other requests have made or begun, and starts one job at most.
     pub(super) async fn fold_to(&mut self, to: Thresholds, urgency: Urgency, memory: &mut Memory<'_>) -> Result<()> {
-        let (folds, mut has_started, mut taken_over) = (&self.proxy.folds, false, 0);
+        let (folds, mut has_started, mut looks) = (&self.proxy.folds, false, 0);
         loop {
             let (is_planned, current) = (self.planning.cut.is_some(), self.fold.as_deref());
             let is_needed = is_planned || to.needs_fold(self.size());
@@ -89,13 +89,15 @@ impl FoldPlanner<'_> {
                 }
                 _ if !is_needed && self.leaves_preparing_to_others(to).await => break,
                 ended => {
+                    let had_lock = self.replicas.lock.is_some();
                     match self.wait_for_turn(to, urgency, is_needed).await {
-                        Turn::Ours => {}
-                        Turn::Done if taken_over < MAX_TAKEN_OVER => {
-                            taken_over += 1;
+                        Turn::Ours if had_lock || self.replicas.lock.is_none() => {}
+                        // The lock's last holder may also have left a fold or a failure in this replica's memory.
+                        Turn::Ours | Turn::Done if looks < MAX_LOOKS => {
+                            looks += 1;
                             continue;
                         }
-                        Turn::Done | Turn::Theirs => break,
+                        _ => break,
                     }
                     (has_started, self.progress.is_pausing) = (true, self.progress.is_pausing || ended.is_some());
                     let Some(job) = self.start_job(to, urgency, memory).await? else { break };

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use recap_core::formats::fingerprint::Digest;
 use recap_core::{Error, ErrorKind, Result};
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
 use tokio_postgres::error::SqlState;
 
 use super::{Isolation, TIMEOUT};
@@ -29,6 +30,10 @@ use locks::Locks;
 const WRITE_LOCK: &str = "SELECT pg_advisory_xact_lock(x'52434150'::integer, 0)";
 /// A process keeps the pools of this many addresses, since a config may be reloaded with another password.
 const MAX_POOLS: usize = 4;
+/// Writers that wait for the lock must leave connections for readers, above all for that of the tokens.
+const MAX_WRITERS: usize = 3;
+/// This is enough to find that a database which was down is back.
+const CONNECT_TIME_IF_DOWN: Duration = Duration::from_millis(250);
 
 /// The connections live on a thread of their own, so they work for every runtime and for callers that block.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
@@ -41,6 +46,7 @@ pub struct Postgres {
     pub address: String,
     pool: Pool,
     locks: Locks,
+    writers: Semaphore,
     is_down: AtomicBool,
 }
 
@@ -70,6 +76,7 @@ impl Postgres {
             address: url.to_string(),
             pool: pool::new(url)?,
             locks: Locks::default(),
+            writers: Semaphore::new(MAX_WRITERS),
             is_down: false.into(),
         });
         pools.insert(url.digest, new.clone());
@@ -82,7 +89,12 @@ impl Postgres {
         timeout: Duration,
         work: impl FnOnce(&PostgresConnection) -> Result<T>,
     ) -> Result<T> {
-        let client = wait(timeout, self.client()).map_err(|error| self.explained(error))?;
+        let connecting = async {
+            let turn = if isolation == Isolation::Exclusive { self.writers.acquire().await.ok() } else { None };
+            Ok((turn, self.client().await?))
+        };
+        let connect_time = if self.is_down() { timeout.min(CONNECT_TIME_IF_DOWN) } else { timeout };
+        let (_turn, client) = wait(connect_time, connecting).map_err(|error| self.explained(error))?;
         // A write that has its lock is worth finishing, however little time was left to wait for that.
         let timeout_of_statement = if isolation == Isolation::Exclusive { timeout + TIMEOUT } else { timeout };
         let connection = PostgresConnection::new(self, client, timeout_of_statement);
