@@ -8,9 +8,11 @@ use regex::Regex;
 use crate::support::*;
 
 /// From the ground up.
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 11] = [
     &["os"],
     &["config"],
+    &["storage::database"],
+    &["storage::tokens"],
     &["storage::transcript", "storage::archive", "storage::history", "engine::llm", "plugins::registry"],
     &["engine::summarizer", "plugins::capabilities", "plugins::oci"],
     &["engine::pipeline"],

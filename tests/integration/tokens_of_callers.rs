@@ -146,6 +146,10 @@ fn the_history_the_search_and_forget_go_by_caller() {
     );
     assert_has(&home.run(&["history"]).ok().stdout, &["/v1/summarize (second)"]);
     assert_has(&home.run(&["archive", "forget", &same]).failed(), &["2 callers"]);
+    summary_as(&server, &server.token, session("moved"), "marmot");
+    summary_as(&server, &second, session("moved"), "marmot");
+    let said = home.run(&["archive", "forget", "moved", "--caller", "second"]).ok().stderr;
+    assert_has(&said, &["still has 1 conversation with the same id under another key or token"]);
     assert_has(
         &home.run(&["archive", "forget", "burrow", "--caller", "second"]).failed(),
         &["no conversation with this id"],
@@ -159,7 +163,7 @@ fn the_history_the_search_and_forget_go_by_caller() {
     assert_lacks(&stored_bytes(&home), &["walrus", "stoat", "burrow"]);
     assert_eq!(
         [by(&["history"], "first"), by(&["history"], "second")].map(|it| number(&it["totals"]["compactions"])),
-        [0, 1]
+        [0, 2]
     );
     assert_has(&summary_as(&server, &first, session(&same), "otter"), &["⟦recall, forgotten⟧"]);
     handle_in(&summary_as(&server, &second, session(&same), "otter"));

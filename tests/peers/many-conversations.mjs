@@ -17,7 +17,9 @@ const dialects = [
   async (options, model, history) => {
     const tools = [{ type: "function", function: { name: "lookup", parameters } }];
     const client = new OpenAI({ ...options, baseURL: `${url}/v1` });
-    const { role, content, tool_calls } = await client.chat.completions.stream({ model, messages: history, tools }).finalMessage();
+    const { role, content, tool_calls } = await client.chat.completions
+      .stream({ model, messages: history, tools })
+      .finalMessage();
     history.push({ role, content, tool_calls });
     return (tool_calls ?? []).map((call) => ({ role: "tool", tool_call_id: call.id, content: PAGE }));
   },
@@ -34,10 +36,15 @@ const dialects = [
   async (options, model, history) => {
     const tools = [{ name: "lookup", input_schema: parameters }];
     const client = new Anthropic({ ...options, baseURL: url });
-    const { content } = await client.messages.stream({ model, max_tokens: 1000, messages: history, tools }).finalMessage();
+    const { content } = await client.messages
+      .stream({ model, max_tokens: 1000, messages: history, tools })
+      .finalMessage();
     history.push({ role: "assistant", content });
     const calls = content.filter((block) => block.type === "tool_use");
-    return calls.map((call) => ({ role: "user", content: [{ type: "tool_result", tool_use_id: call.id, content: PAGE }] }));
+    return calls.map((call) => ({
+      role: "user",
+      content: [{ type: "tool_result", tool_use_id: call.id, content: PAGE }],
+    }));
   },
 ];
 
@@ -49,7 +56,11 @@ async function converse(token, number) {
   const [step, history] = [dialects[number % dialects.length], []];
   for (let turn = 1; turn <= Number(turns); turn++) {
     const content = turn === 1 ? `Never touch table ${number}.` : `What does page ${turn} say?`;
-    for (let added = [{ role: "user", content }]; added.length > 0; added = await step(options, `m${number}`, history)) {
+    for (
+      let added = [{ role: "user", content }];
+      added.length > 0;
+      added = await step(options, `m${number}`, history)
+    ) {
       history.push(...added);
     }
     if (++done % 400 === 0) console.log(`${done} turns.`);

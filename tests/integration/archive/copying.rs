@@ -63,10 +63,10 @@ fn a_copy_gives_the_same_answers_as_its_source() {
     // The conversations get other ids than they had.
     home.run(&["archive", "list"]).ok();
     postgres.sql("ALTER TABLE conversations ALTER id RESTART WITH 77");
-    assert_has(&home.run(&["archive", "copy"]).ok().stdout, &["Copied 3 conversations and 14 records"]);
+    assert_has(&home.run(&["archive", "copy"]).ok().stdout, &["Copied 3 conversations, 1 token and 14 records"]);
     assert_has(
         &home.run(&["archive", "copy"]).ok().stdout,
-        &["0 conversations and 0 records", "3 conversations that it has already"],
+        &["0 conversations, 0 tokens and 0 records", "3 conversations that it has already"],
     );
     std::fs::remove_file(home.path(FILE)).unwrap();
     let server = Server::start(&home, &[]);
@@ -130,4 +130,48 @@ fn a_copy_that_cannot_be_whole_copies_nothing() {
         &["Raise recap.archive.maxSize"],
     );
     assert_eq!(count(&team, "conversations"), 0);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run --all"]
+fn what_is_forgotten_on_either_side_is_in_no_later_copy() {
+    let ((source, local), (team, replica)) = (archiving_in(Home::on_sqlite()), archiving_in(Home::on_postgres()));
+    for mark in ["heron", "walrus"] {
+        in_session(&local, mark, &reading(mark), "");
+    }
+    in_session(&replica, "walrus", &reading("later"), "");
+    team.run(&["archive", "forget", "walrus"]).ok();
+    assert_eq!(copy(&team, &source, &[]).json()["forgotten"], 1);
+    assert_has(&stored_bytes(&team), &["heron"]);
+    source.run(&["archive", "forget", "heron"]).ok();
+    copy(&team, &source, &[]).ok();
+    assert_lacks(&stored_bytes(&team), &["heron", "walrus"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run --all"]
+fn a_copy_gives_a_conversation_to_no_namesake_and_takes_it_from_no_caller() {
+    let ((source, local), (team, replica)) = (archiving_in(Home::on_sqlite()), archiving_in(Home::on_postgres()));
+    let add = |home: &Home, name| home.run(&["token", "add", name]).ok().stdout.trim().to_owned();
+    let (laptop, _) = (add(&team, "laptop"), add(&team, "ci"));
+    let opens =
+        |summary: &str| replica.post_as(&laptop, "/v1/recall", &json!({ "handle": handle_in(summary), "entry": 1 })).0;
+    let (first, forgotten) = (in_session(&local, "one", &reading("heron"), ""), uuid::Uuid::new_v4().to_string());
+    in_session(&local, &forgotten, &reading("walrus"), "");
+    source.run(&["archive", "forget", &forgotten]).ok();
+    copy(&team, &source, &[]).ok();
+    assert_eq!(opens(&first), 404);
+    copy(&team, &source, &["--caller", "laptop"]).ok();
+    let grown = in_session(&local, "one", &reading("stoat"), &first);
+    copy(&team, &source, &[]).ok();
+    assert_eq!([opens(&first), opens(&grown)], [200; 2]);
+    assert_has(&copy(&team, &source, &["--caller", "ci"]).failed(), &["gave this archive to laptop"]);
+
+    let as_laptop = Server { token: laptop.clone(), ..Server::start(&team, &[]) };
+    assert_has(&in_session(&as_laptop, &forgotten, &reading("more"), "Own."), &["⟦recall, forgotten⟧"]);
+    in_session(&as_laptop, "one", &reading("more"), "Own.");
+    assert_eq!(count(&team, "conversations"), 1);
+    add(&source, "ci");
+    assert_has(&copy(&team, &source, &[]).failed(), &["their own caller ci"]);
+    assert_eq!(copy(&team, &source, &["--caller", "laptop"]).json()["tokens"], 0);
 }

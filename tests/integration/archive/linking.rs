@@ -176,7 +176,7 @@ fn nothing_is_archived_unless_it_is_on_and_the_compaction_is_real() {
 
     home.set("recap.archive.enabled", true);
     server.running.wait_for(&["reloaded the config"]);
-    assert_has(&home.run(&["doctor", "--url", &server.url()]).ok().stdout, &["archive.sqlite has 0 conversations"]);
+    assert_has(&home.run(&["doctor", "--url", &server.url()]).ok().stdout, &[" has 0 conversations"]);
     assert_has(
         home.summary(&[]).lines().nth(1).unwrap(),
         &[&format!("`recap recall {} WORDS`", home.path(SESSION).display())],

@@ -21,6 +21,27 @@ fn replicas_that_start_together_migrate_once() {
 
 #[test]
 #[ignore = "needs PostgreSQL: tests/run --all"]
+fn a_database_of_each_version_opens_whole_and_goes_on() {
+    let fresh = Home::on_postgres();
+    fresh.run(&["archive", "list"]).ok();
+    for version in 1..=fresh.postgres().unwrap().sql("SELECT version FROM schema_version").parse().unwrap() {
+        let stored = |name: String| std::fs::read_to_string(repo("tests/fixtures/archives").join(name)).unwrap();
+        let home = Home::on_postgres();
+        let mut restoring = home.postgres().unwrap().session();
+        restoring.send("SET ROLE recap;").send(&stored(format!("postgres-{version}.sql")));
+        assert_lacks(&restoring.end().ok().stderr, &["ERROR"]);
+        let server = Server::start(home.set("recap.archive.maxAgeDays", 36_500), &[]);
+        let summary = summarize(&server, &reading("marmot"), &stored("6.txt".into()));
+        for query in ["retried", "ledger writer", "连接池", "marmot"] {
+            assert_has(&search(&server, &summary, query), &["← match"]);
+        }
+        assert_has(&home.run(&["token", "list"]).ok().stdout, &["first"]);
+        assert_has(&home.run(&["history"]).ok().stdout, &["shop-5"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run --all"]
 fn an_outage_costs_a_handle_and_the_conversation_goes_on_after_it() {
     let (home, mut server) = archiving_in(Home::on_postgres());
     let (postgres, first) = (home.postgres().unwrap(), summarize(&server, &reading("walrus"), ""));
@@ -29,7 +50,8 @@ fn an_outage_costs_a_handle_and_the_conversation_goes_on_after_it() {
     assert_has(text(&during["archive"]["problem"]), &["Check that PostgreSQL is running"]);
     assert_eq!(server.post("/v1/recall", &json!({ "handle": handle_in(&first), "query": "walrus" })).0, 503);
     server.running.wait_for(&["requests go on without the database"]);
-    let late = Server::start(&home, &[]);
+    let mut late = Server::start(&home, &[]);
+    wait_until("it has found the database down", || late.running.said().contains("requests go on without"));
     assert_eq!(
         (late.get("/readyz"), answer_to(&late, &turns(1..=3), "")["summarizer"].clone()),
         (r#"{"status":"ok"}"#.into(), json!("extractive"))
@@ -37,6 +59,7 @@ fn an_outage_costs_a_handle_and_the_conversation_goes_on_after_it() {
 
     postgres.resume();
     server.running.wait_for(&["answers again"]);
+    late.running.wait_for(&["answers again"]);
     let after = summarize(&late, &reading("stoat"), text(&during["summary"]));
     assert_has(&everything(&server, &after), &["walrus", "marmot", "stoat"]);
     assert_lacks(&format!("{during}{}{}", server.running.said(), late.running.said()), &[&Postgres::password()]);

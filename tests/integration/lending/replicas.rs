@@ -48,3 +48,13 @@ fn one_that_no_longer_fits_is_counted_once() {
     first.stop();
     assert_eq!(history(&home), ["discarded 103", "compacted 103"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run --all"]
+fn a_commit_does_not_wait_for_another_replicas_summary_that_it_cannot_use() {
+    let (_home, [first, second, _]) = replicas(ASKS);
+    let unanswered = Exchange::begin(&first, "prepare", &request(&turns(1..=8)));
+    unanswered.prompt(&first).unwrap();
+    let rewound = with(request(&turns(1..=5)), "timeoutMs", 20_000);
+    assert_eq!(commit(&second, &rewound).0, 404);
+}

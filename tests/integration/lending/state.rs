@@ -58,7 +58,8 @@ fn a_summary_that_was_never_committed_saves_none() {
 
 #[test]
 fn one_that_version_4_of_the_archive_stored_is_still_given() {
-    let home = counting();
+    let home = providing_in(Home::on_sqlite(), "null");
+    home.write(".recap/plugins/mine.js", COUNTER);
     let stored = |ending: &str| std::fs::read(repo(&format!("tests/fixtures/archives/4.{ending}"))).unwrap();
     home.set("recap.archive", json!({ "enabled": true, "maxAgeDays": 36_500 }));
     home.write(crate::archive::FILE, stored("sqlite"));

@@ -54,6 +54,21 @@ fn fifty_requests_with_one_history_cause_one_summary_and_send_the_same_bytes() {
 
 #[test]
 #[ignore = "needs PostgreSQL: tests/run --all"]
+fn requests_that_waited_on_one_replica_share_a_fold_that_cannot_be_stored() {
+    let (home, upstream) = with_window();
+    let (model, gate) = gated_model(&home);
+    gate.open();
+    let ([first, second, _], session) = (replicas(&upstream, &home), [("x-session-id", "erased")]);
+    post(&first, CHAT, &session, &chat(22));
+    home.run(&["archive", "forget", "erased"]).ok();
+    std::thread::scope(|scope| {
+        (0..20).for_each(|_| _ = scope.spawn(|| post(&second, CHAT, &session, &chat(22)).action().len()))
+    });
+    assert_eq!((model.requests().len(), count(&home, "folds")), (2, 0));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: tests/run --all"]
 fn a_replica_that_is_killed_or_frozen_while_it_writes_a_summary_blocks_nobody() {
     for signal in [Signal::KILL, Signal::STOP] {
         let (home, upstream) = with_window();
