@@ -92,7 +92,7 @@ fn pis_request_never_bills_the_model_in_openclaws_config() {
 }
 
 #[test]
-fn every_route_but_healthz_needs_the_token_which_only_its_owner_can_read() {
+fn every_route_but_those_for_health_needs_the_token_which_only_its_owner_can_read() {
     let home = Home::new();
     let server = Server::start(&home, &[]);
     assert_eq!(std::fs::metadata(home.path(".recap/token")).unwrap().permissions().mode() & 0o777, 0o600);
@@ -105,7 +105,7 @@ fn every_route_but_healthz_needs_the_token_which_only_its_owner_can_read() {
         for headers in ["", "authorization: Bearer wrong\r\n", "authorization: Bearer \r\n"] {
             assert_eq!(
                 answer(send(&server.address, &route, headers, "")).0,
-                if path == "/healthz" { 200 } else { 401 }
+                if ["/healthz", "/readyz"].contains(&path.as_str()) { 200 } else { 401 }
             );
         }
         assert!([200, 400].contains(&answer(server.begin(&route, "")).0), "{route}");

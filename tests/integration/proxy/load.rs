@@ -46,6 +46,7 @@ fn a_stopping_server_answers_until_its_streams_end_and_gives_way_to_its_successo
     let stream = open_stream(&old.address);
     old.running.signal(Signal::TERM);
     wait_until_stopping(&old);
+    assert_eq!(server::answer(send(&old.address, "GET /readyz", "", "")).0, 503);
     assert_eq!(ask(&old, &chat(1)).body, "first");
 
     let new = Server::start_at(&old.address, &home, &["--proxy", &format!("new={}", upstream.url(""))]);

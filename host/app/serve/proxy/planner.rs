@@ -4,6 +4,7 @@ mod folding;
 mod planning;
 mod recovery;
 mod replicas;
+mod starting;
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
